@@ -1,0 +1,24 @@
+# `make lint` runs every linter; `make format` rewrites C and C++ files in the project's style.
+find_files = $(shell find $(1) -type f \( $(foreach p,$(2),-name '$(p)' -o) -false \) 2>/dev/null)
+LINT_C := $(call find_files,src include tests examples,*.c *.cc *.h)
+LINT_SHELL := $(shell grep -rlE '^\#!.*\b(ba)?sh$$' scripts .ci)
+LINT_PYTHON := $(call find_files,scripts tests/bench,*.py)
+TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c %.cc,$(LINT_C)))
+
+.PHONY: lint format
+lint: $(TIDY_STAMPS)
+	clang-format --dry-run -Werror $(LINT_C)
+	shellcheck -x $(LINT_SHELL)
+	/usr/bin/python3 -m flake8 scripts tests
+	$(if $(LINT_PYTHON),/usr/bin/python3 -m mypy --cache-dir $(BUILD)/mypy $(LINT_PYTHON))
+
+format:
+	clang-format -i $(LINT_C)
+
+# Other parts add include paths to TIDY_FLAGS, and generated headers to tidy-inputs.
+.PHONY: tidy-inputs
+$(BUILD)/tidy/%.ok: % .clang-tidy | tidy-inputs
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(if $(filter %.cc,$<),-std=gnu++17 -fsized-deallocation,$(BASE_FLAGS)) \
+		$(TIDY_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@touch $@
