@@ -1,0 +1,116 @@
+#include "common/emit.h"
+
+#include <errno.h>
+#include <string.h>
+
+struct emitter emit_into(char *buffer, size_t size)
+{
+    return (struct emitter){.buffer = buffer, .capacity = size - 1};
+}
+
+bool emit_terminate(struct emitter *out)
+{
+    out->buffer[out->used] = '\0';
+    return !out->error;
+}
+
+int emit_flush(struct emitter *out)
+{
+    if (!out->error && out->used)
+        out->error = out->drain(out->context, out->buffer, out->used);
+    out->used = 0;
+    return out->error;
+}
+
+void emit_bytes(struct emitter *out, const char *text, size_t length)
+{
+    for (;;) {
+        size_t room = out->capacity - out->used, part = length < room ? length : room;
+        memcpy(out->buffer + out->used, text, part);
+        out->used += part;
+        if (part == length)
+            return;
+        if (!out->drain) {
+            out->error = ENAMETOOLONG;
+            return;
+        }
+        emit_flush(out);
+        text += part;
+        length -= part;
+    }
+}
+
+void emit_decimal(struct emitter *out, unsigned __int128 value, int min_digits)
+{
+    char digits[40], *end = digits + sizeof digits, *first = end;
+    for (; value >> 64; value /= 10)
+        *--first = (char)('0' + (int)(value % 10));
+    for (uint64_t rest = (uint64_t)value; rest || end - first < min_digits; rest /= 10)
+        *--first = (char)('0' + rest % 10);
+    emit_bytes(out, first, (size_t)(end - first));
+}
+
+void emit_hex(struct emitter *out, uint64_t value, int min_digits)
+{
+    char digits[40], *end = digits + sizeof digits, *first = end;
+    for (; value || end - first < min_digits; value >>= 4)
+        *--first = "0123456789abcdef"[value & 15];
+    emit_bytes(out, first, (size_t)(end - first));
+}
+
+/* NOLINTBEGIN(clang-analyzer-valist.Uninitialized): it loses track of a va_list parameter */
+void emit_format_list(struct emitter *out, const char *format, va_list arguments)
+{
+    for (;; format++) {
+        const char *literal = format;
+        while (*format && *format != '%')
+            format++;
+        emit_bytes(out, literal, (size_t)(format - literal));
+        if (!*format++)
+            return;
+
+        int width = 0;
+        for (; *format >= '0' && *format <= '9'; format++)
+            width = width * 10 + (*format - '0');
+        width = width ? width : 1;
+        size_t limit = SIZE_MAX / 2;
+        if (*format == '.') {
+            limit = (size_t)va_arg(arguments, int);
+            format += 2;
+        }
+
+        if (*format == 's') {
+            const char *text = va_arg(arguments, const char *);
+            emit_bytes(out, text, strnlen(text, limit));
+        } else if (*format == 'd') {
+            int64_t value = va_arg(arguments, int);
+            emit_bytes(out, "-", value < 0);
+            emit_decimal(out, (uint64_t)(value < 0 ? -value : value), width);
+        } else if (*format == 'u') {
+            emit_decimal(out, va_arg(arguments, unsigned), width);
+        } else if (*++format == 'u') {
+            emit_decimal(out, va_arg(arguments, uint64_t), width);
+        } else {
+            emit_hex(out, va_arg(arguments, uint64_t), width);
+        }
+    }
+}
+/* NOLINTEND(clang-analyzer-valist.Uninitialized) */
+
+void emit_format(struct emitter *out, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    emit_format_list(out, format, arguments);
+    va_end(arguments);
+}
+
+bool emit_string(char *buffer, size_t size, const char *format, ...)
+{
+    struct emitter out = emit_into(buffer, size);
+    va_list arguments;
+    va_start(arguments, format);
+    emit_format_list(&out, format, arguments);
+    va_end(arguments);
+    return emit_terminate(&out);
+}

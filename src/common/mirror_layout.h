@@ -1,0 +1,76 @@
+/* The live profile: a file on tmpfs that the shim keeps mapped and the tool reads from outside.
+ *
+ * It is named MIRROR_NAME_FORMAT and is private to its owner. The process holds an exclusive flock
+ * on it through the mapping, so a file that can be locked belongs to a process that is gone.
+ *
+ * After the header comes a log of entries that only grows. The n-th entry of a type has id n.
+ * Sites are rewritten in place; their checksum tells a reader when it caught one half-written. */
+#ifndef COMMON_MIRROR_LAYOUT_H
+#define COMMON_MIRROR_LAYOUT_H
+
+#include "common/record.h"
+
+#include <limits.h>
+#include <stddef.h>
+#include <string.h>
+
+#define MIRROR_NAME_START "heapsamp-"
+#define MIRROR_NAME_END ".live"
+#define MIRROR_NAME_FORMAT MIRROR_NAME_START "%d-%016lx" MIRROR_NAME_END /* pid, run */
+#define MIRROR_MAGIC 0x6576696c706d6173UL
+
+enum { MIRROR_VERSION = 1, MIRROR_RECENT_SAMPLES = 4096, MIRROR_ALIGNMENT = 16 };
+
+struct mirror_sample {
+    uint64_t time, bytes;
+    uint32_t site;
+    int32_t thread_id;
+};
+
+struct mirror_header {
+    uint64_t magic; /* written last */
+    uint32_t version;
+    uint32_t finished;   /* the process ended cleanly but could not remove the file */
+    uint64_t used;       /* bytes of whole entries, this header included */
+    uint64_t incomplete; /* sites are missing, because the file could not grow */
+    /* The series' highest snapshot number so far. A tool that adds to the series raises it. */
+    uint64_t last_number;
+    uint64_t clock_origin, unix_origin; /* both clocks when recording began */
+    uint64_t last_change, profiler_bytes;
+    uint64_t sample_count; /* sample n is in recent[n % MIRROR_RECENT_SAMPLES] */
+    uint64_t point_count;
+    struct record_totals totals;
+    struct record_allocator allocator;
+    struct record_run run;
+    char prefix[PATH_MAX]; /* absolute, with any _PID */
+    uint8_t module_is_loaded[RECORD_MAX_MODULES];
+    struct record_progress points[RECORD_MAX_PROGRESS_POINTS];
+    struct mirror_sample recent[MIRROR_RECENT_SAMPLES];
+} __attribute__((aligned(MIRROR_ALIGNMENT)));
+
+enum mirror_entry_type {
+    MIRROR_MODULE = 1,  /* a record_module, then its terminated path */
+    MIRROR_THREAD_NAME, /* RECORD_THREAD_NAME_SIZE bytes */
+    MIRROR_NODE,        /* a record_node */
+    MIRROR_SITE,        /* a record_site */
+};
+
+struct mirror_entry {
+    uint32_t type;
+    uint32_t size;     /* this head and the padding to MIRROR_ALIGNMENT included */
+    uint64_t checksum; /* of a site */
+};
+
+static inline uint64_t mirror_checksum(const struct record_site *site)
+{
+    uint64_t sum = 0, sum_of_sums = 0;
+    for (size_t offset = 0; offset < sizeof *site; offset += sizeof sum) {
+        uint64_t word;
+        memcpy(&word, (const char *)site + offset, sizeof word);
+        sum += word;
+        sum_of_sums += sum;
+    }
+    return sum * 0x9e3779b97f4a7c15UL + sum_of_sums;
+}
+
+#endif

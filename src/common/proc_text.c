@@ -1,0 +1,43 @@
+#include "common/proc_text.h"
+
+#include <string.h>
+
+uint64_t proc_text_number(const char **cursor, unsigned base)
+{
+    for (uint64_t value = 0;; ++*cursor) {
+        char c = **cursor;
+        if (c >= '0' && c <= '9')
+            value = value * base + (uint64_t)(c - '0');
+        else if (base == 16 && c >= 'a' && c <= 'f')
+            value = value * base + (uint64_t)(c - 'a' + 10);
+        else
+            return value;
+    }
+}
+
+const char *proc_text_stat_field(const char *stat, int field)
+{
+    /* Field 2 is the name, in brackets, and may itself hold blanks and brackets. */
+    const char *cursor = strrchr(stat, ')');
+    for (int i = 2; cursor && i < field; i++)
+        cursor = strchr(cursor + 1, ' ');
+    return cursor ? cursor + 1 : "";
+}
+
+uint64_t proc_text_stat_number(const char *stat, int field)
+{
+    const char *cursor = proc_text_stat_field(stat, field);
+    return proc_text_number(&cursor, 10);
+}
+
+void proc_text_memory(const char *statm, uint64_t page_size, uint64_t *rss, uint64_t *anonymous)
+{
+    enum { SIZE, RESIDENT, SHARED, FIELDS };
+    uint64_t pages[FIELDS];
+    for (int i = 0; i < FIELDS; i++) {
+        pages[i] = proc_text_number(&statm, 10);
+        statm += *statm == ' ';
+    }
+    *rss = pages[RESIDENT] * page_size;
+    *anonymous = pages[RESIDENT] > pages[SHARED] ? *rss - pages[SHARED] * page_size : 0;
+}

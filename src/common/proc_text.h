@@ -1,0 +1,20 @@
+/* Numbers in the text of /proc, which the shim and the tool both read. */
+#ifndef COMMON_PROC_TEXT_H
+#define COMMON_PROC_TEXT_H
+
+#include <stdint.h>
+
+/* Fields of /proc/PID/stat, numbered as in proc(5). */
+enum { PROC_STAT_STATE = 3, PROC_STAT_THREADS = 20, PROC_STAT_STARTED = 22 };
+
+/* Reads the digits at `*cursor`, which may be none, and moves past them. `base` is 10 or 16. */
+uint64_t proc_text_number(const char **cursor, unsigned base);
+
+/* The text from the start of a field of /proc/PID/stat, or "" if there is no such field. */
+const char *proc_text_stat_field(const char *stat, int field);
+uint64_t proc_text_stat_number(const char *stat, int field);
+
+/* Resident and anonymous bytes, from /proc/PID/statm. */
+void proc_text_memory(const char *statm, uint64_t page_size, uint64_t *rss, uint64_t *anonymous);
+
+#endif

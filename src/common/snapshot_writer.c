@@ -1,0 +1,264 @@
+#include "common/snapshot_writer.h"
+
+#include "common/units.h"
+
+#include <string.h>
+
+/* Go's pprof refuses lines of 64 KiB, and escaping may triple a value. */
+enum { LONGEST_VALUE = 4096 };
+
+static void write_escaped(struct emitter *out, const char *key, const char *text)
+{
+    emit_format(out, " %s=", key);
+    for (size_t i = 0; text[i] && i < LONGEST_VALUE; i++) {
+        unsigned char byte = (unsigned char)text[i];
+        if (byte > ' ' && byte < 0x7f && byte != '%') {
+            emit_bytes(out, &text[i], 1);
+        } else {
+            char escape[] = {'%', "0123456789ABCDEF"[byte >> 4], "0123456789ABCDEF"[byte & 15]};
+            emit_bytes(out, escape, sizeof escape);
+        }
+    }
+}
+
+static void write_seconds(struct emitter *out, const char *key, uint64_t nanoseconds)
+{
+    const uint64_t second = NANOSECONDS_PER_SECOND;
+    emit_format(out, " %s=%lu.%06lu", key, nanoseconds / second, nanoseconds % second / 1000);
+}
+
+static void write_list(struct emitter *out, const char *key, const uint64_t *values, int count)
+{
+    while (count > 0 && !values[count - 1])
+        count--;
+    for (int i = 0; i < count; i++) {
+        if (i == 0)
+            emit_format(out, " %s=%lu", key, values[i]);
+        else
+            emit_format(out, ",%lu", values[i]);
+    }
+}
+
+static void write_run(struct emitter *out, const struct record_run *run,
+                      const struct snapshot_moment *moment)
+{
+    static const char *const TRIGGERS[] = {
+        [RECORD_BY_ALLOCATION] = "allocation",
+        [RECORD_BY_DEALLOCATION] = "deallocation",
+        [RECORD_BY_INUSE] = "inuse",
+        [RECORD_BY_TIMER] = "timer",
+        [RECORD_BY_SIGNAL] = "signal",
+        [RECORD_BY_API] = "api",
+        [RECORD_AT_EXIT] = "exit",
+        [RECORD_FROM_OUTSIDE] = "outside",
+        [RECORD_AFTER_DEATH] = "killed",
+    };
+    emit_format(out, "# heapsamp version=%d run=%016lx pid=%d parent=%d started=%lu",
+                SNAPSHOT_WRITER_VERSION, run->id, run->pid, run->parent, run->started);
+    emit_format(out, " number=%lu trigger=%s", moment->number, TRIGGERS[moment->trigger]);
+    write_seconds(out, "time", moment->unix_time);
+    write_seconds(out, "elapsed", moment->elapsed);
+    if (moment->reason) {
+        emit_format(out, "\n# reason");
+        write_escaped(out, "text", moment->reason);
+    }
+    emit_format(out, "\n# command");
+    write_escaped(out, "line", run->command);
+    emit_format(out, "\n");
+}
+
+static void write_sampling(struct emitter *out, const struct record_run *run,
+                           const struct record_totals *totals)
+{
+    bool exact = totals->max_interval == 1 || !run->records_malloc;
+    emit_format(out, "# sampling mode=%s interval=%lu max_interval=%lu exact=%d samples=%lu",
+                run->automatic ? "auto" : "fixed", totals->interval, totals->max_interval,
+                exact && !totals->dropped_samples && !totals->dropped_frees, totals->samples);
+    emit_format(out, " depth=%u unwinder=%s malloc=%d mmap=%d\n", run->depth,
+                run->libunwind ? "libunwind" : "builtin", run->records_malloc, run->records_mmap);
+    emit_format(out, "# drops samples=%lu frees=%lu shortened=%lu snapshots=%lu\n",
+                totals->dropped_samples, totals->dropped_frees, totals->shortened_samples,
+                totals->failed_snapshots);
+}
+
+static void write_memory(struct emitter *out, const struct snapshot_source *source,
+                         const struct snapshot_moment *moment)
+{
+    emit_format(out, "# memory");
+    if (moment->rss)
+        emit_format(out, " rss=%lu anonymous=%lu", moment->rss, moment->anonymous);
+    emit_format(out, " profiler=%lu\n# allocator", moment->profiler_bytes);
+    write_escaped(out, "name", source->allocator->name);
+    if (source->allocator->held) {
+        emit_format(out, " allocated=%lu held=%lu", source->allocator->allocated,
+                    source->allocator->held);
+        write_seconds(out, "elapsed", source->allocator->time);
+    }
+    emit_format(out, "\n# peak bytes=%lu", source->totals->peak_bytes);
+    write_seconds(out, "elapsed", source->totals->peak_time);
+
+    const uint64_t width = 1UL << source->totals->birth_shift, second = NANOSECONDS_PER_SECOND;
+    emit_format(out, "\n# births width=%lu.%09lu\n", width / second, width % second);
+}
+
+static void write_point(struct emitter *out, const struct record_progress *point)
+{
+    const char *kind = point->kind == 2 ? "begin" : point->kind == 3 ? "end" : "throughput";
+    emit_format(out, "# progress kind=%s count=%lu", kind, point->count);
+    write_escaped(out, "name", point->name);
+    emit_format(out, "\n");
+}
+
+static void write_build_id(struct emitter *out, const struct record_module *module)
+{
+    for (int i = 0; i < module->build_id_size; i++)
+        emit_hex(out, module->build_id[i], 2);
+}
+
+static void write_module(struct emitter *out, const struct snapshot_source *source, uint32_t id)
+{
+    const char *path;
+    const struct record_module *module = source->module(source->context, id, &path);
+    emit_format(out, "# module id=%u start=0x%lx end=0x%lx bias=0x%lx", id, module->start,
+                module->end, module->bias);
+    emit_format(out, " text=0x%lx,0x%lx,0x%lx loaded=%d main=%d", module->text_start,
+                module->text_end, module->text_offset, source->module_is_loaded[id] != 0,
+                module->is_main);
+    if (module->build_id_size) {
+        emit_format(out, " build_id=");
+        write_build_id(out, module);
+    } else if (module->file_size) {
+        emit_format(out, " size=%lu mtime=%lu", module->file_size, module->file_time);
+    }
+    write_escaped(out, "path", path);
+    emit_format(out, "\n");
+}
+
+/* Returns whether any frame lies in an unloaded module. */
+static bool write_row(struct emitter *out, const struct snapshot_source *source,
+                      const struct record_site *site)
+{
+    const struct record_counts *counts = &site->counts;
+    bool any_unloaded = false;
+    emit_format(out, "%lu: %lu [%lu: %lu] @%s", counts->live_objects, counts->live_bytes,
+                counts->allocated_objects, counts->allocated_bytes, site->node ? "" : " 0x1");
+    for (uint32_t id = site->node; id;) {
+        const struct record_node *node = source->node(source->context, id);
+        emit_bytes(out, " 0x", 3);
+        emit_hex(out, node->address, 1);
+        any_unloaded |= node->module && !source->module_is_loaded[node->module];
+        id = node->parent;
+    }
+    return any_unloaded;
+}
+
+static void write_unloaded_frames(struct emitter *out, const struct snapshot_source *source,
+                                  uint32_t id)
+{
+    const char *separator = " unloaded=";
+    for (uint32_t frame = 0; id; frame++) {
+        const struct record_node *node = source->node(source->context, id);
+        if (node->module && !source->module_is_loaded[node->module]) {
+            emit_format(out, "%s%u:%u", separator, frame, node->module);
+            separator = ",";
+        }
+        id = node->parent;
+    }
+}
+
+static void write_statistics(struct emitter *out, const struct record_totals *totals,
+                             struct record_site *site)
+{
+    if (site->allocated_objects_variance || site->allocated_bytes_variance) {
+        emit_format(out, " variance=%lu,", site->live_objects_variance);
+        emit_decimal(out, site->live_bytes_variance, 1);
+        emit_format(out, ",%lu,", site->allocated_objects_variance);
+        emit_decimal(out, site->allocated_bytes_variance, 1);
+    }
+    bool saved = site->peak_epoch == totals->peak_epoch;
+    uint64_t peak_bytes = saved ? site->peak_bytes : site->counts.live_bytes;
+    if (peak_bytes) {
+        emit_format(out, " peak=%lu,", peak_bytes);
+        emit_decimal(out, saved ? site->peak_variance : site->live_bytes_variance, 1);
+    }
+    emit_format(out, " sizes=%lu,%lu", site->smallest, site->largest);
+    record_fold_births(site, totals->birth_shift);
+    write_list(out, "births", site->births, RECORD_BIRTH_BUCKETS);
+    write_list(out, "lifetimes", site->lifetimes, RECORD_LIFETIME_BUCKETS);
+}
+
+static void write_site(struct emitter *out, const struct snapshot_source *source, uint32_t id)
+{
+    static const char *const KINDS[] = {"", " kind=mmap", " kind=pool"};
+    static const char *const CUTS[] = {"", " cut=depth", " cut=table", " cut=unwind"};
+    struct record_site *site = source->site(source->context, id);
+    if (!site->counts.allocated_objects)
+        return;
+    bool any_unloaded = write_row(out, source, site);
+    emit_format(out, "\n# site id=%u%s%s", id, KINDS[site->kind], CUTS[site->cut]);
+    if (site->thread)
+        write_escaped(out, "thread", source->thread_name(source->context, site->thread));
+    if (any_unloaded)
+        write_unloaded_frames(out, source, site->node);
+    write_statistics(out, source->totals, site);
+    emit_bytes(out, "\n", 1);
+}
+
+/* Go cuts the short form at a blank, and then would not find the program at all. */
+static void write_short_map_line(struct emitter *out, const struct record_module *module,
+                                 const char *path)
+{
+    if (!module->is_main || !module->build_id_size || strpbrk(path, " \t\r\n="))
+        return;
+    emit_format(out, "%lx-%lx: %s (@%lx) ", module->text_start, module->text_end, path,
+                module->text_offset);
+    write_build_id(out, module);
+    emit_format(out, "\n");
+}
+
+static void write_map_lines(struct emitter *out, const struct record_module *module,
+                            const char *path)
+{
+    if (strchr(path, '\n'))
+        return;
+    if (module->start < module->text_start)
+        emit_format(out, "%08lx-%08lx r--p 00000000 00:00 0 %s\n", module->start,
+                    module->text_start, path);
+    emit_format(out, "%08lx-%08lx r-xp %08lx 00:00 0 %s\n", module->text_start, module->text_end,
+                module->text_offset, path);
+}
+
+static void for_loaded_modules(struct emitter *out, const struct snapshot_source *source,
+                               void (*write)(struct emitter *, const struct record_module *,
+                                             const char *))
+{
+    for (uint32_t id = 1; id <= source->module_count; id++) {
+        const char *path;
+        const struct record_module *module = source->module(source->context, id, &path);
+        if (source->module_is_loaded[id])
+            write(out, module, path);
+    }
+}
+
+void snapshot_writer_write(struct emitter *out, const struct snapshot_source *source,
+                           const struct snapshot_moment *moment)
+{
+    const struct record_counts *sums = &source->totals->counts;
+    emit_format(out, "heap profile: %lu: %lu [0%lu: %lu] @ heapprofile\n", sums->live_objects,
+                sums->live_bytes, sums->allocated_objects, sums->allocated_bytes);
+    write_run(out, source->run, moment);
+    write_sampling(out, source->run, source->totals);
+    write_memory(out, source, moment);
+    for (uint32_t i = 0; i < source->point_count; i++)
+        write_point(out, &source->points[i]);
+    for (uint32_t id = 1; id <= source->module_count; id++)
+        write_module(out, source, id);
+    for (uint32_t id = 1; id <= source->site_count && !out->error; id++)
+        write_site(out, source, id);
+
+    emit_format(out, "\nMAPPED_LIBRARIES:\n");
+    for_loaded_modules(out, source, write_short_map_line);
+    if (!source->memory_map || !source->memory_map(source->context, out))
+        for_loaded_modules(out, source, write_map_lines);
+    emit_format(out, "# end\n");
+}

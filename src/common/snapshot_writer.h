@@ -1,0 +1,40 @@
+/* Writes the text of docs/snapshot-format.md: for the shim from its tables, and for the tool from
+ * a live profile. */
+#ifndef COMMON_SNAPSHOT_WRITER_H
+#define COMMON_SNAPSHOT_WRITER_H
+
+#include "common/emit.h"
+#include "common/record.h"
+
+enum { SNAPSHOT_WRITER_VERSION = 1 };
+
+struct snapshot_moment {
+    enum record_trigger trigger;
+    const char *reason;
+    uint64_t number, unix_time, elapsed;
+    uint64_t rss, anonymous, profiler_bytes; /* 0 if unknown */
+};
+
+/* The writer trusts these: every id in a site or node must be one that they can look up. */
+struct snapshot_source {
+    const struct record_run *run;
+    const struct record_totals *totals;
+    const struct record_allocator *allocator;
+    const struct record_progress *points;
+    uint32_t point_count, module_count, site_count;
+    const uint8_t *module_is_loaded; /* by id */
+
+    void *context;
+    const struct record_module *(*module)(void *context, uint32_t id, const char **path);
+    const struct record_node *(*node)(void *context, uint32_t id);
+    const char *(*thread_name)(void *context, uint32_t id);
+    /* Called in order of id. The writer may change the site, so it gets a copy. */
+    struct record_site *(*site)(void *context, uint32_t id);
+    /* Writes the process's memory map, or returns false having written nothing. May be NULL. */
+    bool (*memory_map)(void *context, struct emitter *out);
+};
+
+void snapshot_writer_write(struct emitter *out, const struct snapshot_source *source,
+                           const struct snapshot_moment *moment);
+
+#endif
