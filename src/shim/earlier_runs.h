@@ -1,0 +1,17 @@
+/* What other runs have left under a prefix. Needs the dump lock. */
+#ifndef SHIM_EARLIER_RUNS_H
+#define SHIM_EARLIER_RUNS_H
+
+#include <stdbool.h>
+
+/* A snapshot being written: the folder's length and text, the prefix's last part, pid and run. */
+#define EARLIER_RUNS_TEMPORARY_FORMAT "%.*s.%s.%d.%lx.tmp"
+
+/* Moves the snapshots of ended processes, children's included, to <prefix>.old-<time>/, or deletes
+ * them. Those of this process count as ended unless `keep_own`, since exec keeps the pid.
+ * Returns false, having changed nothing, if the prefix belongs to a process that still runs. */
+bool earlier_runs_clear(const char *prefix, bool delete, bool keep_own);
+
+bool earlier_runs_is_this_run(const char *snapshot);
+
+#endif

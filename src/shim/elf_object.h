@@ -1,0 +1,49 @@
+/* Reads the objects that the loader has mapped. It stands in for dlsym and dl_iterate_phdr, which
+ * allocate, take the loader's lock, and clear a pending dlerror. */
+#ifndef SHIM_ELF_OBJECT_H
+#define SHIM_ELF_OBJECT_H
+
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct elf_object {
+    uintptr_t bias;
+    const char *name; /* the loader's own string; empty for the program */
+    const Elf64_Dyn *dynamic;
+    const Elf64_Phdr *segments; /* NULL until elf_object_find_segments */
+    unsigned segment_count;
+
+    Elf64_Sym *symbols;
+    const char *strings;
+    const uint32_t *gnu_hash, *old_hash;
+    const Elf64_Half *versions;
+};
+
+/* The loader's list, in the order that symbols are searched. It is safe to follow only at start-up,
+ * when no other thread can be unloading. */
+const struct link_map *elf_object_list(void);
+bool elf_object_is_shim(const Elf64_Dyn *dynamic);
+
+void elf_object_open(struct elf_object *object, uintptr_t bias, const char *name,
+                     const Elf64_Dyn *dynamic);
+void elf_object_open_link(struct elf_object *object, const struct link_map *link);
+
+/* `header` is where the ELF header is likely to be, or 0. */
+bool elf_object_find_segments(struct elf_object *object, uintptr_t header);
+
+/* The addresses that its loadable segments span; only the executable ones if `flags` is PF_X. */
+void elf_object_span(const struct elf_object *object, unsigned flags, uintptr_t *start,
+                     uintptr_t *end);
+
+/* The object's own definition, in its default version, or NULL. */
+Elf64_Sym *elf_object_symbol(const struct elf_object *object, const char *name);
+void *elf_object_function(const struct elf_object *object, const char *name);
+
+/* Calls `visit` for each pointer that the loader binds to a symbol the object does not define. */
+void elf_object_imports(const struct elf_object *object,
+                        void (*visit)(const struct elf_object *, const char *name, void **slot,
+                                      void *context),
+                        void *context);
+
+#endif

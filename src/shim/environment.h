@@ -1,0 +1,26 @@
+/* The variables: reading them, and the mark by which a profiled process's descendants know it. */
+#ifndef SHIM_ENVIRONMENT_H
+#define SHIM_ENVIRONMENT_H
+
+#include <stdbool.h>
+
+/* The value, or NULL. Works before libc has started. Under setuid there are no variables. */
+const char *environment_get(const char *name);
+
+/* Fills run.options. With `complain`, a bad value or a misspelt name gets a line on stderr. */
+void environment_read_options(bool complain);
+
+struct environment_lineage {
+    const char *prefix; /* absolute, with the MPI rank */
+    bool is_child;
+    /* Its stderr is not the first process's, so a parent may be reading it as output. */
+    bool is_redirected;
+};
+
+/* Where HEAPPROFILE, which must be set, puts this process's snapshots. */
+struct environment_lineage environment_find_lineage(void);
+
+/* Marks this process as the first of its tree. Call it only after libc has started. */
+void environment_mark_root(void);
+
+#endif

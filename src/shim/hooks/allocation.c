@@ -1,0 +1,46 @@
+#include "shim/hooks/allocation.h"
+
+#include "shim/lifecycle.h"
+#include "shim/os.h"
+#include "shim/pace.h"
+
+struct allocation allocation_begin(size_t size)
+{
+    sampler_undo(size);
+    if (!(lifecycle_mode() & LIFECYCLE_MALLOC) || thread_self.busy)
+        return (struct allocation){0};
+    thread_self.last_block = NULL;
+    return (struct allocation){size, sampler_decide(size, pace_interval()), true};
+}
+
+void allocation_end(const struct allocation *allocation, const void *block, enum record_kind kind,
+                    const void *origin)
+{
+    if (!allocation->is_tracked)
+        return;
+    /* If the real function got the block through another hook, as some allocators' calloc and
+     * operator new do, then that one has had its chance to sample it. */
+    if (allocation->interval && block && block != thread_self.last_block) {
+        size_t size = allocation->size;
+        size_t requested =
+            size && size == thread_self.padded_size ? thread_self.requested_size : size;
+        recorder_add(block, kind, sampler_weigh(requested, size, allocation->interval), origin);
+    } else if (pace_is_automatic() && pace_is_review_due(os_now_coarse())) {
+        recorder_review_pace();
+    }
+    thread_self.last_block = block;
+    sampler_arm(pace_interval(), pace_is_automatic());
+}
+
+void allocation_release(const void *block, enum record_kind kind)
+{
+    if (block && live_may_be_sampled(block)) {
+        lifecycle_mode();
+        recorder_remove(block, kind);
+    }
+}
+
+bool allocation_detach(const void *block, struct recorder_detached *out)
+{
+    return block && live_may_be_sampled(block) && recorder_detach(block, out);
+}

@@ -1,0 +1,83 @@
+/* The ways a process ends or is replaced without running its exit handlers. */
+#include "shim/hooks/allocation.h"
+#include "shim/lifecycle.h"
+#include "shim/next.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+HOOK void _exit(int status)
+{
+    lifecycle_exit();
+    next._exit(status);
+    __builtin_unreachable();
+}
+
+HOOK void _Exit(int status) __attribute__((alias("_exit"), nothrow, leaf));
+
+/* exec returns only when it has failed. */
+static int after_exec(bool had_live_profile, int result)
+{
+    if (had_live_profile)
+        lifecycle_exec_failed();
+    return result;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations and calls */
+#define EXEC_HOOK(name, parameters, arguments)                                                     \
+    HOOK int name parameters                                                                       \
+    {                                                                                              \
+        bool had_live_profile = lifecycle_before_exec();                                           \
+        return after_exec(had_live_profile, next.name arguments);                                  \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* clang-format off */
+EXEC_HOOK(execv, (const char *path, char *const words[]), (path, words))
+EXEC_HOOK(execvp, (const char *name, char *const words[]), (name, words))
+EXEC_HOOK(execve, (const char *path, char *const words[], char *const variables[]),
+          (path, words, variables))
+EXEC_HOOK(execvpe, (const char *name, char *const words[], char *const variables[]),
+          (name, words, variables))
+EXEC_HOOK(fexecve, (int file, char *const words[], char *const variables[]), (file, words, variables))
+#if __GLIBC_PREREQ(2, 34)
+EXEC_HOOK(execveat, (int folder, const char *path, char *const words[], char *const variables[], int flags),
+          (folder, path, words, variables, flags))
+#endif
+/* clang-format on */
+
+enum list_form { WITH_PATH, WITH_SEARCH, WITH_VARIABLES };
+
+static int exec_list(enum list_form form, const char *path, const char *first, va_list *rest)
+{
+    va_list counting;
+    va_copy(counting, *rest);
+    size_t count = 0;
+    for (const char *word = first; word; word = va_arg(counting, const char *))
+        count++;
+    va_end(counting);
+
+    char *words[count + 1];
+    words[0] = (char *)first;
+    for (size_t i = 1; i <= count; i++)
+        words[i] = va_arg(*rest, char *);
+    char *const *variables = form == WITH_VARIABLES ? va_arg(*rest, char *const *) : environ;
+    bool had_live_profile = lifecycle_before_exec();
+    return after_exec(had_live_profile,
+                      (form == WITH_SEARCH ? next.execvpe : next.execve)(path, words, variables));
+}
+
+#define EXEC_LIST_HOOK(name, form)                                                                 \
+    HOOK int name(const char *path, const char *first, ...)                                        \
+    {                                                                                              \
+        va_list rest;                                                                              \
+        va_start(rest, first);                                                                     \
+        int result = exec_list(form, path, first, &rest);                                          \
+        va_end(rest);                                                                              \
+        return result;                                                                             \
+    }
+
+EXEC_LIST_HOOK(execl, WITH_PATH)
+EXEC_LIST_HOOK(execlp, WITH_SEARCH)
+EXEC_LIST_HOOK(execle, WITH_VARIABLES)

@@ -1,0 +1,37 @@
+/* Starting, stopping, fork and exit. The shim starts at the first call of any hook, which comes
+ * before its constructor when another library allocates in its own. */
+#ifndef SHIM_LIFECYCLE_H
+#define SHIM_LIFECYCLE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { LIFECYCLE_READY = 1, LIFECYCLE_MALLOC = 2, LIFECYCLE_MMAP = 4 };
+
+/* 0 before start-up. Once recording, it lies in a page that the kernel zeroes in a forked child,
+ * so that we notice also the forks that run no handlers. */
+extern uint32_t *lifecycle_word __attribute__((visibility("hidden")));
+
+uint32_t lifecycle_catch_up(void);
+
+/* What is being recorded. Call it before using `next` or the tables. */
+static inline uint32_t lifecycle_mode(void)
+{
+    uint32_t mode =
+        __atomic_load_n(__atomic_load_n(&lifecycle_word, __ATOMIC_ACQUIRE), __ATOMIC_ACQUIRE);
+    return __builtin_expect(mode != 0, 1) ? mode : lifecycle_catch_up();
+}
+
+/* HeapProfilerStart and HeapProfilerStop. */
+void lifecycle_start(const char *prefix);
+void lifecycle_stop(void);
+
+/* Writes the last snapshot. Safe in a signal handler, and in a vfork child, where it does nothing.
+ */
+void lifecycle_exit(void);
+
+/* Removes the live profile, and returns whether to bring it back should the exec fail. */
+bool lifecycle_before_exec(void);
+void lifecycle_exec_failed(void);
+
+#endif

@@ -1,0 +1,44 @@
+/* The sampling interval. Under `auto` it is the shortest that keeps sampling within 1% of elapsed
+ * time and the live samples within their share of memory. It depends only on the past, which keeps
+ * estimates unbiased. Changes need the table lock; the inline readers do not. */
+#ifndef SHIM_PACE_H
+#define SHIM_PACE_H
+
+#include "shim/live.h"
+
+struct pace {
+    uint64_t interval;
+    uint64_t review_due; /* on the monotonic clock */
+    bool is_automatic;
+} __attribute__((aligned(64)));
+
+extern struct pace pace __attribute__((visibility("hidden")));
+
+static inline uint64_t pace_interval(void)
+{
+    return __atomic_load_n(&pace.interval, __ATOMIC_RELAXED);
+}
+
+static inline bool pace_is_automatic(void)
+{
+    return __atomic_load_n(&pace.is_automatic, __ATOMIC_RELAXED);
+}
+
+static inline bool pace_is_review_due(uint64_t now)
+{
+    return now >= __atomic_load_n(&pace.review_due, __ATOMIC_RELAXED);
+}
+
+/* An `interval` of 0 is `auto`. */
+void pace_start(uint64_t interval, uint64_t now);
+
+/* Tells `auto` of a sample that took `cost` nanoseconds. Returns true if it is time to review. */
+bool pace_note_sample(const struct live_weight *weight, uint64_t cost, uint64_t now);
+
+/* Chooses the interval anew. `sample_bytes` is the memory that live samples take up. */
+void pace_review(uint64_t now, uint64_t live_bytes, uint64_t sample_bytes);
+
+/* Bytes that sites and stacks may take up. */
+uint64_t pace_site_budget(uint64_t live_bytes);
+
+#endif

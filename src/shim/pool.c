@@ -1,0 +1,28 @@
+#include "shim/pool.h"
+
+#include "shim/os.h"
+
+static size_t chunk_size(const struct pool *pool)
+{
+    return (size_t)pool->item_size << pool->chunk_shift;
+}
+
+void *pool_prepare(struct pool *pool)
+{
+    uint32_t id = pool->count + 1, chunk = id >> pool->chunk_shift;
+    if (chunk >= pool->max_chunks)
+        return NULL;
+    if (!pool->chunks[chunk])
+        pool->chunks[chunk] = os_map(chunk_size(pool));
+    return pool->chunks[chunk] ? pool_at(pool, id) : NULL;
+}
+
+void pool_release(struct pool *pool)
+{
+    pool->count = 0;
+    for (uint32_t i = 0; i < pool->max_chunks && pool->chunks[i]; i++) {
+        char *chunk = pool->chunks[i];
+        pool->chunks[i] = NULL;
+        os_unmap(chunk, chunk_size(pool));
+    }
+}

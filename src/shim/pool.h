@@ -1,0 +1,45 @@
+/* A growing array whose items never move, so that they can be read while it grows.
+ * Ids count from 1. The caller serialises growth. */
+#ifndef SHIM_POOL_H
+#define SHIM_POOL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct pool {
+    char **chunks;
+    uint32_t max_chunks, item_size, chunk_shift;
+    uint32_t count;
+};
+
+/* Defines `pool` for up to `limit` items, mapped 2^shift at a time. */
+#define POOL_DEFINE(pool_name, type, shift, limit)                                                 \
+    static char *pool_name##_chunks[(limit) >> (shift)];                                           \
+    static struct pool pool_name = {pool_name##_chunks, (limit) >> (shift), sizeof(type), shift, 0}
+
+static inline void *pool_at(const struct pool *pool, uint32_t id)
+{
+    size_t index = id & ((1U << pool->chunk_shift) - 1);
+    return pool->chunks[id >> pool->chunk_shift] + index * pool->item_size;
+}
+
+/* The place of the next item, or NULL if there is no room. It counts once pool_commit is called,
+ * so a fork in between leaves no half-made item. */
+void *pool_prepare(struct pool *pool);
+
+static inline uint32_t pool_commit(struct pool *pool)
+{
+    uint32_t id = pool->count + 1;
+    __atomic_store_n(&pool->count, id, __ATOMIC_RELEASE);
+    return id;
+}
+
+static inline uint32_t pool_count(const struct pool *pool)
+{
+    return __atomic_load_n(&pool->count, __ATOMIC_ACQUIRE);
+}
+
+/* Drops every item and gives the memory back. */
+void pool_release(struct pool *pool);
+
+#endif

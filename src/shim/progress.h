@@ -1,0 +1,18 @@
+/* Coz's progress points, counted in programs that were built for Coz. */
+#ifndef SHIM_PROGRESS_H
+#define SHIM_PROGRESS_H
+
+#include "common/record.h"
+
+/* The counter that the program is to increment, or NULL. If real Coz is loaded, the counter is its.
+ */
+void *progress_counter(int kind, const char *name);
+
+/* These need the table lock. `out` holds RECORD_MAX_PROGRESS_POINTS, of which the first `named`
+ * already have their names. Returns the number of points. */
+uint32_t progress_copy(struct record_progress *out, uint32_t named);
+
+/* Counts from zero again. */
+void progress_reset(void);
+
+#endif

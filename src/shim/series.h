@@ -1,0 +1,26 @@
+/* The numbered files of one process. No file is ever overwritten, and none appears until it is
+ * whole. Everything here needs the dump lock. */
+#ifndef SHIM_SERIES_H
+#define SHIM_SERIES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Takes the prefix for the first process of a run: checks its folder, and clears an earlier run's
+ * files out of the way. If a running process has the prefix, this one gets <prefix>_<pid>. */
+void series_open(const char *prefix);
+
+/* Takes <prefix>_<pid>, and numbers from 1. A NULL prefix is the parent's, in a forked child. */
+void series_open_child(const char *prefix);
+
+/* Absolute, with any _<pid>. */
+const char *series_prefix(void);
+
+/* Has `write` fill a temporary file, and gives that the next number. Returns 0 or an errno value,
+ * as does `write`, which may be called again if the number turns out to be taken. */
+int series_add(int (*write)(int file, uint64_t number, void *context), void *context);
+
+/* Says how series_add went; a failure only once, until the next success. */
+void series_report(int error, const char *reason);
+
+#endif

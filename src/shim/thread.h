@@ -1,0 +1,58 @@
+/* What the shim keeps for each thread. It lies in static TLS, so reaching it never allocates and a
+ * finished thread leaves nothing to clean up. All zero is a new thread. */
+#ifndef SHIM_THREAD_H
+#define SHIM_THREAD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct thread_state {
+    /* The gap to the next sample is bytes_until_slow_path + bytes_in_reserve. */
+    uint64_t bytes_until_slow_path, bytes_in_reserve;
+    uint64_t interval; /* that drew the gap, or 0 if none is drawn */
+    uint64_t random;
+    const void *last_block; /* of the latest allocation that took the slow path */
+    /* While operator new asks malloc for more than the program did. */
+    size_t padded_size, requested_size;
+
+    uintptr_t stack_low, stack_high; /* the part of its own stack known to be readable */
+    uintptr_t stack_floor;           /* an address below its own stack, or 0 */
+
+    int32_t id;
+    uint32_t name_generation;
+    uint16_t name, workspace;
+    /* Inside the shim: allocations are ours or a signal handler's, and are not recorded. */
+    volatile bool busy;
+    volatile uint8_t locks_held;
+};
+
+extern __thread struct thread_state thread_self __attribute__((tls_model("initial-exec")));
+
+/* Marks the thread busy, and returns the value to give to thread_leave. */
+static inline bool thread_enter(void)
+{
+    bool was_busy = thread_self.busy;
+    thread_self.busy = true;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    return was_busy;
+}
+
+static inline void thread_leave(bool was_busy)
+{
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    thread_self.busy = was_busy;
+}
+
+/* The kernel's id of this thread. */
+int thread_id(void);
+
+/* The id of this thread's name, or 0. Needs the table lock, as do the next two. */
+uint16_t thread_name_id(void);
+uint32_t thread_name_count(void);
+const char *thread_name(uint32_t id);
+
+/* Call after any thread may have been renamed. */
+void thread_names_changed(void);
+
+#endif

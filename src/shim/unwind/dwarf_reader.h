@@ -1,0 +1,65 @@
+/* A bounded cursor over unwind tables. Reading past the end gives zeros and sets `failed`. */
+#ifndef SHIM_UNWIND_DWARF_READER_H
+#define SHIM_UNWIND_DWARF_READER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct dwarf_reader {
+    const uint8_t *at, *end;
+    bool failed;
+};
+
+static inline bool dwarf_reader_more(const struct dwarf_reader *reader)
+{
+    return !reader->failed && reader->at < reader->end;
+}
+
+/* Moves past `size` bytes, and returns a reader of them. */
+static inline struct dwarf_reader dwarf_reader_take(struct dwarf_reader *reader, uint64_t size)
+{
+    if (size > (uint64_t)(reader->end - reader->at))
+        reader->failed = true;
+    const uint8_t *start = reader->at;
+    reader->at += reader->failed ? 0 : size;
+    return (struct dwarf_reader){start, reader->at, reader->failed};
+}
+
+static inline uint64_t dwarf_reader_unsigned(struct dwarf_reader *reader, unsigned size)
+{
+    uint64_t value = 0;
+    struct dwarf_reader bytes = dwarf_reader_take(reader, size);
+    for (unsigned i = 0; i < size && !bytes.failed; i++)
+        value |= (uint64_t)bytes.at[i] << 8 * i;
+    return value;
+}
+
+static inline int64_t dwarf_reader_signed(struct dwarf_reader *reader, unsigned size)
+{
+    unsigned spare = 64 - 8 * size;
+    return (int64_t)(dwarf_reader_unsigned(reader, size) << spare) >> spare;
+}
+
+static inline uint64_t dwarf_reader_leb(struct dwarf_reader *reader, bool is_signed)
+{
+    uint64_t value = 0, byte;
+    unsigned shift = 0;
+    do {
+        byte = dwarf_reader_unsigned(reader, 1);
+        value |= shift < 64 ? (byte & 0x7f) << shift : 0;
+        shift += 7;
+    } while (byte & 0x80);
+    return is_signed && byte & 0x40 && shift < 64 ? value | ~0UL << shift : value;
+}
+
+static inline uint64_t dwarf_reader_uleb(struct dwarf_reader *reader)
+{
+    return dwarf_reader_leb(reader, false);
+}
+
+static inline int64_t dwarf_reader_sleb(struct dwarf_reader *reader)
+{
+    return (int64_t)dwarf_reader_leb(reader, true);
+}
+
+#endif

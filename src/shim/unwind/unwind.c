@@ -1,0 +1,125 @@
+#include "shim/unwind/workspace.h"
+
+#include "shim/os.h"
+#include "shim/thread.h"
+
+/* Threads borrow workspaces rather than own them, so a finished thread leaves nothing behind. Each
+ * prefers one of the first few, where it is likely to find its own last stack. */
+enum { PREFERRED = 32, WORKSPACES = 512, HIDDEN_FRAMES = 16 };
+
+static struct slot {
+    struct workspace *workspace;
+    bool in_use;
+} __attribute__((aligned(64))) slots[WORKSPACES];
+
+static unsigned frames_kept, threads_seen;
+static bool uses_libunwind;
+
+void unwind_set_depth(unsigned depth)
+{
+    if (!frames_kept)
+        frames_kept = depth;
+}
+
+unsigned unwind_depth(void)
+{
+    return frames_kept;
+}
+
+bool unwind_use_libunwind(void)
+{
+    if (!uses_libunwind)
+        __atomic_store_n(&uses_libunwind, libunwind_load(), __ATOMIC_RELEASE);
+    return uses_libunwind;
+}
+
+static struct workspace *create(struct slot *slot)
+{
+    unsigned capacity = frames_kept + HIDDEN_FRAMES;
+    struct workspace *workspace =
+        os_map(sizeof *workspace + 2 * (size_t)capacity * sizeof(struct unwind_frame));
+    if (workspace) {
+        workspace->stack.frames = (struct unwind_frame *)(workspace + 1);
+        workspace->fresh = workspace->stack.frames + capacity;
+        workspace->depth = frames_kept;
+        workspace->capacity = capacity;
+        workspace->in_use = &slot->in_use;
+    }
+    __atomic_store_n(&slot->workspace, workspace, __ATOMIC_RELEASE);
+    return workspace;
+}
+
+static struct workspace *borrow(void)
+{
+    if (!thread_self.workspace)
+        thread_self.workspace =
+            (uint16_t)(1 + __atomic_fetch_add(&threads_seen, 1, __ATOMIC_RELAXED) % PREFERRED);
+    for (unsigned i = 0; i < WORKSPACES; i++) {
+        struct slot *slot = &slots[(thread_self.workspace - 1U + i) % WORKSPACES];
+        if (__atomic_exchange_n(&slot->in_use, true, __ATOMIC_ACQUIRE))
+            continue;
+        if (slot->workspace || create(slot))
+            return slot->workspace;
+        __atomic_store_n(&slot->in_use, false, __ATOMIC_RELEASE);
+        break;
+    }
+    return NULL;
+}
+
+const struct unwind_stack *unwind_begin(const void *origin)
+{
+    struct workspace *workspace = borrow();
+    if (!workspace)
+        return NULL;
+    if (__atomic_load_n(&uses_libunwind, __ATOMIC_ACQUIRE))
+        libunwind_walk(workspace);
+    else
+        walker_walk(workspace, origin);
+    return &workspace->stack;
+}
+
+void unwind_end(const struct unwind_stack *stack)
+{
+    __atomic_store_n(((const struct workspace *)stack)->in_use, false, __ATOMIC_RELEASE);
+}
+
+void unwind_reset_after_fork(void)
+{
+    for (struct slot *slot = slots; slot < slots + WORKSPACES; slot++) {
+        if (slot->in_use && slot->workspace)
+            slot->workspace->memo_top = 0;
+        if (slot->in_use)
+            slot->in_use = false;
+    }
+}
+
+void workspace_assemble(struct workspace *workspace, unsigned kept, unsigned found,
+                        enum record_cut cut)
+{
+    struct unwind_frame *frame = workspace->stack.frames + kept;
+    uint64_t key = kept ? frame[-1].key : UNWIND_ROOT_KEY;
+    unsigned depth = kept ? frame[-1].depth : 0;
+    bool needs_fp = kept && frame[-1].needs_fp;
+    for (const struct unwind_frame *fresh = workspace->fresh + found; fresh-- > workspace->fresh;
+         frame++) {
+        const union rule rule = fresh->rule;
+        if (!rule.is_hidden) {
+            key = unwind_extend_key(key, fresh);
+            depth++;
+        }
+        /* Where no outer frame depends on it, the frame pointer is a mere variable. */
+        needs_fp =
+            rule.kind == RULE_FROM_FP || rule.kind == RULE_GUESS || (needs_fp && !rule.fp_slot);
+        frame->pc = fresh->pc;
+        frame->rule = rule;
+        frame->key = key;
+        frame->sp = fresh->sp;
+        frame->fp = fresh->fp;
+        frame->pc_slot = fresh->pc_slot;
+        frame->fp_slot = needs_fp && fresh->fp_slot ? fresh->fp_slot : &frame->fp;
+        frame->depth = (uint16_t)depth;
+        frame->needs_fp = needs_fp;
+    }
+    workspace->stack.count = kept + found;
+    workspace->stack.cut = cut;
+}

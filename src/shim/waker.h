@@ -1,0 +1,22 @@
+/* The thread that writes the timer's and the signal's snapshots, also while the program is idle.
+ * It exists only if one of those triggers is set. Call these with no lock held. */
+#ifndef SHIM_WAKER_H
+#define SHIM_WAKER_H
+
+#include <stdbool.h>
+
+/* Takes the signal in run.options, unless the program already handles it. */
+void waker_handle_signal(void);
+
+/* Says so if the program has since taken the signal for itself. */
+void waker_check_signal(void);
+
+void waker_start(void);
+
+/* Returns whether there was a thread. On return the kernel no longer counts it. */
+bool waker_stop(void);
+
+/* In a forked child, which has no such thread. */
+void waker_forget(void);
+
+#endif
