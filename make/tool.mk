@@ -1,0 +1,79 @@
+# The heapsamp tool, its build under ASan and UBSan, and its unit tests.
+TOOL_SOURCES := $(filter-out src/shim/%,$(wildcard src/*/*.c))
+TOOL_GENERATED := $(BUILD)/generated
+TOOL_NAMES := $(TOOL_SOURCES:src/%.c=%.o) pprof.pb-c.o
+TOOL_OBJECTS := $(addprefix $(BUILD)/tool/,$(TOOL_NAMES))
+ASAN_OBJECTS := $(addprefix $(BUILD)/asan/,$(TOOL_NAMES))
+TOOL_UNIT_TESTS := $(patsubst tests/unit/tool/%.c,$(BUILD)/asan/unit/%,$(wildcard tests/unit/tool/*.c))
+
+PKG_CONFIG ?= pkg-config
+TOOL_FLAGS = $(BASE_FLAGS) -I$(TOOL_GENERATED) $(CPPFLAGS) $(CFLAGS)
+TOOL_LIBS = $(shell $(PKG_CONFIG) --libs libdw libelf zlib libprotobuf-c jansson ncursesw libmicrohttpd) \
+	-liberty -lm -pthread
+SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
+	-fno-sanitize-recover=all
+
+# What the tool needs, each with the Debian package that has it.
+TOOL_HEADERS := elfutils/libdw.h:libdw-dev libiberty/demangle.h:libiberty-dev zlib.h:zlib1g-dev \
+	protobuf-c/protobuf-c.h:libprotobuf-c-dev jansson.h:libjansson-dev curses.h:libncurses-dev \
+	microhttpd.h:libmicrohttpd-dev
+TOOL_PROGRAMS := $(firstword $(CC)):gcc $(PKG_CONFIG):pkg-config protoc-c:protobuf-c-compiler
+
+.PHONY: test-builds unit unit-tool
+all: $(BUILD)/heapsamp
+test-builds: $(BUILD)/asan/heapsamp $(TOOL_UNIT_TESTS)
+unit: unit-tool
+unit-tool: $(TOOL_UNIT_TESTS)
+	@set -e; for test in $^; do $$test; done
+
+tidy-inputs: $(TOOL_GENERATED)/pprof.pb-c.h
+TIDY_FLAGS += -I$(TOOL_GENERATED)
+
+$(TOOL_GENERATED)/packages.ok:
+	@missing=; \
+	for pair in $(TOOL_PROGRAMS); do \
+		command -v $${pair%:*} >/dev/null || missing="$$missing $${pair#*:}"; \
+	done; \
+	for pair in $(TOOL_HEADERS); do \
+		echo "#include <$${pair%:*}>" | $(CC) $(CPPFLAGS) $(CFLAGS) -E -x c - >/dev/null 2>&1 || \
+			missing="$$missing $${pair#*:}"; \
+	done; \
+	if [ -n "$$missing" ]; then \
+		echo "The tool needs packages that are missing: sudo apt-get install$$missing" >&2; exit 1; \
+	fi
+	@mkdir -p $(@D)
+	@touch $@
+
+$(TOOL_GENERATED)/%.pb-c.c $(TOOL_GENERATED)/%.pb-c.h: src/codec/%.proto | $(TOOL_GENERATED)/packages.ok
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+.SECONDARY: $(TOOL_GENERATED)/pprof.pb-c.c
+
+$(TOOL_OBJECTS) $(ASAN_OBJECTS): | $(TOOL_GENERATED)/pprof.pb-c.h
+
+define compile_tool
+@mkdir -p $(@D)
+$(CC) $(TOOL_FLAGS) $(1) -MMD -MP -c $< -o $@
+endef
+
+$(BUILD)/tool/%.o: src/%.c
+	$(call compile_tool)
+$(BUILD)/tool/%.o: $(TOOL_GENERATED)/%.c
+	$(call compile_tool)
+$(BUILD)/asan/%.o: src/%.c
+	$(call compile_tool,$(SANITIZE))
+$(BUILD)/asan/%.o: $(TOOL_GENERATED)/%.c
+	$(call compile_tool,$(SANITIZE))
+
+$(BUILD)/heapsamp: $(TOOL_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(TOOL_LIBS) -o $@
+
+$(BUILD)/asan/heapsamp: $(ASAN_OBJECTS)
+	$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ $(TOOL_LIBS) -o $@
+
+$(BUILD)/asan/libtool.a: $(filter-out %/cli/main.o,$(ASAN_OBJECTS))
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+$(BUILD)/asan/unit/%: tests/unit/tool/%.c $(BUILD)/asan/libtool.a
+	@mkdir -p $(@D)
+	$(CC) $(TOOL_FLAGS) $(SANITIZE) -MMD -MP $(LDFLAGS) $< $(BUILD)/asan/libtool.a $(TOOL_LIBS) -lcmocka -o $@

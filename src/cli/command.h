@@ -1,0 +1,62 @@
+/* A command is a table: its words for --help, its flags, and the function that runs it.
+ * A new one is one file, a line below and a row in main.c. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "util/error.h"
+#include "util/vector.h"
+
+enum { STATUS_DONE, STATUS_LIMIT_PASSED, STATUS_BAD_INPUT };
+
+struct word_list {
+    const char **items; /* A vector. */
+    size_t count, capacity;
+};
+
+/* A table of flags ends with a zeroed row. A row sets one of the targets, which are static
+ * variables holding the defaults. */
+struct flag {
+    const char *name; /* Without the dashes. */
+    char letter;
+    const char *value; /* What --help calls the value; NULL for `on` and `toggle`. */
+    const char *help;
+
+    bool *on;
+    int *toggle; /* 1 after --name; 0 after --no-name or --noname. */
+    const char **text;
+    struct word_list *list; /* The flag may be repeated. */
+    size_t *count;
+    struct error *(*parse)(const char *value);
+};
+
+struct invocation {
+    char **operands; /* Followed by NULL. */
+    size_t count;
+    int status; /* The exit status if the command returns no error. */
+};
+
+#define ANY_NUMBER SIZE_MAX
+
+struct command {
+    const char *name;
+    const char *operands;    /* "OLD NEW" */
+    const char *summary;     /* One line, for the list of commands. */
+    const char *description; /* Lines of at most 80 columns, without a final newline. */
+    const char *example;     /* Likewise. */
+    const struct flag *flags[6];
+    size_t least_operands, most_operands;
+    bool runs_program; /* Flags end at the first operand. */
+    struct error *(*run)(struct invocation *invocation);
+};
+
+/* Sets the flags' targets, and moves the operands to the front of `words`, which ends with NULL.
+ * Stops early, setting `wants_help`, at -h or --help. */
+struct error *command_parse(const struct command *command, char **words,
+                            struct invocation *invocation, bool *wants_help);
+
+void command_print_help(const struct command *command, FILE *stream);
+
+extern const struct command convert_command;

@@ -1,0 +1,60 @@
+#include "cli/load.h"
+#include "codec/codec.h"
+#include "profile/merge.h"
+
+static const char *output_path, *format, *type_name;
+
+static const struct flag flags[] = {
+    {"output", 'o', "FILE", "Where to write; - is standard output.", .text = &output_path},
+    {"to", 0, "FORMAT", "pprof or folded. By default the ending of the output decides.",
+     .text = &format},
+    {"type", 0, "TYPE", "The sample type to write, or in pprof to show first.", .text = &type_name},
+    {0},
+};
+
+static struct error *load_sum(const struct invocation *invocation, struct profile *sum)
+{
+    TRY(load_file(invocation->operands[0], sum));
+    load_warn_of_drops(sum);
+    for (size_t i = 1; i < invocation->count; i++) {
+        struct profile next;
+        TRY(load_file(invocation->operands[i], &next));
+        load_warn_of_drops(&next);
+        struct error *error = merge_add(sum, &next);
+        profile_free(&next);
+        TRY(error);
+    }
+    return NULL;
+}
+
+static struct error *run(struct invocation *invocation)
+{
+    if (!output_path && !format)
+        return error_new("convert needs an output, such as -o heap.pb.gz or --to folded");
+    const char *path = output_path ?: "-";
+    const struct codec *codec;
+    TRY(codec_choose_writer(format, path, &codec));
+    struct profile sum;
+    struct write_options options = {0};
+    struct error *error = load_sum(invocation, &sum);
+    if (!error)
+        error = profile_choose_type(&sum, type_name, &options.type);
+    if (!error)
+        error = codec_write_file(codec, &sum, &options, path);
+    profile_free(&sum);
+    return error;
+}
+
+const struct command convert_command = {
+    .name = "convert",
+    .operands = "FILE... -o FILE",
+    .summary = "Write a profile in another format",
+    .description = "Writes a symbolized profile for another viewer. Several inputs are summed.\n"
+                   "The input - is standard input.",
+    .example = "heapsamp convert heap.0002.heap -o heap.pb.gz\n"
+               "heapsamp convert heap.0002.heap --to folded | flamegraph.pl > heap.svg",
+    .flags = {flags, load_flags},
+    .least_operands = 1,
+    .most_operands = ANY_NUMBER,
+    .run = run,
+};

@@ -1,0 +1,28 @@
+/* How every command gets a profile: read, symbolized through one shared cache, and filtered as the
+ * flags below ask. After an error the profile is empty. */
+#pragma once
+
+#include "analysis/blame.h"
+#include "cli/command.h"
+#include "profile/profile.h"
+#include "util/input.h"
+
+extern const struct flag load_flags[];
+
+/* The path "-" is stdin. */
+struct error *load_file(const char *path, struct profile *profile);
+struct error *load_input(const struct input *input, struct profile *profile);
+
+/* Symbolizes and filters a profile that was read or built some other way. */
+struct error *load_prepare(struct profile *profile);
+
+/* Warns on stderr of what the shim could not record. Counts are cumulative, so in a series call it
+ * for the last snapshot only. */
+void load_warn_of_drops(const struct profile *profile);
+
+/* For commands that name rows. */
+extern const struct flag load_blame_flags[];
+struct blame *load_blame(const struct profile *profile);
+
+/* Releases the cache. */
+void load_finish(void);

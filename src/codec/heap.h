@@ -1,0 +1,8 @@
+/* Reads gperftools' heap profile text, of which heapsamp's snapshots are a kind. */
+#pragma once
+
+#include "profile/profile.h"
+#include "util/input.h"
+
+bool heap_detect(struct cursor head);
+struct error *heap_read(const struct input *input, struct profile *profile);

@@ -1,0 +1,28 @@
+/* Reads the "#" lines that make a heap profile a heapsamp snapshot (docs/snapshot-format.md). */
+#pragma once
+
+#include "profile/profile.h"
+#include "util/lines.h"
+#include "util/map.h"
+
+struct unloaded_frame {
+    size_t sample;
+    uint64_t level, module_id;
+};
+
+/* Set the first two fields and zero the rest. */
+struct heap_records {
+    const struct lines *lines;
+    struct profile *profile;
+    bool ended;
+    struct map module_of_id; /* Plus 1. */
+    VECTOR(struct unloaded_frame) unloaded;
+};
+
+/* Reads what follows a "#". Until the `heapsamp` record is seen, such lines are comments. */
+struct error *heap_records_read(struct heap_records *records, struct cursor line);
+
+/* Completes the samples once every line is read. */
+struct error *heap_records_finish(struct heap_records *records);
+
+void heap_records_free(struct heap_records *records);

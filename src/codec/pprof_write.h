@@ -1,0 +1,8 @@
+/* Writes gzipped pprof. A snapshot gives the four heap types, and peak_space only if it is the
+ * type asked for. Labels (thread, kind, cut, pprof::base) never change while a program runs. */
+#pragma once
+
+#include "codec/codec.h"
+
+struct error *pprof_write(const struct profile *profile, const struct write_options *options,
+                          FILE *stream);

@@ -1,0 +1,44 @@
+/* What a heapsamp snapshot says about its process. docs/snapshot-format.md defines each field.
+ * Unknown numbers are 0 unless noted, and unknown strings NULL. Strings are interned. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "util/vector.h"
+
+enum { SNAPSHOT_VERSION = 1, SNAPSHOT_BIRTH_BUCKETS = 16, SNAPSHOT_LIFETIME_BUCKETS = 8 };
+
+struct progress_point {
+    const char *kind, *name;
+    int64_t count;
+};
+
+struct snapshot {
+    int64_t version; /* 0 if the profile is not one heapsamp snapshot. */
+    const char *run, *trigger, *reason, *command;
+    int64_t pid, parent, started, number;
+    double elapsed;
+    struct {
+        const char *mode, *unwinder;
+        int64_t interval, max_interval, samples, depth;
+        bool exact, records_malloc, records_mmap;
+    } sampling;
+    struct {
+        int64_t samples, frees, shortened, snapshots;
+    } drops;
+    struct {
+        int64_t rss, anonymous, profiler;
+    } memory;
+    struct {
+        const char *name;
+        int64_t allocated, held; /* -1 in a snapshot that lacks them. */
+        double elapsed;
+    } allocator;
+    struct {
+        int64_t bytes;
+        double elapsed;
+    } peak;
+    double birth_width;
+    VECTOR(struct progress_point) progress;
+};

@@ -1,0 +1,15 @@
+/* Turns addresses into functions, files, lines and inlined frames. A symbolizer keeps the binaries
+ * it has opened and the addresses it has seen, so use one for a whole series. Not thread-safe. */
+#pragma once
+
+#include "profile/profile.h"
+
+struct symbolizer;
+
+/* `folders` are searched for binaries and debug files before the paths that a profile records. */
+struct symbolizer *symbolizer_new(const char *const *folders, size_t folder_count);
+void symbolizer_free(struct symbolizer *symbolizer);
+
+/* Names each location that has a module and no frames, where it can be sure; the others keep none.
+ * A binary that is missing or has been rebuilt gets one warning on stderr. */
+void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile);

@@ -1,0 +1,63 @@
+#include "util/error.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "util/text.h"
+
+struct error {
+    char *message;
+};
+
+struct error *error_new(const char *format, ...)
+{
+    struct error *error = memory_zeroed(1, sizeof(*error));
+    va_list arguments;
+    va_start(arguments, format);
+    error->message = memory_format_list(format, arguments);
+    va_end(arguments);
+    return error;
+}
+
+struct error *error_context(struct error *error, const char *format, ...)
+{
+    if (!error)
+        return NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    char *context = memory_format_list(format, arguments);
+    va_end(arguments);
+    char *message = memory_format("%s: %s", context, error->message);
+    free(context);
+    free(error->message);
+    error->message = message;
+    return error;
+}
+
+const char *error_message(const struct error *error)
+{
+    return error->message;
+}
+
+void error_free(struct error *error)
+{
+    if (error)
+        free(error->message);
+    free(error);
+}
+
+void error_print(struct error *error)
+{
+    fprintf(stderr, "heapsamp: %s\n", text_printable(error->message));
+    error_free(error);
+}
+
+void error_warn(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *message = memory_format_list(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "heapsamp: warning: %s\n", text_printable(message));
+    free(message);
+}

@@ -1,0 +1,29 @@
+/* Errors are returned values. NULL means success; anything else belongs to the caller, who passes
+ * it on, prints it or frees it. A message is one line that says what, where, and what to do. */
+#pragma once
+
+#include "util/memory.h"
+
+struct error;
+
+MUST_EXIST PRINTF_LIKE(1) struct error *error_new(const char *format, ...);
+
+/* Puts "context: " before the message and returns the error. NULL stays NULL. */
+PRINTF_LIKE(2) struct error *error_context(struct error *error, const char *format, ...);
+
+const char *error_message(const struct error *error);
+void error_free(struct error *error);
+
+/* Prints "heapsamp: message" on stderr, made safe for a terminal, and frees the error. */
+void error_print(struct error *error);
+
+/* Prints "heapsamp: warning: message" likewise. */
+PRINTF_LIKE(1) void error_warn(const char *format, ...);
+
+/* Returns from the calling function if `call` fails. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        struct error *failure_ = (call);                                                           \
+        if (failure_)                                                                              \
+            return failure_;                                                                       \
+    } while (0)

@@ -1,0 +1,46 @@
+#include "util/lines.h"
+
+#include <stdlib.h>
+
+struct lines lines_of(const char *name, struct cursor bytes)
+{
+    cursor_take(&bytes, "\xef\xbb\xbf");
+    return (struct lines){.name = name, .rest = bytes};
+}
+
+bool lines_next(struct lines *lines, struct cursor *line)
+{
+    while (!cursor_done(lines->rest) && !lines->too_long) {
+        struct cursor next = cursor_until(&lines->rest, '\n');
+        bool unterminated = next.end == lines->rest.end;
+        lines->number++;
+        lines->too_long = cursor_size(next) > LINES_MAX_BYTES;
+        while (!cursor_done(next) &&
+               (next.end[-1] == '\r' || next.end[-1] == ' ' || next.end[-1] == '\t'))
+            next.end--;
+        if (!lines->too_long && (lines->keep_blank || !cursor_done(next))) {
+            lines->unterminated = unterminated;
+            *line = next;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct error *lines_finish(const struct lines *lines)
+{
+    if (!lines->too_long)
+        return NULL;
+    return lines_error(lines, "the line is over the limit of %zu MiB", LINES_MAX_BYTES >> 20);
+}
+
+struct error *lines_error(const struct lines *lines, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *message = memory_format_list(format, arguments);
+    va_end(arguments);
+    struct error *error = error_new("%s:%zu: %s", lines->name, lines->number, message);
+    free(message);
+    return error;
+}

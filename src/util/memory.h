@@ -1,0 +1,21 @@
+/* Allocation for the tool. Running out of memory ends it with a message and status 2, so nothing
+ * here returns NULL. Release everything with free(). */
+#pragma once
+
+#include <stdarg.h>
+#include <stddef.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof(*(array)))
+#define MUST_EXIST __attribute__((returns_nonnull))
+#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
+
+MUST_EXIST void *memory_zeroed(size_t count, size_t size);
+MUST_EXIST void *memory_resize(void *block, size_t count, size_t size);
+
+/* The copy is followed by a zero byte. */
+MUST_EXIST void *memory_copy(const void *bytes, size_t size);
+
+MUST_EXIST PRINTF_LIKE(1) char *memory_format(const char *format, ...);
+MUST_EXIST char *memory_format_list(const char *format, va_list arguments);
+
+_Noreturn void memory_exhausted(void);

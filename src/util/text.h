@@ -1,0 +1,32 @@
+/* Names come from other people's files and programs. These functions keep them text.
+ * Each returns its argument if that needs no change, and otherwise an interned string. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Valid UTF-8: each stray byte becomes "\xNN". For JSON, HTML and protobuf. */
+const char *text_utf8(const char *text);
+
+/* Also escapes controls, line breaks and direction overrides. For terminals and line formats. */
+const char *text_printable(const char *text);
+
+/* The terminal columns that printable text fills. */
+size_t text_width(const char *text);
+
+/* Printable text of at most `columns`, with "..." in place of its middle if need be. */
+const char *text_fit(const char *text, size_t columns);
+
+/* What follows the last slash. */
+const char *text_basename(const char *path);
+
+bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+
+/* Finds what a mistyped word was meant to be. Set `typed`, offer each candidate, then read
+ * `best`, which stays NULL if none is close. */
+struct suggestion {
+    const char *typed, *best;
+    size_t distance;
+};
+void text_suggest(struct suggestion *suggestion, const char *candidate);

@@ -1,0 +1,16 @@
+/* The pieces that every command's JSON shares. Each returns a new jansson reference. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "profile/profile.h"
+
+/* Any bytes as a valid string; null for NULL. */
+json_t *json_of_text(const char *text);
+
+/* An array of {function, file, line, module, inlined}, leaf first. Unknown parts are null. */
+json_t *json_of_stack(const struct frame *frames, size_t count);
+
+/* Prints the document and a newline, and releases it. */
+void json_print(json_t *document, FILE *stream);

@@ -1,0 +1,58 @@
+"""Runs the ASan and UBSan build of the tool, and writes snapshots by hand."""
+import json
+import os
+import subprocess
+
+from support import BUILD
+
+TOOL = BUILD / "asan/heapsamp"
+SANITIZER_STATUS = 99
+TOOL_ENV = {"ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}",
+            "UBSAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:print_stacktrace=1"}
+
+
+def heapsamp(*words, status=0, env=None, text=True, **options):
+    """Runs the tool and checks how it ended. Other options go to subprocess.run."""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 120, **options}
+    done = subprocess.run([TOOL, *map(str, words)], env={**os.environ, **TOOL_ENV, **(env or {})},
+                          encoding="utf-8" if text else None, **options)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def heapsamp_json(*words, **options):
+    return json.loads(heapsamp(*words, "--json", **options).stdout)
+
+
+def refusal(*words, **options):
+    """The one line that the tool prints as it exits with status 2."""
+    done = heapsamp(*words, status=2, **options)
+    assert not done.stdout
+    assert done.stderr.startswith("heapsamp: ") and done.stderr.count("\n") == 1, done.stderr
+    return done.stderr
+
+
+def go_pprof(*words):
+    """What Go's pprof prints."""
+    done = subprocess.run(["go", "tool", "pprof", *map(str, words)], capture_output=True, text=True,
+                          timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def row(stack, live, allocated=None, **site):
+    """A row and its site record. `live` and `allocated` are (objects, bytes)."""
+    allocated = allocated or live
+    addresses = " ".join(hex(address) for address in stack)
+    keys = "".join(f" {key}={value}" for key, value in site.items())
+    return f"{live[0]}: {live[1]} [{allocated[0]}: {allocated[1]}] @ {addresses}\n# site{keys}\n"
+
+
+def write_snapshot(path, rows, *, records=(), run="1", elapsed=1, interval=1):
+    """Writes a snapshot of rows from `row`. `records` are further lines, without their `# `."""
+    records = [f"heapsamp version=1 run={run} pid=7 time={1700000000 + elapsed} elapsed={elapsed}",
+               f"sampling mode=fixed interval={interval} max_interval={interval} exact={int(interval == 1)}",
+               *records]
+    path.write_text("heap profile: 0: 0 [00: 0] @ heapprofile\n" + "".join(f"# {line}\n" for line in records)
+                    + "".join(rows) + "\nMAPPED_LIBRARIES:\n# end\n")
+    return path
