@@ -1,0 +1,28 @@
+"""Measures heapsamp beside its peers, and prints the tables of docs/performance.md."""
+import argparse
+from typing import Callable
+
+import overhead
+
+PARTS: dict[str, Callable[[int], None]] = {
+    "instructions": overhead.measure_instructions,
+    "time": overhead.measure_time,
+    "threads": overhead.measure_threads,
+    "start": overhead.measure_start,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=7, help="of the slowest comparisons; others get more")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        if part not in PARTS:
+            parser.error(f"there is no part {part}")
+    for part in arguments.parts or PARTS:
+        PARTS[part](max(2, arguments.rounds))
+
+
+if __name__ == "__main__":
+    main()
