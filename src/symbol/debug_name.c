@@ -1,0 +1,99 @@
+#include "symbol/debug_name.h"
+
+#include <dwarf.h>
+
+#include "symbol/demangle.h"
+#include "util/intern.h"
+
+/* Bounds for damaged files, whose references may form a loop. */
+enum { MOST_REFERENCES = 16, MOST_SCOPES = 64 };
+
+Dwarf_Die debug_name_declaration(Dwarf_Die *die)
+{
+    Dwarf_Die declaration = *die, next;
+    for (int i = 0; i < MOST_REFERENCES; i++) {
+        Dwarf_Attribute attribute;
+        if (!dwarf_formref_die(dwarf_attr(&declaration, DW_AT_abstract_origin, &attribute)
+                                   ?: dwarf_attr(&declaration, DW_AT_specification, &attribute),
+                               &next))
+            break;
+        declaration = next;
+    }
+    return declaration;
+}
+
+static const char *text_of(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+/* Moves to the child that is `target` or holds it. Entries know no parent, but lie in order. */
+static bool step_towards(Dwarf_Die *scope, const Dwarf_Die *target)
+{
+    Dwarf_Die child, next;
+    if (dwarf_child(scope, &child) != 0)
+        return false;
+    while (dwarf_siblingof(&child, &next) == 0 && (char *)next.addr <= (char *)target->addr)
+        child = next;
+    *scope = child;
+    return true;
+}
+
+static const char *scope_name(Dwarf_Die *scope)
+{
+    switch (dwarf_tag(scope)) {
+    case DW_TAG_namespace:
+        return text_of(scope, DW_AT_name) ?: "(anonymous namespace)";
+    case DW_TAG_class_type:
+    case DW_TAG_structure_type:
+    case DW_TAG_union_type:
+        return text_of(scope, DW_AT_name) ?: "{unnamed type}";
+    case DW_TAG_subprogram:
+    case DW_TAG_module:
+        return text_of(scope, DW_AT_name);
+    default:
+        return NULL;
+    }
+}
+
+static bool has_scopes(Dwarf_Die *unit)
+{
+    int language = dwarf_srclang(unit);
+    return language != DW_LANG_C && language != DW_LANG_C89 && language != DW_LANG_C99 &&
+           language != DW_LANG_C11 && language != DW_LANG_Go && language != DW_LANG_Mips_Assembler;
+}
+
+/* gcc gives no mangled name to what is local to a file, such as std::vector<Local>::push_back. */
+static const char *qualify(Dwarf_Die *declaration, const char *name)
+{
+    Dwarf_Die scope;
+    if (!dwarf_diecu(declaration, &scope, NULL, NULL) || !has_scopes(&scope))
+        return intern(name);
+    const char *prefix = "";
+    for (int i = 0; i < MOST_SCOPES && step_towards(&scope, declaration); i++) {
+        if (scope.addr == declaration->addr)
+            return intern_format("%s%s", prefix, name);
+        const char *part = scope_name(&scope);
+        if (part)
+            prefix = intern_format("%s%s::", prefix, part);
+    }
+    return intern(name);
+}
+
+void debug_name_function(Dwarf_Die *die, struct frame *frame)
+{
+    const char *linkage = text_of(die, DW_AT_linkage_name) ?: text_of(die, DW_AT_MIPS_linkage_name);
+    frame->function = linkage ? demangle_mangled(linkage) : NULL;
+    frame->symbol = frame->function ? intern(linkage) : NULL;
+    if (frame->function)
+        return;
+    const char *name = text_of(die, DW_AT_name);
+    /* Zig's linkage name is the qualified one. C's is an alias such as __GI_strdup. */
+    if (linkage && (!name || strchr(linkage, '.'))) {
+        frame->function = demangle_any(linkage);
+    } else if (name && *name) {
+        Dwarf_Die declaration = debug_name_declaration(die);
+        frame->function = qualify(&declaration, name);
+    }
+}

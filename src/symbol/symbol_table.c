@@ -1,0 +1,68 @@
+#include "symbol/symbol_table.h"
+
+#include "util/intern.h"
+
+static void read_section(struct symbol_table *table, Elf *elf, Elf_Scn *section, size_t names)
+{
+    Elf_Data *data = elf_getdata(section, NULL);
+    GElf_Sym symbol;
+    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+        int type = GELF_ST_TYPE(symbol.st_info);
+        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF)
+            continue;
+        const char *name = elf_strptr(elf, names, symbol.st_name);
+        if (!name || !*name)
+            continue;
+        ranges_add(&table->ranges, symbol.st_value, symbol.st_value + symbol.st_size,
+                   table->names.count);
+        vector_push(&table->names, name);
+    }
+}
+
+void symbol_table_read(struct symbol_table *table, const struct elf_file *const *files,
+                       size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        Elf *elf = files[i]->elf;
+        for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
+            GElf_Shdr header;
+            if (gelf_getshdr(section, &header) &&
+                (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
+                read_section(table, elf, section, header.sh_link);
+        }
+    }
+    ranges_sort(&table->ranges);
+}
+
+/* Without a symbol version. */
+static size_t plain_length(const char *name)
+{
+    return strcspn(name + 1, "@") + 1;
+}
+
+/* Of aliases, the one that programs call: "strdup" before "__strdup". */
+static bool reads_better(const char *name, const char *other)
+{
+    return (COMPARE(strspn(name, "_"), strspn(other, "_"))
+                ?: COMPARE(plain_length(name), plain_length(other))
+                ?: strcmp(name, other)) < 0;
+}
+
+const char *symbol_table_find(const struct symbol_table *table, uint64_t address)
+{
+    const struct range *first = ranges_find(&table->ranges, address, NULL);
+    if (!first)
+        return NULL;
+    const char *best = table->names.items[first->value];
+    for (const struct range *alias = first;
+         (alias = ranges_find(&table->ranges, address, alias)) && alias->start == first->start;)
+        if (reads_better(table->names.items[alias->value], best))
+            best = table->names.items[alias->value];
+    return intern_bytes(best, plain_length(best));
+}
+
+void symbol_table_free(struct symbol_table *table)
+{
+    vector_free(&table->names);
+    ranges_free(&table->ranges);
+}
