@@ -1,8 +1,9 @@
 #include "analysis/blame.h"
 
-struct blame *blame_new(const struct profile *profile)
+struct blame *blame_new(const struct profile *profile, const struct blame_rules *rules)
 {
     (void)profile;
+    (void)rules;
     return NULL;
 }
 

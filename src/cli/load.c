@@ -27,7 +27,26 @@ const struct flag load_flags[] = {
     {0},
 };
 
+struct blame_rules load_blame_rules;
+
+static struct error *add_wrapper(const char *pattern)
+{
+    vector_push(&load_blame_rules.wrappers, pattern);
+    return NULL;
+}
+
+static struct error *add_not_wrapper(const char *pattern)
+{
+    vector_push(&load_blame_rules.not_wrappers, pattern);
+    return NULL;
+}
+
 const struct flag load_blame_flags[] = {
+    {"wrapper", 0, "FUNCTION",
+     "Blame the callers of this function. * stands for any text. May be repeated.",
+     .parse = add_wrapper},
+    {"not-wrapper", 0, "FUNCTION", "Blame this function even if it looks like a wrapper.",
+     .parse = add_not_wrapper},
     {0},
 };
 
@@ -71,7 +90,7 @@ void load_warn_of_drops(const struct profile *profile)
 
 struct blame *load_blame(const struct profile *profile)
 {
-    return blame_new(profile);
+    return blame_new(profile, &load_blame_rules);
 }
 
 void load_finish(void)

@@ -22,6 +22,7 @@ void load_warn_of_drops(const struct profile *profile);
 
 /* For commands that name rows. */
 extern const struct flag load_blame_flags[];
+extern struct blame_rules load_blame_rules;
 struct blame *load_blame(const struct profile *profile);
 
 /* Releases the cache. */
