@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "codec/codec.h"
+#include "profile/allocator_frames.h"
 #include "symbol/symbolizer.h"
 #include "util/readable.h"
 
@@ -55,6 +56,7 @@ struct error *load_prepare(struct profile *profile)
     if (!symbolizer)
         symbolizer = symbolizer_new(binary_folders.items, binary_folders.count);
     symbolizer_apply(symbolizer, profile);
+    allocator_frames_drop(profile);
     return NULL;
 }
 

@@ -2,8 +2,10 @@
 
 #include <unistd.h>
 
+#include "codec/bpftrace.h"
 #include "codec/folded.h"
 #include "codec/heap.h"
+#include "codec/jemalloc.h"
 #include "codec/pprof_write.h"
 #include "util/intern.h"
 #include "util/output.h"
@@ -12,6 +14,8 @@
 /* Detection goes down the table, so formats with a clear signature come first. */
 static const struct codec codecs[] = {
     {.name = "heap", .detect = heap_detect, .read = heap_read},
+    {.name = "jemalloc", .detect = jemalloc_detect, .read = jemalloc_read},
+    {.name = "bpftrace", .detect = bpftrace_detect, .read = bpftrace_read},
     {.name = "pprof", .write = pprof_write, .endings = {".pb.gz", ".pprof", ".pb"}, .binary = true},
     {.name = "folded", .write = folded_write, .endings = {".folded", ".collapsed", ".txt"}},
 };

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "profile/profile.h"
-#include "util/cursor.h"
+#include "util/lines.h"
 
 /* Whether this line starts the map. */
 bool maps_is_heading(struct cursor line);
 
-/* Adds a module if the line, in the form of /proc/PID/maps, is an executable mapping of a file. */
-void maps_read_line(struct cursor line, struct profile *profile);
+/* Reads the rest of `lines`, in the form of /proc/PID/maps or in pprof's short form, adds a module
+ * for each executable mapping of a file, and calls maps_assign. Fails if the map is cut. */
+struct error *maps_read(struct lines *lines, struct profile *profile);
 
 /* Gives each location that has an address and no module the loaded module that holds it, and marks
  * the program's module if none is marked. Call it after adding the last location. */

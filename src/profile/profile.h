@@ -91,6 +91,7 @@ struct profile {
     double time, duration; /* Unix time and length in seconds; 0 if unknown. */
     bool timed;            /* The samples are in order of time. */
     bool has_variances;    /* Set it before adding samples. */
+    bool allocator_frames; /* Stacks may begin inside the allocator, as other profilers' do. */
     struct snapshot snapshot;
 
     VECTOR(struct module) modules;

@@ -56,6 +56,26 @@ struct cursor cursor_word(struct cursor *cursor)
     return word;
 }
 
+bool cursor_drop_suffix(struct cursor *cursor, const char *suffix)
+{
+    size_t size = strlen(suffix);
+    if (cursor_size(*cursor) < size || memcmp(cursor->end - size, suffix, size) != 0)
+        return false;
+    cursor->end -= size;
+    return true;
+}
+
+struct cursor cursor_last_word(struct cursor *cursor)
+{
+    while (!cursor_done(*cursor) && is_blank(cursor->end[-1]))
+        cursor->end--;
+    struct cursor word = {cursor->end, cursor->end};
+    while (word.at > cursor->at && !is_blank(word.at[-1]))
+        word.at--;
+    cursor->end = word.at;
+    return word;
+}
+
 struct cursor cursor_until(struct cursor *cursor, char separator)
 {
     if (cursor_done(*cursor))

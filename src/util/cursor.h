@@ -46,6 +46,10 @@ bool cursor_take_bytes(struct cursor *cursor, void *out, size_t size);
 /* Skips blanks, then takes everything up to the next blank. The word is empty at the end. */
 struct cursor cursor_word(struct cursor *cursor);
 
+/* The same two from the other end. */
+bool cursor_drop_suffix(struct cursor *cursor, const char *suffix);
+struct cursor cursor_last_word(struct cursor *cursor);
+
 /* Takes everything before `separator`, or all that is left, and drops the separator. */
 struct cursor cursor_until(struct cursor *cursor, char separator);
 

@@ -44,3 +44,8 @@ struct error *lines_error(const struct lines *lines, const char *format, ...)
     free(message);
     return error;
 }
+
+struct error *lines_cut(const struct lines *lines, const char *part)
+{
+    return lines_error(lines, "the file is cut: it ends inside %s; was the disk full?", part);
+}

@@ -24,3 +24,6 @@ struct error *lines_finish(const struct lines *lines);
 /* "name:line: message" */
 MUST_EXIST PRINTF_LIKE(2) struct error *lines_error(const struct lines *lines, const char *format,
                                                     ...);
+
+/* The error for a file that ends inside `part`, such as "a row". */
+MUST_EXIST struct error *lines_cut(const struct lines *lines, const char *part);

@@ -1,0 +1,30 @@
+/* What the text of perf, DTrace and bpftrace share: frames that are named already, and times. */
+#pragma once
+
+#include "profile/profile.h"
+#include "util/cursor.h"
+
+/* Strings are interned, and NULL if unknown. */
+struct trace_frame {
+    const char *function, *module;
+    uint64_t address; /* 0 if unknown. */
+    uint64_t offset;  /* Into the function. */
+};
+
+struct trace_frames {
+    struct trace_frame *items; /* A vector, leaf first. */
+    size_t count, capacity;
+};
+
+/* Fills in a frame from "name", "name+12", "name+0xc", "0x401000" or "[unknown]". */
+void trace_parse_symbol(struct cursor text, struct trace_frame *frame);
+
+/* Parses perf's "401000 name+0xc (/bin/module)", whose last part is optional. */
+bool trace_parse_perf_frame(struct cursor text, struct trace_frame *frame);
+
+/* Adds a sample whose first value is `count`. */
+struct sample *trace_add_sample(struct profile *profile, const struct trace_frame *frames,
+                                size_t depth, int64_t count);
+
+/* Marks the profile `timed`, puts its samples in order, and sets its duration. */
+void trace_order_by_time(struct profile *profile);

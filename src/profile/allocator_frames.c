@@ -1,0 +1,75 @@
+#include "profile/allocator_frames.h"
+
+#include "util/text.h"
+
+/* An allocator's inner functions have names of all kinds, but they are never many. */
+enum { MOST_ALLOCATOR_FRAMES = 16 };
+
+enum role { ROLE_PROGRAM, ROLE_INNER, ROLE_ENTRY };
+
+static const char *const libraries[] = {"libtcmalloc", "libjemalloc"};
+
+/* Each also counts after one of the prefixes. */
+static const char *const entries[] = {
+    "malloc",        "calloc",  "realloc",        "reallocarray", "memalign", "valloc",
+    "aligned_alloc", "pvalloc", "posix_memalign", "mallocx",      "rallocx",  "xallocx",
+};
+static const char *const entry_prefixes[] = {"", "tc_", "je_", "_rjem_", "__libc_"};
+static const char *const entry_starts[] = {"operator new", "tc_new", "_Znw", "_Zna"};
+static const char *const inner_starts[] = {"tcmalloc::", "MallocHook::", "prof_backtrace",
+                                           "je_prof_",   "_rjem_je_",    "runtime.malloc"};
+
+static bool starts_with_any(const char *text, const char *const *starts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (text_starts_with(text, starts[i]))
+            return true;
+    return false;
+}
+
+static bool is_entry(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(entry_prefixes); i++)
+        for (size_t j = 0; text_starts_with(name, entry_prefixes[i]) && j < COUNT_OF(entries); j++)
+            if (strcmp(name + strlen(entry_prefixes[i]), entries[j]) == 0)
+                return true;
+    return starts_with_any(name, entry_starts, COUNT_OF(entry_starts));
+}
+
+static enum role role_of(const struct profile *profile, const struct location *location)
+{
+    const char *name =
+        location->frame_count ? location->frames[location->frame_count - 1].function : "";
+    const char *path =
+        location->module == NO_MODULE ? NULL : profile->modules.items[location->module].path;
+    if (is_entry(name))
+        return ROLE_ENTRY;
+    if (starts_with_any(name, inner_starts, COUNT_OF(inner_starts)) ||
+        (path && starts_with_any(text_basename(path), libraries, COUNT_OF(libraries))))
+        return ROLE_INNER;
+    return ROLE_PROGRAM;
+}
+
+void allocator_frames_drop(struct profile *profile)
+{
+    if (!profile->allocator_frames)
+        return;
+    profile->allocator_frames = false;
+    uint8_t *roles = memory_zeroed(profile->locations.count, sizeof(*roles));
+    for (size_t i = 0; i < profile->locations.count; i++)
+        roles[i] = role_of(profile, &profile->locations.items[i]);
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        struct sample *sample = &profile->samples.items[i];
+        size_t dropped = 0;
+        for (size_t level = 0; level + 1 < sample->depth; level++) {
+            enum role role = roles[sample->stack[level]];
+            if (role == ROLE_ENTRY || (role == ROLE_INNER && level == dropped))
+                dropped = level + 1;
+            else if (level >= dropped + MOST_ALLOCATOR_FRAMES)
+                break;
+        }
+        sample->stack += dropped;
+        sample->depth -= dropped;
+    }
+    free(roles);
+}

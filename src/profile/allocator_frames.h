@@ -1,0 +1,8 @@
+/* Other heap profilers start their stacks inside the allocator. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* If a symbolized profile has `allocator_frames`, makes each stack start at the allocator's caller.
+ * The allocator is known by its library, or by its functions' names where it is linked in. */
+void allocator_frames_drop(struct profile *profile);
