@@ -6,6 +6,8 @@
 #include "util/text.h"
 
 static const struct command *const commands[] = {
+    &top_command,
+    &diff_command,
     &convert_command,
 };
 

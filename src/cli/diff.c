@@ -1,0 +1,66 @@
+#include "cli/load.h"
+#include "cli/table.h"
+#include "codec/codec.h"
+#include "profile/merge.h"
+
+static const char *output_path, *format;
+
+static const struct flag flags[] = {
+    {"output", 'o', "FILE",
+     "Write the difference as a profile, such as leak.pb.gz for pprof; - is standard output.",
+     .text = &output_path},
+    {"to", 0, "FORMAT", "The format to write, as for convert.", .text = &format},
+    {0},
+};
+
+static struct error *write_difference(const struct codec *codec, const struct profile *before,
+                                      struct profile *after)
+{
+    struct write_options options = {0};
+    if (table_type())
+        TRY(profile_choose_type(before, table_type(), &options.type));
+    TRY(merge_subtract(after, before));
+    TRY(profile_choose_type(after, table_type(), &options.type));
+    return codec_write_file(codec, after, &options, output_path ?: "-");
+}
+
+static struct error *run(struct invocation *invocation)
+{
+    const struct codec *codec = NULL;
+    if (table_wants_json() && format)
+        return error_new("--json and --to ask for different outputs; choose one");
+    if (!table_wants_json() && (output_path || format))
+        TRY(codec_choose_writer(format, output_path ?: "-", &codec));
+    if (strcmp(invocation->operands[0], "-") == 0 && strcmp(invocation->operands[1], "-") == 0)
+        return error_new("only one of OLD and NEW can be standard input");
+
+    struct profile before, after;
+    TRY(load_file(invocation->operands[0], &before));
+    struct error *error = load_file(invocation->operands[1], &after);
+    if (!error) {
+        if (before.snapshot.run != after.snapshot.run)
+            load_warn_of_drops(&before);
+        load_warn_of_drops(&after);
+        error = codec ? write_difference(codec, &before, &after)
+                      : table_print(&before, &after, output_path ?: "-");
+    }
+    profile_free(&before);
+    profile_free(&after);
+    return error;
+}
+
+const struct command diff_command = {
+    .name = "diff",
+    .operands = "OLD NEW",
+    .summary = "Show what grew and shrank between two profiles",
+    .description =
+        "Shows the call paths that changed, largest first. A change that sampling alone\n"
+        "could explain is marked with ~ and listed last. The two profiles may come from\n"
+        "one run, from two runs, or from two builds.",
+    .example = "heapsamp diff heap.0001.heap heap.0002.heap\n"
+               "heapsamp diff heap.0001.heap heap.0002.heap -o leak.pb.gz",
+    .flags = {flags, table_flags, load_blame_flags, load_flags},
+    .least_operands = 2,
+    .most_operands = 2,
+    .run = run,
+};

@@ -1,0 +1,26 @@
+#include "cli/load.h"
+#include "cli/table.h"
+
+static struct error *run(struct invocation *invocation)
+{
+    struct profile profile;
+    TRY(load_file(invocation->operands[0], &profile));
+    load_warn_of_drops(&profile);
+    struct error *error = table_print(NULL, &profile, "-");
+    profile_free(&profile);
+    return error;
+}
+
+const struct command top_command = {
+    .name = "top",
+    .operands = "FILE",
+    .summary = "Show the largest sites of a profile",
+    .description = "Shows the call paths that hold the most, each with a 95% interval or the word\n"
+                   "\"exact\". The file - is standard input.",
+    .example = "heapsamp top heap.0002.heap\n"
+               "heapsamp top heap.0002.heap --type alloc_space -n 5",
+    .flags = {table_flags, load_blame_flags, load_flags},
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,17 @@
+/* A ranking as a table or as JSON. docs/commands.md describes both. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analysis/blame.h"
+#include "analysis/ranking.h"
+
+struct ranking_view {
+    const struct ranking *ranking;
+    const struct blame *blame;
+    size_t rows;    /* The most to show; at most as many as there are. */
+    size_t callers; /* As for call_path_print. */
+};
+
+void ranking_view_table(const struct ranking_view *view, FILE *stream);
+void ranking_view_json(const struct ranking_view *view, FILE *stream);
