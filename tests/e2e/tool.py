@@ -1,9 +1,10 @@
 """Runs the ASan and UBSan build of the tool, and writes snapshots by hand."""
 import json
 import os
+import re
 import subprocess
 
-from support import BUILD
+from support import BUILD, PROGRAMS, profile, series
 
 TOOL = BUILD / "asan/heapsamp"
 SANITIZER_STATUS = 99
@@ -56,3 +57,35 @@ def write_snapshot(path, rows, *, records=(), run="1", elapsed=1, interval=1):
     path.write_text("heap profile: 0: 0 [00: 0] @ heapprofile\n" + "".join(f"# {line}\n" for line in records)
                     + "".join(rows) + "\nMAPPED_LIBRARIES:\n# end\n")
     return path
+
+
+def pprof_rows(path, *flags):
+    """Go's flat value for each function, and under "total" what it takes percentages of."""
+    unit = [] if any("objects" in flag for flag in flags) else ["-unit=B"]
+    text = go_pprof("-top", "-nodefraction=0", *unit, *flags, path)
+    rows = re.findall(r"^ *(-?\d+)B? +\S+% +\S+% +\S+ +\S+% +(.*?)(?: \(inline\))?$", text, re.M)
+    return {"total": int(re.search(r"of (\d+)B? total", text)[1]), **{name: int(flat) for flat, name in rows}}
+
+
+def snapshot_of(command, folder, **variables):
+    """The exact exit snapshot of a program."""
+    folder.mkdir(exist_ok=True)
+    profile(command, folder, input="", **{"sample_interval": 1, **variables})
+    return series(folder)[-1]
+
+
+def site_of(report, value):
+    """The only site of a JSON table with that value."""
+    [site] = [site for site in report["sites"] if site["value"] == value]
+    return site
+
+
+def functions(site):
+    return [frame["function"] for frame in site["stack"]]
+
+
+def marked_line(program, mark):
+    """The number of the line in tests/programs/<program> that ends with the comment `mark`."""
+    lines = (PROGRAMS / program).read_text().splitlines()
+    [number] = [number for number, line in enumerate(lines, 1) if line.endswith(f"/* {mark} */")]
+    return number

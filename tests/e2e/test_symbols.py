@@ -1,0 +1,161 @@
+"""Addresses become the right names, or no names."""
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from support import build, series
+from tool import functions, heapsamp, heapsamp_json, marked_line, site_of, snapshot_of
+
+LEAK = "tool/leak.c"
+LEAKED = 40_000_000
+
+
+def assert_named(report):
+    stack = site_of(report, LEAKED)["stack"][:3]
+    assert [(frame["function"], frame["line"], frame["inlined"]) for frame in stack] == [
+        ("remember", marked_line(LEAK, "leak"), True),
+        ("handle_request", marked_line(LEAK, "call"), False),
+        ("main", marked_line(LEAK, "loop"), False)]
+    assert all(frame["file"].endswith(LEAK) for frame in stack)
+
+
+def assert_unnamed(report):
+    assert all(re.fullmatch(r"app\+0x[0-9a-f]+", name) for name in functions(site_of(report, LEAKED))[:2])
+
+
+def installed(folder, *flags, **options):
+    """A copy of the leaking program that a test may change."""
+    return shutil.copy2(build(LEAK, *flags, **options), folder / "app")
+
+
+def without_records(snapshot):
+    """What gperftools would have written: only the memory map says where the code is."""
+    plain = snapshot.with_name("plain.heap")
+    lines = snapshot.read_text().splitlines(keepends=True)
+    plain.write_text("".join(line for line in lines if not re.match(r"#|\S+-\S+: ", line)))
+    return plain
+
+
+@pytest.mark.parametrize("compiler, flags", [
+    ("gcc", ""), ("gcc", "-no-pie"), ("gcc", "-gdwarf-4 -gz"), ("gcc", "-flto"), ("gcc", "-gsplit-dwarf"),
+    ("clang", "-fuse-ld=lld"), ("clang", "-fuse-ld=lld -no-pie -ffunction-sections -Wl,--gc-sections"),
+])
+def test_layouts_and_debug_formats(tmp_path, compiler, flags):
+    snapshot = snapshot_of([build(LEAK, *flags.split(), compiler=compiler)], tmp_path)
+    assert_named(heapsamp_json("top", snapshot))
+    assert_named(heapsamp_json("top", without_records(snapshot)))
+
+
+def test_a_real_gperftools_file(tmp_path):
+    subprocess.run([build(LEAK)], cwd=tmp_path, input=b"", capture_output=True, check=True,
+                   env={**os.environ, "HEAPPROFILE": "heap", "LD_PRELOAD": "libtcmalloc.so.4"})
+    assert_named(heapsamp_json("top", series(tmp_path)[-1]))
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_cpp_names(tmp_path, compiler):
+    report = heapsamp_json("top", snapshot_of([build("tool/names.cc", compiler=compiler)], tmp_path))
+    assert functions(site_of(report, 1001))[:2] == ["shop::Basket<char [1001]>::add", "shop::checkout"]
+    assert functions(site_of(report, 1002))[:2] == ["(anonymous namespace)::Local::fill", "main"]
+    assert re.fullmatch(r"main::.*::operator\(\)", functions(site_of(report, 1003))[0])
+
+
+@pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"]], ids=["default", "v0"])
+def test_rust_names(tmp_path, flags):
+    report = heapsamp_json("top", snapshot_of([build("tool/names.rs", *flags)], tmp_path))
+    names = functions(site_of(report, 100_001))
+    assert names[names.index("<names::store::Shelf as names::store::Keep>::keep") + 1] == "names::main"
+
+
+def test_libraries_that_were_unloaded(tmp_path):
+    libraries = [build("tool/plugin.c", "-shared", "-fPIC", f"-DENTRY={name}") for name in ("first", "other")]
+    report = heapsamp_json("top", snapshot_of([build("tool/plugin.c"), *libraries], tmp_path))
+    assert [functions(site_of(report, size))[0] for size in (70001, 70002)] == ["first", "other"]
+
+
+def test_symbols_without_debug_information(tmp_path):
+    app = installed(tmp_path)
+    subprocess.run(["strip", "--strip-debug", app], check=True)
+    stack = site_of(heapsamp_json("top", snapshot_of([app], tmp_path)), LEAKED)["stack"]
+    assert [(frame["function"], frame["line"]) for frame in stack[:2]] == [("handle_request", None),
+                                                                           ("main", None)]
+
+
+def test_a_stripped_frame_is_an_offset_and_not_the_nearest_symbol(tmp_path):
+    app = installed(tmp_path, "-rdynamic")
+    subprocess.run(["strip", app], check=True)
+    leaf, caller = functions(site_of(heapsamp_json("top", snapshot_of([app], tmp_path)), LEAKED))[:2]
+    assert leaf.startswith("app+0x") and caller == "main"
+    place = subprocess.check_output(["addr2line", "-e", build(LEAK, "-rdynamic"), leaf[4:]], text=True)
+    assert f"leak.c:{marked_line(LEAK, 'leak')}" in place
+
+
+def split(app, debug_file):
+    debug_file.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["objcopy", "--only-keep-debug", app, debug_file], check=True)
+    subprocess.run(["strip", app], check=True)
+
+
+@pytest.mark.parametrize("flags", [[], ["-Wl,--build-id=none"]])
+def test_debug_links_are_followed_and_checked(tmp_path, flags):
+    app, debug_file = installed(tmp_path, *flags), tmp_path / ".debug/app.debug"
+    split(app, debug_file)
+    subprocess.run(["objcopy", f"--add-gnu-debuglink={debug_file}", app], check=True)
+    snapshot = snapshot_of([app], tmp_path)
+    assert_named(heapsamp_json("top", snapshot))
+    shutil.copy(build(LEAK, "-DNEXT_VERSION", *flags), debug_file)
+    assert_unnamed(heapsamp_json("top", snapshot))
+
+
+def test_a_debug_file_by_build_id_is_enough(tmp_path):
+    app = installed(tmp_path, "-Wl,--build-id=0xabcdef0123456789")
+    split(app, tmp_path / "symbols/.build-id/ab/cdef0123456789.debug")
+    snapshot = snapshot_of([app], tmp_path)
+    app.unlink()
+    assert not heapsamp("top", snapshot, "--binary-dir", tmp_path / "symbols").stderr
+    assert_named(heapsamp_json("top", snapshot, "--binary-dir", tmp_path / "symbols"))
+
+
+@pytest.mark.parametrize("flags, saved_as", [([], "app.old"), (["-Wl,--build-id=none"], "app")])
+def test_a_rebuilt_binary_gives_a_warning_and_no_names(tmp_path, flags, saved_as):
+    app = installed(tmp_path, *flags)
+    snapshot = snapshot_of([app], tmp_path)
+    (tmp_path / "old").mkdir()
+    app.rename(tmp_path / "old" / saved_as)
+    installed(tmp_path, "-DNEXT_VERSION", *flags)
+    [warning] = heapsamp("top", snapshot).stderr.splitlines()
+    assert f"{app} was rebuilt" in warning and "--binary-dir" in warning
+    assert_unnamed(heapsamp_json("top", snapshot))
+    assert_named(heapsamp_json("top", snapshot, "--binary-dir", tmp_path / "old"))
+
+
+def test_a_binary_that_is_newer_than_a_file_without_build_ids(tmp_path):
+    plain = without_records(snapshot_of([installed(tmp_path)], tmp_path))
+    assert not heapsamp("top", plain).stderr
+    os.utime(tmp_path / "app", (0, plain.stat().st_mtime + 60))
+    assert "app is newer than" in heapsamp("top", plain).stderr
+
+
+@pytest.mark.parametrize("damage", [
+    lambda app: app.unlink(),
+    lambda app: app.write_text("#!/bin/sh\n"),
+    lambda app: (app.unlink(), os.mkfifo(app)),
+    lambda app: os.truncate(app, 100),
+], ids=["missing", "script", "pipe", "cut"])
+def test_an_unusable_binary_gives_one_warning(tmp_path, damage):
+    app = installed(tmp_path)
+    snapshot = snapshot_of([app], tmp_path)
+    damage(app)
+    [warning] = heapsamp("diff", snapshot, snapshot).stderr.splitlines()
+    assert str(app) in warning
+    assert_unnamed(heapsamp_json("top", snapshot))
+
+
+def test_a_path_with_spaces_and_accents(tmp_path):
+    folder = tmp_path / "my café 100%"
+    folder.mkdir()
+    snapshot = snapshot_of([installed(folder)], folder)
+    assert_named(heapsamp_json("top", snapshot))
+    assert_named(heapsamp_json("top", without_records(snapshot)))
