@@ -82,8 +82,10 @@ static struct error *set_value(const struct flag *flag, const char *value)
 static struct error *apply_flag(const struct command *command, char ***word)
 {
     struct use use = {0};
-    TRY(find_flag(command, **word, &use));
+    struct error *unknown = find_flag(command, **word, &use);
     const struct flag *flag = use.flag;
+    if (!flag)
+        return unknown;
     if (flag->value) {
         const char *value = use.value ?: *++*word;
         if (!value)

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof(*(array)))
+#define COUNT_OF(array) (sizeof(array) / sizeof(__typeof__(*(array))))
 #define MUST_EXIST __attribute__((returns_nonnull))
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 

@@ -12,9 +12,7 @@
         size_t count, capacity;                                                                    \
     }
 
-/* NOLINTBEGIN(bugprone-sizeof-expression): the items may be pointers. */
 #define VECTOR_ITEM_SIZE(vector) sizeof(__typeof__(*(vector)->items))
-/* NOLINTEND(bugprone-sizeof-expression) */
 
 static inline void *vector_grow(void *items, size_t *capacity, size_t needed, size_t size)
 {

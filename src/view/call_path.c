@@ -57,6 +57,11 @@ static const char *place_of(const struct frame *frame, bool whole)
     return frame->line ? intern_format("%s:%u", file, frame->line) : file;
 }
 
+static const char *name_of(const struct frame *frame, bool whole)
+{
+    return text_printable(whole ? frame->function : without_arguments(frame->function));
+}
+
 struct printer {
     const struct terminal *terminal;
     size_t indent;
@@ -68,8 +73,7 @@ static void print_frame(const struct printer *printer, const struct frame *frame
 {
     const struct terminal *terminal = printer->terminal;
     const char *place = text_printable(place_of(frame, printer->whole));
-    const char *name =
-        text_printable(printer->whole ? frame->function : without_arguments(frame->function));
+    const char *name = name_of(frame, printer->whole);
     if (terminal->columns && !printer->whole) {
         size_t taken = used + 2 + text_width(place) + strlen(note);
         size_t room = terminal->columns > taken ? terminal->columns - taken : 0;
@@ -139,6 +143,13 @@ void call_path_print(const struct terminal *terminal, const struct call_path *pa
     const char *note = inline_note(&printer, blamed);
     if (path->kind != KIND_MALLOC)
         note = intern_format("%s [%s]", note, profile_kind_names[path->kind]);
+    /* The row's name matters most, so it takes a line of its own before it is cut. */
+    size_t width = text_width(name_of(blamed, printer.whole)) + 2 +
+                   text_width(place_of(blamed, printer.whole)) + strlen(note);
+    if (terminal->columns && used + width > terminal->columns) {
+        fprintf(terminal->stream, "\n%*s", (int)indent, "");
+        used = indent;
+    }
     print_frame(&printer, blamed, used, terminal->bold, note);
     print_callees(&printer, path);
 

@@ -27,7 +27,7 @@ void json_print(json_t *document, FILE *stream)
 {
     if (!document)
         memory_exhausted();
-    json_dumpf(document, stream, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(16));
+    json_dumpf(document, stream, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
     fputc('\n', stream);
     json_decref(document);
 }

@@ -84,7 +84,7 @@ static void print_part(json_t *part, size_t flags, FILE *stream)
 {
     if (!part)
         memory_exhausted();
-    json_dumpf(part, stream, flags | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(16));
+    json_dumpf(part, stream, flags | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
     json_decref(part);
 }
 

@@ -8,7 +8,7 @@
 #include "view/ranking_view.h"
 
 enum { VALUE, CONTEXT, OBJECTS, INTERVAL, COLUMN_COUNT };
-enum { GAP = 2, COMMAND_COLUMNS = 48 };
+enum { GAP = 2, LEAST_COMMAND_COLUMNS = 12, COMMAND_COLUMNS = 60 };
 
 struct cells {
     const char *text[COLUMN_COUNT];
@@ -110,12 +110,15 @@ static void print_source(const struct table *table, const char *label,
 {
     const struct snapshot *snapshot = &profile->snapshot;
     const struct terminal *terminal = &table->terminal;
-    fprintf(terminal->stream, "%s%s%s", label, text_printable(profile->source), terminal->dim);
+    const char *name = intern_format("%s%s", label, text_printable(profile->source)), *details = "";
     if (snapshot->version)
-        fprintf(terminal->stream, "  %s%spid %" PRId64 ", after %s%s",
-                text_fit(snapshot->command ?: "", COMMAND_COLUMNS), snapshot->command ? ", " : "",
-                snapshot->pid, readable_seconds(snapshot->elapsed).text, sampling_text(snapshot));
-    fprintf(terminal->stream, "%s\n", terminal->reset);
+        details = intern_format("  pid %" PRId64 ", after %s%s", snapshot->pid,
+                                readable_seconds(snapshot->elapsed).text, sampling_text(snapshot));
+    size_t used = text_width(name) + strlen(details) + GAP;
+    size_t columns = terminal->columns ?: used + COMMAND_COLUMNS;
+    if (snapshot->command && used + LEAST_COMMAND_COLUMNS <= columns)
+        details = intern_format("%s: %s", details, text_fit(snapshot->command, columns - used));
+    fprintf(terminal->stream, "%s%s%s%s\n", name, terminal->dim, details, terminal->reset);
 }
 
 static void print_summary(const struct table *table)

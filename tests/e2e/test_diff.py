@@ -120,6 +120,13 @@ def test_a_site_that_a_coarser_run_may_have_missed_is_within_noise(tmp_path):
     assert site_of(heapsamp_json("diff", old, new), 640)["within_noise"]
 
 
+def test_a_leak_recorded_in_full_after_a_coarse_spell_is_not_noise(tmp_path):
+    old, new = (write_snapshot(tmp_path / str(count), [row([0x11], (count, count * 100), sizes="100,100")],
+                               interval=STEP, elapsed=count) for count in (50, 550))
+    site = site_of(heapsamp_json("diff", old, new), 50000)
+    assert site["low"] == 50000 and not site["within_noise"] and not site["exact"]
+
+
 def test_growth_and_shrinkage_of_any_type(tmp_path):
     old = write_snapshot(tmp_path / "old.heap", [row([0x11], (1, 100), peak=700), row([0x21], (1, 900))])
     new = write_snapshot(tmp_path / "new.heap", [row([0x11], (3, 400), peak=750)], run="2")
