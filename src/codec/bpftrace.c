@@ -145,7 +145,7 @@ static struct error *read_lines(struct bpftrace_parser *parser, struct lines *li
     for (struct cursor line; lines_next(lines, &line);) {
         const struct bpftrace_sample *sample;
         struct error *error = bpftrace_feed(parser, line, &sample);
-        if (lines->unterminated && !cursor_done(line)) {
+        if (lines->unterminated) {
             error_free(error);
             return lines_cut(lines, "a sample");
         }
@@ -160,7 +160,6 @@ static struct error *read_lines(struct bpftrace_parser *parser, struct lines *li
 struct error *bpftrace_read(const struct input *input, struct profile *profile)
 {
     struct lines lines = lines_of(input->name, input->bytes);
-    lines.keep_blank = true;
     struct bpftrace_parser parser = {0};
     profile_add_type(profile, "samples", "count");
     profile->timed = true;

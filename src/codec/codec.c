@@ -3,21 +3,38 @@
 #include <unistd.h>
 
 #include "codec/bpftrace.h"
+#include "codec/cpu_binary.h"
+#include "codec/cpuprofile.h"
+#include "codec/dtrace.h"
 #include "codec/folded.h"
 #include "codec/heap.h"
+#include "codec/heapprofile.h"
 #include "codec/jemalloc.h"
+#include "codec/perf.h"
+#include "codec/pprof_raw.h"
+#include "codec/pprof_read.h"
 #include "codec/pprof_write.h"
 #include "util/intern.h"
+#include "util/lines.h"
 #include "util/output.h"
 #include "util/text.h"
 
 /* Detection goes down the table, so formats with a clear signature come first. */
 static const struct codec codecs[] = {
-    {.name = "heap", .detect = heap_detect, .read = heap_read},
-    {.name = "jemalloc", .detect = jemalloc_detect, .read = jemalloc_read},
-    {.name = "bpftrace", .detect = bpftrace_detect, .read = bpftrace_read},
-    {.name = "pprof", .write = pprof_write, .endings = {".pb.gz", ".pprof", ".pb"}, .binary = true},
-    {.name = "folded", .write = folded_write, .endings = {".folded", ".collapsed", ".txt"}},
+    {"heap", .detect = heap_detect, .read = heap_read},
+    {"jemalloc", .detect = jemalloc_detect, .read = jemalloc_read},
+    {"gperftools-cpu", .detect = cpu_binary_detect, .read = cpu_binary_read},
+    {"pprof-raw", .detect = pprof_raw_detect, .read = pprof_raw_read},
+    {"pprof", pprof_detect, pprof_read, pprof_write, {".pb.gz", ".pprof", ".pb"}, .binary = true},
+    {"heapprofile", heapprofile_detect, heapprofile_read, heapprofile_write,
+     .endings = {".heapprofile"}},
+    {"cpuprofile", cpuprofile_detect, cpuprofile_read, cpuprofile_write,
+     .endings = {".cpuprofile"}},
+    {"perf", .detect = perf_detect, .read = perf_read},
+    {"dtrace", .detect = dtrace_detect, .read = dtrace_read},
+    {"bpftrace", .detect = bpftrace_detect, .read = bpftrace_read},
+    {"folded", folded_detect, folded_read, folded_write,
+     .endings = {".folded", ".collapsed", ".txt"}},
 };
 
 static const struct codec *detect(struct cursor head)
@@ -35,19 +52,42 @@ static bool is_known(struct cursor head)
     return detect(head);
 }
 
+/* Files that people take for profiles, and what to do with them. */
+static struct error *refuse(const struct input *input)
+{
+    static const struct {
+        const char *start, *advice;
+    } others[] = {
+        {"\177ELF",
+         "this is a program, not a profile; give only the profile, which names its program"},
+        {"PERFILE2", "this is perf's own data; give the output of 'perf script'"},
+        {"\xff\xfe", "the text is UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'"},
+        {"\xfe\xff", "the text is UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'"},
+        {"\x28\xb5\x2f\xfd", "the file is compressed with zstd; unpack it first"},
+        {"\3757zXZ", "the file is compressed with xz; unpack it first"},
+        {"BZh", "the file is compressed with bzip2; unpack it first"},
+        {"PK\3\4", "this is a zip archive; unpack it first"},
+        {"{\"snapshot\":",
+         "this is a V8 heap snapshot, which has no stacks; record an allocation sampling profile"},
+    };
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        struct cursor head = input->bytes;
+        if (cursor_take(&head, others[i].start))
+            return error_new("%s: %s", input->name, others[i].advice);
+    }
+    struct lines lines = lines_of(input->name, input->bytes);
+    struct cursor line;
+    if (!lines_next(&lines, &line))
+        return lines_finish(&lines) ?: error_new("%s: the file is empty", input->name);
+    return error_new("%s: not a profile in any format that heapsamp reads", input->name);
+}
+
 struct error *codec_read(const struct input *input, struct profile *profile)
 {
     *profile = (struct profile){0};
-    if (cursor_done(input->bytes))
-        return error_new("%s: the file is empty", input->name);
-    const struct codec *codec = detect(input->bytes);
-    struct cursor head = input->bytes;
-    if (!codec && cursor_take(&head, "\177ELF"))
-        return error_new("%s: this is a program, not a profile; give only the profile, which "
-                         "names its program",
-                         input->name);
+    const struct codec *codec = cursor_done(input->bytes) ? NULL : detect(input->bytes);
     if (!codec)
-        return error_new("%s: not a profile in any format that heapsamp reads", input->name);
+        return refuse(input);
     profile->source = intern(input->name);
     profile->format = intern(codec->name);
     struct error *error = codec->read(input, profile);

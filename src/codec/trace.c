@@ -62,9 +62,22 @@ bool trace_parse_perf_frame(struct cursor text, struct trace_frame *frame)
     return true;
 }
 
+struct frame trace_named_frame(const char *name, const char *module)
+{
+    struct trace_frame parsed = {0};
+    trace_parse_symbol(cursor_of(name), &parsed);
+    const char *base = parsed.function;
+    bool is_module = base && base != name &&
+                     (module ? strcmp(base, text_basename(module)) == 0 : !!strstr(base, ".so"));
+    return (struct frame){.function = name, .module = module, .unresolved = !base || is_module};
+}
+
 static uint32_t locate(struct profile *profile, const struct trace_frame *traced)
 {
-    struct frame frame = {.function = traced->function, .module = traced->module};
+    struct frame frame = {.function = traced->function,
+                          .module = traced->module,
+                          .file = traced->file,
+                          .line = traced->line};
     if (frame.function)
         return profile_add_location(profile, NO_MODULE, 0, &frame, 1);
     /* A bare address may yet be found in a JIT map. */

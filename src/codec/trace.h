@@ -1,4 +1,4 @@
-/* What the text of perf, DTrace and bpftrace share: frames that are named already, and times. */
+/* For readers of frames that are named already and of timed samples, as in perf's text. */
 #pragma once
 
 #include "profile/profile.h"
@@ -6,7 +6,8 @@
 
 /* Strings are interned, and NULL if unknown. */
 struct trace_frame {
-    const char *function, *module;
+    const char *function, *module, *file;
+    uint32_t line;
     uint64_t address; /* 0 if unknown. */
     uint64_t offset;  /* Into the function. */
 };
@@ -21,6 +22,9 @@ void trace_parse_symbol(struct cursor text, struct trace_frame *frame);
 
 /* Parses perf's "401000 name+0xc (/bin/module)", whose last part is optional. */
 bool trace_parse_perf_frame(struct cursor text, struct trace_frame *frame);
+
+/* A frame that is `unresolved` if its name is only an address, or its module and an offset. */
+struct frame trace_named_frame(const char *name, const char *module);
 
 /* Adds a sample whose first value is `count`. */
 struct sample *trace_add_sample(struct profile *profile, const struct trace_frame *frames,

@@ -76,6 +76,22 @@ struct cursor cursor_last_word(struct cursor *cursor)
     return word;
 }
 
+uint32_t cursor_drop_line_number(struct cursor *cursor)
+{
+    uint64_t line = 0;
+    for (int part = 0; part < 2 && !cursor_done(*cursor); part++) {
+        const char *colon = memrchr(cursor->at, ':', cursor_size(*cursor));
+        struct cursor digits = {colon ? colon + 1 : cursor->end, cursor->end};
+        uint64_t number;
+        if (!colon || !cursor_unsigned(&digits, &number) || !cursor_done(digits) ||
+            number > UINT32_MAX)
+            break;
+        cursor->end = colon;
+        line = number;
+    }
+    return line;
+}
+
 struct cursor cursor_until(struct cursor *cursor, char separator)
 {
     if (cursor_done(*cursor))

@@ -50,6 +50,9 @@ struct cursor cursor_word(struct cursor *cursor);
 bool cursor_drop_suffix(struct cursor *cursor, const char *suffix);
 struct cursor cursor_last_word(struct cursor *cursor);
 
+/* Leaves the file of "file:12" or "file:12:5" and returns the line; 0 if there is none. */
+uint32_t cursor_drop_line_number(struct cursor *cursor);
+
 /* Takes everything before `separator`, or all that is left, and drops the separator. */
 struct cursor cursor_until(struct cursor *cursor, char separator);
 
