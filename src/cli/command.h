@@ -62,3 +62,4 @@ void command_print_help(const struct command *command, FILE *stream);
 extern const struct command top_command;
 extern const struct command diff_command;
 extern const struct command convert_command;
+extern const struct command report_command;

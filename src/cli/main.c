@@ -8,6 +8,7 @@
 static const struct command *const commands[] = {
     &top_command,
     &diff_command,
+    &report_command,
     &convert_command,
 };
 

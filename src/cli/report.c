@@ -1,0 +1,143 @@
+#include "view/report.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/load.h"
+#include "cli/series_load.h"
+#include "profile/merge.h"
+#include "util/output.h"
+#include "util/text.h"
+
+static const char *output_path = "report.html";
+static struct report_options options;
+
+static const struct flag flags[] = {
+    {"output", 'o', "FILE", "Where to write; report.html by default, and - is standard output.",
+     .text = &output_path},
+    {"type", 0, "TYPE", "The sample type to show first.", .text = &options.type},
+    {"source-dir", 0, "DIR", "Look here first for source files.", .text = &options.source_folder},
+    {"no-source", 0, NULL, "Put no lines of source code in the page.", .on = &options.omits_source},
+    {0},
+};
+
+static bool is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static bool names_one_input(const char *operand)
+{
+    return strcmp(operand, "-") == 0 || (access(operand, F_OK) == 0 && !is_folder(operand));
+}
+
+static bool measures_bytes(const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->types.count; i++)
+        if (strcmp(profile->types.items[i].unit, "bytes") == 0)
+            return true;
+    return false;
+}
+
+/* Frees the series. */
+static struct error *write_run(struct series *series, FILE *stream)
+{
+    struct leaks leaks;
+    leaks_analyze(series, NULL, &leaks);
+    struct error *error = report_write_run(series, &leaks, &options, stream);
+    leaks_free(&leaks);
+    series_free(series);
+    return error;
+}
+
+static struct error *write_snapshot(const struct profile *profile, FILE *stream)
+{
+    struct series series = {0};
+    load_warn_of_drops(profile);
+    TRY(series_add(&series, profile, 0));
+    series_finish(&series, &load_blame_rules);
+    return write_run(&series, stream);
+}
+
+/* `sum` is the first operand's profile. */
+static struct error *write_sum(const struct invocation *invocation, struct profile *sum,
+                               FILE *stream)
+{
+    for (size_t i = 1; i < invocation->count; i++) {
+        struct profile next;
+        TRY(load_file(invocation->operands[i], &next));
+        struct error *error = merge_add(sum, &next);
+        profile_free(&next);
+        TRY(error);
+    }
+    /* Time spent in an allocator or a wrapper is its own. */
+    struct blame *blame = measures_bytes(sum) ? load_blame(sum) : NULL;
+    struct error *error = report_write_profile(sum, blame, &options, stream);
+    blame_free(blame);
+    return error;
+}
+
+static struct error *write_series(const struct invocation *invocation, FILE *stream)
+{
+    struct series series;
+    TRY(series_load(invocation->operands, invocation->count, &series));
+    return write_run(&series, stream);
+}
+
+/* The first input decides: heap profiles make a run, and others are summed. */
+static struct error *write_report(const struct invocation *invocation, FILE *stream)
+{
+    const char *first = invocation->operands[0];
+    if (!names_one_input(first))
+        return write_series(invocation, stream);
+    struct profile profile;
+    struct error *error = load_file(first, &profile);
+    struct stat status;
+    bool can_read_again =
+        strcmp(first, "-") != 0 && !stat(first, &status) && S_ISREG(status.st_mode);
+    if (can_read_again && (error || (invocation->count > 1 && measures_bytes(&profile)))) {
+        if (error)
+            error_free(error);
+        profile_free(&profile);
+        return write_series(invocation, stream);
+    }
+    if (!error && invocation->count == 1 && profile.snapshot.version)
+        error = write_snapshot(&profile, stream);
+    else if (!error)
+        error = write_sum(invocation, &profile, stream);
+    profile_free(&profile);
+    return error;
+}
+
+static struct error *run(struct invocation *invocation)
+{
+    if (text_ends_with(output_path, ".heap"))
+        return error_new("-o %s would put a page in place of a snapshot; give a name such as "
+                         "report.html",
+                         output_path);
+    if (options.source_folder && !is_folder(options.source_folder))
+        return error_new("--source-dir: %s is not a folder", options.source_folder);
+    struct output output;
+    TRY(output_open(output_path, &output));
+    TRY(output_finish(&output, write_report(invocation, output.stream)));
+    if (strcmp(output_path, "-") != 0 && isatty(STDERR_FILENO))
+        fprintf(stderr, "heapsamp: wrote %s; open it in a browser\n", text_printable(output_path));
+    return NULL;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .operands = "PREFIX|FILE... [-o FILE]",
+    .summary = "Write one HTML page: verdicts, timeline, flame graph and table",
+    .description =
+        "Writes a page that opens offline in any browser. A run's snapshots give verdicts\n"
+        "and a timeline. Any other profile, such as a CPU profile, gives the flame graph\n"
+        "and the table, and several of those are summed. The input - is standard input.",
+    .example = "heapsamp report heap -o report.html\n"
+               "heapsamp report app.cpuprofile -o cpu.html",
+    .flags = {flags, load_blame_flags, load_flags},
+    .least_operands = 1,
+    .most_operands = ANY_NUMBER,
+    .run = run,
+};

@@ -1,0 +1,50 @@
+/* The top of the page: the answer in a sentence, the main figures, and what to beware of. */
+const Summary = (() => {
+  const {run, moments} = Data;
+  const total = (measure) => measure.values().reduce((a, b) => a + b, 0);
+
+  function runTiles() {
+    const {end} = run, live = moments.live, allocated = Measures.named("alloc_space");
+    const when = Data.hasTimeline ? `at ${Data.momentTime(end)}` : "";
+    const leaks = Data.findings.filter((finding) => finding.verdict === "leak").length;
+    const since = (values) => Data.hasTimeline && values[0] ? `${Format.change(values[end] - values[0])} since ${Data.momentTime(0)}` : "";
+    const allocations = Measures.named("alloc_objects");
+    return [
+      leaks && ["Leaked", Format.bytes(run.leaked), `at ${Format.plural(leaks, "site")}`, "leak"],
+      [`Live ${when}`, Format.bytes(live[end]), since(live)],
+      run.peak.bytes && ["Peak", Format.bytes(run.peak.bytes), `at ${Format.seconds(run.peak.elapsed)}`],
+      moments.rss[end] && [`RSS ${when}`, Format.bytes(moments.rss[end]), since(moments.rss)],
+      allocated && ["Allocated", allocated.show(total(allocated)), allocations && `in ${Format.plural(total(allocations), "block")}`],
+    ];
+  }
+
+  const profileTiles = () => Measures.list.map((measure) =>
+    [measure.label, measure.show(total(measure)), measure.unit !== "bytes" && measure.unit]);
+
+  /* A lone profile has no verdicts, so its headline names the function with the largest share. */
+  function profileHeadline() {
+    const measure = Measures.current(), sums = new Map();
+    measure.values().forEach((value, site) => {
+      const name = Data.frames.function[Data.blamedFrame(site)];
+      sums.set(name, (sums.get(name) ?? 0) + value);
+    });
+    const [name, most] = [...sums].reduce((a, b) => Math.abs(b[1]) > Math.abs(a[1]) ? b : a, [0, 0]);
+    if (!most) return Data.siteCount ? `Nothing to show for ${measure.label}.` : "This profile has no samples.";
+    const short = Data.strings[name].replace(/^(.{100}).{2,}$/u, "$1…");
+    return measure.signed ? `The largest change is in ${short}: ${measure.show(most)}.`
+      : `The largest share is in ${short}: ${measure.show(most)}, or ${Format.percent(most, total(measure))}.`;
+  }
+
+  function start() {
+    document.title = `${Data.subject} – heapsamp report`;
+    Dom.set(Dom.fill(byId("subject"), Data.subject), {title: Data.subject});
+    Dom.fill(byId("headline"), run ? run.headline : profileHeadline());
+    Dom.fill(byId("facts"), Data.facts.join(" · "));
+    Dom.fill(byId("tiles"), (run ? runTiles() : profileTiles()).filter(Boolean).map(([label, figure, remark, tone]) =>
+      html(`div.${tone ?? ""}`, {}, html("dt", {}, label), html("dd", {}, html("b", {}, figure), html("span.hint", {}, remark)))));
+    Dom.fill(byId("notes"), Data.notes.map((note) => html("p.note", {}, note)));
+    Dom.fill(byId("footer"), `Written by heapsamp ${Data.version}.`);
+  }
+
+  return {start};
+})();
