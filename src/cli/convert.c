@@ -1,12 +1,14 @@
 #include "cli/load.h"
-#include "codec/codec.h"
+#include "cli/write.h"
 #include "profile/merge.h"
+#include "util/progress.h"
 
 static const char *output_path, *format, *type_name;
 
 static const struct flag flags[] = {
     {"output", 'o', "FILE", "Where to write; - is standard output.", .text = &output_path},
-    {"to", 0, "FORMAT", "pprof or folded. By default the ending of the output decides.",
+    {"to", 0, "FORMAT",
+     "pprof, folded, heapprofile or cpuprofile. By default the ending of the output decides.",
      .text = &format},
     {"type", 0, "TYPE", "The sample type to write, or in pprof to show first.", .text = &type_name},
     {0},
@@ -17,6 +19,7 @@ static struct error *load_sum(const struct invocation *invocation, struct profil
     TRY(load_file(invocation->operands[0], sum));
     load_warn_of_drops(sum);
     for (size_t i = 1; i < invocation->count; i++) {
+        progress_step(i, invocation->count);
         struct profile next;
         TRY(load_file(invocation->operands[i], &next));
         load_warn_of_drops(&next);
@@ -35,12 +38,12 @@ static struct error *run(struct invocation *invocation)
     const struct codec *codec;
     TRY(codec_choose_writer(format, path, &codec));
     struct profile sum;
-    struct write_options options = {0};
+    if (invocation->count > 1)
+        progress_begin("summing %zu files", invocation->count);
     struct error *error = load_sum(invocation, &sum);
-    if (!error)
-        error = profile_choose_type(&sum, type_name, &options.type);
-    if (!error)
-        error = codec_write_file(codec, &sum, &options, path);
+    if (invocation->count > 1)
+        progress_end();
+    error = error ?: write_profile(codec, &sum, type_name, path);
     profile_free(&sum);
     return error;
 }
@@ -49,11 +52,15 @@ const struct command convert_command = {
     .name = "convert",
     .operands = "FILE... -o FILE",
     .summary = "Write a profile in another format",
-    .description = "Writes a symbolized profile for another viewer. Several inputs are summed.\n"
-                   "The input - is standard input.",
+    .description =
+        "Writes a symbolized profile for another viewer. Several inputs are summed.\n"
+        "The input - is standard input. It reads heap profiles of heapsamp, gperftools\n"
+        "and jemalloc, pprof, folded stacks, .heapprofile, .cpuprofile, gperftools' CPU\n"
+        "profiles, and the text of perf script, DTrace and bpftrace.",
     .example = "heapsamp convert heap.0002.heap -o heap.pb.gz\n"
-               "heapsamp convert heap.0002.heap --to folded | flamegraph.pl > heap.svg",
-    .flags = {flags, load_flags},
+               "heapsamp convert heap.0002.heap --to folded | flamegraph.pl > heap.svg\n"
+               "perf script | heapsamp convert - -o app.cpuprofile",
+    .flags = {flags, write_flags, load_flags},
     .least_operands = 1,
     .most_operands = ANY_NUMBER,
     .run = run,

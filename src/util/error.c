@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "util/progress.h"
 #include "util/text.h"
 
 struct error {
@@ -58,6 +59,7 @@ void error_warn(const char *format, ...)
     va_start(arguments, format);
     char *message = memory_format_list(format, arguments);
     va_end(arguments);
+    progress_erase();
     fprintf(stderr, "heapsamp: warning: %s\n", text_printable(message));
     free(message);
 }

@@ -2,10 +2,12 @@
 
 #include <stdlib.h>
 
+#include "util/progress.h"
+
 struct lines lines_of(const char *name, struct cursor bytes)
 {
     cursor_take(&bytes, "\xef\xbb\xbf");
-    return (struct lines){.name = name, .rest = bytes};
+    return (struct lines){.name = name, .rest = bytes, .size = cursor_size(bytes)};
 }
 
 bool lines_next(struct lines *lines, struct cursor *line)
@@ -13,7 +15,8 @@ bool lines_next(struct lines *lines, struct cursor *line)
     while (!cursor_done(lines->rest) && !lines->too_long) {
         struct cursor next = cursor_until(&lines->rest, '\n');
         bool unterminated = next.end == lines->rest.end;
-        lines->number++;
+        if (++lines->number % 4096 == 0)
+            progress_step(lines->size - cursor_size(lines->rest), lines->size);
         lines->too_long = cursor_size(next) > LINES_MAX_BYTES;
         while (!cursor_done(next) &&
                (next.end[-1] == '\r' || next.end[-1] == ' ' || next.end[-1] == '\t'))

@@ -8,6 +8,7 @@
 struct lines {
     const char *name;
     struct cursor rest;
+    size_t size;
     size_t number;     /* Of the line last returned, from 1. */
     bool keep_blank;   /* Set it where blank lines mean something; they come back empty. */
     bool unterminated; /* The line last returned had no newline: the file may be cut. */

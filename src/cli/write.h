@@ -1,0 +1,14 @@
+/* What `convert` and `diff` share when they write a profile. */
+#pragma once
+
+#include "cli/command.h"
+#include "codec/codec.h"
+
+extern const struct flag write_flags[];
+
+/* Whether --only was given. */
+bool write_is_one_way(void);
+
+/* Writes the type called `type_name`, or the default for NULL, as the flags ask. */
+struct error *write_profile(const struct codec *codec, struct profile *profile,
+                            const char *type_name, const char *path);

@@ -1,0 +1,33 @@
+/* Removes frames and samples from a symbolized profile. */
+#pragma once
+
+#include <regex.h>
+
+#include "profile/profile.h"
+
+enum filter_action { FILTER_FOCUS, FILTER_IGNORE, FILTER_HIDE };
+
+/* What a switch is until the user sets it to 1 (keep) or 0 (remove). It then means cpuprofilify's
+ * default for perf's and DTrace's text, and no change for any other input. */
+enum { FILTER_UNSET = -1 };
+
+struct filter_pattern {
+    enum filter_action action;
+    enum { PART_FUNCTION, PART_FILE, PART_MODULE } part;
+    regex_t *expression;
+};
+
+struct filter {
+    int unresolved, system_internals, v8_internals, v8_collector, tiers, short_stacks;
+    VECTOR(struct filter_pattern) patterns;
+};
+
+/* `text` is an extended regular expression for functions, or after "file:" or "module:" for those.
+ */
+struct error *filter_add_pattern(struct filter *filter, enum filter_action action,
+                                 const char *text);
+
+/* Returns how many samples the switches removed. */
+size_t filter_apply(const struct filter *filter, struct profile *profile);
+
+void filter_free(struct filter *filter);
