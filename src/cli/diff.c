@@ -1,6 +1,6 @@
 #include "cli/load.h"
 #include "cli/table.h"
-#include "codec/codec.h"
+#include "cli/write.h"
 #include "profile/merge.h"
 
 static const char *output_path, *format;
@@ -16,12 +16,11 @@ static const struct flag flags[] = {
 static struct error *write_difference(const struct codec *codec, const struct profile *before,
                                       struct profile *after)
 {
-    struct write_options options = {0};
+    size_t type;
     if (table_type())
-        TRY(profile_choose_type(before, table_type(), &options.type));
+        TRY(profile_choose_type(before, table_type(), &type));
     TRY(merge_subtract(after, before));
-    TRY(profile_choose_type(after, table_type(), &options.type));
-    return codec_write_file(codec, after, &options, output_path ?: "-");
+    return write_profile(codec, after, table_type(), output_path ?: "-");
 }
 
 static struct error *run(struct invocation *invocation)
@@ -31,6 +30,8 @@ static struct error *run(struct invocation *invocation)
         return error_new("--json and --to ask for different outputs; choose one");
     if (!table_wants_json() && (output_path || format))
         TRY(codec_choose_writer(format, output_path ?: "-", &codec));
+    if (!codec && write_is_one_way())
+        return error_new("--only is for writing a profile; add -o FILE or --to FORMAT");
     if (strcmp(invocation->operands[0], "-") == 0 && strcmp(invocation->operands[1], "-") == 0)
         return error_new("only one of OLD and NEW can be standard input");
 
@@ -58,8 +59,9 @@ const struct command diff_command = {
         "could explain is marked with ~ and listed last. The two profiles may come from\n"
         "one run, from two runs, or from two builds.",
     .example = "heapsamp diff heap.0001.heap heap.0002.heap\n"
-               "heapsamp diff heap.0001.heap heap.0002.heap -o leak.pb.gz",
-    .flags = {flags, table_flags, load_blame_flags, load_flags},
+               "heapsamp diff heap.0001.heap heap.0002.heap -o leak.pb.gz\n"
+               "heapsamp diff heap.0001.heap heap.0002.heap --only growth -o leak.heapprofile",
+    .flags = {flags, write_flags, table_flags, load_blame_flags, load_flags},
     .least_operands = 2,
     .most_operands = 2,
     .run = run,

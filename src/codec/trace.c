@@ -80,12 +80,14 @@ static uint32_t locate(struct profile *profile, const struct trace_frame *traced
                           .line = traced->line};
     if (frame.function)
         return profile_add_location(profile, NO_MODULE, 0, &frame, 1);
-    /* A bare address may yet be found in a JIT map. */
-    if (!frame.module || text_ends_with(frame.module, ".map"))
+    if (!frame.module)
         return profile_add_location(profile, NO_MODULE, traced->address, NULL, 0);
-    frame.function = intern_format("%s+0x%" PRIx64, text_basename(frame.module), traced->address);
+    /* perf gives an address in a file relative to it. One in JIT code may yet be found in a map. */
+    bool is_jit = text_ends_with(frame.module, ".map");
+    frame.function = intern_format("%s%s0x%" PRIx64, is_jit ? "" : text_basename(frame.module),
+                                   is_jit ? "" : "+", traced->address);
     frame.unresolved = true;
-    return profile_add_location(profile, NO_MODULE, 0, &frame, 1);
+    return profile_add_location(profile, NO_MODULE, is_jit ? traced->address : 0, &frame, 1);
 }
 
 struct sample *trace_add_sample(struct profile *profile, const struct trace_frame *frames,

@@ -24,33 +24,47 @@ void jit_map_parse(struct jit_map *map, struct input input)
     ranges_sort(&map->ranges);
 }
 
-/* Memory for code is reused, and the latest line tells what is there now. */
-static const char *name_at(const struct jit_map *map, uint64_t address)
+static struct frame frame_of(const struct jit_map *map, size_t place)
 {
-    size_t latest = 0;
-    for (const struct range *range = NULL; (range = ranges_find(&map->ranges, address, range));)
-        latest = range->value > latest ? range->value : latest;
-    if (!latest)
-        return NULL;
-    struct cursor rest = {map->input.bytes.at + latest, map->input.bytes.end};
+    struct cursor rest = {map->input.bytes.at + place, map->input.bytes.end};
     struct cursor name = cursor_until(&rest, '\n');
     cursor_drop_suffix(&name, "\r");
-    return intern_bytes(name.at, cursor_size(cursor_trim(name)));
+    struct frame frame = {.function = intern_bytes(name.at, cursor_size(cursor_trim(name)))};
+    script_name_split(&frame, false);
+    return frame;
 }
 
-void jit_map_name(const struct jit_map *map, struct profile *profile)
+/* Memory for code is reused, and the map does not say when. The latest line wins. */
+static struct frame frame_at(struct jit_map *map, uint64_t address)
+{
+    size_t earliest = SIZE_MAX, latest = 0;
+    for (const struct range *range = NULL; (range = ranges_find(&map->ranges, address, range));) {
+        earliest = range->value < earliest ? range->value : earliest;
+        latest = range->value > latest ? range->value : latest;
+    }
+    if (!latest)
+        return (struct frame){0};
+    struct frame frame = frame_of(map, latest), first = frame_of(map, earliest);
+    if (first.function != frame.function && !map->warned) {
+        map->warned = true;
+        error_warn("%s: the runtime reused memory for code, so a frame may bear a later name, as "
+                   "%s for %s",
+                   map->input.name, frame.function, first.function);
+    }
+    return frame;
+}
+
+void jit_map_name(struct jit_map *map, struct profile *profile)
 {
     for (size_t i = 0; i < profile->locations.count; i++) {
         const struct location *location = &profile->locations.items[i];
-        if (location->frame_count || !location->address)
+        if (!location->address || (location->frame_count && !location->frames->unresolved))
             continue;
-        struct frame frame = {.function = name_at(map, location->address)};
-        if (!frame.function)
-            continue;
+        struct frame frame = frame_at(map, location->address);
         if (location->module != NO_MODULE)
             frame.module = profile->modules.items[location->module].path;
-        script_name_split(&frame, false);
-        profile_set_frames(profile, i, &frame, 1);
+        if (frame.function)
+            profile_set_frames(profile, i, &frame, 1);
     }
 }
 
@@ -103,5 +117,5 @@ void jit_map_free(struct jit_map *map)
 {
     input_free(&map->input);
     ranges_free(&map->ranges);
-    *map = (struct jit_map){.chosen = map->chosen};
+    *map = (struct jit_map){.chosen = map->chosen, .warned = map->warned};
 }

@@ -1,0 +1,38 @@
+# `make fuzz` runs a libFuzzer target for each reader, under ASan and UBSan; `make fuzz-perf` runs
+# one. A target starts from tests/fuzz/seeds/NAME.*, and leaves its corpus and findings beside it.
+FUZZ_SECONDS ?= 120
+FUZZ_CC ?= clang
+FUZZ := $(BUILD)/fuzz
+FUZZ_READERS := heap jemalloc cpu_binary pprof pprof_raw heapprofile cpuprofile perf dtrace bpftrace folded
+FUZZ_NAMES := $(FUZZ_READERS) jit_map gzip
+
+# This file is read before tool.mk, so only recipes can use its variables.
+FUZZ_SOURCES := $(wildcard $(patsubst %,src/%/*.c,codec common profile util)) src/symbol/jit_map.c
+FUZZ_OBJECTS := $(FUZZ_SOURCES:src/%.c=$(FUZZ)/%.o) $(FUZZ)/pprof.pb-c.o
+FUZZ_COMPILE = $(FUZZ_CC) $(TOOL_FLAGS) $(SANITIZE) -MMD -MP
+
+.PHONY: fuzz fuzz-builds $(FUZZ_NAMES:%=fuzz-%)
+fuzz: $(FUZZ_NAMES:%=fuzz-%)
+fuzz-builds: $(FUZZ_NAMES:%=$(FUZZ)/%/fuzzer)
+
+$(FUZZ_NAMES:%=fuzz-%): fuzz-%: $(FUZZ)/%/fuzzer
+	@mkdir -p $(<D)/corpus
+	@cp tests/fuzz/seeds/$*.* $(<D)/corpus
+	$< -max_total_time=$(FUZZ_SECONDS) -timeout=25 -close_fd_mask=2 -verbosity=0 \
+		-print_final_stats=1 -artifact_prefix=$(<D)/ $(<D)/corpus
+
+$(FUZZ_OBJECTS): | $(BUILD)/generated/pprof.pb-c.h
+
+$(FUZZ)/%.o: src/%.c
+	@mkdir -p $(@D)
+	$(FUZZ_COMPILE) -fsanitize=fuzzer-no-link -c $< -o $@
+$(FUZZ)/%.o: $(BUILD)/generated/%.c
+	@mkdir -p $(@D)
+	$(FUZZ_COMPILE) -c $< -o $@
+
+$(FUZZ_READERS:%=$(FUZZ)/%/fuzzer): $(FUZZ)/%/fuzzer: tests/fuzz/reader.c $(FUZZ_OBJECTS)
+	@mkdir -p $(@D)
+	$(FUZZ_COMPILE) -fsanitize=fuzzer -DDETECT=$*_detect $< $(FUZZ_OBJECTS) $(TOOL_LIBS) -o $@
+$(FUZZ)/%/fuzzer: tests/fuzz/%.c $(FUZZ_OBJECTS)
+	@mkdir -p $(@D)
+	$(FUZZ_COMPILE) -fsanitize=fuzzer $< $(FUZZ_OBJECTS) $(TOOL_LIBS) -o $@

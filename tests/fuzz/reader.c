@@ -1,0 +1,59 @@
+/* Reads whatever one format's DETECT function accepts, then filters and writes it. What was written
+ * must read back. */
+#include "codec/codec.h"
+#include "profile/allocator_frames.h"
+#include "profile/filter.h"
+#include "util/intern.h"
+
+#ifndef DETECT
+#define DETECT heap_detect
+#endif
+
+bool DETECT(struct cursor head);
+
+static void check_written(const struct profile *profile, const char *text, size_t size)
+{
+    struct profile copy;
+    struct error *error = codec_read(&(struct input){"copy", {text, text + size}, NULL}, &copy);
+    if (error ? !strstr(error_message(error), "limit")
+              : profile_total(&copy, 0) != profile_total(profile, profile->default_type))
+        abort();
+    error_free(error);
+    profile_free(&copy);
+}
+
+static void write_as(const char *format, const struct profile *profile)
+{
+    const struct codec *codec;
+    char *text;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    if (!stream || codec_choose_writer(format, "", &codec))
+        abort();
+    struct error *error =
+        codec->write(profile, &(struct write_options){profile->default_type}, stream);
+    fclose(stream);
+    if (!error && strcmp(format, "heapprofile") == 0)
+        check_written(profile, text, size);
+    error_free(error);
+    free(text);
+}
+
+int LLVMFuzzerTestOneInput(const char *bytes, size_t size)
+{
+    static const char *const formats[] = {"pprof", "folded", "heapprofile", "cpuprofile"};
+    struct input input = {"input", {bytes, bytes + size}, NULL};
+    if (!DETECT(input.bytes))
+        return 0;
+    struct profile profile;
+    struct error *error = codec_read(&input, &profile);
+    if (!error) {
+        allocator_frames_drop(&profile);
+        filter_apply(&(struct filter){.short_stacks = 1, .unresolved = 1}, &profile);
+        write_as(formats[size % COUNT_OF(formats)], &profile);
+    }
+    error_free(error);
+    profile_free(&profile);
+    intern_reset();
+    return 0;
+}
