@@ -1,6 +1,7 @@
 /* A verdict for every site of a run. docs/finding-a-leak.md says how they are reached. */
 #pragma once
 
+#include "analysis/resident.h"
 #include "analysis/series.h"
 
 /* Worst first. */
@@ -23,10 +24,12 @@ struct finding {
     double growth_bytes;              /* What a leak has leaked; what others have grown by. */
     double rate, rate_low, rate_high; /* Bytes per unit of the series' clock; 95% interval. */
     double allocated_bytes, allocated_objects, peak_bytes;
-    double short_lived_objects; /* Freed within a millisecond. */
-    size_t first_point, point;  /* The stretch that the rate is for. */
-    const char *evidence;       /* One sentence. */
-    const char *suppression;    /* The pattern that silences it, or NULL. */
+    double short_lived_objects;     /* Freed within a millisecond. */
+    size_t point;                   /* The last before the exit tore it down. */
+    size_t first_point, last_point; /* The stretch that the rate is for. */
+    bool by_ages; /* The rate comes from `last_point` alone, and `first_point` means nothing. */
+    const char *evidence;    /* One sentence. */
+    const char *suppression; /* The pattern that silences it, or NULL. */
 };
 
 struct leaks {
@@ -36,8 +39,9 @@ struct leaks {
     double leaked_bytes;
     const char *headline; /* One sentence on the whole run. */
     const char *memory;   /* What explains the process's RSS; NULL if that is unknown. */
-    const char *advice;   /* What to set for a better answer; NULL if the data will do. */
-    uint32_t *members;    /* Private. */
+    enum resident_cause memory_cause;
+    const char *advice; /* What to set for a better answer; NULL if the data will do. */
+    uint32_t *members;  /* Private. */
 };
 
 struct suppressions;
@@ -51,5 +55,12 @@ void leaks_history(const struct series *series, const struct finding *finding, d
 
 /* The finding's growth for each hit of a progress point; NAN if that was not hit meanwhile. */
 double leaks_per_progress(const struct series *series, const struct finding *finding, size_t name);
+
+/* Whether the finding has grown by enough, or holds enough, to be worth a reader's time. */
+bool leaks_is_notable(const struct series *series, const struct leaks *leaks,
+                      const struct finding *finding);
+
+/* Orders two findings for qsort: worst first, and the suppressed last. */
+int leaks_compare(const void *left, const void *right);
 
 void leaks_free(struct leaks *leaks);

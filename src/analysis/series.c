@@ -110,6 +110,7 @@ static void add_sample(struct series_site *site, struct series_births *births,
     site->allocated_bytes += allocated;
     site->allocated_objects += value_of(sample, columns->allocated_objects);
     site->peak_bytes += value_of(sample, columns->peak_bytes);
+    births->objects += (float)value_of(sample, columns->live_objects);
     if (allocated > live)
         births->freed += (float)(allocated - live);
     if (sample->variances) {
@@ -231,8 +232,11 @@ struct error *series_add(struct series *series, const struct profile *profile, d
     free(site_of);
     for (size_t i = 0; i < series->sites.count; i++) {
         struct series_site *site = &series->sites.items[i];
+        if (!profile->has_variances)
+            site->variance = (double)site->live_bytes * (double)point->interval;
         record_change(site, series->points.count - 1);
         point->live_bytes += site->live_bytes;
+        point->variance += site->variance;
         point->live_objects += site->live_objects;
         point->allocated_bytes += site->allocated_bytes;
     }
@@ -242,10 +246,66 @@ struct error *series_add(struct series *series, const struct profile *profile, d
     return NULL;
 }
 
+const struct series_births *series_births_at(const struct series *series, uint32_t site,
+                                             size_t point)
+{
+    static const struct series_births nothing;
+    size_t back = series->points.count - 1 - point;
+    if (back >= COUNT_OF(series->ages))
+        return NULL;
+    return site < series->ages[back].sites.count ? &series->ages[back].sites.items[site] : &nothing;
+}
+
+bool series_ends_at_exit(const struct series *series)
+{
+    const char *trigger = series->points.items[series->points.count - 1].trigger;
+    return !trigger || strcmp(trigger, "exit") == 0;
+}
+
+/* As they were before the exit, which frees what had leaked as readily as the rest. */
+static struct blame_facts facts_of(const struct series *series, uint32_t index, double *live)
+{
+    const struct series_site *site = &series->sites.items[index];
+    size_t count = series->points.count, point = count - 1;
+    memset(live, 0, count * sizeof(*live));
+    series_add_history(series, index, live, NULL);
+    point -= point && series_ends_at_exit(series) && live[point] < live[point - 1];
+    const struct series_births *births = series_births_at(series, index, point);
+    struct blame_facts facts = {.live_bytes = live[point],
+                                .allocated_bytes =
+                                    series->has_allocated ? live[point] + births->freed : 0,
+                                .smallest = (double)site->smallest,
+                                .largest = (double)site->largest};
+    if (!site->largest && site->allocated_objects > 0)
+        facts.smallest = facts.largest =
+            (double)site->allocated_bytes / (double)site->allocated_objects;
+    double width = series->ages[count - 1 - point].width, end = series->points.items[point].elapsed;
+    if (!facts.live_bytes || !end)
+        return facts;
+    for (size_t i = 0; width && i < SNAPSHOT_BIRTH_BUCKETS; i++)
+        facts.birth += births->bytes[i] / live[point] * fmin(1, ((double)i + 0.5) * width / end);
+    for (size_t i = 1; !width && i <= point; i++)
+        facts.birth +=
+            (live[i] - live[i - 1]) / live[point] * series->points.items[i].elapsed / end;
+    return facts;
+}
+
 void series_finish(struct series *series, const struct blame_rules *rules)
 {
-    (void)series;
-    (void)rules;
+    struct blame_facts *facts = memory_zeroed(series->sites.count, sizeof(*facts));
+    double *live = memory_zeroed(series->points.count, sizeof(*live));
+    for (size_t i = 0; i < series->sites.count; i++)
+        facts[i] = facts_of(series, i, live);
+    struct blame *blame = blame_learn(&series->paths, facts, rules);
+    struct frame_list frames = {0};
+    for (size_t i = 0; i < series->sites.count; i++) {
+        paths_frames(&series->paths, i, &frames);
+        series->sites.items[i].blamed = blame_frame(blame, frames.items, frames.count);
+    }
+    vector_free(&frames);
+    blame_free(blame);
+    free(live);
+    free(facts);
 }
 
 const struct frame *series_blamed_frame(const struct series *series, uint32_t site)

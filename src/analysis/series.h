@@ -12,7 +12,8 @@ struct series_point {
     int64_t live_bytes, live_objects, allocated_bytes;
     int64_t rss, anonymous, profiler;
     int64_t allocator_allocated, allocator_held; /* Fresh figures only. */
-    int64_t interval;                            /* The longest so far; 0 while all is exact. */
+    int64_t interval;        /* The longest between samples so far; 0 while all is exact. */
+    double variance;         /* Of the live bytes. */
     const int64_t *progress; /* Hits of the first `progress_count` of the series' names. */
     size_t progress_count;
 };
@@ -40,15 +41,16 @@ struct series_site {
     } history;
 };
 
-/* The live bytes of every site by time of allocation, as one snapshot saw them. */
+struct series_births {
+    float bytes[SNAPSHOT_BIRTH_BUCKETS]; /* Live, by time of allocation. */
+    float objects, freed;                /* Live objects, and bytes freed since the run began. */
+};
+
+/* What one snapshot saw of every site's past. */
 struct series_ages {
     size_t point;
-    double width; /* Of a bucket; 0 if the snapshot has no ages. */
-    VECTOR(struct series_births {
-        float bytes[SNAPSHOT_BIRTH_BUCKETS];
-        float freed; /* Bytes, since the run began. */
-    })
-    sites; /* Lacks the sites that came later. */
+    double width;                       /* Of a bucket; 0 if the snapshot has no ages. */
+    VECTOR(struct series_births) sites; /* Lacks the sites that came later. */
 };
 
 struct series {
@@ -75,6 +77,13 @@ void series_finish(struct series *series, const struct blame_rules *rules);
  * may be NULL. Both have room for every point. */
 void series_add_history(const struct series *series, uint32_t site, double *live,
                         double *variances);
+
+/* What the snapshot at `point` saw of the site, or NULL if that is not one of the last two. */
+const struct series_births *series_births_at(const struct series *series, uint32_t site,
+                                             size_t point);
+
+/* Whether the last point may have been taken after the program tore its data down. */
+bool series_ends_at_exit(const struct series *series);
 
 /* The frame that the site is charged to. */
 const struct frame *series_blamed_frame(const struct series *series, uint32_t site);

@@ -59,6 +59,7 @@ struct error *command_parse(const struct command *command, char **words,
 
 void command_print_help(const struct command *command, FILE *stream);
 
+extern const struct command leaks_command;
 extern const struct command top_command;
 extern const struct command diff_command;
 extern const struct command convert_command;

@@ -9,6 +9,7 @@
 #include "profile/filter.h"
 #include "symbol/given_names.h"
 #include "symbol/jit_map.h"
+#include "symbol/signatures.h"
 #include "symbol/symbolizer.h"
 #include "util/progress.h"
 #include "util/readable.h"
@@ -18,6 +19,7 @@ static struct symbolizer *symbolizer;
 static struct jit_map jit_map;
 static struct filter filter = {FILTER_UNSET, FILTER_UNSET, FILTER_UNSET, FILTER_UNSET,
                                FILTER_UNSET, FILTER_UNSET, {0}};
+static struct signatures *signatures;
 
 static struct error *add_binary_folder(const char *path)
 {
@@ -79,7 +81,12 @@ const struct flag load_flags[] = {
     {0},
 };
 
-struct blame_rules load_blame_rules;
+static enum signature signature_of(const struct frame *frame)
+{
+    return signatures ? signatures_find(signatures, frame) : SIGNATURE_UNKNOWN;
+}
+
+struct blame_rules load_blame_rules = {.signature_of = signature_of};
 
 static struct error *add_wrapper(const char *pattern)
 {
@@ -127,6 +134,9 @@ struct error *load_prepare(struct profile *profile)
     given_names_demangle(profile);
     symbolizer_apply(symbolizer, profile);
     jit_map_apply(&jit_map, profile);
+    if (!signatures)
+        signatures = signatures_new(binary_folders.items, binary_folders.count);
+    signatures_note(signatures, profile);
     allocator_frames_drop(profile);
     apply_filter(profile);
     return NULL;
@@ -175,4 +185,6 @@ void load_finish(void)
     symbolizer = NULL;
     jit_map_free(&jit_map);
     filter_free(&filter);
+    signatures_free(signatures);
+    signatures = NULL;
 }

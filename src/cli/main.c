@@ -6,10 +6,7 @@
 #include "util/text.h"
 
 static const struct command *const commands[] = {
-    &top_command,
-    &diff_command,
-    &report_command,
-    &convert_command,
+    &leaks_command, &top_command, &diff_command, &report_command, &convert_command,
 };
 
 static void print_overview(FILE *stream)

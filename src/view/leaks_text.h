@@ -5,9 +5,16 @@
 
 #include "analysis/leaks.h"
 
-/* Shows at most `rows` findings of each verdict; 0 shows all. */
-void leaks_text_print(const struct series *series, const struct leaks *leaks, size_t rows,
-                      FILE *stream);
+struct leaks_text_options {
+    size_t rows;    /* The most findings of each verdict; 0 shows all, however small. */
+    size_t callers; /* As for call_path_print. */
+};
+
+void leaks_text_print(const struct series *series, const struct leaks *leaks,
+                      struct leaks_text_options options, FILE *stream);
+
+/* One line that says which process and which files the run is. */
+void leaks_text_title(const struct series *series, FILE *stream);
 
 /* A few lines: the headline, the worst findings, and the advice. */
 void leaks_text_summary(const struct series *series, const struct leaks *leaks, FILE *stream);
