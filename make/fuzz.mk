@@ -1,5 +1,6 @@
 # `make fuzz` runs a libFuzzer target for each reader, under ASan and UBSan; `make fuzz-perf` runs
-# one. A target starts from tests/fuzz/seeds/NAME.*, and leaves its corpus and findings beside it.
+# one. A target starts from tests/fuzz/seeds/NAME.*, and leaves its corpus and findings in
+# $(BUILD)/fuzz/NAME.
 FUZZ_SECONDS ?= 120
 FUZZ_CC ?= clang
 FUZZ := $(BUILD)/fuzz
@@ -18,7 +19,7 @@ fuzz-builds: $(FUZZ_NAMES:%=$(FUZZ)/%/fuzzer)
 $(FUZZ_NAMES:%=fuzz-%): fuzz-%: $(FUZZ)/%/fuzzer
 	@mkdir -p $(<D)/corpus
 	@cp tests/fuzz/seeds/$*.* $(<D)/corpus
-	$< -max_total_time=$(FUZZ_SECONDS) -timeout=25 -close_fd_mask=2 -verbosity=0 \
+	$< -max_total_time=$(FUZZ_SECONDS) -timeout=25 -close_fd_mask=2 -verbosity=0 -print_funcs=0 \
 		-print_final_stats=1 -artifact_prefix=$(<D)/ $(<D)/corpus
 
 $(FUZZ_OBJECTS): | $(BUILD)/generated/pprof.pb-c.h

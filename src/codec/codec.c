@@ -30,9 +30,9 @@ static const struct codec codecs[] = {
      .endings = {".heapprofile"}},
     {"cpuprofile", cpuprofile_detect, cpuprofile_read, cpuprofile_write,
      .endings = {".cpuprofile"}},
-    {"perf", .detect = perf_detect, .read = perf_read},
     {"dtrace", .detect = dtrace_detect, .read = dtrace_read},
     {"bpftrace", .detect = bpftrace_detect, .read = bpftrace_read},
+    {"perf", .detect = perf_detect, .read = perf_read},
     {"folded", folded_detect, folded_read, folded_write,
      .endings = {".folded", ".collapsed", ".txt"}},
 };
@@ -79,6 +79,9 @@ static struct error *refuse(const struct input *input)
     struct cursor line;
     if (!lines_next(&lines, &line))
         return lines_finish(&lines) ?: error_new("%s: the file is empty", input->name);
+    if (memmem(line.at, cursor_size(line), "\033[", 2))
+        return error_new("%s: the text has a terminal's colour codes; save it without them",
+                         input->name);
     return error_new("%s: not a profile in any format that heapsamp reads", input->name);
 }
 

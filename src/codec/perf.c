@@ -116,8 +116,11 @@ static bool parse_header(struct cursor line, struct header *header)
            (*line.at != ' ' || (trace_parse_perf_frame(header->rest, &frame) && frame.module));
 }
 
+/* What --header and the --show-*-events flags add. */
 static bool is_comment(struct cursor line)
 {
+    if (*line.at != '\t' && memmem(line.at, cursor_size(line), "PERF_RECORD_", 12))
+        return true;
     return cursor_take_byte(&line, '#') && (cursor_done(line) || *line.at == ' ');
 }
 

@@ -27,8 +27,7 @@ void jit_map_parse(struct jit_map *map, struct input input)
 static struct frame frame_of(const struct jit_map *map, size_t place)
 {
     struct cursor rest = {map->input.bytes.at + place, map->input.bytes.end};
-    struct cursor name = cursor_until(&rest, '\n');
-    cursor_drop_suffix(&name, "\r");
+    struct cursor line = cursor_until(&rest, '\n'), name = cursor_until(&line, '\r');
     struct frame frame = {.function = intern_bytes(name.at, cursor_size(cursor_trim(name)))};
     script_name_split(&frame, false);
     return frame;

@@ -7,13 +7,17 @@
 struct lines lines_of(const char *name, struct cursor bytes)
 {
     cursor_take(&bytes, "\xef\xbb\xbf");
-    return (struct lines){.name = name, .rest = bytes, .size = cursor_size(bytes)};
+    bool has_newline = cursor_done(bytes) || memchr(bytes.at, '\n', cursor_size(bytes));
+    return (struct lines){.name = name,
+                          .rest = bytes,
+                          .size = cursor_size(bytes),
+                          .separator = has_newline ? '\n' : '\r'};
 }
 
 bool lines_next(struct lines *lines, struct cursor *line)
 {
     while (!cursor_done(lines->rest) && !lines->too_long) {
-        struct cursor next = cursor_until(&lines->rest, '\n');
+        struct cursor next = cursor_until(&lines->rest, lines->separator);
         bool unterminated = next.end == lines->rest.end;
         if (++lines->number % 4096 == 0)
             progress_step(lines->size - cursor_size(lines->rest), lines->size);

@@ -13,6 +13,7 @@ struct lines {
     bool keep_blank;   /* Set it where blank lines mean something; they come back empty. */
     bool unterminated; /* The line last returned had no newline: the file may be cut. */
     bool too_long;
+    char separator;
 };
 
 struct lines lines_of(const char *name, struct cursor bytes);
