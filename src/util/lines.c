@@ -1,6 +1,7 @@
 #include "util/lines.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "util/progress.h"
 
