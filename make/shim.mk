@@ -20,3 +20,38 @@ $(BUILD)/shim/%.o: %.c
 $(BUILD)/libheapsamp.so: $(SHIM_OBJECTS)
 	$(CC) $(CFLAGS) $(filter-out %-Bsymbolic-functions,$(LDFLAGS)) $(SHIM_LINK_FLAGS) $^ -ldl -o $@
 	ln -sf libheapsamp.so $(BUILD)/$(SONAME)
+
+# Its parts, without the hooks, for unit tests under ASan and UBSan.
+SHIM_UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/shim/*.c))
+SHIM_UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/unit/%.o,$(wildcard src/common/*.c) \
+	$(addprefix src/shim/,live.c os.c pace.c pool.c regions.c sampler.c thread.c))
+SHIM_SANITIZE := -O2 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+
+$(BUILD)/unit/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(BASE_FLAGS) $(SHIM_SANITIZE) -MMD -MP -c $< -o $@
+
+$(SHIM_UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/unit/tests/unit/%.o $(SHIM_UNIT_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(SHIM_SANITIZE) $^ -lcmocka -lm -o $@
+
+# The whole shim under ThreadSanitizer, which needs libc's functions for itself. Only the API is left.
+SHIM_TSAN_OBJECTS := $(patsubst %.c,$(BUILD)/tsan/%.o, \
+	$(filter-out $(addprefix src/shim/hooks/,malloc.c mmap.c process.c threads.c),$(SHIM_SOURCES)))
+
+$(BUILD)/tsan/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(BASE_FLAGS) -O1 -g -fsanitize=thread $(SHIM_FLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/tsan/libheapsamp-tsan.so: $(SHIM_TSAN_OBJECTS)
+	$(CC) -shared -fsanitize=thread $^ -o $@
+
+.PHONY: test-builds unit unit-shim shim-aarch64
+shim-aarch64:
+	$(MAKE) CC=aarch64-linux-gnu-gcc CFLAGS='-O2 -g -mbranch-protection=standard' \
+		BUILD=$(BUILD)/aarch64 $(BUILD)/aarch64/libheapsamp.so
+
+test-builds: $(SHIM_UNIT_TESTS) $(BUILD)/tsan/libheapsamp-tsan.so shim-aarch64
+unit: unit-shim
+unit-shim: $(SHIM_UNIT_TESTS)
+	@set -e; for test in $^; do $$test; done

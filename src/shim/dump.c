@@ -91,7 +91,7 @@ static void run_job(void *context)
 static bool may_dump(void)
 {
     int pid = os_pid();
-    return run.is_active && (pid == run.record.pid || pid < 0);
+    return run.is_active && (pid == run.record.pid || pid < 0 || run.record.pid < 0);
 }
 
 static void write_snapshot(enum record_trigger trigger, const char *reason, bool on_waker_thread)
@@ -142,6 +142,7 @@ void dump_final(void)
     if (!may_dump())
         return;
     bool was_busy = thread_enter();
+    lock_abandon_if_mine(&lock_tables);
     /* Without the lock, the snapshot that holds it will never be finished, so go ahead. */
     bool locked = lock_acquire(&lock_dump);
     if (run.is_active) {

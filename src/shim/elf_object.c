@@ -180,8 +180,7 @@ void elf_object_imports(const struct elf_object *object,
             const Elf64_Rela *relocation = &parts[part].table[i];
             const Elf64_Sym *symbol = &object->symbols[ELF64_R_SYM(relocation->r_info)];
             uint64_t type = ELF64_R_TYPE(relocation->r_info);
-            if ((type == CALL_SLOT || type == DATA_SLOT || type == POINTER) &&
-                symbol->st_shndx == SHN_UNDEF)
+            if (type == CALL_SLOT || type == DATA_SLOT || type == POINTER)
                 visit(object, object->strings + symbol->st_name,
                       (void **)(object->bias + relocation->r_offset), context);
         }

@@ -40,7 +40,7 @@ void elf_object_span(const struct elf_object *object, unsigned flags, uintptr_t 
 Elf64_Sym *elf_object_symbol(const struct elf_object *object, const char *name);
 void *elf_object_function(const struct elf_object *object, const char *name);
 
-/* Calls `visit` for each pointer that the loader binds to a symbol the object does not define. */
+/* Calls `visit` for each pointer that the loader binds by name. */
 void elf_object_imports(const struct elf_object *object,
                         void (*visit)(const struct elf_object *, const char *name, void **slot,
                                       void *context),

@@ -50,6 +50,22 @@ static void watch_for_forks(void)
     }
 }
 
+static const char *preemptor_name(void)
+{
+    return next.preemptor.name[0] ? next.preemptor.name : "the program";
+}
+
+static void warn_if_preempted(void)
+{
+    if (next.preemptor.name)
+        say_warning("%s defines malloc ahead of heapsamp, which sees only the calls that it passes "
+                    "on; %s",
+                    preemptor_name(),
+                    next.preemptor.name[0]
+                        ? "put libheapsamp.so first in LD_PRELOAD"
+                        : "link the allocator dynamically, or set HEAP_PROFILE_MMAP=1");
+}
+
 /* What a new run and a forked child have in common. Needs the table lock. */
 static void begin_series(void)
 {
@@ -64,6 +80,8 @@ static void begin_recording(const struct environment_lineage *lineage)
 {
     say_show_progress(run.options[OPTION_VERBOSE] >= 0 && !lineage->is_redirected);
     say_progress("Starting tracking the heap");
+    if (!lineage->is_redirected && !run.options[OPTION_MMAP] && !run.options[OPTION_ONLY_MMAP])
+        warn_if_preempted();
     watch_for_forks();
     /* Huge pages would make 2 MiB resident for a single bit. */
     uintptr_t page_mask = os_page_size() - 1;
@@ -97,26 +115,6 @@ static void finish_starting(void)
     waker_start();
 }
 
-/* Returns false if the program has a heap profiler of its own, which then gets the files. */
-static bool check_interposition(bool complain)
-{
-    struct elf_object owner;
-    if (!next_is_preempted("malloc", &owner))
-        return true;
-    const char *name = owner.name[0] ? owner.name : "the program";
-    if (elf_object_symbol(&owner, "HeapProfilerStart")) {
-        say_warning("%s has a heap profiler of its own, so heapsamp stays off", name);
-        return false;
-    }
-    if (complain)
-        say_warning("%s defines malloc ahead of heapsamp, which sees only the calls that it passes "
-                    "on; %s",
-                    name,
-                    owner.name[0] ? "put libheapsamp.so first in LD_PRELOAD"
-                                  : "link the allocator dynamically, or set HEAP_PROFILE_MMAP=1");
-    return true;
-}
-
 static void start_up(void)
 {
     next_resolve();
@@ -129,7 +127,9 @@ static void start_up(void)
     struct environment_lineage lineage = environment_find_lineage();
     environment_read_options(!lineage.is_child);
     is_root = !lineage.is_child;
-    if ((is_root || run.options[OPTION_CHILDREN]) && check_interposition(!lineage.is_redirected))
+    if (elf_object_symbol(&next.preemptor, "HeapProfilerStart"))
+        say_warning("%s has a heap profiler of its own, so heapsamp stays off", preemptor_name());
+    else if (is_root || run.options[OPTION_CHILDREN])
         begin_recording(&lineage);
 }
 

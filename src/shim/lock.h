@@ -9,20 +9,22 @@
 #include "shim/os.h"
 #include "shim/thread.h"
 
-enum { LOCK_FREE, LOCK_HELD, LOCK_CONTENDED };
+enum { LOCK_FREE, LOCK_HELD };
 
 struct lock {
     uint32_t state;
+    uint32_t has_sleepers;
     uint32_t progress; /* moves while the lock is in use */
     uint32_t stuck_at; /* 1 + the progress at which a waiter gave up */
     uint8_t bit;       /* in thread_self.locks_held */
-    uint8_t patience;  /* tenths of a second without progress */
+    uint8_t patience;  /* seconds without progress */
 } __attribute__((aligned(64)));
 
 extern struct lock lock_tables; /* samples, sites, modules, totals and the live profile */
 extern struct lock lock_dump;   /* writing snapshots, and starting and stopping */
 
 bool lock_wait(struct lock *lock);
+void lock_wake(struct lock *lock);
 
 static inline bool lock_is_mine(const struct lock *lock)
 {
@@ -36,19 +38,12 @@ static inline void lock_show_progress(struct lock *lock)
                      __ATOMIC_RELAXED);
 }
 
-static inline bool lock_try(struct lock *lock)
-{
-    uint32_t expected = LOCK_FREE;
-    return __atomic_compare_exchange_n(&lock->state, &expected, LOCK_HELD, false, __ATOMIC_ACQUIRE,
-                                       __ATOMIC_RELAXED);
-}
-
 static inline bool lock_acquire(struct lock *lock)
 {
     if (lock_is_mine(lock))
         return false;
     thread_self.locks_held |= lock->bit;
-    if (!lock_try(lock) && !lock_wait(lock)) {
+    if (!thread_claim(&lock->state) && !lock_wait(lock)) {
         thread_self.locks_held &= (uint8_t)~lock->bit;
         return false;
     }
@@ -58,10 +53,17 @@ static inline bool lock_acquire(struct lock *lock)
 
 static inline void lock_release(struct lock *lock)
 {
-    if (__atomic_exchange_n(&lock->state, LOCK_FREE, __ATOMIC_RELEASE) == LOCK_CONTENDED)
-        os_wake(&lock->state);
+    /* A fence here would cost a tenth of a sample. Without it a sleeper may be missed, which its
+     * short timeout makes up for. */
+    __atomic_store_n(&lock->state, LOCK_FREE, __ATOMIC_RELEASE);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (__atomic_load_n(&lock->has_sleepers, __ATOMIC_RELAXED))
+        lock_wake(lock);
     thread_self.locks_held &= (uint8_t)~lock->bit;
 }
+
+/* For a signal handler that will not return: spares the other threads their wait. */
+void lock_abandon_if_mine(struct lock *lock);
 
 /* In a forked child: frees the lock if a thread that is now gone held it, and says so. */
 bool lock_reset_after_fork(struct lock *lock);

@@ -44,11 +44,6 @@ void *next_find(const char *name, struct elf_object *owner)
     return own ? search(own->l_next, NULL, name, owner) : NULL;
 }
 
-bool next_is_preempted(const char *name, struct elf_object *owner)
-{
-    return search(elf_object_list(), own_link(), name, owner);
-}
-
 static void fill_from(const struct elf_object *object)
 {
 #define NEXT_FILL(result, name, parameters)                                                        \
@@ -80,8 +75,9 @@ void next_resolve(void)
 {
     find_anywhere("malloc", &next.allocator);
     find_anywhere("gnu_get_libc_version", &next.libc);
-    next.free = NULL;
     const struct link_map *own = own_link();
+    search(elf_object_list(), own, "malloc", &next.preemptor);
+    next.free = NULL;
     for (const struct link_map *link = own ? own->l_next : NULL; link; link = link->l_next) {
         struct elf_object object;
         elf_object_open_link(&object, link);

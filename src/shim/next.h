@@ -51,21 +51,20 @@
 
 struct next {
     NEXT_FUNCTIONS(NEXT_DECLARE)
-    struct elf_object allocator, libc;        /* the objects that define malloc and _exit */
+    struct elf_object allocator, libc; /* the objects that define malloc and _exit */
+    struct elf_object
+        preemptor; /* defines malloc ahead of the shim; its name is NULL if none does */
     uintptr_t allocator_start, allocator_end; /* both 0 if the allocator is libc's */
 };
 
 /* Until next_resolve only `free` may be called; it starts the shim. */
 extern struct next next __attribute__((visibility("hidden")));
 
-/* For start-up only, like the next two. It allocates nothing. */
+/* For start-up only, like the next one. It allocates nothing. */
 void next_resolve(void);
 
 /* The first definition behind the shim, or NULL. `owner` may be NULL. */
 void *next_find(const char *name, struct elf_object *owner);
-
-/* Finds an object ahead of the shim that defines `name`, and so gets the program's calls. */
-bool next_is_preempted(const char *name, struct elf_object *owner);
 
 static inline bool next_is_allocator_code(uintptr_t address)
 {

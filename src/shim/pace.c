@@ -102,14 +102,14 @@ static int shift_for_time(void)
     return shift;
 }
 
-/* From half of the allowance on, the interval doubles with each further twentieth. At the full
- * allowance it is 16 KiB, where samples grow more slowly than their share of the heap. */
+/* From two fifths of the allowance on, the interval doubles with each further twentieth. At nine
+ * tenths it is 16 KiB, where samples grow more slowly than their share of the heap. */
 static int shift_for_memory(uint64_t live_bytes, uint64_t sample_bytes)
 {
     uint64_t twentieths = sample_bytes * 20 / (SAMPLE_ALLOWANCE + live_bytes / HEAP_SHARE);
-    return twentieths < 10   ? 0
-           : twentieths < 40 ? (int)twentieths - 10 + SHORTEST_SHIFT
-                             : LONGEST_SHIFT;
+    if (twentieths < 8)
+        return 0;
+    return twentieths < 40 ? (int)twentieths - 8 + SHORTEST_SHIFT : LONGEST_SHIFT;
 }
 
 static int larger(int a, int b)

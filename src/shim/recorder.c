@@ -1,6 +1,7 @@
 #include "shim/recorder.h"
 
 #include "shim/allocator_stats.h"
+#include "shim/clock.h"
 #include "shim/dump.h"
 #include "shim/ledger.h"
 #include "shim/lock.h"
@@ -19,7 +20,7 @@ struct visit {
 static struct visit begin_visit(void)
 {
     bool was_busy = thread_enter();
-    return (struct visit){os_now(), was_busy};
+    return (struct visit){clock_now(), was_busy};
 }
 
 static bool lock_or_drop(const struct visit *visit, enum ledger_drop what)
@@ -108,8 +109,8 @@ void recorder_add(const void *block, enum record_kind kind, struct live_weight w
         struct live_sample sample = {.address = (uintptr_t)block, .weight = weight, .kind = kind};
         add_sample(&sample, stack, visit.now);
         if (pace_is_automatic()) {
-            uint64_t done = os_now();
-            if (pace_note_sample(&weight, done - visit.now, done))
+            uint64_t done = clock_now();
+            if (pace_note_sample(&weight, done > visit.now ? done - visit.now : 0, done))
                 review_pace(done);
         }
     }
@@ -177,7 +178,8 @@ void recorder_map(uintptr_t start, uintptr_t end, const void *origin)
     bool is_locked = lock_or_drop(&visit, LEDGER_DROPPED_SAMPLE);
     if (is_locked && run.is_active) {
         regions_remove(start, end, UINT64_MAX, credit_region);
-        struct region region = {start, end, run_elapsed(visit.now), find_site(stack, RECORD_MMAP)};
+        /* The exact clock, because births are compared between threads. */
+        struct region region = {start, end, run_elapsed(os_now()), find_site(stack, RECORD_MMAP)};
         struct live_sample sample = {
             .weight = {end - start, 1, 0}, .birth = region.birth, .site = region.site};
         if (region.site && regions_reserve()) {

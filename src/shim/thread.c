@@ -10,7 +10,7 @@ __thread struct thread_state thread_self __attribute__((tls_model("initial-exec"
 
 static char names[RECORD_MAX_THREAD_NAMES][RECORD_THREAD_NAME_SIZE];
 static uint32_t name_count;
-static uint32_t name_generation = 1;
+uint32_t thread_name_generation = 1;
 
 int thread_id(void)
 {
@@ -33,14 +33,10 @@ static uint16_t intern_own_name(void)
     return (uint16_t)++name_count;
 }
 
-uint16_t thread_name_id(void)
+void thread_look_up_name(void)
 {
-    uint32_t generation = __atomic_load_n(&name_generation, __ATOMIC_RELAXED);
-    if (thread_self.name_generation != generation) {
-        thread_self.name_generation = generation;
-        thread_self.name = intern_own_name();
-    }
-    return thread_self.name;
+    thread_self.name_generation = __atomic_load_n(&thread_name_generation, __ATOMIC_RELAXED);
+    thread_self.name = intern_own_name();
 }
 
 uint32_t thread_name_count(void)
@@ -55,5 +51,5 @@ const char *thread_name(uint32_t id)
 
 void thread_names_changed(void)
 {
-    __atomic_fetch_add(&name_generation, 1, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&thread_name_generation, 1, __ATOMIC_RELAXED);
 }

@@ -19,6 +19,8 @@ struct thread_state {
     uintptr_t stack_low, stack_high; /* the part of its own stack known to be readable */
     uintptr_t stack_floor;           /* an address below its own stack, or 0 */
 
+    uint64_t clock_time, clock_ticks; /* the last real reading of the clock */
+
     int32_t id;
     uint32_t name_generation;
     uint16_t name, workspace;
@@ -44,11 +46,35 @@ static inline void thread_leave(bool was_busy)
     thread_self.busy = was_busy;
 }
 
+/* glibc 2.32 and later. Its own malloc relies on it as we do. */
+extern char __libc_single_threaded __attribute__((weak, visibility("default")));
+
+/* Sets a flag that was 0, or returns false. A process with one thread is spared the locked
+ * instruction; a signal handler that comes in between must leave the flag as it found it. */
+static inline bool thread_claim(uint32_t *flag)
+{
+    if (!&__libc_single_threaded || !__libc_single_threaded)
+        return !__atomic_exchange_n(flag, 1, __ATOMIC_ACQUIRE);
+    bool was_clear = !__atomic_load_n(flag, __ATOMIC_RELAXED);
+    __atomic_store_n(flag, 1, __ATOMIC_RELAXED);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    return was_clear;
+}
+
 /* The kernel's id of this thread. */
 int thread_id(void);
 
+extern uint32_t thread_name_generation __attribute__((visibility("hidden")));
+void thread_look_up_name(void);
+
 /* The id of this thread's name, or 0. Needs the table lock, as do the next two. */
-uint16_t thread_name_id(void);
+static inline uint16_t thread_name_id(void)
+{
+    if (thread_self.name_generation != __atomic_load_n(&thread_name_generation, __ATOMIC_RELAXED))
+        thread_look_up_name();
+    return thread_self.name;
+}
+
 uint32_t thread_name_count(void);
 const char *thread_name(uint32_t id);
 

@@ -46,9 +46,22 @@ typedef void delete_operator(void *block, size_t second, size_t third);
 #define NAME_OF(symbol, form) #symbol,
 const char *const operators_names[] = {NEW_OPERATORS(NAME_OF) DELETE_OPERATORS(NAME_OF)};
 
-/* std::get_new_handler and std::__throw_bad_alloc. */
-extern void (*_ZSt15get_new_handlerv(void))(void) __attribute__((weak, visibility("default")));
-extern void _ZSt17__throw_bad_allocv(void) __attribute__((weak, visibility("default")));
+/* Parts of the C++ runtime, as far as the program has them. */
+#define IF_PRESENT __attribute__((weak, visibility("default")))
+extern void (*_ZSt15get_new_handlerv(void))(void) IF_PRESENT;
+extern void *__cxa_allocate_exception(size_t size) IF_PRESENT;
+extern void __cxa_throw(void *exception, const void *type, void (*destroy)(void *)) IF_PRESENT;
+extern const void *const _ZTISt9bad_alloc[] IF_PRESENT, *const _ZTVSt9bad_alloc[] IF_PRESENT;
+
+static _Noreturn void throw_bad_alloc(void)
+{
+    if (__cxa_allocate_exception && __cxa_throw && _ZTISt9bad_alloc && _ZTVSt9bad_alloc) {
+        const void **exception = __cxa_allocate_exception(sizeof *exception);
+        *exception = &_ZTVSt9bad_alloc[2]; /* an object points past the table's two-word head */
+        __cxa_throw(exception, _ZTISt9bad_alloc, NULL);
+    }
+    abort(); /* as an uncaught one would end */
+}
 
 /* For a program with no other operator new: one linked with -lheapsamp and a static runtime. */
 static void *stand_in_new(size_t size, size_t alignment, unsigned form)
@@ -58,10 +71,8 @@ static void *stand_in_new(size_t size, size_t alignment, unsigned form)
         if (block || form & NOTHROW)
             return block;
         void (*handler)(void) = _ZSt15get_new_handlerv ? _ZSt15get_new_handlerv() : NULL;
-        if (!handler && _ZSt17__throw_bad_allocv)
-            _ZSt17__throw_bad_allocv();
         if (!handler)
-            abort(); /* as a bad_alloc would end, in a program that has no means to catch one */
+            throw_bad_alloc();
         handler();
     }
 }

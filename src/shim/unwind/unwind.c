@@ -9,7 +9,7 @@ enum { PREFERRED = 32, WORKSPACES = 512, HIDDEN_FRAMES = 16 };
 
 static struct slot {
     struct workspace *workspace;
-    bool in_use;
+    uint32_t in_use;
 } __attribute__((aligned(64))) slots[WORKSPACES];
 
 static unsigned frames_kept, threads_seen;
@@ -56,7 +56,7 @@ static struct workspace *borrow(void)
             (uint16_t)(1 + __atomic_fetch_add(&threads_seen, 1, __ATOMIC_RELAXED) % PREFERRED);
     for (unsigned i = 0; i < WORKSPACES; i++) {
         struct slot *slot = &slots[(thread_self.workspace - 1U + i) % WORKSPACES];
-        if (__atomic_exchange_n(&slot->in_use, true, __ATOMIC_ACQUIRE))
+        if (!thread_claim(&slot->in_use))
             continue;
         if (slot->workspace || create(slot))
             return slot->workspace;

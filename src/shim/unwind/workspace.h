@@ -8,7 +8,7 @@ struct workspace {
     struct unwind_stack stack;  /* the result, and then the memo for the next walk */
     struct unwind_frame *fresh; /* frames found by this walk, leaf first */
     unsigned depth, capacity;   /* frames to report; and to hold, hidden ones included */
-    bool *in_use;
+    uint32_t *in_use;
 
     uintptr_t memo_top; /* top of the stack that the memo describes, or 0 if there is no memo */
     uint32_t memo_generation;

@@ -1,0 +1,187 @@
+#include "unit.h"
+
+#include "shim/pace.h"
+#include "shim/sampler.h"
+
+#include <math.h>
+
+static const uint64_t SECOND = 1000000000;
+
+/* As a hook does it. The weight is zero if the block is not sampled. */
+static struct live_weight allocate(size_t size, uint64_t interval, bool has_checkpoints)
+{
+    struct live_weight weight = {0};
+    if (sampler_skip(size))
+        return weight;
+    sampler_undo(size);
+    uint64_t drawn_under = sampler_decide(size, interval);
+    if (drawn_under)
+        weight = sampler_weigh(size, size, drawn_under);
+    sampler_arm(interval, has_checkpoints);
+    return weight;
+}
+
+TEST(weights_are_inverse_probabilities)
+{
+    sampler_seed(1);
+    for (uint64_t interval = 2; interval <= 1 << 30; interval = interval * 5 / 2) {
+        for (size_t size = 1; size < 40 * interval; size = size * 3 / 2 + 1) {
+            double expected = size / -expm1(-(size + 1.0) / interval);
+            assert_true(fabs(sampler_weigh(size, size, interval).bytes - expected) <=
+                        1 + expected * 1e-6);
+        }
+    }
+}
+
+TEST(gaps_are_exponential)
+{
+    enum { DRAWS = 400000, INTERVAL = 1 << 20, BINS = 20 };
+    int counts[BINS] = {0};
+    sampler_seed(2);
+    for (int i = 0; i < DRAWS; i++) {
+        thread_self.interval = 0;
+        sampler_arm(INTERVAL, false);
+        counts[(int)(BINS * -expm1(-(double)thread_self.bytes_until_slow_path / INTERVAL))]++;
+    }
+    double chi_square = 0;
+    for (int i = 0; i < BINS; i++)
+        chi_square += pow(counts[i] - (double)DRAWS / BINS, 2) / ((double)DRAWS / BINS);
+    assert_true(chi_square < 43.8); /* the 99.9th percentile */
+}
+
+TEST(sizes_that_overflow_take_the_slow_path)
+{
+    sampler_seed(3);
+    const size_t sizes[] = {SIZE_MAX, SIZE_MAX - 1, SIZE_MAX / 2, SIZE_MAX / 2 + 1};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        thread_self.bytes_until_slow_path = 1000;
+        assert_false(sampler_skip(sizes[i]));
+        sampler_undo(sizes[i]);
+        assert_int_equal(thread_self.bytes_until_slow_path, 1000);
+    }
+}
+
+/* The interval jumps after every sample, so it depends on the past as much as it can. */
+TEST(no_bias_when_the_interval_changes)
+{
+    uint64_t interval = 1, truth = 0, bytes = 0, objects = 0;
+    enum { COUNT = 10000000 };
+    sampler_seed(4);
+    for (size_t i = 0; i < COUNT; i++) {
+        struct live_weight weight = allocate(i % 500, interval, true);
+        truth += i % 500;
+        bytes += weight.bytes;
+        objects += weight.objects;
+        if (weight.objects || i % 1000 == 0)
+            interval = 1UL << (bytes + i) % 17;
+    }
+    assert_float_equal((float)bytes / truth, 1, 0.02);
+    assert_float_equal((float)objects / COUNT, 1, 0.02);
+}
+
+TEST(variance_estimates_are_unbiased)
+{
+    enum { TRIALS = 4000, BLOCKS = 300 };
+    double errors[2] = {0}, claimed[2] = {0};
+    sampler_seed(5);
+    for (int trial = 0; trial < TRIALS; trial++) {
+        double bytes = 0, objects = 0;
+        for (size_t i = 0; i < BLOCKS; i++) {
+            struct live_weight weight = allocate(300 + i * 10, 2048, false);
+            bytes += (double)weight.bytes - (300.0 + i * 10);
+            objects += weight.objects - 1.0;
+            claimed[0] += (double)weight.bytes * weight.excess;
+            claimed[1] += weight.objects * (weight.objects - 1.0);
+        }
+        errors[0] += bytes * bytes;
+        errors[1] += objects * objects;
+    }
+    assert_float_equal(claimed[0] / errors[0], 1, 0.07);
+    assert_float_equal(claimed[1] / errors[1], 1, 0.07);
+}
+
+/* A simulated program, in which a sample's timed half takes COST nanoseconds. */
+enum { COST = 250 };
+static uint64_t now, spent, kept_samples, kept_bytes;
+
+static void begin_program(void)
+{
+    now = spent = kept_samples = kept_bytes = 0;
+    sampler_seed(6);
+    pace_start(0, now);
+}
+
+static void run_program(uint64_t duration, size_t size, uint64_t pause, bool keeps_blocks)
+{
+    for (uint64_t end = now + duration; now < end; now += pause) {
+        bool is_slow = thread_self.bytes_until_slow_path <= size;
+        struct live_weight weight = allocate(size, pace_interval(), true);
+        spent += weight.objects ? 2 * COST : 0;
+        kept_samples += keeps_blocks && weight.objects;
+        kept_bytes += keeps_blocks ? size : 0;
+        if (weight.objects ? pace_note_sample(&weight, COST, now)
+                           : is_slow && pace_is_review_due(now))
+            pace_review(now, kept_bytes, kept_samples * 52);
+    }
+}
+
+TEST(auto_spends_most_of_its_budget_and_no_more)
+{
+    begin_program();
+    run_program(SECOND / 10, 200, 500, false);
+    spent = 0;
+    run_program(2 * SECOND, 200, 500, false);
+    assert_in_range(spent, 2 * SECOND / 250, 2 * SECOND / 100);
+}
+
+TEST(auto_spreads_its_budget_over_bursts)
+{
+    begin_program();
+    for (int burst = 0; burst < 20; burst++) {
+        spent = burst == 4 ? 0 : spent;
+        run_program(SECOND / 200, 2000, 100, false);
+        now += SECOND / 4;
+    }
+    assert_in_range(pace_interval(), 8 << 10, 64 << 10);
+    assert_in_range(spent, 4 * SECOND / 250, 4 * SECOND / 100);
+}
+
+TEST(auto_calms_down_within_ten_seconds)
+{
+    begin_program();
+    run_program(SECOND / 2, 4000, 100, false);
+    assert_int_equal(pace_interval(), 512 << 10);
+    run_program(7 * SECOND, 100, SECOND / 50, false);
+    assert_int_equal(pace_interval(), 1);
+}
+
+TEST(auto_is_exact_for_a_few_large_blocks)
+{
+    begin_program();
+    run_program(10 * SECOND, 1 << 20, SECOND / 1000, false);
+    assert_int_equal(pace_interval(), 1);
+}
+
+TEST(auto_keeps_live_samples_within_their_share)
+{
+    begin_program();
+    run_program(1000 * SECOND, 300, SECOND / 5000, true);
+    assert_in_range(kept_samples * 52, 1 << 20, (2 << 20) + kept_bytes / 250);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(weights_are_inverse_probabilities),
+        cmocka_unit_test(gaps_are_exponential),
+        cmocka_unit_test(sizes_that_overflow_take_the_slow_path),
+        cmocka_unit_test(no_bias_when_the_interval_changes),
+        cmocka_unit_test(variance_estimates_are_unbiased),
+        cmocka_unit_test(auto_spends_most_of_its_budget_and_no_more),
+        cmocka_unit_test(auto_spreads_its_budget_over_bursts),
+        cmocka_unit_test(auto_calms_down_within_ten_seconds),
+        cmocka_unit_test(auto_is_exact_for_a_few_large_blocks),
+        cmocka_unit_test(auto_keeps_live_samples_within_their_share),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

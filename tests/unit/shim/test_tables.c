@@ -1,0 +1,86 @@
+/* The tables, against plain arrays. */
+#include "unit.h"
+
+#include "shim/live.h"
+#include "shim/regions.h"
+
+#include <stdlib.h>
+
+enum { PLACES = 20000, PAGES = 400 };
+
+/* Eight bytes apart, and in groups that share their filter bits. */
+static const void *address_of(unsigned place)
+{
+    return (const void *)(0x7f0000000000 + (uintptr_t)place / 4 * 8 + ((uintptr_t)place % 4 << 29));
+}
+
+TEST(live_samples_match_a_model)
+{
+    static uint64_t model[PLACES];
+    unsigned seed = 1;
+    for (uint64_t step = 1; step <= 300000; step++) {
+        unsigned place = (unsigned)rand_r(&seed) % PLACES;
+        struct live_sample sample = {.address = (uintptr_t)address_of(place), .birth = step}, taken;
+        assert_true(!model[place] || live_may_be_sampled(address_of(place)));
+        assert_false(live_take(address_of(place), RECORD_POOL, &taken));
+        bool was_there = live_take(address_of(place), RECORD_MALLOC, &taken);
+        assert_int_equal(was_there ? taken.birth : 0, model[place]);
+        model[place] = was_there ? 0 : step;
+        if (!was_there) {
+            assert_true(live_reserve());
+            live_put(&sample);
+        }
+        if (step % 100000 == 0)
+            live_repair();
+    }
+    live_clear();
+    assert_int_equal(live_bytes_used(), 0);
+    for (unsigned place = 0; place < PLACES; place++)
+        assert_false(live_is_near_sample(address_of(place)));
+}
+
+static int64_t counted_bytes, counted_pieces;
+
+static void listen(const struct region *region, uint64_t bytes, int pieces_left)
+{
+    assert_in_range(bytes, 1, region->end - region->start);
+    counted_bytes -= (int64_t)bytes;
+    counted_pieces += pieces_left - 1;
+}
+
+TEST(regions_match_a_model)
+{
+    static uint32_t owner[PAGES + 1];
+    unsigned seed = 2;
+    for (uint32_t step = 1; step <= 20000; step++) {
+        uintptr_t start = 1 + (unsigned)rand_r(&seed) % (PAGES - 40);
+        uintptr_t end = start + 1 + (unsigned)rand_r(&seed) % 39;
+        bool maps = rand_r(&seed) % 2;
+        regions_remove(start, end, UINT64_MAX, listen);
+        for (uintptr_t page = start; page < end; page++)
+            owner[page] = maps ? step : 0;
+        if (maps) {
+            assert_true(regions_reserve());
+            regions_add(&(struct region){start, end, step, step});
+            counted_bytes += (int64_t)(end - start);
+            counted_pieces++;
+        }
+        int64_t bytes = 0, pieces = 0;
+        for (int page = 1; page <= PAGES; page++) {
+            bytes += owner[page] != 0;
+            pieces += owner[page] && owner[page] != owner[page - 1];
+        }
+        assert_int_equal(counted_bytes, bytes);
+        assert_int_equal(counted_pieces, pieces);
+    }
+    int64_t before = counted_bytes;
+    regions_remove(0, PAGES, 0, listen);
+    assert_int_equal(counted_bytes, before);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(live_samples_match_a_model),
+                                       cmocka_unit_test(regions_match_a_model)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

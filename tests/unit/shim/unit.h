@@ -1,0 +1,15 @@
+/* cmocka, with the headers that it needs first. */
+#ifndef UNIT_H
+#define UNIT_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+#endif
