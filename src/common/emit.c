@@ -88,10 +88,12 @@ void emit_format_list(struct emitter *out, const char *format, va_list arguments
             emit_decimal(out, (uint64_t)(value < 0 ? -value : value), width);
         } else if (*format == 'u') {
             emit_decimal(out, va_arg(arguments, unsigned), width);
-        } else if (*++format == 'u') {
-            emit_decimal(out, va_arg(arguments, uint64_t), width);
         } else {
-            emit_hex(out, va_arg(arguments, uint64_t), width);
+            uint64_t value = va_arg(arguments, uint64_t);
+            if (*++format == 'u')
+                emit_decimal(out, value, width);
+            else
+                emit_hex(out, value, width);
         }
     }
 }

@@ -176,7 +176,8 @@ void elf_object_imports(const struct elf_object *object,
         {dynamic_pointer(object, DT_JMPREL), 0, dynamic_value(object, DT_PLTRELSZ)},
     };
     for (size_t part = 0; part < 2 && object->symbols; part++) {
-        for (size_t i = parts[part].first; i < parts[part].size / sizeof(Elf64_Rela); i++) {
+        size_t count = parts[part].table ? parts[part].size / sizeof(Elf64_Rela) : 0;
+        for (size_t i = parts[part].first; i < count; i++) {
             const Elf64_Rela *relocation = &parts[part].table[i];
             const Elf64_Sym *symbol = &object->symbols[ELF64_R_SYM(relocation->r_info)];
             uint64_t type = ELF64_R_TYPE(relocation->r_info);

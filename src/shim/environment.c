@@ -52,14 +52,14 @@ static void complain_if_unknown(const char *entry)
 {
     if (strncmp(entry, "HEAP_PROFILE", 12) != 0 && strncmp(entry, "HEAPPROFILE", 11) != 0)
         return;
+    for (int id = 0; id < OPTION_COUNT; id++)
+        if (value_in(entry, options_table[id].variable))
+            return;
     char name[64];
     emit_string(name, sizeof name, "%.*s", (int)strcspn(entry, "="), entry);
     struct spelling_guess guess = spelling_start(name);
-    for (int id = 0; id < OPTION_COUNT; id++) {
-        if (value_in(entry, options_table[id].variable))
-            return;
+    for (int id = 0; id < OPTION_COUNT; id++)
         spelling_consider(&guess, options_table[id].variable);
-    }
     if (guess.best)
         say_warning("%s is not a known variable; did you mean %s?", name, guess.best);
     else

@@ -3,12 +3,16 @@ import argparse
 from typing import Callable
 
 import overhead
+import scale
 
 PARTS: dict[str, Callable[[int], None]] = {
     "instructions": overhead.measure_instructions,
     "time": overhead.measure_time,
     "threads": overhead.measure_threads,
     "start": overhead.measure_start,
+    "memory": scale.measure_memory,
+    "sites": scale.measure_sites,
+    "daemon": scale.measure_daemon,
 }
 
 

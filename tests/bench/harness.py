@@ -30,6 +30,7 @@ class Workload:
 @dataclass(frozen=True)
 class Setup:
     """One way to run a workload. `baseline` is the same allocator with no profiler."""
+
     name: str
     env: dict[str, str] = field(default_factory=dict)
     wrapper: Sequence[str] = ()
@@ -51,16 +52,20 @@ def heapsamp(interval: str, **variables: str) -> Setup:
 
 def jemalloc(shift: int) -> Setup:
     options = f"prof:true,prof_final:true,lg_prof_sample:{shift}"
-    return Setup(f"jemalloc {1 << (shift - 10)}K", {"LD_PRELOAD": JEMALLOC, "MALLOC_CONF": options},
-                 baseline=PLAIN_JEMALLOC)
+    return Setup(
+        f"jemalloc {1 << (shift - 10)}K",
+        {"LD_PRELOAD": JEMALLOC, "MALLOC_CONF": options},
+        baseline=PLAIN_JEMALLOC,
+    )
 
 
 def compile_program(source: Path, *flags: str) -> str:
     binary = BUILD / "bench" / source.stem
     binary.parent.mkdir(parents=True, exist_ok=True)
     if not binary.exists() or binary.stat().st_mtime < source.stat().st_mtime:
-        subprocess.run(["gcc", "-O2", "-g", "-pthread", "-D_GNU_SOURCE", *flags, source, "-o", binary],
-                       check=True)
+        subprocess.run(
+            ["gcc", "-O2", "-g", "-pthread", "-D_GNU_SOURCE", *flags, source, "-o", binary], check=True
+        )
     return str(binary)
 
 
@@ -71,8 +76,11 @@ def churn(pairs: int, threads: int = 1) -> Workload:
 def real_workloads() -> list[Workload]:
     inputs = HERE / "workloads"
     return [
-        Workload("python", ["/usr/bin/python3", str(inputs / "json_roundtrip.py")],
-                 {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "1"}),
+        Workload(
+            "python",
+            ["/usr/bin/python3", str(inputs / "json_roundtrip.py")],
+            {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "1"},
+        ),
         Workload("sqlite", ["sqlite3", ":memory:"], stdin=inputs / "index_build.sql"),
         Workload("jq", ["jq", "-n", "-f", str(inputs / "reshape.jq")]),
         Workload("clang", ["clang++", "-fsyntax-only", str(inputs / "templates.cc")]),
@@ -84,9 +92,15 @@ def run(workload: Workload, setup: Setup, folder: str, wrapper: Sequence[str] = 
     program = shutil.which(workload.command[0]) or workload.command[0]
     with open(workload.stdin or os.devnull) as stdin, open(Path(folder, "stderr"), "w") as stderr:
         began = time.perf_counter()
-        subprocess.run([*wrapper, *setup.wrapper, program, *workload.command[1:]], cwd=folder, check=True,
-                       env={**os.environ, **workload.env, **setup.env},
-                       stdin=stdin, stdout=subprocess.DEVNULL, stderr=stderr)
+        subprocess.run(
+            [*wrapper, *setup.wrapper, program, *workload.command[1:]],
+            cwd=folder,
+            check=True,
+            env={**os.environ, **workload.env, **setup.env},
+            stdin=stdin,
+            stdout=subprocess.DEVNULL,
+            stderr=stderr,
+        )
         return time.perf_counter() - began
 
 
@@ -99,9 +113,18 @@ def instructions(workload: Workload, setup: Setup) -> int:
     """Valgrind starts `env` unprofiled and follows its exec, so that it is not itself preloaded."""
     words = [f"{name}={value}" for name, value in setup.env.items()]
     with tempfile.TemporaryDirectory() as folder:
-        run(workload, Setup(setup.name, wrapper=["env", *words]), folder,
-            ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--trace-children=yes",
-             "--cachegrind-out-file=counts"])
+        run(
+            workload,
+            Setup(setup.name, wrapper=["env", *words]),
+            folder,
+            [
+                "valgrind",
+                "--tool=cachegrind",
+                "--cache-sim=no",
+                "--trace-children=yes",
+                "--cachegrind-out-file=counts",
+            ],
+        )
         return int(re.findall(r"^summary: (\d+)", Path(folder, "counts").read_text(), re.M)[0])
 
 
@@ -134,8 +157,11 @@ def time_ratios(workload: Workload, setups: Sequence[Setup], rounds: int) -> dic
     """Each setup's time over its baseline's in the same round: the median, and the quartiles."""
     every = {setup.name: setup for setup in [*(s.baseline for s in setups if s.baseline), *setups]}
     times = dict(zip(every, interleave([(workload, setup) for setup in every.values()], rounds)))
-    return {setup.name: Spread.of([a / b for a, b in zip(times[setup.name], times[setup.baseline.name])])
-            for setup in setups if setup.baseline}
+    return {
+        setup.name: Spread.of([a / b for a, b in zip(times[setup.name], times[setup.baseline.name])])
+        for setup in setups
+        if setup.baseline
+    }
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

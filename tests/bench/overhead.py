@@ -1,9 +1,26 @@
 """What each profiler adds to a program, in instructions and in time."""
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import (GLIBC, GPERFTOOLS, HEAPTRACK, HERE, PLAIN_JEMALLOC, Setup, Spread, Workload, churn,
-                     compile_program, heapsamp, instructions, interleave, jemalloc, print_table, print_target,
-                     real_workloads, time_ratios)
+from harness import (
+    GLIBC,
+    GPERFTOOLS,
+    HEAPTRACK,
+    HERE,
+    PLAIN_JEMALLOC,
+    Setup,
+    Spread,
+    Workload,
+    churn,
+    compile_program,
+    heapsamp,
+    instructions,
+    interleave,
+    jemalloc,
+    print_table,
+    print_target,
+    real_workloads,
+    time_ratios,
+)
 
 PAIRS = 2_000_000
 SEEDED = {"HEAP_PROFILE_SEED": "1"}
@@ -11,6 +28,7 @@ SEEDED = {"HEAP_PROFILE_SEED": "1"}
 
 def added_per_pair(setup: Setup, ballast: bool = False) -> float:
     """The difference between two lengths of run, so that start-up and exit drop out."""
+
     def count(pairs: int, chosen: Setup) -> int:
         if ballast:
             library = compile_program(HERE / "ballast.c", "-shared", "-fPIC")
@@ -19,8 +37,9 @@ def added_per_pair(setup: Setup, ballast: bool = False) -> float:
         return instructions(churn(pairs), chosen)
 
     assert setup.baseline
-    with_profiler, without = (count(2 * PAIRS, chosen) - count(PAIRS, chosen)
-                              for chosen in (setup, setup.baseline))
+    with_profiler, without = (
+        count(2 * PAIRS, chosen) - count(PAIRS, chosen) for chosen in (setup, setup.baseline)
+    )
     return (with_profiler - without) / PAIRS
 
 
@@ -30,14 +49,22 @@ def measure_instructions(rounds: int) -> None:
     cases = [(workload, setup) for workload in workloads for setup in (GLIBC, PLAIN_JEMALLOC, *setups)]
     with ThreadPoolExecutor(2) as pool:
         counts = dict(zip(((w.name, s.name) for w, s in cases), pool.map(lambda c: instructions(*c), cases)))
-    added = {s.name: [100 * (counts[w.name, s.name] / counts[w.name, s.baseline.name] - 1) for w in workloads]
-             for s in setups if s.baseline}
+    added = {
+        s.name: [100 * (counts[w.name, s.name] / counts[w.name, s.baseline.name] - 1) for w in workloads]
+        for s in setups
+        if s.baseline
+    }
     per_pair = {setup.name: added_per_pair(setup) for setup in setups}
-    print_table("Added instructions", ["", "churn, per pair", *(w.name for w in workloads)],
-                [[name, f"{per_pair[name]:.1f}", *(f"{share:.2f}%" for share in added[name])] for name in added])
+    print_table(
+        "Added instructions",
+        ["", "churn, per pair", *(w.name for w in workloads)],
+        [[name, f"{per_pair[name]:.1f}", *(f"{share:.2f}%" for share in added[name])] for name in added],
+    )
     ours = setups[0].name
-    loaded = added_per_pair(heapsamp("512K", HEAP_PROFILE_ALLOCATION_INTERVAL="0",
-                                     HEAP_PROFILE_INUSE_INTERVAL="0", **SEEDED), ballast=True)
+    loaded = added_per_pair(
+        heapsamp("512K", HEAP_PROFILE_ALLOCATION_INTERVAL="0", HEAP_PROFILE_INUSE_INTERVAL="0", **SEEDED),
+        ballast=True,
+    )
     print()
     print_target(f"at most 14 a pair: {per_pair[ours]:.1f}", per_pair[ours] <= 14)
     print_target(f"at most 16 a pair with 20,000 samples live: {loaded:.1f}", loaded <= 16)
@@ -49,13 +76,23 @@ def measure_time(rounds: int) -> None:
     cheap = [heapsamp("auto"), heapsamp("auto", HEAP_PROFILE_LIVE="1"), heapsamp("512K"), jemalloc(19)]
     dear = [heapsamp("4K"), jemalloc(12), heapsamp("1"), HEAPTRACK]
     # Small differences need many more rounds to show through the noise.
-    ratios = {w.name: {**time_ratios(w, cheap, 4 * rounds), **time_ratios(w, dear, rounds)} for w in workloads}
-    print_table("Time, over the same allocator unprofiled", ["", *ratios],
-                [[s.name, *(row[s.name].show(3 if s in cheap else 2) for row in ratios.values())]
-                 for s in cheap + dear])
+    ratios = {
+        w.name: {**time_ratios(w, cheap, 4 * rounds), **time_ratios(w, dear, rounds)} for w in workloads
+    }
+    print_table(
+        "Time, over the same allocator unprofiled",
+        ["", *ratios],
+        [
+            [s.name, *(row[s.name].show(3 if s in cheap else 2) for row in ratios.values())]
+            for s in cheap + dear
+        ],
+    )
     small = time_ratios(churn(50_000), [heapsamp("1"), GPERFTOOLS], rounds)
-    print_table("Time on a small input (churn, 50,000 pairs)", ["", "ratio"],
-                [[name, spread.show(1)] for name, spread in small.items()])
+    print_table(
+        "Time on a small input (churn, 50,000 pairs)",
+        ["", "ratio"],
+        [[name, spread.show(1)] for name, spread in small.items()],
+    )
 
     def share(workload: str, ours: str, theirs: str) -> float:
         return (ratios[workload][ours].median - 1) / (ratios[workload][theirs].median - 1)
@@ -71,11 +108,16 @@ def measure_time(rounds: int) -> None:
 
 def measure_threads(rounds: int) -> None:
     pairs = 20_000_000
-    times = interleave([(churn(pairs, threads), setup) for threads in (1, 2)
-                        for setup in (GLIBC, heapsamp("auto"))], 2 * rounds)
+    times = interleave(
+        [(churn(pairs, threads), setup) for threads in (1, 2) for setup in (GLIBC, heapsamp("auto"))],
+        2 * rounds,
+    )
     one, two = (Spread.of([(b - a) / pairs * 1e9 for a, b in zip(times[i], times[i + 1])]) for i in (0, 2))
-    print_table("Added nanoseconds per pair of each thread, at auto", ["one thread", "two threads"],
-                [[one.show(2), two.show(2)]])
+    print_table(
+        "Added nanoseconds per pair of each thread, at auto",
+        ["one thread", "two threads"],
+        [[one.show(2), two.show(2)]],
+    )
     print()
     print_target("two threads pay no more than one, within the spread", two.low <= one.high)
 
@@ -84,6 +126,8 @@ def measure_start(rounds: int) -> None:
     setups = [GLIBC, heapsamp("auto"), jemalloc(19)]
     times = interleave([(Workload("true", ["true"]), setup) for setup in setups], 30 * rounds)
     spreads = [Spread.of([1000 * value for value in row]) for row in times]
-    print_table("Milliseconds to start and exit `true`", [s.name for s in setups], [[s.show(2) for s in spreads]])
+    print_table(
+        "Milliseconds to start and exit `true`", [s.name for s in setups], [[s.show(2) for s in spreads]]
+    )
     print()
     print_target("no slower than jemalloc with prof_final", spreads[1].median <= spreads[2].median)

@@ -4,8 +4,12 @@ import subprocess
 
 from support import build, shim_env
 
-ALLOCATORS = {"glibc": "", "jemalloc": "libjemalloc.so.2", "mimalloc": "libmimalloc.so.2",
-              "tcmalloc": "libtcmalloc.so.4"}
+ALLOCATORS = {
+    "glibc": "",
+    "jemalloc": "libjemalloc.so.2",
+    "mimalloc": "libmimalloc.so.2",
+    "tcmalloc": "libtcmalloc.so.4",
+}
 NO_BYTE_TRIGGERS = {"allocation_interval": 0, "inuse_interval": 0}
 
 
@@ -35,8 +39,15 @@ class Running(subprocess.Popen):
 
 @contextlib.contextmanager
 def running(command, folder, stderr=subprocess.PIPE, **variables):
-    with Running([str(word) for word in command], cwd=folder, env=shim_env(**variables), text=True,
-                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr) as process:
+    with Running(
+        [str(word) for word in command],
+        cwd=folder,
+        env=shim_env(**variables),
+        text=True,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=stderr,
+    ) as process:
         try:
             yield process
         finally:

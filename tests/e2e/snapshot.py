@@ -38,9 +38,12 @@ class Snapshot:
         lines = Path(path).read_text(errors="replace").splitlines()
         assert lines[-1] == "# end"
         self.records, self.sites, self.modules = {}, [], {}
-        for line in lines[1:lines.index("MAPPED_LIBRARIES:") - 1]:
+        end = lines.index("MAPPED_LIBRARIES:") - 1
+        for line in lines[1:end]:
             if row := ROW.fullmatch(line):
-                self.sites.append(Site(tuple(map(int, row.groups()[:4])), [int(a, 16) for a in row[5].split()]))
+                self.sites.append(
+                    Site(tuple(map(int, row.groups()[:4])), [int(a, 16) for a in row[5].split()])
+                )
                 continue
             mark, name, *pairs = line.split(" ")
             assert mark == "#", line
@@ -62,8 +65,13 @@ class Snapshot:
         frames = []
         for index, address in enumerate(site.addresses):
             module = self.modules.get(unloaded.get(str(index))) or next(
-                (m for m in self.modules.values()
-                 if m["loaded"] == "1" and int(m["start"], 16) < address <= int(m["end"], 16)), None)
+                (
+                    m
+                    for m in self.modules.values()
+                    if m["loaded"] == "1" and int(m["start"], 16) < address <= int(m["end"], 16)
+                ),
+                None,
+            )
             frames.append((module["path"], address - int(module["bias"], 16)) if module else (None, address))
         return frames
 

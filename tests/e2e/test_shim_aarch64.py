@@ -32,15 +32,44 @@ def emulate(source, folder, *arguments, flags=(SIGNED,), page_size=4096, **varia
     program = build(source, *flags, compiler=compiler)
     # The variables go to the guest alone. Implementation-defined signing is much faster to emulate.
     guest = {**shim_env(**variables), "LD_PRELOAD": BUILD / "aarch64/libheapsamp.so"}
-    words = [word for name, value in guest.items() if name.startswith(("HEAP", "LD_PRELOAD"))
-             for word in ("-E", f"{name}={value}")]
-    done = profile(["qemu-aarch64", "-cpu", "max,pauth-impdef=on", "-p", page_size, "-L", make_root(folder),
-                    "-E", f"LD_LIBRARY_PATH={LIBRARIES}", *words, program, *arguments], folder, LD_PRELOAD=None, HEAPPROFILE=None)
+    words = [
+        word
+        for name, value in guest.items()
+        if name.startswith(("HEAP", "LD_PRELOAD"))
+        for word in ("-E", f"{name}={value}")
+    ]
+    done = profile(
+        [
+            "qemu-aarch64",
+            "-cpu",
+            "max,pauth-impdef=on",
+            "-p",
+            page_size,
+            "-L",
+            make_root(folder),
+            "-E",
+            f"LD_LIBRARY_PATH={LIBRARIES}",
+            *words,
+            program,
+            *arguments,
+        ],
+        folder,
+        LD_PRELOAD=None,
+        HEAPPROFILE=None,
+    )
     return last_snapshot(folder), done.stdout
 
 
-@pytest.mark.parametrize("flags", [["-mbranch-protection=none"], [SIGNED], ["-mbranch-protection=pac-ret+leaf+b-key"],
-                                   [SIGNED, "-fomit-frame-pointer"]], ids=" ".join)
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["-mbranch-protection=none"],
+        [SIGNED],
+        ["-mbranch-protection=pac-ret+leaf+b-key"],
+        [SIGNED, "-fomit-frame-pointer"],
+    ],
+    ids=" ".join,
+)
 def test_stacks(tmp_path, flags):
     check_awkward_frames(emulate("shim/frames.c", tmp_path, flags=flags, sample_interval=1)[0])
 
@@ -51,7 +80,9 @@ def test_generated_code(tmp_path):
 
 @pytest.mark.parametrize("page_size", [4096, 65536])
 def test_exact_counts(tmp_path, page_size):
-    snapshot, _ = emulate("shim/exact.c", tmp_path, page_size=page_size, sample_interval=1, live=1, live_dir=tmp_path)
+    snapshot, _ = emulate(
+        "shim/exact.c", tmp_path, page_size=page_size, sample_interval=1, live=1, live_dir=tmp_path
+    )
     assert counts_of(snapshot, EXACT) == EXACT
     snapshot, _ = emulate("shim/mappings.c", tmp_path, flags=["-DNO_SBRK"], page_size=page_size, only_mmap=1)
     assert snapshot.totals[1] == 54 * UNIT
@@ -59,11 +90,18 @@ def test_exact_counts(tmp_path, page_size):
 
 def test_operators_and_pools(tmp_path):
     assert counts_of(emulate("shim/operators.cc", tmp_path, sample_interval=1)[0], OPERATORS) == OPERATORS
-    assert emulate("shim/details.c", tmp_path, "pool", sample_interval=1)[0].counts("from_pool") == (70, 1680, 100, 2400)
+    assert emulate("shim/details.c", tmp_path, "pool", sample_interval=1)[0].counts("from_pool") == (
+        70,
+        1680,
+        100,
+        2400,
+    )
 
 
 def test_sampling_is_unbiased(tmp_path):
-    snapshot, truth = emulate("shim/patterns.c", tmp_path, "chains", sample_interval=512, seed=1, **NO_BYTE_TRIGGERS)
+    snapshot, truth = emulate(
+        "shim/patterns.c", tmp_path, "chains", sample_interval=512, seed=1, **NO_BYTE_TRIGGERS
+    )
     assert snapshot.counts("measured")[2:] == pytest.approx(tuple(map(int, truth.split())), rel=0.02)
 
 

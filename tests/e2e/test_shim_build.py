@@ -25,8 +25,8 @@ EXPORTS = """
 # Before adding one, be sure that it neither allocates nor locks, or is kept out of the hooks.
 ALLOWED_IMPORTS = """
     syscall __errno_location getauxval environ __environ __libc_stack_end _r_debug __libc_single_threaded
-    __libc_current_sigrtmin __libc_current_sigrtmax strerrordesc_np sigaction clone abort __stack_chk_fail
-    __stack_chk_guard __getauxval
+    __libc_current_sigrtmin __libc_current_sigrtmax strerrordesc_np sigaction clone abort
+    __stack_chk_fail __stack_chk_guard __getauxval
     memchr memcmp bcmp memcpy memmove memset strchr strcmp strcspn strlen strncmp strnlen strpbrk strrchr strspn
     strstr __memcpy_chk __memmove_chk __memset_chk
     __cxa_atexit __cxa_at_quick_exit __register_atfork pthread_create pthread_join pthread_setcancelstate
@@ -47,7 +47,9 @@ def test_exported_and_imported_symbols():
 
 def test_it_loads_only_libc_and_binds_at_once():
     dynamic = subprocess.check_output(["readelf", "-d", SHIM], text=True)
-    assert [name for name in re.findall(r"NEEDED.*\[(.*)\]", dynamic) if "ld-linux" not in name] == ["libc.so.6"]
+    assert [name for name in re.findall(r"NEEDED.*\[(.*)\]", dynamic) if "ld-linux" not in name] == [
+        "libc.so.6"
+    ]
     assert "BIND_NOW" in dynamic and "libheapsamp.so.1" in dynamic
 
 
@@ -59,13 +61,24 @@ def test_a_sample_and_a_snapshot_use_under_2_kb_of_stack(tmp_path):
 
 @pytest.mark.parametrize("interval", ["1", "auto"])
 def test_the_tables_under_thread_sanitizer(tmp_path, interval):
-    program = build("shim/stress.c", "-fsanitize=thread", "-Wl,--no-as-needed", BUILD / "tsan/libheapsamp-tsan.so")
+    program = build(
+        "shim/stress.c", "-fsanitize=thread", "-Wl,--no-as-needed", BUILD / "tsan/libheapsamp-tsan.so"
+    )
     # Older sanitizers cannot cope with the wide address randomisation of newer kernels.
     plain_layout = ["setarch", platform.machine(), "-R"]
     if subprocess.run([*plain_layout, "true"], capture_output=True).returncode:
         plain_layout = []
-    done = profile([*plain_layout, program], tmp_path, LD_PRELOAD=None, HEAPPROFILE=None, sample_interval=interval,
-                   allocation_interval="8M", live=1, live_dir=tmp_path, mmap=1)
+    done = profile(
+        [*plain_layout, program],
+        tmp_path,
+        LD_PRELOAD=None,
+        HEAPPROFILE=None,
+        sample_interval=interval,
+        allocation_interval="8M",
+        live=1,
+        live_dir=tmp_path,
+        mmap=1,
+    )
     assert "ThreadSanitizer" not in done.stderr
     *earlier, last = map(Snapshot, series(tmp_path))
     assert earlier and last.totals[:2] == (0, 0)

@@ -7,14 +7,38 @@ from shim_support import ALLOCATORS
 from snapshot import add, last_snapshot
 from support import BUILD, build, profile
 
-SIZES = {"malloc": 1001, "empty_malloc": 0, "tiny_malloc": 3, "large_malloc": 5000000, "calloc": 1002,
-         "realloc": 1003, "reallocarray": 1004, "posix_memalign": 1005, "aligned_alloc": 1024, "memalign": 1007,
-         "valloc": 1008, "strdup": 10}
-EXACT = {**{f"by_{name}": (6, 6 * size, 10, 10 * size) for name, size in SIZES.items()},
-         "first_link": (0, 0, 1, 100), "later_links": (1, 1000, 9, 5400), "by_pvalloc": (1, 1009, 1, 1009),
-         "freed_by_destructor": (0, 0, 1, 777)}
-OPERATOR_SIZES = {"empty": 0, "new": 1001, "array": 1002, "nothrow": 1003, "array_nothrow": 1004, "aligned": 1005,
-                  "aligned_array": 1006, "aligned_nothrow": 1007, "aligned_array_nothrow": 1024}
+SIZES = {
+    "malloc": 1001,
+    "empty_malloc": 0,
+    "tiny_malloc": 3,
+    "large_malloc": 5000000,
+    "calloc": 1002,
+    "realloc": 1003,
+    "reallocarray": 1004,
+    "posix_memalign": 1005,
+    "aligned_alloc": 1024,
+    "memalign": 1007,
+    "valloc": 1008,
+    "strdup": 10,
+}
+EXACT = {
+    **{f"by_{name}": (6, 6 * size, 10, 10 * size) for name, size in SIZES.items()},
+    "first_link": (0, 0, 1, 100),
+    "later_links": (1, 1000, 9, 5400),
+    "by_pvalloc": (1, 1009, 1, 1009),
+    "freed_by_destructor": (0, 0, 1, 777),
+}
+OPERATOR_SIZES = {
+    "empty": 0,
+    "new": 1001,
+    "array": 1002,
+    "nothrow": 1003,
+    "array_nothrow": 1004,
+    "aligned": 1005,
+    "aligned_array": 1006,
+    "aligned_nothrow": 1007,
+    "aligned_array_nothrow": 1024,
+}
 OPERATORS = {f"by_{name}": (1, size, 4, 4 * size) for name, size in OPERATOR_SIZES.items()}
 UNIT = 64 << 10
 
@@ -50,7 +74,9 @@ def test_operators(tmp_path, allocator):
 
 
 def test_operators_of_a_static_runtime_linked_with_the_shim(tmp_path):
-    program = build("shim/operators.cc", "-static-libstdc++", f"-L{BUILD}", "-lheapsamp", f"-Wl,-rpath,{BUILD}")
+    program = build(
+        "shim/operators.cc", "-static-libstdc++", f"-L{BUILD}", "-lheapsamp", f"-Wl,-rpath,{BUILD}"
+    )
     assert counts_of(exactly([program], tmp_path, LD_PRELOAD=None), OPERATORS) == OPERATORS
 
 
@@ -63,16 +89,27 @@ def test_an_allocator_that_calls_itself_is_counted_once(tmp_path):
 def test_jemalloc_functions(tmp_path, binding):
     program = build("shim/jemalloc_api.c", binding)
     assert profile([program], tmp_path).stdout == "absent\n"
-    expected = {"by_mallocx": (1, 1000, 6, 6000), "by_rallocx": (1, 5000, 1, 5000),
-                "by_xallocx": (1, 1020, 1, 1020), "by_dlsym": (1, 3000, 1, 3000)}
+    expected = {
+        "by_mallocx": (1, 1000, 6, 6000),
+        "by_rallocx": (1, 5000, 1, 5000),
+        "by_xallocx": (1, 1020, 1, 1020),
+        "by_dlsym": (1, 3000, 1, 3000),
+    }
     assert counts_of(exactly([program], tmp_path, behind=ALLOCATORS["jemalloc"]), expected) == expected
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_mappings(tmp_path, allocator):
     snapshot = exactly([build("shim/mappings.c")], tmp_path, mmap=1, behind=ALLOCATORS[allocator])
-    units = {"kept": (1, 10, 1, 10), "released": (0, 0, 1, 10), "nibbled": (2, 6, 2, 10), "original": (1, 4, 1, 10),
-             "overlay": (1, 4, 1, 4), "moved": (1, 30, 1, 30), "by_sbrk": (1, 3, 1, 5)}
+    units = {
+        "kept": (1, 10, 1, 10),
+        "released": (0, 0, 1, 10),
+        "nibbled": (2, 6, 2, 10),
+        "original": (1, 4, 1, 10),
+        "overlay": (1, 4, 1, 4),
+        "moved": (1, 30, 1, 30),
+        "by_sbrk": (1, 3, 1, 5),
+    }
     expected = {name: (a, b * UNIT, c, d * UNIT) for name, (a, b, c, d) in units.items()}
     assert counts_of(snapshot, expected) == expected
     mappers = {snapshot.frames(site)[0][0] for site in snapshot.sites if site.keys.get("kind") == "mmap"}
@@ -92,14 +129,19 @@ def test_mappings_are_exact_under_sampling_and_can_stand_alone(tmp_path):
 def test_unloaded_libraries_keep_their_blocks(tmp_path):
     names = ["first_plugin", "other_plugin"]
     for name in names:
-        (tmp_path / f"{name}.so").write_bytes(build("shim/plugin.c", "-shared", "-fPIC", f"-DNAME={name}").read_bytes())
-    done = profile([build("shim/details.c"), "plugins", *(f"./{name}.so" for name in names)], tmp_path,
-                   sample_interval=1)
+        (tmp_path / f"{name}.so").write_bytes(
+            build("shim/plugin.c", "-shared", "-fPIC", f"-DNAME={name}").read_bytes()
+        )
+    done = profile(
+        [build("shim/details.c"), "plugins", *(f"./{name}.so" for name in names)], tmp_path, sample_interval=1
+    )
     addresses = done.stdout.split()
     assert addresses[-1] == addresses[-2], "the libraries should take turns at one address"
     snapshot = last_snapshot(tmp_path)
-    assert counts_of(snapshot, names) == {"first_plugin": (11, 11000, 11, 11000),
-                                          "other_plugin": (10, 10010, 10, 10010)}
+    assert counts_of(snapshot, names) == {
+        "first_plugin": (11, 11000, 11, 11000),
+        "other_plugin": (10, 10010, 10, 10010),
+    }
     assert sum("plugin" in module["path"] for module in snapshot.modules.values()) <= 4
 
 
@@ -123,17 +165,23 @@ def test_thread_names(tmp_path):
     assert names == ["a b%\n"] * 2 + ["by prctl"] * 3 + ["details"]
 
 
-@pytest.mark.parametrize("flags", [[], ["-fno-pie", "-no-pie"], ["-masm=intel"]], ids=["pie", "no-pie", "intel"])
+@pytest.mark.parametrize(
+    "flags", [[], ["-fno-pie", "-no-pie"], ["-masm=intel"]], ids=["pie", "no-pie", "intel"]
+)
 def test_pools(tmp_path, flags):
     program = build("shim/details.c", *flags)
     subprocess.run([program, "pool"], check=True)
     snapshot = exactly([program, "pool"], tmp_path)
     assert {site.keys.get("kind"): site.counts for site in snapshot.under("pool")} == {
-        None: (1, 10000, 1, 10000), "pool": (70, 1680, 100, 2400)}
+        None: (1, 10000, 1, 10000),
+        "pool": (70, 1680, 100, 2400),
+    }
 
 
 @pytest.mark.parametrize("depth, cut", [(None, [128, 128]), (20, [20, 20]), (1024, [])])
 def test_depth(tmp_path, depth, cut):
     sites = exactly([build("shim/details.c"), "deep"], tmp_path, depth=depth).under("recurse")
     assert add(sites)[0] == 3
-    assert [len(s.addresses) for s in sites if s.keys.get("cut") == "depth" for _ in range(s.counts[0])] == cut
+    assert [
+        len(s.addresses) for s in sites if s.keys.get("cut") == "depth" for _ in range(s.counts[0])
+    ] == cut

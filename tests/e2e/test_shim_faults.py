@@ -25,23 +25,36 @@ def test_a_missing_folder_is_reported_once_and_used_when_it_appears(tmp_path):
     assert last_snapshot(folder).records["drops"]["snapshots"] == "4"
     assert warnings(errors) == [
         f"heapsamp: cannot write snapshots to {folder}/: No such file or directory; will keep trying",
-        f"heapsamp: cannot write {folder}/heap.0003.heap: No such file or directory; will keep trying"]
+        f"heapsamp: cannot write {folder}/heap.0003.heap: No such file or directory; will keep trying",
+    ]
 
 
 def test_a_full_and_a_read_only_disk(tmp_path):
     """The live profile's tmpfs is full from the start, and then the snapshots' too for a while."""
     if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode:
         pytest.skip("mount namespaces are not allowed here")
-    script = """mkdir disk shm && mount -t tmpfs -o size=256k none disk && mount -t tmpfs -o size=8k none shm &&
+    script = """mkdir disk shm &&
+        mount -t tmpfs -o size=256k none disk && mount -t tmpfs -o size=8k none shm &&
         env HEAPPROFILE=disk/heap LD_PRELOAD="$0" HEAP_PROFILE_LIVE=1 HEAP_PROFILE_LIVE_DIR=shm "$@" &&
         cp -a disk/. ."""
-    with running(["unshare", "-rm", "sh", "-c", script, SHIM, *lives("surges", 4)], tmp_path, LD_PRELOAD=None,
-                 inuse_interval=0) as process:
-        for step in ("true", "head -c 1M /dev/zero >disk/filler; true", "rm disk/filler; mount -o remount,ro disk",
-                     "mount -o remount,rw disk"):
+    with running(
+        ["unshare", "-rm", "sh", "-c", script, SHIM, *lives("surges", 4)],
+        tmp_path,
+        LD_PRELOAD=None,
+        inuse_interval=0,
+    ) as process:
+        for step in (
+            "true",
+            "head -c 1M /dev/zero >disk/filler; true",
+            "rm disk/filler; mount -o remount,ro disk",
+            "mount -o remount,rw disk",
+        ):
             process.meet()
-            subprocess.run(["nsenter", f"-t{process.pid}", "-U", "-m", "-w", "--preserve-credentials", "sh", "-c", step],
-                           check=True, capture_output=True)
+            subprocess.run(
+                ["nsenter", f"-t{process.pid}", "-U", "-m", "-w", "--preserve-credentials", "sh", "-c", step],
+                check=True,
+                capture_output=True,
+            )
             process.release()
         errors = process.finish()
     assert triggers(tmp_path) == ["allocation"] * 4 + ["exit"]
@@ -73,8 +86,13 @@ def traced(folder, *options):
     profile(lives("child"), folder)
     variables = shim_env(live=1, live_dir=folder, mmap=1, keep=2, inuse_interval=0, sample_interval=1)
     words = [f"{name}={value}" for name, value in variables.items() if name not in os.environ]
-    done = subprocess.run(["strace", "-o", folder / "trace", *(f"-E{word}" for word in words), *options, *lives("tour")],
-                          cwd=folder, capture_output=True, text=True, timeout=60)
+    done = subprocess.run(
+        ["strace", "-o", folder / "trace", *(f"-E{word}" for word in words), *options, *lives("tour")],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
     return done, (folder / "trace").read_text()
 
 
@@ -88,7 +106,9 @@ def test_each_system_call_fails_in_turn(tmp_path):
         seen[name] = seen.get(name, 0) + 1
         if re.match(r".*\(syscall\+.*\n.*libheapsamp", stack):
             ours.append((name, seen[name]))
-    assert {"openat", "write", "mmap", "renameat2", "ftruncate", "futex", "mkdirat"} <= {name for name, _ in ours}
+    assert {"openat", "write", "mmap", "renameat2", "ftruncate", "futex", "mkdirat"} <= {
+        name for name, _ in ours
+    }
 
     for name, number in ours:
         folder = tmp_path / f"{name}-{number}"
@@ -97,4 +117,7 @@ def test_each_system_call_fails_in_turn(tmp_path):
         done, trace = traced(folder, f"-etrace={name}", f"-einject={name}:error={error}:when={number}")
         assert (done.returncode, done.stdout) == (0, "done\n"), (name, number, done.stderr)
         written = [Snapshot(path) for path in folder.glob("heap*.heap")]
-        assert any(snapshot.records["command"]["line"][-4:] in ("tour", "") for snapshot in written), (name, number)
+        assert any(snapshot.records["command"]["line"][-4:] in ("tour", "") for snapshot in written), (
+            name,
+            number,
+        )

@@ -13,7 +13,13 @@ MODES = {
     "4096": {"sample_interval": 4096},
     "exact": {"sample_interval": 1},
     "jemalloc": {"sample_interval": 4096, "behind": ALLOCATORS["jemalloc"]},
-    "everything": {"sample_interval": 1, "live": 1, "mmap": 1, "time_interval": "3ms", "HEAPPROFILESIGNAL": "USR2"},
+    "everything": {
+        "sample_interval": 1,
+        "live": 1,
+        "mmap": 1,
+        "time_interval": "3ms",
+        "HEAPPROFILESIGNAL": "USR2",
+    },
 }
 
 
@@ -23,15 +29,22 @@ def test_hazard(tmp_path, source, mode):
     name = source.split(".")[0]
     if name == "deepbind" and mode == "jemalloc":
         pytest.skip("it crashes under any replacement allocator, profiled or not")
-    libraries = [build(f"hazards/{path.name}", "-shared", "-fPIC")
-                 for path in (PROGRAMS / "hazards").glob(f"{name}.lib.*")]
-    profile([build(f"hazards/{source}", "-lm"), *libraries], tmp_path, live_dir=tmp_path, seed=1, **MODES[mode])
+    libraries = [
+        build(f"hazards/{path.name}", "-shared", "-fPIC")
+        for path in (PROGRAMS / "hazards").glob(f"{name}.lib.*")
+    ]
+    profile(
+        [build(f"hazards/{source}", "-lm"), *libraries], tmp_path, live_dir=tmp_path, seed=1, **MODES[mode]
+    )
     assert not list(tmp_path.glob("*.live"))
     if name == "file_limit":
         return
     snapshot = Snapshot(max(tmp_path.glob("heap.*.heap")))
-    leaked = sum(site.counts[1] for site in snapshot.sites
-                 if any("leak_site" in function for function in snapshot.functions(site)))
+    leaked = sum(
+        site.counts[1]
+        for site in snapshot.sites
+        if any("leak_site" in function for function in snapshot.functions(site))
+    )
     assert snapshot.trigger == "exit"
     assert mode == "auto" or leaked == pytest.approx(8 << 20, rel=0.1)
 

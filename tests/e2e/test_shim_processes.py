@@ -18,8 +18,10 @@ def names_in(folder):
 
 def test_children_get_their_own_series(tmp_path):
     forked, spawned = profile(lives("family"), tmp_path).stdout.split()
-    live = {prefix: tuple(last_snapshot(tmp_path, prefix).counts(site)[1] for site in ("in_parent", "in_child"))
-            for prefix in ("heap", *child_prefixes(tmp_path))}
+    live = {
+        prefix: tuple(last_snapshot(tmp_path, prefix).counts(site)[1] for site in ("in_parent", "in_child"))
+        for prefix in ("heap", *child_prefixes(tmp_path))
+    }
     assert live == {"heap": (1111, 0), f"heap_{forked}": (1111, 2222), f"heap_{spawned}": (0, 2222)}
     assert len({last_snapshot(tmp_path, prefix).records["heapsamp"]["run"] for prefix in live}) == 3
 
@@ -29,7 +31,9 @@ def test_children_can_be_left_out(tmp_path):
     assert names_in(tmp_path) == ["heap.0001.heap"]
 
 
-@pytest.mark.parametrize("variables, trigger", [({"time_interval": 0.02}, "timer"), ({"HEAPPROFILESIGNAL": 12}, "signal")])
+@pytest.mark.parametrize(
+    "variables, trigger", [({"time_interval": 0.02}, "timer"), ({"HEAPPROFILESIGNAL": 12}, "signal")]
+)
 def test_an_idle_child_has_its_own_triggers(tmp_path, variables, trigger):
     with running(lives("idle_child"), tmp_path, **variables) as process:
         prefix = f"heap_{process.meet()[0]}"
@@ -38,7 +42,9 @@ def test_an_idle_child_has_its_own_triggers(tmp_path, variables, trigger):
     assert triggers(tmp_path, prefix)[0] == trigger and triggers(tmp_path, prefix)[-1] == "exit"
 
 
-@pytest.mark.parametrize("wrapper", [["env"], ["sh", "-c", 'cd /; exec "$@"', "-"], ["bash", "-c", 'exec "$@"', "-"]])
+@pytest.mark.parametrize(
+    "wrapper", [["env"], ["sh", "-c", 'cd /; exec "$@"', "-"], ["bash", "-c", 'exec "$@"', "-"]]
+)
 def test_a_wrapper_that_execs_keeps_the_prefix(tmp_path, wrapper):
     profile([*wrapper, *lives("child")], tmp_path)
     assert names_in(tmp_path) == ["heap.0001.heap"] and last_snapshot(tmp_path).counts("in_child")[1] == 2222
@@ -53,8 +59,10 @@ def test_captured_output_holds_no_progress_lines(tmp_path):
     assert profile(["sh", "-c", 'echo "[$(/bin/echo hi 2>&1)]"'], tmp_path).stdout == "[hi]\n"
 
 
-@pytest.mark.parametrize("variable, prefix", [("PMIX_RANK", "heap.rank-3"), ("PMI_RANK", "heap.rank-3"),
-                                              ("SLURM_PROCID", "heap.slurmid-3")])
+@pytest.mark.parametrize(
+    "variable, prefix",
+    [("PMIX_RANK", "heap.rank-3"), ("PMI_RANK", "heap.rank-3"), ("SLURM_PROCID", "heap.slurmid-3")],
+)
 def test_mpi_ranks(tmp_path, variable, prefix):
     profile(["sh", "-c", f'{variable}=3 "$@"; true', "-", *lives("child")], tmp_path)
     assert names_in(tmp_path) == ["heap.0001.heap", f"{prefix}.0001.heap"]
@@ -73,9 +81,14 @@ def test_a_restart_keeps_the_previous_run_unless_told(tmp_path, cleanup):
     earlier = {path.name: path.read_bytes() for path in tmp_path.iterdir() if path.name != "heap_2.0001.heap"}
     (tmp_path / "heap.notes").write_text("not a snapshot")
     profile(lives("child"), tmp_path, cleanup=cleanup)
-    assert {path.name: path.read_bytes() for path in tmp_path.glob("heap.old-*/*")} == ({} if cleanup else earlier)
+    assert {path.name: path.read_bytes() for path in tmp_path.glob("heap.old-*/*")} == (
+        {} if cleanup else earlier
+    )
     assert [name for name in names_in(tmp_path) if ".old-" not in name] == [
-        "heap.0001.heap", "heap.notes", "heap_2.0001.heap"]
+        "heap.0001.heap",
+        "heap.notes",
+        "heap_2.0001.heap",
+    ]
 
 
 @pytest.mark.parametrize("first_has_dumped", [False, True])
@@ -87,7 +100,9 @@ def test_two_runs_at_once_lose_nothing(tmp_path, first_has_dumped):
             wait_for(lambda: series(tmp_path), "a snapshot")
         second = profile(lives("child"), tmp_path, cleanup=1)
         errors = first.finish() + second.stderr
-    prefixes = ["heap", f"heap_{second.stdout.strip()}"] if first_has_dumped else [f"heap_{first.pid}", "heap"]
+    prefixes = (
+        ["heap", f"heap_{second.stdout.strip()}"] if first_has_dumped else [f"heap_{first.pid}", "heap"]
+    )
     assert [last_snapshot(tmp_path, prefix).counts("in_parent")[1] for prefix in prefixes] == [1111, 0]
     assert len(names_in(tmp_path)) == 2 + first_has_dumped
     assert len(warnings(errors)) == 1 and "another process is using" in errors
@@ -104,13 +119,17 @@ def test_a_daemon_that_changes_user_says_once_why_it_cannot_dump(tmp_path):
     done = profile(lives("changes_user"), tmp_path, inuse_interval=0)
     assert triggers(tmp_path) == ["allocation"] * 2
     assert warnings(done.stderr) == [
-        f"heapsamp: cannot write {tmp_path}/heap.0003.heap: Permission denied; will keep trying"]
+        f"heapsamp: cannot write {tmp_path}/heap.0003.heap: Permission denied; will keep trying"
+    ]
 
 
 @needs_root
 def test_variables_are_ignored_under_setuid(tmp_path):
     program = tmp_path / "program"
-    shutil.copy(build("shim/lives.c", "-Wl,--no-as-needed", f"-L{BUILD}", "-lheapsamp", f"-Wl,-rpath,{BUILD}"), program)
+    shutil.copy(
+        build("shim/lives.c", "-Wl,--no-as-needed", f"-L{BUILD}", "-lheapsamp", f"-Wl,-rpath,{BUILD}"),
+        program,
+    )
     assert "Starting" in profile([program, "child"], tmp_path, LD_PRELOAD=None, HEAPPROFILE="plain").stderr
     if os.statvfs(tmp_path).f_flag & os.ST_NOSUID:
         pytest.skip("the folder is mounted nosuid")
@@ -119,15 +138,23 @@ def test_variables_are_ignored_under_setuid(tmp_path):
     assert profile([program, "child"], tmp_path, LD_PRELOAD=None).stderr == "" and not series(tmp_path)
 
 
-@pytest.mark.parametrize("variable, value, hint", [
-    ("HEAP_PROFILE_ALLOCATION_INTERVAL", "10 bananas", "using 1GiB"),
-    ("HEAP_PROFILE_INUSE_INTERVAL", "99999999999999999999", "using 100MiB"),
-    ("HEAP_PROFILE_TIME_INTERVAL", "1,5", "250ms"), ("HEAPPROFILESIGNAL", "KILL", "USR2"),
-    ("HEAPPROFILESIGNAL", "11", "using none"), ("HEAP_PROFILE_MMAP", "maybe\n\x1b[2J", "=maybe??[2J"),
-    ("HEAP_PROFILE_DEPTH", "0", "1 to 1024"), ("HEAP_PROFILE_SAMPLE_INTERVAL", "-5", "using auto"),
-    ("HEAP_PROFILE_UNWINDER", "gcc", "builtin or libunwind"),
-    ("HEAP_PROFILE_TIME_INTERVALL", "1", "did you mean HEAP_PROFILE_TIME_INTERVAL?"),
-    ("HEAP_PROFILE_SIGNAL", "12", "did you mean HEAPPROFILESIGNAL?"), ("HEAP_PROFILE_COLOUR", "1", "ignored")])
+@pytest.mark.parametrize(
+    "variable, value, hint",
+    [
+        ("HEAP_PROFILE_ALLOCATION_INTERVAL", "10 bananas", "using 1GiB"),
+        ("HEAP_PROFILE_INUSE_INTERVAL", "99999999999999999999", "using 100MiB"),
+        ("HEAP_PROFILE_TIME_INTERVAL", "1,5", "250ms"),
+        ("HEAPPROFILESIGNAL", "KILL", "USR2"),
+        ("HEAPPROFILESIGNAL", "11", "using none"),
+        ("HEAP_PROFILE_MMAP", "maybe\n\x1b[2J", "=maybe??[2J"),
+        ("HEAP_PROFILE_DEPTH", "0", "1 to 1024"),
+        ("HEAP_PROFILE_SAMPLE_INTERVAL", "-5", "using auto"),
+        ("HEAP_PROFILE_UNWINDER", "gcc", "builtin or libunwind"),
+        ("HEAP_PROFILE_TIME_INTERVALL", "1", "did you mean HEAP_PROFILE_TIME_INTERVAL?"),
+        ("HEAP_PROFILE_SIGNAL", "12", "did you mean HEAPPROFILESIGNAL?"),
+        ("HEAP_PROFILE_COLOUR", "1", "ignored"),
+    ],
+)
 def test_a_bad_variable_gets_one_line_for_the_whole_tree(tmp_path, variable, value, hint):
     [line] = profile(lives("family"), tmp_path, PERFTOOLS_VERBOSE=-1, **{variable: value}).stderr.splitlines()
     assert line.startswith(f"heapsamp: {variable}") and hint in line
@@ -166,15 +193,21 @@ def test_a_gperftools_client_sees_what_it_sees_with_tcmalloc(tmp_path):
         folder.mkdir()
         program = build("shim/gperftools_client.c", f"-L{BUILD}", f"-l{library}", f"-Wl,-rpath,{BUILD}")
         done = profile([program], folder, LD_PRELOAD=None, HEAPPROFILE=None)
-        seen[library] = done.stdout, done.stderr.replace(f"{folder}/", "").split("(Exiting")[0], names_in(folder)
+        seen[library] = (
+            done.stdout,
+            done.stderr.replace(f"{folder}/", "").split("(Exiting")[0],
+            names_in(folder),
+        )
     assert seen["heapsamp"] == seen["tcmalloc"]
     assert "started: running=1 fields=4 live=2500 files=100" in seen["heapsamp"][0]
     assert Snapshot(tmp_path / "heapsamp/api.0002.heap").records["reason"]["text"] == "two"
 
 
 def test_the_api_from_a_library_loaded_late(tmp_path):
-    script = ("import ctypes, sys; lib = ctypes.CDLL(sys.argv[1]);"
-              "lib.HeapProfilerStart(b'heap'); lib.HeapProfilerDump(None)")
+    script = (
+        "import ctypes, sys; lib = ctypes.CDLL(sys.argv[1]);"
+        "lib.HeapProfilerStart(b'heap'); lib.HeapProfilerDump(None)"
+    )
     done = profile(["/usr/bin/python3", "-c", script, SHIM], tmp_path, LD_PRELOAD=None, HEAPPROFILE=None)
     assert triggers(tmp_path) == ["api", "exit"]
     assert "defines malloc ahead of heapsamp" in warnings(done.stderr)[0]

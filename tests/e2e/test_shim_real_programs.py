@@ -59,12 +59,34 @@ def test_redis(tmp_path):
         return subprocess.check_output(["redis-cli", "-p", port, *words], text=True)
 
     command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--logfile", "log"]
-    with running(command, tmp_path, subprocess.DEVNULL, HEAPPROFILESIGNAL="URG", sample_interval="4K") as server:
+    with running(
+        command, tmp_path, subprocess.DEVNULL, HEAPPROFILESIGNAL="URG", sample_interval="4K"
+    ) as server:
         wait_for(lambda: is_listening(int(port)), "redis")
-        subprocess.run(["redis-benchmark", "-p", port, "-t", "set", "-n", "20000", "-r", "100000000", "-d", "1000",
-                        "-P", "20", "-q"], check=True, capture_output=True)
+        subprocess.run(
+            [
+                "redis-benchmark",
+                "-p",
+                port,
+                "-t",
+                "set",
+                "-n",
+                "20000",
+                "-r",
+                "100000000",
+                "-d",
+                "1000",
+                "-P",
+                "20",
+                "-q",
+            ],
+            check=True,
+            capture_output=True,
+        )
         ask("bgsave")
-        wait_for(lambda: "rdb_bgsave_in_progress:0" in ask("info") and (tmp_path / "dump.rdb").exists(), "the save")
+        wait_for(
+            lambda: "rdb_bgsave_in_progress:0" in ask("info") and (tmp_path / "dump.rdb").exists(), "the save"
+        )
         used = int(ask("info", "memory").split("used_memory:")[1].split()[0])
         server.send_signal(signal.SIGURG)
         snapshot = Snapshot(wait_for(lambda: series(tmp_path), "a snapshot")[0])
@@ -79,10 +101,13 @@ def test_redis(tmp_path):
 
 def test_nginx(tmp_path):
     port = free_port()
-    paths = "".join(f"{kind}_temp_path {tmp_path};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    paths = "".join(
+        f"{kind}_temp_path {tmp_path};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
     (tmp_path / "nginx.conf").write_text(
         f"{'user root;' * (os.geteuid() == 0)} daemon off; worker_processes 2; pid pid; events {{}}"
-        f"http {{ access_log off; {paths} server {{ listen 127.0.0.1:{port}; return 200 hello; }} }}")
+        f"http {{ access_log off; {paths} server {{ listen 127.0.0.1:{port}; return 200 hello; }} }}"
+    )
     command = ["/usr/sbin/nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "errors"]
     with running(command, tmp_path, subprocess.DEVNULL, time_interval="50ms") as master:
         try:
@@ -93,7 +118,13 @@ def test_nginx(tmp_path):
             master.terminate()
         assert master.wait(30) == 0
     assert all(triggers(tmp_path, prefix)[-1] == "exit" for prefix in ["heap", *child_prefixes(tmp_path)])
-    assert sum(last_snapshot(tmp_path, prefix).counts("ngx_event_accept")[2] for prefix in child_prefixes(tmp_path)) >= 50
+    assert (
+        sum(
+            last_snapshot(tmp_path, prefix).counts("ngx_event_accept")[2]
+            for prefix in child_prefixes(tmp_path)
+        )
+        >= 50
+    )
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
@@ -104,7 +135,8 @@ def test_python_multiprocessing(tmp_path, method):
         "if __name__ == '__main__':\n"
         f"    context = multiprocessing.get_context('{method}')\n"
         "    for process in [context.Process(target=work, args=[size << 20]) for size in (30, 60)]:\n"
-        "        process.start()\n")
+        "        process.start()\n"
+    )
     lines = profile(["/usr/bin/python3", "work.py"], tmp_path).stdout.splitlines()
     assert len(lines) == 2 and int(last_snapshot(tmp_path).records["peak"]["bytes"]) < 20 << 20
     for pid, size in map(str.split, lines):
@@ -113,7 +145,7 @@ def test_python_multiprocessing(tmp_path, method):
 
 
 def test_node(tmp_path):
-    script = "const kept = []; for (let i = 0; i < 40; i++) kept.push(Buffer.alloc(1 << 20)); console.log(kept.length)"
+    script = "const kept = Array.from({length: 40}, () => Buffer.alloc(1 << 20)); console.log(kept.length)"
     assert profile(["node", "-e", script], tmp_path, time_interval=10).stdout == "40\n"
     buffers = [site for site in last_snapshot(tmp_path).sites if site.numbers("sizes") == [1 << 20] * 2]
     assert sum(site.counts[2] for site in buffers) == pytest.approx(40, abs=10)
@@ -122,6 +154,8 @@ def test_node(tmp_path):
 def test_shell_pipeline(tmp_path):
     done = profile(["bash", "-c", "seq 1000 | sort -rn | awk 'NR <= 3' | tr '\\n' ' '"], tmp_path)
     assert done.stdout == "1000 999 998 "
-    commands = [last_snapshot(tmp_path, prefix).records["command"]["line"].split()[0]
-                for prefix in ["heap", *child_prefixes(tmp_path)]]
+    commands = [
+        last_snapshot(tmp_path, prefix).records["command"]["line"].split()[0]
+        for prefix in ["heap", *child_prefixes(tmp_path)]
+    ]
     assert sorted(commands) == ["awk", "bash", "seq", "sort", "tr"]

@@ -31,7 +31,9 @@ def test_no_bias_when_the_allocator_calls_itself(tmp_path):
 
 
 def test_a_seed_repeats_a_run(tmp_path):
-    assert act("chains", tmp_path, sample_interval="8K")[1] == act("chains", tmp_path, sample_interval="8K")[1]
+    assert (
+        act("chains", tmp_path, sample_interval="8K")[1] == act("chains", tmp_path, sample_interval="8K")[1]
+    )
 
 
 def test_auto_keeps_a_small_program_exact(tmp_path):
@@ -44,7 +46,7 @@ def test_auto_backs_off_and_knows_its_error(tmp_path):
     snapshot, estimate, truth = act("cycle", tmp_path)
     assert int(snapshot.records["sampling"]["samples"]) < truth[0] / 10
     variance = sum(site.numbers("variance")[3] for site in snapshot.under("measured"))
-    assert abs(estimate[1] - truth[1]) < 6 * variance ** 0.5
+    assert abs(estimate[1] - truth[1]) < 6 * variance**0.5
 
 
 def test_auto_returns_to_exact_in_a_quiet_daemon(tmp_path):

@@ -14,8 +14,10 @@ from support import profile, series, wait_for
 def test_exit_alone(tmp_path):
     done = profile(lives("pass_through"), tmp_path)
     assert triggers(tmp_path) == ["exit"]
-    assert done.stderr == ("Starting tracking the heap\n"
-                           f"Dumping heap profile to {tmp_path}/heap.0001.heap (Exiting, 0 MB in use)\n")
+    assert done.stderr == (
+        "Starting tracking the heap\n"
+        f"Dumping heap profile to {tmp_path}/heap.0001.heap (Exiting, 0 MB in use)\n"
+    )
 
 
 def test_allocation(tmp_path):
@@ -50,7 +52,9 @@ def test_timer_while_idle(tmp_path):
     assert len(ticks) <= float(last.records["heapsamp"]["elapsed"]) / 0.05
 
 
-@pytest.mark.parametrize("name, number", [("12", 12), ("usr2", 12), ("SIGUSR1", 10), ("RTMIN+1", signal.SIGRTMIN + 1)])
+@pytest.mark.parametrize(
+    "name, number", [("12", 12), ("usr2", 12), ("SIGUSR1", 10), ("RTMIN+1", signal.SIGRTMIN + 1)]
+)
 def test_signal_while_idle(tmp_path, name, number):
     with running(lives("idle"), tmp_path, HEAPPROFILESIGNAL=name) as process:
         process.meet()
@@ -67,8 +71,14 @@ def test_signals_just_before_exit_are_not_lost(tmp_path):
 
 
 def test_200_signals_to_64_allocating_threads(tmp_path):
-    with running(lives("crowd"), tmp_path, subprocess.DEVNULL, HEAPPROFILESIGNAL=12, sample_interval=4096,
-                 **NO_BYTE_TRIGGERS) as process:
+    with running(
+        lives("crowd"),
+        tmp_path,
+        subprocess.DEVNULL,
+        HEAPPROFILESIGNAL=12,
+        sample_interval=4096,
+        **NO_BYTE_TRIGGERS,
+    ) as process:
         process.meet()
         for number in range(1, 201):
             process.send_signal(12)
@@ -80,12 +90,21 @@ def test_200_signals_to_64_allocating_threads(tmp_path):
 def test_the_program_may_take_the_signal_for_itself(tmp_path):
     done = profile(lives("takes_signal"), tmp_path, HEAPPROFILESIGNAL=12)
     assert triggers(tmp_path) == ["exit"]
-    assert warnings(done.stderr) == ["heapsamp: the program took over signal 12; choose another HEAPPROFILESIGNAL"]
+    assert warnings(done.stderr) == [
+        "heapsamp: the program took over signal 12; choose another HEAPPROFILESIGNAL"
+    ]
 
 
-@pytest.mark.parametrize("variables, threads, caught", [
-    ({"HEAPPROFILE": None, "HEAPPROFILESIGNAL": 12, "time_interval": 1, "live": 1}, 1, 0),
-    ({}, 1, 0), ({"live": 1}, 1, 0), ({"time_interval": 1000}, 2, 0), ({"HEAPPROFILESIGNAL": 12}, 2, 1 << 11)])
+@pytest.mark.parametrize(
+    "variables, threads, caught",
+    [
+        ({"HEAPPROFILE": None, "HEAPPROFILESIGNAL": 12, "time_interval": 1, "live": 1}, 1, 0),
+        ({}, 1, 0),
+        ({"live": 1}, 1, 0),
+        ({"time_interval": 1000}, 2, 0),
+        ({"HEAPPROFILESIGNAL": 12}, 2, 1 << 11),
+    ],
+)
 def test_nothing_is_started_without_need(tmp_path, variables, threads, caught):
     with running(lives("idle"), tmp_path, live_dir=tmp_path, **variables) as process:
         process.meet()

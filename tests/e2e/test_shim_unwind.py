@@ -40,14 +40,23 @@ def test_stacks_equal_libunwind_s(tmp_path, name):
 
 
 def check_awkward_frames(snapshot):
-    chains = {1001: ["compare", "through_qsort"], 1002: ["on_signal", "through_signal"], 1003: ["below_alloca"],
-              1004: ["realigned"], 1005: ["huge_frame"], 1006: ["wander"], 1007: ["below_assembly"]}
+    chains = {
+        1001: ["compare", "through_qsort"],
+        1002: ["on_signal", "through_signal"],
+        1003: ["below_alloca"],
+        1004: ["realigned"],
+        1005: ["huge_frame"],
+        1006: ["wander"],
+        1007: ["below_assembly"],
+    }
     for size, chain in chains.items():
         sites = [site for site in snapshot.sites if site.numbers("sizes") == [size, size]]
         assert len(sites) >= 2
         for site in sites:
             functions = snapshot.functions(site)
-            assert functions[0] == chain[0] and chain[-1] in functions and "everything" in functions, functions
+            assert (
+                functions[0] == chain[0] and chain[-1] in functions and "everything" in functions
+            ), functions
             assert "cut" not in site.keys
 
 

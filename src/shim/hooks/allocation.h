@@ -54,7 +54,7 @@ bool allocation_detach(const void *block, struct recorder_detached *out);
     }                                                                                              \
     linkage void name parameters                                                                   \
     {                                                                                              \
-        if (__builtin_expect(live_is_near_sample(block), 0))                                       \
+        if (__builtin_expect(live_is_near_sample(block), 0) && live_may_be_sampled(block))         \
             name##_slowly arguments;                                                               \
         else                                                                                       \
             real arguments;                                                                        \

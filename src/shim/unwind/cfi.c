@@ -71,7 +71,7 @@ static uintptr_t read_pointer(struct dwarf_reader *reader, unsigned encoding)
 static struct dwarf_reader reader_at(const struct module *module, const uint8_t *at)
 {
     const uint8_t *end = (const uint8_t *)module->record.end;
-    bool is_inside = (uintptr_t)at >= module->record.start && at < end;
+    bool is_inside = at && (uintptr_t)at >= module->record.start && at < end;
     return (struct dwarf_reader){is_inside ? at : end, end, !is_inside};
 }
 

@@ -18,7 +18,7 @@ static inline bool dwarf_reader_more(const struct dwarf_reader *reader)
 /* Moves past `size` bytes, and returns a reader of them. */
 static inline struct dwarf_reader dwarf_reader_take(struct dwarf_reader *reader, uint64_t size)
 {
-    if (size > (uint64_t)(reader->end - reader->at))
+    if (!reader->at || size > (uint64_t)(reader->end - reader->at))
         reader->failed = true;
     const uint8_t *start = reader->at;
     reader->at += reader->failed ? 0 : size;
@@ -36,7 +36,7 @@ static inline uint64_t dwarf_reader_unsigned(struct dwarf_reader *reader, unsign
 
 static inline int64_t dwarf_reader_signed(struct dwarf_reader *reader, unsigned size)
 {
-    unsigned spare = 64 - 8 * size;
+    unsigned spare = (64 - 8 * size) % 64;
     return (int64_t)(dwarf_reader_unsigned(reader, size) << spare) >> spare;
 }
 

@@ -21,7 +21,7 @@ static inline bool stack_view_read(struct stack_view *view, uintptr_t address, u
     if (address % sizeof *word ||
         (address - view->low >= view->high - view->low && !stack_view_probe(view, address)))
         return false;
-    *word = *(const uintptr_t *)address;
+    *word = *(const uintptr_t *)address; /* NOLINT(clang-analyzer-core.NullDereference): probed */
     return true;
 }
 

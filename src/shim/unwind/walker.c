@@ -3,139 +3,207 @@
 #include "shim/unwind/step.h"
 #include "shim/unwind/workspace.h"
 
-enum { LARGEST_GUESSED_FRAME = 1 << 20 };
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+
+enum { LARGEST_GUESSED_FRAME = 1 << 20, LOWEST_CODE = 4096 };
 
 /* The slot of a frame that was reached by a general step. It never holds that frame's pc. */
 static const uintptr_t NOWHERE;
 
-struct cursor {
-    uintptr_t pc, sp, fp;
-    const uintptr_t *pc_slot, *fp_slot;
+/* The walk stands at `frame`, of which pc, sp, fp and the two slots are filled in. */
+struct walk {
+    struct workspace *workspace;
+    struct stack_view view;
+    struct unwind_frame *frame;
+    const struct unwind_frame *twin; /* the memo's innermost frame that may still match */
+    unsigned kept;                   /* frames taken over from the memo */
+    int room;                        /* for frames that are not hidden */
 };
 
-static inline __attribute__((always_inline)) bool
-step_by_rule(union rule rule, struct stack_view *view, struct cursor *at)
+/* Higher than any stack, so that the search for a twin stops there. */
+static const struct unwind_frame NO_TWIN = {.sp = UINTPTR_MAX};
+
+/* Returns the innermost frame outside `twin` whose words have changed, or NULL. Unlike a walk's,
+ * these loads do not wait for one another. */
+static inline const struct unwind_frame *innermost_change(const struct unwind_frame *memo,
+                                                          const struct unwind_frame *twin)
 {
-    uintptr_t end = (rule.kind == RULE_FROM_SP ? at->sp : at->fp) + 8UL * rule.size;
-    if (end <= at->sp || (rule.kind == RULE_GUESS && end - at->sp > LARGEST_GUESSED_FRAME))
+    while (twin-- != memo)
+        if (machine_strip(*twin->pc_slot) != twin->pc || *twin->fp_slot != twin->fp)
+            return twin;
+    return NULL;
+}
+
+/* Whether the rest of the stack is the memo's. `twin` has the sp and pc of `frame`. */
+static inline bool take_over(struct walk *walk, const struct unwind_frame *frame,
+                             const struct unwind_frame **twin, int room)
+{
+    const struct unwind_frame *memo = walk->workspace->stack.frames, *match = *twin;
+    if (match->needs_fp && match->fp != frame->fp)
         return false;
-    at->sp = end;
-    at->pc_slot = (const uintptr_t *)end - rule.pc_slot;
-    at->fp_slot = rule.fp_slot ? (const uintptr_t *)end - rule.fp_slot : NULL;
-    if (!stack_view_read(view, (uintptr_t)at->pc_slot, &at->pc) ||
-        (rule.fp_slot && !stack_view_read(view, (uintptr_t)at->fp_slot, &at->fp)))
+    *twin = innermost_change(memo, match);
+    if (*twin)
         return false;
-    at->pc = machine_strip(at->pc);
+    *twin = &NO_TWIN;
+    unsigned outer = (unsigned)(match - memo);
+    if (match->depth - !frame->rule.is_hidden > room ||
+        frame - walk->workspace->fresh + outer >= walk->workspace->capacity)
+        return false;
+    walk->kept = outer;
     return true;
 }
 
-/* Steps states[0] with every register that it has, and moves the cursor along. */
-static enum step_result step_generally(struct workspace *workspace, union rule rule,
-                                       struct stack_view *view, struct cursor *at)
+enum outcome { TOOK_OVER, TOO_DEEP, NEEDS_CARE };
+
+/* The loop that nearly all frames take: plain rules, and words within the view. It stops at the
+ * first frame that needs more, with that frame's rule filled in. */
+static inline __attribute__((always_inline)) enum outcome walk_plainly(struct walk *walk,
+                                                                       bool thorough)
 {
-    struct machine_state *state = &workspace->states[0], *caller = &workspace->states[1];
-    enum step_result result = STEP_FAILED;
-    if (rule.kind == RULE_SIGNAL_CONTEXT)
-        result = step_by_signal_context(view, state, caller);
-    else if (cfi_find(modules_at(rule.module), at->pc - 1, &workspace->cfi))
-        result = step_by_cfi(&workspace->cfi, view, state, caller);
-    if (result != STEP_DONE)
-        return result;
-    /* A signal handler may have a stack of its own, anywhere. */
-    if (!rule.is_signal && caller->value[MACHINE_SP] < at->sp)
+    struct unwind_frame *frame = walk->frame;
+    const struct unwind_frame *const last = walk->workspace->fresh + walk->workspace->capacity - 1;
+    const struct unwind_frame *twin = walk->twin;
+    uintptr_t pc = frame->pc, sp = frame->sp, fp = frame->fp;
+    int room = walk->room;
+    enum outcome outcome = NEEDS_CARE;
+    for (;;) {
+        const union rule rule = rules_find(pc, &walk->workspace->cfi);
+        frame->rule = rule;
+        room += rule.is_hidden - 1;
+        if (!LIKELY(room >= 0 && frame != last)) {
+            outcome = TOO_DEEP;
+            break;
+        }
+        while (twin->sp < sp)
+            twin = twin == walk->workspace->stack.frames ? &NO_TWIN : twin - 1;
+        if (twin->sp == sp && twin->pc == pc && take_over(walk, frame, &twin, room)) {
+            outcome = TOOK_OVER;
+            break;
+        }
+
+        const uintptr_t *end = (const uintptr_t *)(rule.kind == RULE_FROM_SP ? sp : fp) + rule.size;
+        const uintptr_t *pc_slot = end - rule.pc_slot, *fp_slot = end - rule.fp_slot;
+        if (thorough || !LIKELY(rule.kind <= RULE_FROM_FP && (uintptr_t)end <= walk->view.high &&
+                                (uintptr_t)end > sp && (uintptr_t)pc_slot >= sp &&
+                                (uintptr_t)fp_slot >= sp && sp >= walk->view.low))
+            break;
+        uintptr_t caller = machine_strip(*pc_slot);
+        if (!LIKELY(caller >= LOWEST_CODE))
+            break;
+        frame++;
+        frame->pc = pc = caller;
+        frame->sp = sp = (uintptr_t)end;
+        frame->fp = fp = rule.fp_slot ? *fp_slot : fp;
+        frame->pc_slot = pc_slot;
+        frame->fp_slot = rule.fp_slot ? fp_slot : NULL;
+    }
+    walk->frame = frame;
+    walk->twin = twin;
+    walk->room = room;
+    return outcome;
+}
+
+/* The same step as walk_plainly's, with each word checked. Fills in the frame after `frame`. */
+static enum step_result step_by_rule(struct stack_view *view, struct unwind_frame *frame)
+{
+    const union rule rule = frame->rule;
+    struct unwind_frame *caller = frame + 1;
+    uintptr_t end = (rule.kind == RULE_FROM_SP ? frame->sp : frame->fp) + 8UL * rule.size;
+    if (end <= frame->sp || (rule.kind == RULE_GUESS && end - frame->sp > LARGEST_GUESSED_FRAME))
         return STEP_FAILED;
-    *state = *caller;
-    *at = (struct cursor){state->value[MACHINE_PC] + rule.is_signal, state->value[MACHINE_SP],
-                          state->value[MACHINE_FP], &NOWHERE, NULL};
+    caller->sp = end;
+    caller->fp = frame->fp;
+    caller->pc_slot = (const uintptr_t *)end - rule.pc_slot;
+    caller->fp_slot = rule.fp_slot ? (const uintptr_t *)end - rule.fp_slot : NULL;
+    if (!stack_view_read(view, (uintptr_t)caller->pc_slot, &caller->pc) ||
+        (rule.fp_slot && !stack_view_read(view, (uintptr_t)caller->fp_slot, &caller->fp)))
+        return STEP_FAILED;
+    caller->pc = machine_strip(caller->pc);
     return STEP_DONE;
 }
 
-/* Returns the innermost of the first `count` frames whose words have changed, counting from 1, or
- * 0. Unlike a walk's, these loads do not wait for one another. */
-static unsigned innermost_change(const struct unwind_frame *memo, unsigned count)
+static void place_frame(struct unwind_frame *frame, const struct machine_state *state)
 {
-    for (const struct unwind_frame *frame = memo + count; frame-- > memo;)
-        if (machine_strip(*frame->pc_slot) != frame->pc || *frame->fp_slot != frame->fp)
-            return (unsigned)(frame - memo) + 1;
-    return 0;
+    frame->pc = state->value[MACHINE_PC];
+    frame->sp = state->value[MACHINE_SP];
+    frame->fp = state->value[MACHINE_FP];
+    frame->pc_slot = &NOWHERE;
+    frame->fp_slot = NULL;
+}
+
+/* Steps with every register in states[0], which describes `frame` if `is_current`. */
+static enum step_result step_generally(struct walk *walk, struct unwind_frame *frame,
+                                       bool is_current)
+{
+    struct workspace *workspace = walk->workspace;
+    struct machine_state *state = &workspace->states[0], *caller = &workspace->states[1];
+    if (!is_current) {
+        state->value[MACHINE_PC] = frame->pc;
+        state->value[MACHINE_SP] = frame->sp;
+        state->value[MACHINE_FP] = frame->fp;
+        state->known = MACHINE_FRAME_BITS;
+    }
+    enum step_result result = STEP_FAILED;
+    if (frame->rule.kind == RULE_SIGNAL_CONTEXT)
+        result = step_by_signal_context(&walk->view, state, caller);
+    else if (cfi_find(modules_at(frame->rule.module), frame->pc - 1, &workspace->cfi))
+        result = step_by_cfi(&workspace->cfi, &walk->view, state, caller);
+    if (result != STEP_DONE)
+        return result;
+    /* A signal handler may have a stack of its own, anywhere. */
+    if (!frame->rule.is_signal && caller->value[MACHINE_SP] < frame->sp)
+        return STEP_FAILED;
+    *state = *caller;
+    place_frame(frame + 1, state);
+    frame[1].pc += frame->rule.is_signal;
+    return STEP_DONE;
 }
 
 /* Walks from states[0]. A thorough walk keeps every register, at twenty times the cost; the usual
  * one returns false if it turns out to need one that it has let go. */
-static inline __attribute__((always_inline)) bool walk(struct workspace *workspace, bool thorough)
+static inline __attribute__((always_inline)) bool walk_stack(struct workspace *workspace,
+                                                             bool thorough)
 {
-    struct machine_state *state = &workspace->states[0];
-    struct cursor at = {state->value[MACHINE_PC], state->value[MACHINE_SP],
-                        state->value[MACHINE_FP], &NOWHERE, NULL};
-    struct stack_view view = stack_view_open(at.sp);
-    uintptr_t top = view.is_own ? view.high : 0;
+    struct walk walk = {.workspace = workspace,
+                        .frame = workspace->fresh,
+                        .twin = &NO_TWIN,
+                        .room = (int)workspace->depth};
+    place_frame(walk.frame, &workspace->states[0]);
+    walk.view = stack_view_open(walk.frame->sp);
+    uintptr_t top = walk.view.is_own ? walk.view.high : 0;
     uint32_t generation = __atomic_load_n(&modules_generation, __ATOMIC_ACQUIRE);
+    if (!thorough && top && workspace->memo_top == top && workspace->memo_generation == generation)
+        walk.twin = &workspace->stack.frames[workspace->stack.count - 1];
 
-    const struct unwind_frame *memo = workspace->stack.frames;
-    bool has_memo =
-        !thorough && top && workspace->memo_top == top && workspace->memo_generation == generation;
-    unsigned candidates = has_memo ? workspace->stack.count : 0, kept = 0, found = 0, depth = 0;
+    const struct unwind_frame *described = walk.frame; /* by states[0] */
     enum record_cut cut = RECORD_WHOLE;
-
-    for (;;) {
-        const union rule rule = rules_find(at.pc, &workspace->cfi);
-        depth += !rule.is_hidden;
-        if (depth > workspace->depth || found == workspace->capacity) {
+    for (;; walk.frame++) {
+        enum outcome outcome = walk_plainly(&walk, thorough);
+        if (outcome == TOO_DEEP)
             cut = RECORD_CUT_DEPTH;
+        unsigned kind = walk.frame->rule.kind;
+        if (outcome != NEEDS_CARE || kind == RULE_OUTERMOST)
             break;
-        }
-        struct unwind_frame *frame = &workspace->fresh[found++];
-        frame->pc = at.pc;
-        frame->rule = rule;
-        frame->sp = at.sp;
-        frame->fp = at.fp;
-        frame->pc_slot = at.pc_slot;
-        frame->fp_slot = at.fp_slot;
 
-        while (candidates && memo[candidates - 1].sp < at.sp)
-            candidates--;
-        const struct unwind_frame *twin = candidates ? &memo[candidates - 1] : NULL;
-        if (twin && twin->sp == at.sp && twin->pc == at.pc &&
-            (!twin->needs_fp || twin->fp == at.fp)) {
-            unsigned outer = candidates - 1, outer_depth = twin->depth - !rule.is_hidden;
-            bool fits =
-                depth + outer_depth <= workspace->depth && found + outer <= workspace->capacity;
-            candidates = fits ? innermost_change(memo, outer) : 0;
-            if (fits && !candidates) {
-                kept = outer;
-                break;
-            }
-        }
-
-        if (rule.kind == RULE_OUTERMOST)
-            break;
         enum step_result result;
-        if (rule.kind == RULE_GUESS || (rule.kind < RULE_GUESS && !thorough)) {
-            result = step_by_rule(rule, &view, &at) ? STEP_DONE : STEP_FAILED;
-            state->known = 0;
+        if (kind == RULE_GUESS || (kind < RULE_GUESS && !thorough)) {
+            result = step_by_rule(&walk.view, walk.frame);
         } else {
-            if (!state->known) {
-                state->value[MACHINE_PC] = at.pc;
-                state->value[MACHINE_SP] = at.sp;
-                state->value[MACHINE_FP] = at.fp;
-                state->known = MACHINE_FRAME_BITS;
-            }
-            struct cursor moved = at; /* so that `at` can stay in registers */
-            result = step_generally(workspace, rule, &view, &moved);
-            at = moved;
-            if (result == STEP_NEEDS_REGISTER && !thorough)
-                return false;
+            result = step_generally(&walk, walk.frame, described == walk.frame);
+            described = walk.frame + 1;
         }
-        /* Nothing is mapped in the first page, so such a return address ends a chain. */
-        if (result != STEP_DONE || at.pc < 4096) {
-            cut = result == STEP_DONE && !at.pc ? RECORD_WHOLE : RECORD_CUT_UNWIND;
+        if (result == STEP_NEEDS_REGISTER && !thorough)
+            return false;
+        if (result != STEP_DONE || walk.frame[1].pc < LOWEST_CODE) {
+            cut = result == STEP_DONE && !walk.frame[1].pc ? RECORD_WHOLE : RECORD_CUT_UNWIND;
             top = 0;
             break;
         }
     }
-    workspace_assemble(workspace, kept, found, cut);
+    unsigned found = (unsigned)(walk.frame - workspace->fresh) + (cut != RECORD_CUT_DEPTH);
+    workspace_assemble(workspace, walk.kept, found, cut);
     /* Only a whole stack that ends within the thread's own can be checked without probing. */
-    workspace->memo_top = cut == RECORD_WHOLE && memo[0].sp <= top ? top : 0;
+    workspace->memo_top = cut == RECORD_WHOLE && workspace->stack.frames[0].sp <= top ? top : 0;
     workspace->memo_generation = generation;
     return true;
 }
@@ -143,13 +211,13 @@ static inline __attribute__((always_inline)) bool walk(struct workspace *workspa
 static __attribute__((noinline, cold)) void walk_thoroughly(struct workspace *workspace)
 {
     machine_capture(&workspace->states[0]);
-    walk(workspace, true);
+    walk_stack(workspace, true);
 }
 
 void walker_walk(struct workspace *workspace, const void *origin)
 {
     if (!machine_caller_of(origin, &workspace->states[0]))
         machine_capture(&workspace->states[0]);
-    if (!walk(workspace, false))
+    if (!walk_stack(workspace, false))
         walk_thoroughly(workspace);
 }

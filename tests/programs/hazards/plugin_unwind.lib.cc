@@ -17,7 +17,7 @@ struct Counted {
 extern "C" void *throw_and_catch(void *counter)
 {
     try {
-        Counted scope{counter};
+        [[maybe_unused]] Counted scope{counter};
         throw std::runtime_error("expected");
     } catch (const std::exception &) {
     }
@@ -26,6 +26,6 @@ extern "C" void *throw_and_catch(void *counter)
 
 extern "C" void *exit_thread(void *counter)
 {
-    Counted scope{counter};
+    [[maybe_unused]] Counted scope{counter};
     pthread_exit(nullptr);
 }

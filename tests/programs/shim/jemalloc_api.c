@@ -36,6 +36,7 @@ int main(void)
 {
     if (!mallocx && !sdallocx && !dlsym(RTLD_DEFAULT, "mallocx") && !dlsym(RTLD_DEFAULT, "xallocx"))
         return puts("absent") < 0;
+    CHECK(mallocx && rallocx && xallocx && dallocx && sdallocx);
     by_mallocx(), by_rallocx(), by_xallocx(), by_dlsym();
     dallocx(blocks[3], 0);
     sdallocx(blocks[4], 1000, 0);

@@ -24,7 +24,8 @@ long syscall(long number, ...)
         word[i] = va_arg(rest, long);
     va_end(rest);
     if (number == SYS_mmap)
-        return (long)mmap((void *)word[0], (size_t)word[1], (int)word[2], (int)word[3], (int)word[4], word[5]);
+        return (long)mmap((void *)word[0], (size_t)word[1], (int)word[2], (int)word[3],
+                          (int)word[4], word[5]);
     if (number == SYS_munmap)
         return munmap((void *)word[0], (size_t)word[1]);
     return real_syscall(number, word[0], word[1], word[2], word[3], word[4], word[5]);
