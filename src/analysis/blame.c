@@ -5,7 +5,7 @@
 #include "analysis/frame_names.h"
 #include "util/map.h"
 
-enum { MOST_LAYERS = 8, LONGEST_CHAIN = 3, MOST_UNNAMED = 3 };
+enum { MOST_LAYERS = 8, LONGEST_CHAIN = 3, MOST_UNNAMED = 3, MOST_WAYS = 4 };
 
 enum role { ROLE_UNSEEN, ROLE_OWNER, ROLE_WRAPPER, ROLE_LIBRARY, ROLE_NAMED };
 
@@ -104,6 +104,7 @@ struct use {
     struct frame chain[LONGEST_CHAIN + 1]; /* The suspect, and the program's frames above it. */
     size_t length;
     struct blame_facts facts;
+    uint64_t way; /* Tells apart the calls by which the suspect allocates. */
     bool copies_text;
 };
 
@@ -241,6 +242,17 @@ static bool is_lost_part(struct suspect function, struct suspect line)
     return false;
 }
 
+/* A wrapper does one thing. An interpreter's loop also serves callers that differ. */
+static bool allocates_in_many_ways(struct suspect function)
+{
+    struct map ways = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < function.count && count <= MOST_WAYS; i++)
+        count += !(*map_at(&ways, function.uses[i].way))++;
+    map_free(&ways);
+    return count > MOST_WAYS;
+}
+
 /* With one caller, that is the better name only if it stands for no other such function. */
 static bool sole_caller_is_better(const struct learner *learner, const struct frame *caller,
                                   int evidence)
@@ -263,6 +275,8 @@ static bool judge_line(const struct learner *learner, struct suspect function, s
     if (signature == SIGNATURE_NO_POINTER) /* It can only keep blocks in what the caller owns. */
         return (hints & (HINT_HOLDS | HINT_CONSTRUCTS)) && callers_decide(learner, line, true);
     bool allocates = hints & HINT_ALLOCATES, like_malloc = signature == SIGNATURE_LIKE_MALLOC;
+    if (!allocates && !(hints & HINT_CONSTRUCTS) && allocates_in_many_ways(function))
+        return false;
     if (!allocates && !like_malloc && is_lost_part(function, line))
         return false;
     bool constructs = (hints & HINT_CONSTRUCTS) || ((hints & HINT_MAKES) && signature);
@@ -310,6 +324,8 @@ static void add_use(struct learner *learner, const struct frame_list *frames,
         return;
     struct use *use = vector_extend(&learner->uses, 1);
     use->facts = *facts;
+    use->way =
+        line_key(&frames->items[at]) ^ (at ? map_hash(function_key(&frames->items[at - 1])) : 0);
     for (size_t i = 0; i < at; i++) {
         uint64_t *hints = map_at(&learner->hints_of_function, (uintptr_t)frames->items[i].function);
         if (!*hints)

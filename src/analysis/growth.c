@@ -86,7 +86,8 @@ static void find_steps(struct view *view, struct growth *growth)
     if (growth->settled > view->onset)
         view->quiet_share = 1 - (double)growth->rises / (double)(growth->settled - view->onset);
     growth->doubles = doublings >= 2 && view->curve->resized;
-    growth->in_steps = view->quiet_share > 0.4;
+    growth->in_bursts =
+        view->quiet_share > 0.4 && pow(strength(view, 0, last), 2) > 8 * (double)growth->rises;
     double wait = view->time[view->onset] - view->time[0];
     growth->late = wait > LEAST_PAUSE * view->length && wait > 2 * view->longest_pause;
 }
@@ -153,8 +154,10 @@ static enum shape judge_pace(const struct view *view, struct growth *growth)
             return SHAPE_GROWING;
         /* The start-up is no part of the leak, and no proof of it. */
         growth->first = third;
-        bool goes_on = strength(view, third, view->last) > LIKELY &&
-                       strength(view, two_thirds, view->last) > 2.4;
+        double late = strength(view, two_thirds, view->last);
+        bool goes_on = pace(view, first, third) < 0.3
+                           ? late > 3.5 && late_pace >= 0.75
+                           : late > 2.4 && strength(view, third, view->last) > LIKELY;
         return goes_on ? SHAPE_GROWING : SHAPE_NOISY;
     }
     if (three_quarters > half && pace(view, half, three_quarters) >= 0.8 &&
@@ -208,7 +211,7 @@ static enum shape judge_waves(const struct view *view, double fall)
 static enum shape judge_bounded(const struct view *view, const struct growth *growth, double fall)
 {
 
-    if (fall > 0.4 * growth->top && (fall > LIKELY * sqrt(view->curve->variance[view->highest]) ||
+    if (fall > 0.4 * growth->top && (fall > CERTAIN * sqrt(view->curve->variance[view->highest]) ||
                                      !view->floor[view->last / 2]))
         return SHAPE_WAVES;
     size_t early = 0; /* Past the start-up. */
@@ -334,6 +337,8 @@ struct growth growth_of(const struct curve *curve, double *scratch)
         return growth;
     find_steps(&view, &growth);
     growth.shape = judge(&view, &growth);
+    if (growth.shape <= SHAPE_FADING)
+        growth.first = point_at(&view, 0, 2 / 3.0); /* Its rate is what it does now. */
     measure_rate(&view, &growth);
     return growth;
 }

@@ -18,6 +18,7 @@ struct curve {
     double (*share_before)(const struct curve *curve, double time);
 };
 
+/* The first four are bounded. */
 enum shape {
     SHAPE_FLAT,     /* No growth beyond noise. */
     SHAPE_WAVES,    /* Fills and empties. */
@@ -35,7 +36,7 @@ struct growth {
     size_t first;   /* The rate holds from this point to the last. */
     size_t settled; /* The point by which it had all but reached its last value. */
     size_t rises;   /* Between points, counting only bytes that then stayed. */
-    bool late, in_steps, doubles;
+    bool late, in_bursts, doubles;
     double top, rate;
     struct interval rate_interval;
 };

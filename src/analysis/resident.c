@@ -81,12 +81,14 @@ static const char *cause_text(const struct series *series, enum resident_cause c
     }
 }
 
-static enum resident_cause find_cause(struct parts before, struct parts after, bool has_figures)
+static enum resident_cause find_cause(struct parts before, struct parts after, bool has_figures,
+                                      double ever_allocated)
 {
     if (after.files - before.files > (after.all - before.all) / 2)
         return RESIDENT_FILES;
     if (!has_figures)
-        return RESIDENT_UNEXPLAINED;
+        return ever_allocated < (after.all - before.all) / 4 ? RESIDENT_OUTSIDE_MALLOC
+                                                             : RESIDENT_UNEXPLAINED;
     double held = after.held - before.held, overhead = after.overhead - before.overhead;
     if (after.outside - before.outside > fmax(held, overhead))
         return RESIDENT_OUTSIDE_MALLOC;
@@ -104,13 +106,13 @@ struct resident resident_explain(const struct series *series, size_t point)
     const char *text = intern_format("RSS is %s, and the sites hold %s", BYTES(last->rss),
                                      BYTES(last->live_bytes));
     if (figures)
-        text =
-            intern_format("%s; %s has handed out %s of the %s it holds%s", text,
-                          series->last.allocator.name ?: "the allocator",
-                          BYTES(figures->allocator_allocated), BYTES(figures->allocator_held),
-                          figures == last ? ""
-                                          : intern_format(" (as of %s)",
-                                                          readable_seconds(figures->elapsed).text));
+        text = intern_format(
+            "%s; %s has handed out %s of the %s it holds%s", text,
+            series->last.allocator.name ?: "the allocator", BYTES(figures->allocator_allocated),
+            BYTES(figures->allocator_held),
+            figures->elapsed >= 0.9 * last->elapsed
+                ? ""
+                : intern_format(" (as of %s)", readable_seconds(figures->elapsed).text));
     /* Code and libraries are resident from the start, and are no news. */
     struct parts after = parts_at(last, figures),
                  before = {.all = after.files, .files = after.files};
@@ -126,7 +128,7 @@ struct resident resident_explain(const struct series *series, size_t point)
         resident.text = intern_format("%s.", text);
         return resident;
     }
-    resident.cause = find_cause(before, after, figures);
+    resident.cause = find_cause(before, after, figures, (double)last->allocated_bytes);
     resident.text = intern_format(
         is_change ? "%s. RSS outgrew the sites by %s. %s" : "%s. RSS exceeds the sites by %s. %s",
         text, BYTES(resident.untracked_bytes), cause_text(series, resident.cause));

@@ -62,7 +62,7 @@ struct series {
     bool has_variances, has_allocated, has_peak;
     struct snapshot last;                /* The last point's, with no progress points. */
     VECTOR(const char *) progress_names; /* Coz's throughput points, and the ends of its pairs. */
-    struct series_ages ages[2];          /* Of the last point, and of the one before. */
+    struct series_ages ages[4]; /* Of the last point, the one before, and so on. */
     struct arena arena;
 };
 
@@ -78,7 +78,7 @@ void series_finish(struct series *series, const struct blame_rules *rules);
 void series_add_history(const struct series *series, uint32_t site, double *live,
                         double *variances);
 
-/* What the snapshot at `point` saw of the site, or NULL if that is not one of the last two. */
+/* What the snapshot at `point` saw of the site, or NULL if that is not one of the last few. */
 const struct series_births *series_births_at(const struct series *series, uint32_t site,
                                              size_t point);
 

@@ -48,7 +48,11 @@ void verdict_start(struct judge *judge, const struct series *series)
     for (size_t i = 0; i < count; i++) {
         const struct series_point *point = &series->points.items[i];
         judge->time[i] = point->elapsed;
-        judge->work[i] = (double)point->allocated_bytes - (double)point->live_bytes;
+        /* Requests served, or else bytes freed. */
+        if (series->progress_names.count)
+            judge->work[i] = point->progress_count ? (double)point->progress[0] : 0;
+        else
+            judge->work[i] = (double)point->allocated_bytes - (double)point->live_bytes;
     }
     if (count > 1 && series_ends_at_exit(series)) {
         double closing = (1 - CLOSING_SHARE) * judge->time[count - 1];
@@ -102,7 +106,7 @@ static size_t find_end(const struct judge *judge)
         top = fmax(top, live[i]);
     if (live[end] >= 0.5 * top)
         return live[end] < live[end - 1] ? end - 1 : end;
-    while (live[end] < top)
+    while (live[end] < 0.9 * top)
         end--;
     return end;
 }
@@ -157,7 +161,9 @@ static void gather(struct case_file *file)
     file->live = judge->live[file->end];
     for (size_t i = 0; i < file->finding->site_count; i++)
         add_site(file, file->finding->sites[i]);
-    if (file->end + 2 < count) /* What the teardown freed was not freed while the program ran. */
+    if (!series_births_at(
+            series, 0,
+            file->end)) /* What the teardown freed was not freed while the program ran. */
         file->freed = fmax(0, file->freed - (file->live - judge->live[count - 1]));
     if (file->now <= 0)
         file->width = 0;
@@ -167,17 +173,23 @@ static void gather(struct case_file *file)
         file->mean += judge->live[i] / (double)(file->end + 1);
         fell |= i && judge->live[i] < judge->live[i - 1];
     }
-    size_t last = file->end < judge->last_busy ? file->end : judge->last_busy;
+    size_t last = file->end;
+    if (judge->last_busy < last && file->live > 0.9 * judge->live[judge->last_busy])
+        last = judge->last_busy;
     const struct series_point *points = series->points.items;
     double size = file->objects >= 1 ? file->live / file->objects : 1;
     file->trend = (struct curve){
         .time = judge->time,
         .bytes = judge->live,
         .variance = judge->variance,
-        .work = judge->work[last] > 2 * (double)points[last].live_bytes ? judge->work : NULL,
+        .work =
+            series->progress_names.count || judge->work[last] > 2 * (double)points[last].live_bytes
+                ? judge->work
+                : NULL,
         .count = last + 1,
+        /* Where frees are not counted, a sampled site that replaces blocks soon shows a fall. */
         .frees = fell || file->freed > 0.01 * file->live ||
-                 (!series->has_allocated && points[last].interval),
+                 (!series->has_allocated && points[last].interval && last < 8),
         .resized = is_resized(file),
         .interval = interval_step(points[last / 2].interval, (int64_t)fmin(size, 0x1p61), true),
         .share_before = file->width ? share_before : NULL,
@@ -218,11 +230,15 @@ static void decide_bounded(const struct case_file *file, bool has_waves)
     const struct finding *finding = file->finding;
     bool is_brief = file->mean < 0.002 * finding->allocated_bytes && file->top < 0.01 * file->freed;
     double short_share = finding->short_lived_objects / fmax(1, finding->allocated_objects);
-    if (short_share > 0.5 && (is_brief || has_waves || !file->live))
+    if (finding->peak_bytes >
+        fmax(2 * file->top, 0.1 * (double)file->judge->series->last.peak.bytes))
+        decide(file, VERDICT_TRANSIENT, "Held %s at the heap's peak, which no snapshot saw.",
+               BYTES(finding->peak_bytes));
+    else if (short_share > 0.5 && (is_brief || has_waves || !file->live))
         decide(file, VERDICT_TRANSIENT, "Allocated %s in %s blocks, and freed %.0f%% within 1 ms.",
                BYTES(finding->allocated_bytes), readable_count(finding->allocated_objects).text,
                fmin(100, 100 * short_share));
-    else if (has_waves || (!file->live && finding->peak_bytes))
+    else if (!is_brief && (has_waves || (!file->live && finding->peak_bytes)))
         decide(file, VERDICT_TRANSIENT, "Fills and empties: it held up to %s, and gave it back.",
                BYTES(fmax(file->top, finding->peak_bytes)));
     else if (is_brief || !file->live)
@@ -237,20 +253,29 @@ static void decide_bounded(const struct case_file *file, bool has_waves)
         decide(file, VERDICT_STEADY, "Stays near %s.", BYTES(file->live));
 }
 
-static void set_rate(const struct case_file *file, const struct growth *growth, double span)
+static void set_rate(const struct case_file *file, const struct growth *growth,
+                     const struct curve *curve)
 {
     struct finding *finding = file->finding;
     finding->rate = growth->rate;
     finding->rate_low = growth->rate_interval.low;
     finding->rate_high = growth->rate_interval.high;
-    finding->growth_bytes = growth->rate * span;
+    size_t last = curve->count - 1;
+    double since = curve->time[growth->first];
+    finding->growth_bytes = growth->rate * (curve->time[last] - since);
+    if (growth->shape == SHAPE_LEVELLED || growth->shape == SHAPE_FADING)
+        finding->growth_bytes = curve->bytes[last] - curve->bytes[0];
+    /* It leaked before the stretch too, as far as there were blocks to leak. */
+    if (growth->shape == SHAPE_GROWING && !growth->late)
+        finding->growth_bytes += fmin(curve->bytes[growth->first], growth->rate * since);
 }
 
 static void decide_unsure(const struct case_file *file, const struct growth *growth,
                           const struct curve *curve)
 {
     double grown = file->finding->growth_bytes, since = curve->time[growth->first];
-    bool is_coarse = curve->variance[curve->count - 1] > pow(grown / 4, 2);
+    double variance = curve->variance[curve->count - 1];
+    bool is_coarse = variance > pow(grown / (growth->shape == SHAPE_NOISY ? 12 : 4), 2);
     bool matters = grown > 0.02 * (double)file->judge->series->points.items[file->end].live_bytes;
     file->judge->thin_in_samples |= matters && is_coarse;
     file->judge->thin_in_time |= matters && !is_coarse;
@@ -259,6 +284,8 @@ static void decide_unsure(const struct case_file *file, const struct growth *gro
     else if (is_coarse)
         decide(file, VERDICT_UNSURE, "Grew by about %s, but on too few samples to tell.",
                BYTES(grown));
+    else if (growth->shape == SHAPE_NOISY)
+        decide(file, VERDICT_UNSURE, "Grew by %s, but varies too much to tell.", BYTES(grown));
     else if (growth->late)
         decide(file, VERDICT_UNSURE, "Grew by %s after %s: too late in the run to tell.",
                BYTES(grown), moment(file, since));
@@ -290,11 +317,16 @@ static void decide_by_shape(const struct case_file *file, const struct growth *g
     }
 }
 
+static bool is_torn_down(const struct case_file *file)
+{
+    return file->judge->live[file->judge->series->points.count - 1] < file->live / 2;
+}
+
 static const char *corroboration(const struct case_file *file)
 {
     if (is_resized(file))
         return ", by reallocating larger blocks";
-    if (file->judge->series->has_allocated && !file->trend.frees)
+    if (file->judge->series->has_allocated && !file->trend.frees && !is_torn_down(file))
         return file->width && share_before(&file->trend, file->now / 4) > 0.1
                    ? ", holds blocks of every age, and frees none"
                    : ", and frees nothing";
@@ -304,13 +336,12 @@ static const char *corroboration(const struct case_file *file)
 static void decide_by_trend(const struct case_file *file, const struct growth *growth)
 {
     const struct curve *trend = &file->trend;
-    const struct series *series = file->judge->series;
     struct finding *finding = file->finding;
     size_t last = trend->count - 1;
     double since = trend->time[growth->first];
     finding->first_point = growth->first;
     finding->last_point = last;
-    set_rate(file, growth, trend->time[last] - since);
+    set_rate(file, growth, trend);
     if (growth->shape != SHAPE_GROWING) {
         decide_by_shape(file, growth, trend);
         return;
@@ -321,21 +352,14 @@ static void decide_by_trend(const struct case_file *file, const struct growth *g
         decide(file, VERDICT_UNSURE, "Grows, but holds only recent blocks: a backlog, or a cache.");
         return;
     }
-    if (!growth->late && series->clock == SERIES_RECORDED && file->width) {
-        /* It leaked before the stretch too, as far as there were blocks to leak. */
-        double earlier = fmin(trend->bytes[growth->first], growth->rate * since);
-        finding->growth_bytes += earlier;
-    }
-    const char *manner = growth->doubles                              ? "Doubles in steps"
-                         : growth->in_steps && !trend->variance[last] ? "Grew in bursts"
-                                                                      : "Grew";
+    const char *manner = growth->doubles     ? "Kept doubling"
+                         : growth->in_bursts ? "Grew in bursts"
+                                             : "Grew";
     decide(file, VERDICT_LEAK, "%s %s%s%s%s.", manner,
            growth->late ? intern_format("from %s on", moment(file, since))
                         : intern_format("through %zu snapshots", last + 1),
-           last < file->end ? " until the program went idle" : "",
-           file->judge->live[series->points.count - 1] < 0.5 * file->live ? " (the exit freed it)"
-                                                                          : "",
-           corroboration(file));
+           last < file->end ? " until the program went idle" : "", corroboration(file),
+           is_torn_down(file) ? "; only the exit freed it" : "");
 }
 
 /* Where blocks get freed, the survivors grow in number towards the present even in a cache. */
@@ -389,7 +413,7 @@ static void decide_by_ages(const struct case_file *file)
         decide_bounded(file, false);
     if (!file->live || decide_by_turnover(file))
         return;
-    set_rate(file, &growth, file->now - time[growth.first]);
+    set_rate(file, &growth, &curve);
     if (growth.shape != SHAPE_GROWING)
         decide_by_shape(file, &growth, &curve);
     else if (growth.late)
@@ -480,7 +504,7 @@ void verdict_reach(struct judge *judge, struct finding *finding)
         decide(&file, VERDICT_UNSURE, "One profile without ages cannot show growth.");
         judge->thin_in_time = true;
     } else {
-        decide_bounded(&file, judge->live[judge->series->points.count - 1] < file.live / 2);
+        decide_bounded(&file, is_torn_down(&file));
     }
     consider_peak(&file);
 }

@@ -1,32 +1,19 @@
 #include "cli/series_load.h"
 
-#include <time.h>
-#include <unistd.h>
-
 #include "cli/load.h"
 #include "cli/series_files.h"
+#include "util/progress.h"
 
 struct loader {
     struct series_files files;
     VECTOR(struct error *) skipped;
-    time_t began;
-    bool shows_progress;
 };
-
-/* The cursor goes back to the start of the line, so that a warning overwrites the count. */
-static void show_progress(struct loader *loader, size_t done)
-{
-    if (time(NULL) - loader->began < 2 || !isatty(STDERR_FILENO))
-        return;
-    loader->shows_progress = true;
-    fprintf(stderr, "heapsamp: reading %zu of %zu\r", done + 1, loader->files.count);
-}
 
 static void load_run(struct loader *loader, size_t first, size_t end, struct series *series)
 {
     for (size_t i = first; i < end; i++) {
         const struct series_file *file = &loader->files.items[i];
-        show_progress(loader, i);
+        progress_step(i, loader->files.count);
         struct profile profile;
         struct error *error = load_file(file->path, &profile);
         error = error ?: series_add(series, &profile, file->modified);
@@ -61,9 +48,10 @@ static struct error *report_skipped(struct loader *loader, bool has_any)
 struct error *series_load_all(char *const *operands, size_t count, struct series_list *list)
 {
     *list = (struct series_list){0};
-    struct loader loader = {.began = time(NULL)};
+    struct loader loader = {0};
     struct error *error = series_files_find(operands, count, &loader.files);
     const struct series_file *files = loader.files.items;
+    progress_begin("reading %zu snapshots", loader.files.count);
     for (size_t first = 0, end = 0; !error && first < loader.files.count; first = end) {
         while (end < loader.files.count && files[end].run == files[first].run)
             end++;
@@ -72,8 +60,7 @@ struct error *series_load_all(char *const *operands, size_t count, struct series
         if (series.points.count)
             vector_push(list, series);
     }
-    if (loader.shows_progress)
-        fputs("\033[K", stderr);
+    progress_end();
     vector_free(&loader.files);
     return error ?: report_skipped(&loader, list->count > 0);
 }
