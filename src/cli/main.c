@@ -6,7 +6,8 @@
 #include "util/text.h"
 
 static const struct command *const commands[] = {
-    &leaks_command, &top_command, &diff_command, &report_command, &convert_command,
+    &run_command,     &leaks_command, &top_command,  &diff_command,  &report_command,
+    &convert_command, &watch_command, &dump_command, &serve_command,
 };
 
 static void print_overview(FILE *stream)

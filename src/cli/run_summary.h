@@ -1,0 +1,16 @@
+/* What `heapsamp run` says on stderr once its program has ended. */
+#pragma once
+
+#include "live/gather.h"
+
+struct run_summary {
+    const struct gather *gather;
+    pid_t program;
+    const char *name, *ending; /* "./server" and "exited with status 0" */
+    const char *folder;        /* Paths are shown relative to it. May be NULL. */
+    const char *obstacle;      /* Why the program could not be profiled, or NULL. */
+    bool was_killed;
+    bool is_brief; /* Tell only of deaths. */
+};
+
+void run_summary_print(const struct run_summary *summary);

@@ -1,0 +1,81 @@
+#include <poll.h>
+
+#include "cli/attach.h"
+#include "cli/load.h"
+#include "cli/stop.h"
+#include "view/http.h"
+
+enum { CHECK_MILLISECONDS = 200 };
+
+static const char *address = "127.0.0.1:6060";
+
+static const struct flag flags[] = {
+    {"listen", 0, "ADDRESS",
+     "HOST:PORT. The default is 127.0.0.1:6060. Port 0 picks a free one, and :PORT listens on "
+     "every interface.",
+     .text = &address},
+    {0},
+};
+
+static struct error *load(void *context, struct profile *profile)
+{
+    struct source *source = context;
+    if (!attach_follow(source))
+        return error_new("%s", attach_ending(source));
+    return attach_load(source, profile);
+}
+
+static struct error *serve(struct source *source)
+{
+    /* The first scrape should not have to wait for the symbols, and their warnings belong here. */
+    struct profile profile;
+    TRY(attach_load(source, &profile));
+    load_warn_of_drops(&profile);
+    profile_free(&profile);
+
+    pid_t pid = source->process.pid ?: source->run.pid;
+    struct http *server;
+    stop_listen();
+    TRY(http_start(address, load, source, &server));
+    if (!http_is_on_loopback(server))
+        error_warn("anyone who can reach %s can read the program's function names and addresses",
+                   http_url(server));
+    printf("Serving process %d at %s/debug/pprof/heap\n", pid, http_url(server));
+    fflush(stdout);
+
+    bool has_ended = false;
+    while (!has_ended && !stop_is_asked()) {
+        poll(NULL, 0, CHECK_MILLISECONDS);
+        http_hold(server);
+        has_ended = !attach_follow(source) && attach_has_ended(source);
+        http_release(server);
+    }
+    http_stop(server);
+    if (has_ended)
+        fprintf(stderr, "heapsamp: %s\n", attach_ending(source));
+    return NULL;
+}
+
+static struct error *run(struct invocation *invocation)
+{
+    struct source source;
+    TRY(attach_open_running(invocation->operands[0], &source));
+    struct error *error = serve(&source);
+    source_close(&source);
+    return error;
+}
+
+const struct command serve_command = {
+    .name = "serve",
+    .operands = "PID",
+    .summary = "Serve a running process's profile to pprof and scrapers",
+    .description = "Serves symbolized pprof at /debug/pprof/heap and /debug/pprof/allocs, for a\n"
+                   "process that was started by 'heapsamp run' or with HEAP_PROFILE_LIVE=1, until\n"
+                   "it ends. With ?seconds=N the answer is the change over the next N seconds.",
+    .example = "heapsamp serve 4242 &\n"
+               "go tool pprof -top http://127.0.0.1:6060/debug/pprof/heap",
+    .flags = {flags, attach_flags, load_flags},
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,165 @@
+#include <math.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "cli/attach.h"
+#include "cli/load.h"
+#include "cli/stop.h"
+#include "cli/watch_feed.h"
+#include "common/units.h"
+#include "util/text.h"
+#include "view/watch_json.h"
+#include "view/watch_screen.h"
+
+#define PROCESS_INTERVAL 1.0
+#define TRACE_INTERVAL 0.2
+#define LONGEST_WAIT 0.5
+
+static struct watch_settings settings = {.window = 10};
+static struct watch_state state;
+static size_t most_rows = 10, most_updates;
+static bool shows_threads, wants_plain, wants_json;
+
+static struct error *parse_seconds(const char *text, double *seconds)
+{
+    int64_t nanoseconds;
+    if (!units_parse_time(text, &nanoseconds) || nanoseconds <= 0)
+        return error_new("'%s' is not a time above 0, such as 2 or 250ms", text);
+    *seconds = (double)nanoseconds / NANOSECONDS_PER_SECOND;
+    return NULL;
+}
+
+static struct error *parse_interval(const char *text)
+{
+    return parse_seconds(text, &settings.interval);
+}
+
+static struct error *parse_window(const char *text)
+{
+    return parse_seconds(text, &settings.window);
+}
+
+static struct error *parse_order(const char *text)
+{
+    static const char *const names[ACTIVITY_MEASURES] = {"live", "growth", "allocating"};
+    for (state.order = 0; state.order < ACTIVITY_MEASURES; state.order++)
+        if (strcmp(text, names[state.order]) == 0)
+            return NULL;
+    return error_new("'%s' is not live, growth or allocating", text);
+}
+
+static const struct flag flags[] = {
+    {"sort", 0, "COLUMN", "live (the default), growth or allocating.", .parse = parse_order},
+    {"threads", 0, NULL, "Start with each thread's hot frame instead of the sites.",
+     .on = &shows_threads},
+    {"interval", 0, "TIME", "Between updates. The default is 1s, or 200ms for samples.",
+     .parse = parse_interval},
+    {"window", 0, "TIME", "What rates and hot frames cover. The default is 10s.",
+     .parse = parse_window},
+    {"replay", 0, NULL, "Take saved samples at the pace at which they were recorded.",
+     .on = &settings.replays},
+    {"plain", 0, NULL, "Print text, as when the output is not a terminal.", .on = &wants_plain},
+    {"json", 0, NULL, "Print a line of JSON for each update.", .on = &wants_json},
+    {"limit", 'n', "N", "The most rows in text and JSON; 0 is all. The default is 10.",
+     .count = &most_rows},
+    {"updates", 0, "N", "Stop after this many updates.", .count = &most_updates},
+    {0},
+};
+
+static void save(const struct watch_feed *feed)
+{
+    const char *path = NULL;
+    struct error *error = feed->save(&path);
+    if (error)
+        error_print(error);
+    else
+        fprintf(stderr, "heapsamp: wrote %s\n", text_printable(path));
+}
+
+/* Returns whether the user wants to go on. */
+static bool tend_screen(const struct watch_feed *feed)
+{
+    enum watch_request request;
+    while ((request = watch_screen_take_keys(&state)) == WATCH_SAVE)
+        save(feed);
+    watch_screen_draw(&state);
+    return request != WATCH_QUIT;
+}
+
+/* Returns whether the output still has a reader. */
+static bool print_update(void)
+{
+    static const char *last_warning;
+    if (state.warning && state.warning != last_warning)
+        error_warn("%s", state.warning);
+    last_warning = state.warning;
+    (wants_json ? watch_json_print : watch_text_print)(&state, most_rows ?: SIZE_MAX, stdout);
+    return fflush(stdout) == 0;
+}
+
+static struct error *follow(const struct watch_feed *feed)
+{
+    for (size_t updates = 0; !stop_is_asked();) {
+        struct watch_turn turn = {.wait = LONGEST_WAIT};
+        if (!state.ending)
+            TRY(feed->step((double)process_clock(CLOCK_MONOTONIC) / NANOSECONDS_PER_SECOND, &state,
+                           &turn));
+        updates += turn.is_updated;
+        bool goes_on = settings.is_on_screen
+                           ? tend_screen(feed)
+                           : (!turn.is_updated || print_update()) && !state.ending;
+        if (!goes_on || (most_updates && updates >= most_updates))
+            break;
+        struct pollfd wanted[] = {
+            {turn.wants_input ? STDIN_FILENO : -1, POLLIN, 0},
+            {settings.is_on_screen ? watch_screen_descriptor() : -1, POLLIN, 0}};
+        poll(wanted, COUNT_OF(wanted), ceil(1000 * fmin(turn.wait, LONGEST_WAIT)));
+    }
+    return NULL;
+}
+
+static struct error *run(struct invocation *invocation)
+{
+    const char *target = invocation->operands[0];
+    bool is_trace = strcmp(target, "-") == 0;
+    if (settings.replays && !is_trace)
+        return error_new("--replay is for saved samples: heapsamp watch --replay - < FILE");
+    if (!settings.interval)
+        settings.interval = is_trace ? TRACE_INTERVAL : PROCESS_INTERVAL;
+    state.page = shows_threads ? WATCH_THREADS : WATCH_SITES;
+    const struct watch_feed *feed = is_trace ? &watch_trace_feed : &watch_process_feed;
+    TRY(feed->open(target, &settings, &state));
+
+    stop_listen();
+    settings.is_on_screen = !wants_plain && !wants_json && watch_screen_open();
+    struct error *error = follow(feed);
+    watch_screen_close();
+    if (state.ending && !is_trace)
+        fprintf(stderr, "heapsamp: %s\n", state.ending);
+    feed->close();
+    activity_free(&state.activity);
+    hot_frames_free(&state.groups);
+    blame_free(state.blame);
+    return error;
+}
+
+const struct command watch_command = {
+    .name = "watch",
+    .operands = "PID|-",
+    .summary = "Follow a running process in the terminal",
+    .description =
+        "Shows the live bytes, growth and allocation rate of each site in a process that\n"
+        "was started by 'heapsamp run' or with HEAP_PROFILE_LIVE=1. A second view shows\n"
+        "each thread's hot frame: the deepest with more than half of its bytes. With -,\n"
+        "that view is of bpftrace's stack samples on standard input.\n"
+        "\n"
+        "Keys: l, g and a sort; t changes the view; arrows move; Enter opens a stack;\n"
+        "d writes a snapshot; q quits.",
+    .example = "heapsamp watch 4242\n"
+               "bpftrace -e 'profile:hz:99 /pid == 4242/ {\n"
+               "    printf(\"%lld %d %s\\n\", elapsed, tid, ustack) }' | heapsamp watch -",
+    .flags = {flags, attach_flags, load_flags, load_blame_flags},
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run,
+};

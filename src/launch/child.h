@@ -1,0 +1,33 @@
+/* Runs one program so that, from outside, the caller seems to be that program: signals, stops and
+ * the way it ends all pass through. It shares the caller's process group and terminal, and gets
+ * its environment, descriptors, signal mask and dispositions. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "util/error.h"
+
+/* Call it before opening any file, so that none takes the place of a closed standard stream. */
+void child_reserve_streams(void);
+
+/* After it, the caller has none of the program's descriptors but stderr. After an error, `status`
+ * is what a shell would exit with. */
+struct error *child_start(char *const *words, pid_t *pid, int *status);
+
+/* Passes signals on for up to this long. Returns whether the program has ended. */
+bool child_wait(uint64_t nanoseconds);
+
+/* The rest need a program that has ended. */
+
+bool child_was_killed(void);
+
+/* "was killed by SIGSEGV (Segmentation fault)". Interned. */
+const char *child_ending(void);
+
+/* From now on, a signal that asks the caller to quit makes it end as the program did. */
+void child_allow_interrupts(void);
+
+/* Dies of the program's signal, or returns the status to exit with. */
+int child_pass_on_ending(void);

@@ -1,0 +1,7 @@
+/* Gets the shim into a program. */
+#pragma once
+
+#include "util/error.h"
+
+/* Sets LD_PRELOAD to the shim, then `allocator` (a name, a path or NULL), then what it held. */
+struct error *preload_set(const char *allocator);

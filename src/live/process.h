@@ -1,0 +1,46 @@
+/* What /proc says about another process. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <time.h>
+
+#include "util/vector.h"
+
+struct process {
+    pid_t pid, parent;
+    pid_t inner_pid;  /* In its own pid namespace. */
+    uid_t user;       /* Effective. */
+    uint64_t started; /* Clock ticks since boot. With the pid, it identifies the process. */
+    bool is_stopped;
+    char name[16];
+};
+
+struct process_list {
+    struct process *items; /* A vector. */
+    size_t count, capacity;
+};
+
+/* False if there is no such process, or it has ended. A thread's id stands for its process. */
+bool process_read(pid_t pid, struct process *process);
+
+/* Reads it again. False, with nothing changed, if it has ended or another has its pid. */
+bool process_refresh(struct process *process);
+
+void process_list_children(pid_t parent, struct process_list *children);
+
+/* All of /proc/PID/NAME and a zero byte, for the caller to free; or NULL, with errno set.
+ * `size` may be NULL. */
+char *process_file(pid_t pid, const char *name, size_t *size);
+
+/* The value that a variable had when the process started, interned; NULL if unset or unreadable. */
+const char *process_variable(pid_t pid, const char *name);
+
+/* Whether it is known to be in another namespace of this kind ("mnt", "time") than the caller. */
+bool process_has_own_namespace(pid_t pid, const char *kind);
+
+double process_age(const struct process *process);
+
+/* Nanoseconds. */
+uint64_t process_clock(clockid_t clock);
