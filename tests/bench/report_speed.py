@@ -1,0 +1,73 @@
+"""How long the report of a very large run takes to open and to respond."""
+import gzip
+import random
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import chromium
+from harness import TOOL, Spread, print_table, print_target
+
+SNAPSHOTS, SITES, DEPTH = 1000, 50_000, 20
+# This many sites change in each snapshot, which brings the page close to its largest size.
+BUSY_SITES = 2900
+TARGET_SECONDS = 3
+
+# Each ends when the browser has drawn the result.
+ACTIONS = {
+    "pick another moment":
+        "byId('handle-from').dispatchEvent(new KeyboardEvent('keydown', {key: 'PageUp'}))",
+    "show callers": "document.querySelector('[data-key=callers]').click()",
+    "search": "byId('flame-search').value = '0x1'; byId('flame-search').dispatchEvent(new Event('input'))",
+    "sort the table": "document.querySelector('[data-key=\"measure alloc_space\"]').click()",
+}
+UNTIL_DRAWN = "; requestAnimationFrame(() => setTimeout(arguments[0]))"
+
+
+def write_run(folder: Path) -> None:
+    """To spare the disk, only the last snapshot lists the sites that are not busy."""
+    draw = random.Random(1)
+    stacks = ["".join(f" {0x1000 + 16 * draw.randrange(2 + level ** 3):#x}" for level in range(DEPTH, 0, -1))
+              for _ in range(SITES)]
+    for number in range(1, SNAPSHOTS + 1):
+        first = (SITES - BUSY_SITES) * number // SNAPSHOTS
+        sites = range(SITES) if number == SNAPSHOTS else range(first, first + BUSY_SITES)
+        sizes = (1 + draw.getrandbits(18) for _ in sites)
+        rows = "".join(f"1: {size} [9: {9 * size}] @{stacks[site]}\n" for site, size in zip(sites, sizes))
+        text = (f"heap profile: 0: 0 [00: 0] @ heapprofile\n"
+                f"# heapsamp version=1 run=1 pid=1 number={number} elapsed={number}\n"
+                f"# memory rss={(7 << 30) + (number << 20)}\n{rows}\nMAPPED_LIBRARIES:\n# end\n")
+        (folder / f"heap.{number:04}.heap").write_bytes(gzip.compress(text.encode(), 1))
+
+
+def time_page(page: Path, rounds: int) -> dict[str, list[float]]:
+    times: dict[str, list[float]] = {name: [] for name in ["open", *ACTIONS]}
+    with chromium.start() as browser:
+        for _ in range(rounds):
+            browser.get("about:blank")
+            for name in times:
+                began = time.perf_counter()
+                if name == "open":
+                    browser.get(page.as_uri())
+                browser.execute_async_script(ACTIONS.get(name, "") + UNTIL_DRAWN)
+                times[name].append(time.perf_counter() - began)
+            facts, rows = browser.find_element("id", "facts").text, browser.find_elements("class name", "row")
+            if not rows or f"{SITES:,} call paths" not in facts or f"{SNAPSHOTS:,} snapshots" not in facts:
+                raise RuntimeError(f"the page is not whole: {facts}")
+    return times
+
+
+def measure(rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_run(folder)
+        began = time.perf_counter()
+        subprocess.run([TOOL, "report", "heap", "-o", "report.html"], cwd=folder, check=True)
+        writing = time.perf_counter() - began
+        size = (folder / "report.html").stat().st_size
+        times = {name: Spread.of(values) for name, values in time_page(folder / "report.html", rounds).items()}
+    print_table(f"A report of {SNAPSHOTS:,} snapshots and {SITES:,} sites ({size / 2**20:.1f} MiB)",
+                ["Step", "Seconds"],
+                [["write it, once", f"{writing:.1f}"], *([name, spread.show(2)] for name, spread in times.items())])
+    print_target(f"it opens in under {TARGET_SECONDS} seconds", times["open"].median < TARGET_SECONDS)
