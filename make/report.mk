@@ -8,4 +8,4 @@ $(REPORT_PAGE): scripts/embed-report src/view/report/page.html $(REPORT_STYLES) 
 	@mkdir -p $(@D)
 	scripts/embed-report src/view/report/page.html '$(REPORT_STYLES)' '$(REPORT_SCRIPTS)' >$@
 
-$(foreach flavor,tool asan fuzz,$(BUILD)/$(flavor)/view/report.o) tidy-inputs: $(REPORT_PAGE)
+$(foreach flavor,tool asan,$(BUILD)/$(flavor)/view/report.o) tidy-inputs: $(REPORT_PAGE)

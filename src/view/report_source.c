@@ -38,7 +38,7 @@ static char *find_file(const char *folder, const char *path, struct stat *status
         path += strlen("file://");
     if (!is_source_name(path))
         return NULL;
-    for (const char *tail = path; folder && tail; tail = strchr(tail + 1, '/')) {
+    for (const char *tail = path; folder && *tail; tail = strchrnul(tail + 1, '/')) {
         char *candidate = memory_format("%s/%s", folder, tail);
         if (is_readable(candidate, status))
             return candidate;

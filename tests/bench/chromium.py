@@ -17,7 +17,6 @@ def start() -> WebDriver:
         raise RuntimeError("chromium and chromedriver must be on PATH; install chromium and chromium-driver")
     options = Options()
     options.binary_location = browser
-    for flag in FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(flag)
+    options.arguments.extend(FLAGS + ["--no-sandbox"] * (os.geteuid() == 0))
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     return WebDriver(service=Service(driver), options=options)

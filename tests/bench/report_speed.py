@@ -66,8 +66,9 @@ def measure(rounds: int) -> None:
         subprocess.run([TOOL, "report", "heap", "-o", "report.html"], cwd=folder, check=True)
         writing = time.perf_counter() - began
         size = (folder / "report.html").stat().st_size
-        times = {name: Spread.of(values) for name, values in time_page(folder / "report.html", rounds).items()}
+        times = time_page(folder / "report.html", rounds)
+    rows = [[step, Spread.of(values).show(2)] for step, values in times.items()]
     print_table(f"A report of {SNAPSHOTS:,} snapshots and {SITES:,} sites ({size / 2**20:.1f} MiB)",
-                ["Step", "Seconds"],
-                [["write it, once", f"{writing:.1f}"], *([name, spread.show(2)] for name, spread in times.items())])
-    print_target(f"it opens in under {TARGET_SECONDS} seconds", times["open"].median < TARGET_SECONDS)
+                ["Step", "Seconds"], [["write it, once", f"{writing:.1f}"], *rows])
+    print_target(f"it opens in under {TARGET_SECONDS} seconds",
+                 Spread.of(times["open"]).median < TARGET_SECONDS)

@@ -24,8 +24,8 @@ class Page:
     def load(self, path, width=1400, scheme="light"):
         self.browser.execute_cdp_cmd("Emulation.setEmulatedMedia",
                                      {"features": [{"name": "prefers-color-scheme", "value": scheme}]})
-        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
-                                     {"width": width, "height": 1000, "deviceScaleFactor": 1, "mobile": False})
+        screen = {"width": width, "height": 1000, "deviceScaleFactor": 1, "mobile": False}
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
         self.browser.get(path.as_uri())
         return self
 
@@ -118,7 +118,8 @@ def test_the_leak_comes_first_with_its_evidence_and_source(page, shop):
     assert page.text(f"{first} .title .name") == "session_open"
     assert page.text(f"{first} .verdict-head p")
     assert re.search(r"^\+.*/s.*2[34]\d B per request$", page.text(f"{first} .rate"))
-    assert re.fullmatch(r"session_openshop\.c:\d+return xmalloc\(token_size\);", page.text(f"{first} .blamed"))
+    assert re.fullmatch(r"session_openshop\.c:\d+return xmalloc\(token_size\);",
+                        page.text(f"{first} .blamed"))
     assert page.texts(f"{first} .wrapper code:first-child") == ["xmalloc"]
     facts = dict(zip(page.texts(f"{first} dt"), page.texts(f"{first} dd")))
     assert facts["Live blocks at the end"] == "30,000"
@@ -185,7 +186,7 @@ def test_dragging_picks_two_moments(page, steps):
      .move_to_element_with_offset(plot, at[1], 0).release().perform())
     assert page.text("#flame-caption") == "Change in live bytes from A (2.00 s) to B (7.00 s)"
     assert page.frames() == ["all, +450 KiB", "0x100, +450 KiB", "0x10, +500 KiB", "0x20, -50.0 KiB"]
-    assert page.texts(".frame.shrank") == ["0x20"]
+    assert page.find(".frame.shrank").accessible_name == "0x20, -50.0 KiB"
     assert page.column("Difference") == ["+500 KiB", "–", "-50.0 KiB"]
     assert page.text("#legend .total") == "Tracked heap880 KiB+450 KiB"
     assert page.text("#legend > :last-child") == "RSS2.57 MiB+450 KiB"
@@ -257,6 +258,7 @@ def test_callers_callees_and_search_count_recursion_once(page):
 
 def test_every_one_of_many_small_frames_and_rows_can_be_reached(page):
     page.folded("".join(f"main;f{number:04} 1\n" for number in range(2000)))
+    assert page.frames()[2:] == ["2,000 smaller, 2,000, 100.0%"]
     for count in ("2,000", "200", "20"):
         page.click(".frame", f"{count} smaller")
     assert page.frames()[-1].startswith("f0019, 1,")
@@ -271,7 +273,7 @@ def test_a_very_deep_stack_opens(page):
     page.folded(";".join(f"f{level}" for level in range(20000)) + " 1\n")
     assert "zoom in for deeper frames" in page.text("#flame-caption")
     page.click(".frame", "f299,")
-    assert page.frames()[-1].startswith("f587,")
+    assert page.frames()[-1].startswith("f588,")
 
 
 def write_cpuprofile(path, name, file="", line=0):
@@ -323,7 +325,8 @@ def test_function_and_file_names_and_source_stay_text(page, tmp_path):
     assert page.browser.title.endswith("<i> – heapsamp report")
     assert not page.browser.find_elements("css selector", "img, main script")
     page.folded(b"__proto__;constructor;bad\xff\xc3 1\n")
-    assert [frame.split(",")[0] for frame in page.frames()] == ["all", "__proto__", "constructor", r"bad\xff\xc3"]
+    names = [frame.split(",")[0] for frame in page.frames()]
+    assert names == ["all", "__proto__", "constructor", r"bad\xff\xc3"]
 
 
 def test_thread_and_command_names_stay_text(page, tmp_path):
@@ -379,8 +382,9 @@ def test_an_empty_run_says_so(page, tmp_path, count):
 
 
 def test_a_flat_run_has_no_leak_and_no_difference(page, tmp_path):
-    page.report(*(write_snapshot(tmp_path / f"heap.{second:04}.heap", [row([0x11], (1, 4096))], elapsed=second)
-                  for second in range(1, 11)))
+    for second in range(1, 11):
+        write_snapshot(tmp_path / f"heap.{second:04}.heap", [row([0x11], (1, 4096))], elapsed=second)
+    page.report(tmp_path / "heap")
     assert not page.texts(".leak")
     page.click("#flame-measure button", "Difference")
     assert page.texts("#flame-empty") and not page.frames()

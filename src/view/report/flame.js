@@ -1,6 +1,6 @@
 /* The flame graph. Only frames wide enough to see are in the page. */
 const Flame = (() => {
-  const ROW = 22, LEAST_WIDTH = 4, MOST_FRAMES = 5000, MOST_ROWS = 300, MOST_ABOVE = 12;
+  const ROW = 22, LEAST_WIDTH = 4, MOST_FRAMES = 3000, MOST_ROWS = 300, MOST_ABOVE = 12;
   const canvas = byId("frames"), boxOf = new WeakMap();
   let upward = false, pivot = null;
   let root, zoomed, cursor, boxes = [];
@@ -39,7 +39,7 @@ const Flame = (() => {
     boxes = above.map((node, row) => ({node, row, left: 0, width, isAbove: node !== zoomed}));
     const scale = width / zoomed.weight;
     for (let next = boxes.length - 1; next < boxes.length; next++) {
-      const parent = boxes[next], all = Tree.children(parent.node);
+      const parent = boxes[next], all = parent.node.members && parent.node !== zoomed ? [] : Tree.children(parent.node);
       if (all.length && (boxes.length > MOST_FRAMES || parent.row >= MOST_ROWS)) return false;
       const wide = all.filter((child) => child.weight * scale >= LEAST_WIDTH);
       if (wide.length < all.length) wide.push(wide.length + 1 === all.length ? all.at(-1) : Tree.group(parent.node, all.slice(wide.length)));
