@@ -10,7 +10,7 @@
 #include "util/text.h"
 
 static const char *output_path = "report.html";
-static struct report_options options;
+static struct report_options options = {.most_changes = REPORT_MOST_CHANGES};
 
 static const struct flag flags[] = {
     {"output", 'o', "FILE", "Where to write; report.html by default, and - is standard output.",
@@ -18,6 +18,8 @@ static const struct flag flags[] = {
     {"type", 0, "TYPE", "The sample type to show first.", .text = &options.type},
     {"source-dir", 0, "DIR", "Look here first for source files.", .text = &options.source_folder},
     {"no-source", 0, NULL, "Put no lines of source code in the page.", .on = &options.omits_source},
+    {"max-changes", 0, "N", "Thin the timeline past N changes of live bytes; 0 never does.",
+     .count = &options.most_changes},
     {0},
 };
 

@@ -100,7 +100,7 @@ struct error *report_write_run(const struct series *series, const struct leaks *
 {
     struct report_data data = report_data_new(&series->paths, options, series->start_time);
     describe_run(&data, series, leaks);
-    report_run_add(&data, series, leaks);
+    report_run_add(&data, series, leaks, options->most_changes);
     const char *type = options->type ?: "inuse_space";
     if (!has_measure(&data, type)) {
         report_data_free(&data);

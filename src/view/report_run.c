@@ -30,7 +30,7 @@ static void read_history(const struct series *series, uint32_t site, double *liv
 }
 
 /* The least stride that is sure to keep within the budget. */
-static size_t choose_stride(const struct series *series, double *live)
+static size_t choose_stride(const struct series *series, size_t most_changes, double *live)
 {
     size_t points = series->points.count;
     size_t *sites_by_changes = memory_zeroed(points + 1, sizeof(*sites_by_changes));
@@ -46,16 +46,16 @@ static size_t choose_stride(const struct series *series, double *live)
         size_t kept = points / stride, total = 0;
         for (size_t changes = 1; changes < points; changes++)
             total += sites_by_changes[changes] * (changes < kept ? changes : kept);
-        if (total <= REPORT_MOST_CHANGES)
+        if (total <= most_changes)
             break;
     }
     free(sites_by_changes);
     return stride;
 }
 
-static struct moments choose_moments(const struct series *series, size_t end, double *live)
+static struct moments choose_moments(const struct series *series, size_t end, size_t stride)
 {
-    size_t stride = choose_stride(series, live), highest = 0;
+    size_t highest = 0;
     for (size_t i = 0; i < series->points.count; i++)
         if (series->points.items[i].live_bytes > series->points.items[highest].live_bytes)
             highest = i;
@@ -194,7 +194,7 @@ static void add_measures(struct report_data *data, const struct series *series)
 }
 
 void report_run_add(struct report_data *data, const struct series *series,
-                    const struct leaks *leaks)
+                    const struct leaks *leaks, size_t most_changes)
 {
     json_t *run = json_pack(
         "{so so so sb s{sI so} s[] s[] s{} s{s[]}}", "headline", report_data_text(leaks->headline),
@@ -210,7 +210,8 @@ void report_run_add(struct report_data *data, const struct series *series,
     add_measures(data, series);
 
     double *live = memory_zeroed(series->points.count, sizeof(*live));
-    struct moments moments = choose_moments(series, leaks->point, live);
+    size_t stride = most_changes ? choose_stride(series, most_changes, live) : 1;
+    struct moments moments = choose_moments(series, leaks->point, stride);
     add_moments(run, series, &moments, leaks->point);
     add_histories(run, series, &moments, live);
     for (size_t i = 0; i < leaks->findings.count; i++)
@@ -218,8 +219,8 @@ void report_run_add(struct report_data *data, const struct series *series,
                     live);
     if (moments.count < series->points.count)
         report_data_say(data, "notes",
-                        "To keep this file small, the timeline holds %s of the %s snapshots. The "
-                        "verdicts use them all.",
+                        "To keep this file small, the timeline holds %s of the %s snapshots; "
+                        "--max-changes 0 keeps them all. The verdicts use every one.",
                         readable_count((double)moments.count).text,
                         readable_count((double)series->points.count).text);
     vector_free(&moments);

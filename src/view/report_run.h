@@ -13,8 +13,5 @@
 
 #include "view/report_data.h"
 
-/* Snapshots are left out evenly until the histories have at most about this many changes. */
-#define REPORT_MOST_CHANGES 3000000
-
 void report_run_add(struct report_data *data, const struct series *series,
-                    const struct leaks *leaks);
+                    const struct leaks *leaks, size_t most_changes);

@@ -205,6 +205,17 @@ def test_keys_pick_two_moments_that_never_cross(page, steps):
     assert page.frames()[0] == "all, +90.0 KiB"
 
 
+def test_a_thinned_timeline_keeps_its_ends_its_highest_point_and_true_values(page, tmp_path):
+    for second in range(100):
+        rows = [row([0x11], (1, 900 if second == 37 else 100 + second))]
+        write_snapshot(tmp_path / f"heap.{second + 1:04}.heap", rows, elapsed=second)
+    page.report(tmp_path / "heap", "--max-changes", 25)
+    assert "holds 27 of the 100 snapshots" in page.text("#notes")
+    assert page.frames()[0] == "all, 199 B, 100.0%"
+    page.find("#handle-from").send_keys(Keys.RIGHT * 10)
+    assert (page.text("#range"), page.frames()[0]) == ("A 37.0 s → B 99.0 s", "all, -701 B")
+
+
 def test_tab_reaches_every_view_with_a_visible_focus(page, steps):
     page.load(steps)
     stops = []
