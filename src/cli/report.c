@@ -122,7 +122,13 @@ static struct error *run(struct invocation *invocation)
         return error_new("--source-dir: %s is not a folder", options.source_folder);
     struct output output;
     TRY(output_open(output_path, &output));
-    TRY(output_finish(&output, write_report(invocation, output.stream)));
+    struct error *error = write_report(invocation, output.stream);
+    if (error) {
+        /* The fault is an input's, so the message should not begin with the output's name. */
+        error_free(output_finish(&output, error_new("abandoned")));
+        return error;
+    }
+    TRY(output_finish(&output, NULL));
     if (strcmp(output_path, "-") != 0 && isatty(STDERR_FILENO))
         fprintf(stderr, "heapsamp: wrote %s; open it in a browser\n", text_printable(output_path));
     return NULL;

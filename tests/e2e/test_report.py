@@ -264,7 +264,7 @@ def test_callers_callees_and_search_count_recursion_once(page):
     page.click("#flame-callees")
     assert page.frames()[1:] == ["draw, 60, 100.0%", "draw, 40, 66.7%", "copy, 20, 33.3%", "fill, 40, 66.7%"]
     assert page.rows() == ["copy", "fill", "parse", "main", "draw"]
-    assert page.column(page.texts("th")[-1]) == ["50", "40", "40", "100", "60"]
+    assert page.column("With callees") == ["50", "40", "40", "100", "60"]
 
 
 def test_every_one_of_many_small_frames_and_rows_can_be_reached(page):
@@ -305,6 +305,12 @@ def test_cpu_profiles_keep_their_unit_and_are_summed(page, tmp_path):
     assert "1.50 s" in page.texts("#tiles b")
     page.report("-", input=one.read_text())
     assert page.rows()[0] == "spin"
+
+
+def test_namesakes_in_different_files_stay_apart(page, tmp_path):
+    page.report(*(write_cpuprofile(tmp_path / name, "init", f"{name}.js", 1) for name in "ab"))
+    assert page.texts(".row .title") == ["inita.js", "initb.js"]
+    assert page.frames()[1:] == ["init, 750 ms, 50.0%"] * 2
 
 
 def test_a_diff_keeps_its_signs(page, steps, tmp_path):
@@ -423,7 +429,7 @@ def test_bad_input_is_refused_and_leaves_the_output_alone(steps, tmp_path):
     output, snapshot = tmp_path / "old.html", series(steps.parent)[0]
     output.write_text("old")
     (tmp_path / "cut.heap").write_text(snapshot.read_text()[:-20])
-    assert "cut.heap" in refusal("report", tmp_path / "cut.heap", "-o", output)
+    assert refusal("report", "cut.heap", "-o", output, cwd=tmp_path).startswith("heapsamp: cut.heap:")
     assert "missing" in refusal("report", tmp_path / "missing", "-o", output)
     assert "inuse_space" in refusal("report", snapshot, "--type", "bytes", "-o", output)
     assert "not a folder" in refusal("report", snapshot, "--source-dir", output, "-o", output)

@@ -16,6 +16,15 @@ const Data = (() => {
     for (let at = starts[site]; at < starts[site + 1]; node -= nodes.back[node]) stacks[at++] = nodes.frame[node];
   });
 
+  /* A function is known by the first of its frames. Namesakes in other files are other functions,
+   * and so is each anonymous one. */
+  const firstFrames = new Map();
+  const functionOf = frames.function.map((name, index) => {
+    const line = strings[name] === "(anonymous)" ? frames.line[index] : 0;
+    const key = `${name} ${frames.file[index]} ${frames.module[index]} ${line}`;
+    return firstFrames.get(key) ?? firstFrames.set(key, index).get(key);
+  });
+
   const stackOf = (site) => stacks.subarray(starts[site], starts[site + 1]);
   const blamedFrame = (site) => stacks[starts[site] + sites.blamed[site]];
 
@@ -98,7 +107,7 @@ const Data = (() => {
     run.timed ? Format.seconds(moments.elapsed[moment]) : `snapshot ${moments.elapsed[moment] + 1}`;
 
   return {
-    ...raw, siteCount, moments, momentCount, starts, stacks, findings, findingOf,
+    ...raw, siteCount, moments, momentCount, starts, stacks, functionOf, findings, findingOf,
     hasTimeline: momentCount > 1,
     stackOf, blamedFrame, frame, history, liveAt, matchStrings, matchFrames, momentTime,
     sum: (values, members) => members.reduce((total, site) => total + values[site], 0),

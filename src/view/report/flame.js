@@ -6,11 +6,11 @@ const Flame = (() => {
   let root, zoomed, cursor, boxes = [];
   let matches = null; /* For each frame, while there is a search. */
 
-  const nameOf = (node) => node.members ? `${Format.count(node.members.length)} smaller` : node.parent ? Data.strings[node.name] : "all";
+  const nameOf = (node) => node.members ? `${Format.count(node.members.length)} smaller` : node.parent ? Data.frame(node.owner).name : "all";
   const isSigned = () => Measures.current().signed;
 
   function placeOf(node) {
-    if (!("name" in node)) return "";
+    if (!("owner" in node)) return "";
     const frame = Data.frame(node.frame);
     return node.hasManyLines ? Format.basename(frame.file || frame.module) : frame.place;
   }
@@ -22,7 +22,7 @@ const Flame = (() => {
 
   function isMatch(node) {
     if (node.members) return node.members.some(isMatch);
-    return "name" in node && matches[node.frame];
+    return "owner" in node && matches[node.frame];
   }
 
   function tone(node) {
@@ -69,7 +69,7 @@ const Flame = (() => {
     cursor = box;
     box?.element.setAttribute("tabindex", 0);
     if (takesFocus) box?.element.focus({preventScroll: takesFocus === "in place"});
-    const node = box?.node, isFunction = Boolean(node) && "name" in node;
+    const node = box?.node, isFunction = Boolean(node) && "owner" in node;
     Dom.fill(byId("flame-detail"), node && [html("span.name", {}, nameOf(node)), html("span.muted", {}, ` ${placeOf(node)} `), amount(node)]);
     for (const id of ["flame-callers", "flame-callees", "flame-rows"]) byId(id).disabled = !isFunction;
   }
@@ -77,7 +77,7 @@ const Flame = (() => {
   function drawCaption(isWhole) {
     const entry = (color, label) => html("span", {}, Dom.swatch(color), label);
     Dom.fill(byId("flame-caption"), Measures.current().caption(),
-      pivot !== null && [upward ? ": callers of " : ": callees of ", html("span.name", {}, Data.strings[pivot])],
+      pivot !== null && [upward ? ": callers of " : ": callees of ", html("span.name", {}, Data.frame(pivot).name)],
       !isWhole && html("span.muted", {}, " (zoom in for deeper frames)"));
     Dom.fill(byId("flame-key"), html("span.key", {}, isSigned()
       ? [entry("frame-grew", "grew"), entry("frame-shrank", "shrank"), entry("frame-library", "both")]
@@ -91,6 +91,7 @@ const Flame = (() => {
       (direction) => turn(direction === "callers", pivot));
     Dom.choice(byId("flame-measure"), Measures.list.map(({name, label}) => [name, label]), State.measure,
       (measure) => State.change({measure}));
+    byId("flame-measure").hidden = Measures.list.length < 2;
   }
 
   function draw() {
@@ -111,8 +112,8 @@ const Flame = (() => {
     draw();
   }
 
-  function turn(toCallers, name) {
-    [upward, pivot] = [toCallers, name];
+  function turn(toCallers, owner) {
+    [upward, pivot] = [toCallers, owner];
     rebuild(false);
   }
 
@@ -149,7 +150,7 @@ const Flame = (() => {
   function onHover(event) {
     const node = boxOf.get(event.target.closest(".frame"))?.node;
     if (!node) return Dom.hideTooltip();
-    const source = "name" in node && !node.hasManyLines && Data.frame(node.frame).source;
+    const source = "owner" in node && !node.hasManyLines && Data.frame(node.frame).source;
     Dom.showTooltip(event, html("div.name", {}, nameOf(node)), html("div.muted", {}, placeOf(node)),
       source && html("div.clip", {}, html("code", {}, source)),
       html("div", {}, html("b", {}, amount(node)), ` in ${Format.plural(node.sites.length, "call path")}`));
@@ -165,7 +166,7 @@ const Flame = (() => {
     });
     for (const [id, toCallers] of [["flame-callers", true], ["flame-callees", false]]) {
       onClick(id, () => {
-        turn(toCallers, cursor.node.name);
+        turn(toCallers, cursor.node.owner);
         moveCursor(boxes[1], true);
       });
     }
@@ -197,9 +198,9 @@ const Flame = (() => {
     if (!measure) return null;
     State.change({measure: measure.name});
     turn(upward, null);
-    const site = shows(measure), name = Data.frames.function[State.selection.frame];
+    const site = shows(measure), owner = Data.functionOf[State.selection.frame];
     let node = root;
-    while (node && node.name !== name) node = Tree.children(node).find((child) => child.sites.includes(site));
+    while (node && node.owner !== owner) node = Tree.children(node).find((child) => child.sites.includes(site));
     if (!node) return null;
     if (node.weight < root.weight / 20) zoom(node);
     moveCursor(boxes.find((box) => box.node === node) ?? cursor);

@@ -40,6 +40,8 @@ const Format = (() => {
     /* Rates and averages can be a fraction of a byte. */
     fineBytes: (n) => n && Math.abs(n) < 10 ? `${+n.toPrecision(2)} B` : bytes(n),
     plural: (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`,
+    isKnown: (unit) => ["", "count", "bytes"].includes(unit) || SECONDS.has(unit),
+    shorten: (text, most) => text.length > most ? `${[...text].slice(0, most - 1).join("")}…` : text,
     basename: (path) => path.slice(path.lastIndexOf("/") + 1),
     /* "2.00 MiB" is "2 MiB" on an axis. */
     round: (text) => text.replace(/^[\d.]+/, Number),

@@ -1,6 +1,6 @@
 /* The table's contents: sites gathered into rows, and the columns that this profile can fill. */
 const Rows = (() => {
-  const {sites, stacks, starts} = Data, functions = Data.frames.function;
+  const {sites, stacks, starts} = Data, functions = Data.functionOf;
   const KEYS = {
     line: Data.blamedFrame,
     function: (site) => functions[Data.blamedFrame(site)],
@@ -36,21 +36,22 @@ const Rows = (() => {
     return {name, label, key, whole, title: measure.caption(), cell: (row) => key(row) ? measure.show(key(row)) : html("span.muted", {}, "–")};
   }
 
-  /* A column is {name, label, cell(row)}, with key(row) if it sorts, and `isText` if from A to Z. */
+  /* A column is {name, label, cell(row)}, with key(row) if it sorts, `isText` if from A to Z, and
+   * `isOptional` if a narrow screen can do without it. */
   function columns(grouping) {
     const measures = Measures.list.filter(({name}) => name !== "inuse_objects" || name === State.measure || !Data.run);
     const current = Measures.current(), own = measureColumn(current, "", "", (row) => row.sites);
     const verdictOf = (row) => worstFinding(row.sites)?.verdict;
     return [
       Data.findings.length && {
-        name: "verdict", label: "Verdict", isText: true,
+        name: "verdict", label: "Verdict", isText: true, isOptional: true,
         key: (row) => worstFinding(row.sites)?.index ?? Data.findings.length,
         cell: (row) => verdictOf(row) && Detail.badge(verdictOf(row)),
       },
-      Data.hasTimeline && {name: "trend", label: "Trend", isText: true, cell: (row) => row.sites.length ? Detail.sparkline(row.sites, verdictOf(row)) : ""},
+      Data.hasTimeline && {name: "trend", label: "Trend", isText: true, isOptional: true, cell: (row) => row.sites.length ? Detail.sparkline(row.sites, verdictOf(row)) : ""},
       ...measures.map((measure) => measureColumn(measure, `measure ${measure.name}`, measure.label, (row) => row.sites)),
       !Data.run && !current.signed && {name: "share", label: "Share", title: own.title, cell: (row) => Format.percent(own.key(row), own.whole)},
-      grouping === "function" && measureColumn(current, "through", `${current.label} with callees`, (row) => row.through),
+      grouping === "function" && measureColumn(current, "through", "With callees", (row) => row.through),
       sites.largest?.some(Boolean) && {
         name: "size", label: "Block size", key: (row) => Detail.largest(row.sites), cell: (row) => Detail.sizes(row.sites),
       },

@@ -35,8 +35,9 @@ const Measures = (() => {
     ["inuse_objects", ["Live blocks", Data.hasTimeline ? "Live blocks in the last snapshot" : "Live blocks"]],
   ]);
 
+  const titled = (name) => name === "cpu" ? "CPU" : name.charAt(0).toUpperCase() + name.slice(1);
   const list = Data.measures.map(({name, unit, values}) => {
-    const [label, caption] = HEAP.get(name) ?? [name, unit && unit !== name ? `${name} (${unit})` : name];
+    const [label, caption] = HEAP.get(name) ?? [titled(name), titled(name) + (Format.isKnown(unit) ? "" : ` (${unit})`)];
     return {name, label, unit, signed: values.some((value) => value < 0), caption: () => caption, values: () => values};
   });
 

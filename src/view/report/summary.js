@@ -19,20 +19,20 @@ const Summary = (() => {
   }
 
   const profileTiles = () => Measures.list.map((measure) =>
-    [measure.label, measure.show(total(measure)), measure.unit !== "bytes" && measure.unit]);
+    [measure.label, measure.show(total(measure)), Format.isKnown(measure.unit) ? "" : measure.unit]);
 
   /* A lone profile has no verdicts, so its headline names the function with the largest share. */
   function profileHeadline() {
     const measure = Measures.current(), sums = new Map();
     measure.values().forEach((value, site) => {
-      const name = Data.frames.function[Data.blamedFrame(site)];
-      sums.set(name, (sums.get(name) ?? 0) + value);
+      const owner = Data.functionOf[Data.blamedFrame(site)];
+      sums.set(owner, (sums.get(owner) ?? 0) + value);
     });
-    const [name, most] = [...sums].reduce((a, b) => Math.abs(b[1]) > Math.abs(a[1]) ? b : a, [0, 0]);
+    const [owner, most] = [...sums].reduce((a, b) => Math.abs(b[1]) > Math.abs(a[1]) ? b : a, [0, 0]);
     if (!most) return Data.siteCount ? `Nothing to show for ${measure.label}.` : "This profile has no samples.";
-    const short = Data.strings[name].replace(/^(.{100}).{2,}$/u, "$1…");
+    const short = Format.shorten(Data.frame(owner).name, 100);
     return measure.signed ? `The largest change is in ${short}: ${measure.show(most)}.`
-      : `The largest share is in ${short}: ${measure.show(most)}, or ${Format.percent(most, total(measure))}.`;
+      : `The largest share, ${Format.percent(most, total(measure))}, is in ${short}.`;
   }
 
   function start() {

@@ -7,6 +7,7 @@ const Table = (() => {
   let order, rows, columns, openKey = null;
 
   const sortByMeasure = () => { order = {name: `measure ${State.measure}`, sign: -1}; };
+  const classesOf = (column) => `${column.isText ? "text" : ""}.${column.isOptional ? "optional" : ""}`;
   const membersOf = (row) => row.sites.length ? row.sites : row.through;
 
   function sort() {
@@ -43,7 +44,7 @@ const Table = (() => {
       order = {name: column.name, sign: isSorted ? -order.sign : column.isText || column.startsLow ? 1 : -1};
       sort();
     };
-    return html(`th.${column.isText ? "text" : ""}`,
+    return html(`th.${classesOf(column)}`,
       {"scope": "col", "title": column.title, "aria-sort": isSorted && (order.sign > 0 ? "ascending" : "descending")},
       column.key ? html("button.plain", {"type": "button", "data-key": column.name, click}, column.label) : column.label);
   }
@@ -59,7 +60,7 @@ const Table = (() => {
 
   function cell(column, row) {
     const share = column.name === order.name && column.whole && Math.abs(row.rank) / column.whole;
-    return html(`td.${column.isText ? "text" : share ? "share" : ""}`, {style: share ? {"--share": `calc((100% - 16px) * ${share})`} : {}},
+    return html(`td.${classesOf(column)}.${share ? "share" : ""}`, {style: share ? {"--share": `calc((100% - 16px) * ${share})`} : {}},
       column.cell(row));
   }
 
@@ -67,7 +68,7 @@ const Table = (() => {
   function selectedKey() {
     const {selection} = State;
     if (!selection) return null;
-    return grouping === "function" ? Data.frames.function[selection.frame] : Rows.keyOf(grouping, selection.sites[0]);
+    return grouping === "function" ? Data.functionOf[selection.frame] : Rows.keyOf(grouping, selection.sites[0]);
   }
 
   function drawRow(row, isSelected) {

@@ -1,9 +1,10 @@
 /* The call tree behind the flame graph. A node's children are worked out when first asked for. */
 const Tree = (() => {
   const GROUPS = 10, MOST_UNGROUPED = 60;
-  const {stacks, starts} = Data, functions = Data.frames.function;
+  const {stacks, starts} = Data, functions = Data.functionOf;
 
-  /* `weight` is a node's width: it counts growth and shrinkage alike. */
+  /* `weight` is a node's width: it counts growth and shrinkage alike. `owner`, its function, is
+   * absent from the root and from groups. */
   const emptyNode = (fields) => ({sites: [], value: 0, weight: 0, leaked: 0, ...fields});
 
   function addSite(node, site, value) {
@@ -38,17 +39,17 @@ const Tree = (() => {
   }
 
   function split(node) {
-    const {view, level} = node, byName = new Map();
+    const {view, level} = node, byOwner = new Map();
     for (const site of node.sites) {
       const at = view.firsts[site] + view.step * level;
       if (at < starts[site] || at >= starts[site + 1]) continue;
-      const frame = stacks[at], name = functions[frame];
-      if (!byName.has(name)) byName.set(name, emptyNode({view, level: level + 1, parent: node, name, frame}));
-      const child = byName.get(name);
+      const frame = stacks[at], owner = functions[frame];
+      if (!byOwner.has(owner)) byOwner.set(owner, emptyNode({view, level: level + 1, parent: node, owner, frame}));
+      const child = byOwner.get(owner);
       if (child.frame !== frame) child.hasManyLines = true;
       addSite(child, site, view.values[site]);
     }
-    return [...byName.values()].sort((a, b) => b.weight - a.weight);
+    return [...byOwner.values()].sort((a, b) => b.weight - a.weight);
   }
 
   /* Stands for siblings that are too narrow to draw. */
@@ -77,8 +78,8 @@ const Tree = (() => {
 
   /* The deepest node of another tree that has the same functions above it. */
   function counterpart(node, root) {
-    for (const {name} of ancestry(node).filter((step) => "name" in step)) {
-      const next = children(root).find((child) => child.name === name);
+    for (const {owner} of ancestry(node).filter((step) => "owner" in step)) {
+      const next = children(root).find((child) => child.owner === owner);
       if (!next) break;
       root = next;
     }
