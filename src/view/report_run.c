@@ -127,9 +127,15 @@ static void add_finding(struct report_data *data, json_t *table, const struct se
     double most = 0;
     for (size_t i = 0; i < series->points.count; i++)
         most = live[i] > most ? live[i] : most;
-    const char *verdict = intern(leaks_verdict_names[finding->verdict]);
+    const char *verdict = intern(leaks_verdict_names[finding->verdict]),
+               *evidence = finding->evidence;
+    if (finding->suppression) {
+        verdict = intern("suppressed");
+        evidence =
+            intern_format("%s Suppressed by the pattern %s.", evidence, finding->suppression);
+    }
     report_data_append(table, "verdict", report_data_string(data, verdict));
-    report_data_append(table, "evidence", report_data_string(data, finding->evidence));
+    report_data_append(table, "evidence", report_data_string(data, evidence));
     report_data_append(table, "sites", sites);
     report_data_append(table, "perProgress", per_progress);
     report_data_append(table, "live", number_of(finding->live_bytes));
@@ -206,6 +212,7 @@ void report_run_add(struct report_data *data, const struct series *series,
         memory_exhausted();
     for (size_t i = 0; i < series->progress_names.count; i++)
         report_data_append(run, "progress", report_data_text(series->progress_names.items[i]));
+    json_object_set_new(run, "memoryIsNews", json_boolean(leaks->memory_cause > RESIDENT_TRACKED));
     add_sites(data, series);
     add_measures(data, series);
 

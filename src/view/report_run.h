@@ -1,6 +1,7 @@
 /* The report's data for a whole run: the sites' details and measures, and under `run`
  *
  *   headline, memory, leaked, peak {bytes, elapsed}, progress (names)
+ *   memoryIsNews  true if the sites do not account for RSS
  *   timed      false if `elapsed` only counts snapshots
  *   end        the last moment before any teardown
  *   moments    the snapshots kept: source, trigger, elapsed, live, rss, anonymous, held

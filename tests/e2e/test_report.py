@@ -93,7 +93,7 @@ def shop(tmp_path_factory):
     """The report of a real run, in which every allocation is recorded."""
     folder = tmp_path_factory.mktemp("shop")
     profile([build("report/shop.c"), 40000, 500], folder, sample_interval=1, allocation_interval="24M")
-    heapsamp("report", "heap", cwd=folder)
+    heapsamp("report", "heap", "--not-wrapper", "session_open", cwd=folder)
     return folder / "report.html"
 
 
@@ -127,6 +127,22 @@ def test_the_leak_comes_first_with_its_evidence_and_source(page, shop):
     assert facts["Thread"] == "http-worker"
     assert f"{len(series(shop.parent))} snapshots" in page.text("#facts")
     assert page.text("#resident p")
+
+
+def test_a_suppressed_leak_is_not_counted(page, shop, tmp_path):
+    (tmp_path / "known").write_text("leak:session_open\n")
+    page.report(shop.parent / "heap", "--suppressions", tmp_path / "known")
+    assert not page.texts(".leak")
+    assert "session_open" in page.text(".verdict.suppressed p")
+
+
+def test_rss_that_the_heap_does_not_explain_comes_first(page, tmp_path):
+    for second in range(1, 13):
+        write_snapshot(tmp_path / f"heap.{second:04}.heap", [row([0x11], (1, 4096))], elapsed=second,
+                       records=[f"memory rss={second * 50 << 20} anonymous={second * 50 << 20}"])
+    page.report(tmp_path / "heap")
+    assert "HEAP_PROFILE_MMAP" in page.text("#resident:has(+ #verdict-list) p")
+    assert page.texts(".gauges > *")[:4] == ["RSS", "", "600 MiB", "+550 MiB"]
 
 
 def test_a_verdict_is_shown_in_the_other_views(page, shop):
@@ -184,13 +200,13 @@ def test_dragging_picks_two_moments(page, steps):
     at = [int(left + (right - left) * second / 10 - middle) for second in (7, 2)]
     (ActionChains(page.browser, duration=0).move_to_element_with_offset(plot, at[0], 0).click_and_hold()
      .move_to_element_with_offset(plot, at[1], 0).release().perform())
+    assert "heap.0003.heap" in page.text("#tooltip")
     assert page.text("#flame-caption") == "Change in live bytes from A (2.00 s) to B (7.00 s)"
     assert page.frames() == ["all, +450 KiB", "0x100, +450 KiB", "0x10, +500 KiB", "0x20, -50.0 KiB"]
     assert page.find(".frame.shrank").accessible_name == "0x20, -50.0 KiB"
-    assert page.column("Difference") == ["+500 KiB", "–", "-50.0 KiB"]
+    assert page.column("Difference") == ["+500 KiB", "-50.0 KiB", "–"]
     assert page.text("#legend .total") == "Tracked heap880 KiB+450 KiB"
     assert page.text("#legend > :last-child") == "RSS2.57 MiB+450 KiB"
-    assert "heap.0003.heap" in page.text("#tooltip")
     page.click("#timeline-reset")
     assert page.frames()[0] == "all, +900 KiB"
 
@@ -292,7 +308,7 @@ def write_cpuprofile(path, name, file="", line=0):
     path.write_text(json.dumps({
         "nodes": [{"id": 1, "callFrame": {**frame, "functionName": "(root)", "url": ""}, "children": [2]},
                   {"id": 2, "callFrame": {**frame, "functionName": name}}],
-        "startTime": 0, "endTime": 750000, "samples": [2, 2, 2], "timeDeltas": [0, 250000, 250000]}))
+        "startTime": 0, "endTime": 750000, "samples": [2, 2, 2], "timeDeltas": [0, 250000, 500000]}))
     return path
 
 

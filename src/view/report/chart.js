@@ -75,7 +75,7 @@ const Chart = (() => {
       const tops = sums.map(y), points = [...tops.map(point), ...bottoms.map(point).reverse()].join(" ");
       return svg(`g.${band.faded ? "faded" : ""}`, {},
         svg("polygon.band", {points, style: {fill: `var(--${band.color})`}}),
-        band.sites && bandLabel(Format.shorten(band.name, 28), xs, tops, bottoms));
+        band.sites && !band.faded && bandLabel(Format.shorten(band.name, 28), xs, tops, bottoms));
     });
 
     const marks = [];

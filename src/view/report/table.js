@@ -13,10 +13,13 @@ const Table = (() => {
   function sort() {
     columns = [NAME_COLUMN, ...Rows.columns(grouping)];
     if (!columns.some(({name}) => name === order.name)) sortByMeasure();
-    const {key} = columns.find(({name}) => name === order.name);
+    const {key, whole} = columns.find(({name}) => name === order.name);
     const values = Measures.current().values();
     for (const row of rows) [row.rank, row.tie] = [key(row), Math.abs(Data.sum(values, row.through ?? row.sites))];
-    rows.sort((a, b) => order.sign * ((a.rank > b.rank) - (a.rank < b.rank)) || b.tie - a.tie || a.key - b.key);
+    /* Zeros go last, or in a difference they would bury what shrank. */
+    const isZero = (row) => whole > 0 && !row.rank;
+    rows.sort((a, b) => isZero(a) - isZero(b) || order.sign * ((a.rank > b.rank) - (a.rank < b.rank)) ||
+      b.tie - a.tie || a.key - b.key);
     draw();
   }
 

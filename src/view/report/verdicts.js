@@ -17,8 +17,8 @@ const Verdicts = (() => {
     .sort((a, b) => a.index - b.index)];
 
   function rate(finding) {
-    if (finding.rate === null || !(finding.verdict === "leak" || finding.low > 0 || finding.high < 0)) return null;
-    const [scale, unit] = !run.timed ? [1, "snapshot"] : moments.elapsed.at(-1) < 1800 ? [1, "s"] : [3600, "h"];
+    if (!finding.rate || !["leak", "unsure"].includes(finding.verdict)) return null;
+    const [scale, unit] = !run.timed ? [1, "snapshot"] : finding.high < 1024 ? [3600, "h"] : [1, "s"];
     const show = (value) => Format.fineBytes(value * scale);
     const hasInterval = finding.low !== null && finding.high !== null && show(finding.low) !== show(finding.high);
     return [
@@ -85,6 +85,7 @@ const Verdicts = (() => {
         html("b", {}, Format.bytes(values[end])),
         html("span.muted", {title: "Since the first snapshot"}, end && values[0] ? Format.change(values[end] - values[0]) : ""),
       ]))).hidden = false;
+    if (run.memoryIsNews) byId("verdict-list").before(Dom.set(byId("resident"), {class: "panel news"}));
   }
 
   function start() {
