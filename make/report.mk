@@ -1,5 +1,5 @@
 # Joins the report's page, styles and scripts into one array of bytes for src/view/report.c.
-REPORT_STYLES := $(addprefix src/view/report/,base.css views.css)
+REPORT_STYLES := $(patsubst %,src/view/report/%.css,theme base verdicts timeline flame table)
 REPORT_SCRIPTS := $(patsubst %,src/view/report/%.js,format dom data state detail summary verdicts \
 	chart timeline tree flame rows table main)
 REPORT_PAGE := $(BUILD)/generated/report_page.inc

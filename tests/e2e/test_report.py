@@ -296,6 +296,12 @@ def test_every_one_of_many_small_frames_and_rows_can_be_reached(page):
     assert page.rows()[:2] == ["main", "f1999"]
 
 
+def test_a_narrow_frame_keeps_the_telling_part_of_its_name(page):
+    name = "app::storage::Table<std::pair<int, long>>::rehash"
+    page.folded(f"other 88\n{name} 12\n")
+    assert page.find(".frame", name).text == "Table::rehash"
+
+
 def test_a_very_deep_stack_opens(page):
     page.folded(";".join(f"f{level}" for level in range(20000)) + " 1\n")
     assert "zoom in for deeper frames" in page.text("#flame-caption")
@@ -324,9 +330,13 @@ def test_cpu_profiles_keep_their_unit_and_are_summed(page, tmp_path):
 
 
 def test_namesakes_in_different_files_stay_apart(page, tmp_path):
-    page.report(*(write_cpuprofile(tmp_path / name, "init", f"{name}.js", 1) for name in "ab"))
-    assert page.texts(".row .title") == ["inita.js", "initb.js"]
-    assert page.frames()[1:] == ["init, 750 ms, 50.0%"] * 2
+    document = json.loads(write_cpuprofile(tmp_path / "cpu", "init", "a.js", 1).read_text())
+    root, first = document["nodes"]
+    root["children"].append(3)
+    document["nodes"].append({"id": 3, "callFrame": {**first["callFrame"], "url": "b.js"}})
+    page.report("-", input=json.dumps({**document, "samples": [2, 3, 3]}))
+    assert page.texts(".row .title") == ["initb.js", "inita.js"]
+    assert page.frames()[1:] == ["init, 500 ms, 66.7%", "init, 250 ms, 33.3%"]
 
 
 def test_a_diff_keeps_its_signs(page, steps, tmp_path):

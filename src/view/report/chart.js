@@ -23,68 +23,122 @@ const Chart = (() => {
 
   function timeLabel(time, step) {
     if (!Data.run.timed) return `#${time + 1}`;
-    const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"], [0.1, "s"], [0, "ms"]].find(([from]) => step >= from);
+    const [size, unit] = [
+      [86400, "d"],
+      [3600, "h"],
+      [60, "min"],
+      [0.1, "s"],
+      [0, "ms"],
+    ].find(([from]) => step >= from);
     return `${+(time / (unit === "ms" ? 1e-3 : Math.max(1, size))).toPrecision(9)} ${unit}`;
   }
 
   function multiples(step, low, high) {
-    const first = Math.ceil(low / step), count = Math.floor(high / step) - first + 1;
+    const first = Math.ceil(low / step),
+      count = Math.floor(high / step) - first + 1;
     return Array.from({length: Math.min(count, 50)}, (_, index) => (first + index) * step);
   }
 
   /* The band's name, at the place where the band is thickest under the whole of it. */
   function bandLabel(text, xs, tops, bottoms) {
-    const width = text.length * LETTER_WIDTH + 16, stride = Math.ceil(xs.length / 60);
+    const width = text.length * LETTER_WIDTH + 16,
+      stride = Math.ceil(xs.length / 60);
     let best = {room: 13};
     for (let first = 0; first < xs.length; first += stride) {
-      let top = tops[first], bottom = bottoms[first], moment = first;
+      let top = tops[first],
+        bottom = bottoms[first],
+        moment = first;
       for (; moment < xs.length && xs[moment] < xs[first] + width; moment++);
       if (moment === xs.length) break;
-      for (; moment > first; moment--) [top, bottom] = [Math.max(top, tops[moment]), Math.min(bottom, bottoms[moment])];
-      if (bottom - top > best.room) best = {room: bottom - top, x: xs[first] + 8, y: (top + bottom) / 2 + 4};
+      for (; moment > first; moment--)
+        [top, bottom] = [Math.max(top, tops[moment]), Math.min(bottom, bottoms[moment])];
+      if (bottom - top > best.room)
+        best = {room: bottom - top, x: xs[first] + 8, y: (top + bottom) / 2 + 4};
     }
     return best.x && svg("text.band-label", {x: best.x, y: best.y}, text);
   }
 
   /* `bands` are {name, color, live, faded}, from the bottom up. Returns each moment's x. */
   function draw(bands, showsRss) {
-    const {elapsed, live, rss} = Data.moments, {peak} = Data.run;
+    const {elapsed, live, rss} = Data.moments,
+      {peak} = Data.run;
     const {clientWidth: width, clientHeight: height} = byId("plot");
-    const right = width - MARGIN.right, floor = height - MARGIN.bottom;
-    const start = elapsed[0], end = elapsed.at(-1), span = end - start || 1;
+    const right = width - MARGIN.right,
+      floor = height - MARGIN.bottom;
+    const start = elapsed[0],
+      end = elapsed.at(-1),
+      span = end - start || 1;
     const showsPeak = peak.bytes && peak.elapsed >= start;
-    const most = 1.07 * [...live, ...(showsRss ? rss : [])].reduce((a, b) => Math.max(a, b), showsPeak ? peak.bytes : 1);
-    const x = (time) => MARGIN.left + (right - MARGIN.left) * (time - start) / span;
-    const y = (bytes) => floor - (floor - MARGIN.top) * bytes / most;
-    const xs = elapsed.map(x), point = (at, moment) => `${xs[moment].toFixed(1)},${at.toFixed(1)}`;
+    const most =
+      1.07 *
+      [...live, ...(showsRss ? rss : [])].reduce(
+        (a, b) => Math.max(a, b),
+        showsPeak ? peak.bytes : 1,
+      );
+    const x = (time) => MARGIN.left + ((right - MARGIN.left) * (time - start)) / span;
+    const y = (bytes) => floor - ((floor - MARGIN.top) * bytes) / most;
+    const xs = elapsed.map(x),
+      point = (at, moment) => `${xs[moment].toFixed(1)},${at.toFixed(1)}`;
 
     const step = timeStep(span / Math.max(2, width / 110));
     const axes = [
-      multiples(byteStep(most / 6), 0, most).map((bytes) => [
-        svg("line.grid", {x1: MARGIN.left, x2: right, y1: y(bytes), y2: y(bytes)}),
-        svg("text", {"x": MARGIN.left - 8, "y": y(bytes) + 4, "text-anchor": "end"}, Format.round(Format.bytes(bytes))),
-      ]).flat(),
+      multiples(byteStep(most / 6), 0, most)
+        .map((bytes) => [
+          svg("line.grid", {x1: MARGIN.left, x2: right, y1: y(bytes), y2: y(bytes)}),
+          svg(
+            "text",
+            {x: MARGIN.left - 8, y: y(bytes) + 4, "text-anchor": "end"},
+            Format.round(Format.bytes(bytes)),
+          ),
+        ])
+        .flat(),
       multiples(step, start, end).map((time) =>
-        svg("text", {"x": x(time), "y": height - 7, "text-anchor": x(time) > right - 12 ? "end" : "middle"}, timeLabel(time, step))),
+        svg(
+          "text",
+          {x: x(time), y: height - 7, "text-anchor": x(time) > right - 12 ? "end" : "middle"},
+          timeLabel(time, step),
+        ),
+      ),
     ];
 
     let sums = elapsed.map(() => 0);
     const layers = bands.map((band) => {
       const bottoms = sums.map(y);
       sums = sums.map((sum, moment) => sum + band.live[moment]);
-      const tops = sums.map(y), points = [...tops.map(point), ...bottoms.map(point).reverse()].join(" ");
-      return svg(`g.${band.faded ? "faded" : ""}`, {},
+      const tops = sums.map(y),
+        points = [...tops.map(point), ...bottoms.map(point).reverse()].join(" ");
+      return svg(
+        `g.${band.faded ? "faded" : ""}`,
+        {},
         svg("polygon.band", {points, style: {fill: `var(--${band.color})`}}),
-        band.sites && !band.faded && bandLabel(Format.shorten(band.name, 28), xs, tops, bottoms));
+        band.sites &&
+          !band.faded &&
+          bandLabel(Format.shorten(Format.brief(band.name, 28), 28), xs, tops, bottoms),
+      );
     });
 
     const marks = [];
-    if (showsRss) marks.push(svg("polyline.rss", {points: rss.map(y).map(point).filter((_, moment) => rss[moment]).join(" ")}));
+    if (showsRss)
+      marks.push(
+        svg("polyline.rss", {
+          points: rss
+            .map(y)
+            .map(point)
+            .filter((_, moment) => rss[moment])
+            .join(" "),
+        }),
+      );
     if (showsPeak) {
-      const at = x(Math.min(peak.elapsed, end)), side = at > width / 2 ? -1 : 1;
-      marks.push(svg("path.peak", {d: `M${at},${y(peak.bytes) - 6}l6,6l-6,6l-6,-6z`}),
-        svg("text.mark", {"x": at + 10 * side, "y": y(peak.bytes) - 3, "text-anchor": side < 0 ? "end" : "start"},
-          `peak ${Format.bytes(peak.bytes)}`));
+      const at = x(Math.min(peak.elapsed, end)),
+        side = at > width / 2 ? -1 : 1;
+      marks.push(
+        svg("path.peak", {d: `M${at},${y(peak.bytes) - 6}l6,6l-6,6l-6,-6z`}),
+        svg(
+          "text.mark",
+          {x: at + 10 * side, y: y(peak.bytes) - 3, "text-anchor": side < 0 ? "end" : "start"},
+          `peak ${Format.bytes(peak.bytes)}`,
+        ),
+      );
     }
     Dom.fill(byId("chart"), axes, layers, marks);
     return xs;

@@ -4,16 +4,22 @@ const Data = (() => {
   byId("data").remove();
   const {strings, frames, nodes, sites, run} = raw;
   const siteCount = sites.node.length;
-  const moments = run?.moments, momentCount = moments?.elapsed.length ?? 0;
+  const moments = run?.moments,
+    momentCount = moments?.elapsed.length ?? 0;
 
   /* Site i has the frames stacks[starts[i]] up to stacks[starts[i + 1]], leaf first. */
   const starts = new Uint32Array(siteCount + 1);
   const depths = new Uint32Array(nodes.frame.length);
-  nodes.back.forEach((back, node) => { depths[node] = back ? depths[node - back] + 1 : 1; });
-  sites.node.forEach((node, site) => { starts[site + 1] = starts[site] + depths[node]; });
+  nodes.back.forEach((back, node) => {
+    depths[node] = back ? depths[node - back] + 1 : 1;
+  });
+  sites.node.forEach((node, site) => {
+    starts[site + 1] = starts[site] + depths[node];
+  });
   const stacks = new Uint32Array(starts[siteCount]);
   sites.node.forEach((node, site) => {
-    for (let at = starts[site]; at < starts[site + 1]; node -= nodes.back[node]) stacks[at++] = nodes.frame[node];
+    for (let at = starts[site]; at < starts[site + 1]; node -= nodes.back[node])
+      stacks[at++] = nodes.frame[node];
   });
 
   /* A function is known by the first of its frames. Namesakes in other files are other functions,
@@ -29,11 +35,20 @@ const Data = (() => {
   const blamedFrame = (site) => stacks[starts[site] + sites.blamed[site]];
 
   function frame(index) {
-    const file = strings[frames.file[index]], module = strings[frames.module[index]];
+    const file = strings[frames.file[index]],
+      module = strings[frames.module[index]];
     const line = frames.line[index] ? `:${frames.line[index]}` : "";
+    const name = strings[frames.function[index]],
+      moduleName = Format.basename(module);
     return {
-      name: strings[frames.function[index]], file, module,
-      place: file ? Format.basename(file) + line : Format.basename(module),
+      name,
+      file,
+      module,
+      place: file
+        ? Format.basename(file) + line
+        : name.startsWith(`${moduleName}+`)
+          ? ""
+          : moduleName,
       fullPlace: file ? file + line : module,
       source: strings[frames.source[index]],
       inlined: Boolean(frames.inlined[index]),
@@ -62,7 +77,9 @@ const Data = (() => {
   /* The live bytes of some sites together, at each moment. */
   function history(members) {
     const live = new Float64Array(momentCount);
-    const add = (moment, step) => { live[moment] += step; };
+    const add = (moment, step) => {
+      live[moment] += step;
+    };
     for (const site of members) eachChange(site, momentCount, add);
     for (let moment = 1; moment < momentCount; moment++) live[moment] += live[moment - 1];
     return live;
@@ -73,7 +90,9 @@ const Data = (() => {
     const live = recentMoments.get(moment) ?? new Float64Array(siteCount);
     if (!recentMoments.delete(moment)) {
       let site = 0;
-      const add = (_, step) => { live[site] += step; };
+      const add = (_, step) => {
+        live[site] += step;
+      };
       for (; site < siteCount; site++) eachChange(site, moment, add);
     }
     recentMoments.set(moment, live);
@@ -81,7 +100,8 @@ const Data = (() => {
     return live;
   }
 
-  const findings = [], findingOf = new Array(siteCount);
+  const findings = [],
+    findingOf = new Array(siteCount);
   run?.findings.sites.forEach((members, index) => {
     const finding = {index};
     for (const key in run.findings) finding[key] = run.findings[key][index];
@@ -94,22 +114,44 @@ const Data = (() => {
   /* Which strings hold the query, or one of its alternatives between bars. Null if it is empty. */
   let lowerStrings;
   function matchStrings(query) {
-    const words = query.toLowerCase().split("|").map((word) => word.trim()).filter(Boolean);
+    const words = query
+      .toLowerCase()
+      .split("|")
+      .map((word) => word.trim())
+      .filter(Boolean);
     if (!words.length) return null;
     lowerStrings ??= strings.map((text) => text.toLowerCase());
     return lowerStrings.map((text) => words.some((word) => text.includes(word)));
   }
 
-  const matchFrames = (matches) => frames.function.map((name, index) =>
-    matches[name] || matches[frames.file[index]] || matches[frames.module[index]]);
+  const matchFrames = (matches) =>
+    frames.function.map(
+      (name, index) =>
+        matches[name] || matches[frames.file[index]] || matches[frames.module[index]],
+    );
 
   const momentTime = (moment) =>
     run.timed ? Format.seconds(moments.elapsed[moment]) : `snapshot ${moments.elapsed[moment] + 1}`;
 
   return {
-    ...raw, siteCount, moments, momentCount, starts, stacks, functionOf, findings, findingOf,
+    ...raw,
+    siteCount,
+    moments,
+    momentCount,
+    starts,
+    stacks,
+    functionOf,
+    findings,
+    findingOf,
     hasTimeline: momentCount > 1,
-    stackOf, blamedFrame, frame, history, liveAt, matchStrings, matchFrames, momentTime,
+    stackOf,
+    blamedFrame,
+    frame,
+    history,
+    liveAt,
+    matchStrings,
+    matchFrames,
+    momentTime,
     sum: (values, members) => members.reduce((total, site) => total + values[site], 0),
   };
 })();

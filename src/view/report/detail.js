@@ -6,35 +6,54 @@ const Detail = (() => {
     table: "Outer frames are missing: the site table was full.",
     unwind: "Outer frames are missing: the stack could not be walked further.",
   };
-  const CALLERS_SHOWN = 5, WRAPPERS_SHOWN = 2;
+  const CALLERS_SHOWN = 5,
+    WRAPPERS_SHOWN = 2;
   const {sites, strings} = Data;
 
   const badge = (verdict) => html(`span.badge.${verdict}`, {}, verdict);
 
   /* The button that opens a verdict or a row, and the place beside it. */
   function title(key, frame, isOpen, ...more) {
-    return html("div.title", {},
-      html("button.plain.name.clip", {"type": "button", "data-key": key, "aria-expanded": String(isOpen), "title": frame.name},
-        frame.name),
-      html("span.muted.clip", {title: frame.fullPlace}, frame.place, ...more));
+    return html(
+      "div.title",
+      {},
+      html(
+        "button.plain.name.clip",
+        {type: "button", "data-key": key, "aria-expanded": String(isOpen), title: frame.name},
+        frame.name,
+      ),
+      html("span.muted.clip", {title: frame.fullPlace}, frame.place, ...more),
+    );
   }
 
   function sparkline(members, tone = "") {
     if (!Data.hasTimeline) return html("span");
-    const live = Data.history(members), {elapsed} = Data.moments;
-    const most = live.reduce((a, b) => Math.max(a, b), 1), span = elapsed.at(-1) - elapsed[0] || 1;
-    const points = Array.from(live, (bytes, moment) =>
-      `${(100 * (elapsed[moment] - elapsed[0]) / span).toFixed(1)},${(30 - 29 * bytes / most).toFixed(1)}`).join(" ");
+    const live = Data.history(members),
+      {elapsed} = Data.moments;
+    const most = live.reduce((a, b) => Math.max(a, b), 1),
+      span = elapsed.at(-1) - elapsed[0] || 1;
+    const points = Array.from(
+      live,
+      (bytes, moment) =>
+        `${((100 * (elapsed[moment] - elapsed[0])) / span).toFixed(1)},${(30 - (29 * bytes) / most).toFixed(1)}`,
+    ).join(" ");
     const label = `Live bytes went from ${Format.bytes(live[0])} to ${Format.bytes(live.at(-1))}`;
-    return svg(`svg.sparkline.${tone}`, {"viewBox": "0 0 100 30", "preserveAspectRatio": "none", "role": "img", "aria-label": label},
-      svg("path", {d: `M0,30 ${points} 100,30Z`}), svg("polyline", {points}));
+    return svg(
+      `svg.sparkline.${tone}`,
+      {viewBox: "0 0 100 30", preserveAspectRatio: "none", role: "img", "aria-label": label},
+      svg("path", {d: `M0,30 ${points} 100,30Z`}),
+      svg("polyline", {points}),
+    );
   }
 
   /* Freed blocks by lifetime; null if none were freed. */
   function lifetimes(members) {
     if (!sites.lifetimes) return null;
     const counts = LIFETIMES.map(() => 0);
-    for (const site of members) sites.lifetimes[site].forEach((count, bucket) => { counts[bucket] += count; });
+    for (const site of members)
+      sites.lifetimes[site].forEach((count, bucket) => {
+        counts[bucket] += count;
+      });
     return counts.some(Boolean) ? counts : null;
   }
 
@@ -45,37 +64,68 @@ const Detail = (() => {
     return counts.findIndex((count) => (left -= count) <= 0);
   }
 
-  const largest = (members) => members.reduce((most, site) => Math.max(most, sites.largest?.[site] ?? 0), 0);
+  const largest = (members) =>
+    members.reduce((most, site) => Math.max(most, sites.largest?.[site] ?? 0), 0);
 
   function sizes(members) {
     const high = largest(members);
     if (!high) return "";
-    const low = members.reduce((least, site) => Math.min(least, sites.smallest[site] || high), high);
+    const low = members.reduce(
+      (least, site) => Math.min(least, sites.smallest[site] || high),
+      high,
+    );
     return [...new Set([low, high].map((size) => Format.round(Format.bytes(size))))].join(" – ");
   }
 
   function distinct(column, members) {
     const names = [...new Set(members.map((site) => column[site]))].filter(Boolean);
-    return names.slice(0, 8).map((name) => strings[name]).join(", ") + (names.length > 8 ? ", …" : "");
+    return (
+      names
+        .slice(0, 8)
+        .map((name) => strings[name])
+        .join(", ") + (names.length > 8 ? ", …" : "")
+    );
   }
 
   function stack(site) {
-    const frames = Array.from(Data.stackOf(site), Data.frame), blamed = sites.blamed[site];
+    const frames = Array.from(Data.stackOf(site), Data.frame),
+      blamed = sites.blamed[site];
     const hasSource = frames.some((frame) => frame.source);
     const list = html(`ol.stack.${hasSource ? "" : "bare"}`, {tabindex: -1});
-    const line = (frame, level) => html(`li.${level < blamed ? "wrapper" : level === blamed ? "blamed" : ""}`, {},
-      html("code", {}, frame.name, frame.inlined && html("span.muted", {}, " (inlined)")),
-      html("span.muted.clip", {title: frame.fullPlace}, frame.place),
-      hasSource && html("code.clip", {title: frame.source}, frame.source));
-    const gap = (count, noun) => count > 0 && html("li.gap", {}, html("button.plain", {type: "button", click() {
-      draw(0, frames.length);
-      list.focus({preventScroll: true});
-    }}, `Show ${Format.plural(count, noun)}`));
+    const line = (frame, level) =>
+      html(
+        `li.${level < blamed ? "wrapper" : level === blamed ? "blamed" : ""}`,
+        {},
+        html("code", {}, frame.name, frame.inlined && html("span.muted", {}, " (inlined)")),
+        html("span.muted.clip", {title: frame.fullPlace}, frame.place),
+        hasSource && html("code.clip", {title: frame.source}, frame.source),
+      );
+    const gap = (count, noun) =>
+      count > 0 &&
+      html(
+        "li.gap",
+        {},
+        html(
+          "button.plain",
+          {
+            type: "button",
+            click() {
+              draw(0, frames.length);
+              list.focus({preventScroll: true});
+            },
+          },
+          `Show ${Format.plural(count, noun)}`,
+        ),
+      );
     function draw(first, end) {
       const cut = CUTS[strings[sites.cut[site]]];
-      Dom.fill(list, gap(first, "more allocator frame"),
+      Dom.fill(
+        list,
+        gap(first, "more allocator frame"),
         frames.slice(first, end).map((frame, index) => line(frame, first + index)),
-        gap(frames.length - end, "more caller"), cut && html("li.gap", {}, cut));
+        gap(frames.length - end, "more caller"),
+        cut && html("li.gap", {}, cut),
+      );
     }
     draw(Math.max(0, blamed - WRAPPERS_SHOWN), blamed + 1 + CALLERS_SHOWN);
     return list;
@@ -84,17 +134,36 @@ const Detail = (() => {
   /* One call path, with buttons to step through the others. */
   function paths(members) {
     const box = html("div");
-    const measure = Measures.current(), values = measure.values();
+    const measure = Measures.current(),
+      values = measure.values();
     function draw(index) {
-      const step = (by, label, text) => html("button.step", {
-        "type": "button", "aria-label": label, "data-key": label,
-        "click": () => draw((index + by + members.length) % members.length),
-      }, text);
-      Dom.refill(box, html("h3", {}, members.length === 1 ? "Call path" : [
-        `Call path ${index + 1} of ${Format.count(members.length)}`,
-        step(-1, "Previous call path", "‹"), step(1, "Next call path", "›"),
-        ` ${measure.label}: ${measure.show(values[members[index]])}`,
-      ]), stack(members[index]));
+      const step = (by, label, text) =>
+        html(
+          "button.step",
+          {
+            type: "button",
+            "aria-label": label,
+            "data-key": label,
+            click: () => draw((index + by + members.length) % members.length),
+          },
+          text,
+        );
+      Dom.refill(
+        box,
+        html(
+          "h3",
+          {},
+          members.length === 1
+            ? "Call path"
+            : [
+                `Call path ${index + 1} of ${Format.count(members.length)}`,
+                step(-1, "Previous call path", "‹"),
+                step(1, "Next call path", "›"),
+                ` ${measure.label}: ${measure.show(values[members[index]])}`,
+              ],
+        ),
+        stack(members[index]),
+      );
     }
     draw(0);
     return box;
@@ -102,12 +171,26 @@ const Detail = (() => {
 
   function histogram(counts) {
     const most = Math.max(...counts);
-    return [html("h3", {}, "Lifetimes of freed blocks"), html("div.histogram", {}, counts.map((count, bucket) => {
-      const label = `${LIFETIMES[bucket]}: ${Format.plural(count, "block")}`;
-      return html("span", {"title": label, "role": "img", "aria-label": label},
-        html("div", {}, html("i", {style: {height: count ? `${Math.max(4, 100 * count / most)}%` : "0"}})),
-        LIFETIMES[bucket].replace(/[< ]/g, ""));
-    }))];
+    return [
+      html("h3", {}, "Lifetimes of freed blocks"),
+      html(
+        "div.histogram",
+        {},
+        counts.map((count, bucket) => {
+          const label = `${LIFETIMES[bucket]}: ${Format.plural(count, "block")}`;
+          return html(
+            "span",
+            {title: label, role: "img", "aria-label": label},
+            html(
+              "div",
+              {},
+              html("i", {style: {height: count ? `${Math.max(4, (100 * count) / most)}%` : "0"}}),
+            ),
+            LIFETIMES[bucket].replace(/[< ]/g, ""),
+          );
+        }),
+      ),
+    ];
   }
 
   /* `note`, if given, stands above the rest. */
@@ -117,7 +200,12 @@ const Detail = (() => {
       return measure && measure.show(Data.sum(measure.values(), members));
     };
     const facts = [
-      ["Allocated", total("alloc_space") && total("alloc_space") + (total("alloc_objects") ? ` in ${total("alloc_objects")} blocks` : "")],
+      [
+        "Allocated",
+        total("alloc_space") &&
+          total("alloc_space") +
+            (total("alloc_objects") ? ` in ${total("alloc_objects")} blocks` : ""),
+      ],
       ["At the peak", total("peak_space")],
       [Data.hasTimeline ? "Live blocks at the end" : "Live blocks", total("inuse_objects")],
       ["Block size", sizes(members)],
@@ -125,13 +213,33 @@ const Detail = (() => {
       ["Kind", distinct(sites.kind, members)],
     ].filter(([, text]) => text);
     const counts = lifetimes(members);
-    return html("div.detail", {}, note && html("p", {}, note), paths(members), html("div", {},
-      html("dl", {}, facts.map(([label, text]) => [html("dt", {}, label), html("dd", {}, text)])),
-      counts && histogram(counts)));
+    return html(
+      "div.detail",
+      {},
+      note && html("p", {}, note),
+      paths(members),
+      html(
+        "div",
+        {},
+        html(
+          "dl",
+          {},
+          facts.map(([label, text]) => [html("dt", {}, label), html("dd", {}, text)]),
+        ),
+        counts && histogram(counts),
+      ),
+    );
   }
 
   return {
-    LIFETIMES, badge, title, sparkline, medianLifetime, largest, sizes, panel,
+    LIFETIMES,
+    badge,
+    title,
+    sparkline,
+    medianLifetime,
+    largest,
+    sizes,
+    panel,
     threads: (members) => distinct(sites.thread, members),
   };
 })();

@@ -7,7 +7,8 @@ const Dom = (() => {
   function set(element, attributes) {
     for (const [name, value] of Object.entries(attributes)) {
       if (typeof value === "function") element.addEventListener(name, value);
-      else if (name === "style") Object.entries(value).forEach((pair) => element.style.setProperty(...pair));
+      else if (name === "style")
+        Object.entries(value).forEach((pair) => element.style.setProperty(...pair));
       else if (isPresent(value)) element.setAttribute(name, value);
     }
     return element;
@@ -37,24 +38,45 @@ const Dom = (() => {
   const html = (selector, attributes = {}, ...children) =>
     make((tag) => document.createElement(tag), selector, attributes, children);
   const svg = (selector, attributes = {}, ...children) =>
-    make((tag) => document.createElementNS(byId("chart").namespaceURI, tag), selector, attributes, children);
+    make(
+      (tag) => document.createElementNS(byId("chart").namespaceURI, tag),
+      selector,
+      attributes,
+      children,
+    );
 
   /* One pressed button among several. `options` are [value, label] pairs. */
   function choice(element, options, current, choose) {
-    refill(element, options.map(([value, label]) => html("button", {
-      "type": "button", "data-key": value, "aria-pressed": String(value === current),
-      "click": () => choose(value),
-    }, label)));
+    refill(
+      element,
+      options.map(([value, label]) =>
+        html(
+          "button",
+          {
+            type: "button",
+            "data-key": value,
+            "aria-pressed": String(value === current),
+            click: () => choose(value),
+          },
+          label,
+        ),
+      ),
+    );
   }
 
   function showTooltip(event, ...children) {
     const tip = fill(byId("tooltip"), ...children);
     tip.hidden = false;
     tip.style.left = "0";
-    const fit = (at, size, room) => `${Math.max(4, at + 16 + size < room ? at + 16 : at - 12 - size)}px`;
+    const fit = (at, size, room) =>
+      `${Math.max(4, at + 16 + size < room ? at + 16 : at - 12 - size)}px`;
     const {clientWidth, clientHeight} = document.documentElement;
-    set(tip, {style: {left: fit(event.clientX, tip.offsetWidth, clientWidth),
-                      top: fit(event.clientY, tip.offsetHeight, clientHeight)}});
+    set(tip, {
+      style: {
+        left: fit(event.clientX, tip.offsetWidth, clientWidth),
+        top: fit(event.clientY, tip.offsetHeight, clientHeight),
+      },
+    });
   }
 
   /* Calls `redraw` when the element's width changes. */
@@ -68,8 +90,18 @@ const Dom = (() => {
   }
 
   return {
-    byId, set, fill, refill, html, svg, choice, showTooltip, onResize,
-    hideTooltip: () => { byId("tooltip").hidden = true; },
+    byId,
+    set,
+    fill,
+    refill,
+    html,
+    svg,
+    choice,
+    showTooltip,
+    onResize,
+    hideTooltip: () => {
+      byId("tooltip").hidden = true;
+    },
     swatch: (color) => html("i.swatch", {style: {background: `var(--${color})`}}),
   };
 })();

@@ -1,11 +1,24 @@
 /* Numbers for people, spelt as util/readable.c spells them. */
 const Format = (() => {
   const SECONDS = new Map([
-    ["nanoseconds", 1e-9], ["ns", 1e-9], ["microseconds", 1e-6], ["us", 1e-6],
-    ["milliseconds", 1e-3], ["ms", 1e-3], ["seconds", 1], ["s", 1],
+    ["nanoseconds", 1e-9],
+    ["ns", 1e-9],
+    ["microseconds", 1e-6],
+    ["us", 1e-6],
+    ["milliseconds", 1e-3],
+    ["ms", 1e-3],
+    ["seconds", 1],
+    ["s", 1],
   ]);
-  const TIMES = [[172800, 86400, "d"], [7200, 3600, "h"], [120, 60, "min"], [0.9995, 1, "s"],
-                 [0.9995e-3, 1e-3, "ms"], [0.9995e-6, 1e-6, "µs"], [0, 1e-9, "ns"]];
+  const TIMES = [
+    [172800, 86400, "d"],
+    [7200, 3600, "h"],
+    [120, 60, "min"],
+    [0.9995, 1, "s"],
+    [0.9995e-3, 1e-3, "ms"],
+    [0.9995e-6, 1e-6, "µs"],
+    [0, 1e-9, "ns"],
+  ];
   const SIZES = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
   const grouping = new Intl.NumberFormat("en-US");
 
@@ -30,18 +43,36 @@ const Format = (() => {
   }
 
   function percent(part, whole) {
-    const share = whole ? 100 * part / whole : 0;
+    const share = whole ? (100 * part) / whole : 0;
     return share && Math.abs(share) < 0.05 ? "<0.1%" : `${share.toFixed(1)}%`;
   }
 
+  /* Shortens a name that is over `letters` long by dropping what tells least: template arguments,
+   * then scopes from the outermost in. What is left may still be too long. */
+  function brief(name, letters) {
+    if (name.length <= letters) return name;
+    if (!name.startsWith("<")) {
+      for (let depth = 0; depth < 16 && name.includes("<"); depth++)
+        name = name.replace(/<[^<>]*>/g, "");
+    }
+    while (name.length > letters && /^\w+::/.test(name)) name = name.slice(name.indexOf("::") + 2);
+    return name;
+  }
+
   return {
-    count, bytes, seconds, value, percent,
+    brief,
+    count,
+    bytes,
+    seconds,
+    value,
+    percent,
     change: (n, unit = "bytes") => (n > 0 ? "+" : "") + value(n, unit),
     /* Rates and averages can be a fraction of a byte. */
-    fineBytes: (n) => n && Math.abs(n) < 10 ? `${+n.toPrecision(2)} B` : bytes(n),
+    fineBytes: (n) => (n && Math.abs(n) < 10 ? `${+n.toPrecision(2)} B` : bytes(n)),
     plural: (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`,
     isKnown: (unit) => ["", "count", "bytes"].includes(unit) || SECONDS.has(unit),
-    shorten: (text, most) => text.length > most ? `${[...text].slice(0, most - 1).join("")}…` : text,
+    shorten: (text, most) =>
+      text.length > most ? `${[...text].slice(0, most - 1).join("")}…` : text,
     basename: (path) => path.slice(path.lastIndexOf("/") + 1),
     /* "2.00 MiB" is "2 MiB" on an axis. */
     round: (text) => text.replace(/^[\d.]+/, Number),

@@ -30,25 +30,49 @@
     target.focus();
   }
 
-  const viewsOfSelection = () => views.filter(({id, isShown}) => isShown && (id !== "verdicts" || State.selection.finding));
+  const viewsOfSelection = () =>
+    views.filter(({id, isShown}) => isShown && (id !== "verdicts" || State.selection.finding));
 
   function drawSelection() {
     const bar = byId("selection");
     bar.hidden = !State.selection;
     if (bar.hidden) return;
     const frame = Data.frame(State.selection.frame);
-    Dom.fill(bar, html("span.name.clip", {}, frame.name), html("span.muted", {}, "Show in"),
-      viewsOfSelection().map((entry) => html("button.plain.link", {"type": "button", "data-key": entry.id, "click": () => goTo(entry)},
-        entry.label, " ", html("kbd", {}, entry.id === "timeline" ? "l" : entry.id[0]))),
-      html("button", {"type": "button", "data-key": "clear", "click": () => State.change({selection: null})}, "Clear"));
+    Dom.fill(
+      bar,
+      html("span.name.clip", {}, frame.name),
+      html("span.muted", {}, "Show in"),
+      viewsOfSelection().map((entry) =>
+        html(
+          "button.plain.link",
+          {type: "button", "data-key": entry.id, click: () => goTo(entry)},
+          entry.label,
+          " ",
+          html("kbd", {}, entry.id === "timeline" ? "l" : entry.id[0]),
+        ),
+      ),
+      html(
+        "button",
+        {type: "button", "data-key": "clear", click: () => State.change({selection: null})},
+        "Clear",
+      ),
+    );
   }
 
   function onKey(event) {
-    if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || event.target.type === "search") return;
+    if (
+      event.defaultPrevented ||
+      event.ctrlKey ||
+      event.metaKey ||
+      event.altKey ||
+      event.target.type === "search"
+    )
+      return;
     const id = {v: "verdicts", l: "timeline", f: "flame", t: "table"}[event.key];
     const entry = State.selection && viewsOfSelection().find((candidate) => candidate.id === id);
     if (entry) goTo(entry);
-    else if (event.key === "/") byId(event.target.closest("#table") ? "table-filter" : "flame-search").focus();
+    else if (event.key === "/")
+      byId(event.target.closest("#table") ? "table-filter" : "flame-search").focus();
     else if (event.key === "Escape") State.change({selection: null});
     else return;
     event.preventDefault();
@@ -56,7 +80,8 @@
 
   startTheme();
   Summary.start();
-  for (const {id, isShown} of views) byId(id).hidden = document.querySelector(`nav [href="#${id}"]`).hidden = !isShown;
+  for (const {id, isShown} of views)
+    byId(id).hidden = document.querySelector(`nav [href="#${id}"]`).hidden = !isShown;
   for (const {view, isShown} of views) if (isShown) view.start();
   State.watch(["selection"], drawSelection);
   document.addEventListener("keydown", onKey);

@@ -1,14 +1,19 @@
 /* The timeline: which sites get a band, its legend, and the picking of two moments. */
 const Timeline = (() => {
-  const BANDS = 7, LEAK_BANDS = 3;
-  const {moments, findings} = Data, last = Data.momentCount - 1;
+  const BANDS = 7,
+    LEAK_BANDS = 3;
+  const {moments, findings} = Data,
+    last = Data.momentCount - 1;
   const whole = {from: State.from, to: State.to};
   const range = {...whole}; /* Runs ahead of State while a handle moves. */
   let largest, bands, xs, pending;
 
   /* How far the band moves in all, for its height. */
-  const unrest = ({sites, most}) => Data.history(sites)
-    .reduce((sum, bytes, moment, live) => sum + Math.abs(bytes - (live[moment - 1] ?? bytes)), 0) / most;
+  const unrest = ({sites, most}) =>
+    Data.history(sites).reduce(
+      (sum, bytes, moment, live) => sum + Math.abs(bytes - (live[moment - 1] ?? bytes)),
+      0,
+    ) / most;
 
   /* Leaks lie lowest, where a flat floor shows their slope, and restless sites highest, where they
    * bend no other band. The first colour is kept for a leak. */
@@ -16,11 +21,19 @@ const Timeline = (() => {
     const leaks = findings.filter((finding) => finding.verdict === "leak").slice(0, LEAK_BANDS);
     const highest = moments.live.reduce((a, b) => Math.max(a, b));
     const firstColor = leaks.length ? 0 : 1;
-    const others = findings.filter((finding) => finding.most > highest / 500 && !leaks.includes(finding))
-      .sort((a, b) => b.most - a.most).slice(0, BANDS - firstColor - leaks.length)
-      .map((finding) => [unrest(finding), finding]).sort((a, b) => a[0] - b[0]).map(([, finding]) => finding);
-    return [...leaks, ...others].map((finding, index) =>
-      ({finding, frame: finding.frame, sites: finding.sites, color: `band-${firstColor + index}`}));
+    const others = findings
+      .filter((finding) => finding.most > highest / 500 && !leaks.includes(finding))
+      .sort((a, b) => b.most - a.most)
+      .slice(0, BANDS - firstColor - leaks.length)
+      .map((finding) => [unrest(finding), finding])
+      .sort((a, b) => a[0] - b[0])
+      .map(([, finding]) => finding);
+    return [...leaks, ...others].map((finding, index) => ({
+      finding,
+      frame: finding.frame,
+      sites: finding.sites,
+      color: `band-${firstColor + index}`,
+    }));
   }
 
   function makeBands() {
@@ -28,47 +41,107 @@ const Timeline = (() => {
     let chosen = largest;
     if (selection) {
       const selected = new Set(selection.sites);
-      const same = largest.find(({sites}) => sites.length === selected.size && sites.every((site) => selected.has(site)));
-      chosen = [same ?? {...selection, color: "band-chosen"}, ...largest
-        .map((band) => ({...band, sites: band.sites.filter((site) => !selected.has(site)), faded: true}))
-        .filter(({sites}) => sites.length)];
+      const same = largest.find(
+        ({sites}) => sites.length === selected.size && sites.every((site) => selected.has(site)),
+      );
+      chosen = [
+        same ?? {...selection, color: "band-chosen"},
+        ...largest
+          .map((band) => ({
+            ...band,
+            sites: band.sites.filter((site) => !selected.has(site)),
+            faded: true,
+          }))
+          .filter(({sites}) => sites.length),
+      ];
     }
-    bands = chosen.map((band) => ({...band, ...Data.frame(band.frame), live: Data.history(band.sites)}));
-    const rest = moments.live.map((total, moment) => bands.reduce((left, band) => left - band.live[moment], total));
-    if (rest.some(Boolean)) bands.push({name: "All other sites", color: "band-rest", live: rest, faded: Boolean(selection)});
+    bands = chosen.map((band) => ({
+      ...band,
+      ...Data.frame(band.frame),
+      live: Data.history(band.sites),
+    }));
+    const rest = moments.live.map((total, moment) =>
+      bands.reduce((left, band) => left - band.live[moment], total),
+    );
+    if (rest.some(Boolean))
+      bands.push({
+        name: "All other sites",
+        color: "band-rest",
+        live: rest,
+        faded: Boolean(selection),
+      });
   }
 
   const showsRss = () => byId("timeline-rss").checked && moments.rss.some(Boolean);
 
   function drawLegend() {
-    const figures = (live) => [html("span", {}, Format.bytes(live[range.to])),
-                               html("span", {}, Format.change(live[range.to] - live[range.from]))];
+    const figures = (live) => [
+      html("span", {}, Format.bytes(live[range.to])),
+      html("span", {}, Format.change(live[range.to] - live[range.from])),
+    ];
     const entry = (band) => {
-      const cells = [Dom.swatch(band.color), html("span.clip", {title: band.sites && `${band.name} ${band.place}`},
-        band.sites ? [html("code", {}, band.name), html("span.muted", {}, ` ${band.place}`)] : band.name), figures(band.live)];
+      const cells = [
+        Dom.swatch(band.color),
+        html(
+          "span.clip",
+          {title: band.sites && `${band.name} ${band.place}`},
+          band.sites
+            ? [
+                html("code", {}, Format.brief(band.name, 22)),
+                html("span.muted", {}, ` ${band.place}`),
+              ]
+            : band.name,
+        ),
+        figures(band.live),
+      ];
       if (!band.sites) return html("div", {}, ...cells);
       const isSelected = Boolean(State.selection) && !band.faded;
-      return html("button.plain", {
-        "type": "button", "data-key": band.color, "aria-pressed": String(isSelected),
-        "click": () => isSelected ? State.change({selection: null}) : State.selectFinding(band.finding),
-      }, ...cells);
+      return html(
+        "button.plain",
+        {
+          type: "button",
+          "data-key": band.color,
+          "aria-pressed": String(isSelected),
+          click: () =>
+            isSelected ? State.change({selection: null}) : State.selectFinding(band.finding),
+        },
+        ...cells,
+      );
     };
-    Dom.refill(byId("legend"),
-      html("div.muted", {}, html("span"), html("span.clip", {id: "range"}, `A ${Data.momentTime(range.from)} → B ${Data.momentTime(range.to)}`),
-        html("span", {}, "At B"), html("span", {}, "B − A")),
+    Dom.refill(
+      byId("legend"),
+      html(
+        "div.muted",
+        {},
+        html("span"),
+        html(
+          "span.clip",
+          {id: "range"},
+          `A ${Data.momentTime(range.from)} → B ${Data.momentTime(range.to)}`,
+        ),
+        html("span", {}, "At B"),
+        html("span", {}, "B − A"),
+      ),
       bands.map(entry).reverse(),
       html("div.total", {}, html("span"), html("span", {}, "Tracked heap"), figures(moments.live)),
-      moments.rss[range.from] && moments.rss[range.to] ? html("div", {}, html("i.swatch.dashed"), html("span", {}, "RSS"), figures(moments.rss)) : null);
+      moments.rss[range.from] && moments.rss[range.to]
+        ? html("div", {}, html("i.swatch.dashed"), html("span", {}, "RSS"), figures(moments.rss))
+        : null,
+    );
   }
 
   function drawRange() {
     for (const end of ["from", "to"]) {
       Dom.set(byId(`handle-${end}`), {
-        "style": {left: `${xs[range[end]]}px`}, "aria-valuemin": 0, "aria-valuemax": last, "aria-valuenow": range[end],
+        style: {left: `${xs[range[end]]}px`},
+        "aria-valuemin": 0,
+        "aria-valuemax": last,
+        "aria-valuenow": range[end],
         "aria-valuetext": `${Data.momentTime(range[end])}, ${Format.bytes(moments.live[range[end]])} live`,
       });
     }
-    const shade = (id, from, to) => Dom.set(byId(id), {style: {left: `${xs[from]}px`, width: `${xs[to] - xs[from]}px`}});
+    const shade = (id, from, to) =>
+      Dom.set(byId(id), {style: {left: `${xs[from]}px`, width: `${xs[to] - xs[from]}px`}});
     shade("shade-before", 0, range.from);
     shade("shade-after", range.to, last);
     drawLegend();
@@ -89,24 +162,37 @@ const Timeline = (() => {
 
   function momentAt(event) {
     const at = event.clientX - byId("plot").getBoundingClientRect().left;
-    return xs.reduce((best, x, moment) => Math.abs(x - at) < Math.abs(xs[best] - at) ? moment : best, 0);
+    return xs.reduce(
+      (best, x, moment) => (Math.abs(x - at) < Math.abs(xs[best] - at) ? moment : best),
+      0,
+    );
   }
 
   function hover(event) {
     const moment = momentAt(event);
-    const pair = (mark, name, bytes) => html("div.pair", {}, mark, html("span.clip", {}, name), html("b", {}, Format.bytes(bytes)));
+    const pair = (mark, name, bytes) =>
+      html("div.pair", {}, mark, html("span.clip", {}, name), html("b", {}, Format.bytes(bytes)));
     Dom.set(byId("crosshair"), {style: {left: `${xs[moment]}px`}}).hidden = false;
-    Dom.showTooltip(event,
-      html("div.muted", {}, [Data.momentTime(moment), moments.source[moment], moments.trigger[moment]].filter(Boolean).join(" · ")),
+    Dom.showTooltip(
+      event,
+      html(
+        "div.muted",
+        {},
+        [Data.momentTime(moment), moments.source[moment], moments.trigger[moment]]
+          .filter(Boolean)
+          .join(" · "),
+      ),
       bands.map((band) => pair(Dom.swatch(band.color), band.name, band.live[moment])).reverse(),
       pair(null, "Tracked heap", moments.live[moment]),
       moments.held[moment] ? pair(null, "Held by the allocator", moments.held[moment]) : null,
-      moments.rss[moment] ? pair(null, "RSS", moments.rss[moment]) : null);
+      moments.rss[moment] ? pair(null, "RSS", moments.rss[moment]) : null,
+    );
   }
 
   /* A drag spans from where it began, or from the other handle. A click moves the nearer handle. */
   function listenToPointer(plot) {
-    let anchor = null, isClick;
+    let anchor = null,
+      isClick;
     const stretch = (a, b) => {
       Object.assign(range, {from: Math.min(a, b), to: Math.max(a, b)});
       drawRange();
@@ -125,7 +211,8 @@ const Timeline = (() => {
       stretch(anchor, momentAt(event));
     });
     plot.addEventListener("pointerup", () => {
-      if (anchor !== null && isClick) stretch(anchor, anchor - range.from < range.to - anchor ? range.to : range.from);
+      if (anchor !== null && isClick)
+        stretch(anchor, anchor - range.from < range.to - anchor ? range.to : range.from);
     });
     plot.addEventListener("lostpointercapture", () => {
       anchor = null;
@@ -140,7 +227,16 @@ const Timeline = (() => {
   function listenToKeys(end) {
     byId(`handle-${end}`).addEventListener("keydown", (event) => {
       const page = Math.ceil(last / 10);
-      const by = {ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1, PageDown: -page, PageUp: page, Home: -last, End: last}[event.key];
+      const by = {
+        ArrowLeft: -1,
+        ArrowDown: -1,
+        ArrowRight: 1,
+        ArrowUp: 1,
+        PageDown: -page,
+        PageUp: page,
+        Home: -last,
+        End: last,
+      }[event.key];
       if (!by || event.altKey || event.metaKey) return;
       event.preventDefault();
       const [low, high] = end === "from" ? [0, range.to - 1] : [range.from + 1, last];
