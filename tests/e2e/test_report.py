@@ -410,6 +410,18 @@ def test_the_policy_blocks_requests_and_other_scripts(page, steps):
     assert not re.search(r"https?://", steps.read_text())
 
 
+def test_a_gperftools_series_without_times_is_shown_by_snapshot(page, tmp_path):
+    for number in range(1, 13):
+        counts = f"{number}: {number << 20} [{number}: {number << 20}] @"
+        path = tmp_path / f"old.{number:04}.heap"
+        path.write_text(f"heap profile: {counts} heapprofile\n{counts} 0x11 0x101\n\nMAPPED_LIBRARIES:\n")
+        os.utime(path, (1700000000, 1700000000))
+    page.report(tmp_path / "old")
+    assert page.text(".verdict.leak .rate b") == "+1.00 MiB/snapshot"
+    assert page.text("#range") == "A snapshot 1 → B snapshot 12"
+    assert not {"Peak", "Thread", "Lifetime"} & set(page.texts("th"))
+
+
 def test_one_snapshot_has_verdicts_but_no_timeline(page, steps):
     page.report(series(steps.parent)[3], "--type", "alloc_space")
     assert page.texts("h2") == page.texts("nav a") == ["Verdicts", "Flame graph", "Table"]

@@ -27,10 +27,8 @@ const Chart = (() => {
       [86400, "d"],
       [3600, "h"],
       [60, "min"],
-      [0.1, "s"],
-      [0, "ms"],
-    ].find(([from]) => step >= from);
-    return `${+(time / (unit === "ms" ? 1e-3 : Math.max(1, size))).toPrecision(9)} ${unit}`;
+    ].find(([least]) => step >= least) ?? [1, "s"];
+    return `${+(time / size).toPrecision(9)} ${unit}`;
   }
 
   function multiples(step, low, high) {
