@@ -132,6 +132,8 @@ struct error *load_prepare(struct profile *profile)
     if (!symbolizer)
         symbolizer = symbolizer_new(binary_folders.items, binary_folders.count);
     given_names_demangle(profile);
+    /* Also beforehand, so that the allocator's library need not be found. */
+    allocator_frames_drop(profile);
     symbolizer_apply(symbolizer, profile);
     jit_map_apply(&jit_map, profile);
     if (!signatures)

@@ -77,9 +77,11 @@ static struct error *refuse(const struct input *input)
     }
     struct lines lines = lines_of(input->name, input->bytes);
     struct cursor line;
-    if (!lines_next(&lines, &line))
+    bool is_text =
+        cursor_done(input->bytes) || !memchr(input->bytes.at, 0, cursor_size(input->bytes));
+    if (is_text && !lines_next(&lines, &line))
         return lines_finish(&lines) ?: error_new("%s: the file is empty", input->name);
-    if (memmem(line.at, cursor_size(line), "\033[", 2))
+    if (is_text && memmem(line.at, cursor_size(line), "\033[", 2))
         return error_new("%s: the text has a terminal's colour codes; save it without them",
                          input->name);
     return error_new("%s: not a profile in any format that heapsamp reads", input->name);

@@ -11,11 +11,13 @@ static const char *const libraries[] = {"libtcmalloc", "libjemalloc"};
 
 /* Each also counts after one of the prefixes. */
 static const char *const entries[] = {
-    "malloc",        "calloc",  "realloc",        "reallocarray", "memalign", "valloc",
-    "aligned_alloc", "pvalloc", "posix_memalign", "mallocx",      "rallocx",  "xallocx",
+    "malloc",  "calloc",        "realloc",        "reallocarray",   "memalign",
+    "valloc",  "aligned_alloc", "pvalloc",        "posix_memalign", "mallocx",
+    "rallocx", "xallocx",       "malloc_default",
 };
-static const char *const entry_prefixes[] = {"", "tc_", "je_", "_rjem_", "__libc_"};
-static const char *const entry_starts[] = {"operator new", "tc_new", "_Znw", "_Zna"};
+static const char *const entry_prefixes[] = {"", "tc_", "je_", "_rjem_", "_rjem_je_", "__libc_"};
+static const char *const entry_starts[] = {"operator new", "tc_new", "fallbackNewImpl<",
+                                           "fallback_impl<", "newImpl<"};
 static const char *const inner_starts[] = {"tcmalloc::", "MallocHook::", "prof_backtrace",
                                            "je_prof_",   "_rjem_je_",    "runtime.malloc"};
 
@@ -54,7 +56,6 @@ void allocator_frames_drop(struct profile *profile)
 {
     if (!profile->allocator_frames)
         return;
-    profile->allocator_frames = false;
     uint8_t *roles = memory_zeroed(profile->locations.count, sizeof(*roles));
     for (size_t i = 0; i < profile->locations.count; i++)
         roles[i] = role_of(profile, &profile->locations.items[i]);

@@ -78,7 +78,7 @@ static struct error *read_all(int descriptor, bool (*wanted)(struct cursor), str
 
 static struct error *inflate_members(z_stream *stream, struct cursor packed, struct buffer *plain)
 {
-    size_t limit = INPUT_FREE_EXPANSION + cursor_size(packed) * INPUT_MAX_EXPANSION;
+    const char *start = packed.at;
     for (;;) {
         stream->avail_out = smaller(make_room(plain, FIRST_BUFFER), ZLIB_STEP);
         stream->next_out = (Bytef *)plain->bytes + plain->size;
@@ -89,7 +89,7 @@ static struct error *inflate_members(z_stream *stream, struct cursor packed, str
         plain->size = (char *)stream->next_out - plain->bytes;
         if (plain->size > INPUT_MAX_BYTES)
             return too_large();
-        if (plain->size > limit)
+        if (plain->size > INPUT_FREE_EXPANSION + (size_t)(packed.at - start) * INPUT_MAX_EXPANSION)
             return error_new("the gzip data expands over %d times; if it is a real profile, "
                              "gunzip it first",
                              INPUT_MAX_EXPANSION);

@@ -77,7 +77,8 @@ def test_legacy_headers(tmp_path, kind, size):
 def test_sampled_heaps_have_intervals_and_only_the_types_that_were_counted():
     site = heapsamp_json("top", SEEDS / "jemalloc.heap")["sites"][1]
     assert site["low"] < site["value"] / 2 and site["high"] > site["value"] * 2
-    assert "it has inuse_objects, inuse_space" in refusal("top", SEEDS / "jemalloc.heap", "--type", "alloc_space")
+    done = heapsamp("top", SEEDS / "jemalloc.heap", "--type", "alloc_space", status=2)
+    assert "it has inuse_objects, inuse_space" in done.stderr and "libjemalloc" not in done.stderr
 
 
 @pytest.mark.parametrize("layout", ["<%dI", ">%dI", ">%dQ"])

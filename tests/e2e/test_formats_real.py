@@ -82,13 +82,14 @@ def test_libprofiler(workload, tmp_path):
     ([], []),
 ])
 def test_perf(workload, tmp_path, record, script):
+    data = tmp_path / "perf.data"
     try:
-        run("perf", "record", "-N", "-B", "-e", "cpu-clock:u", "-F", 999, *record, workload, 100, cwd=tmp_path)
+        run("perf", "record", "-NB", "-o", data, "-e", "cpu-clock:u", "-F", 999, *record, workload, 100)
     except (OSError, subprocess.CalledProcessError) as error:
         pytest.skip(f"perf cannot record here: {getattr(error, 'stderr', error)}")
     path = tmp_path / "perf.txt"
-    path.write_text(run("perf", "script", *script, cwd=tmp_path))
-    report = run("perf", "report", "--stdio", "-n", "--no-children", "-g", "none", "-s", "sym", cwd=tmp_path)
+    path.write_text(run("perf", "script", "-i", data, *script))
+    report = run("perf", "report", "-i", data, "--stdio", "-n", "--no-children", "-g", "none", "-s", "sym")
     rows = {name: int(count) for count, name in re.findall(r"^ +\S+% +(\d+) +\[.\] (\S+)", report, re.M)}
     assert total(path, "samples", *UNFILTERED) == sum(rows.values())
     assert leaves(path, *UNFILTERED)["spin"] == rows["spin"]

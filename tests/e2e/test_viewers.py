@@ -82,13 +82,15 @@ def test_devtools_performance_panel(browser, files, name, expected):
 
 def in_speedscope(browser, path):
     """The weight of each stack in what speedscope exports after loading the file."""
-    browser.get((Path(SPEEDSCOPE).resolve().parents[1] / "dist/release/index.html").as_uri())
-    wait_for(lambda: browser.execute_script("return !!window.speedscope"), "speedscope")
+    content = base64.b64encode(path.read_bytes()).decode()
+    loader = written(path.with_name(f"{path.name}.js"), f"speedscope.loadFileFromBase64('{path.name}', '{content}')")
+    page = Path(SPEEDSCOPE).resolve().parents[1] / "dist/release/index.html"
+    browser.get("about:blank")
+    browser.get(f"{page.as_uri()}#localProfilePath={loader}")
+    wait_for(lambda: path.name in browser.title, "the profile to load")
     browser.execute_script("""
         URL.createObjectURL = (blob) => { blob.text().then((text) => window.exported = text); return '#'; };
-        HTMLAnchorElement.prototype.click = () => {};
-        speedscope.loadFileFromBase64(...arguments);""", path.name, base64.b64encode(path.read_bytes()).decode())
-    wait_for(lambda: path.name in browser.title, "the profile to load")
+        HTMLAnchorElement.prototype.click = () => {};""")
     ActionChains(browser).key_down(Keys.CONTROL).send_keys("s").key_up(Keys.CONTROL).perform()
     exported = json.loads(wait_for(lambda: browser.execute_script("return window.exported"), "the export"))
     weights, stack, time = Counter(), [], 0
