@@ -182,7 +182,9 @@ static struct contrast contrast_callers(struct suspect line, size_t level)
     struct blame_facts all = sum_of(line);
     double least_kept = 1, most_kept = 0, earliest = 1, latest = 0;
     double largest_floor = 0, smallest_ceiling = INFINITY;
-    bool copies_text = line.uses->copies_text;
+    bool copies_text = false;
+    for (size_t i = 0; i < line.count; i++)
+        copies_text |= line.uses[i].copies_text;
     while (line.count) {
         struct blame_facts caller = sum_of(take_alike(&line, level, line_key));
         /* A caller of a block or two may just be caught in the middle of its work. */
@@ -285,7 +287,8 @@ static bool judge_line(const struct learner *learner, struct suspect function, s
             ? evidence
             : line.uses->length > 1 && sole_caller_is_better(learner, &frame[1], evidence))
         return true;
-    return callers_decide(learner, line, false);
+    /* Sizes alone speak only for a function that allocates nothing else. */
+    return callers_decide(learner, line, line.count < function.count);
 }
 
 /* Returns whether it found a wrapper that was not known. */

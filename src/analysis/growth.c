@@ -155,9 +155,10 @@ static enum shape judge_pace(const struct view *view, struct growth *growth)
         /* The start-up is no part of the leak, and no proof of it. */
         growth->first = third;
         double late = strength(view, two_thirds, view->last);
-        bool goes_on = pace(view, first, third) < 0.3
-                           ? late > 3.5 && late_pace >= 0.75
-                           : late > 2.4 && strength(view, third, view->last) > LIKELY;
+        bool fell_gradually = pace(view, first, third) < 0.3 &&
+                              pace(view, point_at(view, first, 1 / 6.0), two_thirds) < 0.55;
+        bool goes_on = fell_gradually ? late > 3.5 && late_pace >= 0.75
+                                      : late > 2.4 && strength(view, third, view->last) > LIKELY;
         return goes_on ? SHAPE_GROWING : SHAPE_NOISY;
     }
     if (three_quarters > half && pace(view, half, three_quarters) >= 0.8 &&

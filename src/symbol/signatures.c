@@ -18,6 +18,7 @@ struct binary {
     VECTOR(Dwarf_Die) units;
     struct ranges ranges;
     struct map units_read;
+    struct map unit_has_types;    /* Plus 1. */
     struct map signature_of_name; /* By unit and name. A bit for each signature seen. */
 };
 
@@ -52,6 +53,7 @@ void signatures_free(struct signatures *signatures)
         vector_free(&binary->units);
         ranges_free(&binary->ranges);
         map_free(&binary->units_read);
+        map_free(&binary->unit_has_types);
         map_free(&binary->signature_of_name);
     }
     vector_free(&signatures->binaries);
@@ -142,7 +144,23 @@ static int follow_type(Dwarf_Die *die)
     return DW_TAG_unspecified_type;
 }
 
-static enum signature classify(Dwarf_Die *function)
+/* Under -g1 there are none, and every function seems to return nothing. */
+static bool has_types(struct binary *binary, Dwarf_Die *declaration)
+{
+    Dwarf_Die unit, die;
+    if (!dwarf_diecu(declaration, &unit, NULL, NULL))
+        return false;
+    uint64_t *known = map_at(&binary->unit_has_types, (uintptr_t)unit.addr);
+    if (!*known) {
+        int end = dwarf_child(&unit, &die);
+        while (!end && dwarf_tag(&die) != DW_TAG_base_type)
+            end = dwarf_siblingof(&die, &die);
+        *known = 1 + !end;
+    }
+    return *known - 1;
+}
+
+static enum signature classify(struct binary *binary, Dwarf_Die *function)
 {
     Dwarf_Die declaration = debug_name_declaration(function), parameter, type;
     bool takes_number = false, takes_size = false, has_result_parameter = false;
@@ -158,9 +176,7 @@ static enum signature classify(Dwarf_Die *function)
     type = *function;
     int tag = follow_type(&type);
     if (tag == 0 || tag == DW_TAG_base_type || tag == DW_TAG_enumeration_type) {
-        /* Minimal debug information has no types at all. */
-        if (tag == 0 && !dwarf_haschildren(&declaration) &&
-            !dwarf_hasattr(&declaration, DW_AT_prototyped))
+        if (tag == 0 && !has_types(binary, &declaration))
             return SIGNATURE_UNKNOWN;
         return has_result_parameter ? SIGNATURE_POINTER : SIGNATURE_NO_POINTER;
     }
@@ -188,7 +204,7 @@ static void note_function(struct binary *binary, size_t unit, Dwarf_Die *die)
         dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
     if (!name || *name == '_' || (symbol && strncmp(symbol, "_ZNSt", 5) == 0))
         return; /* The standard library, which is most of a C++ unit, is known by name. */
-    uint64_t bit = 1 << classify(die);
+    uint64_t bit = 1 << classify(binary, die);
     *map_at(&binary->signature_of_name, name_key(unit, name)) |= bit;
     if (symbol)
         *map_at(&binary->signature_of_name, name_key(unit, symbol)) |= bit;
