@@ -2,6 +2,9 @@
 
 #include "util/map.h"
 
+/* Just over half, so that noise does not pick a side of an even split. */
+#define LEAST_SHARE 0.55
+
 /* All of one thread's weight on one path. */
 struct load {
     struct hot_thread thread;
@@ -41,7 +44,7 @@ static bool are_alike(const struct frame *left, const struct frame *right, bool 
     return left == right || (any_line && left && right && left->function == right->function);
 }
 
-/* Goes down one frame, if one has more than half. Boyer and Moore's vote finds the only one that
+/* Goes down one frame, if one has enough. Boyer and Moore's vote finds the only one that
  * can. */
 static bool descend(struct descent *descent, bool any_line)
 {
@@ -57,7 +60,7 @@ static bool descend(struct descent *descent, bool any_line)
     }
     for (const struct load *load = descent->loads; load < descent->loads + descent->count; load++)
         weight += are_alike(next_frame(descent, load), candidate, any_line) ? load->weight : 0;
-    if (!candidate || 2 * weight <= descent->total)
+    if (!candidate || !(weight > 0) || weight < LEAST_SHARE * descent->total)
         return false;
 
     size_t count = 0;

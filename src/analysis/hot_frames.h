@@ -1,7 +1,7 @@
 /* Where threads spend their weight, be it bytes or samples, over a moving window.
  *
  * A thread's hot frame is the deepest one, reached from the root by one chain of calls, under which
- * lies more than half of its weight. Threads with the same chain form a group. A zeroed window is
+ * lies most of its weight (55%). Threads with the same chain form a group. A zeroed window is
  * empty. */
 #pragma once
 
@@ -26,7 +26,7 @@ struct hot_thread {
 #define HOT_NO_PATH UINT32_MAX
 
 struct hot_group {
-    /* The chain, with the hot frame as its leaf; HOT_NO_PATH if not even a root has more than half.
+    /* The chain, with the hot frame as its leaf; HOT_NO_PATH if not even a root has most.
      * The leaf has no line if the weight is spread over several lines of its function. */
     uint32_t path;
     double weight, total; /* Under the hot frame, and all of these threads'. */

@@ -77,12 +77,12 @@ static void save(const struct watch_feed *feed)
 }
 
 /* Returns whether the user wants to go on. */
-static bool tend_screen(const struct watch_feed *feed)
+static bool tend_screen(const struct watch_feed *feed, bool is_updated)
 {
     enum watch_request request;
     while ((request = watch_screen_take_keys(&state)) == WATCH_SAVE)
         save(feed);
-    watch_screen_draw(&state);
+    watch_screen_draw(&state, is_updated);
     return request != WATCH_QUIT;
 }
 
@@ -106,7 +106,7 @@ static struct error *follow(const struct watch_feed *feed)
                            &turn));
         updates += turn.is_updated;
         bool goes_on = settings.is_on_screen
-                           ? tend_screen(feed)
+                           ? tend_screen(feed, turn.is_updated)
                            : (!turn.is_updated || print_update()) && !state.ending;
         if (!goes_on || (most_updates && updates >= most_updates))
             break;
@@ -150,8 +150,8 @@ const struct command watch_command = {
     .description =
         "Shows the live bytes, growth and allocation rate of each site in a process that\n"
         "was started by 'heapsamp run' or with HEAP_PROFILE_LIVE=1. A second view shows\n"
-        "each thread's hot frame: the deepest with more than half of its bytes. With -,\n"
-        "that view is of bpftrace's stack samples on standard input.\n"
+        "each thread's hot frame: the deepest that accounts for most of its bytes.\n"
+        "With -, that view is of bpftrace's stack samples on standard input.\n"
         "\n"
         "Keys: l, g and a sort; t changes the view; arrows move; Enter opens a stack;\n"
         "d writes a snapshot; q quits.",

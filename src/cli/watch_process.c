@@ -80,7 +80,7 @@ static struct error *update(struct watch_state *state)
     state->blame = load_blame(&profile);
     state->pid = feed.source.process.pid ?: snapshot->pid;
     state->command = snapshot->command;
-    state->rss = snapshot->memory.rss;
+    state->rss = snapshot->memory.rss ?: state->rss;
     state->peak = snapshot->peak.bytes;
     state->interval = snapshot->sampling.exact ? 0 : snapshot->sampling.interval;
     state->warning = snapshot->drops.samples

@@ -19,6 +19,7 @@ static struct {
     int real_stderr, messages;
     off_t messages_read;
     const char *message; /* Shown until the next key. */
+    bool is_drawn;
 
     /* The selection stays with its path as rows change places, once the user has chosen one. */
     bool follows_path, is_open;
@@ -186,8 +187,9 @@ enum watch_request watch_screen_take_keys(struct watch_state *state)
     struct pollfd keys = {watch_screen_descriptor(), POLLIN, 0};
     if (poll(&keys, 1, 0) > 0 && keys.revents & (POLLHUP | POLLERR))
         return WATCH_QUIT;
-    find_selection(state);
     for (int key; (key = getch()) != ERR;) {
+        find_selection(state);
+        screen.is_drawn = false;
         if (key != KEY_RESIZE)
             screen.message = NULL;
         if (key == 'q')
@@ -258,8 +260,11 @@ static const char *key_help(const struct watch_state *state)
     return "q quit  t threads  Enter stack  d snapshot  sort: l live, g growth, a allocating";
 }
 
-void watch_screen_draw(const struct watch_state *state)
+void watch_screen_draw(const struct watch_state *state, bool is_updated)
 {
+    if (screen.is_drawn && !is_updated)
+        return;
+    screen.is_drawn = true;
     read_messages();
     find_selection(state);
     erase();

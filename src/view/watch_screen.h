@@ -16,4 +16,5 @@ int watch_screen_descriptor(void);
 /* Acts on the keys that are waiting, and on a resize, up to the first that is for the caller. */
 enum watch_request watch_screen_take_keys(struct watch_state *state);
 
-void watch_screen_draw(const struct watch_state *state);
+/* Does nothing unless the state is updated, or there has been a key or a resize. */
+void watch_screen_draw(const struct watch_state *state, bool is_updated);

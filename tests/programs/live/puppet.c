@@ -43,7 +43,7 @@ static KEPT_APART void *branch(unsigned path, int depth)
 {
     void *volatile block;
     if (!depth) {
-        block = malloc(64 + path % 64);
+        block = malloc(64);
     } else if (path & 1) {
         block = branch(path >> 1, depth - 1);
         sink = NULL;
