@@ -1,7 +1,7 @@
 # `make lint` runs every linter; `make format` rewrites C and C++ files in the project's style.
 find_files = $(shell find $(1) -type f \( $(foreach p,$(2),-name '$(p)' -o) -false \) 2>/dev/null)
 LINT_C := $(call find_files,src include tests examples,*.c *.cc *.h)
-LINT_SHELL := $(shell grep -rlE '^\#!.*\b(ba)?sh$$' scripts .ci)
+LINT_SHELL := $(shell grep -rlE '^\#!.*\b(ba)?sh$$' scripts .ci) packaging/completion.bash
 LINT_PYTHON := $(call find_files,scripts tests/bench,*.py)
 TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c %.cc,$(LINT_C)))
 

@@ -11,7 +11,7 @@ WORKLOAD_PACKAGES=(g++ clang python3 sqlite3 jq valgrind libjemalloc-dev libgoog
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}"
     clang-format clang-tidy shellcheck flake8 mypy
     libcmocka-dev python3-pytest python3-pytest-xdist libclang-rt-dev
-    libunwind-dev libmimalloc2.0 google-perftools coz-profiler lld rustc strace tmux procps
+    libunwind-dev libmimalloc2.0 google-perftools coz-profiler lld rustc strace tmux procps dpkg-dev groff-base
     redis-server nginx-light nodejs linux-perf
     chromium chromium-driver python3-selenium
     gcc-aarch64-linux-gnu g++-aarch64-linux-gnu qemu-user)

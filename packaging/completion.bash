@@ -1,0 +1,30 @@
+# Completion for heapsamp. The words come from its --help, so they cannot go stale.
+# shellcheck shell=bash
+
+_heapsamp() {
+    local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]}
+    local tool=${COMP_WORDS[0]} command=${COMP_WORDS[1]} choices=
+    COMPREPLY=()
+    if ((COMP_CWORD == 1)); then
+        choices="$("$tool" --help | awk '/^Commands/ { on = 1; next } !NF { on = 0 } on { print $1 }')"
+        choices+=" --help --version"
+    elif [[ $before == -- ]]; then
+        mapfile -t COMPREPLY < <(compgen -c -- "$word")
+        return
+    elif [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *" -- "* ]]; then
+        return
+    elif [[ $before == --type ]]; then
+        choices="inuse_space inuse_objects alloc_space alloc_objects peak_space"
+    elif [[ $before == --to ]]; then
+        choices="pprof folded heapprofile cpuprofile"
+    elif [[ $word == -* ]]; then
+        choices=$("$tool" "$command" --help 2>/dev/null |
+            sed -nE 's/^  (-.,|   ) --\[no-\]([[:alnum:]-]+).*/--\2 --no-\2/p; s/^  (-.,|   ) (--[[:alnum:]-]+).*/\2/p')
+    elif [[ $command == @(watch|dump|serve) && $before == "$command" ]]; then
+        choices=$(compgen -G "${HEAP_PROFILE_LIVE_DIR:-/dev/shm}/heapsamp-*.live" |
+            sed -E 's/.*heapsamp-([0-9]+)-.*/\1/')
+    fi
+    mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
+}
+
+complete -o default -F _heapsamp heapsamp
