@@ -77,3 +77,9 @@ $(BUILD)/asan/libtool.a: $(filter-out %/cli/main.o,$(ASAN_OBJECTS))
 $(BUILD)/asan/unit/%: tests/unit/tool/%.c $(BUILD)/asan/libtool.a
 	@mkdir -p $(@D)
 	$(CC) $(TOOL_FLAGS) $(SANITIZE) -MMD -MP $(LDFLAGS) $< $(BUILD)/asan/libtool.a $(TOOL_LIBS) -lcmocka -o $@
+
+# `run` looks for the shim beside the tool.
+test-builds: $(BUILD)/asan/libheapsamp.so
+$(BUILD)/asan/libheapsamp.so: | $(BUILD)/libheapsamp.so
+	@mkdir -p $(@D)
+	ln -sf ../libheapsamp.so $@

@@ -205,7 +205,7 @@ static struct series_point *add_point(struct series *series, const struct profil
 static struct series_births *start_ages(struct series *series, double width)
 {
     struct series_ages spare = series->ages[COUNT_OF(series->ages) - 1];
- memmove(series->ages + 1, series->ages, sizeof(series->ages) - sizeof(spare));
+    memmove(series->ages + 1, series->ages, sizeof(series->ages) - sizeof(spare));
     spare.point = series->points.count - 1;
     spare.width = width;
     spare.sites.count = 0;

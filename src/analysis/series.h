@@ -62,7 +62,7 @@ struct series {
     bool has_variances, has_allocated, has_peak;
     struct snapshot last;                /* The last point's, with no progress points. */
     VECTOR(const char *) progress_names; /* Coz's throughput points, and the ends of its pairs. */
-    struct series_ages ages[4]; /* Of the last point, the one before, and so on. */
+    struct series_ages ages[4];          /* Of the last point, the one before, and so on. */
     struct arena arena;
 };
 
