@@ -15,6 +15,11 @@ lint: $(TIDY_STAMPS)
 format:
 	clang-format -i $(LINT_C)
 
+# How far the static analyser explores each function. Its own default, 225000, takes nine minutes
+# of processor time over the whole tree, which is too long for every test run.
+TIDY_NODES ?= 20000
+TIDY_FLAGS += -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
+
 # Other parts add include paths to TIDY_FLAGS, and generated headers to tidy-inputs.
 .PHONY: tidy-inputs
 $(BUILD)/tidy/%.ok: % .clang-tidy | tidy-inputs

@@ -16,7 +16,8 @@ TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}"
     chromium chromium-driver python3-selenium
     gcc-aarch64-linux-gnu g++-aarch64-linux-gnu qemu-user)
 
-BENCH_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" heaptrack)
+BENCH_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" heaptrack
+    chromium chromium-driver python3-selenium)
 
 # Installs those of the named packages that are missing, and says which.
 install_packages() {

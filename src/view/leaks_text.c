@@ -55,7 +55,8 @@ static void print_sparkline(const struct printer *printer, const struct finding 
         while (point < last && (column + 1 == columns ||
                                 points[point].elapsed + points[point + 1].elapsed < 2 * time))
             point++;
-        size_t bar = top ? (size_t)(live[point] / top * (COUNT_OF(bars) - 1) + 0.5) : 0;
+        size_t highest = COUNT_OF(bars) - 1;
+        size_t bar = top ? (size_t)lround(live[point] / top * (double)highest) : 0;
         fputs(bars[bar], printer->terminal.stream);
     }
     free(live);

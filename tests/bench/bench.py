@@ -2,7 +2,9 @@
 import argparse
 from typing import Callable
 
+import leak_trials
 import overhead
+import report_speed
 import scale
 
 PARTS: dict[str, Callable[[int], None]] = {
@@ -13,6 +15,8 @@ PARTS: dict[str, Callable[[int], None]] = {
     "memory": scale.measure_memory,
     "sites": scale.measure_sites,
     "daemon": scale.measure_daemon,
+    "leaks": leak_trials.measure,
+    "report": report_speed.measure,
 }
 
 

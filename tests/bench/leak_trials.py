@@ -47,7 +47,3 @@ def measure(rounds: int) -> None:
     ])
     harness.print_target("19 of 20 runs name the leak and its rate", right >= 0.95 * trials)
     harness.print_target("19 of 20 runs without the leak report none", quiet >= 0.95 * trials)
-
-
-if __name__ == "__main__":
-    measure(TRIALS)

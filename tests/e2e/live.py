@@ -140,7 +140,7 @@ class Terminal:
         self.socket_folder = tempfile.TemporaryDirectory()
         self.env = {**os.environ, **stage.env, "SHELL": "/bin/sh", "PS1": "ready> "}
         self.tmux("-f", "/dev/null", "new-session", "-d", "-c", stage.folder, "-x", columns, "-y", lines,
-                  shlex.join(map(str, words)) + '; echo "status $?"; exec cat')
+                  f'trap : INT; {shlex.join(map(str, words))}; echo "status $?"; exec cat')
 
     def tmux(self, *words):
         return subprocess.run(["tmux", "-u", "-S", f"{self.socket_folder.name}/socket", *map(str, words)],

@@ -7,8 +7,21 @@ from pathlib import Path
 
 import pytest
 
-from live import (LAST_WORDS, NOBODY, Stage, kill, live_bytes, needs_namespaces, needs_root, public_folder, puppet,
-                  record, rows, state_of, tell)
+from live import (
+    LAST_WORDS,
+    NOBODY,
+    Stage,
+    kill,
+    live_bytes,
+    needs_namespaces,
+    needs_root,
+    public_folder,
+    puppet,
+    record,
+    rows,
+    state_of,
+    tell,
+)
 from support import BUILD, series, wait_for
 from tool import go_pprof, heapsamp, refusal
 
@@ -63,8 +76,10 @@ def test_a_dead_process_is_recovered_once_it_is_safe(stage):
 def check_consistent(text, earlier):
     """Also that no row is torn: every block of the busy threads has 64 bytes."""
     found = rows(text)
-    assert text.startswith(f"heap profile: {sum(row.live_objects for row in found)}: "
-                           f"{sum(row.live_bytes for row in found)} [")
+    assert text.startswith(
+        f"heap profile: {sum(row.live_objects for row in found)}: "
+        f"{sum(row.live_bytes for row in found)} ["
+    )
     now = {row.site["id"]: row for row in found}
     for row in found:
         assert 0 <= row.live_objects <= row.objects and 0 <= row.live_bytes <= row.bytes
@@ -77,14 +92,20 @@ def test_a_thousand_reads_of_a_busy_process_are_consistent(stage):
     process = stage.start_puppet("busy=3", before=["nice", "-n", "5"])
     sites, totals = {}, set()
     for _ in range(1000):
-        text = subprocess.run([BUILD / "heapsamp", "dump", str(process.pid), "-o", "-"], capture_output=True,
-                              text=True, check=True).stdout
+        text = subprocess.run(
+            [BUILD / "heapsamp", "dump", str(process.pid), "-o", "-"],
+            capture_output=True,
+            text=True,
+            check=True,
+        ).stdout
         sites = check_consistent(text, sites)
         totals.add(text.partition("\n")[0])
         for row in sites.values():
             assert row.objects - row.live_objects == sum(map(int, row.site.get("lifetimes", "0").split(",")))
-            assert row.site["sizes"] != "64,64" or (row.live_bytes, row.bytes) == (64 * row.live_objects,
-                                                                                   64 * row.objects)
+            assert row.site["sizes"] != "64,64" or (row.live_bytes, row.bytes) == (
+                64 * row.live_objects,
+                64 * row.objects,
+            )
     assert len(totals) > 100 and len(sites) > 16
 
 
@@ -117,13 +138,19 @@ def test_each_reason_for_no_profile_is_named(stage):
     ended.communicate()
     stage.leftovers()[0].unlink()
     dead, _ = leftover(stage)
-    for target, words in [(plain.pid, "is not profiled; start it"), (unpublished.pid, "HEAP_PROFILE_LIVE=1"),
-                          (ended.pid, f"is gone, and left no live profile in {stage.live}; these did: {dead}"),
-                          (deleted.pid, "was deleted"), ("server", "is not a pid"), (0, "is not a pid")]:
+    for target, words in [
+        (plain.pid, "is not profiled; start it"),
+        (unpublished.pid, "HEAP_PROFILE_LIVE=1"),
+        (ended.pid, f"is gone, and left no live profile in {stage.live}; these did: {dead}"),
+        (deleted.pid, "was deleted"),
+        ("server", "is not a pid"),
+        (0, "is not a pid"),
+    ]:
         assert words in refusal("dump", target, **stage.options)
     for command in "watch", "serve":
         assert f"killed or crashed; for its last state, run: heapsamp dump {dead}" in refusal(
-            command, dead, **stage.options)
+            command, dead, **stage.options
+        )
 
 
 def test_a_reused_pid_is_not_mistaken(stage):
@@ -157,13 +184,24 @@ def test_a_cut_file_is_refused(stage, size):
 @needs_root
 def test_users_are_kept_apart(stage):
     with public_folder() as folder:
+
         def as_nobody(pid):
-            return subprocess.run([folder / "heapsamp", "dump", str(pid), "-o", "-", "--live-dir", folder],
-                                  user=NOBODY, capture_output=True, text=True)
+            return subprocess.run(
+                [folder / "heapsamp", "dump", str(pid), "-o", "-", "--live-dir", folder],
+                user=NOBODY,
+                capture_output=True,
+                text=True,
+            )
 
         roots = stage.start_puppet(live_dir=folder)
-        theirs = stage.start_puppet("hide", program=folder / "puppet", live_dir=folder, HEAPPROFILE=folder / "h",
-                                    LD_PRELOAD=folder / "libheapsamp.so", options={"user": NOBODY})
+        theirs = stage.start_puppet(
+            "hide",
+            program=folder / "puppet",
+            live_dir=folder,
+            HEAPPROFILE=folder / "h",
+            LD_PRELOAD=folder / "libheapsamp.so",
+            options={"user": NOBODY},
+        )
         assert "belongs to another user (root)" in as_nobody(roots.pid).stderr
         assert rows(as_nobody(theirs.pid).stdout) and rows(dump(stage, theirs.pid))
         kill(roots)
@@ -177,10 +215,15 @@ def test_users_are_kept_apart(stage):
 @needs_namespaces("-mpf", "--mount-proc")
 def test_a_process_in_a_container(stage):
     (stage.folder / "app").mkdir()
-    script = ('mount -t tmpfs none live && mount -t tmpfs none app && cp "$0" app/inside && '
-              'HEAPPROFILE=heap exec app/inside "$@"')
-    outer = stage.start_puppet("cache", HEAPPROFILE=None,
-                               before=["unshare", "-mpf", "--mount-proc", "--kill-child", "sh", "-c", script])
+    script = (
+        'mount -t tmpfs none live && mount -t tmpfs none app && cp "$0" app/inside && '
+        'HEAPPROFILE=heap exec app/inside "$@"'
+    )
+    outer = stage.start_puppet(
+        "cache",
+        HEAPPROFILE=None,
+        before=["unshare", "-mpf", "--mount-proc", "--kill-child", "sh", "-c", script],
+    )
     found = subprocess.run(["pgrep", "-P", str(outer.pid)], capture_output=True, text=True, check=True)
     assert outer.inner_pid == 1 and not stage.leftovers()
     heapsamp("dump", int(found.stdout), "-o", "now.folded", **stage.options)

@@ -45,9 +45,14 @@ def test_each_format_is_known_by_its_content(name, tmp_path):
 def test_text_as_it_really_arrives(name, tmp_path):
     text = (SEEDS / name).read_text()
     if name != "folded.txt":
-        text = re.sub(r"\b(0x)?[0-9a-f]*[0-9][0-9a-f]{3,}\b", lambda number: number[0].upper().replace("X", "x"), text)
+        text = re.sub(
+            r"\b(0x)?[0-9a-f]*[0-9][0-9a-f]{3,}\b", lambda number: number[0].upper().replace("X", "x"), text
+        )
     for ending in " \r\n\r\n", "\r":
-        assert stacks(written(tmp_path / "é x", "\ufeff" + ending + text.replace("\n", ending))) == EXPECTED[name]
+        assert (
+            stacks(written(tmp_path / "é x", "\ufeff" + ending + text.replace("\n", ending)))
+            == EXPECTED[name]
+        )
 
 
 @pytest.mark.parametrize("name", [*EXPECTED, "pprof.pb", "gzip.pb.gz"])
@@ -65,8 +70,16 @@ def test_rows_that_are_missing_are_noticed(tmp_path):
     assert "1,048,576 of the 1,048,704 bytes" in done.stderr
 
 
-@pytest.mark.parametrize("kind, size", [("heapprofile/9", 1000), ("heap_v2", 1000), ("growthz", 1000),
-                                        ("heapz_v2/1000", 1581), ("heap/2000", 1581)])
+@pytest.mark.parametrize(
+    "kind, size",
+    [
+        ("heapprofile/9", 1000),
+        ("heap_v2", 1000),
+        ("growthz", 1000),
+        ("heapz_v2/1000", 1581),
+        ("heap/2000", 1581),
+    ],
+)
 def test_legacy_headers(tmp_path, kind, size):
     row = "1: 1000 [2: 2000] @"
     path = written(tmp_path / "old", f"heap profile: {row} {kind}\n{row} 0x10\n\nMAPPED_LIBRARIES:\n")
@@ -84,12 +97,18 @@ def test_sampled_heaps_have_intervals_and_only_the_types_that_were_counted():
 @pytest.mark.parametrize("layout", ["<%dI", ">%dI", ">%dQ"])
 def test_cpu_profiles_of_other_machines(tmp_path, layout):
     words = [0, 3, 0, 1000, 0, 7, 2, 0x10, 0x21, 0, 1, 0]
-    assert stacks(written(tmp_path / "cpu", struct.pack(layout % len(words), *words))) == {"0x20;0x10": 7000000}
+    assert stacks(written(tmp_path / "cpu", struct.pack(layout % len(words), *words))) == {
+        "0x20;0x10": 7000000
+    }
 
 
 def test_traces_that_start_with_an_address_are_told_apart():
-    for text, format in [("app 1 5: tick:\n  0xabc\n  app`f\n", "dtrace"), ("5 1\n  0xabc\n  f+1\n", "bpftrace"),
-                         ("app 1\n\tabc g (/app)\n\tdef f (/app)\n", "perf"), ("app 1\nabc 2\n", "folded")]:
+    for text, format in [
+        ("app 1 5: tick:\n  0xabc\n  app`f\n", "dtrace"),
+        ("5 1\n  0xabc\n  f+1\n", "bpftrace"),
+        ("app 1\n\tabc g (/app)\n\tdef f (/app)\n", "perf"),
+        ("app 1\nabc 2\n", "folded"),
+    ]:
         assert heapsamp_json("top", "-", input=text)["profile"]["format"] == format
 
 
@@ -113,20 +132,27 @@ def nested(depth):
 
 
 def cpuprofile(nodes, samples):
-    return json.dumps({"nodes": [{"callFrame": {"functionName": "f"}, **node} for node in nodes], "samples": samples})
+    return json.dumps(
+        {"nodes": [{"callFrame": {"functionName": "f"}, **node} for node in nodes], "samples": samples}
+    )
 
 
-@pytest.mark.parametrize("content, cause", [
-    pytest.param(lambda: "a 1\n" + "b" * (3 << 20) + " 1\n", ":2: the line is over the limit of 2 MiB", id="line"),
-    pytest.param(lambda: "a;" * 70000 + "b 1\n", ":1: the stack is over the limit of 65536", id="depth"),
-    pytest.param(lambda: nested(100000), "nested over the limit of 2048", id="nesting"),
-    pytest.param(lambda: gzip.compress(b"a 1\n" * (1 << 20)) * 1000, "gzip data expands", id="gzip"),
-    pytest.param(lambda: f"a {2**61}\nb {2**61}\n", "limit of 2^61", id="sum"),
-    pytest.param(lambda: cpuprofile([{"id": 1, "children": [1]}], [1]), "loop", id="loop"),
-    pytest.param(lambda: cpuprofile([{"id": 1}], [2]), "node 2, which it lacks", id="dangling"),
-    pytest.param(lambda: b"PERFILE2\0\0", "perf script", id="perf.data"),
-    pytest.param(lambda: "a 1\n".encode("utf-16"), "UTF-16", id="utf-16"),
-])
+@pytest.mark.parametrize(
+    "content, cause",
+    [
+        pytest.param(
+            lambda: "a 1\n" + "b" * (3 << 20) + " 1\n", ":2: the line is over the limit of 2 MiB", id="line"
+        ),
+        pytest.param(lambda: "a;" * 70000 + "b 1\n", ":1: the stack is over the limit of 65536", id="depth"),
+        pytest.param(lambda: nested(100000), "nested over the limit of 2048", id="nesting"),
+        pytest.param(lambda: gzip.compress(b"a 1\n" * (1 << 20)) * 1000, "gzip data expands", id="gzip"),
+        pytest.param(lambda: f"a {2**61}\nb {2**61}\n", "limit of 2^61", id="sum"),
+        pytest.param(lambda: cpuprofile([{"id": 1, "children": [1]}], [1]), "loop", id="loop"),
+        pytest.param(lambda: cpuprofile([{"id": 1}], [2]), "node 2, which it lacks", id="dangling"),
+        pytest.param(lambda: b"PERFILE2\0\0", "perf script", id="perf.data"),
+        pytest.param(lambda: "a 1\n".encode("utf-16"), "UTF-16", id="utf-16"),
+    ],
+)
 def test_refusals_name_the_cause(tmp_path, content, cause):
     assert cause in refusal("top", written(tmp_path / "input", content()))
 
@@ -141,9 +167,12 @@ def test_deep_stacks_are_written_and_read(tmp_path):
 
 @pytest.mark.parametrize("format", WRITERS)
 def test_awkward_names_stay_text(tmp_path, format):
-    name = rb'a;b \"q\" \\ \n\u001b[31m</script> ' + b"\xff\xc3\xa9"
-    source = written(tmp_path / "in", b'{"head":{"selfSize":0,"children":[{"selfSize":5,"callFrame":'
-                                      b'{"functionName":"' + name + b'"}}]}}')
+    name = rb"a;b \"q\" \\ \n\u001b[31m</script> " + b"\xff\xc3\xa9"
+    source = written(
+        tmp_path / "in",
+        b'{"head":{"selfSize":0,"children":[{"selfSize":5,"callFrame":'
+        b'{"functionName":"' + name + b'"}}]}}',
+    )
     heapsamp("convert", source, "--to", format, "-o", tmp_path / "out")
     [site] = heapsamp_json("top", tmp_path / "out")["sites"]
     [frame] = site["stack"]
@@ -155,9 +184,17 @@ def test_awkward_names_stay_text(tmp_path, format):
 
 
 def test_a_cpuprofile_keeps_the_order_and_the_pauses():
-    profile = json.loads(heapsamp("convert", SEEDS / "perf.stacks", "--type", "cpu-clock:u", "--to", "cpuprofile").stdout)
+    profile = json.loads(
+        heapsamp("convert", SEEDS / "perf.stacks", "--type", "cpu-clock:u", "--to", "cpuprofile").stdout
+    )
     names = {node["id"]: node["callFrame"]["functionName"] for node in profile["nodes"]}
-    assert [names[id] for id in profile["samples"]] == ["größe", "cache::grow", "(root)", "libm.so.6+0x4a2b", "(root)"]
+    assert [names[id] for id in profile["samples"]] == [
+        "größe",
+        "cache::grow",
+        "(root)",
+        "libm.so.6+0x4a2b",
+        "(root)",
+    ]
     assert profile["timeDeltas"] == [0, 1000, 1000, 100000, 2000]
     assert (profile["startTime"], profile["endTime"]) == (5001000, 5105000)
 
@@ -166,13 +203,22 @@ def test_a_heapprofile_has_sizes_in_both_places():
     profile = json.loads(heapsamp("convert", SEEDS / "heapprofile.json", "--to", "heapprofile").stdout)
     [outer] = profile["head"]["children"]
     [inner] = outer["children"]
-    assert (inner["selfSize"], inner["callFrame"]["url"], inner["callFrame"]["lineNumber"]) == (3000, "a.js", 4)
-    assert {sample["nodeId"]: sample["size"] for sample in profile["samples"]} == {outer["id"]: 100, inner["id"]: 3000}
+    assert (inner["selfSize"], inner["callFrame"]["url"], inner["callFrame"]["lineNumber"]) == (
+        3000,
+        "a.js",
+        4,
+    )
+    assert {sample["nodeId"]: sample["size"] for sample in profile["samples"]} == {
+        outer["id"]: 100,
+        inner["id"]: 3000,
+    }
 
 
 def test_one_direction_of_a_difference(tmp_path):
-    pair = [written(tmp_path / "old", "m;up 1\nm;down 9\nm;same 5\nm;gone 2\n"),
-            written(tmp_path / "new", "m;up 4\nm;down 2\nm;same 5\nm;new 1\n")]
+    pair = [
+        written(tmp_path / "old", "m;up 1\nm;down 9\nm;same 5\nm;gone 2\n"),
+        written(tmp_path / "new", "m;up 4\nm;down 2\nm;same 5\nm;new 1\n"),
+    ]
     assert stacks(*pair, "--only", "growth", command="diff") == {"m;up": 3, "m;new": 1}
     heapsamp("diff", *pair, "--only", "shrinkage", "-o", tmp_path / "less.heapprofile")
     assert stacks(tmp_path / "less.heapprofile") == {"m;down": 7, "m;gone": 2}
@@ -185,16 +231,24 @@ def test_one_direction_of_a_difference(tmp_path):
 
 
 def test_inputs_of_different_formats_are_summed_if_they_measure_the_same():
-    assert sum(stacks(SEEDS / "folded.txt", SEEDS / "bpftrace.counted", SEEDS / "cpu_binary.prof").values()) == 24
-    assert "cannot be combined" in refusal("convert", SEEDS / "folded.txt", SEEDS / "heapprofile.json", "--to", "folded")
+    assert (
+        sum(stacks(SEEDS / "folded.txt", SEEDS / "bpftrace.counted", SEEDS / "cpu_binary.prof").values())
+        == 24
+    )
+    assert "cannot be combined" in refusal(
+        "convert", SEEDS / "folded.txt", SEEDS / "heapprofile.json", "--to", "folded"
+    )
 
 
-@pytest.mark.parametrize("flags, expected", [
-    (["--focus", "^b$"], {"a;b": 1, "a;b;c": 2}),
-    (["--focus", "b", "--focus", "d", "--ignore", "c"], {"a;b": 1, "d": 8}),
-    (["--hide", "b|d"], {"a": 1, "a;c": 6, "[unknown]": 8}),
-    (["--noshortStack"], {"a;b": 1, "a;b;c": 2, "a;c": 4}),
-])
+@pytest.mark.parametrize(
+    "flags, expected",
+    [
+        (["--focus", "^b$"], {"a;b": 1, "a;b;c": 2}),
+        (["--focus", "b", "--focus", "d", "--ignore", "c"], {"a;b": 1, "d": 8}),
+        (["--hide", "b|d"], {"a": 1, "a;c": 6, "[unknown]": 8}),
+        (["--noshortStack"], {"a;b": 1, "a;b;c": 2, "a;c": 4}),
+    ],
+)
 def test_patterns(flags, expected):
     assert stacks("-", *flags, input="a;b 1\na;b;c 2\na;c 4\nd 8\n") == expected
 
@@ -202,19 +256,27 @@ def test_patterns(flags, expected):
 def test_patterns_for_files_modules_and_inlined_frames():
     assert list(stacks(SEEDS / "perf.stacks", "--focus", r"file:\.js$")) == ["main;größe"]
     assert list(stacks(SEEDS / "perf.stacks", "--focus", "module:libm")) == ["main;libm.so.6+0x4a2b"]
-    assert stacks(SEEDS / "pprof_raw.txt", "--hide", "fill") == {"main.main;main.grow": 4096, "main.main": 100}
+    assert stacks(SEEDS / "pprof_raw.txt", "--hide", "fill") == {
+        "main.main;main.grow": 4096,
+        "main.main": 100,
+    }
     assert "no stack passes" in heapsamp("top", SEEDS / "folded.txt", "--focus", "absent").stderr
-    assert "--hide: 'new[' is not a regular expression" in refusal("top", SEEDS / "folded.txt", "--hide", "new[")
+    assert "--hide: 'new[' is not a regular expression" in refusal(
+        "top", SEEDS / "folded.txt", "--hide", "new["
+    )
 
 
-@pytest.mark.parametrize("flag, expected", [
-    ("--unresolveds", ["uv_run;0x101500cb0;fib;fib;GC"]),
-    ("--sysinternals", ["start;uv_run;fib;fib;GC"]),
-    ("--v8internals", ["node+0x3;read", "uv_run;fib;fib;Stub:CEntryStub;GC"]),
-    ("--nov8gc", ["uv_run;fib;fib"]),
-    ("--optimizationinfo", ["uv_run;~fib;*fib;GC"]),
-    ("--shortStack", ["read", "uv_run;fib;fib;GC"]),
-])
+@pytest.mark.parametrize(
+    "flag, expected",
+    [
+        ("--unresolveds", ["uv_run;0x101500cb0;fib;fib;GC"]),
+        ("--sysinternals", ["start;uv_run;fib;fib;GC"]),
+        ("--v8internals", ["node+0x3;read", "uv_run;fib;fib;Stub:CEntryStub;GC"]),
+        ("--nov8gc", ["uv_run;fib;fib"]),
+        ("--optimizationinfo", ["uv_run;~fib;*fib;GC"]),
+        ("--shortStack", ["read", "uv_run;fib;fib;GC"]),
+    ],
+)
 def test_cpuprofilify_switches(flag, expected):
     found = stacks(SEEDS / "dtrace.timed", flag)
     assert [stack.replace("v8::internal::Heap::Scavenge()", "GC") for stack in found] == expected
@@ -230,7 +292,9 @@ def test_the_switches_default_to_off_only_for_perf_and_dtrace():
 
 
 def test_jit_names_need_the_address_to_be_in_range(tmp_path):
-    trace = written(tmp_path / "trace", "node 4194999 1: tick:\n 0x8000\n 0x11000\n 0x1100\n 0x1010\n 0x40001\n")
+    trace = written(
+        tmp_path / "trace", "node 4194999 1: tick:\n 0x8000\n 0x11000\n 0x1100\n 0x1010\n 0x40001\n"
+    )
     expected = {"Lcom/x/Y:::run;Builtin:Abort;old;0x11000;get size": 1}
     assert stacks(trace, "--perf-map", SEEDS / "jit_map.map", *UNFILTERED) == expected
     written(tmp_path / "perf-4194999.map", (SEEDS / "jit_map.map").read_text() + "11000 10 unfinished")
@@ -241,8 +305,12 @@ def test_jit_names_need_the_address_to_be_in_range(tmp_path):
 
 def test_a_long_job_shows_progress_on_a_terminal():
     screen, terminal = pty.openpty()
-    with subprocess.Popen([TOOL, "convert", "-", "--to", "folded"], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                          stderr=terminal) as job:
+    with subprocess.Popen(
+        [TOOL, "convert", "-", "--to", "folded"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+    ) as job:
         assert select.select([screen], [], [], 60)[0]
         shown = os.read(screen, 1000)
         assert job.communicate(b"a 1\n")[0] == b"a 1\n"

@@ -10,9 +10,21 @@ from support import build, profile, series, shim_env, wait_for
 from tool import heapsamp, heapsamp_json, refusal
 
 SHAPES = "leaks/shapes.c"
-LEAKS = {"even_leak": 2e6, "slow_leak": 5e5, "bursts": 2e6, "late_leak": 4e6, "freed_at_exit": 2e6,
-         "requests": 1.2e5}
-BOUNDED = {"cache": "plateau", "table": "steady", "trickle": "steady", "churn": "transient", "spike": "transient"}
+LEAKS = {
+    "even_leak": 2e6,
+    "slow_leak": 5e5,
+    "bursts": 2e6,
+    "late_leak": 4e6,
+    "freed_at_exit": 2e6,
+    "requests": 1.2e5,
+}
+BOUNDED = {
+    "cache": "plateau",
+    "table": "steady",
+    "trickle": "steady",
+    "churn": "transient",
+    "spike": "transient",
+}
 
 
 def by_blame(*words):
@@ -38,10 +50,16 @@ def test_a_service_with_default_sampling(tmp_path, mode):
     verdicts = {site["blame"]: site["verdict"] for site in reversed(sites)}
     assert [verdicts[name] for name in ("load_table", "render_reply")] == ["steady", "transient"]
     assert "obtain" not in verdicts
-    assert [site["blame"] for site in sites if site["verdict"] == "leak"] == ["open_session"] * (mode == "leak")
+    assert [site["blame"] for site in sites if site["verdict"] == "leak"] == ["open_session"] * (
+        mode == "leak"
+    )
     if mode == "leak":
         assert sites[0]["bytes_per_second"] == approx(8e5, rel=0.25)
-        assert [frame["function"] for frame in sites[0]["stack"][:3]] == ["obtain", "open_session", "handle_request"]
+        assert [frame["function"] for frame in sites[0]["stack"][:3]] == [
+            "obtain",
+            "open_session",
+            "handle_request",
+        ]
 
 
 def test_each_shape_gets_its_verdict_and_rate(shapes):
@@ -66,7 +84,11 @@ def test_the_text_tells_the_whole_story(shapes):
     block = next(block for block in text.split("\n\n") if "requests" in block.split("\n")[0]).splitlines()
     assert block[0].split()[:2] == ["leak", "requests"] and "shapes.c:" in block[0]
     assert block[1].split()[:2] == ["from", "main"]
-    assert block[2].split()[0].startswith("▁") and block[2].split()[0].endswith("█") and "234 KiB live" in block[2]
+    assert (
+        block[2].split()[0].startswith("▁")
+        and block[2].split()[0].endswith("█")
+        and "234 KiB live" in block[2]
+    )
     assert block[3].strip() == "24 bytes leaked per request"
     assert "holds blocks of every age" in block[4]
     assert "RSS is" in text and "\33" not in text
@@ -89,10 +111,18 @@ def test_bytes_per_progress_point(shapes):
 
 def test_progress_points_under_real_coz(tmp_path):
     program = build(SHAPES, "-gdwarf-3")
-    if subprocess.run(["coz", "run", "---", "/bin/true"], cwd=tmp_path, capture_output=True).returncode not in (0, 1):
+    if subprocess.run(
+        ["coz", "run", "---", "/bin/true"], cwd=tmp_path, capture_output=True
+    ).returncode not in (0, 1):
         pytest.skip("Coz cannot run here")
-    done = subprocess.run(["coz", "run", "-o", "own.coz", "---", program, "requests"], cwd=tmp_path,
-                          env=shim_env(sample_interval=1), capture_output=True, text=True, timeout=120)
+    done = subprocess.run(
+        ["coz", "run", "-o", "own.coz", "---", program, "requests"],
+        cwd=tmp_path,
+        env=shim_env(sample_interval=1),
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
     if "perf event" in done.stderr:
         pytest.skip("perf events are not allowed here")
     assert "runtime" in (tmp_path / "own.coz").read_text()
@@ -117,7 +147,9 @@ def test_fail_above_counts_what_is_not_suppressed(shapes, tmp_path):
     assert "above the limit of 1.00 MiB" in heapsamp("leaks", shapes, "--fail-above", "1M", status=1).stderr
     heapsamp("leaks", shapes, "--fail-above", "1G")
     rules = tmp_path / "lsan.supp"
-    rules.write_text("# known\nleak:_leak$\n  leak:^burst\r\nleak:fr*exit\nleak:vector(int)\n\nleak:^equests\n")
+    rules.write_text(
+        "# known\nleak:_leak$\n  leak:^burst\r\nleak:fr*exit\nleak:vector(int)\n\nleak:^equests\n"
+    )
     report = heapsamp_json("leaks", shapes, "--suppressions", rules, "--fail-above", "1M")
     assert [site["blame"] for site in report["sites"] if site["verdict"] == "leak"] == ["requests"]
     assert {site["blame"]: site["suppression"] for site in report["suppressed"]}["bursts"] == "^burst"
@@ -130,11 +162,13 @@ def test_fail_above_counts_what_is_not_suppressed(shapes, tmp_path):
     assert "not a size" in refusal("leaks", shapes, "--fail-above", "lots")
 
 
-@pytest.mark.parametrize("shape, cause, next_step", [
-    ("mappings", "outside_malloc", "HEAP_PROFILE_MMAP=1"), ("fragments", "allocator_holds", "malloc_trim")])
+@pytest.mark.parametrize(
+    "shape, cause, next_step",
+    [("mappings", "outside_malloc", "HEAP_PROFILE_MMAP=1"), ("fragments", "allocator_holds", "malloc_trim")],
+)
 def test_rss_that_the_heap_does_not_explain(tmp_path, shape, cause, next_step):
     profile([build(SHAPES), shape], tmp_path)
-    run, = heapsamp_json("leaks", tmp_path)["runs"]
+    (run,) = heapsamp_json("leaks", tmp_path)["runs"]
     assert run["rss_cause"] == cause and next_step in run["rss_explanation"]
 
 
@@ -146,9 +180,11 @@ def test_mappings_leak_when_they_are_recorded(tmp_path):
 
 
 def test_python_is_told_how_to_show_its_objects(tmp_path):
-    script = ("import ctypes\nkept = []\nfor i in range(8):\n"
-              "    kept.append([str(n) * 20 for n in range(30000)])\n"
-              "    ctypes.CDLL(None).HeapProfilerDump(None)\n    __import__('time').sleep(0.05)\n")
+    script = (
+        "import ctypes\nkept = []\nfor i in range(8):\n"
+        "    kept.append([str(n) * 20 for n in range(30000)])\n"
+        "    ctypes.CDLL(None).HeapProfilerDump(None)\n    __import__('time').sleep(0.05)\n"
+    )
     profile(["/usr/bin/python3", "-c", script], tmp_path, PYTHONMALLOC=None)
     assert "PYTHONMALLOC=malloc" in heapsamp("leaks", tmp_path).stdout
 
@@ -160,26 +196,44 @@ def test_a_prefix_covers_the_child_that_leaks(tmp_path):
     assert "/heap_" in report["runs"][report["sites"][0]["run"]]["first_file"]
 
 
-@pytest.mark.parametrize("library, variables", [
-    ("libtcmalloc.so.4", {"HEAPPROFILE": "heap", "HEAP_PROFILE_ALLOCATION_INTERVAL": "1000000"}),
-    ("libjemalloc.so.2", {"MALLOC_CONF": "prof:true,lg_prof_interval:20,lg_prof_sample:0,prof_prefix:heap"})])
+@pytest.mark.parametrize(
+    "library, variables",
+    [
+        ("libtcmalloc.so.4", {"HEAPPROFILE": "heap", "HEAP_PROFILE_ALLOCATION_INTERVAL": "1000000"}),
+        (
+            "libjemalloc.so.2",
+            {"MALLOC_CONF": "prof:true,lg_prof_interval:20,lg_prof_sample:0,prof_prefix:heap"},
+        ),
+    ],
+)
 def test_other_profilers_series(tmp_path, library, variables):
-    subprocess.run([build(SHAPES), "even_leak", "cache", "no_snapshots"], cwd=tmp_path, check=True,
-                   capture_output=True, env={**os.environ, "LD_PRELOAD": library, **variables})
+    subprocess.run(
+        [build(SHAPES), "even_leak", "cache", "no_snapshots"],
+        cwd=tmp_path,
+        check=True,
+        capture_output=True,
+        env={**os.environ, "LD_PRELOAD": library, **variables},
+    )
     assert leaking(tmp_path / "heap") == ["even_leak"]
     assert by_blame(tmp_path / "heap")["cache"]["verdict"] == "plateau"
 
 
 def test_redis_filled_with_keys_that_never_expire(tmp_path):
-    server = subprocess.Popen(["redis-server", "--port", "0", "--unixsocket", "socket", "--save", ""], cwd=tmp_path,
-                              env=shim_env(HEAPPROFILESIGNAL="USR2", seed=1), stdout=subprocess.DEVNULL,
-                              stderr=subprocess.DEVNULL)
+    server = subprocess.Popen(
+        ["redis-server", "--port", "0", "--unixsocket", "socket", "--save", ""],
+        cwd=tmp_path,
+        env=shim_env(HEAPPROFILESIGNAL="USR2", seed=1),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
     try:
         with socket.socket(socket.AF_UNIX) as client:
             wait_for(lambda: client.connect_ex(str(tmp_path / "socket")) == 0, "redis to listen")
             replies = client.makefile("rb")
             for batch in range(20):
-                client.sendall(b"".join(b"SET key:%d:%d %s\r\n" % (batch, key, b"v" * 300) for key in range(1000)))
+                client.sendall(
+                    b"".join(b"SET key:%d:%d %s\r\n" % (batch, key, b"v" * 300) for key in range(1000))
+                )
                 assert {replies.readline() for _ in range(1000)} == {b"+OK\r\n"}
                 client.sendall(b"BLPOP nothing 0.05\r\n")  # Spaces the snapshots evenly.
                 replies.readline()
@@ -191,4 +245,6 @@ def test_redis_filled_with_keys_that_never_expire(tmp_path):
     sites = [site for site in heapsamp_json("leaks", tmp_path)["sites"] if site["verdict"] == "leak"]
     assert sites[0]["live_bytes"] == approx(20000 * 300, rel=0.25)
     assert any("setCommand" in [frame["function"] for frame in site["stack"]] for site in sites)
-    assert not [site["blame"] for site in sites if "alloc" in site["blame"] or site["blame"].startswith("sds")]
+    assert not [
+        site["blame"] for site in sites if "alloc" in site["blame"] or site["blame"].startswith("sds")
+    ]

@@ -10,8 +10,15 @@ MB = 1_000_000
 
 
 def write_run(folder, sizes, prefix="heap", run="1", first=1):
-    return [write_snapshot(folder / f"{prefix}.{first + i:04}.heap", [row([0x11], (size // 100, size))],
-                           run=run, elapsed=i + 1) for i, size in enumerate(sizes)]
+    return [
+        write_snapshot(
+            folder / f"{prefix}.{first + i:04}.heap",
+            [row([0x11], (size // 100, size))],
+            run=run,
+            elapsed=i + 1,
+        )
+        for i, size in enumerate(sizes)
+    ]
 
 
 def worst(*words):
@@ -55,14 +62,20 @@ def test_what_is_not_a_run_is_refused(tmp_path):
 def test_profiles_without_times_use_the_files_or_their_order(tmp_path):
     for i in range(1, 9):
         path = tmp_path / f"old.{i:04}.heap"
-        path.write_text(f"heap profile: {i}: {i * MB} [{i}: {i * MB}] @ heapprofile\n"
-                        f"{i}: {i * MB} [{i}: {i * MB}] @ 0x11\n\nMAPPED_LIBRARIES:\n")
+        path.write_text(
+            f"heap profile: {i}: {i * MB} [{i}: {i * MB}] @ heapprofile\n"
+            f"{i}: {i * MB} [{i}: {i * MB}] @ 0x11\n\nMAPPED_LIBRARIES:\n"
+        )
         os.utime(path, (0, 1700000000 + 10 * i))
     assert worst(tmp_path / "old")["bytes_per_second"] == approx(MB / 10)
     for path in tmp_path.iterdir():
         os.utime(path, (0, 1700000000))
     site = worst(tmp_path / "old")
-    assert (site["verdict"], site["bytes_per_second"], site["bytes_per_snapshot"]) == ("leak", None, approx(MB))
+    assert (site["verdict"], site["bytes_per_second"], site["bytes_per_snapshot"]) == (
+        "leak",
+        None,
+        approx(MB),
+    )
     assert worst(tmp_path / "old.0008.heap")["verdict"] == "unsure"
 
 
@@ -70,8 +83,12 @@ def test_too_few_samples_say_what_to_set(tmp_path):
     weight = 1 << 19
     for i in range(20):
         size = weight * ((i + 1) // 6)
-        write_snapshot(tmp_path / f"heap.{i:04}.heap", [row([0x11], (size // 64, size), variance=f"0,{size * weight}")],
-                       elapsed=i + 1, interval=weight)
+        write_snapshot(
+            tmp_path / f"heap.{i:04}.heap",
+            [row([0x11], (size // 64, size), variance=f"0,{size * weight}")],
+            elapsed=i + 1,
+            interval=weight,
+        )
     assert worst(tmp_path)["verdict"] == "unsure"
     assert "HEAP_PROFILE_SAMPLE_INTERVAL=32768" in heapsamp("leaks", tmp_path, "--fail-above", 0).stdout
 
@@ -88,8 +105,11 @@ def test_an_idle_end_hides_nothing_but_a_busy_one_is_a_plateau(tmp_path):
     for churn, verdict in ((0, "leak"), (MB, "plateau")):
         for i in range(1, 21):
             size = min(i, 14) * MB
-            write_snapshot(tmp_path / f"heap.{i:04}.heap",
-                           [row([0x11], (size // 100, size)), row([0x22], (0, 0), (i, 1 + i * churn))], elapsed=i)
+            write_snapshot(
+                tmp_path / f"heap.{i:04}.heap",
+                [row([0x11], (size // 100, size)), row([0x22], (0, 0), (i, 1 + i * churn))],
+                elapsed=i,
+            )
         assert worst(tmp_path)["verdict"] == verdict
 
 
@@ -97,18 +117,38 @@ def test_absurd_numbers_do_no_harm(tmp_path):
     generator = random.Random(5)
 
     def number():
-        return generator.choice([0, 0, 1, 7, 10 ** 4, 10 ** 9, 1 << 55])
+        return generator.choice([0, 0, 1, 7, 10**4, 10**9, 1 << 55])
 
     for run in range(60):
         for i in range(generator.choice([1, 2, 3, 5, 9])):
-            rows = [row([0x11 + site % 2, 0x100 + site], (number(), number()), (number(), number()),
-                        births=f"{number()},{number()}", variance=f"0,{number() ** 3}", peak=number(),
-                        lifetimes=number(), sizes=f"{number()},{number()}") for site in range(4)]
-            records = [f"births width={generator.choice([0, 1e-9, 1, 8e9]):.9f}", f"peak bytes={number()} elapsed=1",
-                       f"memory rss={number()} anonymous={number()}", f"allocator allocated={number()} held={number()}",
-                       f"progress kind=throughput count={number()} name=%1B%FF"]
-            write_snapshot(tmp_path / f"heap_{run}.{i:04}.heap", rows, records=records, run=str(run),
-                           elapsed=generator.choice([0, 1, 1, 2, i, 10 ** 9]), interval=number())
+            rows = [
+                row(
+                    [0x11 + site % 2, 0x100 + site],
+                    (number(), number()),
+                    (number(), number()),
+                    births=f"{number()},{number()}",
+                    variance=f"0,{number() ** 3}",
+                    peak=number(),
+                    lifetimes=number(),
+                    sizes=f"{number()},{number()}",
+                )
+                for site in range(4)
+            ]
+            records = [
+                f"births width={generator.choice([0, 1e-9, 1, 8e9]):.9f}",
+                f"peak bytes={number()} elapsed=1",
+                f"memory rss={number()} anonymous={number()}",
+                f"allocator allocated={number()} held={number()}",
+                f"progress kind=throughput count={number()} name=%1B%FF",
+            ]
+            write_snapshot(
+                tmp_path / f"heap_{run}.{i:04}.heap",
+                rows,
+                records=records,
+                run=str(run),
+                elapsed=generator.choice([0, 1, 1, 2, i, 10**9]),
+                interval=number(),
+            )
     assert len(heapsamp_json("leaks", tmp_path)["runs"]) == 60
     text = heapsamp("leaks", tmp_path, "--limit", 0).stdout
     assert "\33" not in text and "nan" not in text and "inf" not in text

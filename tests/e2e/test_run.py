@@ -9,8 +9,21 @@ from pathlib import Path
 
 import pytest
 
-from live import (LAST_WORDS, NOBODY, Stage, install, live_bytes, needs_namespaces, needs_root, public_folder,
-                  puppet, record, rows, state_of, tell)
+from live import (
+    LAST_WORDS,
+    NOBODY,
+    Stage,
+    install,
+    live_bytes,
+    needs_namespaces,
+    needs_root,
+    public_folder,
+    puppet,
+    record,
+    rows,
+    state_of,
+    tell,
+)
 from support import SHIM, build, series, wait_for
 from tool import TOOL, TOOL_ENV, heapsamp, heapsamp_json, refusal
 
@@ -22,8 +35,9 @@ def stage(tmp_path):
 
 
 def run(stage, *words, env=None, **options):
-    return heapsamp("run", *words, stdin=subprocess.DEVNULL, cwd=stage.folder,
-                    env={**stage.env, **(env or {})}, **options)
+    return heapsamp(
+        "run", *words, stdin=subprocess.DEVNULL, cwd=stage.folder, env={**stage.env, **(env or {})}, **options
+    )
 
 
 def heads(folder, prefix="heap"):
@@ -42,8 +56,9 @@ def finish(process, status=0):
     return output, said
 
 
-@pytest.mark.parametrize("order, number", [("kill", signal.SIGKILL), ("segv", signal.SIGSEGV),
-                                           ("abort", signal.SIGABRT)])
+@pytest.mark.parametrize(
+    "order, number", [("kill", signal.SIGKILL), ("segv", signal.SIGSEGV), ("abort", signal.SIGABRT)]
+)
 def test_a_death_leaves_the_last_allocations(stage, order, number):
     said = run(stage, puppet(), "leak=3", order, status=-number).stderr
     last = series(stage.folder)[-1]
@@ -83,7 +98,9 @@ def test_a_short_run_is_enough_for_leaks(stage):
     assert not done.stdout and "Starting tracking" not in done.stderr
     assert "Peak 47.7 MiB, total allocated 47.7 MiB" in done.stderr
     assert "leak_requests" in done.stderr and "Next: heapsamp leaks heap\n" in done.stderr
-    verdicts = {site["blame"]: site["verdict"] for site in heapsamp_json("leaks", stage.folder / "heap")["sites"]}
+    verdicts = {
+        site["blame"]: site["verdict"] for site in heapsamp_json("leaks", stage.folder / "heap")["sites"]
+    }
     assert verdicts["leak_requests"] == "leak" and verdicts["fill_cache"] != "leak"
     assert heads(stage.folder)[-1]["trigger"] == "exit" and not stage.leftovers()
 
@@ -101,8 +118,14 @@ def test_the_shim_and_the_tool_share_one_series(stage, keep):
     run(stage, "--time-interval", "7ms", "--snapshots", "1000", "--keep", keep, puppet(), "drip=80")
     found = heads(stage.folder)
     times = [float(head["elapsed"]) for head in found]
-    assert times == sorted(times) and found[-1]["trigger"] == "exit" and len({head["run"] for head in found}) == 1
-    assert [int(head["number"]) for head in found] == [int(path.name.split(".")[1]) for path in series(stage.folder)]
+    assert (
+        times == sorted(times)
+        and found[-1]["trigger"] == "exit"
+        and len({head["run"] for head in found}) == 1
+    )
+    assert [int(head["number"]) for head in found] == [
+        int(path.name.split(".")[1]) for path in series(stage.folder)
+    ]
     assert len(found) <= keep if keep else {"timer", "outside"} <= {head["trigger"] for head in found}
     assert {path.suffix for path in stage.folder.iterdir()} == {".heap", ""}
 
@@ -160,10 +183,16 @@ def test_the_program_gains_nothing(stage):
 
     def describe(*before):
         with open(os.devnull) as extra:
-            process = stage.start(*before, puppet(), "cache", "pid", preexec_fn=prepare, pass_fds=[extra.fileno()])
+            process = stage.start(
+                *before, puppet(), "cache", "pid", preexec_fn=prepare, pass_fds=[extra.fileno()]
+            )
         proc = Path("/proc") / process.stdout.readline().strip()
-        facts = (re.findall(r"^(?:Threads|Sig[BIC]..|Umask):.*", (proc / "status").read_text(), re.M),
-                 len(os.listdir(proc / "fd")), (proc / "limits").read_text(), os.getpgid(int(proc.name)))
+        facts = (
+            re.findall(r"^(?:Threads|Sig[BIC]..|Umask):.*", (proc / "status").read_text(), re.M),
+            len(os.listdir(proc / "fd")),
+            (proc / "limits").read_text(),
+            os.getpgid(int(proc.name)),
+        )
         process.stdin.close()
         return facts
 
@@ -218,12 +247,14 @@ def test_run_stops_and_continues_with_the_program(stage):
 def test_job_control_at_a_terminal(stage):
     terminal = stage.terminal("bash", "--norc", columns=200, lines=50)
     terminal.press(f"{TOOL} run {puppet()} catch=2 pid", "Enter")
-    terminal.expect(r"^\d+$")
+    pid = re.search(r"^\d+$", terminal.expect(r"^\d+$"), re.M)[0]
     terminal.press("C-c")
     terminal.expect("sig02")
     terminal.press("C-z")
     terminal.expect("Stopped.*\n.*ready>")
-    terminal.press("fg", "Enter", "leak=1", "Enter")
+    terminal.press("fg", "Enter")
+    wait_for(lambda: state_of(pid) != "T", "the program to continue")
+    terminal.press("leak=1", "Enter")
     assert terminal.expect("^done").count("sig02") == 1
     terminal.press("exit=9", "Enter")
     terminal.expect("Next: (.*\n)+ready>")
@@ -240,9 +271,22 @@ def test_programs_that_cannot_start(stage):
 
 
 def test_flags_become_variables(stage):
-    done = run(stage, "--sample-interval=64K", "--mmap", "--no-children", "--allocator", "jemalloc", "-o", "a b",
-               "env", env={"LD_PRELOAD": "libm.so.6 libdl.so.2", "HEAP_PROFILE_DEPTH": "9",
-                           "ASAN_OPTIONS": TOOL_ENV["ASAN_OPTIONS"] + ":verify_asan_link_order=0"})
+    done = run(
+        stage,
+        "--sample-interval=64K",
+        "--mmap",
+        "--no-children",
+        "--allocator",
+        "jemalloc",
+        "-o",
+        "a b",
+        "env",
+        env={
+            "LD_PRELOAD": "libm.so.6 libdl.so.2",
+            "HEAP_PROFILE_DEPTH": "9",
+            "ASAN_OPTIONS": TOOL_ENV["ASAN_OPTIONS"] + ":verify_asan_link_order=0",
+        },
+    )
     assert f"LD_PRELOAD={SHIM.resolve()}:libjemalloc.so.2:libm.so.6:libdl.so.2\n" in done.stdout
     assert "HEAP_PROFILE_CHILDREN=0\n" in done.stdout and "heapsamp leaks 'a b'\n" in done.stderr
     text = series(stage.folder, "a b")[-1].read_text()
@@ -251,16 +295,24 @@ def test_flags_become_variables(stage):
     assert record(text, "allocator")["name"] == "jemalloc"
 
 
-@pytest.mark.parametrize("flags, words", [
-    (["--depth", "0"], "from 1 to 1024"), (["--signal", "KILL"], "can be handled"),
-    (["--allocator", "dlmalloc"], "not jemalloc"), (["--allocator", "libnone.so"], "cannot load"),
-    (["-o", "missing/heap"], "cannot write snapshots")])
+@pytest.mark.parametrize(
+    "flags, words",
+    [
+        (["--depth", "0"], "from 1 to 1024"),
+        (["--signal", "KILL"], "can be handled"),
+        (["--allocator", "dlmalloc"], "not jemalloc"),
+        (["--allocator", "libnone.so"], "cannot load"),
+        (["-o", "missing/heap"], "cannot write snapshots"),
+    ],
+)
 def test_bad_flags_run_nothing(stage, flags, words):
     assert words in refusal("run", *flags, "echo", "ran", **stage.options)
 
 
-@pytest.mark.parametrize("root, folder, name", [("usr", "lib", "libheapsamp.so"),
-                                                ("a b:c", "lib/x86_64-linux-gnu", "libheapsamp.so.1")])
+@pytest.mark.parametrize(
+    "root, folder, name",
+    [("usr", "lib", "libheapsamp.so"), ("a b:c", "lib/x86_64-linux-gnu", "libheapsamp.so.1")],
+)
 def test_an_installed_tool_finds_the_shim(stage, root, folder, name):
     tool = install(stage.folder / root, shim=folder, name=name)
     finish(stage.start(tool, "run", puppet(), "cache", env={"TMPDIR": str(stage.folder)}))
@@ -299,8 +351,9 @@ def test_a_setuid_program_is_explained(stage):
 @pytest.mark.parametrize("size, words", [("4k", "cannot publish"), ("400k", "cannot grow")])
 def test_a_full_tmpfs_does_no_harm(stage, size, words):
     script = f'mount -t tmpfs -o size={size} none "$HEAP_PROFILE_LIVE_DIR" && exec "$@"'
-    process = stage.start("unshare", "-m", "sh", "-c", script, "sh", TOOL, "run", "--sample-interval=1", puppet(),
-                          "sites=3000")
+    process = stage.start(
+        "unshare", "-m", "sh", "-c", script, "sh", TOOL, "run", "--sample-interval=1", puppet(), "sites=3000"
+    )
     assert words in process.stderr.readline()
     finish(process)
     assert live_bytes(series(stage.folder)[-1], "branch") == 3000 * 64

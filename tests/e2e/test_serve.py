@@ -63,7 +63,10 @@ def scrape(stage, server, path="/debug/pprof/allocs"):
 def test_go_pprof_names_a_leak(stage, monkeypatch):
     monkeypatch.setenv("PPROF_TMPDIR", str(stage.folder))
     server = serve(stage, stage.start_puppet("churn=50", "leak=100"))
-    for route, type, function in [("heap", "inuse_space", "leak_requests"), ("allocs", "alloc_space", "churn_buffers")]:
+    for route, type, function in [
+        ("heap", "inuse_space", "leak_requests"),
+        ("allocs", "alloc_space", "churn_buffers"),
+    ]:
         text = go_pprof("-top", f"http://127.0.0.1:{server.port}/debug/pprof/{route}")
         assert f"Type: {type}" in text and re.search(r"cum%\n.* (\w+)\n", text)[1] == function
     stop(server)
@@ -76,7 +79,9 @@ def test_scrapes_subtract_as_alloy_does(stage):
     tell(process, "cache")
     second = scrape(stage, server)
     assert "alloc_objects/count alloc_space/bytes[dflt] inuse_objects/count inuse_space/bytes" in second.text
-    assert "PeriodType: space bytes" in second.text and "Time:" in second.text and "Duration" not in second.text
+    assert (
+        "PeriodType: space bytes" in second.text and "Time:" in second.text and "Duration" not in second.text
+    )
     for key, values in first.samples.items():
         assert second.samples[key][0] >= values[0] and second.samples[key][1] >= values[1]
     change = second.functions - first.functions
@@ -95,9 +100,14 @@ def test_seconds_gives_the_change(stage):
 def test_slow_and_malformed_clients_block_nobody(stage):
     server = serve(stage, stage.start_puppet("cache"))
     waiting = [ask(server, "/debug/pprof/heap?seconds=3000") for _ in range(3)]
-    for text in [b"", b"GET /debug/pp", b"\0\xff" * 500 + b"\r\n\r\n", b"GET /" + b"a" * 40000,
-                 b"GET /debug/pprof/heap HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\n",
-                 b"GET /debug/pprof/heap HTTP/1.1\r\nHost: x\r\n\r\n" * 20] * 3:
+    for text in [
+        b"",
+        b"GET /debug/pp",
+        b"\0\xff" * 500 + b"\r\n\r\n",
+        b"GET /" + b"a" * 40000,
+        b"GET /debug/pprof/heap HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\n",
+        b"GET /debug/pprof/heap HTTP/1.1\r\nHost: x\r\n\r\n" * 20,
+    ] * 3:
         client = stage.cleanup.enter_context(socket.create_connection(("127.0.0.1", server.port)))
         client.sendall(text)
     assert scrape(stage, server).functions["fill_cache"] == 30000000
@@ -108,9 +118,15 @@ def test_slow_and_malformed_clients_block_nobody(stage):
 def test_other_requests_get_an_answer_in_words(stage):
     server = serve(stage, stage.start_puppet(), "0")
     for path, method, status, words in [
-            ("/", "GET", 200, b"/debug/pprof/allocs"), ("/debug/pprof/profile", "GET", 404, b"/debug/pprof/heap"),
-            ("/debug/pprof/heap", "POST", 405, b"only GET"), ("/debug/pprof/heap", "HEAD", 200, b""),
-            *((f"/debug/pprof/heap?seconds={bad}", "GET", 400, b"seconds") for bad in ("x", "-1", "0", "1e9", "nan"))]:
+        ("/", "GET", 200, b"/debug/pprof/allocs"),
+        ("/debug/pprof/profile", "GET", 404, b"/debug/pprof/heap"),
+        ("/debug/pprof/heap", "POST", 405, b"only GET"),
+        ("/debug/pprof/heap", "HEAD", 200, b""),
+        *(
+            (f"/debug/pprof/heap?seconds={bad}", "GET", 400, b"seconds")
+            for bad in ("x", "-1", "0", "1e9", "nan")
+        ),
+    ]:
         answer = get(server, path, method)
         assert answer[0] == status and words in answer[1], path
     stop(server)
@@ -130,5 +146,9 @@ def test_it_follows_an_exec_and_ends_with_the_process(stage):
 def test_bad_addresses_are_explained(stage):
     process = stage.start_puppet()
     taken = f"127.0.0.1:{serve(stage, process).port}"
-    for address, words in [(taken, "already in use"), ("127.0.0.1", "should be like"), ("127.0.0.1:70000", "65535")]:
+    for address, words in [
+        (taken, "already in use"),
+        ("127.0.0.1", "should be like"),
+        ("127.0.0.1:70000", "65535"),
+    ]:
         assert words in refusal("serve", process.pid, "--listen", address, **stage.options)

@@ -41,7 +41,8 @@ def browser():
 def in_devtools(browser, panel, path, script):
     """Opens a file as the panel's Load button does. `script` gives the result, once there is one."""
     browser.get("devtools://devtools/bundled/devtools_app.html")
-    return browser.execute_async_script("""
+    return browser.execute_async_script(
+        """
         const [id, name, text, done] = arguments;
         async function poll(get) {
             for (;; await new Promise((resume) => setTimeout(resume, 50))) {
@@ -55,67 +56,112 @@ def in_devtools(browser, panel, path, script):
             await views.showView(id);
             const panel = await views.view(id).widget();
             await panel.loadFromFile(new File([text], name));
-            return poll(async () => {""" + script + """});
-        })().then(done, (error) => done(error.stack));""", panel, path.name, path.read_text())
+            return poll(async () => {"""
+        + script
+        + """});
+        })().then(done, (error) => done(error.stack));""",
+        panel,
+        path.name,
+        path.read_text(),
+    )
 
 
 def test_devtools_memory_panel(browser, files):
-    rows = in_devtools(browser, "heap-profiler", files / "out.heapprofile", """
+    rows = in_devtools(
+        browser,
+        "heap-profiler",
+        files / "out.heapprofile",
+        """
         const view = panel.showProfile(panel.findProfileTypeByExtension(name).getProfiles()[0]);
-        return view.profileDataGridTree.children.map((row) => [row.functionName, row.self, row.total]);""")
-    assert sorted(rows) == [["größe", 1000000, 1000000], ["keep", 3000000, 3000000],
-                            ["main", 500000, 4500000], ["other", 0, 1000000]]
+        return view.profileDataGridTree.children.map((row) => [row.functionName, row.self, row.total]);""",
+    )
+    assert sorted(rows) == [
+        ["größe", 1000000, 1000000],
+        ["keep", 3000000, 3000000],
+        ["main", 500000, 4500000],
+        ["other", 0, 1000000],
+    ]
 
 
-@pytest.mark.parametrize("name, expected", [
-    ("out.cpuprofile", [["main", 4500000], ["keep", 3000000], ["other", 1000000], ["größe", 1000000]]),
-    ("timed.cpuprofile", [["main", 2000], ["größe", 1000], ["cache::grow", 1000],
-                          ["main", 2000], ["libm.so.6+0x4a2b", 2000]]),
-])
+@pytest.mark.parametrize(
+    "name, expected",
+    [
+        ("out.cpuprofile", [["main", 4500000], ["keep", 3000000], ["other", 1000000], ["größe", 1000000]]),
+        (
+            "timed.cpuprofile",
+            [
+                ["main", 2000],
+                ["größe", 1000],
+                ["cache::grow", 1000],
+                ["main", 2000],
+                ["libm.so.6+0x4a2b", 2000],
+            ],
+        ),
+    ],
+)
 def test_devtools_performance_panel(browser, files, name, expected):
-    calls = in_devtools(browser, "timeline", files / name, """
+    calls = in_devtools(
+        browser,
+        "timeline",
+        files / name,
+        """
         const trace = panel.getParsedTraceForLayoutTests();
         return [...(trace.data ?? trace).Samples.entryToNode.keys()]
-            .map((call) => [call.callFrame.functionName, Math.round(call.dur)]);""")
+            .map((call) => [call.callFrame.functionName, Math.round(call.dur)]);""",
+    )
     assert calls == expected
 
 
 def in_speedscope(browser, path):
     """The weight of each stack in what speedscope exports after loading the file."""
     content = base64.b64encode(path.read_bytes()).decode()
-    loader = written(path.with_name(f"{path.name}.js"), f"speedscope.loadFileFromBase64('{path.name}', '{content}')")
+    loader = written(
+        path.with_name(f"{path.name}.js"), f"speedscope.loadFileFromBase64('{path.name}', '{content}')"
+    )
     page = Path(SPEEDSCOPE).resolve().parents[1] / "dist/release/index.html"
     browser.get("about:blank")
     browser.get(f"{page.as_uri()}#localProfilePath={loader}")
     wait_for(lambda: path.name in browser.title, "the profile to load")
-    browser.execute_script("""
+    browser.execute_script(
+        """
         URL.createObjectURL = (blob) => { blob.text().then((text) => window.exported = text); return '#'; };
-        HTMLAnchorElement.prototype.click = () => {};""")
+        HTMLAnchorElement.prototype.click = () => {};"""
+    )
     ActionChains(browser).key_down(Keys.CONTROL).send_keys("s").key_up(Keys.CONTROL).perform()
     exported = json.loads(wait_for(lambda: browser.execute_script("return window.exported"), "the export"))
     weights, stack, time = Counter(), [], 0
     for event in exported["profiles"][0]["events"]:
         weights[";".join(stack)] += event["at"] - time if stack else 0
         time = event["at"]
-        stack = [*stack, exported["shared"]["frames"][event["frame"]]["name"]] if event["type"] == "O" else stack[:-1]
+        stack = (
+            [*stack, exported["shared"]["frames"][event["frame"]]["name"]]
+            if event["type"] == "O"
+            else stack[:-1]
+        )
     return +weights
 
 
 @pytest.mark.skipif(not SPEEDSCOPE, reason="speedscope is not installed (npm install --global speedscope)")
-@pytest.mark.parametrize("name, expected", [
-    *((f"out.{ending}", WEIGHTS) for ending in ["heapprofile", "cpuprofile", "pb.gz", "folded"]),
-    ("timed.cpuprofile", {"main;größe": 1000, "main;cache::grow": 1000, "main;libm.so.6+0x4a2b": 2000}),
-])
+@pytest.mark.parametrize(
+    "name, expected",
+    [
+        *((f"out.{ending}", WEIGHTS) for ending in ["heapprofile", "cpuprofile", "pb.gz", "folded"]),
+        ("timed.cpuprofile", {"main;größe": 1000, "main;cache::grow": 1000, "main;libm.so.6+0x4a2b": 2000}),
+    ],
+)
 def test_speedscope(browser, files, name, expected):
     assert in_speedscope(browser, files / name) == expected
 
 
-@pytest.mark.parametrize("name, flags, expected", [
-    ("folded.txt", [], "of 8 total"),
-    ("cpuprofile.new", ["-unit=us"], "of 1000us total"),
-    ("perf.stacks", ["-sample_index=cpu-clock:u"], "of 4ms total"),
-    ("jemalloc.heap", ["-unit=B"], "of 2261337B total"),
-])
+@pytest.mark.parametrize(
+    "name, flags, expected",
+    [
+        ("folded.txt", [], "of 8 total"),
+        ("cpuprofile.new", ["-unit=us"], "of 1000us total"),
+        ("perf.stacks", ["-sample_index=cpu-clock:u"], "of 4ms total"),
+        ("jemalloc.heap", ["-unit=B"], "of 2261337B total"),
+    ],
+)
 def test_go_reads_what_came_from_other_formats(tmp_path, name, flags, expected):
     heapsamp("convert", SEEDS / name, "-o", tmp_path / "out.pb.gz")
     assert expected in go_pprof("-top", *flags, tmp_path / "out.pb.gz")

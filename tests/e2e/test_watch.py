@@ -20,14 +20,20 @@ def first_row(function):
 
 
 def updates(stage, *words, **options):
-    return [json.loads(line) for line in heapsamp("watch", "--json", *words, **stage.options, **options).stdout.splitlines()]
+    return [
+        json.loads(line)
+        for line in heapsamp("watch", "--json", *words, **stage.options, **options).stdout.splitlines()
+    ]
 
 
 def trace(samples):
     """bpftrace's text for (seconds, thread, "root;...;leaf")."""
     return "Attaching 1 probe...\n" + "".join(
-        f"{round(seconds * 1e9)} {thread} \n" + "".join(f"        {frame}\n" for frame in reversed(stack.split(";"))) + "\n"
-        for seconds, thread, stack in samples)
+        f"{round(seconds * 1e9)} {thread} \n"
+        + "".join(f"        {frame}\n" for frame in reversed(stack.split(";")))
+        + "\n"
+        for seconds, thread, stack in samples
+    )
 
 
 def test_the_screen_sorts_opens_and_saves(stage):
@@ -88,7 +94,9 @@ def test_without_a_terminal_it_prints_text_until_the_end(stage):
     tell(process, "exit")
     text = watcher.stdout.read()
     assert watcher.wait() == 0 and watcher.stderr.read() == f"heapsamp: process {process.pid} has ended\n"
-    assert "\x1b" not in text and re.search(r"28\.6 MiB .* fill_cache .*\n 7\.30 MiB .* last_words .*\n", text)
+    assert "\x1b" not in text and re.search(
+        r"28\.6 MiB .* fill_cache .*\n 7\.30 MiB .* last_words .*\n", text
+    )
 
 
 def test_rates_are_changes_over_the_window(stage):
@@ -100,8 +108,12 @@ def test_rates_are_changes_over_the_window(stage):
     process.stdin.close()
     last = json.loads(watcher.stdout.readlines()[-1])
     assert last["window"] == pytest.approx(last["elapsed"] - first["elapsed"]) and first["rss_bytes"] > 0
-    sites = {site["blame"]: [round(site[key] * last["window"]) for key in ("bytes_per_second", "allocated_bytes_per_second")]
-             for site in last["sites"]}
+    sites = {
+        site["blame"]: [
+            round(site[key] * last["window"]) for key in ("bytes_per_second", "allocated_bytes_per_second")
+        ]
+        for site in last["sites"]
+    }
     assert sites["leak_requests"] == [1000000, 1000000] and sites["churn_buffers"] == [0, 5000000]
     assert sites["fill_cache"] == [0, 0]
 
@@ -109,25 +121,40 @@ def test_rates_are_changes_over_the_window(stage):
 def test_hot_frames_add_up_when_samples_are_overwritten(stage):
     process = stage.start_puppet("busy=2")
     last = updates(stage, "--interval", "100ms", "--updates", 5, "--window", "1h", process.pid)[-1]
-    groups = [group for group in last["hot_frames"] if group["blame"] == "branch"]
+    groups = [group for group in last["hot_frames"] if group["stack"][0]["function"] == "branch"]
     assert sum(len(group["threads"]) for group in groups) == 2
     assert sum(group["allocated_bytes_per_second"] / group["share"] for group in groups) == pytest.approx(
-        last["allocated_bytes_per_second"], rel=0.75)
+        last["allocated_bytes_per_second"], rel=0.75
+    )
 
 
-SAMPLES = [(step / 10, thread, stack) for step in range(10) for thread, stack in [
-    (1, f"start+5;serve+20;lock+{step}"), (2, "start+5;serve+20;lock+1" if step else "start+5;stray+1"),
-    (3, f"start+5;parse+{step % 3};step{step % 3}+1"), (4, f"root{step}+1;x+1")]]
+SAMPLES = [
+    (step / 10, thread, stack)
+    for step in range(10)
+    for thread, stack in [
+        (1, f"start+5;serve+20;lock+{step}"),
+        (2, "start+5;serve+20;lock+1" if step else "start+5;stray+1"),
+        (3, f"start+5;parse+{step % 3};step{step % 3}+1"),
+        (4, f"root{step}+1;x+1"),
+    ]
+]
 
 
 def test_a_trace_shows_each_threads_deepest_common_frame(stage):
     shown = updates(stage, "-", input=trace(SAMPLES))
-    groups = [(group["blame"], [thread["id"] for thread in group["threads"]], group["samples"])
-              for group in shown[-1]["hot_frames"]]
-    assert groups[0] == ("lock", [1, 2], 19) and sorted(groups[1:], key=str) == [("parse", [3], 10), (None, [4], 10)]
+    groups = [
+        (group["blame"], [thread["id"] for thread in group["threads"]], group["samples"])
+        for group in shown[-1]["hot_frames"]
+    ]
+    assert groups[0] == ("lock", [1, 2], 19) and sorted(groups[1:], key=str) == [
+        ("parse", [3], 10),
+        (None, [4], 10),
+    ]
     assert len(shown) >= 4 and shown[-1]["hot_frames"][0]["stack"][1]["offset"] == 20
-    assert re.search(r"2 +19 +95%  lock < serve < start\n    threads: 1, 2\n  > lock\n    serve\+20\n",
-                     heapsamp("watch", "-", input=trace(SAMPLES)).stdout)
+    assert re.search(
+        r"2 +19 +95%  lock < serve < start\n    threads: 1, 2\n  > lock\n    serve\+20\n",
+        heapsamp("watch", "-", input=trace(SAMPLES)).stdout,
+    )
 
 
 def test_the_window_moves(stage):
@@ -157,5 +184,9 @@ def test_bad_input_is_explained(stage):
     assert "no stack samples" in refusal("watch", "-", input="")
     assert "too long" in refusal("watch", "-", input="x" * 3000000)
     assert "standard input:1: " in heapsamp("watch", "-", input="junk\n" + trace(SAMPLES)).stderr
-    for flags, words in [(["--sort", "size"], "live, growth"), (["--window", "0"], "above 0"), (["--replay"], "saved")]:
+    for flags, words in [
+        (["--sort", "size"], "live, growth"),
+        (["--window", "0"], "above 0"),
+        (["--replay"], "saved"),
+    ]:
         assert words in refusal("watch", *flags, 1)

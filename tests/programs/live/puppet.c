@@ -95,7 +95,7 @@ static void end(const char *how, int number)
     if (strcmp(how, "abort") == 0)
         abort();
     if (strcmp(how, "segv") == 0)
-        *(volatile int *)(long)number = 0;
+        *(volatile int *)(long)number = 0; /* NOLINT(clang-analyzer-core.NullDereference) */
     if (strcmp(how, "kill") == 0)
         raise(SIGKILL);
     exit(97);
