@@ -27,6 +27,9 @@ void emit_bytes(struct emitter *out, const char *text, size_t length);
 void emit_decimal(struct emitter *out, unsigned __int128 value, int min_digits);
 void emit_hex(struct emitter *out, uint64_t value, int min_digits);
 
+/* " 0x" and hex digits. Addresses are most of a snapshot, so this is made quick. */
+void emit_address(struct emitter *out, uint64_t address);
+
 /* Knows %s, %.*s, %d and %u, and %lu and %lx for 64 bits; numbers take a zero-padded width. */
 void emit_format(struct emitter *out, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

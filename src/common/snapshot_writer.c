@@ -144,8 +144,7 @@ static bool write_row(struct emitter *out, const struct snapshot_source *source,
                 counts->allocated_objects, counts->allocated_bytes, site->node ? "" : " 0x1");
     for (uint32_t id = site->node; id;) {
         const struct record_node *node = source->node(source->context, id);
-        emit_bytes(out, " 0x", 3);
-        emit_hex(out, node->address, 1);
+        emit_address(out, node->address);
         any_unloaded |= node->module && !source->module_is_loaded[node->module];
         id = node->parent;
     }

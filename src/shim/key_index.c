@@ -16,26 +16,26 @@ static void insert(struct key_index *index, const struct pool *pool, uint32_t id
 static bool rebuild(struct key_index *index, const struct pool *pool)
 {
     size_t size = FIRST_SIZE;
-    while (size < 2 * ((size_t)pool->count + 1))
+    while (size < 2 * ((size_t)*pool->count + 1))
         size *= 2;
-    struct key_index larger = {os_map(size * sizeof(uint32_t)), (uint32_t)(size - 1)};
+    struct key_index larger = {os_map_resident(size * sizeof(uint32_t)), (uint32_t)(size - 1)};
     if (!larger.slots)
         return false;
-    for (uint32_t id = 1; id <= pool->count; id++)
+    for (uint32_t id = 1; id <= *pool->count; id++)
         insert(&larger, pool, id);
     os_unmap(index->slots, ((size_t)index->mask + 1) * sizeof(uint32_t));
     *index = larger;
     return true;
 }
 
-void *key_index_prepare(struct key_index *index, struct pool *pool)
+void *key_index_prepare(struct key_index *index, const struct pool *pool)
 {
-    if ((!index->slots || pool->count > index->mask / 2) && !rebuild(index, pool))
+    if ((!index->slots || *pool->count > index->mask / 2) && !rebuild(index, pool))
         return NULL;
     return pool_prepare(pool);
 }
 
-uint32_t key_index_commit(struct key_index *index, struct pool *pool)
+uint32_t key_index_commit(struct key_index *index, const struct pool *pool)
 {
     uint32_t id = pool_commit(pool);
     insert(index, pool, id);

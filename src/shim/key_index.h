@@ -35,8 +35,8 @@ static inline uint32_t key_index_find(const struct key_index *index, const struc
 }
 
 /* pool_prepare and pool_commit, for a pool with an index. */
-void *key_index_prepare(struct key_index *index, struct pool *pool);
-uint32_t key_index_commit(struct key_index *index, struct pool *pool);
+void *key_index_prepare(struct key_index *index, const struct pool *pool);
+uint32_t key_index_commit(struct key_index *index, const struct pool *pool);
 
 /* Makes the index anew from the pool, trusting nothing in the old one. */
 void key_index_repair(struct key_index *index, const struct pool *pool);

@@ -21,6 +21,11 @@ void ledger_set_interval(uint64_t interval)
         ledger_totals.max_interval = interval;
 }
 
+static bool is_exact(const struct live_weight *weight)
+{
+    return weight->objects == 1 && !weight->excess;
+}
+
 /* Both are unbiased estimates of what the sample adds to the variance: see docs/sampling.md. */
 static unsigned __int128 bytes_variance(const struct live_weight *weight)
 {
@@ -69,10 +74,12 @@ void ledger_charge(const struct live_sample *sample)
         site->largest = size;
     add(&site->counts, weight->objects, weight->bytes);
     site->births[sample->birth >> totals->birth_shift] += weight->bytes;
-    site->allocated_bytes_variance += bytes_variance(weight);
-    site->live_bytes_variance += bytes_variance(weight);
-    site->allocated_objects_variance += objects_variance(weight);
-    site->live_objects_variance += objects_variance(weight);
+    if (!is_exact(weight)) {
+        site->allocated_bytes_variance += bytes_variance(weight);
+        site->live_bytes_variance += bytes_variance(weight);
+        site->allocated_objects_variance += objects_variance(weight);
+        site->live_objects_variance += objects_variance(weight);
+    }
 
     add(&totals->counts, weight->objects, weight->bytes);
     totals->samples++;
@@ -111,6 +118,8 @@ void ledger_credit(const struct live_sample *sample, uint64_t now)
     const struct live_weight *weight = &sample->weight;
     struct record_site *site =
         take_off(sample->site, weight->objects, weight->bytes, sample->birth, now);
+    if (is_exact(weight))
+        return;
     site->live_bytes_variance -= bytes_variance(weight);
     site->live_objects_variance -= objects_variance(weight);
 }

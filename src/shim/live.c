@@ -67,7 +67,7 @@ static void reindex(unsigned bits)
     buckets = fresh;
     bucket_bits = bits;
     first_unused = sample_count = 0;
-    for (uint32_t id = samples.count; id > 0; id--) {
+    for (uint32_t id = *samples.count; id > 0; id--) {
         if (sample_at(id)->address)
             link_sample(id);
         else
@@ -140,7 +140,7 @@ uint64_t live_bytes_used(void)
 
 void live_clear(void)
 {
-    for (uint32_t id = 1; id <= samples.count; id++) {
+    for (uint32_t id = 1; id <= *samples.count; id++) {
         struct live_sample *sample = sample_at(id), taken;
         if (sample->address && sample->kind != LIVE_WATCH)
             live_take((const void *)sample->address, sample->kind, &taken);
@@ -150,5 +150,5 @@ void live_clear(void)
 void live_repair(void)
 {
     buckets = NULL;
-    reindex(bits_for(samples.count));
+    reindex(bits_for(*samples.count));
 }

@@ -65,11 +65,11 @@ static bool append_new_entries(void)
     for (; nodes_copied < stacks_node_count(); nodes_copied++)
         if (!append(MIRROR_NODE, stacks_node(nodes_copied + 1), sizeof(struct record_node), NULL))
             return false;
-    while (site_places.count < sites_count()) {
+    while (*site_places.count < sites_count()) {
         uint32_t *place = pool_prepare(&site_places),
                  offset = (uint32_t)(mirror_file->used / MIRROR_ALIGNMENT);
-        if (!place ||
-            !append(MIRROR_SITE, sites_at(site_places.count + 1), sizeof(struct record_site), NULL))
+        if (!place || !append(MIRROR_SITE, sites_at(*site_places.count + 1),
+                              sizeof(struct record_site), NULL))
             return false;
         *place = offset;
         pool_commit(&site_places);
@@ -97,14 +97,14 @@ static void catch_up(uint64_t now)
 
 void mirror_update_site(uint32_t id, uint64_t now)
 {
-    if (id <= site_places.count) {
+    if (id <= *site_places.count) {
         uint64_t place = *(const uint32_t *)pool_at(&site_places, id);
         struct mirror_entry *entry = entry_at(place * MIRROR_ALIGNMENT);
         uint64_t checksum = mirror_checksum(sites_at(id));
         memcpy(entry + 1, sites_at(id), sizeof(struct record_site));
         entry->checksum = checksum;
     }
-    if (site_places.count < sites_count() && now >= retry_time)
+    if (*site_places.count < sites_count() && now >= retry_time)
         catch_up(now);
     update_header(now);
 }
@@ -129,7 +129,7 @@ void mirror_start(const char *prefix)
                     os_error_text(error));
         return;
     }
-    modules_copied = names_copied = nodes_copied = site_places.count = 0;
+    modules_copied = names_copied = nodes_copied = *site_places.count = 0;
     run_process_start();
     mirror_file->version = MIRROR_VERSION;
     mirror_file->used = sizeof *mirror_file;

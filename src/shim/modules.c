@@ -155,7 +155,7 @@ static uint32_t find_loaded(uintptr_t bias, const char *loader_name)
 /* A library that comes back to the same place gets its old id, so reloading uses no memory. */
 static uint32_t find_twin(const struct module *module)
 {
-    for (uint32_t id = modules.count; id > 0; id--) {
+    for (uint32_t id = *modules.count; id > 0; id--) {
         const struct module *old = modules_at(id);
         if (!modules_loaded[id] && memcmp(&old->record, &module->record, sizeof old->record) == 0 &&
             strcmp(old->path, module->path) == 0)

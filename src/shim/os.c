@@ -65,14 +65,24 @@ size_t os_page_size(void)
     return getauxval(AT_PAGESZ);
 }
 
-void *os_map(size_t size)
+static void *map(size_t size, int flags)
 {
     long address =
-        OS_CALL(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+        OS_CALL(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1);
     if (address < 0)
         return NULL;
     __atomic_fetch_add(&mapped_bytes, size, __ATOMIC_RELAXED);
     return (void *)address;
+}
+
+void *os_map(size_t size)
+{
+    return map(size, 0);
+}
+
+void *os_map_resident(size_t size)
+{
+    return map(size, MAP_POPULATE);
 }
 
 void os_unmap(void *address, size_t size)

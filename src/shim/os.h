@@ -31,6 +31,8 @@ size_t os_page_size(void);
 
 /* Zeroed private memory, or NULL. */
 void *os_map(size_t size);
+/* The same for memory that will all be used, which is cheaper to fault in at once. */
+void *os_map_resident(size_t size);
 void os_unmap(void *address, size_t size);
 uint64_t os_mapped_bytes(void);
 

@@ -8,14 +8,17 @@
 
 struct pool {
     char **chunks;
+    uint32_t *count;
     uint32_t max_chunks, item_size, chunk_shift;
-    uint32_t count;
 };
 
-/* Defines `pool` for up to `limit` items, mapped 2^shift at a time. */
-#define POOL_DEFINE(pool_name, type, shift, limit)                                                 \
-    static char *pool_name##_chunks[(limit) >> (shift)];                                           \
-    static struct pool pool_name = {pool_name##_chunks, (limit) >> (shift), sizeof(type), shift, 0}
+/* Defines a pool for up to `limit` items, mapped 2^shift at a time. It is constant so that its
+ * sizes fold into the code. */
+#define POOL_DEFINE(name, type, shift, limit)                                                      \
+    static char *name##_chunks[(limit) >> (shift)];                                                \
+    static uint32_t name##_counted;                                                                \
+    static const struct pool name = {name##_chunks, &name##_counted, (limit) >> (shift),           \
+                                     sizeof(type), shift}
 
 static inline void *pool_at(const struct pool *pool, uint32_t id)
 {
@@ -25,21 +28,21 @@ static inline void *pool_at(const struct pool *pool, uint32_t id)
 
 /* The place of the next item, or NULL if there is no room. It counts once pool_commit is called,
  * so a fork in between leaves no half-made item. */
-void *pool_prepare(struct pool *pool);
+void *pool_prepare(const struct pool *pool);
 
-static inline uint32_t pool_commit(struct pool *pool)
+static inline uint32_t pool_commit(const struct pool *pool)
 {
-    uint32_t id = pool->count + 1;
-    __atomic_store_n(&pool->count, id, __ATOMIC_RELEASE);
+    uint32_t id = *pool->count + 1;
+    __atomic_store_n(pool->count, id, __ATOMIC_RELEASE);
     return id;
 }
 
 static inline uint32_t pool_count(const struct pool *pool)
 {
-    return __atomic_load_n(&pool->count, __ATOMIC_ACQUIRE);
+    return __atomic_load_n(pool->count, __ATOMIC_ACQUIRE);
 }
 
 /* Drops every item and gives the memory back. */
-void pool_release(struct pool *pool);
+void pool_release(const struct pool *pool);
 
 #endif

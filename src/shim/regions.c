@@ -13,7 +13,7 @@ static struct region *region_at(uint32_t id)
 /* The first region that starts below `address`, or one past the last. */
 static uint32_t first_below(uintptr_t address)
 {
-    uint32_t low = 1, high = regions.count + 1;
+    uint32_t low = 1, high = *regions.count + 1;
     while (low < high) {
         uint32_t middle = low + (high - low) / 2;
         if (region_at(middle)->start < address)
@@ -32,7 +32,7 @@ bool regions_reserve(void)
 void regions_add(const struct region *region)
 {
     uint32_t place = first_below(region->start);
-    for (uint32_t id = regions.count + 1; id > place; id--)
+    for (uint32_t id = *regions.count + 1; id > place; id--)
         *region_at(id) = *region_at(id - 1);
     *region_at(place) = *region;
     pool_commit(&regions);
@@ -42,19 +42,19 @@ void regions_add(const struct region *region)
 static void compact(uint32_t first)
 {
     uint32_t kept = first - 1;
-    for (uint32_t id = first; id <= regions.count; id++) {
+    for (uint32_t id = first; id <= *regions.count; id++) {
         const struct region *region = region_at(id);
         if (region->start < region->end && (!kept || region->end <= region_at(kept)->start))
             *region_at(++kept) = *region;
     }
-    regions.count = kept;
+    *regions.count = kept;
 }
 
 void regions_remove(uintptr_t start, uintptr_t end, uint64_t born_by, regions_listener *listener)
 {
     uint32_t first = first_below(end);
     bool any_emptied = false;
-    for (uint32_t id = first; id <= regions.count && region_at(id)->end > start; id++) {
+    for (uint32_t id = first; id <= *regions.count && region_at(id)->end > start; id++) {
         struct region *region = region_at(id), whole = *region;
         if (region->birth > born_by)
             continue;

@@ -32,7 +32,7 @@ static struct site *site_at(uint32_t id)
 static bool is_filled(uint64_t budget, unsigned hundredths)
 {
     uint64_t used = stacks_bytes_used() +
-                    (uint64_t)sites.count * (sizeof(struct site) + KEY_INDEX_BYTES_PER_ITEM);
+                    (uint64_t)*sites.count * (sizeof(struct site) + KEY_INDEX_BYTES_PER_ITEM);
     return hundredths && used >= budget / 100 * hundredths;
 }
 
@@ -114,7 +114,7 @@ struct record_site *sites_edit(uint32_t id)
 
 void sites_clear(void)
 {
-    for (uint32_t id = 1; id <= sites.count; id++) {
+    for (uint32_t id = 1; id <= *sites.count; id++) {
         struct record_site *site = &site_at(id)->record;
         *site = (struct record_site){
             .node = site->node, .thread = site->thread, .kind = site->kind, .cut = site->cut};
@@ -125,7 +125,7 @@ void sites_freeze(void)
 {
     freeze_number++;
     frozen_first = 1;
-    frozen_count = sites.count;
+    frozen_count = *sites.count;
 }
 
 void sites_read_frozen(uint32_t first, uint32_t count, struct record_site *out)

@@ -39,7 +39,7 @@ const struct record_node *stacks_node(uint32_t id)
 
 uint64_t stacks_bytes_used(void)
 {
-    return (uint64_t)nodes.count * (sizeof(struct node) + KEY_INDEX_BYTES_PER_ITEM);
+    return (uint64_t)*nodes.count * (sizeof(struct node) + KEY_INDEX_BYTES_PER_ITEM);
 }
 
 void stacks_repair(void)

@@ -10,6 +10,7 @@ import scale
 PARTS: dict[str, Callable[[int], None]] = {
     "instructions": overhead.measure_instructions,
     "time": overhead.measure_time,
+    "fine": overhead.measure_fine,
     "threads": overhead.measure_threads,
     "start": overhead.measure_start,
     "memory": scale.measure_memory,
@@ -22,7 +23,7 @@ PARTS: dict[str, Callable[[int], None]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7, help="of the slowest comparisons; others get more")
+    parser.add_argument("--rounds", type=int, default=5, help="of the slowest comparisons; others get more")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
     arguments = parser.parse_args()
     for part in arguments.parts:

@@ -1,11 +1,13 @@
-"""Workloads, profilers and the two ways of measuring them: elapsed time and instructions."""
+"""Workloads, profilers and the ways of measuring them."""
 import os
 import re
+import resource
 import shutil
 import statistics
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Iterable, Optional, Sequence
@@ -87,44 +89,42 @@ def real_workloads() -> list[Workload]:
     ]
 
 
-def run(workload: Workload, setup: Setup, folder: str, wrapper: Sequence[str] = ()) -> float:
-    """Returns the elapsed seconds."""
+def start(
+    workload: Workload, setup: Setup, folder: str, wrapper: Sequence[str] = ()
+) -> "subprocess.Popen[bytes]":
+    """The setup's variables go through `env`, so that a wrapper is not itself preloaded."""
     program = shutil.which(workload.command[0]) or workload.command[0]
-    with open(workload.stdin or os.devnull) as stdin, open(Path(folder, "stderr"), "w") as stderr:
-        began = time.perf_counter()
-        subprocess.run(
-            [*wrapper, *setup.wrapper, program, *workload.command[1:]],
+    words = [*wrapper, "env", *map("=".join, setup.env.items())] if wrapper else []
+    with open(workload.stdin or os.devnull) as stdin, open(Path(folder, "stderr"), "a") as stderr:
+        return subprocess.Popen(
+            [*words, *setup.wrapper, program, *workload.command[1:]],
             cwd=folder,
-            check=True,
-            env={**os.environ, **workload.env, **setup.env},
+            env={**os.environ, **workload.env, **({} if wrapper else setup.env)},
             stdin=stdin,
             stdout=subprocess.DEVNULL,
             stderr=stderr,
         )
-        return time.perf_counter() - began
+
+
+def finish(process: "subprocess.Popen[bytes]") -> resource.struct_rusage:
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return usage
 
 
 def seconds(workload: Workload, setup: Setup) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        return run(workload, setup, folder)
+        began = time.perf_counter()
+        finish(start(workload, setup, folder))
+        return time.perf_counter() - began
 
 
 def instructions(workload: Workload, setup: Setup) -> int:
-    """Valgrind starts `env` unprofiled and follows its exec, so that it is not itself preloaded."""
-    words = [f"{name}={value}" for name, value in setup.env.items()]
+    valgrind = "valgrind --tool=cachegrind --cache-sim=no --trace-children=yes --cachegrind-out-file=counts"
     with tempfile.TemporaryDirectory() as folder:
-        run(
-            workload,
-            Setup(setup.name, wrapper=["env", *words]),
-            folder,
-            [
-                "valgrind",
-                "--tool=cachegrind",
-                "--cache-sim=no",
-                "--trace-children=yes",
-                "--cachegrind-out-file=counts",
-            ],
-        )
+        finish(start(workload, setup, folder, valgrind.split()))
         return int(re.findall(r"^summary: (\d+)", Path(folder, "counts").read_text(), re.M)[0])
 
 
@@ -162,6 +162,28 @@ def time_ratios(workload: Workload, setups: Sequence[Setup], rounds: int) -> dic
         for setup in setups
         if setup.baseline
     }
+
+
+def shared_ratio(workload: Workload, setup: Setup, rounds: int) -> Spread:
+    """Processor time over the baseline's, with the two taking turns on one processor.
+
+    Both then meet the same changes in the machine's speed, which would drown a difference of 1%."""
+    assert setup.baseline
+    pair = [setup, setup.baseline]
+    processors = sorted(os.sched_getaffinity(0))[:2]
+
+    def ratios_on(index: int) -> list[float]:
+        ratios = []
+        for _ in range(index, rounds, len(processors)):
+            with tempfile.TemporaryDirectory() as folder:
+                pinned = ["taskset", "-c", str(processors[index])]
+                usages = map(finish, [start(workload, each, folder, pinned) for each in pair])
+                profiled, bare = (usage.ru_utime + usage.ru_stime for usage in usages)
+            ratios.append(profiled / bare)
+        return ratios
+
+    with ThreadPoolExecutor(len(processors)) as pool:
+        return Spread.of([ratio for ratios in pool.map(ratios_on, range(len(processors))) for ratio in ratios])
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

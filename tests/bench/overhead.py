@@ -19,6 +19,7 @@ from harness import (
     print_table,
     print_target,
     real_workloads,
+    shared_ratio,
     time_ratios,
 )
 
@@ -72,20 +73,26 @@ def measure_instructions(rounds: int) -> None:
 
 
 def measure_time(rounds: int) -> None:
-    workloads = [churn(10_000_000), *real_workloads()]
-    cheap = [heapsamp("auto"), heapsamp("auto", HEAP_PROFILE_LIVE="1"), heapsamp("512K"), jemalloc(19)]
-    dear = [heapsamp("4K"), jemalloc(12), heapsamp("1"), HEAPTRACK]
-    # Small differences need many more rounds to show through the noise.
-    ratios = {
-        w.name: {**time_ratios(w, cheap, 4 * rounds), **time_ratios(w, dear, rounds)} for w in workloads
-    }
+    workloads = [churn(20_000_000), *real_workloads()]
+    setups = [heapsamp("auto"), heapsamp("auto", HEAP_PROFILE_LIVE="1"), heapsamp("512K"), jemalloc(19)]
+    ratios = {setup.name: [shared_ratio(w, setup, 2 * rounds) for w in workloads] for setup in setups}
     print_table(
-        "Time, over the same allocator unprofiled",
+        "Processor time, over the same allocator unprofiled",
+        ["", *(w.name for w in workloads)],
+        [[name, *(ratio.show() for ratio in row)] for name, row in ratios.items()],
+    )
+    auto = max(ratio.median - 1 for ratio in ratios["heapsamp auto"][1:])
+    print()
+    print_target(f"at auto, at most 3% on each real workload: {auto:.1%}", auto <= 0.03)
+
+
+def measure_fine(rounds: int) -> None:
+    setups = [heapsamp("4K"), jemalloc(12), heapsamp("1"), HEAPTRACK]
+    ratios = {w.name: time_ratios(w, setups, rounds) for w in [churn(5_000_000), *real_workloads()]}
+    print_table(
+        "Elapsed time of fine profiles, over the same allocator unprofiled",
         ["", *ratios],
-        [
-            [s.name, *(row[s.name].show(3 if s in cheap else 2) for row in ratios.values())]
-            for s in cheap + dear
-        ],
+        [[s.name, *(row[s.name].show(2) for row in ratios.values())] for s in setups],
     )
     small = time_ratios(churn(50_000), [heapsamp("1"), GPERFTOOLS], rounds)
     print_table(
@@ -100,10 +107,9 @@ def measure_time(rounds: int) -> None:
     print()
     fine = share("churn", "heapsamp 4K", "jemalloc 4K")
     print_target(f"at 4 KiB, at most 0.1 of jemalloc's added time on churn: {fine:.3f}", fine <= 0.1)
-    exact = max(share(name, "heapsamp 1", "heaptrack") for name in ratios)
-    print_target(f"exact, at most 1/3 of heaptrack's added time on each: {exact:.2f}", exact <= 1 / 3)
-    auto = max(ratios[w.name]["heapsamp auto"].median - 1 for w in workloads[1:])
-    print_target(f"at auto, at most 3% on each real workload: {auto:.1%}", auto <= 0.03)
+    for name in ratios:
+        exact = share(name, "heapsamp 1", "heaptrack")
+        print_target(f"exact, at most 1/3 of heaptrack's added time on {name}: {exact:.2f}", exact <= 1 / 3)
 
 
 def measure_threads(rounds: int) -> None:

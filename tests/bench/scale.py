@@ -16,6 +16,7 @@ from harness import (
     Setup,
     Spread,
     compile_program,
+    finish,
     heapsamp,
     print_table,
     print_target,
@@ -60,10 +61,7 @@ def cost_of(command: Sequence[str], folder: str) -> tuple[float, float]:
     """Elapsed seconds and peak MiB."""
     began = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
+    usage = finish(process)
     return time.perf_counter() - began, usage.ru_maxrss / 1024
 
 

@@ -27,8 +27,8 @@ ALLOWED_IMPORTS = """
     syscall __errno_location getauxval environ __environ __libc_stack_end _r_debug __libc_single_threaded
     __libc_current_sigrtmin __libc_current_sigrtmax strerrordesc_np sigaction clone abort
     __stack_chk_fail __stack_chk_guard __getauxval
-    memchr memcmp bcmp memcpy memmove memset strchr strcmp strcspn strlen strncmp strnlen strpbrk strrchr strspn
-    strstr __memcpy_chk __memmove_chk __memset_chk
+    memchr memcmp bcmp memcpy memmove memset strchr strcmp strcspn strlen strncmp strnlen strpbrk strrchr
+    strspn strstr __memcpy_chk __memmove_chk __memset_chk
     __cxa_atexit __cxa_at_quick_exit __register_atfork pthread_create pthread_join pthread_setcancelstate
     dlopen dlsym dlerror dl_iterate_phdr
     __cxa_allocate_exception __cxa_throw _ZSt15get_new_handlerv _ZTISt9bad_alloc _ZTVSt9bad_alloc

@@ -28,7 +28,7 @@ void libunwind_walk(struct workspace *workspace)
     unsigned found = 0, depth = 0;
     for (bool interrupted = false; (int)found < count; found++) {
         uintptr_t pc = machine_strip((uintptr_t)addresses[found]) + interrupted;
-        union rule rule = rules_find(pc, &workspace->cfi);
+        union rule rule = {rules_find(pc, &workspace->cfi)};
         depth += !rule.is_hidden;
         if (depth > workspace->depth) {
             cut = RECORD_CUT_DEPTH;

@@ -61,7 +61,7 @@ static void store(struct rules_entry *entry, uint64_t check, uint64_t bits)
     __atomic_store_n(&entry->bits, bits, __ATOMIC_RELEASE);
 }
 
-union rule rules_make(uintptr_t pc, struct cfi_frame *scratch)
+uint64_t rules_make(uintptr_t pc, struct cfi_frame *scratch)
 {
     /* A call may be a function's last instruction, so look at the byte before the return. */
     uint32_t id = modules_find(pc - 1);
@@ -76,7 +76,7 @@ union rule rules_make(uintptr_t pc, struct cfi_frame *scratch)
     else if (module && module->is_loader) /* its entry point, below every constructor */
         rule.kind = RULE_OUTERMOST;
     if (!module)
-        return rule; /* not kept: nothing would tell us when a library takes the address */
+        return rule.bits; /* not kept: nothing would tell us when a library takes the address */
     rule.module = (uint16_t)id;
     rule.is_hidden = module->is_shim || (has_cfi && is_operator_new(module, scratch->function));
 
@@ -84,5 +84,5 @@ union rule rules_make(uintptr_t pc, struct cfi_frame *scratch)
     store(&set[1], __atomic_load_n(&set[0].check, __ATOMIC_RELAXED),
           __atomic_load_n(&set[0].bits, __ATOMIC_ACQUIRE));
     store(&set[0], pc ^ rule.bits, rule.bits);
-    return rule;
+    return rule.bits;
 }

@@ -41,9 +41,10 @@ static inline struct rules_entry *rules_set(uintptr_t pc)
     return rules_cache[((pc >> 4) + (pc >> 18) * 0x9e5) & ((1 << RULES_SET_BITS) - 1)];
 }
 
-union rule rules_make(uintptr_t pc, struct cfi_frame *scratch);
+/* These return a rule's bits: given the union, gcc takes it apart and puts it together again. */
+uint64_t rules_make(uintptr_t pc, struct cfi_frame *scratch);
 
-static inline union rule rules_find(uintptr_t pc, struct cfi_frame *scratch)
+static inline uint64_t rules_find(uintptr_t pc, struct cfi_frame *scratch)
 {
     const struct rules_entry *set = rules_set(pc);
     for (int way = 0; way < RULES_WAYS; way++) {
@@ -52,7 +53,7 @@ static inline union rule rules_find(uintptr_t pc, struct cfi_frame *scratch)
                                      pc &&
                                  __atomic_load_n(&modules_loaded[rule.module], __ATOMIC_RELAXED),
                              1))
-            return rule;
+            return rule.bits;
     }
     return rules_make(pc, scratch);
 }

@@ -1,10 +1,8 @@
 #include "shim/unwind/stack_view.h"
 
 #include "shim/os.h"
-#include "shim/thread.h"
 
-/* No system has smaller pages, and checking larger ones more than once does no harm. */
-enum { GRANULE = 4096, FARTHEST_GROWTH = 16 << 20 };
+enum { GRANULE = STACK_VIEW_GRANULE, FARTHEST_GROWTH = 16 << 20 };
 
 extern void *__libc_stack_end;
 
@@ -21,7 +19,7 @@ static uintptr_t own_stack_top(void)
 }
 
 /* `sp` is on the thread's own stack if no guard page lies between it and the part we know. */
-static bool extend_own_stack(uintptr_t sp)
+bool stack_view_extend_own(uintptr_t sp)
 {
     struct thread_state *self = &thread_self;
     if (!self->stack_high)
@@ -36,14 +34,6 @@ static bool extend_own_stack(uintptr_t sp)
     }
     self->stack_low = round_down(sp);
     return true;
-}
-
-struct stack_view stack_view_open(uintptr_t sp)
-{
-    const struct thread_state *self = &thread_self;
-    if ((sp >= self->stack_low && sp < self->stack_high) || extend_own_stack(sp))
-        return (struct stack_view){self->stack_low, self->stack_high, true};
-    return (struct stack_view){round_down(sp), round_down(sp) + GRANULE, false};
 }
 
 bool stack_view_probe(struct stack_view *view, uintptr_t address)

@@ -2,8 +2,7 @@
 #ifndef SHIM_UNWIND_STACK_VIEW_H
 #define SHIM_UNWIND_STACK_VIEW_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "shim/thread.h"
 
 struct stack_view {
     uintptr_t low, high; /* known to be readable */
@@ -12,7 +11,20 @@ struct stack_view {
     bool is_own;
 };
 
-struct stack_view stack_view_open(uintptr_t sp);
+/* No system has smaller pages, and checking larger ones more than once does no harm. */
+enum { STACK_VIEW_GRANULE = 4096 };
+
+/* Whether `sp` turns out to be on the thread's own stack, whose known part then reaches it. */
+bool stack_view_extend_own(uintptr_t sp);
+
+static inline struct stack_view stack_view_open(uintptr_t sp)
+{
+    const struct thread_state *self = &thread_self;
+    if ((sp >= self->stack_low && sp < self->stack_high) || stack_view_extend_own(sp))
+        return (struct stack_view){self->stack_low, self->stack_high, true};
+    uintptr_t page = sp & ~(uintptr_t)(STACK_VIEW_GRANULE - 1);
+    return (struct stack_view){page, page + STACK_VIEW_GRANULE, false};
+}
 
 bool stack_view_probe(struct stack_view *view, uintptr_t address);
 

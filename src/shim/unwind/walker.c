@@ -67,8 +67,7 @@ static inline __attribute__((always_inline)) enum outcome walk_plainly(struct wa
     int room = walk->room;
     enum outcome outcome = NEEDS_CARE;
     for (;;) {
-        const union rule rule = rules_find(pc, &walk->workspace->cfi);
-        frame->rule = rule;
+        const union rule rule = {frame->rule.bits = rules_find(pc, &walk->workspace->cfi)};
         room += rule.is_hidden - 1;
         if (!LIKELY(room >= 0 && frame != last)) {
             outcome = TOO_DEEP;

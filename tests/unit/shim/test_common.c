@@ -7,6 +7,7 @@
 #include "common/retention.h"
 
 #include <signal.h>
+#include <stdio.h>
 
 TEST(options_as_users_type_them)
 {
@@ -108,11 +109,28 @@ TEST(births_fold)
     assert_memory_equal(site.births, expected, sizeof expected);
 }
 
+TEST(addresses_match_printf_wherever_the_buffer_ends)
+{
+    for (int shift = 0; shift <= 64; shift++) {
+        uint64_t address = shift < 64 ? 0xfedcba9876543210UL >> shift : 0;
+        char expected[32], text[32];
+        size_t length = (size_t)snprintf(expected, sizeof expected, " 0x%lx", address);
+        for (size_t size = length; size < sizeof text; size++) {
+            struct emitter out = emit_into(text, size);
+            emit_address(&out, address);
+            assert_int_equal(emit_terminate(&out), size > length);
+            if (size > length)
+                assert_string_equal(text, expected);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(options_as_users_type_them),
         cmocka_unit_test(formats),
+        cmocka_unit_test(addresses_match_printf_wherever_the_buffer_ends),
         cmocka_unit_test(process_name_with_brackets),
         cmocka_unit_test(thinning_keeps_the_trend),
         cmocka_unit_test(births_fold),
