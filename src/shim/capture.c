@@ -13,7 +13,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-enum { BATCH = 64, BUFFER_SIZE = 64 << 10 };
+enum { BATCH = 32, BUFFER_SIZE = 64 << 10 };
 
 static struct {
     struct snapshot_source source;

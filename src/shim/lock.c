@@ -5,7 +5,7 @@
 struct lock lock_tables = {.bit = 1, .patience = 2};
 struct lock lock_dump = {.bit = 2, .patience = 10};
 
-enum { SPINS = 100, WAITS_PER_SECOND = 100 };
+enum { SPINS = 400, WAITS_PER_SECOND = 100 };
 
 static void relax(void)
 {

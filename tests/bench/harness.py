@@ -107,6 +107,7 @@ def start(
 
 
 def finish(process: "subprocess.Popen[bytes]") -> resource.struct_rusage:
+    usage: resource.struct_rusage
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
@@ -183,7 +184,7 @@ def shared_ratio(workload: Workload, setup: Setup, rounds: int) -> Spread:
         return ratios
 
     with ThreadPoolExecutor(len(processors)) as pool:
-        return Spread.of([ratio for ratios in pool.map(ratios_on, range(len(processors))) for ratio in ratios])
+        return Spread.of(sum(pool.map(ratios_on, range(len(processors))), []))
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -31,26 +31,40 @@ NOINLINE static void *descend(uint64_t path, int depth)
     return keep(depth ? BRANCHES[path % 4](path / 4, depth - 1) : malloc(block_size));
 }
 
-static volatile int is_dumping, is_over;
-static double held_up;
+enum { BUCKETS = 1000, BUCKETS_PER_SECOND = 100000000 };
 
-/* Adds up how much longer than usual its allocations take during the snapshot. */
+static volatile int is_dumping, is_over;
+static double turns_of_length[BUCKETS], seconds_of_length[BUCKETS];
+
+/* Times its allocations during the snapshot. Each takes the table lock twice. */
 static void *bystander(void *arg)
 {
-    double usual = 1;
-    for (uint64_t turn = 0; !is_over; turn++) {
+    while (!is_over) {
         double began = seconds();
-        free(descend(turn * 7919 % 100000, 10));
-        double took = seconds() - began;
-        if (!is_dumping)
-            usual += (took - usual) / (double)(turn + 1);
-        else
-            held_up += took - usual;
+        free(keep(malloc(block_size)));
+        double took = seconds() - began, length = took * BUCKETS_PER_SECOND;
+        size_t bucket = length < BUCKETS ? (size_t)length : BUCKETS - 1;
+        turns_of_length[bucket] += is_dumping;
+        seconds_of_length[bucket] += is_dumping * took;
     }
     return arg;
 }
 
-/* Makes N sites, and writes a snapshot while another thread allocates from them. */
+/* All the time in turns that took over three times the median, whatever delayed them. */
+static double held_up(void)
+{
+    double turns = 0, shorter = 0, total = 0;
+    for (size_t i = 0; i < BUCKETS; i++)
+        turns += turns_of_length[i];
+    size_t median = 0;
+    while ((shorter += turns_of_length[median]) < turns / 2)
+        median++;
+    for (size_t i = 3 * median < BUCKETS - 1 ? 3 * median : BUCKETS - 1; i < BUCKETS; i++)
+        total += seconds_of_length[i];
+    return total;
+}
+
+/* Makes N sites, and writes a snapshot while another thread allocates. */
 static void dump(void)
 {
     for (uint64_t path = 0; path < (uint64_t)atol(scenario_arguments[0]); path++)
@@ -63,7 +77,7 @@ static void dump(void)
     is_over = 1;
     double took = seconds() - began;
     join(thread);
-    printf("%f %f\n", took, held_up);
+    printf("%f %f\n", took, held_up());
 }
 
 static long anonymous_bytes(void)

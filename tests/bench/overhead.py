@@ -75,6 +75,8 @@ def measure_instructions(rounds: int) -> None:
 def measure_time(rounds: int) -> None:
     workloads = [churn(20_000_000), *real_workloads()]
     setups = [heapsamp("auto"), heapsamp("auto", HEAP_PROFILE_LIVE="1"), heapsamp("512K"), jemalloc(19)]
+    forwarder = compile_program(HERE / "forwarder.c", "-shared", "-fPIC", "-fno-plt")
+    setups.append(Setup("a bare forwarder", {"LD_PRELOAD": forwarder}, baseline=GLIBC))
     ratios = {setup.name: [shared_ratio(w, setup, 2 * rounds) for w in workloads] for setup in setups}
     print_table(
         "Processor time, over the same allocator unprofiled",
