@@ -6,9 +6,9 @@ enum {
     LONGEST_SHIFT = 19,
 
     TIME_SHARE = 100,
-    /* Only the allocation's half is timed. On the benchmark's programs the free, and the caches
-     * that both disturb, cost up to twice as much again. */
-    COST_FACTOR = 3,
+    /* Only the allocation's half is timed. The free, and the caches that both disturb, cost about
+     * as much again. */
+    COST_FACTOR = 2,
     LONGEST_COST = 100000, /* anything longer was a wait for the processor */
     REVIEW_COST = 100000,
     REVIEW_TIME = 50000000,
