@@ -244,7 +244,7 @@ void leaks_analyze(const struct series *series, const struct suppressions *suppr
                    struct leaks *leaks)
 {
     struct judge judge;
-    verdict_start(&judge, series);
+    case_judge_start(&judge, series);
     *leaks = (struct leaks){.point = point_before_teardown(&judge)};
     leaks->members = memory_zeroed(series->sites.count, sizeof(*leaks->members));
     struct member *members = list_members(series, suppressions);
@@ -265,7 +265,7 @@ void leaks_analyze(const struct series *series, const struct suppressions *suppr
     leaks->memory_cause = resident.cause;
     leaks->headline = write_headline(leaks);
     leaks->advice = write_advice(&judge);
-    verdict_finish(&judge);
+    case_judge_finish(&judge);
 }
 
 void leaks_free(struct leaks *leaks)

@@ -2,199 +2,10 @@
 
 #include <math.h>
 
-#include "analysis/growth.h"
 #include "util/intern.h"
 #include "util/readable.h"
 
-#define CLOSING_SHARE 0.12
-#define LONGEST_IDLE_SHARE 0.4
 #define BYTES(value) readable_bytes(value).text
-
-/* A load test ends with a server that sits idle, which says nothing about what it does at work. */
-static size_t find_last_busy(const struct judge *judge)
-{
-    const struct series *series = judge->series;
-    const struct series_point *points = series->points.items;
-    size_t last = series->points.count - 1, middle = 0;
-    if (!series->has_allocated || last < 4)
-        return last;
-    last -= series_ends_at_exit(series);
-    double start = judge->time[0], length = judge->time[last] - start;
-    while (middle < last && judge->time[middle] - start < length / 3)
-        middle++;
-    double rest = (double)(points[last].allocated_bytes - points[middle].allocated_bytes);
-    size_t busy = last;
-    while (busy > middle &&
-           (double)(points[last].allocated_bytes - points[busy - 1].allocated_bytes) < rest / 200)
-        busy--;
-    double idle = judge->time[last] - judge->time[busy];
-    bool was_served = false;
-    for (size_t i = 0; i < points[last].progress_count; i++)
-        was_served |=
-            i >= points[busy].progress_count || points[last].progress[i] > points[busy].progress[i];
-    return busy < last && busy >= 3 && !was_served && idle < LONGEST_IDLE_SHARE * length
-               ? busy
-               : series->points.count - 1;
-}
-
-void verdict_start(struct judge *judge, const struct series *series)
-{
-    size_t count = series->points.count, room = count + SNAPSHOT_BIRTH_BUCKETS + 1;
-    *judge = (struct judge){.series = series, .first_closing = count - 1};
-    double **arrays[] = {&judge->time, &judge->work, &judge->live, &judge->variance,
-                         &judge->scratch};
-    for (size_t i = 0; i < COUNT_OF(arrays); i++)
-        *arrays[i] = memory_zeroed(room, sizeof(double));
-    for (size_t i = 0; i < count; i++) {
-        const struct series_point *point = &series->points.items[i];
-        judge->time[i] = point->elapsed;
-        /* Requests served, or else bytes freed. */
-        if (series->progress_names.count)
-            judge->work[i] = point->progress_count ? (double)point->progress[0] : 0;
-        else
-            judge->work[i] = (double)point->allocated_bytes - (double)point->live_bytes;
-    }
-    if (count > 1 && series_ends_at_exit(series)) {
-        double closing = (1 - CLOSING_SHARE) * judge->time[count - 1];
-        judge->first_closing--;
-        while (judge->first_closing && judge->time[judge->first_closing] > closing)
-            judge->first_closing--;
-    }
-    judge->last_busy = find_last_busy(judge);
-}
-
-void verdict_finish(struct judge *judge)
-{
-    free(judge->time);
-    free(judge->work);
-    free(judge->live);
-    free(judge->variance);
-    free(judge->scratch);
-}
-
-/* What is known of one finding. */
-struct case_file {
-    struct curve trend; /* First, so that share_before can find the rest. */
-    struct judge *judge;
-    struct finding *finding;
-    size_t end; /* The last point before its teardown. */
-    double now, live, freed, objects, top, mean;
-    double width, births[SNAPSHOT_BIRTH_BUCKETS]; /* At `end`; no width if unknown. */
-    double long_lived_objects;                    /* Freed after a tenth of the run or more. */
-};
-
-static double share_before(const struct curve *curve, double time)
-{
-    const struct case_file *file = (const struct case_file *)curve;
-    double bytes = 0;
-    for (size_t i = 0; i < SNAPSHOT_BIRTH_BUCKETS; i++) {
-        double start = (double)i * file->width, length = fmin(file->width, file->now - start);
-        if (time > start)
-            bytes += file->births[i] * (length > time - start ? (time - start) / length : 1);
-    }
-    return file->live > 0 ? fmin(1, bytes / file->live) : 0;
-}
-
-static size_t find_end(const struct judge *judge)
-{
-    const double *live = judge->live;
-    size_t end = judge->series->points.count - 1;
-    if (end == judge->first_closing)
-        return end;
-    double top = 0;
-    for (size_t i = judge->first_closing; i <= end; i++)
-        top = fmax(top, live[i]);
-    if (live[end] >= 0.5 * top)
-        return live[end] < live[end - 1] ? end - 1 : end;
-    while (live[end] < 0.9 * top)
-        end--;
-    return end;
-}
-
-static void add_site(struct case_file *file, uint32_t index)
-{
-    const struct series *series = file->judge->series;
-    const struct series_site *site = &series->sites.items[index];
-    struct finding *finding = file->finding;
-    finding->allocated_bytes += (double)site->allocated_bytes;
-    finding->allocated_objects += (double)site->allocated_objects;
-    finding->peak_bytes += (double)site->peak_bytes;
-    double longest = 1e-5;
-    for (size_t i = 0; i < SNAPSHOT_LIFETIME_BUCKETS; i++) {
-        if (i < 3)
-            finding->short_lived_objects += (double)site->lifetimes[i];
-        if (longest > series->last.elapsed / 4 || i + 1 == SNAPSHOT_LIFETIME_BUCKETS)
-            file->long_lived_objects += (double)site->lifetimes[i];
-        longest *= 10;
-    }
-    const struct series_births *births = series_births_at(series, index, file->end);
-    if (!births) {
-        file->freed += fmax(0, (double)site->allocated_bytes - (double)site->live_bytes);
-        return;
-    }
-    file->width = series->ages[series->points.count - 1 - file->end].width;
-    file->freed += births->freed;
-    file->objects += births->objects;
-    for (size_t i = 0; i < SNAPSHOT_BIRTH_BUCKETS; i++)
-        file->births[i] += births->bytes[i];
-}
-
-/* Blocks that are reallocated ever larger are always young, and larger than they used to be. */
-static bool is_resized(const struct case_file *file)
-{
-    const struct finding *finding = file->finding;
-    return file->objects > 0 && file->freed > 0.4 * file->live &&
-           file->live / file->objects > 1.5 * finding->allocated_bytes / finding->allocated_objects;
-}
-
-static void gather(struct case_file *file)
-{
-    struct judge *judge = file->judge;
-    const struct series *series = judge->series;
-    size_t count = series->points.count;
-    memset(judge->live, 0, count * sizeof(double));
-    memset(judge->variance, 0, count * sizeof(double));
-    for (size_t i = 0; i < file->finding->site_count; i++)
-        series_add_history(series, file->finding->sites[i], judge->live, judge->variance);
-    file->end = find_end(judge);
-    file->now = judge->time[file->end];
-    file->live = judge->live[file->end];
-    for (size_t i = 0; i < file->finding->site_count; i++)
-        add_site(file, file->finding->sites[i]);
-    if (!series_births_at(
-            series, 0,
-            file->end)) /* What the teardown freed was not freed while the program ran. */
-        file->freed = fmax(0, file->freed - (file->live - judge->live[count - 1]));
-    if (file->now <= 0)
-        file->width = 0;
-    bool fell = false;
-    for (size_t i = 0; i <= file->end; i++) {
-        file->top = judge->live[i] > file->top ? judge->live[i] : file->top;
-        file->mean += judge->live[i] / (double)(file->end + 1);
-        fell |= i && judge->live[i] < judge->live[i - 1];
-    }
-    size_t last = file->end;
-    if (judge->last_busy < last && file->live > 0.9 * judge->live[judge->last_busy])
-        last = judge->last_busy;
-    const struct series_point *points = series->points.items;
-    double size = file->objects >= 1 ? file->live / file->objects : 1;
-    file->trend = (struct curve){
-        .time = judge->time,
-        .bytes = judge->live,
-        .variance = judge->variance,
-        .work =
-            series->progress_names.count || judge->work[last] > 2 * (double)points[last].live_bytes
-                ? judge->work
-                : NULL,
-        .count = last + 1,
-        /* Where frees are not counted, a sampled site that replaces blocks soon shows a fall. */
-        .frees = fell || file->freed > 0.01 * file->live ||
-                 (!series->has_allocated && points[last].interval && last < 8),
-        .resized = is_resized(file),
-        .interval = interval_step(points[last / 2].interval, (int64_t)fmin(size, 0x1p61), true),
-        .share_before = file->width ? share_before : NULL,
-    };
-}
 
 PRINTF_LIKE(3)
 static void decide(const struct case_file *file, enum verdict verdict, const char *format, ...)
@@ -213,16 +24,6 @@ static const char *moment(const struct case_file *file, double time)
     if (file->judge->series->clock == SERIES_ORDER)
         return intern_format("snapshot %.0f", time + 1);
     return intern(readable_seconds(time).text);
-}
-
-/* The share of the run within which nine tenths of the live bytes were allocated. */
-static double recent_share(const struct case_file *file)
-{
-    double bytes = 0;
-    size_t i = 0;
-    while (i + 1 < SNAPSHOT_BIRTH_BUCKETS && (bytes += file->births[i]) < 0.1 * file->live)
-        i++;
-    return fmax(0, 1 - (double)i * file->width / file->now);
 }
 
 static void decide_bounded(const struct case_file *file, bool has_waves)
@@ -244,11 +45,11 @@ static void decide_bounded(const struct case_file *file, bool has_waves)
     else if (is_brief || !file->live)
         decide(file, VERDICT_TRANSIENT, "Allocated %s and kept %s.",
                BYTES(finding->allocated_bytes), file->live ? "next to nothing" : "none of it");
-    else if (file->width && share_before(&file->trend, file->now / 4) > 0.9)
+    else if (file->width && case_share_before(&file->trend, file->now / 4) > 0.9)
         decide(file, VERDICT_STEADY, "Allocated at the start, and has not grown since.");
     else if (file->width && file->freed > 0.5 * file->live)
         decide(file, VERDICT_STEADY, "Replaces its blocks: most are younger than %s.",
-               readable_seconds(recent_share(file) * file->now).text);
+               readable_seconds(case_recent_share(file) * file->now).text);
     else
         decide(file, VERDICT_STEADY, "Stays near %s.", BYTES(file->live));
 }
@@ -317,20 +118,15 @@ static void decide_by_shape(const struct case_file *file, const struct growth *g
     }
 }
 
-static bool is_torn_down(const struct case_file *file)
-{
-    return file->judge->live[file->judge->series->points.count - 1] < file->live / 2;
-}
-
 static const char *corroboration(const struct case_file *file)
 {
-    if (is_resized(file))
+    if (case_is_resized(file))
         return ", by reallocating larger blocks";
-    if (file->judge->series->has_allocated && !file->trend.frees && !is_torn_down(file))
-        return file->width && share_before(&file->trend, file->now / 4) > 0.1
+    if (file->judge->series->has_allocated && !file->trend.frees && !case_is_torn_down(file))
+        return file->width && case_share_before(&file->trend, file->now / 4) > 0.1
                    ? ", holds blocks of every age, and frees none"
                    : ", and frees nothing";
-    return file->width && recent_share(file) > 0.6 ? ", and holds blocks of every age" : "";
+    return file->width && case_recent_share(file) > 0.6 ? ", and holds blocks of every age" : "";
 }
 
 static void decide_by_trend(const struct case_file *file, const struct growth *growth)
@@ -347,8 +143,8 @@ static void decide_by_trend(const struct case_file *file, const struct growth *g
         return;
     }
     /* Snapshots that keep step with a buffer's rhythm can make it seem to rise. */
-    if (file->width && file->freed > 2 * file->live && !is_resized(file) &&
-        recent_share(file) < fmin(0.3, 0.6 * (1 - since / file->now))) {
+    if (file->width && file->freed > 2 * file->live && !case_is_resized(file) &&
+        case_recent_share(file) < fmin(0.3, 0.6 * (1 - since / file->now))) {
         decide(file, VERDICT_UNSURE, "Grows, but holds only recent blocks: a backlog, or a cache.");
         return;
     }
@@ -359,7 +155,7 @@ static void decide_by_trend(const struct case_file *file, const struct growth *g
            growth->late ? intern_format("from %s on", moment(file, since))
                         : intern_format("through %zu snapshots", last + 1),
            last < file->end ? " until the program went idle" : "", corroboration(file),
-           is_torn_down(file) ? "; only the exit freed it" : "");
+           case_is_torn_down(file) ? "; only the exit freed it" : "");
 }
 
 /* Where blocks get freed, the survivors grow in number towards the present even in a cache. */
@@ -367,17 +163,17 @@ static bool decide_by_turnover(const struct case_file *file)
 {
     if (file->freed < 0.05 * file->live)
         return false;
-    double oldest = share_before(&file->trend, file->now / 3);
-    double middle = share_before(&file->trend, 2 * file->now / 3) - oldest;
+    double oldest = case_share_before(&file->trend, file->now / 3);
+    double middle = case_share_before(&file->trend, 2 * file->now / 3) - oldest;
     /* The newest blocks may be in use, whatever happens to the rest. */
-    double recent = (share_before(&file->trend, 0.87 * file->now) - oldest - middle) / 0.2 / 3;
+    double recent = (case_share_before(&file->trend, 0.87 * file->now) - oldest - middle) / 0.2 / 3;
     double samples = pow(file->live, 2) / fmax(1, file->judge->variance[file->end]);
     double leeway = fmin(0.15, 1.5 / sqrt(samples));
     if (oldest > (0.7 - 2 * leeway) * middle && oldest + middle > (1.3 - 2 * leeway) * recent &&
         oldest * samples >= 3)
         return false;
     bool matters = file->live > 65536;
-    if (matters && is_resized(file) && recent_share(file) < 0.6) {
+    if (matters && case_is_resized(file) && case_recent_share(file) < 0.6) {
         decide(file, VERDICT_UNSURE, "Was recently reallocated larger, and may keep growing.");
         file->judge->thin_in_time = true;
     } else if (matters && file->freed < 0.5 * file->live && oldest < 0.5) {
@@ -445,12 +241,12 @@ static void decide_by_both(const struct case_file *file, const struct growth *gr
         return;
     bool stood_still = trend->bytes[last] <= trend->bytes[0] &&
                        trend->time[last] - trend->time[0] > trend->time[last] / 4;
-    bool is_bounded = finding->verdict >= VERDICT_STEADY && recent_share(file) < 0.75;
+    bool is_bounded = finding->verdict >= VERDICT_STEADY && case_recent_share(file) < 0.75;
     bool overrules =
         finding->verdict < VERDICT_PLATEAU
             ? stood_still || (growth->shape == SHAPE_GROWING && finding->verdict == VERDICT_UNSURE)
             : (is_bounded && (growth->shape == SHAPE_GROWING ||
-                              (growth->shape == SHAPE_FEW && is_resized(file)))) ||
+                              (growth->shape == SHAPE_FEW && case_is_resized(file)))) ||
                   growth->shape == SHAPE_WAVES;
     if (overrules) {
         *finding = blank;
@@ -490,7 +286,7 @@ void verdict_reach(struct judge *judge, struct finding *finding)
 {
     *finding = (struct finding){.sites = finding->sites, .site_count = finding->site_count};
     struct case_file file = {.judge = judge, .finding = finding};
-    gather(&file);
+    case_gather(&file);
     finding->point = finding->last_point = file.end;
     finding->live_bytes = file.live;
     struct growth growth = {0};
@@ -504,7 +300,7 @@ void verdict_reach(struct judge *judge, struct finding *finding)
         decide(&file, VERDICT_UNSURE, "One profile without ages cannot show growth.");
         judge->thin_in_time = true;
     } else {
-        decide_bounded(&file, is_torn_down(&file));
+        decide_bounded(&file, case_is_torn_down(&file));
     }
     consider_peak(&file);
 }

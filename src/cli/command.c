@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "common/spelling.h"
 #include "util/cursor.h"
 #include "util/intern.h"
 #include "util/terminal.h"
@@ -35,7 +36,7 @@ static struct error *find_flag(const struct command *command, const char *word, 
     bool is_long = word[1] == '-';
     const char *start = word + 1 + is_long, *equals = strchrnul(start, '=');
     const char *name = intern_bytes(start, equals - start);
-    struct suggestion suggestion = {.typed = name};
+    struct spelling_guess guess = spelling_start(name);
     const struct flag *flag, *by_letter = NULL;
     for (size_t i = 0; (flag = flag_at(command, i)); i++) {
         if (is_long && (strcmp(name, flag->name) == 0 || negates(name, flag))) {
@@ -44,18 +45,18 @@ static struct error *find_flag(const struct command *command, const char *word, 
         }
         if (!is_long && flag->letter == *start && (flag->value || !start[1]))
             by_letter = flag;
-        text_suggest(&suggestion, flag->name);
+        spelling_consider(&guess, flag->name);
     }
-    text_suggest(&suggestion, "help");
+    spelling_consider(&guess, "help");
     /* "-output" is a long flag short of a dash, not -o with the value "utput". */
-    if (by_letter && !(suggestion.best && suggestion.distance == 0)) {
+    if (by_letter && !(guess.best && guess.edits == 0)) {
         *use = (struct use){by_letter, start[1] ? start + 1 + (start[1] == '=') : NULL, false};
         return NULL;
     }
     int length = equals - word;
-    if (suggestion.best)
+    if (guess.best)
         return error_new("%s has no flag %.*s; did you mean --%s?", command->name, length, word,
-                         suggestion.best);
+                         guess.best);
     return error_new("%s has no flag %.*s; see 'heapsamp %s --help'", command->name, length, word,
                      command->name);
 }

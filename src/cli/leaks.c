@@ -1,4 +1,3 @@
-#include "analysis/suppressions.h"
 #include "cli/load.h"
 #include "cli/series_load.h"
 #include "common/units.h"
@@ -11,7 +10,6 @@ enum { DEFAULT_ROWS = 10, MOST_QUIET_RUNS = 10 };
 static bool json;
 static size_t limit = SIZE_MAX, callers = 5;
 static int64_t most_bytes = -1;
-static struct suppressions suppressions;
 
 static struct error *set_most_bytes(const char *value)
 {
@@ -20,21 +18,12 @@ static struct error *set_most_bytes(const char *value)
     return NULL;
 }
 
-static struct error *add_suppressions(const char *path)
-{
-    struct input input;
-    TRY(input_read(path, NULL, &input));
-    struct error *error = suppressions_read(&suppressions, &input);
-    input_free(&input);
-    return error;
-}
-
 static const struct flag flags[] = {
     {"fail-above", 0, "SIZE", "Exit with status 1 if a process leaked more than this in all.",
      .parse = set_most_bytes},
     {"suppressions", 0, "FILE",
      "Leave out stacks that match a leak:PATTERN line, as in LeakSanitizer. May be repeated.",
-     .parse = add_suppressions},
+     .parse = load_add_suppressions},
     {"limit", 'n', "N", "Show N leaks; 0 shows every site. Default: 10, and all with --json.",
      .count = &limit},
     {"callers", 0, "N",
@@ -92,7 +81,7 @@ static struct error *run(struct invocation *invocation)
     TRY(series_load_all(invocation->operands, invocation->count, &list));
     struct leaks *leaks = memory_zeroed(list.count, sizeof(*leaks));
     for (size_t i = 0; i < list.count; i++)
-        leaks_analyze(&list.items[i], &suppressions, &leaks[i]);
+        leaks_analyze(&list.items[i], &load_suppressions, &leaks[i]);
     if (json)
         leaks_json_print(list.items, leaks, list.count, limit == SIZE_MAX ? 0 : limit, stdout);
     else
@@ -109,7 +98,6 @@ static struct error *run(struct invocation *invocation)
         leaks_free(&leaks[i]);
     free(leaks);
     series_list_free(&list);
-    suppressions_free(&suppressions);
     return NULL;
 }
 

@@ -181,8 +181,20 @@ struct blame *load_blame(const struct profile *profile)
     return blame_new(profile, &load_blame_rules);
 }
 
+struct suppressions load_suppressions;
+
+struct error *load_add_suppressions(const char *path)
+{
+    struct input input;
+    TRY(input_read(path, NULL, &input));
+    struct error *error = suppressions_read(&load_suppressions, &input);
+    input_free(&input);
+    return error;
+}
+
 void load_finish(void)
 {
+    suppressions_free(&load_suppressions);
     symbolizer_free(symbolizer);
     symbolizer = NULL;
     jit_map_free(&jit_map);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/blame.h"
+#include "analysis/suppressions.h"
 #include "cli/command.h"
 #include "profile/profile.h"
 #include "util/input.h"
@@ -24,6 +25,10 @@ void load_warn_of_drops(const struct profile *profile);
 extern const struct flag load_blame_flags[];
 extern struct blame_rules load_blame_rules;
 struct blame *load_blame(const struct profile *profile);
+
+/* For commands that give verdicts. */
+extern struct suppressions load_suppressions;
+struct error *load_add_suppressions(const char *path);
 
 /* Releases the cache. */
 void load_finish(void);

@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/load.h"
+#include "common/spelling.h"
 #include "util/terminal.h"
 #include "util/text.h"
 
@@ -29,17 +30,17 @@ static void print_overview(FILE *stream)
 
 static struct error *find_command(const char *name, const struct command **command)
 {
-    struct suggestion suggestion = {.typed = name};
+    struct spelling_guess guess = spelling_start(name);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         *command = commands[i];
         if (strcmp(name, commands[i]->name) == 0)
             return NULL;
-        text_suggest(&suggestion, commands[i]->name);
+        spelling_consider(&guess, commands[i]->name);
     }
-    text_suggest(&suggestion, "--help");
-    text_suggest(&suggestion, "--version");
-    if (suggestion.best)
-        return error_new("there is no command '%s'; did you mean '%s'?", name, suggestion.best);
+    spelling_consider(&guess, "--help");
+    spelling_consider(&guess, "--version");
+    if (guess.best)
+        return error_new("there is no command '%s'; did you mean '%s'?", name, guess.best);
     return error_new("there is no command '%s'; see 'heapsamp --help'", name);
 }
 

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "analysis/suppressions.h"
 #include "cli/load.h"
 #include "cli/series_load.h"
 #include "profile/merge.h"
@@ -12,23 +11,13 @@
 
 static const char *output_path = "report.html";
 static struct report_options options = {.most_changes = REPORT_MOST_CHANGES};
-static struct suppressions suppressions;
-
-static struct error *add_suppressions(const char *path)
-{
-    struct input input;
-    TRY(input_read(path, NULL, &input));
-    struct error *error = suppressions_read(&suppressions, &input);
-    input_free(&input);
-    return error;
-}
 
 static const struct flag flags[] = {
     {"output", 'o', "FILE", "Where to write; report.html by default, and - is standard output.",
      .text = &output_path},
     {"type", 0, "TYPE", "The sample type to show first.", .text = &options.type},
     {"suppressions", 0, "FILE", "Mark stacks that match a leak:PATTERN line as suppressed.",
-     .parse = add_suppressions},
+     .parse = load_add_suppressions},
     {"source-dir", 0, "DIR", "Look here first for source files.", .text = &options.source_folder},
     {"no-source", 0, NULL, "Put no lines of source code in the page.", .on = &options.omits_source},
     {"max-changes", 0, "N", "Thin the timeline past N changes of live bytes; 0 never does.",
@@ -59,7 +48,7 @@ static bool measures_bytes(const struct profile *profile)
 static struct error *write_run(struct series *series, FILE *stream)
 {
     struct leaks leaks;
-    leaks_analyze(series, &suppressions, &leaks);
+    leaks_analyze(series, &load_suppressions, &leaks);
     struct error *error = report_write_run(series, &leaks, &options, stream);
     leaks_free(&leaks);
     series_free(series);
@@ -136,7 +125,6 @@ static struct error *run(struct invocation *invocation)
     struct output output;
     TRY(output_open(output_path, &output));
     struct error *error = write_report(invocation, output.stream);
-    suppressions_free(&suppressions);
     if (error) {
         /* The fault is an input's, so the message should not begin with the output's name. */
         error_free(output_finish(&output, error_new("abandoned")));

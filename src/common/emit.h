@@ -1,6 +1,5 @@
 /* Text output into a caller's buffer. It stands in for stdio, which allocates and takes locks. */
-#ifndef COMMON_EMIT_H
-#define COMMON_EMIT_H
+#pragma once
 
 #include <stdarg.h>
 #include <stdbool.h>
@@ -41,5 +40,3 @@ bool emit_string(char *buffer, size_t size, const char *format, ...)
 
 /* Drains what is left, and returns the first error. */
 int emit_flush(struct emitter *out);
-
-#endif

@@ -5,8 +5,7 @@
  *
  * After the header comes a log of entries that only grows. The n-th entry of a type has id n.
  * Sites are rewritten in place; their checksum tells a reader when it caught one half-written. */
-#ifndef COMMON_MIRROR_LAYOUT_H
-#define COMMON_MIRROR_LAYOUT_H
+#pragma once
 
 #include "common/record.h"
 
@@ -72,5 +71,3 @@ static inline uint64_t mirror_checksum(const struct record_site *site)
     }
     return sum * 0x9e3779b97f4a7c15UL + sum_of_sums;
 }
-
-#endif

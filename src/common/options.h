@@ -1,7 +1,6 @@
 /* The one table of environment variables. The shim reads them; `heapsamp run` has a flag for each.
  */
-#ifndef COMMON_OPTIONS_H
-#define COMMON_OPTIONS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -63,5 +62,3 @@ bool options_parse(const struct option_spec *spec, const char *text, int64_t *va
 
 /* Completes "it should be …" in a message about a bad value. */
 const char *options_expected(const struct option_spec *spec);
-
-#endif

@@ -1,6 +1,5 @@
 /* Numbers in the text of /proc, which the shim and the tool both read. */
-#ifndef COMMON_PROC_TEXT_H
-#define COMMON_PROC_TEXT_H
+#pragma once
 
 #include <stdint.h>
 
@@ -16,5 +15,3 @@ uint64_t proc_text_stat_number(const char *stat, int field);
 
 /* Resident and anonymous bytes, from /proc/PID/statm. */
 void proc_text_memory(const char *statm, uint64_t page_size, uint64_t *rss, uint64_t *anonymous);
-
-#endif

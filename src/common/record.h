@@ -4,8 +4,7 @@
  * Times are nanoseconds since recording began. Everything is an integer, because floating point
  * inside malloc would raise the program's exception flags. A change here changes the live
  * profile's layout: raise MIRROR_VERSION. */
-#ifndef COMMON_RECORD_H
-#define COMMON_RECORD_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -99,5 +98,3 @@ struct record_run {
 
 /* Widens the site's birth buckets to 2^shift, which is not below their present width. */
 void record_fold_births(struct record_site *site, uint64_t shift);
-
-#endif

@@ -1,6 +1,5 @@
 /* Which snapshot to give up when a series is longer than it may be. */
-#ifndef COMMON_RETENTION_H
-#define COMMON_RETENTION_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -12,5 +11,3 @@ struct retention_entry {
 /* Removes one of `count` entries in time order, and returns its number. The last always stays and
  * the first while it can; of the rest, the one goes that leaves the shortest gap. */
 uint64_t retention_thin(struct retention_entry *entries, size_t count);
-
-#endif

@@ -1,7 +1,6 @@
 /* Writes the text of docs/snapshot-format.md: for the shim from its tables, and for the tool from
  * a live profile. */
-#ifndef COMMON_SNAPSHOT_WRITER_H
-#define COMMON_SNAPSHOT_WRITER_H
+#pragma once
 
 #include "common/emit.h"
 #include "common/record.h"
@@ -36,5 +35,3 @@ struct snapshot_source {
 
 void snapshot_writer_write(struct emitter *out, const struct snapshot_source *source,
                            const struct snapshot_moment *moment);
-
-#endif

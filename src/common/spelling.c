@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <string.h>
 
-enum { LONGEST = 63, MOST_EDITS = 3 };
+enum { LONGEST = 63, MOST_EDITS = 3, SHORTEST_START = 3 };
 
 static unsigned smaller(unsigned a, unsigned b)
 {
@@ -40,6 +40,10 @@ struct spelling_guess spelling_start(const char *typed)
 void spelling_consider(struct spelling_guess *guess, const char *candidate)
 {
     unsigned edits = count_edits(guess->typed, candidate);
+    /* The start of a name is as good a clue as a near miss. */
+    size_t length = strlen(guess->typed);
+    if (length >= SHORTEST_START && strncmp(guess->typed, candidate, length) == 0)
+        edits = smaller(edits, 1);
     if (edits < guess->edits) {
         guess->best = candidate;
         guess->edits = edits;

@@ -1,6 +1,5 @@
 /* Guesses which known name a mistyped one was meant to be. */
-#ifndef COMMON_SPELLING_H
-#define COMMON_SPELLING_H
+#pragma once
 
 struct spelling_guess {
     const char *typed;
@@ -10,5 +9,3 @@ struct spelling_guess {
 
 struct spelling_guess spelling_start(const char *typed);
 void spelling_consider(struct spelling_guess *guess, const char *candidate);
-
-#endif

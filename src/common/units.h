@@ -1,7 +1,6 @@
 /* Sizes, times, booleans and signals as users type them. Each parser ignores case and surrounding
  * blanks, and returns false for anything it does not understand, overflow included. */
-#ifndef COMMON_UNITS_H
-#define COMMON_UNITS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -25,5 +24,3 @@ bool units_parse_signal(const char *text, int64_t *number);
 
 /* Whether `text` is the lower-case `word`. */
 bool units_is_word(const char *text, const char *word);
-
-#endif

@@ -1,6 +1,5 @@
 /* The allocator's own figures, which explain the part of RSS that is not the program's blocks. */
-#ifndef SHIM_ALLOCATOR_STATS_H
-#define SHIM_ALLOCATOR_STATS_H
+#pragma once
 
 #include "common/record.h"
 
@@ -19,5 +18,3 @@ bool allocator_stats_take_turn(uint64_t now);
 
 /* After a fork that ran no handlers, the allocator's locks may be held for good. */
 void allocator_stats_set_forbidden(bool forbidden);
-
-#endif

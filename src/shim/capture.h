@@ -1,7 +1,6 @@
 /* Turns the tables, as they are at one moment, into a snapshot's text. Needs the dump lock. It
  * holds the table lock only in short spells, and needs no memory and little stack. */
-#ifndef SHIM_CAPTURE_H
-#define SHIM_CAPTURE_H
+#pragma once
 
 #include "common/snapshot_writer.h"
 
@@ -11,5 +10,3 @@ void capture_measure_process(struct snapshot_moment *moment);
 /* Sets the moment's times, gives the text to `drain`, and returns its first error. */
 int capture_write(struct snapshot_moment *moment,
                   int (*drain)(void *context, const char *text, size_t length), void *context);
-
-#endif

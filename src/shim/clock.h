@@ -1,7 +1,6 @@
 /* The monotonic clock for samples, at a third of the cost of a real reading. For a short while
  * after each real reading it counts processor ticks, so it may be off by a microsecond or so. */
-#ifndef SHIM_CLOCK_H
-#define SHIM_CLOCK_H
+#pragma once
 
 #include "shim/thread.h"
 
@@ -31,5 +30,3 @@ static inline uint64_t clock_now(void)
     return thread_self.clock_time +
            (passed * __atomic_load_n(&clock_tick_length, __ATOMIC_RELAXED) >> 20);
 }
-
-#endif

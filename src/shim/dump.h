@@ -1,7 +1,6 @@
 /* Taking snapshots. Each function takes the dump lock itself, and does nothing when not recording.
  */
-#ifndef SHIM_DUMP_H
-#define SHIM_DUMP_H
+#pragma once
 
 #include "common/record.h"
 
@@ -21,5 +20,3 @@ char *dump_to_string(void);
 /* With no waker thread, the timer and signal are served when the program allocates. */
 void dump_set_unattended(bool unattended);
 bool dump_is_unattended(void);
-
-#endif

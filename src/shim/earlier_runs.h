@@ -1,6 +1,5 @@
 /* What other runs have left under a prefix. Needs the dump lock. */
-#ifndef SHIM_EARLIER_RUNS_H
-#define SHIM_EARLIER_RUNS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -13,5 +12,3 @@
 bool earlier_runs_clear(const char *prefix, bool delete, bool keep_own);
 
 bool earlier_runs_is_this_run(const char *snapshot);
-
-#endif

@@ -1,7 +1,6 @@
 /* Reads the objects that the loader has mapped. It stands in for dlsym and dl_iterate_phdr, which
  * allocate, take the loader's lock, and clear a pending dlerror. */
-#ifndef SHIM_ELF_OBJECT_H
-#define SHIM_ELF_OBJECT_H
+#pragma once
 
 #include <link.h>
 #include <stdbool.h>
@@ -45,5 +44,3 @@ void elf_object_imports(const struct elf_object *object,
                         void (*visit)(const struct elf_object *, const char *name, void **slot,
                                       void *context),
                         void *context);
-
-#endif

@@ -1,6 +1,5 @@
 /* The variables: reading them, and the mark by which a profiled process's descendants know it. */
-#ifndef SHIM_ENVIRONMENT_H
-#define SHIM_ENVIRONMENT_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -22,5 +21,3 @@ struct environment_lineage environment_find_lineage(void);
 
 /* Marks this process as the first of its tree. Call it only after libc has started. */
 void environment_mark_root(void);
-
-#endif

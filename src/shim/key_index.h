@@ -1,7 +1,6 @@
 /* Finds the items of a pool by the 64-bit hash that each begins with. Equal hashes are taken for
  * equal items: among a million, the chance that any two collide is 3 in 100 million. */
-#ifndef SHIM_KEY_INDEX_H
-#define SHIM_KEY_INDEX_H
+#pragma once
 
 #include "shim/pool.h"
 
@@ -40,5 +39,3 @@ uint32_t key_index_commit(struct key_index *index, const struct pool *pool);
 
 /* Makes the index anew from the pool, trusting nothing in the old one. */
 void key_index_repair(struct key_index *index, const struct pool *pool);
-
-#endif

@@ -1,7 +1,6 @@
 /* The counting: adds each sample to its site and to the run's totals, and takes it off again.
  * Everything but the counts of drops needs the table lock. */
-#ifndef SHIM_LEDGER_H
-#define SHIM_LEDGER_H
+#pragma once
 
 #include "shim/live.h"
 #include "shim/regions.h"
@@ -26,5 +25,3 @@ void ledger_copy_totals(struct record_totals *out);
 
 /* Sums the totals anew, after a fork interrupted a change. */
 void ledger_repair(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* Starting, stopping, fork and exit. The shim starts at the first call of any hook, which comes
  * before its constructor when another library allocates in its own. */
-#ifndef SHIM_LIFECYCLE_H
-#define SHIM_LIFECYCLE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -33,5 +32,3 @@ void lifecycle_exit(void);
 /* Removes the live profile, and returns whether to bring it back should the exec fail. */
 bool lifecycle_before_exec(void);
 void lifecycle_exec_failed(void);
-
-#endif

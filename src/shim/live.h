@@ -1,7 +1,6 @@
 /* The table of live samples, by address, and the filter that lets nearly every free skip it.
  * The filter may be read at any time; everything else needs the table lock. */
-#ifndef SHIM_LIVE_H
-#define SHIM_LIVE_H
+#pragma once
 
 #include "common/record.h"
 
@@ -77,5 +76,3 @@ void live_clear(void);
 
 /* Rebuilds the index, after a fork interrupted a change. */
 void live_repair(void);
-
-#endif

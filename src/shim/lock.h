@@ -3,8 +3,7 @@
  * Neither can hang the program: acquiring fails if this thread already holds the lock (we are in a
  * signal handler), or if its holder has stopped (suspended by a collector, or gone by longjmp).
  * Neither is taken around fork; the child resets them and repairs the tables. */
-#ifndef SHIM_LOCK_H
-#define SHIM_LOCK_H
+#pragma once
 
 #include "shim/os.h"
 #include "shim/thread.h"
@@ -67,5 +66,3 @@ void lock_abandon_if_mine(struct lock *lock);
 
 /* In a forked child: frees the lock if a thread that is now gone held it, and says so. */
 bool lock_reset_after_fork(struct lock *lock);
-
-#endif

@@ -1,7 +1,6 @@
 /* The live profile: keeps a copy of the tables where the tool can read it, and where it outlives
  * the process. Needs the table lock, but for mirror_share_series. */
-#ifndef SHIM_MIRROR_H
-#define SHIM_MIRROR_H
+#pragma once
 
 #include "shim/live.h"
 
@@ -23,5 +22,3 @@ void mirror_update_modules(void);
 
 /* Tells the tool where the series stands, and returns the higher of our last number and its. */
 uint64_t mirror_share_series(const char *prefix, uint64_t last_number);
-
-#endif

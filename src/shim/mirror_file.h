@@ -1,6 +1,5 @@
 /* The file behind the live profile: see common/mirror_layout.h. Needs the table lock. */
-#ifndef SHIM_MIRROR_FILE_H
-#define SHIM_MIRROR_FILE_H
+#pragma once
 
 #include "common/mirror_layout.h"
 
@@ -21,5 +20,3 @@ void mirror_file_unmap(void);
 /* For a child forked by a signal handler in the middle of an update, which must have somewhere to
  * finish that is not the parent's file. */
 void mirror_file_make_private(void);
-
-#endif

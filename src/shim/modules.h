@@ -1,7 +1,6 @@
 /* The program and the libraries that stacks have run through. A module keeps its id and its record
  * after it is unloaded, so that blocks stay charged to it when another takes its addresses. */
-#ifndef SHIM_MODULES_H
-#define SHIM_MODULES_H
+#pragma once
 
 #include "common/record.h"
 
@@ -34,5 +33,3 @@ void modules_unloaded(uint32_t id);
 
 uint32_t modules_count(void);
 const struct module *modules_at(uint32_t id);
-
-#endif

@@ -1,6 +1,5 @@
 /* The functions that the program would have called without us. */
-#ifndef SHIM_NEXT_H
-#define SHIM_NEXT_H
+#pragma once
 
 #include "shim/elf_object.h"
 
@@ -70,5 +69,3 @@ static inline bool next_is_allocator_code(uintptr_t address)
 {
     return address >= next.allocator_start && address < next.allocator_end;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The shim's only way to the kernel. Nothing here changes errno, allocates with malloc, is a
  * cancellation point, or goes through a function that the program may have replaced. */
-#ifndef SHIM_OS_H
-#define SHIM_OS_H
+#pragma once
 
 #include "common/emit.h"
 
@@ -68,5 +67,3 @@ void os_list_folder(const char *path, char *buffer, size_t size,
 void os_absolute_path(struct emitter *out, const char *path);
 
 const char *os_error_text(int error);
-
-#endif

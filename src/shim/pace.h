@@ -1,8 +1,7 @@
 /* The sampling interval. Under `auto` it is the shortest that keeps sampling within 1% of elapsed
  * time and the live samples within their share of memory. It depends only on the past, which keeps
  * estimates unbiased. Changes need the table lock; the inline readers do not. */
-#ifndef SHIM_PACE_H
-#define SHIM_PACE_H
+#pragma once
 
 #include "shim/live.h"
 
@@ -40,5 +39,3 @@ void pace_review(uint64_t now, uint64_t live_bytes, uint64_t sample_bytes);
 
 /* Bytes that sites and stacks may take up. */
 uint64_t pace_site_budget(uint64_t live_bytes);
-
-#endif

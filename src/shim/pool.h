@@ -1,7 +1,6 @@
 /* A growing array whose items never move, so that they can be read while it grows.
  * Ids count from 1. The caller serialises growth. */
-#ifndef SHIM_POOL_H
-#define SHIM_POOL_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -44,5 +43,3 @@ static inline uint32_t pool_count(const struct pool *pool)
 
 /* Drops every item and gives the memory back. */
 void pool_release(const struct pool *pool);
-
-#endif

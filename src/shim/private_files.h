@@ -1,7 +1,6 @@
 /* Runs a function with a descriptor table of its own, so that it can neither disturb the program's
  * descriptors nor be disturbed through them, and has some to use when the program has none left. */
-#ifndef SHIM_PRIVATE_FILES_H
-#define SHIM_PRIVATE_FILES_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -9,5 +8,3 @@
  * locks. Returns false, having done nothing, if there can be no such thread. Needs the dump lock.
  */
 bool private_files_run(void (*work)(void *), void *context);
-
-#endif

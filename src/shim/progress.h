@@ -1,6 +1,5 @@
 /* Coz's progress points, counted in programs that were built for Coz. */
-#ifndef SHIM_PROGRESS_H
-#define SHIM_PROGRESS_H
+#pragma once
 
 #include "common/record.h"
 
@@ -14,5 +13,3 @@ uint32_t progress_copy(struct record_progress *out, uint32_t named);
 
 /* Counts from zero again. */
 void progress_reset(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* Changes what a symbol is bound to, where exporting one of our own would mislead the program.
  * For start-up only. A page that cannot be made writable is left as it is. */
-#ifndef SHIM_REBIND_H
-#define SHIM_REBIND_H
+#pragma once
 
 #include "shim/elf_object.h"
 
@@ -22,5 +21,3 @@ void rebind_definitions(struct elf_object *owner, struct rebinding *table, size_
 /* Takes those of the shim's exports whose names pass `matches` out of later symbol searches,
  * unless a loaded object needs one of them. */
 void rebind_withdraw(bool (*matches)(const char *name), const char *const *names, size_t count);
-
-#endif

@@ -1,7 +1,6 @@
 /* Puts what the hooks see into the tables, and writes a snapshot when that sets off a trigger.
  * Every function takes the table lock itself. `origin` is as for unwind_begin. */
-#ifndef SHIM_RECORDER_H
-#define SHIM_RECORDER_H
+#pragma once
 
 #include "shim/live.h"
 
@@ -32,5 +31,3 @@ void recorder_reset(void);
 
 /* In a forked child: frees the table lock, and mends what its holder was changing. */
 void recorder_reset_after_fork(void);
-
-#endif

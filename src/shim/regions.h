@@ -1,7 +1,6 @@
 /* The program's mappings. Unlike heap blocks, any part of one can be released.
  * Everything here needs the table lock. */
-#ifndef SHIM_REGIONS_H
-#define SHIM_REGIONS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -29,5 +28,3 @@ void regions_clear(void);
 
 /* Restores the order, after a fork interrupted a change. */
 void regions_repair(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The recording in progress: its settings, identity and clock. Changing them takes both locks. */
-#ifndef SHIM_RUN_H
-#define SHIM_RUN_H
+#pragma once
 
 #include "common/options.h"
 #include "common/record.h"
@@ -35,5 +34,3 @@ uint64_t run_process_start(void);
 
 /* Whether that process still runs. `started` may be 0 for unknown. */
 bool run_is_alive(int pid, uint64_t started);
-
-#endif

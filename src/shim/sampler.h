@@ -1,7 +1,6 @@
 /* Decides which allocations to sample, and what each sample stands for. All of its state is the
  * calling thread's. docs/sampling.md has the mathematics. */
-#ifndef SHIM_SAMPLER_H
-#define SHIM_SAMPLER_H
+#pragma once
 
 #include "shim/live.h"
 #include "shim/thread.h"
@@ -43,5 +42,3 @@ void sampler_arm(uint64_t interval, bool has_checkpoints);
 
 /* For a block of `size` that was sampled as one of `sampled_size`. */
 struct live_weight sampler_weigh(size_t size, size_t sampled_size, uint64_t interval);
-
-#endif

@@ -1,7 +1,6 @@
 /* Lines on the program's stderr. Nothing is written once descriptor 2 has become another file, or
  * when writing would block. Control characters are replaced. Formats are emit_format's. */
-#ifndef SHIM_SAY_H
-#define SHIM_SAY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -16,5 +15,3 @@ void say_progress(const char *format, ...) __attribute__((format(printf, 1, 2)))
 
 /* Starts with "heapsamp: ". */
 void say_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-#endif

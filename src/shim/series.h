@@ -1,7 +1,6 @@
 /* The numbered files of one process. No file is ever overwritten, and none appears until it is
  * whole. Everything here needs the dump lock. */
-#ifndef SHIM_SERIES_H
-#define SHIM_SERIES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -22,5 +21,3 @@ int series_add(int (*write)(int file, uint64_t number, void *context), void *con
 
 /* Says how series_add went; a failure only once, until the next success. */
 void series_report(int error, const char *reason);
-
-#endif

@@ -1,6 +1,5 @@
 /* Call sites: one for each stack, thread name and kind. Everything here needs the table lock. */
-#ifndef SHIM_SITES_H
-#define SHIM_SITES_H
+#pragma once
 
 #include "shim/unwind/unwind.h"
 
@@ -30,5 +29,3 @@ void sites_prefetch(uint32_t first, uint32_t count);
 
 /* Rebuilds the indexes, after a fork interrupted a change. */
 void sites_repair(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* The tree of stacks: sites share the frames that they have in common, from the root up.
  * Nodes never change, so they can be read without the table lock that adding needs. */
-#ifndef SHIM_STACKS_H
-#define SHIM_STACKS_H
+#pragma once
 
 #include "shim/unwind/unwind.h"
 
@@ -13,5 +12,3 @@ uint32_t stacks_node_count(void);
 const struct record_node *stacks_node(uint32_t id);
 uint64_t stacks_bytes_used(void);
 void stacks_repair(void);
-
-#endif

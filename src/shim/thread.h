@@ -1,7 +1,6 @@
 /* What the shim keeps for each thread. It lies in static TLS, so reaching it never allocates and a
  * finished thread leaves nothing to clean up. All zero is a new thread. */
-#ifndef SHIM_THREAD_H
-#define SHIM_THREAD_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -80,5 +79,3 @@ const char *thread_name(uint32_t id);
 
 /* Call after any thread may have been renamed. */
 void thread_names_changed(void);
-
-#endif

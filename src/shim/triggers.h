@@ -1,6 +1,5 @@
 /* When a snapshot is due. The byte triggers follow gperftools. */
-#ifndef SHIM_TRIGGERS_H
-#define SHIM_TRIGGERS_H
+#pragma once
 
 #include "common/record.h"
 
@@ -31,5 +30,3 @@ bool triggers_take_request(void);
 
 /* After a timer's snapshot: ticks that went by in the meantime are skipped. */
 void triggers_advance_timer(uint64_t now);
-
-#endif

@@ -1,7 +1,6 @@
 /* The thread that writes the timer's and the signal's snapshots, also while the program is idle.
  * It exists only if one of those triggers is set. Call these with no lock held. */
-#ifndef SHIM_WAKER_H
-#define SHIM_WAKER_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -18,5 +17,3 @@ bool waker_stop(void);
 
 /* In a forked child, which has no such thread. */
 void waker_forget(void);
-
-#endif

@@ -136,38 +136,3 @@ bool text_ends_with(const char *text, const char *suffix)
     size_t length = strlen(text), suffix_length = strlen(suffix);
     return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
 }
-
-enum { LONGEST_WORD = 40 };
-
-/* Insertions, deletions, changes and swaps of neighbours each count 1. */
-static size_t edit_distance(const char *left, size_t rows, const char *right, size_t columns)
-{
-    size_t cost[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}};
-    for (size_t i = 0; i <= rows; i++)
-        for (size_t j = 0; j <= columns; j++) {
-            size_t best = i && j ? cost[i - 1][j - 1] + (left[i - 1] != right[j - 1]) : i + j;
-            if (i && cost[i - 1][j] < best)
-                best = cost[i - 1][j] + 1;
-            if (j && cost[i][j - 1] < best)
-                best = cost[i][j - 1] + 1;
-            if (i > 1 && j > 1 && left[i - 1] == right[j - 2] && left[i - 2] == right[j - 1] &&
-                cost[i - 2][j - 2] < best)
-                best = cost[i - 2][j - 2] + 1;
-            cost[i][j] = best;
-        }
-    return cost[rows][columns];
-}
-
-void text_suggest(struct suggestion *suggestion, const char *candidate)
-{
-    size_t typed = strlen(suggestion->typed), offered = strlen(candidate);
-    if (typed > LONGEST_WORD || offered > LONGEST_WORD)
-        return;
-    size_t distance = edit_distance(suggestion->typed, typed, candidate, offered);
-    bool close = distance <= (typed + 2) / 3 ||
-                 (typed >= 3 && text_starts_with(candidate, suggestion->typed));
-    if (close && (!suggestion->best || distance < suggestion->distance)) {
-        suggestion->best = candidate;
-        suggestion->distance = distance;
-    }
-}

@@ -22,11 +22,3 @@ const char *text_basename(const char *path);
 
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
-
-/* Finds what a mistyped word was meant to be. Set `typed`, offer each candidate, then read
- * `best`, which stays NULL if none is close. */
-struct suggestion {
-    const char *typed, *best;
-    size_t distance;
-};
-void text_suggest(struct suggestion *suggestion, const char *candidate);

@@ -10,7 +10,6 @@ import pytest
 from live import (
     LAST_WORDS,
     NOBODY,
-    Stage,
     kill,
     live_bytes,
     needs_namespaces,
@@ -24,12 +23,6 @@ from live import (
 )
 from support import BUILD, series, wait_for
 from tool import go_pprof, heapsamp, refusal
-
-
-@pytest.fixture
-def stage(tmp_path):
-    with Stage(tmp_path) as stage:
-        yield stage
 
 
 def dump(stage, target, *flags):

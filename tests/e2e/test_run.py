@@ -12,7 +12,6 @@ import pytest
 from live import (
     LAST_WORDS,
     NOBODY,
-    Stage,
     install,
     live_bytes,
     needs_namespaces,
@@ -26,12 +25,6 @@ from live import (
 )
 from support import SHIM, build, series, wait_for
 from tool import TOOL, TOOL_ENV, heapsamp, heapsamp_json, refusal
-
-
-@pytest.fixture
-def stage(tmp_path):
-    with Stage(tmp_path) as stage:
-        yield stage
 
 
 def run(stage, *words, env=None, **options):

@@ -4,18 +4,10 @@ import re
 import socket
 from collections import Counter, namedtuple
 
-import pytest
-
-from live import Stage, kill, tell
+from live import kill, tell
 from tool import TOOL, go_pprof, refusal
 
 Scrape = namedtuple("Scrape", "samples functions text")
-
-
-@pytest.fixture
-def stage(tmp_path):
-    with Stage(tmp_path) as stage:
-        yield stage
 
 
 def serve(stage, process, address="127.0.0.1:0"):

@@ -5,14 +5,8 @@ import time
 
 import pytest
 
-from live import Stage, kill, live_bytes, tell
+from live import kill, live_bytes, tell
 from tool import TOOL, heapsamp, refusal
-
-
-@pytest.fixture
-def stage(tmp_path):
-    with Stage(tmp_path) as stage:
-        yield stage
 
 
 def first_row(function):

@@ -1,7 +1,6 @@
 /* What every allocating and freeing hook is made of. A hook's fast path is a test and a jump to the
  * real function. Its slow path is a function of its own, so that the fast one needs no frame. */
-#ifndef SHIM_HOOKS_ALLOCATION_H
-#define SHIM_HOOKS_ALLOCATION_H
+#pragma once
 
 #include "shim/recorder.h"
 #include "shim/sampler.h"
@@ -81,5 +80,3 @@ bool allocation_detach(const void *block, struct recorder_detached *out);
     }
 
 /* NOLINTEND(bugprone-macro-parentheses) */
-
-#endif

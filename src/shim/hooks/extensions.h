@@ -1,8 +1,5 @@
 /* What particular allocators need beyond the standard functions. */
-#ifndef SHIM_HOOKS_EXTENSIONS_H
-#define SHIM_HOOKS_EXTENSIONS_H
+#pragma once
 
 /* For start-up. */
 void extensions_connect(void);
-
-#endif

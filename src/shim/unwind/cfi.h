@@ -1,6 +1,5 @@
 /* Reads .eh_frame: for one address, where the function keeps its caller's registers. */
-#ifndef SHIM_UNWIND_CFI_H
-#define SHIM_UNWIND_CFI_H
+#pragma once
 
 #include "shim/modules.h"
 #include "shim/unwind/machine.h"
@@ -36,5 +35,3 @@ struct cfi_frame {
 
 /* Returns false if the module has no rules for `address` that we understand. */
 bool cfi_find(const struct module *module, uintptr_t address, struct cfi_frame *frame);
-
-#endif

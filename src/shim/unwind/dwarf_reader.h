@@ -1,6 +1,5 @@
 /* A bounded cursor over unwind tables. Reading past the end gives zeros and sets `failed`. */
-#ifndef SHIM_UNWIND_DWARF_READER_H
-#define SHIM_UNWIND_DWARF_READER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -61,5 +60,3 @@ static inline int64_t dwarf_reader_sleb(struct dwarf_reader *reader)
 {
     return (int64_t)dwarf_reader_leb(reader, true);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What the walker knows about the processor. Registers have their DWARF numbers. */
-#ifndef SHIM_UNWIND_MACHINE_H
-#define SHIM_UNWIND_MACHINE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -80,5 +79,3 @@ bool machine_is_signal_return(uintptr_t address);
 
 /* Where the kernel saved a register, in the signal frame at `sp`. */
 uintptr_t machine_signal_slot(uintptr_t sp, int number);
-
-#endif

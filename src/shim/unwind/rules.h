@@ -1,7 +1,6 @@
 /* For each return address, how to reach the caller, in one word. Rules are made once from the CFI
  * and kept in a cache that all threads share without a lock. */
-#ifndef SHIM_UNWIND_RULES_H
-#define SHIM_UNWIND_RULES_H
+#pragma once
 
 #include "shim/unwind/cfi.h"
 
@@ -57,5 +56,3 @@ static inline uint64_t rules_find(uintptr_t pc, struct cfi_frame *scratch)
     }
     return rules_make(pc, scratch);
 }
-
-#endif

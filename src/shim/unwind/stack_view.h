@@ -1,6 +1,5 @@
 /* Reads stack words without ever faulting, whatever address a wrong unwind rule gives. */
-#ifndef SHIM_UNWIND_STACK_VIEW_H
-#define SHIM_UNWIND_STACK_VIEW_H
+#pragma once
 
 #include "shim/thread.h"
 
@@ -39,5 +38,3 @@ static inline bool stack_view_read(struct stack_view *view, uintptr_t address, u
 
 /* Whether the thread is on its own stack, with `bytes` more to grow into. */
 bool stack_view_has_room(uintptr_t bytes);
-
-#endif

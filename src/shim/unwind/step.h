@@ -1,7 +1,6 @@
 /* One step from a frame to its caller in full generality: any register, DWARF expressions, signal
  * frames. The walker needs it only where a compact rule will not do. */
-#ifndef SHIM_UNWIND_STEP_H
-#define SHIM_UNWIND_STEP_H
+#pragma once
 
 #include "shim/unwind/cfi.h"
 #include "shim/unwind/stack_view.h"
@@ -14,5 +13,3 @@ enum step_result step_by_cfi(const struct cfi_frame *frame, struct stack_view *v
 /* Through a signal frame that has no unwind rules. */
 enum step_result step_by_signal_context(struct stack_view *view, const struct machine_state *callee,
                                         struct machine_state *caller);
-
-#endif

@@ -1,6 +1,5 @@
 /* The calling thread's stack, from the built-in walker or from libunwind. */
-#ifndef SHIM_UNWIND_UNWIND_H
-#define SHIM_UNWIND_UNWIND_H
+#pragma once
 
 #include "shim/key_index.h"
 #include "shim/unwind/rules.h"
@@ -45,5 +44,3 @@ void unwind_end(const struct unwind_stack *stack);
 
 /* In a forked child: takes back what the other threads were using. */
 void unwind_reset_after_fork(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The memory that one walk needs, and the two back ends that fill it. Private to unwind/. */
-#ifndef SHIM_UNWIND_WORKSPACE_H
-#define SHIM_UNWIND_WORKSPACE_H
+#pragma once
 
 #include "shim/unwind/unwind.h"
 
@@ -25,5 +24,3 @@ void walker_walk(struct workspace *workspace, const void *origin);
 
 bool libunwind_load(void);
 void libunwind_walk(struct workspace *workspace);
-
-#endif
