@@ -56,7 +56,7 @@ def check_names_a_leak(tool, folder):
     said = output(tool, "run", "--sample-interval=1", "--", "./service", 2, cwd=folder)
     assert re.search(r"^leak +open_session  service.c:38$", said, re.M), said
     snapshots = series(folder)
-    assert "open_session  service.c:38" in output(tool, "diff", snapshots[0], snapshots[-1])
+    assert "open_session  service.c:38" in output(tool, "diff", snapshots[0], snapshots[-1], cwd=folder)
 
 
 def test_an_installed_copy_works_wherever_it_is(prefix, tmp_path):

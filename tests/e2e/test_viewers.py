@@ -145,7 +145,9 @@ def in_speedscope(browser, path):
 @pytest.mark.parametrize(
     "name, expected",
     [
-        *((f"out.{ending}", WEIGHTS) for ending in ["heapprofile", "cpuprofile", "pb.gz", "folded"]),
+        *((f"out.{ending}", WEIGHTS) for ending in ["cpuprofile", "pb.gz", "folded"]),
+        # In this format alone, speedscope shows the root as a frame.
+        ("out.heapprofile", {f"(root);{stack}": value for stack, value in WEIGHTS.items()}),
         ("timed.cpuprofile", {"main;größe": 1000, "main;cache::grow": 1000, "main;libm.so.6+0x4a2b": 2000}),
     ],
 )
