@@ -7,7 +7,7 @@
 
 enum { MOST_LAYERS = 8, LONGEST_CHAIN = 3, MOST_UNNAMED = 3, MOST_WAYS = 4 };
 
-enum role { ROLE_UNSEEN, ROLE_OWNER, ROLE_WRAPPER, ROLE_LIBRARY, ROLE_NAMED };
+enum role { ROLE_UNSEEN, ROLE_OWNER, ROLE_WRAPPER, ROLE_LIBRARY, ROLE_RUNTIME, ROLE_NAMED };
 
 struct blame {
     const struct blame_rules *rules;
@@ -33,7 +33,9 @@ static enum role look_up_name(const struct blame_rules *rules, const struct fram
     for (size_t i = 0; rules && i < rules->wrappers.count; i++)
         if (frame_names_match(rules->wrappers.items[i], frame->function))
             return ROLE_LIBRARY;
-    return frame_names_library(frame) ? ROLE_LIBRARY : ROLE_NAMED;
+    if (frame_names_library(frame))
+        return ROLE_LIBRARY;
+    return frame_names_script_runtime(frame) ? ROLE_RUNTIME : ROLE_NAMED;
 }
 
 /* ROLE_NAMED where the name settles nothing. */
@@ -82,11 +84,22 @@ static bool is_wrapper(const struct blame *blame, const struct frame *frame)
                 ?: map_get(&blame->by_function, function_key(frame))) == ROLE_WRAPPER;
 }
 
+/* The script for which its runtime allocated, or 0: with no script, the runtime is the program. */
+static size_t calling_script(const struct blame *blame, const struct frame *frames, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        enum role role = role_by_name(blame, &frames[i]);
+        if (role != ROLE_LIBRARY && role != ROLE_RUNTIME)
+            return frame_names_script(&frames[i]) ? i : 0;
+    }
+    return 0;
+}
+
 size_t blame_frame(const struct blame *blame, const struct frame *frames, size_t count)
 {
     if (!blame)
         return 0;
-    size_t chosen = next_own(blame, frames, count, 0);
+    size_t chosen = next_own(blame, frames, count, calling_script(blame, frames, count));
     if (chosen == count)
         return 0;
     while (is_wrapper(blame, &frames[chosen])) {

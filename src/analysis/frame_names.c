@@ -103,6 +103,18 @@ bool frame_names_library(const struct frame *frame)
     return text_starts_with(name, "operator new") || is_listed(library_functions, name);
 }
 
+bool frame_names_script_runtime(const struct frame *frame)
+{
+    return (frame->module && is_listed("node nodejs libnode.so*", text_basename(frame->module))) ||
+           (frame->file && text_starts_with(frame->file, "node:")) ||
+           is_listed("Builtin:* BytecodeHandler:*", frame->function);
+}
+
+bool frame_names_script(const struct frame *frame)
+{
+    return frame->file && is_listed("*.js *.mjs *.cjs *.ts", frame->file);
+}
+
 static unsigned hints_of_word(const char *word)
 {
     static const struct {

@@ -6,6 +6,10 @@
 /* An allocator, a standard library, or a well-known wrapper of malloc. Never the culprit. */
 bool frame_names_library(const struct frame *frame);
 
+/* Node itself, native or not; and a script that it runs. */
+bool frame_names_script_runtime(const struct frame *frame);
+bool frame_names_script(const struct frame *frame);
+
 /* Bits for the words in a function's name. They suggest, and prove nothing. */
 enum {
     HINT_ALLOCATES = 1,   /* buffer_alloc, checkedMalloc */

@@ -129,4 +129,4 @@ def test_javascript_is_named_above_native_allocations(tmp_path):
     assert sum(site["value"] for site in named) > 10 << 20
     [frame] = [frame for frame in named[0]["stack"] if frame["function"] == "hoardBuffer"]
     assert (frame["file"], frame["line"]) == (str(script), 4)
-    assert named[0]["stack"][0]["module"]
+    assert named[0]["stack"][0]["module"] and named[0]["blame"] == "hoardBuffer"
