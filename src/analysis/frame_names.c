@@ -107,6 +107,7 @@ bool frame_names_script_runtime(const struct frame *frame)
 {
     return (frame->module && is_listed("node nodejs libnode.so*", text_basename(frame->module))) ||
            (frame->file && text_starts_with(frame->file, "node:")) ||
+           (frame->unresolved && !frame->module) ||
            is_listed("Builtin:* BytecodeHandler:*", frame->function);
 }
 

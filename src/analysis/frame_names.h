@@ -6,7 +6,7 @@
 /* An allocator, a standard library, or a well-known wrapper of malloc. Never the culprit. */
 bool frame_names_library(const struct frame *frame);
 
-/* Node itself, native or not; and a script that it runs. */
+/* Node itself, with compiled code that has no name; and a script that it runs. */
 bool frame_names_script_runtime(const struct frame *frame);
 bool frame_names_script(const struct frame *frame);
 
