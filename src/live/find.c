@@ -97,6 +97,18 @@ static void consider(struct search *search, const char *path, bool is_mapped)
         *place = source;
 }
 
+/* The kernel gives a mapping's path from the caller's root or, if it cannot, from the top of the
+ * process's mount namespace. That is above the process's own root if it has used chroot. */
+static const char *reach(pid_t pid, const char *path)
+{
+    for (const char *rest = path; rest && access(path, F_OK) != 0; rest = strchr(rest + 1, '/')) {
+        const char *inside = intern_format("/proc/%d/root%s", pid, rest);
+        if (access(inside, F_OK) == 0)
+            return inside;
+    }
+    return path;
+}
+
 static void consider_mapping(struct search *search, struct cursor line)
 {
     for (int i = 0; i < MAP_COLUMNS; i++)
@@ -108,14 +120,9 @@ static void consider_mapping(struct search *search, struct cursor line)
     if (!take_name(&name, &entry) || entry.pid != search->process.inner_pid)
         return;
     search->was_deleted |= cursor_equals(name, deleted_mark);
-    /* The kernel gives the path from the caller's root, or if it cannot, from the process's. */
-    char *path =
-        memory_format("/proc/%d/root%.*s", search->process.pid, (int)cursor_size(line), line.at);
-    const char *plain = path + strlen(path) - cursor_size(line);
-    const char *chosen = access(plain, F_OK) == 0 ? plain : path;
     if (cursor_done(name))
-        consider(search, chosen, true);
-    free(path);
+        consider(search, reach(search->process.pid, intern_bytes(line.at, cursor_size(line))),
+                 true);
 }
 
 static void search_once(struct search *search)

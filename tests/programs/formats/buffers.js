@@ -2,11 +2,11 @@
 const kept = [];
 
 function hoardBuffer() {
-  kept.push(Buffer.allocUnsafeSlow(32768));
+  kept.push(Buffer.allocUnsafeSlow(4096));
 }
 
 function serveRequests() {
   for (let i = 0; i < 100; i++) hoardBuffer();
 }
 
-for (let i = 0; i < 40; i++) serveRequests();
+for (let i = 0; i < 320; i++) serveRequests();

@@ -1,6 +1,11 @@
 //! Grows Rust's containers. Only the functions named own_* deserve blame.
 use std::collections::{BTreeMap, HashMap};
-use std::hint::black_box;
+
+/// Debian 12's Rust has no std::hint::black_box.
+fn black_box<T>(value: T) -> T {
+    unsafe { std::arch::asm!("/* {} */", in(reg) &value) };
+    value
+}
 
 #[inline(never)]
 fn own_vector(items: &mut Vec<u64>, id: u64) {
