@@ -96,7 +96,8 @@ static uint32_t find_chain(struct descent *descent)
 static int by_thread(const void *left, const void *right)
 {
     const struct load *a = left, *b = right;
-    return COMPARE(a->thread.id, b->thread.id) ?: COMPARE(b->weight, a->weight) ?: COMPARE(a->path, b->path);
+    int order = COMPARE(a->thread.id, b->thread.id) ?: COMPARE(b->weight, a->weight);
+    return order ?: COMPARE(a->path, b->path);
 }
 
 static int by_weight(const void *left, const void *right)

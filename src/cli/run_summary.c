@@ -118,7 +118,8 @@ static int by_peak(const void *left, const void *right)
 {
     const struct series_file_head *a = &((const struct gather_series *)left)->last,
                                   *b = &((const struct gather_series *)right)->last;
-    return COMPARE(b->peak_bytes, a->peak_bytes) ?: COMPARE(a->started, b->started) ?: COMPARE(a->pid, b->pid);
+    int order = COMPARE(b->peak_bytes, a->peak_bytes) ?: COMPARE(a->started, b->started);
+    return order ?: COMPARE(a->pid, b->pid);
 }
 
 /* The program may be a shell, or a master with workers, so the largest heaps are the ones judged.

@@ -133,9 +133,13 @@ static void add_member(struct gather *gather, const struct source *source, const
         series_file_retire(&before->writer, before->last_seen - before->first_seen > LAUNCHER_AGE);
 
     const struct gather_plan *plan = &gather->plan;
+    size_t most_kept = plan->most_kept ?: plan->snapshots ?: 1;
     struct gather_member member = {
         .source = *source,
-        .writer = {source->run.id, plan->most_kept ?: plan->snapshots ?: 1, plan->most_kept != 0, prefix},
+        .writer = {.run = source->run.id,
+                   .most_kept = most_kept,
+                   .thins_all = plan->most_kept != 0,
+                   .prefix = prefix},
         .first_seen = now(),
         .last_seen = now(),
         .due = now() + SHORTEST_GAP,

@@ -11,11 +11,13 @@ ALLOCATING_HOOK(HOOK, malloc, next.malloc, (size_t size), (size), size)
 ALLOCATING_HOOK(HOOK, calloc, next.calloc, (size_t count, size_t size), (count, size), count * size)
 ALLOCATING_HOOK(HOOK, aligned_alloc, next.aligned_alloc, (size_t alignment, size_t size),
                 (alignment, size), size)
-ALLOCATING_HOOK(HOOK, memalign, next.memalign, (size_t alignment, size_t size), (alignment, size), size)
+ALLOCATING_HOOK(HOOK, memalign, next.memalign, (size_t alignment, size_t size),
+                (alignment, size), size)
 ALLOCATING_HOOK(HOOK, valloc, next.valloc, (size_t size), (size), size)
 ALLOCATING_HOOK(HOOK, pvalloc, next.pvalloc, (size_t size), (size), size)
 FREEING_HOOK(HOOK, free, next.free, (void *block), (block))
-RESIZING_HOOK(HOOK, realloc, next.realloc, (void *block, size_t size), (block, size), result || !size)
+RESIZING_HOOK(HOOK, realloc, next.realloc, (void *block, size_t size), (block, size),
+              result || !size)
 /* clang-format on */
 
 SLOW_PATH int posix_memalign_slowly(void **out, size_t alignment, size_t size)

@@ -40,9 +40,11 @@ EXEC_HOOK(execve, (const char *path, char *const words[], char *const variables[
           (path, words, variables))
 EXEC_HOOK(execvpe, (const char *name, char *const words[], char *const variables[]),
           (name, words, variables))
-EXEC_HOOK(fexecve, (int file, char *const words[], char *const variables[]), (file, words, variables))
+EXEC_HOOK(fexecve, (int file, char *const words[], char *const variables[]),
+          (file, words, variables))
 #if __GLIBC_PREREQ(2, 34)
-EXEC_HOOK(execveat, (int folder, const char *path, char *const words[], char *const variables[], int flags),
+EXEC_HOOK(execveat,
+          (int folder, const char *path, char *const words[], char *const variables[], int flags),
           (folder, path, words, variables, flags))
 #endif
 /* clang-format on */
