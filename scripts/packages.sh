@@ -8,32 +8,44 @@ BUILD_PACKAGES=(gcc make libc6-dev pkg-config libdw-dev libiberty-dev zlib1g-dev
 WORKLOAD_PACKAGES=(g++ clang python3 sqlite3 jq valgrind libjemalloc-dev libgoogle-perftools-dev
     golang-go)
 
-TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}"
-    clang-format clang-tidy shellcheck flake8 mypy
-    libcmocka-dev python3-pytest python3-pytest-xdist libclang-rt-dev
-    libunwind-dev libmimalloc2.0 google-perftools coz-profiler lld rustc strace tmux procps dpkg-dev groff-base
-    redis-server nginx-light nodejs linux-perf
-    chromium chromium-driver python3-selenium
+# Ubuntu lacks those marked with "?", and the tests that need them then skip.
+BROWSER_PACKAGES=('chromium?' 'chromium-driver?' 'chromium-sandbox?' python3-selenium)
+
+TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKAGES[@]}"
+    clang-format clang-tidy shellcheck flake8 mypy dpkg-dev groff-base
+    libcmocka-dev python3-pytest python3-pytest-xdist 'libclang-rt-dev?'
+    libunwind-dev libmimalloc-dev google-perftools coz-profiler lld rustc strace tmux procps
+    redis-server nginx-light nodejs 'linux-perf?'
     gcc-aarch64-linux-gnu g++-aarch64-linux-gnu qemu-user)
 
-BENCH_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" heaptrack
-    chromium chromium-driver python3-selenium)
+BENCH_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKAGES[@]}" heaptrack)
+
+missing_packages() {
+    local word name
+    for word; do
+        name=${word%\?}
+        if dpkg-query -W -f '${Status}\n' "$name" 2>/dev/null | grep -q 'ok installed'; then
+            continue
+        fi
+        if [[ $name == "$word" || $(LC_ALL=C apt-cache policy "$name") == *Candidate:\ [0-9]* ]]; then
+            echo "$name"
+        fi
+    done
+}
 
 # Installs those of the named packages that are missing, and says which.
 install_packages() {
-    local package missing=() as_root=()
+    local missing as_root=()
     if ! command -v dpkg-query >/dev/null; then
         echo "This is not Debian or Ubuntu; install the equivalents of: $*" >&2
         return
     fi
-    for package; do
-        dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' ||
-            missing+=("$package")
-    done
-    ((${#missing[@]})) || return 0
-    echo "Installing with apt-get: ${missing[*]}"
+    [[ $(missing_packages "$@") ]] || return 0
     ((EUID == 0)) || as_root=(sudo)
+    echo "Some packages are missing. Updating apt's lists..."
     "${as_root[@]}" apt-get update -qq
+    mapfile -t missing < <(missing_packages "$@")
+    echo "Installing with apt-get: ${missing[*]}"
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }

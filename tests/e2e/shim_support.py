@@ -7,7 +7,7 @@ from support import build, shim_env
 ALLOCATORS = {
     "glibc": "",
     "jemalloc": "libjemalloc.so.2",
-    "mimalloc": "libmimalloc.so.2",
+    "mimalloc": "libmimalloc.so",
     "tcmalloc": "libtcmalloc.so.4",
 }
 NO_BYTE_TRIGGERS = {"allocation_interval": 0, "inuse_interval": 0}

@@ -2,17 +2,13 @@
 import json
 import os
 import re
-import sys
 from urllib.parse import quote_from_bytes
 
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
-from support import PUBLIC, ROOT, build, profile, series
+from support import PUBLIC, build, profile, series
 from tool import heapsamp, refusal, row, write_snapshot
-
-sys.path.append(str(ROOT / "tests/bench"))
-import chromium  # noqa: E402
 
 KIB = 1024
 
@@ -74,12 +70,6 @@ class Page:
 
     def rows(self):
         return self.texts(".row .name")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium.start() as started:
-        yield started
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@ import base64
 import json
 import os
 import shutil
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -11,11 +10,8 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 
 from formats import SEEDS, written
-from support import ROOT, wait_for
+from support import wait_for
 from tool import go_pprof, heapsamp
-
-sys.path.append(str(ROOT / "tests/bench"))
-import chromium  # noqa: E402
 
 WEIGHTS = {"main;keep": 3000000, "main;other;größe": 1000000, "main": 500000}
 SPEEDSCOPE = os.environ.get("SPEEDSCOPE") or shutil.which("speedscope")
@@ -29,13 +25,6 @@ def files(tmp_path_factory):
         heapsamp("convert", source, "-o", folder / f"out.{ending}")
     heapsamp("convert", SEEDS / "perf.stacks", "--type", "cpu-clock:u", "-o", folder / "timed.cpuprofile")
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium.start() as started:
-        started.set_script_timeout(120)
-        yield started
 
 
 def in_devtools(browser, panel, path, script):
