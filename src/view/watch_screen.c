@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <locale.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -182,11 +183,24 @@ static void act_on(struct watch_state *state, int key)
         clearok(curscr, true);
 }
 
+/* ncurses can miss a SIGWINCH, and ignores it when LINES or COLUMNS is set. */
+static void follow_size(void)
+{
+    struct winsize size;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || !size.ws_row || !size.ws_col ||
+        !is_term_resized(size.ws_row, size.ws_col))
+        return;
+    resizeterm(size.ws_row, size.ws_col);
+    clearok(curscr, true);
+    screen.is_drawn = false;
+}
+
 enum watch_request watch_screen_take_keys(struct watch_state *state)
 {
     struct pollfd keys = {watch_screen_descriptor(), POLLIN, 0};
     if (poll(&keys, 1, 0) > 0 && keys.revents & (POLLHUP | POLLERR))
         return WATCH_QUIT;
+    follow_size();
     for (int key; (key = getch()) != ERR;) {
         find_selection(state);
         screen.is_drawn = false;

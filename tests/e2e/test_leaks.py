@@ -1,5 +1,7 @@
 """`heapsamp leaks` on real runs."""
 import os
+import shutil
+import signal
 import socket
 import subprocess
 
@@ -111,7 +113,7 @@ def test_bytes_per_progress_point(shapes):
 
 def test_progress_points_under_real_coz(tmp_path):
     program = build(SHAPES, "-gdwarf-3")
-    if subprocess.run(
+    if not shutil.which("coz") or subprocess.run(
         ["coz", "run", "---", "/bin/true"], cwd=tmp_path, capture_output=True
     ).returncode not in (0, 1):
         pytest.skip("Coz cannot run here")
@@ -222,7 +224,7 @@ def test_redis_filled_with_keys_that_never_expire(tmp_path):
     server = subprocess.Popen(
         ["redis-server", "--port", "0", "--unixsocket", "socket", "--save", ""],
         cwd=tmp_path,
-        env=shim_env(HEAPPROFILESIGNAL="USR2", seed=1),
+        env=shim_env(HEAPPROFILESIGNAL="RTMIN", seed=1),
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )
@@ -237,7 +239,7 @@ def test_redis_filled_with_keys_that_never_expire(tmp_path):
                 assert {replies.readline() for _ in range(1000)} == {b"+OK\r\n"}
                 client.sendall(b"BLPOP nothing 0.05\r\n")  # Spaces the snapshots evenly.
                 replies.readline()
-                server.send_signal(12)
+                server.send_signal(signal.SIGRTMIN)  # Newer versions handle SIGUSR2.
                 wait_for(lambda: len(series(tmp_path)) > batch, "a snapshot")
     finally:
         server.kill()

@@ -109,7 +109,7 @@ def test_nginx(tmp_path):
         f"http {{ access_log off; {paths} server {{ listen 127.0.0.1:{port}; return 200 hello; }} }}"
     )
     command = ["/usr/sbin/nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "errors"]
-    with running(command, tmp_path, subprocess.DEVNULL, time_interval="50ms") as master:
+    with running(command, tmp_path, subprocess.DEVNULL, time_interval="50ms", sample_interval=1) as master:
         try:
             wait_for(lambda: len(child_prefixes(tmp_path)) == 2, "both workers' timers")
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

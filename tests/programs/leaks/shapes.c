@@ -1,7 +1,7 @@
 /* Memory that grows in many ways, over 2 seconds, with 20 snapshots. Usage: shapes SHAPE... */
 #include "pace.h"
 
-#include <coz.h>
+#include "../progress.h"
 #include <dlfcn.h>
 #include <string.h>
 #include <sys/mman.h>

@@ -1,6 +1,6 @@
 /* A small web shop with a leak, a cache that levels off, a start-up table, a journal that fills and
  * empties, one spike and much churn. Usage: shop REQUESTS MICROSECONDS_BETWEEN_BATCHES */
-#include <coz.h>
+#include "../progress.h"
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>

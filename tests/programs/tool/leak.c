@@ -35,8 +35,8 @@ int main(void)
     load_table();
     fputs("ready\n", stderr);
     getchar();
-    for (int i = 0; i < 400; i++)
-        handle_request(); /* loop */
+    for (volatile int i = 0; i < 400; i++) /* an unrolled loop would be two sites */
+        handle_request();                  /* loop */
     fputs("leaked\n", stderr);
     getchar();
     return 0;
