@@ -5,15 +5,21 @@ LINT_SHELL := $(shell grep -rlE '^\#!.*\b(ba)?sh$$' scripts .ci) packaging/compl
 LINT_PYTHON := $(call find_files,scripts tests/bench,*.py)
 TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c %.cc,$(LINT_C)))
 
-.PHONY: lint format
-lint: $(TIDY_STAMPS)
-	clang-format --dry-run -Werror $(LINT_C)
+# Other versions lay code out differently, and have other checks.
+CLANG_FORMAT ?= clang-format-14
+CLANG_TIDY ?= clang-tidy-14
+
+.PHONY: lint lint-scripts format
+lint: lint-scripts $(TIDY_STAMPS)
+	$(CLANG_FORMAT) --dry-run -Werror $(LINT_C)
+
+lint-scripts:
 	shellcheck -x $(LINT_SHELL)
 	/usr/bin/python3 -m flake8 scripts tests
 	$(if $(LINT_PYTHON),/usr/bin/python3 -m mypy --cache-dir $(BUILD)/mypy $(LINT_PYTHON))
 
 format:
-	clang-format -i $(LINT_C)
+	$(CLANG_FORMAT) -i $(LINT_C)
 
 # How far the static analyser explores each function. Its own default, 225000, takes nine minutes
 # of processor time over the whole tree, which is too long for every test run.
@@ -24,6 +30,6 @@ TIDY_FLAGS += -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 .PHONY: tidy-inputs
 $(BUILD)/tidy/%.ok: % .clang-tidy | tidy-inputs
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(if $(filter %.cc,$<),-std=gnu++17 -fsized-deallocation,$(BASE_FLAGS)) \
+	@$(CLANG_TIDY) --quiet $< -- $(if $(filter %.cc,$<),-std=gnu++17 -fsized-deallocation,$(BASE_FLAGS)) \
 		$(TIDY_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
 	@touch $@

@@ -8,11 +8,11 @@ BUILD_PACKAGES=(gcc make libc6-dev pkg-config libdw-dev libiberty-dev zlib1g-dev
 WORKLOAD_PACKAGES=(g++ clang python3 sqlite3 jq valgrind libjemalloc-dev libgoogle-perftools-dev
     golang-go)
 
-# Debian 12 has them all. Elsewhere those marked with "?" may be lacking, and the tests that need them then skip.
+# Debian 12 has them all. Where one marked "?" is lacking, the tests that need it skip.
 BROWSER_PACKAGES=('chromium?' 'chromium-driver?' 'chromium-sandbox?' python3-selenium)
 
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKAGES[@]}"
-    clang-format clang-tidy shellcheck flake8 mypy dpkg-dev groff-base
+    'clang-format-14?' 'clang-tidy-14?' shellcheck flake8 mypy dpkg-dev groff-base
     libcmocka-dev python3-pytest python3-pytest-xdist 'libclang-rt-dev?'
     libunwind-dev libmimalloc-dev 'google-perftools?' 'coz-profiler?' lld rustc strace tmux procps
     redis-server nginx-light nodejs 'linux-perf?'

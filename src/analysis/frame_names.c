@@ -25,7 +25,7 @@ static const char library_functions[] =
     "xstrndup xmemdup xasprintf xvasprintf xmallocz emalloc ecalloc erealloc estrdup _emalloc* "
     "zmalloc* zcalloc* zrealloc* ztrymalloc* ztrycalloc* ztryrealloc* zstrdup valkey_*alloc "
     "sdsnew* _sdsnewlen sdsdup sdsempty sdscat* sdsMakeRoom* _sdsMakeRoomFor sdsgrowzero sdsResize "
-    "sdsRemoveFreeSpace "
+    "sdsRemoveFreeSpace sdssplit* "
     "g_malloc* g_realloc* g_try_*alloc* g_slice_* g_strdup* g_strndup g_memdup* "
     "PyMem_* _PyMem_* PyObject_*alloc PyObject_Malloc _PyObject_*alloc _PyObject_Malloc "
     "_PyObject_New* _PyObject_GC_* PyType_GenericAlloc _PyType_AllocNoTrack "

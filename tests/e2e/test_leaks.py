@@ -1,5 +1,6 @@
 """`heapsamp leaks` on real runs."""
 import os
+import re
 import shutil
 import signal
 import socket
@@ -232,6 +233,13 @@ def test_redis_filled_with_keys_that_never_expire(tmp_path):
         with socket.socket(socket.AF_UNIX) as client:
             wait_for(lambda: client.connect_ex(str(tmp_path / "socket")) == 0, "redis to listen")
             replies = client.makefile("rb")
+
+            def used_memory():
+                client.sendall(b"INFO memory\r\n")
+                info = replies.read(int(replies.readline()[1:]) + 2)
+                return int(re.search(rb"used_memory:(\d+)", info)[1])
+
+            before = used_memory()
             for batch in range(20):
                 client.sendall(
                     b"".join(b"SET key:%d:%d %s\r\n" % (batch, key, b"v" * 300) for key in range(1000))
@@ -241,11 +249,13 @@ def test_redis_filled_with_keys_that_never_expire(tmp_path):
                 replies.readline()
                 server.send_signal(signal.SIGRTMIN)  # Newer versions handle SIGUSR2.
                 wait_for(lambda: len(series(tmp_path)) > batch, "a snapshot")
+            grown = used_memory() - before
     finally:
         server.kill()
         server.wait()
     sites = [site for site in heapsamp_json("leaks", tmp_path)["sites"] if site["verdict"] == "leak"]
-    assert sites[0]["live_bytes"] == approx(20000 * 300, rel=0.25)
+    assert sites[0]["live_bytes"] > 0.75 * 20000 * 300
+    assert sum(site["live_bytes"] for site in sites) == approx(grown, rel=0.25)
     assert any("setCommand" in [frame["function"] for frame in site["stack"]] for site in sites)
     assert not [
         site["blame"] for site in sites if "alloc" in site["blame"] or site["blame"].startswith("sds")
