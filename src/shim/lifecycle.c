@@ -178,6 +178,15 @@ static void after_fork_in_child(void)
     if (run.record.pid != os_pid()) /* the kernel may not have wiped the page */
         *lifecycle_word = 0;
     lifecycle_mode();
+    /* A new thread allocates, and only libc's allocator is sure to be unlocked by now. */
+    if (!next.allocator_end && !next.preemptor.name)
+        lifecycle_after_fork();
+}
+
+void lifecycle_after_fork(void)
+{
+    if (!run.generation)
+        return;
     allocator_stats_set_forbidden(false);
     if (!thread_self.busy)
         waker_start();
@@ -195,6 +204,16 @@ void lifecycle_exit(void)
     errno = saved;
 }
 
+/* daemon's parent ends inside libc, where no hook sees it, and while the allocator may be locked.
+ */
+static void after_fork_in_parent(void)
+{
+    if (!thread_self.is_becoming_daemon)
+        return;
+    allocator_stats_set_forbidden(true);
+    lifecycle_exit();
+}
+
 static void at_exit(void *unused)
 {
     (void)unused;
@@ -210,7 +229,7 @@ static __attribute__((constructor)) void construct(void)
     int saved = errno;
     __cxa_atexit(at_exit, NULL, NULL);
     __cxa_at_quick_exit(at_exit, NULL);
-    pthread_atfork(NULL, NULL, after_fork_in_child);
+    pthread_atfork(NULL, after_fork_in_parent, after_fork_in_child);
     if (is_root)
         environment_mark_root();
     if (run.is_active)

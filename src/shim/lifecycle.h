@@ -25,6 +25,9 @@ static inline uint32_t lifecycle_mode(void)
 void lifecycle_start(const char *prefix);
 void lifecycle_stop(void);
 
+/* Starts a forked child's thread. Call it once every fork handler has run; again does no harm. */
+void lifecycle_after_fork(void);
+
 /* Writes the last snapshot. Safe in a signal handler, and in a vfork child, where it does nothing.
  */
 void lifecycle_exit(void);

@@ -23,6 +23,8 @@
     X(int, munmap, (void *, size_t))                                                               \
     X(void *, sbrk, (intptr_t))                                                                    \
     X(void, _exit, (int))                                                                          \
+    X(pid_t, fork, (void))                                                                         \
+    X(int, daemon, (int, int))                                                                     \
     X(int, execve, (const char *, char *const *, char *const *))                                   \
     X(int, execv, (const char *, char *const *))                                                   \
     X(int, execvp, (const char *, char *const *))                                                  \

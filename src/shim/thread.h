@@ -23,6 +23,7 @@ struct thread_state {
     int32_t id;
     uint32_t name_generation;
     uint16_t name, workspace;
+    bool is_becoming_daemon;
     /* Inside the shim: allocations are ours or a signal handler's, and are not recorded. */
     volatile bool busy;
     volatile uint8_t locks_held;

@@ -16,7 +16,7 @@ EXPORTS = """
     _ZdaPvSt11align_val_t _ZdlPvmSt11align_val_t _ZdaPvmSt11align_val_t _ZdlPvSt11align_val_tRKSt9nothrow_t
     _ZdaPvSt11align_val_tRKSt9nothrow_t
     mmap mmap64 mremap munmap sbrk
-    _exit _Exit execl execle execlp execv execve execveat execvp execvpe fexecve
+    fork daemon _exit _Exit execl execle execlp execv execve execveat execvp execvpe fexecve
     prctl pthread_setname_np setns unshare
     initgroups setegid seteuid setgid setgroups setregid setresgid setresuid setreuid setuid
     HeapProfilerStart HeapProfilerStop HeapProfilerDump IsHeapProfilerRunning GetHeapProfile

@@ -211,3 +211,11 @@ def test_the_api_from_a_library_loaded_late(tmp_path):
     done = profile(["/usr/bin/python3", "-c", script, SHIM], tmp_path, LD_PRELOAD=None, HEAPPROFILE=None)
     assert triggers(tmp_path) == ["api", "exit"]
     assert "defines malloc ahead of heapsamp" in warnings(done.stderr)[0]
+
+
+@pytest.mark.parametrize("scenario", ["forks", "becomes_daemon"])
+def test_a_childs_timer_waits_for_the_allocators_fork_handlers(tmp_path, scenario):
+    program = build("shim/locking_allocator.c")
+    done = profile([program, scenario], tmp_path, time_interval="20ms", live=1, live_dir=tmp_path)
+    assert done.stdout == "served\n"
+    assert triggers(tmp_path)[-1] == "exit" and not list(tmp_path.glob("*.live"))

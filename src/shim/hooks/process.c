@@ -1,4 +1,4 @@
-/* The ways a process ends or is replaced without running its exit handlers. */
+/* The ways a process begins, and ends or is replaced without running its exit handlers. */
 #include "shim/hooks/allocation.h"
 #include "shim/lifecycle.h"
 #include "shim/next.h"
@@ -6,6 +6,26 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+HOOK pid_t fork(void)
+{
+    lifecycle_mode();
+    pid_t child = next.fork();
+    if (child == 0)
+        lifecycle_after_fork();
+    return child;
+}
+
+/* Inside libc, it calls fork past the hook above. */
+HOOK int daemon(int keep_folder, int keep_streams)
+{
+    lifecycle_mode();
+    thread_self.is_becoming_daemon = true;
+    int result = next.daemon(keep_folder, keep_streams);
+    thread_self.is_becoming_daemon = false;
+    lifecycle_after_fork();
+    return result;
+}
 
 HOOK void _exit(int status)
 {
