@@ -104,7 +104,9 @@ size_t blame_frame(const struct blame *blame, const struct frame *frames, size_t
         return 0;
     while (is_wrapper(blame, &frames[chosen])) {
         size_t next = next_own(blame, frames, count, chosen + 1);
-        if (next == count)
+        /* A bare address says less than the wrapper's name, and changes when code is recompiled. */
+        if (next == count ||
+            (frames[next].unresolved && !frames[next].module && !frames[chosen].unresolved))
             break;
         chosen = next;
     }

@@ -134,11 +134,30 @@ static void sort_out(struct judge *judge, struct member *members, size_t count, 
     qsort(members, count, sizeof(*members), by_verdict);
 }
 
+/* A leak can pass from one path to the next, as when a JIT compiles a caller anew. Each path then
+ * levels off but the last, and only their sum shows it. */
+static void join_relay(const struct judge *judge, struct member *members, size_t count,
+                       uint32_t *room)
+{
+    if (members->verdict != VERDICT_UNSURE)
+        return;
+    size_t runners = 0;
+    for (; runners < count && members[runners].verdict <= VERDICT_PLATEAU; runners++)
+        room[runners] = members[runners].site;
+    if (try_sites(judge, room, runners) != VERDICT_LEAK)
+        return;
+    for (size_t i = 0; i < runners; i++)
+        members[i].verdict = VERDICT_LEAK;
+    qsort(members, runners, sizeof(*members), by_verdict);
+}
+
 static void add_findings(struct judge *judge, struct leaks *leaks, struct member *members,
                          size_t count, uint32_t *sites)
 {
-    if (count > 1)
+    if (count > 1) {
         sort_out(judge, members, count, sites);
+        join_relay(judge, members, count, sites);
+    }
     for (size_t first = 0, end = 0; first < count; first = end) {
         for (; end < count && members[end].verdict == members[first].verdict; end++)
             sites[end] = members[end].site;
@@ -176,7 +195,9 @@ bool leaks_is_notable(const struct series *series, const struct leaks *leaks,
     if (finding->verdict == VERDICT_TRANSIENT)
         return finding->allocated_bytes >= 0.01 * (double)point->allocated_bytes ||
                finding->peak_bytes > 0.05 * (double)series->last.peak.bytes;
-    return importance(finding) >= 0.005 * (double)point->live_bytes;
+    /* Mappings may reserve far more address space than there is memory in use. */
+    int64_t whole = point->rss && point->rss < point->live_bytes ? point->rss : point->live_bytes;
+    return importance(finding) >= 0.005 * (double)whole;
 }
 
 static size_t point_before_teardown(const struct judge *judge)

@@ -101,6 +101,15 @@ def test_a_leak_spread_thinly_over_many_paths_is_one_finding(tmp_path):
     assert (site["verdict"], site["paths"], site["bytes_per_second"]) == ("leak", 100, approx(250_000))
 
 
+def test_a_leak_that_passes_from_path_to_path_is_one_finding(tmp_path):
+    for i in range(1, 21):
+        sizes = [min(max(0, i - start), 9) * MB for start in (0, 9, 18)]
+        rows = [row([0x11, 0x1000 + path], (size // 100, size)) for path, size in enumerate(sizes) if size]
+        write_snapshot(tmp_path / f"heap.{i:04}.heap", rows, elapsed=i)
+    site = worst(tmp_path, "--not-wrapper", "0x10")
+    assert (site["verdict"], site["paths"], site["bytes_per_second"]) == ("leak", 3, approx(MB))
+
+
 def test_an_idle_end_hides_nothing_but_a_busy_one_is_a_plateau(tmp_path):
     for churn, verdict in ((0, "leak"), (MB, "plateau")):
         for i in range(1, 21):
