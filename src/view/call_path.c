@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "analysis/frame_names.h"
 #include "util/intern.h"
 #include "util/text.h"
 
@@ -130,6 +131,28 @@ static void print_callees(const struct printer *printer, const struct call_path 
         print_step(printer, "via", &path->frames[i], inline_note(printer, &path->frames[i]));
 }
 
+/* When not all fit, the program's own frames come first: make_shared alone is six of a library's.
+ */
+static void print_callers(const struct printer *printer, const struct call_path *path, size_t most)
+{
+    size_t first = path->blamed + 1, end = most ? count_without_startup(path) : path->count;
+    /* A line that stands for one frame might as well show it. */
+    bool is_cut = most && end - first > 1 && end - first - 1 > most;
+    size_t own = 0, shown = 0;
+    for (size_t i = first; is_cut && i < end && own < most; i++)
+        own += !frame_names_library(&path->frames[i]);
+    for (size_t i = first; i < end && !(is_cut && shown == most); i++) {
+        const struct frame *frame = &path->frames[i];
+        if (own && frame_names_library(frame))
+            continue;
+        print_step(printer, "from", frame, inline_note(printer, frame));
+        shown++;
+    }
+    if (is_cut)
+        print_remark(printer, printer->terminal->dim,
+                     intern_format("and %zu more callers", end - first - shown));
+}
+
 void call_path_print(const struct terminal *terminal, const struct call_path *path, size_t used,
                      size_t indent, size_t callers)
 {
@@ -153,14 +176,7 @@ void call_path_print(const struct terminal *terminal, const struct call_path *pa
     print_frame(&printer, blamed, used, terminal->bold, note);
     print_callees(&printer, path);
 
-    size_t first = path->blamed + 1, end = callers ? count_without_startup(path) : path->count;
-    /* A line that stands for one frame might as well show it. */
-    size_t hidden =
-        callers && end - first > 1 && end - first - 1 > callers ? end - first - callers : 0;
-    for (size_t i = first; i < end - hidden; i++)
-        print_step(&printer, "from", &path->frames[i], inline_note(&printer, &path->frames[i]));
-    if (hidden)
-        print_remark(&printer, terminal->dim, intern_format("and %zu more callers", hidden));
+    print_callers(&printer, path, callers);
     if (path->cut)
         print_remark(&printer, terminal->yellow, cut_reasons[path->cut]);
 }

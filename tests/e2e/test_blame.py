@@ -4,7 +4,7 @@ import re
 import pytest
 
 from support import PROGRAMS, build, profile, series
-from tool import heapsamp_json
+from tool import heapsamp, heapsamp_json
 
 
 def blames(*words):
@@ -57,3 +57,9 @@ def test_rust(tmp_path, flags):
     snapshot = last_snapshot(build("leaks/containers.rs", *flags), tmp_path)
     found = {name.removesuffix("::{{closure}}") for name in blames("top", snapshot, "--type", "alloc_space")}
     assert found == {f"containers::{name}" for name in owners("leaks/containers.rs")}
+
+
+def test_a_librarys_callers_give_way_to_the_programs():
+    stack = "main;accept;" + "".join(f"std::layer{i};" for i in range(8)) + "Conn::Conn 100\n"
+    lines = heapsamp("top", "-", input=stack).stdout.splitlines()
+    assert [line.strip() for line in lines[-3:]] == ["from accept", "from main", "and 8 more callers"]
