@@ -114,12 +114,17 @@ static void judge_files(const struct gather_series *files)
     vector_free(&paths);
 }
 
+/* A fork that came and went must not pass for larger than its parent. */
+static uint64_t weight_of(const struct gather_series *files)
+{
+    return files->last.peak_bytes / (files->last_number > 1 ? 1 : 2);
+}
+
 static int by_peak(const void *left, const void *right)
 {
-    const struct series_file_head *a = &((const struct gather_series *)left)->last,
-                                  *b = &((const struct gather_series *)right)->last;
-    int order = COMPARE(b->peak_bytes, a->peak_bytes) ?: COMPARE(a->started, b->started);
-    return order ?: COMPARE(a->pid, b->pid);
+    const struct gather_series *a = left, *b = right;
+    int order = COMPARE(weight_of(b), weight_of(a)) ?: COMPARE(a->last.started, b->last.started);
+    return order ?: COMPARE(a->last.pid, b->last.pid);
 }
 
 /* The program may be a shell, or a master with workers, so the largest heaps are the ones judged.

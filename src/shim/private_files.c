@@ -26,6 +26,18 @@ static int start(void *argument)
     return 0;
 }
 
+/* gcc has the builtin for x86-64 only from version 11. */
+static void *thread_pointer(void)
+{
+#ifdef __x86_64__
+    void *pointer;
+    __asm__("movq %%fs:0, %0" : "=r"(pointer));
+    return pointer;
+#else
+    return __builtin_thread_pointer();
+#endif
+}
+
 bool private_files_run(void (*work)(void *), void *context)
 {
     static char stack[STACK_SIZE] __attribute__((aligned(16)));
@@ -38,8 +50,8 @@ bool private_files_run(void (*work)(void *), void *context)
     /* No handler may run here while the thread-local data is lent out. */
     uint64_t mask = os_block_signals(UINT64_MAX);
     int saved = errno;
-    bool started = clone(start, stack + sizeof stack, flags, &task, &running,
-                         __builtin_thread_pointer(), &running) > 0;
+    bool started =
+        clone(start, stack + sizeof stack, flags, &task, &running, thread_pointer(), &running) > 0;
     for (pid_t id; started && (id = __atomic_load_n(&running, __ATOMIC_ACQUIRE));)
         OS_CALL(SYS_futex, &running, FUTEX_WAIT, id, NULL);
     errno = saved;

@@ -98,6 +98,11 @@ def test_a_short_run_is_enough_for_leaks(stage):
     assert heads(stage.folder)[-1]["trigger"] == "exit" and not stage.leftovers()
 
 
+def test_a_brief_fork_does_not_take_its_parents_place_in_the_summary(stage):
+    said = run(stage, puppet(), "cache", "drip=60", "child=exit", "drip=1").stderr
+    assert "Next: heapsamp leaks heap\n" in said and said.count("\nPeak ") == 1
+
+
 def test_a_long_run_is_thinned_but_keeps_its_ends(stage):
     process = stage.start_run(flags=["--snapshots", "5", "-q"])
     wait_for(lambda: last_number(stage.folder) >= 12, "snapshots")
