@@ -5,6 +5,12 @@ enum {
     SHORTEST_SHIFT = 4,   /* a shorter interval would save nothing over being exact */
     LONGEST_SHIFT = 19,
 
+    /* Once the interval is this long, sizes that hold few of the bytes get a quarter of it. */
+    SHORTEST_SPLIT_SHIFT = 15,
+    FINE_STEPS = 2,
+    RARE_SHARE = 64,
+    ALL_RARE_SHARE = 16,
+
     TIME_SHARE = 100,
     /* Only the allocation's half is timed. The free, and the caches that both disturb, cost about
      * as much again. */
@@ -43,7 +49,19 @@ void pace_start(uint64_t interval, uint64_t now)
     credit = 0;
     __atomic_store_n(&pace.is_automatic, !interval, __ATOMIC_RELAXED);
     __atomic_store_n(&pace.interval, interval ? interval : 1, __ATOMIC_RELAXED);
+    __atomic_store_n(&pace.fine_interval, pace.interval, __ATOMIC_RELAXED);
     __atomic_store_n(&pace.review_due, now + REVIEW_TIME, __ATOMIC_RELAXED);
+}
+
+static int shift_of(uint64_t size)
+{
+    return size >> LONGEST_SHIFT ? LONGEST_SHIFT : 63 - __builtin_clzl(size + 1);
+}
+
+uint64_t pace_interval_for(size_t size)
+{
+    bool is_rare = __atomic_load_n(&pace.rare_sizes, __ATOMIC_RELAXED) >> shift_of(size) & 1;
+    return is_rare ? pace_fine_interval() : pace_interval();
 }
 
 /* Counts are kept times SCALE, so that fading does not round a few of them away. */
@@ -51,8 +69,7 @@ enum { SCALE = 256 };
 
 bool pace_note_sample(const struct live_weight *weight, uint64_t cost, uint64_t now)
 {
-    uint64_t size = weight->bytes - weight->excess;
-    int shift = size >> LONGEST_SHIFT ? LONGEST_SHIFT : 63 - __builtin_clzl(size + 1);
+    int shift = shift_of(weight->bytes - weight->excess);
     demand.objects[shift] += (uint64_t)weight->objects * SCALE;
     demand.bytes[shift] += shift < LONGEST_SHIFT ? (weight->bytes + weight->objects) * SCALE : 0;
 
@@ -112,6 +129,23 @@ static int shift_for_memory(uint64_t live_bytes, uint64_t sample_bytes)
     return twentieths < 40 ? (int)twentieths - 8 + SHORTEST_SHIFT : LONGEST_SHIFT;
 }
 
+/* A leak is usually a sliver of what a program allocates, so this is where samples tell most. */
+static uint32_t find_rare_sizes(void)
+{
+    uint64_t total = 0, taken = 0;
+    for (int shift = 0; shift < LONGEST_SHIFT; shift++)
+        total += demand.bytes[shift];
+    uint32_t rare = 0;
+    for (int shift = 0; shift < LONGEST_SHIFT; shift++) {
+        uint64_t bytes = demand.bytes[shift];
+        if (bytes <= total / RARE_SHARE && taken + bytes <= total / ALL_RARE_SHARE) {
+            taken += bytes;
+            rare |= 1U << shift;
+        }
+    }
+    return rare;
+}
+
 static int larger(int a, int b)
 {
     return a > b ? a : b;
@@ -130,12 +164,18 @@ void pace_review(uint64_t now, uint64_t live_bytes, uint64_t sample_bytes)
     if (exact_samples_left)
         return;
 
-    int shift = larger(shift_for_time(), shift_for_memory(live_bytes, sample_bytes));
+    int least_shift = shift_for_memory(live_bytes, sample_bytes);
+    int shift = larger(shift_for_time(), least_shift);
     /* The average is slow to see a sudden burst. Once that has used up the credit, double. */
     if (credit < 0 && saved < 0)
         shift = larger(shift, __builtin_ctzl(pace.interval) + 1);
     shift = shift > LONGEST_SHIFT ? LONGEST_SHIFT : shift ? larger(shift, SHORTEST_SHIFT) : 0;
+    int fine_shift = shift;
+    if (shift >= SHORTEST_SPLIT_SHIFT && least_shift < shift)
+        fine_shift = larger(shift - FINE_STEPS, least_shift);
     __atomic_store_n(&pace.interval, 1UL << shift, __ATOMIC_RELAXED);
+    __atomic_store_n(&pace.fine_interval, 1UL << fine_shift, __ATOMIC_RELAXED);
+    __atomic_store_n(&pace.rare_sizes, find_rare_sizes(), __ATOMIC_RELAXED);
 }
 
 uint64_t pace_site_budget(uint64_t live_bytes)

@@ -7,7 +7,9 @@
 
 struct pace {
     uint64_t interval;
-    uint64_t review_due; /* on the monotonic clock */
+    uint64_t fine_interval; /* of the countdown; never longer than `interval` */
+    uint32_t rare_sizes;    /* a bit for each power of two that is sampled at the fine interval */
+    uint64_t review_due;    /* on the monotonic clock */
     bool is_automatic;
 } __attribute__((aligned(64)));
 
@@ -17,6 +19,14 @@ static inline uint64_t pace_interval(void)
 {
     return __atomic_load_n(&pace.interval, __ATOMIC_RELAXED);
 }
+
+static inline uint64_t pace_fine_interval(void)
+{
+    return __atomic_load_n(&pace.fine_interval, __ATOMIC_RELAXED);
+}
+
+/* The interval for blocks of this size. */
+uint64_t pace_interval_for(size_t size);
 
 static inline bool pace_is_automatic(void)
 {

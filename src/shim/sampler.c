@@ -109,6 +109,14 @@ static uint64_t inverse_probability(uint64_t span, uint64_t interval)
     return (interval << 32) / span + ONE / 2 + times(x, tail);
 }
 
+uint64_t sampler_thin(size_t size, uint64_t drawn_under, uint64_t wanted)
+{
+    if (wanted <= drawn_under || size >= 24 * wanted)
+        return drawn_under;
+    uint64_t had = drawn_under == 1 ? ONE : inverse_probability(size + 1, drawn_under);
+    return times(next_random() >> 32, inverse_probability(size + 1, wanted)) < had ? wanted : 0;
+}
+
 struct live_weight sampler_weigh(size_t size, size_t sampled_size, uint64_t interval)
 {
     if (interval == 1)

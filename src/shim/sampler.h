@@ -37,6 +37,10 @@ void sampler_seed(uint64_t seed);
  * takes the slow path from here until sampler_arm. `interval` is the one now in force. */
 uint64_t sampler_decide(size_t size, uint64_t interval);
 
+/* Passes over some of the blocks that were sampled under `drawn_under`, so that those left are a
+ * sample under `wanted` if that is longer. Returns the interval that then holds, or 0. */
+uint64_t sampler_thin(size_t size, uint64_t drawn_under, uint64_t wanted);
+
 /* Opens the fast path until the next sample, or checkpoint if `has_checkpoints`. */
 void sampler_arm(uint64_t interval, bool has_checkpoints);
 

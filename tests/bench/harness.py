@@ -165,19 +165,20 @@ def time_ratios(workload: Workload, setups: Sequence[Setup], rounds: int) -> dic
     }
 
 
-def shared_ratio(workload: Workload, setup: Setup, rounds: int) -> Spread:
-    """Processor time over the baseline's, with the two taking turns on one processor.
+def shared_ratio(workload: Workload, setup: Setup, rounds: int, width: int = 1) -> Spread:
+    """Processor time over the baseline's, with the two taking turns on `width` processors.
 
     Both then meet the same changes in the machine's speed, which would drown a difference of 1%."""
     assert setup.baseline
     pair = [setup, setup.baseline]
-    processors = sorted(os.sched_getaffinity(0))[:2]
+    first_two = [str(number) for number in sorted(os.sched_getaffinity(0))[:2]]
+    processors = first_two if width == 1 else [",".join(first_two)]
 
     def ratios_on(index: int) -> list[float]:
         ratios = []
         for _ in range(index, rounds, len(processors)):
             with tempfile.TemporaryDirectory() as folder:
-                pinned = ["taskset", "-c", str(processors[index])]
+                pinned = ["taskset", "-c", processors[index]]
                 usages = map(finish, [start(workload, each, folder, pinned) for each in pair])
                 profiled, bare = (usage.ru_utime + usage.ru_stime for usage in usages)
             ratios.append(profiled / bare)

@@ -115,16 +115,11 @@ def measure_fine(rounds: int) -> None:
 
 
 def measure_threads(rounds: int) -> None:
-    pairs = 20_000_000
-    times = interleave(
-        [(churn(pairs, threads), setup) for threads in (1, 2) for setup in (GLIBC, heapsamp("auto"))],
-        2 * rounds,
-    )
-    one, two = (Spread.of([(b - a) / pairs * 1e9 for a, b in zip(times[i], times[i + 1])]) for i in (0, 2))
+    one, two = (shared_ratio(churn(20_000_000, n), heapsamp("auto"), 2 * rounds, n) for n in (1, 2))
     print_table(
-        "Added nanoseconds per pair of each thread, at auto",
+        "Processor time on churn at auto, over glibc's",
         ["one thread", "two threads"],
-        [[one.show(2), two.show(2)]],
+        [[one.show(), two.show()]],
     )
     print()
     print_target("two threads pay no more than one, within the spread", two.low <= one.high)

@@ -10,7 +10,10 @@ struct allocation allocation_begin(size_t size)
     if (!(lifecycle_mode() & LIFECYCLE_MALLOC) || thread_self.busy)
         return (struct allocation){0};
     thread_self.last_block = NULL;
-    return (struct allocation){size, sampler_decide(size, pace_interval()), true};
+    uint64_t interval = sampler_decide(size, pace_fine_interval());
+    if (interval && interval < pace_interval())
+        interval = sampler_thin(size, interval, pace_interval_for(size));
+    return (struct allocation){size, interval, true};
 }
 
 void allocation_end(const struct allocation *allocation, const void *block, enum record_kind kind,
@@ -29,7 +32,7 @@ void allocation_end(const struct allocation *allocation, const void *block, enum
         recorder_review_pace();
     }
     thread_self.last_block = block;
-    sampler_arm(pace_interval(), pace_is_automatic());
+    sampler_arm(pace_fine_interval(), pace_is_automatic());
 }
 
 void allocation_release(const void *block, enum record_kind kind)

@@ -7,6 +7,8 @@
 
 static const uint64_t SECOND = 1000000000;
 
+static bool is_paced;
+
 /* As a hook does it. The weight is zero if the block is not sampled. */
 static struct live_weight allocate(size_t size, uint64_t interval, bool has_checkpoints)
 {
@@ -15,6 +17,8 @@ static struct live_weight allocate(size_t size, uint64_t interval, bool has_chec
         return weight;
     sampler_undo(size);
     uint64_t drawn_under = sampler_decide(size, interval);
+    if (drawn_under && is_paced)
+        drawn_under = sampler_thin(size, drawn_under, pace_interval_for(size));
     if (drawn_under)
         weight = sampler_weigh(size, size, drawn_under);
     sampler_arm(interval, has_checkpoints);
@@ -115,7 +119,9 @@ static void run_program(uint64_t duration, size_t size, uint64_t pause, bool kee
 {
     for (uint64_t end = now + duration; now < end; now += pause) {
         bool is_slow = thread_self.bytes_until_slow_path <= size;
-        struct live_weight weight = allocate(size, pace_interval(), true);
+        is_paced = true;
+        struct live_weight weight = allocate(size, pace_fine_interval(), true);
+        is_paced = false;
         spent += weight.objects ? 2 * COST : 0;
         kept_samples += keeps_blocks && weight.objects;
         kept_bytes += keeps_blocks ? size : 0;
@@ -169,6 +175,29 @@ TEST(auto_keeps_live_samples_within_their_share)
     assert_in_range(kept_samples * 52, 1 << 20, (2 << 20) + kept_bytes / 250);
 }
 
+TEST(thinning_gives_the_longer_intervals_probability)
+{
+    enum { DRAWS = 400000, SHORT = 16 << 10, LONG = 64 << 10 };
+    sampler_seed(6);
+    for (size_t size = 0; size < 100 * LONG; size = size * 9 + 5) {
+        double kept = 0;
+        for (int i = 0; i < DRAWS; i++)
+            kept += sampler_thin(size, SHORT, LONG) != 0;
+        double expected = expm1(-(size + 1.0) / LONG) / expm1(-(size + 1.0) / SHORT);
+        assert_true(fabs(kept / DRAWS / expected - 1) < 0.01);
+    }
+}
+
+TEST(auto_samples_rare_sizes_more_finely)
+{
+    begin_program();
+    run_program(SECOND / 2, 4000, 100, false);
+    assert_int_equal(pace_interval_for(4000), 512 << 10);
+    assert_int_equal(pace_interval_for(400), 128 << 10);
+    run_program(SECOND, 400, 10, false);
+    assert_int_equal(pace_interval_for(400), 512 << 10);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -179,6 +208,8 @@ int main(void)
         cmocka_unit_test(variance_estimates_are_unbiased),
         cmocka_unit_test(auto_spends_most_of_its_budget_and_no_more),
         cmocka_unit_test(auto_spreads_its_budget_over_bursts),
+        cmocka_unit_test(thinning_gives_the_longer_intervals_probability),
+        cmocka_unit_test(auto_samples_rare_sizes_more_finely),
         cmocka_unit_test(auto_calms_down_within_ten_seconds),
         cmocka_unit_test(auto_is_exact_for_a_few_large_blocks),
         cmocka_unit_test(auto_keeps_live_samples_within_their_share),
