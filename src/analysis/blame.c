@@ -287,6 +287,8 @@ static bool judge_line(const struct learner *learner, struct suspect function, s
         return false;
     if (is_main(frame) || role_by_name(learner->blame, frame) == ROLE_OWNER)
         return false;
+    if (frame_names_script(frame)) /* Its callers seem to change whenever they are recompiled. */
+        return false;
     unsigned hints = frame->unresolved ? 0 : frame_names_hints(frame->function);
     enum signature signature = signature_of(learner, frame);
     if (signature == SIGNATURE_NO_POINTER) /* It can only keep blocks in what the caller owns. */

@@ -118,7 +118,9 @@ def test_what_node_writes(tmp_path):
 
 def test_javascript_is_named_above_native_allocations(tmp_path):
     script = PROGRAMS / "formats/buffers.js"
-    profile(["node", "--perf-basic-prof", "--no-turbo-inlining", script], tmp_path)
+    # What V8 has compiled by the snapshot must not depend on its background threads.
+    steady = ["--no-turbo-inlining", "--single-threaded"]
+    profile(["node", "--perf-basic-prof", *steady, script], tmp_path, sample_interval="16K", seed=1)
     path = series(tmp_path)[0]
     jit_map = Path(f"/tmp/perf-{re.search(r' pid=([0-9]+)', path.read_text())[1]}.map")
     try:
