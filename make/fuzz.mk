@@ -8,7 +8,7 @@ FUZZ_READERS := heap jemalloc cpu_binary pprof pprof_raw heapprofile cpuprofile 
 FUZZ_NAMES := $(FUZZ_READERS) jit_map gzip
 
 # This file is read before tool.mk, so only recipes can use its variables.
-FUZZ_SOURCES := $(wildcard $(patsubst %,src/%/*.c,codec common profile util)) src/symbol/jit_map.c
+FUZZ_SOURCES := $(wildcard $(patsubst %,src/%/*.c,codec codec/* common profile util)) src/symbol/jit_map.c
 FUZZ_OBJECTS := $(FUZZ_SOURCES:src/%.c=$(FUZZ)/%.o) $(FUZZ)/pprof.pb-c.o
 FUZZ_COMPILE = $(FUZZ_CC) $(TOOL_FLAGS) $(SANITIZE) -MMD -MP
 

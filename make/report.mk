@@ -1,11 +1,11 @@
-# Joins the report's page, styles and scripts into one array of bytes for src/view/report.c.
-REPORT_STYLES := $(patsubst %,src/view/report/%.css,theme base verdicts timeline flame table)
-REPORT_SCRIPTS := $(patsubst %,src/view/report/%.js,format dom data state detail summary verdicts \
+# Joins the report's page, styles and scripts into one array of bytes for src/view/report/report.c.
+REPORT_STYLES := $(patsubst %,src/view/report/page/%.css,theme base verdicts timeline flame table)
+REPORT_SCRIPTS := $(patsubst %,src/view/report/page/%.js,format dom data state detail summary verdicts \
 	chart timeline tree flame rows table main)
 REPORT_PAGE := $(BUILD)/generated/report_page.inc
 
-$(REPORT_PAGE): scripts/embed-report src/view/report/page.html $(REPORT_STYLES) $(REPORT_SCRIPTS)
+$(REPORT_PAGE): scripts/embed-report src/view/report/page/page.html $(REPORT_STYLES) $(REPORT_SCRIPTS)
 	@mkdir -p $(@D)
-	scripts/embed-report src/view/report/page.html '$(REPORT_STYLES)' '$(REPORT_SCRIPTS)' >$@
+	scripts/embed-report src/view/report/page/page.html '$(REPORT_STYLES)' '$(REPORT_SCRIPTS)' >$@
 
-$(foreach flavor,tool asan,$(BUILD)/$(flavor)/view/report.o) tidy-inputs: $(REPORT_PAGE)
+$(foreach flavor,tool asan,$(BUILD)/$(flavor)/view/report/report.o) tidy-inputs: $(REPORT_PAGE)

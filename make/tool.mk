@@ -1,5 +1,5 @@
 # The heapsamp tool, its build under ASan and UBSan, and its unit tests.
-TOOL_SOURCES := $(filter-out src/shim/%,$(wildcard src/*/*.c))
+TOOL_SOURCES := $(filter-out src/shim/%,$(wildcard src/*/*.c src/*/*/*.c))
 TOOL_GENERATED := $(BUILD)/generated
 TOOL_NAMES := $(TOOL_SOURCES:src/%.c=%.o) pprof.pb-c.o
 TOOL_OBJECTS := $(addprefix $(BUILD)/tool/,$(TOOL_NAMES))
@@ -44,7 +44,7 @@ $(TOOL_GENERATED)/packages.ok:
 	@mkdir -p $(@D)
 	@touch $@
 
-$(TOOL_GENERATED)/%.pb-c.c $(TOOL_GENERATED)/%.pb-c.h: src/codec/%.proto | $(TOOL_GENERATED)/packages.ok
+$(TOOL_GENERATED)/%.pb-c.c $(TOOL_GENERATED)/%.pb-c.h: src/codec/pprof/%.proto | $(TOOL_GENERATED)/packages.ok
 	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 .SECONDARY: $(TOOL_GENERATED)/pprof.pb-c.c
 

@@ -4,7 +4,7 @@
 
 #include "cli/load.h"
 #include "codec/codec.h"
-#include "live/find.h"
+#include "process/find.h"
 #include "util/intern.h"
 #include "util/output.h"
 #include "util/text.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "live/source.h"
+#include "process/source.h"
 #include "profile/profile.h"
 
 extern const struct flag attach_flags[];

@@ -1,9 +1,9 @@
 #include "cli/load.h"
-#include "cli/series_load.h"
+#include "series/series_load.h"
 #include "common/units.h"
 #include "util/readable.h"
-#include "view/leaks_json.h"
-#include "view/leaks_text.h"
+#include "view/json/leaks_json.h"
+#include "view/text/leaks_text.h"
 
 enum { DEFAULT_ROWS = 10, MOST_QUIET_RUNS = 10 };
 

@@ -2,8 +2,8 @@
  * flags below ask. After an error the profile is empty. */
 #pragma once
 
-#include "analysis/blame.h"
-#include "analysis/suppressions.h"
+#include "analysis/blame/blame.h"
+#include "analysis/leak/suppressions.h"
 #include "cli/command.h"
 #include "profile/profile.h"
 #include "util/input.h"

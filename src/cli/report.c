@@ -1,10 +1,10 @@
-#include "view/report.h"
+#include "view/report/report.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/load.h"
-#include "cli/series_load.h"
+#include "series/series_load.h"
 #include "profile/merge.h"
 #include "util/output.h"
 #include "util/text.h"

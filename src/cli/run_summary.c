@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
-#include "cli/series_load.h"
+#include "series/series_load.h"
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/terminal.h"
 #include "util/text.h"
-#include "view/leaks_text.h"
+#include "view/text/leaks_text.h"
 
 enum { MOST_JUDGED = 3, MOST_NAMED = 5, COMMAND_COLUMNS = 60 };
 

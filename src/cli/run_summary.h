@@ -1,7 +1,7 @@
 /* What `heapsamp run` says on stderr once its program has ended. */
 #pragma once
 
-#include "live/gather.h"
+#include "series/collector.h"
 
 struct run_summary {
     const struct gather *gather;

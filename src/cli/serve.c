@@ -3,7 +3,7 @@
 #include "cli/attach.h"
 #include "cli/load.h"
 #include "cli/stop.h"
-#include "view/http.h"
+#include "serve/http.h"
 
 enum { CHECK_MILLISECONDS = 200 };
 

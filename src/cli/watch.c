@@ -5,11 +5,11 @@
 #include "cli/attach.h"
 #include "cli/load.h"
 #include "cli/stop.h"
-#include "cli/watch_feed.h"
+#include "watch/watch_feed.h"
 #include "common/units.h"
 #include "util/text.h"
-#include "view/watch_json.h"
-#include "view/watch_screen.h"
+#include "watch/watch_json.h"
+#include "watch/watch_screen.h"
 
 #define PROCESS_INTERVAL 1.0
 #define TRACE_INTERVAL 0.2

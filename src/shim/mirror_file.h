@@ -1,7 +1,7 @@
-/* The file behind the live profile: see common/mirror_layout.h. Needs the table lock. */
+/* The file behind the live profile: see common/live_layout.h. Needs the table lock. */
 #pragma once
 
-#include "common/mirror_layout.h"
+#include "common/live_layout.h"
 
 /* NULL when there is no file. It moves when the file grows. */
 extern struct mirror_header *mirror_file __attribute__((visibility("hidden")));

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "analysis/blame.h"
-#include "analysis/ranking.h"
+#include "analysis/blame/blame.h"
+#include "analysis/rank/ranking.h"
 
 struct ranking_view {
     const struct ranking *ranking;

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "analysis/ranking.h"
+#include "analysis/rank/ranking.h"
 #include "util/intern.h"
 
 enum { TRIALS = 3000, COARSE = 4096 };

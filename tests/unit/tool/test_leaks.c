@@ -7,7 +7,7 @@
 #include <cmocka.h>
 #include <math.h>
 
-#include "analysis/leaks.h"
+#include "analysis/leak/leaks.h"
 #include "util/intern.h"
 
 #define MB 1e6

@@ -1,7 +1,7 @@
 /* The snapshot reader, on every field and on damaged files. */
 #include "unit.h"
 
-#include "analysis/ranking.h"
+#include "analysis/rank/ranking.h"
 #include "codec/codec.h"
 #include "profile/merge.h"
 

@@ -1,0 +1,329 @@
+#include "analysis/leak/series.h"
+
+#include <math.h>
+
+#include "util/text.h"
+
+/* A site's history is a list of changes, each three numbers of 7 bits a byte: the points since the
+ * last change, and the signed steps of the live bytes and of their standard deviation. */
+static void put_number(struct series_site *site, int64_t number)
+{
+    uint64_t bits = (uint64_t)number << 1 ^ (uint64_t)(number >> 63);
+    for (; bits >= 0x80; bits >>= 7)
+        vector_push(&site->history.changes, bits | 0x80);
+    vector_push(&site->history.changes, bits);
+}
+
+static int64_t take_number(const uint8_t **at)
+{
+    uint64_t bits = 0;
+    for (int shift = 0;; shift += 7) {
+        uint8_t byte = *(*at)++;
+        bits |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return (int64_t)(bits >> 1 ^ -(bits & 1));
+    }
+}
+
+static void record_change(struct series_site *site, uint32_t point)
+{
+    int64_t deviation = (int64_t)fmin(sqrt(site->variance), 0x1p61);
+    if (site->live_bytes == site->history.live_bytes && deviation == site->history.deviation)
+        return;
+    put_number(site, point - site->history.point);
+    put_number(site, site->live_bytes - site->history.live_bytes);
+    put_number(site, deviation - site->history.deviation);
+    site->history.point = point;
+    site->history.live_bytes = site->live_bytes;
+    site->history.deviation = deviation;
+}
+
+void series_add_history(const struct series *series, uint32_t site, double *live, double *variances)
+{
+    const struct series_site *chosen = &series->sites.items[site];
+    if (!chosen->history.changes.count)
+        return;
+    const uint8_t *at = chosen->history.changes.items, *end = at + chosen->history.changes.count;
+    int64_t bytes = 0, deviation = 0;
+    for (size_t point = take_number(&at); point < series->points.count;) {
+        bytes += take_number(&at);
+        deviation += take_number(&at);
+        size_t next = at < end ? point + take_number(&at) : series->points.count;
+        for (; point < next; point++) {
+            live[point] += (double)bytes;
+            if (variances)
+                variances[point] += (double)deviation * (double)deviation;
+        }
+    }
+}
+
+/* Indexes of sample types; -1 for one that the profile lacks. */
+struct columns {
+    int live_bytes, live_objects, allocated_bytes, allocated_objects, peak_bytes;
+};
+
+static struct error *find_columns(const struct profile *profile, struct columns *columns)
+{
+    *columns = (struct columns){
+        profile_find_type(profile, "inuse_space"), profile_find_type(profile, "inuse_objects"),
+        profile_find_type(profile, "alloc_space"), profile_find_type(profile, "alloc_objects"),
+        profile_find_type(profile, "peak_space")};
+    const struct sample_type *only = &profile->types.items[profile->default_type];
+    if (columns->live_bytes < 0 && strcmp(only->unit, "bytes") == 0 &&
+        !text_starts_with(only->name, "alloc"))
+        columns->live_bytes = (int)profile->default_type;
+    if (columns->live_bytes < 0)
+        return error_new("%s measures %s (%s), not live memory; give heap profiles",
+                         profile->source, only->name, only->unit);
+    for (size_t i = 0; i < profile->samples.count; i++)
+        if (profile->samples.items[i].values[columns->live_bytes] < 0)
+            return error_new("%s is a difference; give the snapshots themselves", profile->source);
+    return NULL;
+}
+
+static int64_t value_of(const struct sample *sample, int column)
+{
+    return column < 0 ? 0 : sample->values[column];
+}
+
+static void add_details(struct series_site *site, struct series_births *births,
+                        const struct site *details)
+{
+    if (details->smallest && (!site->smallest || details->smallest < site->smallest))
+        site->smallest = details->smallest;
+    if (details->largest > site->largest)
+        site->largest = details->largest;
+    for (size_t i = 0; i < details->lifetime_count; i++)
+        if (__builtin_add_overflow(site->lifetimes[i], details->lifetimes[i], &site->lifetimes[i]))
+            site->lifetimes[i] = INT64_MAX;
+    for (size_t i = 0; i < details->birth_count; i++)
+        births->bytes[i] += (float)details->births[i];
+}
+
+static void add_sample(struct series_site *site, struct series_births *births,
+                       const struct sample *sample, const struct columns *columns)
+{
+    int64_t live = sample->values[columns->live_bytes];
+    int64_t allocated = value_of(sample, columns->allocated_bytes);
+    site->live_bytes += live;
+    site->live_objects += value_of(sample, columns->live_objects);
+    site->allocated_bytes += allocated;
+    site->allocated_objects += value_of(sample, columns->allocated_objects);
+    site->peak_bytes += value_of(sample, columns->peak_bytes);
+    births->objects += (float)value_of(sample, columns->live_objects);
+    if (allocated > live)
+        births->freed += (float)(allocated - live);
+    if (sample->variances) {
+        site->variance += sample->variances[columns->live_bytes];
+        if (columns->peak_bytes >= 0)
+            site->peak_variance += sample->variances[columns->peak_bytes];
+    }
+    site->history.many_threads |= site->thread && site->thread != sample->thread;
+    site->thread = site->history.many_threads ? NULL : sample->thread;
+    if (sample->site)
+        add_details(site, births, sample->site);
+}
+
+static size_t progress_index(struct series *series, const char *name)
+{
+    for (size_t i = 0; i < series->progress_names.count; i++)
+        if (series->progress_names.items[i] == name)
+            return i;
+    vector_push(&series->progress_names, name);
+    return series->progress_names.count - 1;
+}
+
+static void add_progress(struct series *series, const struct snapshot *snapshot,
+                         struct series_point *point)
+{
+    int64_t *hits = arena_allocate(
+        &series->arena, (series->progress_names.count + snapshot->progress.count) * sizeof(*hits));
+    for (size_t i = 0; i < snapshot->progress.count; i++) {
+        const struct progress_point *progress = &snapshot->progress.items[i];
+        if (strcmp(progress->kind, "begin") != 0)
+            hits[progress_index(series, progress->name)] = progress->count;
+    }
+    point->progress = hits;
+    point->progress_count = series->progress_names.count;
+}
+
+/* Files written within this many seconds of each other were copied, not recorded. */
+#define LEAST_FILE_GAP 0.02
+
+static void set_time(struct series *series, const struct profile *profile, double file_time,
+                     struct series_point *point)
+{
+    size_t index = point - series->points.items;
+    if (!index) {
+        series->clock = profile->snapshot.version ? SERIES_RECORDED : SERIES_FILE_TIMES;
+        series->start_time = (profile->time ?: file_time) - profile->snapshot.elapsed;
+    }
+    double before = index ? point[-1].elapsed : 0;
+    if (series->clock == SERIES_RECORDED) {
+        point->elapsed = fmax(before, profile->snapshot.elapsed);
+        return;
+    }
+    point->elapsed = (profile->time ?: file_time) - series->start_time;
+    bool is_copied = point->elapsed < before || point->elapsed < LEAST_FILE_GAP * (double)index;
+    if (series->clock == SERIES_FILE_TIMES && is_copied) {
+        series->clock = SERIES_ORDER;
+        for (size_t i = 0; i < index; i++)
+            series->points.items[i].elapsed = (double)i;
+    }
+    if (series->clock == SERIES_ORDER)
+        point->elapsed = (double)index;
+}
+
+static struct series_point *add_point(struct series *series, const struct profile *profile,
+                                      double file_time)
+{
+    const struct snapshot *snapshot = &profile->snapshot;
+    struct series_point *point = vector_extend(&series->points, 1);
+    *point = (struct series_point){
+        .source = profile->source,
+        .trigger = snapshot->trigger,
+        .rss = snapshot->memory.rss,
+        .anonymous = snapshot->memory.anonymous,
+        .profiler = snapshot->memory.profiler,
+        .interval = snapshot->sampling.exact ? 0 : snapshot->sampling.max_interval,
+    };
+    if (!snapshot->version && profile->period > 1)
+        point->interval = profile->period;
+    set_time(series, profile, file_time, point);
+    bool is_stale = series->points.count > 1 && snapshot->allocator.elapsed > 0 &&
+                    snapshot->allocator.elapsed <= series->last.allocator.elapsed;
+    if (snapshot->allocator.held > 0 && snapshot->allocator.allocated >= 0 && !is_stale) {
+        point->allocator_allocated = snapshot->allocator.allocated;
+        point->allocator_held = snapshot->allocator.held;
+    }
+    add_progress(series, snapshot, point);
+    series->last = *snapshot;
+    memset(&series->last.progress, 0, sizeof(series->last.progress));
+    return point;
+}
+
+static struct series_births *start_ages(struct series *series, double width)
+{
+    struct series_ages spare = series->ages[COUNT_OF(series->ages) - 1];
+    memmove(series->ages + 1, series->ages, sizeof(series->ages) - sizeof(spare));
+    spare.point = series->points.count - 1;
+    spare.width = width;
+    spare.sites.count = 0;
+    vector_extend(&spare.sites, series->sites.count);
+    series->ages[0] = spare;
+    return spare.sites.items;
+}
+
+struct error *series_add(struct series *series, const struct profile *profile, double file_time)
+{
+    struct columns columns;
+    TRY(find_columns(profile, &columns));
+    uint32_t *site_of = paths_add_profile(&series->paths, profile);
+    vector_extend(&series->sites, series->paths.list.count - series->sites.count);
+    struct series_point *point = add_point(series, profile, file_time);
+    struct series_births *births = start_ages(series, profile->snapshot.birth_width);
+    for (size_t i = 0; i < series->sites.count; i++) {
+        struct series_site *site = &series->sites.items[i];
+        *site = (struct series_site){.history = site->history};
+    }
+    for (size_t i = 0; i < profile->samples.count; i++)
+        add_sample(&series->sites.items[site_of[i]], &births[site_of[i]],
+                   &profile->samples.items[i], &columns);
+    free(site_of);
+    for (size_t i = 0; i < series->sites.count; i++) {
+        struct series_site *site = &series->sites.items[i];
+        if (!profile->has_variances)
+            site->variance = (double)site->live_bytes * (double)point->interval;
+        record_change(site, series->points.count - 1);
+        point->live_bytes += site->live_bytes;
+        point->variance += site->variance;
+        point->live_objects += site->live_objects;
+        point->allocated_bytes += site->allocated_bytes;
+    }
+    series->has_variances = profile->has_variances;
+    series->has_allocated = point->allocated_bytes > 0;
+    series->has_peak = columns.peak_bytes >= 0;
+    return NULL;
+}
+
+const struct series_births *series_births_at(const struct series *series, uint32_t site,
+                                             size_t point)
+{
+    static const struct series_births nothing;
+    size_t back = series->points.count - 1 - point;
+    if (back >= COUNT_OF(series->ages))
+        return NULL;
+    return site < series->ages[back].sites.count ? &series->ages[back].sites.items[site] : &nothing;
+}
+
+bool series_ends_at_exit(const struct series *series)
+{
+    const char *trigger = series->points.items[series->points.count - 1].trigger;
+    return !trigger || strcmp(trigger, "exit") == 0;
+}
+
+/* As they were before the exit, which frees what had leaked as readily as the rest. */
+static struct blame_facts facts_of(const struct series *series, uint32_t index, double *live)
+{
+    const struct series_site *site = &series->sites.items[index];
+    size_t count = series->points.count, point = count - 1;
+    memset(live, 0, count * sizeof(*live));
+    series_add_history(series, index, live, NULL);
+    point -= point && series_ends_at_exit(series) && live[point] < live[point - 1];
+    const struct series_births *births = series_births_at(series, index, point);
+    struct blame_facts facts = {.live_bytes = live[point],
+                                .allocated_bytes =
+                                    series->has_allocated ? live[point] + births->freed : 0,
+                                .smallest = (double)site->smallest,
+                                .largest = (double)site->largest};
+    if (!site->largest && site->allocated_objects > 0)
+        facts.smallest = facts.largest =
+            (double)site->allocated_bytes / (double)site->allocated_objects;
+    double width = series->ages[count - 1 - point].width, end = series->points.items[point].elapsed;
+    if (!facts.live_bytes || !end)
+        return facts;
+    for (size_t i = 0; width && i < SNAPSHOT_BIRTH_BUCKETS; i++)
+        facts.birth += births->bytes[i] / live[point] * fmin(1, ((double)i + 0.5) * width / end);
+    for (size_t i = 1; !width && i <= point; i++)
+        facts.birth +=
+            (live[i] - live[i - 1]) / live[point] * series->points.items[i].elapsed / end;
+    return facts;
+}
+
+void series_finish(struct series *series, const struct blame_rules *rules)
+{
+    struct blame_facts *facts = memory_zeroed(series->sites.count, sizeof(*facts));
+    double *live = memory_zeroed(series->points.count, sizeof(*live));
+    for (size_t i = 0; i < series->sites.count; i++)
+        facts[i] = facts_of(series, i, live);
+    struct blame *blame = blame_learn(&series->paths, facts, rules);
+    struct frame_list frames = {0};
+    for (size_t i = 0; i < series->sites.count; i++) {
+        paths_frames(&series->paths, i, &frames);
+        series->sites.items[i].blamed = blame_frame(blame, frames.items, frames.count);
+    }
+    vector_free(&frames);
+    blame_free(blame);
+    free(live);
+    free(facts);
+}
+
+const struct frame *series_blamed_frame(const struct series *series, uint32_t site)
+{
+    const struct path *path = &series->paths.list.items[site];
+    return &series->paths.frames.items[path->frames[series->sites.items[site].blamed]];
+}
+
+void series_free(struct series *series)
+{
+    for (size_t i = 0; i < series->sites.count; i++)
+        vector_free(&series->sites.items[i].history.changes);
+    for (size_t i = 0; i < COUNT_OF(series->ages); i++)
+        vector_free(&series->ages[i].sites);
+    vector_free(&series->sites);
+    vector_free(&series->points);
+    vector_free(&series->progress_names);
+    paths_free(&series->paths);
+    arena_free(&series->arena);
+    *series = (struct series){0};
+}

@@ -1,0 +1,91 @@
+/* One run of one process as sites by snapshots. Stacks that symbolize alike are one site. Only the
+ * changes of each site are kept, a few bytes apiece. A zeroed series is empty. */
+#pragma once
+
+#include "analysis/blame/blame.h"
+#include "profile/paths.h"
+
+/* One snapshot. Unknown numbers are 0, and unknown strings NULL. */
+struct series_point {
+    const char *source, *trigger;
+    double elapsed; /* Never below the previous point's. See `enum series_clock`. */
+    int64_t live_bytes, live_objects, allocated_bytes;
+    int64_t rss, anonymous, profiler;
+    int64_t allocator_allocated, allocator_held; /* Fresh figures only. */
+    int64_t interval;        /* The longest between samples so far; 0 while all is exact. */
+    double variance;         /* Of the live bytes. */
+    const int64_t *progress; /* Hits of the first `progress_count` of the series' names. */
+    size_t progress_count;
+};
+
+/* Where `elapsed` comes from. */
+enum series_clock {
+    SERIES_RECORDED,   /* Seconds since recording began. */
+    SERIES_FILE_TIMES, /* Seconds since the first file was written. */
+    SERIES_ORDER,      /* No time is known: points count 0, 1, 2... */
+};
+
+/* Its values are those of the last snapshot. */
+struct series_site {
+    const char *thread; /* NULL if unknown, or if several threads allocate here. */
+    int64_t live_bytes, live_objects, allocated_bytes, allocated_objects, peak_bytes;
+    int64_t smallest, largest, lifetimes[SNAPSHOT_LIFETIME_BUCKETS];
+    double variance, peak_variance; /* Of the live bytes and of the peak bytes. */
+    uint32_t blamed;                /* An index into its path's frames; set by series_finish. */
+
+    struct { /* Private. */
+        VECTOR(uint8_t) changes;
+        int64_t live_bytes, deviation;
+        uint32_t point;
+        bool many_threads;
+    } history;
+};
+
+struct series_births {
+    float bytes[SNAPSHOT_BIRTH_BUCKETS]; /* Live, by time of allocation. */
+    float objects, freed;                /* Live objects, and bytes freed since the run began. */
+};
+
+/* What one snapshot saw of every site's past. */
+struct series_ages {
+    size_t point;
+    double width;                       /* Of a bucket; 0 if the snapshot has no ages. */
+    VECTOR(struct series_births) sites; /* Lacks the sites that came later. */
+};
+
+struct series {
+    VECTOR(struct series_point) points;
+    struct paths paths; /* Site i has path i. */
+    VECTOR(struct series_site) sites;
+    enum series_clock clock;
+    double start_time; /* The Unix time at which `elapsed` is 0. */
+    bool has_variances, has_allocated, has_peak;
+    struct snapshot last;                /* The last point's, with no progress points. */
+    VECTOR(const char *) progress_names; /* Coz's throughput points, and the ends of its pairs. */
+    struct series_ages ages[4];          /* Of the last point, the one before, and so on. */
+    struct arena arena;
+};
+
+/* Adds a symbolized profile as the next point, and keeps no pointer into it. Fails, adding
+ * nothing, if it has no live bytes to tell of. `file_time` is its Unix time, or 0. */
+struct error *series_add(struct series *series, const struct profile *profile, double file_time);
+
+/* Call it after adding, and before reading. More may be added later. `rules` may be NULL. */
+void series_finish(struct series *series, const struct blame_rules *rules);
+
+/* Adds the site's live bytes at each point to `live`, and their variances to `variances`, which
+ * may be NULL. Both have room for every point. */
+void series_add_history(const struct series *series, uint32_t site, double *live,
+                        double *variances);
+
+/* What the snapshot at `point` saw of the site, or NULL if that is not one of the last few. */
+const struct series_births *series_births_at(const struct series *series, uint32_t site,
+                                             size_t point);
+
+/* Whether the last point may have been taken after the program tore its data down. */
+bool series_ends_at_exit(const struct series *series);
+
+/* The frame that the site is charged to. */
+const struct frame *series_blamed_frame(const struct series *series, uint32_t site);
+
+void series_free(struct series *series);

@@ -1,0 +1,99 @@
+/* The file is words of the profiled machine: the header 0, 3, 0, period in microseconds, 0; records
+ * of count, depth and addresses; the trailer 0, 1, 0. The memory map follows as text. */
+#include "codec/heap/cpu_binary.h"
+
+#include "codec/heap/maps.h"
+#include "codec/heap/rows.h"
+
+struct words {
+    struct cursor rest;
+    size_t size;
+    bool big_endian;
+};
+
+static bool take_word(struct words *words, uint64_t *word)
+{
+    unsigned char bytes[8];
+    if (!cursor_take_bytes(&words->rest, bytes, words->size))
+        return false;
+    *word = 0;
+    for (size_t i = 0; i < words->size; i++)
+        *word = *word << 8 | bytes[words->big_endian ? i : words->size - 1 - i];
+    return true;
+}
+
+static bool take_signature(struct cursor bytes, struct words *words)
+{
+    for (int layout = 0; layout < 4; layout++) {
+        *words = (struct words){bytes, layout & 1 ? 4 : 8, layout & 2};
+        uint64_t count, header_words, version;
+        if (take_word(words, &count) && take_word(words, &header_words) &&
+            take_word(words, &version) && count == 0 && header_words == 3 && version == 0)
+            return true;
+    }
+    return false;
+}
+
+bool cpu_binary_detect(struct cursor head)
+{
+    struct words words;
+    return take_signature(head, &words);
+}
+
+static struct error *cut(void)
+{
+    return error_new("the file is cut: it ends before its trailer; did the program exit normally?");
+}
+
+static struct error *read_stack(struct words *words, uint64_t depth, struct rows *rows)
+{
+    if (depth > PROFILE_MAX_DEPTH)
+        return error_new("a stack is over the limit of %d frames", PROFILE_MAX_DEPTH);
+    rows->stack.count = 0;
+    for (uint64_t level = 0, address, leaf = 0; level < depth; level++) {
+        if (!take_word(words, &address))
+            return cut();
+        /* The leaf is where the signal struck, not a return address. Some unwinders repeat it. */
+        if (level == 0)
+            rows_push_return(rows, (leaf = address) + 1);
+        else if (level > 1 || address != leaf)
+            rows_push_return(rows, address);
+    }
+    return NULL;
+}
+
+static struct error *read_records(struct words *words, struct rows *rows)
+{
+    struct profile *profile = rows->profile;
+    uint64_t microseconds, padding;
+    if (!take_word(words, &microseconds) || !take_word(words, &padding))
+        return cut();
+    if (__builtin_mul_overflow(microseconds, 1000, &profile->period))
+        return error_new("the sampling period is too large; the file is damaged");
+    for (uint64_t count, depth; take_word(words, &count) && take_word(words, &depth);) {
+        TRY(read_stack(words, depth, rows));
+        if (count == 0 && depth == 1)
+            return NULL;
+        struct sample *sample = profile_add_sample(profile, rows->stack.items, rows->stack.count);
+        sample->values[0] = count;
+        if (count > INT64_MAX || __builtin_mul_overflow(count, profile->period, &sample->values[1]))
+            return error_new("a count is too large; the file is damaged");
+    }
+    return cut();
+}
+
+struct error *cpu_binary_read(const struct input *input, struct profile *profile)
+{
+    profile_add_type(profile, "samples", "count");
+    profile_add_type(profile, "cpu", "nanoseconds");
+    profile->default_type = 1;
+    profile->period_type = profile->types.items[1];
+    struct words words;
+    take_signature(input->bytes, &words);
+    struct rows rows = {.profile = profile};
+    struct error *error = read_records(&words, &rows);
+    rows_free(&rows);
+    TRY(error_context(error, "%s: byte %td", input->name, words.rest.at - input->bytes.at));
+    struct lines lines = lines_of(input->name, words.rest);
+    return maps_read(&lines, profile);
+}

@@ -1,0 +1,77 @@
+#include "codec/heap/jemalloc.h"
+
+#include "codec/heap/maps.h"
+#include "codec/heap/rows.h"
+
+static const char signature[] = "heap_v2/";
+
+bool jemalloc_detect(struct cursor head)
+{
+    struct lines lines = lines_of("", head);
+    struct cursor line;
+    return lines_next(&lines, &line) && cursor_take(&line, signature);
+}
+
+static struct error *read_header(struct lines *lines, struct profile *profile)
+{
+    struct cursor line;
+    if (!lines_next(lines, &line) || lines->unterminated)
+        return lines_cut(lines, "the header");
+    if (!cursor_take(&line, signature) || !cursor_signed(&line, &profile->period) ||
+        profile->period < 0 || !cursor_done(line))
+        return lines_error(lines, "the header's sampling interval is not a number");
+    profile_add_heap_types(profile);
+    profile->has_variances = profile->allocator_frames = true;
+    return NULL;
+}
+
+/* "t*" is the sum over threads. The single threads' lines, which follow it, add nothing. */
+static struct error *read_counts(struct rows *rows, const struct lines *lines, struct cursor line)
+{
+    struct cursor thread = cursor_until(&line, ':');
+    int64_t values[HEAP_PEAK_SPACE];
+    if (!cursor_take_byte(&thread, 't') || !rows_take_counts(&line, values))
+        return lines_error(lines, "expected '@ 0x401000' or 't*: 1: 64 [0: 0]'");
+    if (!cursor_equals(thread, "*") || !rows->stack.count)
+        return NULL;
+    struct profile *profile = rows->profile;
+    struct sample *sample = profile_add_sample(profile, rows->stack.items, rows->stack.count);
+    memcpy(sample->values, values, sizeof(values));
+    sample->exact = profile->period <= 1;
+    if (profile->period)
+        rows_unsample(sample, profile->period, false);
+    rows->stack.count = 0;
+    return NULL;
+}
+
+static struct error *read_lines(struct rows *rows, struct lines *lines)
+{
+    TRY(read_header(lines, rows->profile));
+    for (struct cursor line; lines_next(lines, &line);) {
+        line = cursor_trim(line);
+        if (lines->unterminated)
+            return lines_cut(lines, "a row");
+        if (maps_is_heading(line)) {
+            rows_drop_unused_types(rows->profile);
+            return maps_read(lines, rows->profile);
+        }
+        if (cursor_take_byte(&line, '@')) {
+            TRY(rows_read_stack(rows, lines, line));
+            if (!rows->stack.count)
+                rows_push_return(rows, 0);
+        } else if (!cursor_take_byte(&line, '#')) {
+            TRY(read_counts(rows, lines, line));
+        }
+    }
+    TRY(lines_finish(lines));
+    return lines_error(lines, "the file is cut: it has no memory map; was the disk full?");
+}
+
+struct error *jemalloc_read(const struct input *input, struct profile *profile)
+{
+    struct lines lines = lines_of(input->name, input->bytes);
+    struct rows rows = {.profile = profile};
+    struct error *error = read_lines(&rows, &lines);
+    rows_free(&rows);
+    return error;
+}

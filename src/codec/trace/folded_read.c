@@ -1,0 +1,133 @@
+#include "codec/trace/folded.h"
+
+#include <math.h>
+
+#include "codec/trace.h"
+#include "util/intern.h"
+#include "util/lines.h"
+#include "util/map.h"
+
+struct reader {
+    struct lines lines;
+    struct profile *profile;
+    struct map location_of_name; /* Plus 1. */
+    VECTOR(uint32_t) stack;
+    size_t skipped, first_skipped, rounded, two_counts;
+};
+
+static bool is_comment(struct cursor line)
+{
+    return (cursor_take(&line, "#") || cursor_take(&line, "//")) &&
+           (cursor_done(line) || *line.at == ' ');
+}
+
+/* Leaves the stack. A name may hold spaces, so the count is the last word. */
+static bool take_count(struct cursor *line, int64_t *count, bool *rounded)
+{
+    struct cursor digits = cursor_last_word(line), whole = digits;
+    *line = cursor_trim(*line);
+    *rounded = false;
+    if (cursor_done(*line))
+        return false;
+    if (cursor_signed(&whole, count) && cursor_done(whole))
+        return true;
+    double real;
+    if (!cursor_real(&digits, &real) || !cursor_done(digits))
+        return false;
+    /* profile_check refuses anything near the caps. */
+    *count = llround(fmax(fmin(real, 0x1p62), -0x1p62));
+    *rounded = (double)*count != real;
+    return true;
+}
+
+/* Any text might be this, so it is the last resort, and most lines must fit. */
+bool folded_detect(struct cursor head)
+{
+    enum { LINES_TRIED = 200 };
+    struct lines lines = lines_of("", head);
+    size_t good = 0, bad = 0;
+    for (struct cursor line; good + bad < LINES_TRIED && lines_next(&lines, &line);) {
+        int64_t count;
+        bool rounded;
+        if (memchr(line.at, 0, cursor_size(line)))
+            return false;
+        if (is_comment(line))
+            continue;
+        if (take_count(&line, &count, &rounded))
+            good++;
+        else
+            bad += !lines.unterminated;
+    }
+    return good > bad || (good && good == bad && memchr(head.at, ';', cursor_size(head)));
+}
+
+static uint32_t locate(struct reader *reader, struct cursor text)
+{
+    const char *name = intern_bytes(text.at, cursor_size(text));
+    uint64_t *known = map_at(&reader->location_of_name, (uintptr_t)name);
+    if (!*known) {
+        struct frame frame = trace_named_frame(name, NULL);
+        *known = 1 + profile_add_location(reader->profile, NO_MODULE, 0, &frame, 1);
+    }
+    return *known - 1;
+}
+
+static struct error *read_line(struct reader *reader, struct cursor line)
+{
+    int64_t count, other;
+    bool rounded;
+    if (!take_count(&line, &count, &rounded)) {
+        if (!reader->skipped++)
+            reader->first_skipped = reader->lines.number;
+        return reader->lines.unterminated ? lines_cut(&reader->lines, "a stack") : NULL;
+    }
+    reader->rounded += rounded;
+    reader->two_counts += take_count(&(struct cursor){line.at, line.end}, &other, &rounded);
+    reader->stack.count = 0;
+    while (!cursor_done(line)) {
+        const char *separator = memrchr(line.at, ';', cursor_size(line));
+        struct cursor name = {separator ? separator + 1 : line.at, line.end};
+        if (!cursor_done(name))
+            vector_push(&reader->stack, locate(reader, name));
+        line.end = separator ?: line.at;
+    }
+    if (reader->stack.count > PROFILE_MAX_DEPTH)
+        return lines_error(&reader->lines, "the stack is over the limit of %d frames",
+                           PROFILE_MAX_DEPTH);
+    profile_add_sample(reader->profile, reader->stack.items, reader->stack.count)->values[0] =
+        count;
+    return NULL;
+}
+
+static struct error *read_lines(struct reader *reader)
+{
+    const char *name = reader->lines.name;
+    for (struct cursor line; lines_next(&reader->lines, &line);)
+        if (!is_comment(line))
+            TRY(read_line(reader, line));
+    TRY(lines_finish(&reader->lines));
+    if (reader->two_counts > 1 && reader->two_counts == reader->profile->samples.count)
+        return error_new("%s: every line has two counts, as difffolded.pl writes; give the two "
+                         "original files to 'heapsamp diff'",
+                         name);
+    if (reader->skipped)
+        error_warn("%s:%zu: skipped this line, which does not end with a count%s", name,
+                   reader->first_skipped,
+                   reader->skipped > 1 ? intern_format(", and %zu more", reader->skipped - 1) : "");
+    if (reader->rounded)
+        error_warn("%s: counts with fractions were rounded", name);
+    if (reader->lines.unterminated)
+        error_warn("%s:%zu: the last line has no line break, so the file may be cut", name,
+                   reader->lines.number);
+    return NULL;
+}
+
+struct error *folded_read(const struct input *input, struct profile *profile)
+{
+    struct reader reader = {.lines = lines_of(input->name, input->bytes), .profile = profile};
+    profile_add_type(profile, "samples", "count");
+    struct error *error = read_lines(&reader);
+    map_free(&reader.location_of_name);
+    vector_free(&reader.stack);
+    return error;
+}

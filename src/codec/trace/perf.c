@@ -1,0 +1,263 @@
+#include "codec/trace/perf.h"
+
+#include "codec/trace.h"
+#include "util/intern.h"
+#include "util/lines.h"
+#include "util/text.h"
+
+/* "command pid/tid [cpu] seconds: period event: rest", of which -F may leave out most. */
+struct header {
+    struct cursor command, event, rest;
+    int64_t time, period, pid;
+    bool has_time, has_period;
+};
+
+struct reader {
+    struct lines lines;
+    struct profile *profile;
+    VECTOR(const char *) events; /* Type 1 + i is that of event i. */
+    struct header header;
+    struct trace_frames frames;
+    bool has_header;
+};
+
+static bool parse_time(struct cursor word, int64_t *nanoseconds)
+{
+    uint64_t seconds;
+    if (!cursor_drop_suffix(&word, ":") || !cursor_unsigned(&word, &seconds) ||
+        seconds > 9000000000 || !cursor_take_byte(&word, '.') || cursor_done(word))
+        return false;
+    *nanoseconds = seconds * 1000000000;
+    for (int64_t scale = 100000000; !cursor_done(word); word.at++, scale /= 10) {
+        if (*word.at < '0' || *word.at > '9')
+            return false;
+        *nanoseconds += scale * (*word.at - '0');
+    }
+    return true;
+}
+
+static bool parse_ids(struct cursor word, int64_t *pid)
+{
+    int64_t thread;
+    return cursor_signed(&word, pid) &&
+           (!cursor_take_byte(&word, '/') || cursor_signed(&word, &thread)) && cursor_done(word);
+}
+
+static bool is_processor(struct cursor word)
+{
+    int64_t number;
+    return cursor_take_byte(&word, '[') && cursor_signed(&word, &number) &&
+           cursor_equals(word, "]");
+}
+
+static void parse_event(struct cursor rest, struct header *header)
+{
+    header->rest = rest;
+    struct cursor word = cursor_word(&rest), digits = word;
+    bool is_number = cursor_signed(&digits, &header->period) && cursor_done(digits);
+    if (is_number)
+        word = cursor_word(&rest);
+    bool is_event = cursor_drop_suffix(&word, ":");
+    /* A number before anything else is the sample's address. */
+    header->has_period = is_number && (is_event || cursor_done(word));
+    if (is_event)
+        header->event = word;
+    if (is_event || header->has_period)
+        header->rest = rest;
+}
+
+/* A command may hold spaces and digits, so the time is the anchor if there is one. */
+static bool parse_timed_header(struct cursor line, struct header *header)
+{
+    *header = (struct header){.has_time = true};
+    struct cursor rest = line, word;
+    do
+        word = cursor_word(&rest);
+    while (!cursor_done(word) && !parse_time(word, &header->time));
+    if (cursor_done(word))
+        return false;
+    struct cursor before = {line.at, word.at};
+    header->command = before;
+    if (is_processor(word = cursor_last_word(&before))) {
+        header->command = before;
+        word = cursor_last_word(&before);
+    }
+    if (parse_ids(word, &header->pid))
+        header->command = before;
+    parse_event(rest, header);
+    return true;
+}
+
+static bool parse_plain_header(struct cursor line, struct header *header)
+{
+    *header = (struct header){.command = line};
+    cursor_word(&line);
+    struct cursor word;
+    do
+        word = cursor_word(&line);
+    while (!cursor_done(word) && !parse_ids(word, &header->pid));
+    if (cursor_done(word))
+        return false;
+    header->command.end = word.at;
+    struct cursor rest = line;
+    parse_event(is_processor(cursor_word(&rest)) ? rest : line, header);
+    return true;
+}
+
+/* Frames begin with a tab. Without -g, the header is padded with spaces and ends with the frame. */
+static bool parse_header(struct cursor line, struct header *header)
+{
+    if (*line.at == '\t')
+        return false;
+    if (parse_timed_header(line, header))
+        return true;
+    struct trace_frame frame;
+    return parse_plain_header(line, header) &&
+           (*line.at != ' ' || (trace_parse_perf_frame(header->rest, &frame) && frame.module));
+}
+
+/* What --header and the --show-*-events flags add. */
+static bool is_comment(struct cursor line)
+{
+    if (*line.at != '\t' && memmem(line.at, cursor_size(line), "PERF_RECORD_", 12))
+        return true;
+    return cursor_take_byte(&line, '#') && (cursor_done(line) || *line.at == ' ');
+}
+
+bool perf_detect(struct cursor head)
+{
+    struct lines lines = lines_of("", head);
+    struct cursor line;
+    do
+        if (!lines_next(&lines, &line))
+            return false;
+    while (is_comment(line));
+    struct header header;
+    struct trace_frame frame;
+    if (!parse_header(line, &header))
+        return false;
+    if ((header.has_time && !cursor_done(header.event)) ||
+        (trace_parse_perf_frame(header.rest, &frame) && frame.module))
+        return true;
+    return lines_next(&lines, &line) && (*line.at == '\t' || *line.at == ' ') &&
+           trace_parse_perf_frame(line, &frame);
+}
+
+static size_t find_event(const struct reader *reader, struct cursor name)
+{
+    size_t index = 0;
+    while (index < reader->events.count && !cursor_equals(name, reader->events.items[index]))
+        index++;
+    return index;
+}
+
+/* Samples of different events have no meaningful sum, so each event gets a type. */
+static struct error *add_types(struct reader *reader)
+{
+    struct profile *profile = reader->profile;
+    struct lines lines = reader->lines;
+    bool has_periods = true;
+    for (struct cursor line; lines_next(&lines, &line);) {
+        struct header header;
+        if (is_comment(line) || lines.unterminated || !parse_header(line, &header))
+            continue;
+        has_periods &= header.has_period;
+        if (cursor_done(header.event) || find_event(reader, header.event) < reader->events.count)
+            continue;
+        if (reader->events.count + 1 == PROFILE_MAX_TYPES)
+            return lines_error(&lines, "there are over %d events", PROFILE_MAX_TYPES - 1);
+        vector_push(&reader->events, intern_bytes(header.event.at, cursor_size(header.event)));
+    }
+    if (reader->events.count == 1 && !has_periods)
+        reader->events.count = 0;
+    profile_add_type(profile, "samples", "count");
+    for (size_t i = 0; i < reader->events.count; i++) {
+        const char *name = reader->events.items[i];
+        bool is_time = text_starts_with(name, "cpu-clock") || text_starts_with(name, "task-clock");
+        profile_add_type(profile, name, is_time && has_periods ? "nanoseconds" : "count");
+    }
+    profile->default_type = reader->events.count > 1;
+    return NULL;
+}
+
+static void close_sample(struct reader *reader)
+{
+    if (!reader->has_header)
+        return;
+    const struct header *header = &reader->header;
+    struct profile *profile = reader->profile;
+    struct trace_frame frame;
+    if (!reader->frames.count && trace_parse_perf_frame(header->rest, &frame))
+        vector_push(&reader->frames, frame);
+    struct sample *sample =
+        trace_add_sample(profile, reader->frames.items, reader->frames.count, 1);
+    struct cursor command = cursor_trim(header->command);
+    if (!cursor_done(command))
+        sample->thread = intern_bytes(command.at, cursor_size(command));
+    sample->time = header->time;
+    profile->timed &= header->has_time;
+    profile->snapshot.pid = profile->snapshot.pid ?: header->pid;
+    size_t event = find_event(reader, header->event);
+    if (event < reader->events.count)
+        sample->values[1 + event] = header->has_period ? header->period : 1;
+    reader->frames.count = 0;
+}
+
+/* With -F +srcline, "  file.c:12" follows a frame. */
+static void read_source_line(struct reader *reader, struct cursor line)
+{
+    cursor_drop_suffix(&line, " (inlined)");
+    line = cursor_trim(line);
+    uint32_t number = cursor_drop_line_number(&line);
+    if (!number || !reader->frames.count)
+        return;
+    struct trace_frame *frame = &reader->frames.items[reader->frames.count - 1];
+    frame->file = intern_bytes(line.at, cursor_size(line));
+    frame->line = number;
+}
+
+static struct error *read_lines(struct reader *reader)
+{
+    TRY(add_types(reader));
+    struct lines *lines = &reader->lines;
+    for (struct cursor line; lines_next(lines, &line);) {
+        struct header header;
+        struct trace_frame frame;
+        if (is_comment(line))
+            continue;
+        if (lines->unterminated && !(trace_parse_perf_frame(line, &frame) && frame.module))
+            return lines_cut(lines, "a sample");
+        if (parse_header(line, &header)) {
+            close_sample(reader);
+            reader->header = header;
+            reader->has_header = true;
+        } else if (*line.at != '\t' && *line.at != ' ') {
+            return lines_error(lines, "expected a line like 'app 12 3.456: cycles:', or a frame");
+        } else if (trace_parse_perf_frame(line, &frame)) {
+            vector_push(&reader->frames, frame);
+        } else if (*line.at == '\t') {
+            return lines_error(lines, "expected a frame like '401000 main+0x4 (/bin/app)'");
+        } else {
+            read_source_line(reader, line);
+        }
+    }
+    close_sample(reader);
+    return lines_finish(lines);
+}
+
+struct error *perf_read(const struct input *input, struct profile *profile)
+{
+    struct reader reader = {.lines = lines_of(input->name, input->bytes), .profile = profile};
+    profile->timed = true;
+    struct error *error = read_lines(&reader);
+    vector_free(&reader.events);
+    vector_free(&reader.frames);
+    TRY(error);
+    if (profile->timed)
+        trace_order_by_time(profile);
+    if (profile->types.count == 2 && profile->samples.count) {
+        profile->period_type = profile->types.items[1];
+        profile->period = profile->samples.items[profile->samples.count / 2].values[1];
+    }
+    return NULL;
+}

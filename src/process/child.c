@@ -1,0 +1,254 @@
+#include "process/child.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/proc_text.h"
+#include "common/units.h"
+#include "process/signal_relay.h"
+#include "process/process.h"
+#include "util/intern.h"
+#include "util/text.h"
+
+enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNAL_BASE = 128 };
+
+static pid_t program;
+static int wait_status;
+static uint64_t earlier_oom_kills;
+static struct witness witness;
+
+void child_reserve_streams(void)
+{
+    int file;
+    do
+        file = open("/dev/null", O_RDWR | O_CLOEXEC);
+    while (file >= 0 && file <= STDERR_FILENO);
+    if (file >= 0)
+        close(file);
+}
+
+static uint64_t count_oom_kills(void)
+{
+    static const char key[] = "oom_kill ";
+    FILE *stream = fopen("/proc/vmstat", "re");
+    if (!stream)
+        return 0;
+    uint64_t count = 0;
+    for (char line[128]; fgets(line, sizeof(line), stream);) {
+        const char *digits = line + strlen(key);
+        if (text_starts_with(line, key))
+            count = proc_text_number(&digits, 10);
+    }
+    fclose(stream);
+    return count;
+}
+
+/* The other end of a pipe must see it close when the program closes it. */
+static void let_go_of_descriptors(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        const char *digits = entry->d_name;
+        int file = proc_text_number(&digits, 10);
+        if (file > STDERR_FILENO && fcntl(file, F_GETFD) == 0)
+            close(file);
+    }
+    if (folder)
+        closedir(folder);
+    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (nothing >= 0) {
+        dup2(nothing, STDIN_FILENO);
+        dup2(nothing, STDOUT_FILENO);
+        close(nothing);
+    }
+    /* One is needed for each descendant. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+/* If the tool gives up, the program goes on. */
+static void dismiss_witness(void)
+{
+    witness_dismiss(&witness);
+}
+
+static struct error *explain_failure(const char *command, int cause, int *status)
+{
+    *status = cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+    bool exists = access(command, F_OK) == 0;
+    if (cause == ENOENT && !strchr(command, '/'))
+        return error_new("%s: command not found%s", command,
+                         exists ? "; for the one in this folder, put ./ before it" : "");
+    return error_new("%s: cannot run: %s", command,
+                     cause == ENOENT && exists ? "its interpreter is missing" : strerror(cause));
+}
+
+struct error *child_start(char *const *words, pid_t *pid, int *status)
+{
+    int report[2];
+    if (pipe2(report, O_CLOEXEC) != 0)
+        return explain_failure(words[0], errno, status);
+    sigset_t all, mask;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &mask);
+    /* If it were ignored, the program's status would be lost. */
+    sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+    earlier_oom_kills = count_oom_kills();
+
+    *pid = program = fork();
+    if (program == 0) {
+        signal(SIGCHLD, on_child);
+        sigprocmask(SIG_SETMASK, &mask, NULL);
+        execvp(words[0], words);
+        int failure = errno;
+        _exit(write(report[1], &failure, sizeof(failure)) < 0 ? STATUS_CANNOT_RUN : 0);
+    }
+    int cause = program < 0 ? errno : 0;
+    close(report[1]);
+    if (program > 0) {
+        let_go_of_descriptors();
+        witness_start(&witness, program);
+        atexit(dismiss_witness);
+        if (read(report[0], &cause, sizeof(cause)) > 0)
+            waitpid(program, NULL, 0);
+    }
+    close(report[0]);
+    return cause ? explain_failure(words[0], cause, status) : NULL;
+}
+
+static void raise_by_default(int number)
+{
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    signal(number, SIG_DFL);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &one, NULL);
+    sigprocmask(SIG_BLOCK, &one, NULL);
+}
+
+static void pass_on(const siginfo_t *signal)
+{
+    bool has_sender = signal->si_code <= 0;
+    if (signal->si_signo == SIGCHLD && !has_sender)
+        return;
+    bool went_to_group =
+        witness.pid ? witness_saw(&witness, signal->si_signo) : signal->si_code == SI_KERNEL;
+    pid_t sender = has_sender ? signal->si_pid : 0;
+    /* The tool is the sender of its own SIGPIPE and SIGXFSZ. */
+    if ((went_to_group && getpgid(program) == getpgrp()) ||
+        (sender && (sender == program || sender == getpid() || sender == witness.pid)))
+        return;
+    if (signal->si_code == SI_QUEUE)
+        sigqueue(program, signal->si_signo, signal->si_value);
+    else
+        kill(program, signal->si_signo);
+}
+
+static bool has_ended(void)
+{
+    /* As a container's first process, the tool inherits every orphan. */
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+        if (pid == witness.pid && !WIFSTOPPED(status))
+            witness.pid = 0;
+        if (pid != program)
+            continue;
+        if (!WIFSTOPPED(status)) {
+            wait_status = status;
+            witness_dismiss(&witness);
+            return true;
+        }
+        /* A shell takes back the terminal only when its own child stops. */
+        witness_wake_me(&witness, true);
+        raise_by_default(WSTOPSIG(status));
+        witness_wake_me(&witness, false);
+    }
+    return false;
+}
+
+bool child_wait(uint64_t nanoseconds)
+{
+    sigset_t all;
+    sigfillset(&all);
+    uint64_t now = process_clock(CLOCK_MONOTONIC), deadline = now + nanoseconds;
+    do {
+        struct timespec left = {(deadline - now) / NANOSECONDS_PER_SECOND,
+                                (deadline - now) % NANOSECONDS_PER_SECOND};
+        siginfo_t signal;
+        if (sigtimedwait(&all, &signal, &left) < 0)
+            continue;
+        pass_on(&signal);
+        if (signal.si_signo == SIGCHLD && has_ended())
+            return true;
+    } while ((now = process_clock(CLOCK_MONOTONIC)) < deadline);
+    return false;
+}
+
+bool child_was_killed(void)
+{
+    return WIFSIGNALED(wait_status);
+}
+
+static const char *signal_name(int number)
+{
+#if __GLIBC_PREREQ(2, 32)
+    if (sigabbrev_np(number))
+        return intern_format("SIG%s", sigabbrev_np(number));
+#endif
+    return intern_format("signal %d", number);
+}
+
+const char *child_ending(void)
+{
+    if (!child_was_killed())
+        return intern_format("exited with status %d", WEXITSTATUS(wait_status));
+    int number = WTERMSIG(wait_status);
+    if (number == SIGKILL)
+        return intern_format("was killed by SIGKILL%s",
+                             count_oom_kills() > earlier_oom_kills
+                                 ? ", perhaps by the OOM killer, which struck while it ran"
+                                 : "");
+    return intern_format("was killed by %s (%s%s)", signal_name(number), strsignal(number),
+                         WCOREDUMP(wait_status) ? ", core dumped" : "");
+}
+
+int child_pass_on_ending(void)
+{
+    if (!child_was_killed())
+        return WEXITSTATUS(wait_status);
+    /* A core of the tool would replace the program's. */
+    prctl(PR_SET_DUMPABLE, 0);
+    raise_by_default(WTERMSIG(wait_status));
+    /* A container's first process cannot kill itself. */
+    return STATUS_SIGNAL_BASE + WTERMSIG(wait_status);
+}
+
+static void on_interrupt(int number)
+{
+    (void)number;
+    _exit(child_pass_on_ending());
+}
+
+void child_allow_interrupts(void)
+{
+    static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        /* Ignoring it discards one that was meant for the program. */
+        struct sigaction action = {.sa_handler = on_interrupt};
+        if (signal(numbers[i], SIG_IGN) != SIG_IGN)
+            sigaction(numbers[i], &action, NULL);
+        sigaddset(&set, numbers[i]);
+    }
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+}

@@ -1,0 +1,82 @@
+/* Feeds an image to the snapshot writer. */
+#include "process/live_reader.h"
+
+struct feed {
+    const struct image *image;
+    const char *memory_map;
+    struct record_site site;
+    VECTOR(char) text;
+};
+
+static const struct record_module *get_module(void *context, uint32_t id, const char **path)
+{
+    const struct feed *feed = context;
+    *path = feed->image->modules.items[id - 1].path;
+    return &feed->image->modules.items[id - 1].record;
+}
+
+static const struct record_node *get_node(void *context, uint32_t id)
+{
+    const struct feed *feed = context;
+    return &feed->image->nodes.items[id - 1].record;
+}
+
+static const char *get_thread_name(void *context, uint32_t id)
+{
+    const struct feed *feed = context;
+    return feed->image->thread_names.items[id - 1];
+}
+
+static struct record_site *get_site(void *context, uint32_t id)
+{
+    struct feed *feed = context;
+    feed->site = feed->image->sites.items[id - 1];
+    return &feed->site;
+}
+
+static bool write_memory_map(void *context, struct emitter *out)
+{
+    const struct feed *feed = context;
+    const char *end = feed->memory_map ? strrchr(feed->memory_map, '\n') : NULL;
+    if (end)
+        emit_bytes(out, feed->memory_map, end + 1 - feed->memory_map);
+    return end;
+}
+
+static int drain(void *context, const char *text, size_t length)
+{
+    struct feed *feed = context;
+    vector_append(&feed->text, text, length);
+    return 0;
+}
+
+char *image_snapshot(const struct image *image, const struct snapshot_moment *moment,
+                     const char *memory_map, size_t *size)
+{
+    const struct mirror_header *header = image->header;
+    struct feed feed = {.image = image, .memory_map = memory_map};
+    struct snapshot_source source = {
+        .run = &header->run,
+        .totals = &header->totals,
+        .allocator = &header->allocator,
+        .points = header->points,
+        .point_count = header->point_count,
+        .module_count = image->modules.count,
+        .site_count = image->sites.count,
+        .module_is_loaded = header->module_is_loaded,
+        .context = &feed,
+        .module = get_module,
+        .node = get_node,
+        .thread_name = get_thread_name,
+        .site = get_site,
+        .memory_map = write_memory_map,
+    };
+    char buffer[8192];
+    struct emitter out = {
+        .buffer = buffer, .capacity = sizeof(buffer), .drain = drain, .context = &feed};
+    snapshot_writer_write(&out, &source, moment);
+    emit_flush(&out);
+    *size = feed.text.count;
+    vector_push(&feed.text, '\0');
+    return feed.text.items;
+}

@@ -1,0 +1,150 @@
+#include "process/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/proc_text.h"
+#include "common/units.h"
+#include "util/cursor.h"
+#include "util/intern.h"
+
+enum { STAT_PARENT = 4 };
+
+char *process_file(pid_t pid, const char *name, size_t *size)
+{
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return NULL;
+    VECTOR(char) text = {0};
+    char block[4096];
+    ssize_t length;
+    while ((length = read(file, block, sizeof(block))) > 0)
+        vector_append(&text, block, length);
+    int cause = errno;
+    close(file);
+    if (length < 0) {
+        vector_free(&text);
+        errno = cause;
+        return NULL;
+    }
+    if (size)
+        *size = text.count;
+    vector_push(&text, '\0');
+    return text.items;
+}
+
+/* The number in a column of a line of /proc/PID/status, or in its last if it has fewer. */
+static uint64_t status_number(const char *status, const char *key, size_t column, uint64_t absent)
+{
+    const char *line = strstr(status, key);
+    if (!line)
+        return absent;
+    struct cursor rest = cursor_of(line + strlen(key));
+    uint64_t number = absent;
+    for (size_t i = 0; i <= column; i++) {
+        cursor_skip_blanks(&rest);
+        if (!cursor_unsigned(&rest, &number))
+            break;
+    }
+    return number;
+}
+
+static bool read_stat(pid_t pid, struct process *process)
+{
+    char *stat = process_file(pid, "stat", NULL);
+    if (!stat)
+        return false;
+    char state = *proc_text_stat_field(stat, PROC_STAT_STATE);
+    /* A main thread that has left before the others is a zombie too. */
+    bool is_running = state && ((state != 'Z' && state != 'X') ||
+                                proc_text_stat_number(stat, PROC_STAT_THREADS) > 1);
+    const char *name = strchr(stat, '('), *name_end = strrchr(stat, ')');
+    if (name && name_end)
+        snprintf(process->name, sizeof(process->name), "%.*s", (int)(name_end - name - 1),
+                 name + 1);
+    process->pid = pid;
+    process->parent = proc_text_stat_number(stat, STAT_PARENT);
+    process->started = proc_text_stat_number(stat, PROC_STAT_STARTED);
+    process->is_stopped = state == 'T' || state == 't';
+    free(stat);
+    return is_running;
+}
+
+bool process_read(pid_t pid, struct process *process)
+{
+    *process = (struct process){0};
+    char *status = pid > 0 ? process_file(pid, "status", NULL) : NULL;
+    if (!status)
+        return false;
+    pid = status_number(status, "\nTgid:", 0, pid);
+    process->inner_pid = status_number(status, "\nNStgid:", SIZE_MAX - 1, pid);
+    process->user = status_number(status, "\nUid:", 1, 0);
+    free(status);
+    return read_stat(pid, process);
+}
+
+bool process_refresh(struct process *process)
+{
+    struct process now = *process;
+    if (!read_stat(process->pid, &now) || now.started != process->started)
+        return false;
+    *process = now;
+    return true;
+}
+
+void process_list_children(pid_t parent, struct process_list *children)
+{
+    DIR *folder = opendir("/proc");
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        const char *digits = entry->d_name;
+        pid_t pid = proc_text_number(&digits, 10);
+        struct process process;
+        if (pid > 0 && read_stat(pid, &process) && process.parent == parent &&
+            process_read(pid, &process))
+            vector_push(children, process);
+    }
+    closedir(folder);
+}
+
+const char *process_variable(pid_t pid, const char *name)
+{
+    size_t size = 0, length = strlen(name);
+    char *all = process_file(pid, "environ", &size);
+    const char *value = NULL;
+    for (size_t at = 0; all && at < size && !value; at += strlen(all + at) + 1)
+        if (strncmp(all + at, name, length) == 0 && all[at + length] == '=')
+            value = intern(all + at + length + 1);
+    free(all);
+    return value;
+}
+
+bool process_has_own_namespace(pid_t pid, const char *kind)
+{
+    char ours[64], theirs[64];
+    snprintf(ours, sizeof(ours), "/proc/self/ns/%s", kind);
+    snprintf(theirs, sizeof(theirs), "/proc/%d/ns/%s", pid, kind);
+    struct stat our_status, their_status;
+    return stat(ours, &our_status) == 0 && stat(theirs, &their_status) == 0 &&
+           our_status.st_ino != their_status.st_ino;
+}
+
+double process_age(const struct process *process)
+{
+    return (double)process_clock(CLOCK_BOOTTIME) / NANOSECONDS_PER_SECOND -
+           (double)process->started / (double)sysconf(_SC_CLK_TCK);
+}
+
+uint64_t process_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * NANOSECONDS_PER_SECOND + now.tv_nsec;
+}

@@ -1,0 +1,164 @@
+#include "process/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/proc_text.h"
+#include "util/intern.h"
+
+const char *source_user_name(uid_t user)
+{
+    const struct passwd *entry = getpwuid(user);
+    return entry ? intern(entry->pw_name) : intern_format("user %u", user);
+}
+
+static struct error *check_status(const struct stat *status, uid_t other_owner)
+{
+    uid_t caller = geteuid();
+    bool is_allowed =
+        status->st_uid == caller ||
+        (caller == 0 && (other_owner == SOURCE_ANY_OWNER || other_owner == status->st_uid));
+    if (!S_ISREG(status->st_mode))
+        return error_new("not a regular file, so it is not trusted as a live profile");
+    if (!is_allowed)
+        return error_new("it belongs to another user (%s); %s", source_user_name(status->st_uid),
+                         caller ? "run heapsamp as that user"
+                                : "if you trust it, give this path in place of the pid");
+    if (status->st_mode & (S_IRWXG | S_IRWXO))
+        return error_new("other users have access to it (mode %04o), so it is not trusted as a "
+                         "live profile",
+                         status->st_mode & ALLPERMS);
+    return NULL;
+}
+
+static struct error *open_checked(const char *path, uid_t other_owner, struct source *source)
+{
+    /* Checked before opening, which a device would act on, and after, against a swap. */
+    struct stat status;
+    if (lstat(path, &status) != 0)
+        return error_new("%s", strerror(errno));
+    TRY(check_status(&status, other_owner));
+    source->file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (source->file < 0 || fstat(source->file, &status) != 0)
+        return error_new("%s", strerror(errno));
+    TRY(check_status(&status, other_owner));
+    source->owner = status.st_uid;
+
+    struct mirror_header header;
+    TRY(image_read_header(source->file, &header));
+    source->run = header.run;
+    struct process process;
+    if (process_read(header.run.pid, &process) && process.started == header.run.started)
+        source->process = process;
+    return NULL;
+}
+
+struct error *source_open(const char *path, uid_t other_owner, struct source *source)
+{
+    *source = (struct source){.file = -1, .path = memory_copy(path, strlen(path))};
+    struct error *error = error_context(open_checked(path, other_owner, source), "%s", path);
+    if (error)
+        source_close(source);
+    return error;
+}
+
+void source_close(struct source *source)
+{
+    if (source->path && source->file >= 0)
+        close(source->file);
+    free(source->path);
+    source->path = NULL;
+}
+
+static bool is_abandoned(const struct source *source)
+{
+    if (flock(source->file, LOCK_SH | LOCK_NB) == 0) {
+        flock(source->file, LOCK_UN);
+        return true;
+    }
+    /* A child that has not yet run any of the shim's code holds its parent's lock. */
+    struct process process = source->process;
+    return process.pid && !process_refresh(&process);
+}
+
+enum source_state source_state(const struct source *source)
+{
+    /* In this order, because a process closes its profile before it ends. */
+    bool is_gone = is_abandoned(source);
+    struct stat status;
+    uint32_t finished = 0;
+    if (pread(source->file, &finished, sizeof(finished), offsetof(struct mirror_header, finished)) <
+            0 ||
+        finished || fstat(source->file, &status) != 0 || status.st_nlink == 0)
+        return SOURCE_CLOSED;
+    return is_gone ? SOURCE_DIED : SOURCE_RUNNING;
+}
+
+static uint64_t elapsed_now(const struct source *source, const struct mirror_header *header)
+{
+    bool has_own_clock = process_has_own_namespace(source->process.pid, "time");
+    uint64_t now = process_clock(has_own_clock ? CLOCK_REALTIME : CLOCK_MONOTONIC);
+    uint64_t origin = has_own_clock ? header->unix_origin : header->clock_origin;
+    return now > origin ? now - origin : 0;
+}
+
+/* Returns the memory map, or NULL. */
+static char *measure(const struct source *source, struct snapshot_moment *moment)
+{
+    struct process process = source->process;
+    char *statm = process_file(process.pid, "statm", NULL);
+    char *map = process_file(process.pid, "maps", NULL);
+    /* After an exit or an exec they may be cut short, or another program's. */
+    bool are_good = source_state(source) == SOURCE_RUNNING;
+    if (statm && are_good)
+        proc_text_memory(statm, sysconf(_SC_PAGESIZE), &moment->rss, &moment->anonymous);
+    free(statm);
+    if (are_good)
+        return map;
+    free(map);
+    return NULL;
+}
+
+struct error *source_take_snapshot(const struct source *source,
+                                   const struct source_request *request,
+                                   struct source_snapshot *snapshot)
+{
+    enum source_state state = source_state(source);
+    bool is_running = state == SOURCE_RUNNING, has_died = state == SOURCE_DIED;
+    struct image image;
+    TRY(error_context(image_read(source->file, is_running ? &source->process : NULL, &image), "%s",
+                      source->path));
+    const struct mirror_header *header = image.header;
+    struct snapshot_moment moment = {
+        .trigger = has_died ? RECORD_AFTER_DEATH : RECORD_FROM_OUTSIDE,
+        .reason = request->reason
+                      ?: has_died ? "Killed or crashed"
+                                  : "Read from the live profile",
+        .number = request->number,
+        .profiler_bytes = header->profiler_bytes,
+    };
+    if (is_running)
+        moment.elapsed = elapsed_now(source, header);
+    else if (request->death > header->clock_origin)
+        moment.elapsed = request->death - header->clock_origin;
+    if (moment.elapsed < header->last_change)
+        moment.elapsed = header->last_change;
+    moment.unix_time =
+        is_running ? process_clock(CLOCK_REALTIME) : header->unix_origin + moment.elapsed;
+
+    char *map = is_running ? measure(source, &moment) : NULL;
+    snapshot->text = image_snapshot(&image, &moment, map, &snapshot->size);
+    snapshot->is_incomplete = header->incomplete;
+    free(map);
+    image_free(&image);
+    return NULL;
+}
+
+void source_remove(const struct source *source)
+{
+    unlink(source->path);
+}

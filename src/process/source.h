@@ -1,0 +1,48 @@
+/* An open live profile. It stays readable after its process has ended. */
+#pragma once
+
+#include "process/live_reader.h"
+
+#define SOURCE_ANY_OWNER ((uid_t)-1)
+
+enum source_state {
+    SOURCE_RUNNING,
+    SOURCE_CLOSED, /* By a clean exit, an exec or HeapProfilerStop, or the file was deleted. */
+    SOURCE_DIED,   /* The process is gone, and wrote no exit snapshot. */
+};
+
+struct source {
+    int file;
+    char *path; /* NULL while the source is not open. */
+    uid_t owner;
+    struct record_run run;
+    struct process process; /* Its pid is 0 if the process has not been seen running. */
+};
+
+struct source_request {
+    const char *reason; /* NULL for the usual one. */
+    uint64_t number;
+    uint64_t death; /* When the process died, on the monotonic clock, if the caller saw it. */
+};
+
+struct source_snapshot {
+    char *text; /* The caller frees it. */
+    size_t size;
+    bool is_incomplete; /* The live profile could not grow, so sites are missing. */
+};
+
+/* Opens a regular, private file of the caller's. Root may also open one of `other_owner`'s. */
+struct error *source_open(const char *path, uid_t other_owner, struct source *source);
+void source_close(struct source *source);
+
+enum source_state source_state(const struct source *source);
+
+struct error *source_take_snapshot(const struct source *source,
+                                   const struct source_request *request,
+                                   struct source_snapshot *snapshot);
+
+/* Deletes the file of a process that is gone. */
+void source_remove(const struct source *source);
+
+/* The user's name, or else number. Interned. */
+const char *source_user_name(uid_t user);

@@ -1,0 +1,19 @@
+/* Turns the operands `PREFIX|FILE...` into series, reading one file at a time. A file that cannot
+ * be read is skipped with a warning, unless none can be. After an error nothing is left to free. */
+#pragma once
+
+#include "analysis/leak/series.h"
+
+struct series_list {
+    struct series *items; /* A vector. */
+    size_t count, capacity;
+};
+
+/* One finished series for each run of each process, at least one. A prefix covers its children's
+ * `PREFIX_PID` files too, and a folder every series in it. */
+struct error *series_load_all(char *const *operands, size_t count, struct series_list *list);
+
+/* Only the run whose heap grew most. A warning says how to name the others. */
+struct error *series_load(char *const *operands, size_t count, struct series *series);
+
+void series_list_free(struct series_list *list);

@@ -1,0 +1,11 @@
+/* The verdicts on any number of runs as one JSON document. docs/finding-a-leak.md lists its keys.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "analysis/leak/leaks.h"
+
+/* `leaks[i]` is of `series[i]`. Lists at most `rows` sites; 0 lists all. */
+void leaks_json_print(const struct series *series, const struct leaks *leaks, size_t count,
+                      size_t rows, FILE *stream);

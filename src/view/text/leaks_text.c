@@ -1,0 +1,242 @@
+#include "view/text/leaks_text.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "util/cursor.h"
+#include "util/intern.h"
+#include "util/readable.h"
+#include "util/text.h"
+#include "view/text/call_path.h"
+
+enum { INDENT = 11, SPARK_COLUMNS = 20, PROSE_COLUMNS = 100, SUMMARY_ROWS = 3, QUIET_ROWS = 3 };
+
+struct printer {
+    struct terminal terminal;
+    const struct series *series;
+    const struct leaks *leaks;
+};
+
+/* Breaks lines only on a terminal, so that a sentence in a log can be searched for. */
+static void print_prose(const struct terminal *terminal, size_t indent, const char *text)
+{
+    size_t columns = terminal->columns < PROSE_COLUMNS ? terminal->columns : PROSE_COLUMNS;
+    for (struct cursor rest = cursor_of(text); !cursor_done(rest);) {
+        struct cursor line = cursor_until(&rest, '\n');
+        size_t used = 0;
+        for (struct cursor word; !cursor_done(word = cursor_word(&line));) {
+            const char *shown = text_printable(intern_bytes(word.at, cursor_size(word)));
+            if (used && columns && used + 1 + text_width(shown) > columns) {
+                fputc('\n', terminal->stream);
+                used = 0;
+            }
+            size_t gap = used ? 1 : indent;
+            fprintf(terminal->stream, "%*s%s", (int)gap, "", shown);
+            used += gap + text_width(shown);
+        }
+        fputc('\n', terminal->stream);
+    }
+}
+
+/* Columns are even in time, however the snapshots are spaced. */
+static void print_sparkline(const struct printer *printer, const struct finding *finding)
+{
+    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    const struct series_point *points = printer->series->points.items;
+    size_t last = printer->series->points.count - 1;
+    double *live = memory_zeroed(last + 1, sizeof(*live)), top = 0;
+    leaks_history(printer->series, finding, live);
+    for (size_t i = 0; i <= last; i++)
+        top = fmax(top, live[i]);
+    size_t columns = last < SPARK_COLUMNS ? last + 1 : SPARK_COLUMNS;
+    double step = (points[last].elapsed - points[0].elapsed) / (double)(columns - 1);
+    for (size_t column = 0, point = 0; column < columns; column++) {
+        double time = points[0].elapsed + step * (double)column;
+        while (point < last && (column + 1 == columns ||
+                                points[point].elapsed + points[point + 1].elapsed < 2 * time))
+            point++;
+        size_t highest = COUNT_OF(bars) - 1;
+        size_t bar = top ? (size_t)lround(live[point] / top * (double)highest) : 0;
+        fputs(bars[bar], printer->terminal.stream);
+    }
+    free(live);
+}
+
+static const char *rate_text(const struct series *series, const struct finding *finding)
+{
+    const char *unit = series->clock == SERIES_ORDER ? "/snapshot" : "/s";
+    double scale = 1;
+    if (series->clock != SERIES_ORDER && finding->rate_high < 1024) {
+        unit = "/h";
+        scale = 3600;
+    }
+    const char *rate =
+        intern_format("%s%s", readable_change(finding->rate * scale, "bytes").text, unit);
+    if (finding->rate_high - finding->rate_low < 0.002 * fabs(finding->rate))
+        return rate;
+    return intern_format("%s (%s to %s)", rate, readable_bytes(finding->rate_low * scale).text,
+                         readable_bytes(finding->rate_high * scale).text);
+}
+
+static void print_progress(const struct printer *printer, const struct finding *finding)
+{
+    enum { MOST_POINTS = 4 };
+    const struct series *series = printer->series;
+    for (size_t i = 0; i < series->progress_names.count && i < MOST_POINTS; i++) {
+        double bytes = leaks_per_progress(series, finding, i);
+        if (isnan(bytes))
+            continue;
+        const char *amount =
+            bytes < 1000 ? intern_format("%.3g bytes", bytes) : intern(readable_bytes(bytes).text);
+        fprintf(printer->terminal.stream, "%*s%s leaked per %s\n", INDENT, "", amount,
+                text_printable(series->progress_names.items[i]));
+    }
+}
+
+static void print_figures(const struct printer *printer, const struct finding *finding)
+{
+    FILE *stream = printer->terminal.stream;
+    fprintf(stream, "%*s", INDENT, "");
+    if (printer->series->points.count > 1) {
+        print_sparkline(printer, finding);
+        fputs("  ", stream);
+    }
+    fprintf(stream, "%s live", readable_bytes(finding->live_bytes).text);
+    if (finding->verdict <= VERDICT_UNSURE && finding->rate > 0)
+        fprintf(stream, ", %s", rate_text(printer->series, finding));
+    fputc('\n', stream);
+    if (finding->verdict == VERDICT_LEAK)
+        print_progress(printer, finding);
+}
+
+static void print_verdict(const struct terminal *terminal, enum verdict verdict)
+{
+    const char *colours[VERDICT_COUNT] = {terminal->red, terminal->yellow, terminal->green,
+                                          terminal->green, terminal->dim};
+    fprintf(terminal->stream, "%s%s%-*s%s", verdict == VERDICT_LEAK ? terminal->bold : "",
+            colours[verdict], INDENT, leaks_verdict_names[verdict], terminal->reset);
+}
+
+/* Without `callers`, only the blamed frame. */
+static void print_path(const struct printer *printer, const struct finding *finding,
+                       const size_t *callers)
+{
+    const struct series *series = printer->series;
+    uint32_t site = finding->sites[0];
+    const struct path *path = &series->paths.list.items[site];
+    struct frame_list frames = {0};
+    paths_frames(&series->paths, site, &frames);
+    struct call_path shown = {frames.items, frames.count, series->sites.items[site].blamed,
+                              path->kind, path->cut};
+    if (!callers)
+        shown = (struct call_path){frames.items + shown.blamed, 1, .kind = path->kind};
+    print_verdict(&printer->terminal, finding->verdict);
+    call_path_print(&printer->terminal, &shown, INDENT, INDENT, callers ? *callers : 1);
+    vector_free(&frames);
+    if (callers && finding->site_count > 1)
+        fprintf(printer->terminal.stream, "%*s%sand %zu more %s through this line%s\n", INDENT, "",
+                printer->terminal.dim, finding->site_count - 1,
+                finding->site_count == 2 ? "path" : "paths", printer->terminal.reset);
+}
+
+static void print_finding(const struct printer *printer, const struct finding *finding,
+                          const size_t *callers)
+{
+    print_path(printer, finding, callers);
+    print_figures(printer, finding);
+    print_prose(&printer->terminal, INDENT, finding->evidence);
+}
+
+void leaks_text_title(const struct series *series, FILE *stream)
+{
+    enum { COMMAND_COLUMNS = 36 };
+    const struct series_point *first = series->points.items;
+    size_t count = series->points.count;
+    if (series->last.command)
+        fprintf(stream, "%s (pid %" PRId64 "): ",
+                text_fit(text_printable(series->last.command), COMMAND_COLUMNS), series->last.pid);
+    fprintf(stream, "%zu %s", count, count == 1 ? "snapshot" : "snapshots");
+    if (series->clock == SERIES_RECORDED || (series->clock == SERIES_FILE_TIMES && count > 1))
+        fprintf(stream, " %s %s%s", count == 1 ? "at" : "over",
+                readable_seconds(first[count - 1].elapsed).text,
+                series->clock == SERIES_FILE_TIMES ? " by the files' times" : "");
+    fprintf(stream, ", %s%s\n", count == 1 ? "" : "up to ",
+            text_printable(first[count - 1].source));
+}
+
+static void print_headline(const struct printer *printer)
+{
+    const struct terminal *terminal = &printer->terminal;
+    fprintf(terminal->stream, "%s%s%s%s\n", terminal->bold,
+            printer->leaks->counts[VERDICT_LEAK] ? terminal->red : "", printer->leaks->headline,
+            terminal->reset);
+}
+
+static void print_left_out(const struct printer *printer, const size_t *shown)
+{
+    const char *text = "";
+    for (size_t verdict = 0; verdict < VERDICT_COUNT; verdict++)
+        if (printer->leaks->counts[verdict] > shown[verdict])
+            text = intern_format("%s%s%zu %s", text, *text ? ", " : "",
+                                 printer->leaks->counts[verdict] - shown[verdict],
+                                 leaks_verdict_names[verdict]);
+    if (*text)
+        print_prose(&printer->terminal, 0,
+                    intern_format("Smaller sites: %s. --limit 0 shows them.", text));
+}
+
+static void print_suppressed(const struct printer *printer)
+{
+    size_t count = 0;
+    double bytes = 0;
+    for (size_t i = 0; i < printer->leaks->findings.count; i++) {
+        const struct finding *finding = &printer->leaks->findings.items[i];
+        if (finding->suppression && finding->verdict == VERDICT_LEAK) {
+            count++;
+            bytes += finding->growth_bytes;
+        }
+    }
+    if (count)
+        fprintf(printer->terminal.stream, "Suppressed: %zu %s, %s.\n", count,
+                count == 1 ? "leak" : "leaks", readable_bytes(bytes).text);
+}
+
+void leaks_text_print(const struct series *series, const struct leaks *leaks,
+                      struct leaks_text_options options, FILE *stream)
+{
+    struct printer printer = {terminal_of(stream), series, leaks};
+    leaks_text_title(series, stream);
+    print_headline(&printer);
+    size_t shown[VERDICT_COUNT] = {0};
+    for (size_t i = 0; i < leaks->findings.count && !leaks->findings.items[i].suppression; i++) {
+        const struct finding *finding = &leaks->findings.items[i];
+        bool is_suspect = finding->verdict <= VERDICT_UNSURE;
+        size_t most = finding->verdict == VERDICT_LEAK || options.rows < QUIET_ROWS ? options.rows
+                                                                                    : QUIET_ROWS;
+        if (most && (shown[finding->verdict] == most || !leaks_is_notable(series, leaks, finding)))
+            continue;
+        shown[finding->verdict]++;
+        fputc('\n', stream);
+        print_finding(&printer, finding, is_suspect || !options.callers ? &options.callers : NULL);
+    }
+    fputc('\n', stream);
+    print_left_out(&printer, shown);
+    print_suppressed(&printer);
+    print_prose(&printer.terminal, 0, leaks->memory ?: "");
+    print_prose(&printer.terminal, 0, leaks->advice ?: "");
+}
+
+void leaks_text_summary(const struct series *series, const struct leaks *leaks, FILE *stream)
+{
+    struct printer printer = {terminal_of(stream), series, leaks};
+    print_headline(&printer);
+    for (size_t i = 0; i < leaks->findings.count && i < SUMMARY_ROWS; i++) {
+        const struct finding *finding = &leaks->findings.items[i];
+        if (finding->verdict <= (leaks->counts[VERDICT_LEAK] ? VERDICT_LEAK : VERDICT_UNSURE) &&
+            !finding->suppression && leaks_is_notable(series, leaks, finding))
+            print_finding(&printer, finding, NULL);
+    }
+    if (leaks->memory_cause > RESIDENT_TRACKED)
+        print_prose(&printer.terminal, 0, leaks->memory);
+    print_prose(&printer.terminal, 0, leaks->advice ?: "");
+}

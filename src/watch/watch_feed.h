@@ -1,0 +1,28 @@
+/* The two things that `watch` can follow: a process, and stack samples on stdin. */
+#pragma once
+
+#include "watch/watch_text.h"
+
+struct watch_settings {
+    double interval, window; /* Seconds. */
+    bool replays;
+    bool is_on_screen; /* Nobody sees an update that the next replaces at once. */
+};
+
+/* What the caller should do after a step. */
+struct watch_turn {
+    bool is_updated;  /* Show the state. */
+    bool wants_input; /* The next step is due early if stdin becomes readable. */
+    double wait;      /* Seconds until the next step. */
+};
+
+/* Times are seconds on the monotonic clock. A feed has ended once the state has an `ending`. */
+struct watch_feed {
+    struct error *(*open)(const char *target, const struct watch_settings *settings,
+                          struct watch_state *state);
+    struct error *(*step)(double now, struct watch_state *state, struct watch_turn *turn);
+    struct error *(*save)(const char **path); /* May be NULL. */
+    void (*close)(void);
+};
+
+extern const struct watch_feed watch_process_feed, watch_trace_feed;
