@@ -28,7 +28,8 @@ $(BUILD)/libheapsamp.so: $(SHIM_OBJECTS)
 # Its parts, without the hooks, for unit tests under ASan and UBSan.
 SHIM_UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/shim/*.c))
 SHIM_UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/unit/%.o,$(wildcard src/common/*.c) \
-	$(addprefix src/shim/,live.c os.c pace.c pool.c regions.c sampler.c thread.c))
+	$(addprefix src/shim/,base/os.c base/pool.c base/thread.c heap/blocks.c heap/regions.c \
+	heap/sample_interval.c heap/sampler.c))
 SHIM_SANITIZE := -O2 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 $(BUILD)/unit/%.o: %.c

@@ -95,7 +95,7 @@ static void judge_files(const struct gather_series *files)
     VECTOR(char *) paths = {0};
     for (uint64_t number = 1; number <= files->last_number; number++) {
         char *path = series_file_name(files->prefix, number);
-        struct series_file_head head;
+        struct series_head head;
         if (series_file_peek(path, &head) && head.run == files->last.run)
             vector_push(&paths, path);
         else

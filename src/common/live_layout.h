@@ -1,6 +1,6 @@
 /* The live profile: a file on tmpfs that the shim keeps mapped and the tool reads from outside.
  *
- * It is named MIRROR_NAME_FORMAT and is private to its owner. The process holds an exclusive flock
+ * It is named LIVE_NAME_FORMAT and is private to its owner. The process holds an exclusive flock
  * on it through the mapping, so a file that can be locked belongs to a process that is gone.
  *
  * After the header comes a log of entries that only grows. The n-th entry of a type has id n.
@@ -13,20 +13,20 @@
 #include <stddef.h>
 #include <string.h>
 
-#define MIRROR_NAME_START "heapsamp-"
-#define MIRROR_NAME_END ".live"
-#define MIRROR_NAME_FORMAT MIRROR_NAME_START "%d-%016lx" MIRROR_NAME_END /* pid, run */
-#define MIRROR_MAGIC 0x6576696c706d6173UL
+#define LIVE_NAME_START "heapsamp-"
+#define LIVE_NAME_END ".live"
+#define LIVE_NAME_FORMAT LIVE_NAME_START "%d-%016lx" LIVE_NAME_END /* pid, run */
+#define LIVE_MAGIC 0x6576696c706d6173UL
 
-enum { MIRROR_VERSION = 1, MIRROR_RECENT_SAMPLES = 4096, MIRROR_ALIGNMENT = 16 };
+enum { LIVE_VERSION = 1, LIVE_RECENT_SAMPLES = 4096, LIVE_ALIGNMENT = 16 };
 
-struct mirror_sample {
+struct live_sample {
     uint64_t time, bytes;
     uint32_t site;
     int32_t thread_id;
 };
 
-struct mirror_header {
+struct live_header {
     uint64_t magic; /* written last */
     uint32_t version;
     uint32_t finished;   /* the process ended cleanly but could not remove the file */
@@ -36,7 +36,7 @@ struct mirror_header {
     uint64_t last_number;
     uint64_t clock_origin, unix_origin; /* both clocks when recording began */
     uint64_t last_change, profiler_bytes;
-    uint64_t sample_count; /* sample n is in recent[n % MIRROR_RECENT_SAMPLES] */
+    uint64_t sample_count; /* sample n is in recent[n % LIVE_RECENT_SAMPLES] */
     uint64_t point_count;
     struct record_totals totals;
     struct record_allocator allocator;
@@ -44,23 +44,23 @@ struct mirror_header {
     char prefix[PATH_MAX]; /* absolute, with any _PID */
     uint8_t module_is_loaded[RECORD_MAX_MODULES];
     struct record_progress points[RECORD_MAX_PROGRESS_POINTS];
-    struct mirror_sample recent[MIRROR_RECENT_SAMPLES];
-} __attribute__((aligned(MIRROR_ALIGNMENT)));
+    struct live_sample recent[LIVE_RECENT_SAMPLES];
+} __attribute__((aligned(LIVE_ALIGNMENT)));
 
-enum mirror_entry_type {
-    MIRROR_MODULE = 1,  /* a record_module, then its terminated path */
-    MIRROR_THREAD_NAME, /* RECORD_THREAD_NAME_SIZE bytes */
-    MIRROR_NODE,        /* a record_node */
-    MIRROR_SITE,        /* a record_site */
+enum live_entry_type {
+    LIVE_MODULE = 1,  /* a record_module, then its terminated path */
+    LIVE_THREAD_NAME, /* RECORD_THREAD_NAME_SIZE bytes */
+    LIVE_NODE,        /* a record_node */
+    LIVE_SITE,        /* a record_site */
 };
 
-struct mirror_entry {
+struct live_entry {
     uint32_t type;
-    uint32_t size;     /* this head and the padding to MIRROR_ALIGNMENT included */
+    uint32_t size;     /* this head and the padding to LIVE_ALIGNMENT included */
     uint64_t checksum; /* of a site */
 };
 
-static inline uint64_t mirror_checksum(const struct record_site *site)
+static inline uint64_t live_checksum(const struct record_site *site)
 {
     uint64_t sum = 0, sum_of_sums = 0;
     for (size_t offset = 0; offset < sizeof *site; offset += sizeof sum) {

@@ -3,7 +3,7 @@
  *
  * Times are nanoseconds since recording began. Everything is an integer, because floating point
  * inside malloc would raise the program's exception flags. A change here changes the live
- * profile's layout: raise MIRROR_VERSION. */
+ * profile's layout: raise LIVE_VERSION. */
 #pragma once
 
 #include <stdbool.h>

@@ -22,11 +22,11 @@ const char *find_folder(const char *given)
 static bool take_name(struct cursor *name, struct find_entry *entry)
 {
     uint64_t pid;
-    if (!cursor_take(name, MIRROR_NAME_START) || !cursor_unsigned(name, &pid) || pid > INT_MAX ||
+    if (!cursor_take(name, LIVE_NAME_START) || !cursor_unsigned(name, &pid) || pid > INT_MAX ||
         !cursor_take_byte(name, '-') || !cursor_hex(name, &entry->run))
         return false;
     entry->pid = pid;
-    return cursor_take(name, MIRROR_NAME_END);
+    return cursor_take(name, LIVE_NAME_END);
 }
 
 void find_list(const char *folder, struct find_entries *entries)
@@ -242,7 +242,7 @@ struct error *find_target(const char *target, const char *folder, struct source 
     uint64_t pid;
     if (cursor_unsigned(&digits, &pid) && cursor_done(digits) && pid > 0 && pid <= INT_MAX)
         return find_pid(pid, folder, source);
-    if (strchr(target, '/') || text_ends_with(target, MIRROR_NAME_END))
+    if (strchr(target, '/') || text_ends_with(target, LIVE_NAME_END))
         return source_open(target, SOURCE_ANY_OWNER, source);
     return error_new("'%s' is not a pid; pgrep finds one by name", target);
 }

@@ -9,7 +9,7 @@
 
 enum {
     CHUNK_BYTES = 128 << 10,
-    LARGEST_ENTRY = sizeof(struct mirror_entry) + sizeof(struct record_module) + PATH_MAX + 16,
+    LARGEST_ENTRY = sizeof(struct live_entry) + sizeof(struct record_module) + PATH_MAX + 16,
     DEEPEST_STACK = 2 * OPTIONS_MAX_DEPTH,
     WIDEST_BIRTH_SHIFT = 59,
     /* A writer that is on a processor is done within a few tries; any other needs one. */
@@ -31,7 +31,7 @@ struct reader {
 };
 
 struct site_entry {
-    struct mirror_entry head;
+    struct live_entry head;
     struct record_site site;
 };
 
@@ -60,17 +60,17 @@ static bool are_plausible(const uint64_t *numbers, size_t count)
     are_plausible((const uint64_t[]){__VA_ARGS__}, COUNT_OF(((const uint64_t[]){__VA_ARGS__})))
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 
-struct error *image_read_header(int file, struct mirror_header *header)
+struct error *image_read_header(int file, struct live_header *header)
 {
     /* The magic is written last, so what is read after it is whole. */
-    TRY(read_exactly(file, header, offsetof(struct mirror_header, finished), 0));
-    if (header->magic != MIRROR_MAGIC)
+    TRY(read_exactly(file, header, offsetof(struct live_header, finished), 0));
+    if (header->magic != LIVE_MAGIC)
         return error_new("this is not a live profile");
-    if (header->version != MIRROR_VERSION)
+    if (header->version != LIVE_VERSION)
         return error_new("the live profile has layout %" PRIu32 " and this heapsamp reads %d; use "
                          "the heapsamp that came with the program's libheapsamp.so",
-                         header->version, MIRROR_VERSION);
-    TRY(read_exactly(file, header, offsetof(struct mirror_header, recent), 0));
+                         header->version, LIVE_VERSION);
+    TRY(read_exactly(file, header, offsetof(struct live_header, recent), 0));
 
     struct record_run *run = &header->run;
     const struct record_totals *totals = &header->totals;
@@ -169,7 +169,7 @@ static struct error *add_site(struct reader *reader, const char *bytes, uint64_t
     struct site_entry entry;
     struct record_site *site = &entry.site;
     memcpy(&entry, bytes, sizeof(entry));
-    for (int tries = 1; entry.head.checksum != mirror_checksum(site) && reader->pauses_left;
+    for (int tries = 1; entry.head.checksum != live_checksum(site) && reader->pauses_left;
          tries++)
         if (tries % QUICK_TRIES || wait_for_writer(reader))
             TRY(read_exactly(reader->file, &entry, sizeof(entry), offset));
@@ -196,19 +196,19 @@ static struct error *add_site(struct reader *reader, const char *bytes, uint64_t
     return NULL;
 }
 
-static struct error *add_entry(struct reader *reader, const struct mirror_entry *head,
+static struct error *add_entry(struct reader *reader, const struct live_entry *head,
                                const char *bytes, uint64_t offset)
 {
     struct image *image = reader->image;
     const char *body = bytes + sizeof(*head);
     size_t size = head->size - sizeof(*head);
-    if (head->type == MIRROR_MODULE)
+    if (head->type == LIVE_MODULE)
         return add_module(image, body, size);
-    if (head->type == MIRROR_NODE && size >= sizeof(struct record_node))
+    if (head->type == LIVE_NODE && size >= sizeof(struct record_node))
         return add_node(image, body);
-    if (head->type == MIRROR_SITE && size >= sizeof(struct record_site))
+    if (head->type == LIVE_SITE && size >= sizeof(struct record_site))
         return add_site(reader, bytes, offset);
-    if (head->type != MIRROR_THREAD_NAME || size < RECORD_THREAD_NAME_SIZE ||
+    if (head->type != LIVE_THREAD_NAME || size < RECORD_THREAD_NAME_SIZE ||
         image->thread_names.count >= RECORD_MAX_THREAD_NAMES)
         return damaged("an entry is of no known kind");
     vector_push(&image->thread_names, intern_bytes(body, RECORD_THREAD_NAME_SIZE - 1));
@@ -218,17 +218,17 @@ static struct error *add_entry(struct reader *reader, const struct mirror_entry 
 static struct error *read_entries(struct reader *reader, char *chunk)
 {
     uint64_t used = reader->image->header->used, chunk_start = 0, chunk_end = 0;
-    for (uint64_t offset = sizeof(struct mirror_header); offset < used;) {
+    for (uint64_t offset = sizeof(struct live_header); offset < used;) {
         if (offset + LARGEST_ENTRY > chunk_end && chunk_end < used) {
             chunk_start = offset;
             chunk_end = used - offset < CHUNK_BYTES ? used : offset + CHUNK_BYTES;
             TRY(read_exactly(reader->file, chunk, chunk_end - chunk_start, chunk_start));
         }
         const char *bytes = chunk + (offset - chunk_start);
-        struct mirror_entry head = {0};
+        struct live_entry head = {0};
         if (chunk_end - offset >= sizeof(head))
             memcpy(&head, bytes, sizeof(head));
-        if (head.size < sizeof(head) || head.size % MIRROR_ALIGNMENT || head.size > LARGEST_ENTRY ||
+        if (head.size < sizeof(head) || head.size % LIVE_ALIGNMENT || head.size > LARGEST_ENTRY ||
             head.size > chunk_end - offset)
             return damaged("an entry has an impossible size");
         TRY(add_entry(reader, &head, bytes, offset));
@@ -239,7 +239,7 @@ static struct error *read_entries(struct reader *reader, char *chunk)
 
 static void settle_totals(const struct reader *reader)
 {
-    struct mirror_header *header = reader->image->header;
+    struct live_header *header = reader->image->header;
     struct record_totals *totals = &header->totals;
     if (header->incomplete) {
         double all = totals->counts.allocated_bytes, seen = reader->sums.allocated_bytes;
@@ -289,7 +289,7 @@ static uint64_t read_sample_count(int file)
 {
     uint64_t count;
     ssize_t length =
-        pread(file, &count, sizeof(count), offsetof(struct mirror_header, sample_count));
+        pread(file, &count, sizeof(count), offsetof(struct live_header, sample_count));
     return length == sizeof(count) && count <= LARGEST_NUMBER ? count : 0;
 }
 
@@ -298,16 +298,16 @@ void image_read_samples(int file, uint64_t *next, struct image_samples *samples)
     uint64_t end = read_sample_count(file);
     if (end <= *next)
         return;
-    const size_t size = MIRROR_RECENT_SAMPLES * sizeof(struct mirror_sample);
-    struct mirror_sample *ring = memory_resize(NULL, size, 1);
-    if (pread(file, ring, size, offsetof(struct mirror_header, recent)) == (ssize_t)size) {
+    const size_t size = LIVE_RECENT_SAMPLES * sizeof(struct live_sample);
+    struct live_sample *ring = memory_resize(NULL, size, 1);
+    if (pread(file, ring, size, offsetof(struct live_header, recent)) == (ssize_t)size) {
         /* The writer may be filling the slot of the sample after the last that it has counted. */
         uint64_t reach = read_sample_count(file);
         reach = (reach > end ? reach : end) + 1;
         uint64_t first =
-            reach > *next + MIRROR_RECENT_SAMPLES ? reach - MIRROR_RECENT_SAMPLES : *next;
+            reach > *next + LIVE_RECENT_SAMPLES ? reach - LIVE_RECENT_SAMPLES : *next;
         for (uint64_t number = first; number < end; number++) {
-            struct mirror_sample sample = ring[number % MIRROR_RECENT_SAMPLES];
+            struct live_sample sample = ring[number % LIVE_RECENT_SAMPLES];
             /* A first reading does not stand for the whole past. */
             double bytes = sample.bytes * (*next ? (double)(end - *next) / (end - first) : 1);
             sample.bytes = bytes < (double)LARGEST_NUMBER ? (uint64_t)bytes : LARGEST_NUMBER;

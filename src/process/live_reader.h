@@ -21,7 +21,7 @@ struct image_node {
 
 /* The item with id n is at index n - 1. */
 struct image {
-    struct mirror_header *header; /* Without `recent`. */
+    struct live_header *header; /* Without `recent`. */
     VECTOR(struct image_module) modules;
     VECTOR(const char *) thread_names;
     VECTOR(struct image_node) nodes;
@@ -29,12 +29,12 @@ struct image {
 };
 
 struct image_samples {
-    struct mirror_sample *items; /* A vector. */
+    struct live_sample *items; /* A vector. */
     size_t count, capacity;
 };
 
 /* Fills all but `recent`. */
-struct error *image_read_header(int file, struct mirror_header *header);
+struct error *image_read_header(int file, struct live_header *header);
 
 /* A site that is caught half-written is read again while `writer` runs, and otherwise mended.
  * `writer` is NULL if the process is dead. After an error the image is empty. */

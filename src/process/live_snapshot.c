@@ -53,7 +53,7 @@ static int drain(void *context, const char *text, size_t length)
 char *image_snapshot(const struct image *image, const struct snapshot_moment *moment,
                      const char *memory_map, size_t *size)
 {
-    const struct mirror_header *header = image->header;
+    const struct live_header *header = image->header;
     struct feed feed = {.image = image, .memory_map = memory_map};
     struct snapshot_source source = {
         .run = &header->run,

@@ -48,7 +48,7 @@ static struct error *open_checked(const char *path, uid_t other_owner, struct so
     TRY(check_status(&status, other_owner));
     source->owner = status.st_uid;
 
-    struct mirror_header header;
+    struct live_header header;
     TRY(image_read_header(source->file, &header));
     source->run = header.run;
     struct process process;
@@ -91,14 +91,14 @@ enum source_state source_state(const struct source *source)
     bool is_gone = is_abandoned(source);
     struct stat status;
     uint32_t finished = 0;
-    if (pread(source->file, &finished, sizeof(finished), offsetof(struct mirror_header, finished)) <
+    if (pread(source->file, &finished, sizeof(finished), offsetof(struct live_header, finished)) <
             0 ||
         finished || fstat(source->file, &status) != 0 || status.st_nlink == 0)
         return SOURCE_CLOSED;
     return is_gone ? SOURCE_DIED : SOURCE_RUNNING;
 }
 
-static uint64_t elapsed_now(const struct source *source, const struct mirror_header *header)
+static uint64_t elapsed_now(const struct source *source, const struct live_header *header)
 {
     bool has_own_clock = process_has_own_namespace(source->process.pid, "time");
     uint64_t now = process_clock(has_own_clock ? CLOCK_REALTIME : CLOCK_MONOTONIC);
@@ -132,7 +132,7 @@ struct error *source_take_snapshot(const struct source *source,
     struct image image;
     TRY(error_context(image_read(source->file, is_running ? &source->process : NULL, &image), "%s",
                       source->path));
-    const struct mirror_header *header = image.header;
+    const struct live_header *header = image.header;
     struct snapshot_moment moment = {
         .trigger = has_died ? RECORD_AFTER_DEATH : RECORD_FROM_OUTSIDE,
         .reason = request->reason

@@ -163,7 +163,7 @@ static void consider(struct gather *gather, const struct find_entry *entry)
         source_open(entry->path, process_read(entry->pid, &process) ? process.user : 0, &source));
     if (!source.path)
         return;
-    struct mirror_header header;
+    struct live_header header;
     struct error *error = image_read_header(source.file, &header);
     if (!error && member && !header.finished) {
         /* An exec has failed, and the run goes on in a new file. */
@@ -236,7 +236,7 @@ static bool tend(const struct gather *gather, struct gather_member *member)
     } else {
         complain(member, series_file_catch_up(&member->writer, &member->source));
         /* A process that has changed its user cannot remove its own. */
-        struct mirror_header header;
+        struct live_header header;
         struct error *error = image_read_header(member->source.file, &header);
         if (!error && header.finished)
             source_remove(&member->source);
@@ -309,7 +309,7 @@ static void note_file(const struct gather *gather, const char *name, struct map 
 
 static int by_start(const void *left, const void *right)
 {
-    const struct series_file_head *a = &((const struct gather_series *)left)->last,
+    const struct series_head *a = &((const struct gather_series *)left)->last,
                                   *b = &((const struct gather_series *)right)->last;
     return COMPARE(a->started, b->started) ?: COMPARE(a->pid, b->pid);
 }
@@ -334,7 +334,7 @@ void gather_list_series(const struct gather *gather, struct gather_series_list *
     *map_at(&pids, gather->plan.program) = true;
     size_t count = 0;
     for (size_t i = 0; i < list->count; i++) {
-        const struct series_file_head *last = &list->items[i].last;
+        const struct series_head *last = &list->items[i].last;
         bool is_known = map_get(&pids, last->pid) || map_get(&pids, last->parent) ||
                         map_get(&gather->member_of_pid, last->pid) ||
                         map_get(&gather->member_of_pid, last->parent);

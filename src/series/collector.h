@@ -43,7 +43,7 @@ const struct gather_member *gather_member(const struct gather *gather, size_t in
 struct gather_series {
     const char *prefix; /* Interned. */
     uint64_t last_number;
-    struct series_file_head last;
+    struct series_head last;
 };
 
 struct gather_series_list {

@@ -3,50 +3,25 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/proc_text.h"
+#include "common/os_call.h"
 #include "util/intern.h"
 #include "util/text.h"
 
-enum { HEAD_BYTES = 20 << 10 };
-
 char *series_file_name(const char *prefix, uint64_t number)
 {
-    return memory_format("%s.%04" PRIu64 ".heap", prefix, number);
+    char path[PATH_MAX];
+    series_name_snapshot(path, prefix, number);
+    return memory_format("%s", path);
 }
 
-static uint64_t number_after(const char *text, const char *key, unsigned base)
+bool series_file_peek(const char *path, struct series_head *head)
 {
-    const char *digits = strstr(text, key);
-    if (!digits)
-        return 0;
-    digits += strlen(key);
-    return proc_text_number(&digits, base);
-}
-
-bool series_file_peek(const char *path, struct series_file_head *head)
-{
-    int file = open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
-    if (file < 0)
-        return false;
-    char text[HEAD_BYTES];
-    ssize_t length = read(file, text, sizeof(text) - 1);
-    close(file);
-    text[length > 0 ? length : 0] = '\0';
-    /* Values have no blanks, so none can pass for a key. */
-    *head = (struct series_file_head){
-        .run = number_after(text, " run=", 16),
-        .started = number_after(text, " started=", 10),
-        .peak_bytes = number_after(text, "\n# peak bytes=", 10),
-        .pid = number_after(text, " pid=", 10),
-        .parent = number_after(text, " parent=", 10),
-        .is_at_exit = strstr(text, " trigger=exit "),
-    };
-    return strstr(text, "\n# heapsamp ");
+    char text[SERIES_HEAD_BYTES];
+    return series_store_peek(path, text, sizeof(text), head);
 }
 
 enum occupant { NOBODY, THIS_RUN, THIS_RUN_AT_EXIT, STRANGER };
@@ -54,7 +29,7 @@ enum occupant { NOBODY, THIS_RUN, THIS_RUN_AT_EXIT, STRANGER };
 static enum occupant occupant_of(const struct series_file_writer *writer, uint64_t number)
 {
     char *path = series_file_name(writer->prefix, number);
-    struct series_file_head head;
+    struct series_head head;
     struct stat status;
     enum occupant occupant = NOBODY;
     if (lstat(path, &status) == 0)
@@ -68,7 +43,7 @@ static enum occupant occupant_of(const struct series_file_writer *writer, uint64
 static void remove_if_of_run(const char *prefix, uint64_t number, uint64_t run)
 {
     char *path = series_file_name(prefix, number);
-    struct series_file_head head;
+    struct series_head head;
     if (series_file_peek(path, &head) && head.run == run)
         unlink(path);
     free(path);
@@ -95,7 +70,7 @@ static void advance(struct series_file_writer *writer, bool is_thinned)
 
 struct error *series_file_catch_up(struct series_file_writer *writer, const struct source *source)
 {
-    struct mirror_header header;
+    struct live_header header;
     TRY(error_context(image_read_header(source->file, &header), "%s", source->path));
     const char *prefix = intern(header.prefix);
     /* Root must not write wherever another user's process says. */
@@ -118,46 +93,26 @@ struct error *series_file_catch_up(struct series_file_writer *writer, const stru
     return NULL;
 }
 
-/* The shim's name for the snapshot that it is writing, or with a `mark`, the tool's. Either is
- * swept up by the next run. The caller frees it. */
-static char *temporary_name(const char *prefix, pid_t owner, pid_t pid, uint64_t mark)
+/* The name under which process `pid` writes a snapshot of the source. */
+static void name_temporary(char *buffer, const struct series_file_writer *writer,
+                           const struct source *source, pid_t pid)
 {
-    const char *name = text_basename(prefix);
-    char ending[16];
-    size_t length = strlen(name), ending_length = snprintf(ending, sizeof(ending), "_%d", owner);
-    if (text_ends_with(name, ending))
-        length -= ending_length;
-    return memory_format("%.*s.%.*s.%d.%" PRIx64 ".tmp", (int)(name - prefix), prefix, (int)length,
-                         name, pid, mark);
+    const char *prefix = writer->prefix, *ending = intern_format("_%d", source->run.pid);
+    if (text_ends_with(prefix, ending))
+        prefix = intern_bytes(prefix, strlen(prefix) - strlen(ending));
+    series_name_temporary(buffer, prefix, pid, writer->run);
 }
 
-/* Returns 0 or an errno value. Not every file system has RENAME_NOREPLACE, or hard links. */
-static int publish(const char *temporary, const char *path)
+static int fill_file(int file, void *context)
 {
-    if (renameat2(AT_FDCWD, temporary, AT_FDCWD, path, RENAME_NOREPLACE) == 0)
-        return 0;
-    if (errno != EINVAL && errno != ENOSYS)
-        return errno;
-    if (link(temporary, path) == 0)
-        return 0;
-    return errno != EEXIST && rename(temporary, path) == 0 ? 0 : errno;
+    const struct source_snapshot *snapshot = context;
+    return os_write(file, snapshot->text, snapshot->size);
 }
 
-static int write_file(const char *temporary, const char *path,
-                      const struct source_snapshot *snapshot, bool is_only_copy)
+/* A dead process's live profile is deleted next, so this is the only copy. */
+static int fill_and_sync_file(int file, void *context)
 {
-    FILE *stream = fopen(temporary, "wxe");
-    if (!stream)
-        return errno;
-    int cause = 0;
-    if (fwrite(snapshot->text, 1, snapshot->size, stream) != snapshot->size ||
-        fflush(stream) != 0 || (is_only_copy && fsync(fileno(stream)) != 0 && errno != EINVAL))
-        cause = errno;
-    if (fclose(stream) != 0 && !cause)
-        cause = errno;
-    cause = cause ?: publish(temporary, path);
-    unlink(temporary);
-    return cause;
+    return fill_file(file, context) ?: fsync(file) != 0 && errno != EINVAL ? errno : 0;
 }
 
 static void tell_shim(const struct source *source, uint64_t number)
@@ -166,7 +121,7 @@ static void tell_shim(const struct source *source, uint64_t number)
     snprintf(path, sizeof(path), "/proc/self/fd/%d", source->file);
     int file = open(path, O_WRONLY | O_CLOEXEC);
     if (file < 0 ||
-        pwrite(file, &number, sizeof(number), offsetof(struct mirror_header, last_number)) < 0)
+        pwrite(file, &number, sizeof(number), offsetof(struct live_header, last_number)) < 0)
         error_warn("%s: cannot write: %s", source->path, strerror(errno));
     if (file >= 0)
         close(file);
@@ -179,7 +134,8 @@ static struct error *add_next(struct series_file_writer *writer, const struct so
     struct source_snapshot snapshot;
     TRY(source_take_snapshot(source, &request, &snapshot));
     char *path = series_file_name(writer->prefix, request.number);
-    char *temporary = temporary_name(writer->prefix, source->run.pid, getpid(), writer->run);
+    char temporary[PATH_MAX];
+    name_temporary(temporary, writer, source, getpid());
     struct error *error = NULL;
     int cause = EEXIST;
     /* Sites that come and go would look like growth. */
@@ -187,7 +143,8 @@ static struct error *add_next(struct series_file_writer *writer, const struct so
         error = error_new("%s cannot grow, so snapshots are left out; is its file system full?",
                           source->path);
     else if (has_died || source_state(source) == SOURCE_RUNNING)
-        cause = write_file(temporary, path, &snapshot, has_died);
+        cause = series_store_write(temporary, path, has_died ? fill_and_sync_file : fill_file,
+                                   &snapshot);
 
     if (!cause && !has_died && source_state(source) == SOURCE_CLOSED) {
         /* After an exec the file would be in the new run's way. */
@@ -200,7 +157,6 @@ static struct error *add_next(struct series_file_writer *writer, const struct so
     } else if (cause != EEXIST) {
         error = error_new("%s: cannot write: %s", path, strerror(cause));
     }
-    free(temporary);
     free(path);
     free(snapshot.text);
     return error;
@@ -214,11 +170,10 @@ struct error *series_file_add(struct series_file_writer *writer, const struct so
     *number = 0;
     bool has_died = source_state(source) == SOURCE_DIED;
     TRY(series_file_catch_up(writer, source));
-    char *unfinished =
-        temporary_name(writer->prefix, source->run.pid, source->run.pid, writer->run);
+    char unfinished[PATH_MAX];
+    name_temporary(unfinished, writer, source, source->run.pid);
     /* The shim has chosen its number, and must not find it free again after a thinning. */
     bool is_shim_writing = (has_died ? unlink(unfinished) : access(unfinished, F_OK)) == 0;
-    free(unfinished);
     if ((is_shim_writing && !has_died) ||
         occupant_of(writer, writer->last_number) == THIS_RUN_AT_EXIT)
         return NULL;
@@ -259,22 +214,19 @@ static void remove_kept_from_archives(const struct series_file_writer *writer)
 
 static void move_aside(const struct series_file_writer *writer)
 {
-    char stamp[32];
-    time_t now = time(NULL);
-    strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", gmtime(&now));
-    char *archive = memory_format("%s.old-%s", writer->prefix, stamp);
+    char archive[PATH_MAX];
+    bool has_archive = false;
     for (uint64_t number = 1; number <= writer->last_number; number++) {
         if (occupant_of(writer, number) != THIS_RUN)
             continue;
+        has_archive = has_archive || series_store_make_archive(archive, writer->prefix, time(NULL));
         char *path = series_file_name(writer->prefix, number);
         char *moved = memory_format("%s/%s", archive, text_basename(path));
-        mkdir(archive, ACCESSPERMS);
-        if (publish(path, moved) == 0)
-            remove_if_of_run(writer->prefix, number, writer->run);
+        if (has_archive)
+            series_store_move(path, moved);
         free(moved);
         free(path);
     }
-    free(archive);
 }
 
 void series_file_retire(struct series_file_writer *writer, bool worth_keeping)

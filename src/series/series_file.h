@@ -2,20 +2,14 @@
 #pragma once
 
 #include "common/retention.h"
+#include "common/series_store.h"
 #include "process/source.h"
-
-/* What the first lines of a snapshot say. */
-struct series_file_head {
-    uint64_t run, started, peak_bytes;
-    pid_t pid, parent;
-    bool is_at_exit;
-};
 
 /* The caller frees it. */
 char *series_file_name(const char *prefix, uint64_t number);
 
 /* False if the file is missing, or is not a heapsamp snapshot. */
-bool series_file_peek(const char *path, struct series_file_head *head);
+bool series_file_peek(const char *path, struct series_head *head);
 
 /* The tool's part in one run's series. Set the first three fields and zero the rest. */
 struct series_file_writer {

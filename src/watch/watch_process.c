@@ -48,7 +48,7 @@ static void update_groups(struct watch_state *state)
 {
     struct activity *activity = &state->activity;
     for (size_t i = 0; i < feed.unplaced.count; i++) {
-        const struct mirror_sample *sample = &feed.unplaced.items[i];
+        const struct live_sample *sample = &feed.unplaced.items[i];
         const struct activity_site *site = activity_site(activity, sample->site);
         if (site)
             vector_push(&feed.window.samples,

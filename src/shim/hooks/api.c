@@ -4,40 +4,42 @@
 #include "heapsamp.h"
 #pragma GCC visibility pop
 
-#include "shim/dump.h"
-#include "shim/hooks/allocation.h"
-#include "shim/lifecycle.h"
-#include "shim/progress.h"
+#include "shim/heap/progress.h"
+#include "shim/hooks/startup.h"
+#include "shim/output/dump.h"
 
 void HeapProfilerStart(const char *prefix)
 {
+    startup_mode();
     lifecycle_start(prefix && *prefix ? prefix : "heap");
 }
 
 void HeapProfilerStop(void)
 {
+    startup_mode();
     lifecycle_stop();
 }
 
 int IsHeapProfilerRunning(void)
 {
-    return lifecycle_mode() != LIFECYCLE_READY;
+    return startup_mode() != LIFECYCLE_READY;
 }
 
 void HeapProfilerDump(const char *reason)
 {
-    if (lifecycle_mode() != LIFECYCLE_READY)
+    if (startup_mode() != LIFECYCLE_READY)
         dump_snapshot(RECORD_BY_API, reason);
 }
 
 char *GetHeapProfile(void)
 {
-    lifecycle_mode();
+    startup_mode();
     return dump_to_string();
 }
 
 SLOW_PATH void record_alloc_slowly(const void *pointer, size_t size)
 {
+    startup_ensure();
     struct allocation allocation = allocation_begin(size);
     allocation_end(&allocation, pointer, RECORD_POOL, __builtin_frame_address(0));
 }
@@ -45,7 +47,7 @@ SLOW_PATH void record_alloc_slowly(const void *pointer, size_t size)
 void heapsamp_record_alloc(const void *pointer, size_t size)
 {
     /* An arena that is reset hands its addresses out again without freeing them. */
-    if (live_is_near_sample(pointer))
+    if (blocks_is_near_sample(pointer))
         allocation_release(pointer, RECORD_POOL);
     if (!sampler_skip(size))
         record_alloc_slowly(pointer, size);
@@ -53,12 +55,12 @@ void heapsamp_record_alloc(const void *pointer, size_t size)
 
 void heapsamp_record_free(const void *pointer)
 {
-    if (live_is_near_sample(pointer))
+    if (blocks_is_near_sample(pointer))
         allocation_release(pointer, RECORD_POOL);
 }
 
 HOOK void *_coz_get_counter(int kind, const char *name)
 {
-    lifecycle_mode();
+    startup_mode();
     return progress_counter(kind, name);
 }

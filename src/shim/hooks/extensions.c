@@ -2,10 +2,10 @@
  * not exported; where the real function exists, its callers are rebound to them. */
 #include "shim/hooks/extensions.h"
 
-#include "shim/environment.h"
-#include "shim/hooks/allocation.h"
-#include "shim/next.h"
-#include "shim/rebind.h"
+#include "shim/base/environment.h"
+#include "shim/loader/next.h"
+#include "shim/loader/rebind.h"
+#include "shim/recording/allocation.h"
 
 #include <string.h>
 

@@ -1,10 +1,19 @@
 /* The C library's allocation functions. */
-#include "shim/hooks/allocation.h"
-#include "shim/next.h"
+#include "shim/hooks/startup.h"
+#include "shim/loader/next.h"
 
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
+
+/* `free` has no slow path that its first call is sure to take, so it is bound then. */
+static void first_free(void *block), (*real_free)(void *) = first_free;
+
+static void first_free(void *block)
+{
+    startup_ensure();
+    (real_free = next.free)(block);
+}
 
 /* clang-format off */
 ALLOCATING_HOOK(HOOK, malloc, next.malloc, (size_t size), (size), size)
@@ -15,13 +24,14 @@ ALLOCATING_HOOK(HOOK, memalign, next.memalign, (size_t alignment, size_t size),
                 (alignment, size), size)
 ALLOCATING_HOOK(HOOK, valloc, next.valloc, (size_t size), (size), size)
 ALLOCATING_HOOK(HOOK, pvalloc, next.pvalloc, (size_t size), (size), size)
-FREEING_HOOK(HOOK, free, next.free, (void *block), (block))
+FREEING_HOOK(HOOK, free, real_free, (void *block), (block))
 RESIZING_HOOK(HOOK, realloc, next.realloc, (void *block, size_t size), (block, size),
               result || !size)
 /* clang-format on */
 
 SLOW_PATH int posix_memalign_slowly(void **out, size_t alignment, size_t size)
 {
+    startup_ensure();
     struct allocation allocation = allocation_begin(size);
     int error = next.posix_memalign(out, alignment, size);
     allocation_end(&allocation, error ? NULL : *out, RECORD_MALLOC, __builtin_frame_address(0));

@@ -1,8 +1,7 @@
 /* mmap, mremap, munmap and sbrk. Every call is recorded, in whole pages but for sbrk. */
-#include "shim/hooks/allocation.h"
-#include "shim/lifecycle.h"
-#include "shim/next.h"
-#include "shim/os.h"
+#include "shim/base/os.h"
+#include "shim/hooks/startup.h"
+#include "shim/loader/next.h"
 
 #include <stdarg.h>
 #include <sys/mman.h>
@@ -12,7 +11,7 @@ enum { KEEP_OLD_MAPPING = 4 /* MREMAP_DONTUNMAP */ };
 
 static bool is_recording(void)
 {
-    return lifecycle_mode() & LIFECYCLE_MMAP;
+    return startup_mode() & LIFECYCLE_MMAP;
 }
 
 /* An allocator's arenas are left out while its blocks are counted. glibc's never pass through here.
@@ -20,7 +19,7 @@ static bool is_recording(void)
 static bool should_add(const void *caller)
 {
     return !thread_self.busy &&
-           !(lifecycle_mode() & LIFECYCLE_MALLOC && next_is_allocator_code((uintptr_t)caller));
+           !(startup_mode() & LIFECYCLE_MALLOC && next_is_allocator_code((uintptr_t)caller));
 }
 
 static uintptr_t end_of(const void *start, size_t length)

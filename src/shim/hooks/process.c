@@ -1,7 +1,6 @@
 /* The ways a process begins, and ends or is replaced without running its exit handlers. */
-#include "shim/hooks/allocation.h"
-#include "shim/lifecycle.h"
-#include "shim/next.h"
+#include "shim/hooks/startup.h"
+#include "shim/loader/next.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -9,7 +8,7 @@
 
 HOOK pid_t fork(void)
 {
-    lifecycle_mode();
+    startup_mode();
     pid_t child = next.fork();
     if (child == 0)
         lifecycle_after_fork();
@@ -19,7 +18,7 @@ HOOK pid_t fork(void)
 /* Inside libc, it calls fork past the hook above. */
 HOOK int daemon(int keep_folder, int keep_streams)
 {
-    lifecycle_mode();
+    startup_mode();
     thread_self.is_becoming_daemon = true;
     int result = next.daemon(keep_folder, keep_streams);
     thread_self.is_becoming_daemon = false;
@@ -29,6 +28,7 @@ HOOK int daemon(int keep_folder, int keep_streams)
 
 HOOK void _exit(int status)
 {
+    startup_ensure();
     lifecycle_exit();
     next._exit(status);
     __builtin_unreachable();
@@ -48,6 +48,7 @@ static int after_exec(bool had_live_profile, int result)
 #define EXEC_HOOK(name, parameters, arguments)                                                     \
     HOOK int name parameters                                                                       \
     {                                                                                              \
+        startup_ensure();                                                                          \
         bool had_live_profile = lifecycle_before_exec();                                           \
         return after_exec(had_live_profile, next.name arguments);                                  \
     }
@@ -85,6 +86,7 @@ static int exec_list(enum list_form form, const char *path, const char *first, v
     for (size_t i = 1; i <= count; i++)
         words[i] = va_arg(*rest, char *);
     char *const *variables = form == WITH_VARIABLES ? va_arg(*rest, char *const *) : environ;
+    startup_ensure();
     bool had_live_profile = lifecycle_before_exec();
     return after_exec(had_live_profile,
                       (form == WITH_SEARCH ? next.execvpe : next.execve)(path, words, variables));

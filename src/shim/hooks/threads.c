@@ -1,8 +1,7 @@
 /* Calls that rename a thread, and calls that a thread of ours would make fail. */
-#include "shim/hooks/allocation.h"
-#include "shim/lifecycle.h"
-#include "shim/next.h"
-#include "shim/waker.h"
+#include "shim/hooks/startup.h"
+#include "shim/loader/next.h"
+#include "shim/output/dump_thread.h"
 
 #include <grp.h>
 #include <sched.h>
@@ -16,7 +15,7 @@ static bool manages_capabilities;
 
 HOOK int pthread_setname_np(pthread_t thread, const char *name)
 {
-    lifecycle_mode();
+    startup_mode();
     int error = next.pthread_setname_np(thread, name);
     thread_names_changed();
     return error;
@@ -31,7 +30,7 @@ HOOK int prctl(int option, ...)
         words[i] = va_arg(rest, unsigned long);
     va_end(rest);
 
-    lifecycle_mode();
+    startup_mode();
     int result = next.prctl(option, words[0], words[1], words[2], words[3]);
     if (option == PR_SET_NAME)
         thread_self.name_generation = 0;
@@ -41,21 +40,21 @@ HOOK int prctl(int option, ...)
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations and calls */
-#define WITHOUT_WAKER_HOOK(name, parameters, arguments, condition)                                 \
+#define WITHOUT_DUMP_THREAD_HOOK(name, parameters, arguments, condition)                           \
     HOOK int name parameters                                                                       \
     {                                                                                              \
-        lifecycle_mode();                                                                          \
-        bool was_running = (condition) && waker_stop();                                            \
+        startup_mode();                                                                            \
+        bool was_running = (condition) && dump_thread_stop();                                      \
         int result = next.name arguments;                                                          \
         if (was_running)                                                                           \
-            waker_start();                                                                         \
+            dump_thread_start();                                                                   \
         return result;                                                                             \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 #define IDENTITY_HOOK(name, parameters, arguments)                                                 \
-    WITHOUT_WAKER_HOOK(name, parameters, arguments,                                                \
-                       __atomic_load_n(&manages_capabilities, __ATOMIC_RELAXED))
+    WITHOUT_DUMP_THREAD_HOOK(name, parameters, arguments,                                          \
+                             __atomic_load_n(&manages_capabilities, __ATOMIC_RELAXED))
 
 /* What the kernel refuses to a process with several threads. setns takes 0 for "any kind". */
 #define ONE_THREAD_FLAGS                                                                           \
@@ -63,8 +62,8 @@ HOOK int prctl(int option, ...)
      0x80 /* CLONE_NEWTIME */)
 
 /* clang-format off */
-WITHOUT_WAKER_HOOK(unshare, (int flags), (flags), flags & ONE_THREAD_FLAGS)
-WITHOUT_WAKER_HOOK(setns, (int file, int kind), (file, kind), !kind || kind & ONE_THREAD_FLAGS)
+WITHOUT_DUMP_THREAD_HOOK(unshare, (int flags), (flags), flags & ONE_THREAD_FLAGS)
+WITHOUT_DUMP_THREAD_HOOK(setns, (int file, int kind), (file, kind), !kind || kind & ONE_THREAD_FLAGS)
 IDENTITY_HOOK(setuid, (uid_t user), (user))
 IDENTITY_HOOK(seteuid, (uid_t user), (user))
 IDENTITY_HOOK(setreuid, (uid_t real, uid_t effective), (real, effective))

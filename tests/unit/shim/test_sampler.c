@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "shim/pace.h"
-#include "shim/sampler.h"
+#include "shim/heap/sample_interval.h"
+#include "shim/heap/sampler.h"
 
 #include <math.h>
 
@@ -10,15 +10,15 @@ static const uint64_t SECOND = 1000000000;
 static bool is_paced;
 
 /* As a hook does it. The weight is zero if the block is not sampled. */
-static struct live_weight allocate(size_t size, uint64_t interval, bool has_checkpoints)
+static struct sample_weight allocate(size_t size, uint64_t interval, bool has_checkpoints)
 {
-    struct live_weight weight = {0};
+    struct sample_weight weight = {0};
     if (sampler_skip(size))
         return weight;
     sampler_undo(size);
     uint64_t drawn_under = sampler_decide(size, interval);
     if (drawn_under && is_paced)
-        drawn_under = sampler_thin(size, drawn_under, pace_interval_for(size));
+        drawn_under = sampler_thin(size, drawn_under, sample_interval_for(size));
     if (drawn_under)
         weight = sampler_weigh(size, size, drawn_under);
     sampler_arm(interval, has_checkpoints);
@@ -72,7 +72,7 @@ TEST(no_bias_when_the_interval_changes)
     enum { COUNT = 10000000 };
     sampler_seed(4);
     for (size_t i = 0; i < COUNT; i++) {
-        struct live_weight weight = allocate(i % 500, interval, true);
+        struct sample_weight weight = allocate(i % 500, interval, true);
         truth += i % 500;
         bytes += weight.bytes;
         objects += weight.objects;
@@ -91,7 +91,7 @@ TEST(variance_estimates_are_unbiased)
     for (int trial = 0; trial < TRIALS; trial++) {
         double bytes = 0, objects = 0;
         for (size_t i = 0; i < BLOCKS; i++) {
-            struct live_weight weight = allocate(300 + i * 10, 2048, false);
+            struct sample_weight weight = allocate(300 + i * 10, 2048, false);
             bytes += (double)weight.bytes - (300.0 + i * 10);
             objects += weight.objects - 1.0;
             claimed[0] += (double)weight.bytes * weight.excess;
@@ -112,7 +112,7 @@ static void begin_program(void)
 {
     now = spent = kept_samples = kept_bytes = 0;
     sampler_seed(6);
-    pace_start(0, now);
+    sample_interval_start(0, now);
 }
 
 static void run_program(uint64_t duration, size_t size, uint64_t pause, bool keeps_blocks)
@@ -120,14 +120,14 @@ static void run_program(uint64_t duration, size_t size, uint64_t pause, bool kee
     for (uint64_t end = now + duration; now < end; now += pause) {
         bool is_slow = thread_self.bytes_until_slow_path <= size;
         is_paced = true;
-        struct live_weight weight = allocate(size, pace_fine_interval(), true);
+        struct sample_weight weight = allocate(size, sample_interval_fine(), true);
         is_paced = false;
         spent += weight.objects ? 2 * COST : 0;
         kept_samples += keeps_blocks && weight.objects;
         kept_bytes += keeps_blocks ? size : 0;
-        if (weight.objects ? pace_note_sample(&weight, COST, now)
-                           : is_slow && pace_is_review_due(now))
-            pace_review(now, kept_bytes, kept_samples * 52);
+        if (weight.objects ? sample_interval_note_sample(&weight, COST, now)
+                           : is_slow && sample_interval_is_review_due(now))
+            sample_interval_review(now, kept_bytes, kept_samples * 52);
     }
 }
 
@@ -148,7 +148,7 @@ TEST(auto_spreads_its_budget_over_bursts)
         run_program(SECOND / 200, 2000, 100, false);
         now += SECOND / 4;
     }
-    assert_in_range(pace_interval(), 8 << 10, 64 << 10);
+    assert_in_range(sample_interval_current(), 8 << 10, 64 << 10);
     assert_in_range(spent, 4 * SECOND / 250, 4 * SECOND / 100);
 }
 
@@ -156,16 +156,16 @@ TEST(auto_calms_down_within_ten_seconds)
 {
     begin_program();
     run_program(SECOND / 2, 4000, 100, false);
-    assert_int_equal(pace_interval(), 512 << 10);
+    assert_int_equal(sample_interval_current(), 512 << 10);
     run_program(7 * SECOND, 100, SECOND / 50, false);
-    assert_int_equal(pace_interval(), 1);
+    assert_int_equal(sample_interval_current(), 1);
 }
 
 TEST(auto_is_exact_for_a_few_large_blocks)
 {
     begin_program();
     run_program(10 * SECOND, 1 << 20, SECOND / 1000, false);
-    assert_int_equal(pace_interval(), 1);
+    assert_int_equal(sample_interval_current(), 1);
 }
 
 TEST(auto_keeps_live_samples_within_their_share)
@@ -192,10 +192,10 @@ TEST(auto_samples_rare_sizes_more_finely)
 {
     begin_program();
     run_program(SECOND / 2, 4000, 100, false);
-    assert_int_equal(pace_interval_for(4000), 512 << 10);
-    assert_int_equal(pace_interval_for(400), 128 << 10);
+    assert_int_equal(sample_interval_for(4000), 512 << 10);
+    assert_int_equal(sample_interval_for(400), 128 << 10);
     run_program(SECOND, 400, 10, false);
-    assert_int_equal(pace_interval_for(400), 512 << 10);
+    assert_int_equal(sample_interval_for(400), 512 << 10);
 }
 
 int main(void)

@@ -1,8 +1,8 @@
 /* The tables, against plain arrays. */
 #include "unit.h"
 
-#include "shim/live.h"
-#include "shim/regions.h"
+#include "shim/heap/blocks.h"
+#include "shim/heap/regions.h"
 
 #include <stdlib.h>
 
@@ -20,23 +20,23 @@ TEST(live_samples_match_a_model)
     unsigned seed = 1;
     for (uint64_t step = 1; step <= 300000; step++) {
         unsigned place = (unsigned)rand_r(&seed) % PLACES;
-        struct live_sample sample = {.address = (uintptr_t)address_of(place), .birth = step}, taken;
-        assert_true(!model[place] || live_may_be_sampled(address_of(place)));
-        assert_false(live_take(address_of(place), RECORD_POOL, &taken));
-        bool was_there = live_take(address_of(place), RECORD_MALLOC, &taken);
+        struct sample sample = {.address = (uintptr_t)address_of(place), .birth = step}, taken;
+        assert_true(!model[place] || blocks_may_be_sampled(address_of(place)));
+        assert_false(blocks_take(address_of(place), RECORD_POOL, &taken));
+        bool was_there = blocks_take(address_of(place), RECORD_MALLOC, &taken);
         assert_int_equal(was_there ? taken.birth : 0, model[place]);
         model[place] = was_there ? 0 : step;
         if (!was_there) {
-            assert_true(live_reserve());
-            live_put(&sample);
+            assert_true(blocks_reserve());
+            blocks_put(&sample);
         }
         if (step % 100000 == 0)
-            live_repair();
+            blocks_repair();
     }
-    live_clear();
-    assert_int_equal(live_bytes_used(), 0);
+    blocks_clear();
+    assert_int_equal(blocks_bytes_used(), 0);
     for (unsigned place = 0; place < PLACES; place++)
-        assert_false(live_is_near_sample(address_of(place)));
+        assert_false(blocks_is_near_sample(address_of(place)));
 }
 
 static int64_t counted_bytes, counted_pieces;

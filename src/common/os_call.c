@@ -1,0 +1,146 @@
+#include "common/os_call.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+long os_call(long number, long a, long b, long c, long d, long e, long f)
+{
+    int saved = errno;
+    long result = syscall(number, a, b, c, d, e, f);
+    if (result == -1)
+        result = -errno;
+    errno = saved;
+    return result;
+}
+
+static uint64_t signal_bit(int number)
+{
+    return 1UL << (number - 1);
+}
+
+/* No real mask blocks SIGKILL, so its bit marks a mask that could not be read. */
+uint64_t os_block_signals(uint64_t mask)
+{
+    uint64_t before = signal_bit(SIGKILL);
+    OS_CALL(SYS_rt_sigprocmask, SIG_BLOCK, &mask, &before, OS_SIGNAL_SET_SIZE);
+    return before;
+}
+
+void os_restore_signals(uint64_t mask)
+{
+    if (!(mask & signal_bit(SIGKILL)))
+        OS_CALL(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, OS_SIGNAL_SET_SIZE);
+}
+
+int os_open(const char *path, int flags, int mode)
+{
+    long file;
+    do
+        file = OS_CALL(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY, mode);
+    while (file == -EINTR);
+    return (int)file;
+}
+
+void os_close(int file)
+{
+    OS_CALL(SYS_close, file);
+}
+
+void os_remove(const char *path)
+{
+    OS_CALL(SYS_unlinkat, AT_FDCWD, path, 0);
+}
+
+long os_read(int file, void *buffer, size_t size)
+{
+    long length;
+    do
+        length = OS_CALL(SYS_read, file, buffer, size);
+    while (length == -EINTR);
+    return length;
+}
+
+int os_write(int file, const char *text, size_t length)
+{
+    uint64_t mask =
+        os_block_signals(signal_bit(SIGPIPE) | signal_bit(SIGXFSZ) | signal_bit(SIGTTOU));
+    /* A signal that the program blocks may already be pending, and then is the program's to take.
+     */
+    uint64_t pending = 0;
+    if (mask & (signal_bit(SIGPIPE) | signal_bit(SIGXFSZ)))
+        OS_CALL(SYS_rt_sigpending, &pending, OS_SIGNAL_SET_SIZE);
+
+    int error = 0;
+    while (length && !error) {
+        long written = OS_CALL(SYS_write, file, text, length);
+        if (written > 0) {
+            text += written;
+            length -= (size_t)written;
+        } else if (written != -EINTR) {
+            error = written ? (int)-written : EIO;
+        }
+    }
+    if (error == EPIPE || error == EFBIG) {
+        const struct timespec no_wait = {0, 0};
+        uint64_t raised = signal_bit(error == EPIPE ? SIGPIPE : SIGXFSZ);
+        if (!(pending & raised))
+            OS_CALL(SYS_rt_sigtimedwait, &raised, NULL, &no_wait, OS_SIGNAL_SET_SIZE);
+    }
+    os_restore_signals(mask);
+    return error;
+}
+
+long os_read_file(const char *path, char *buffer, size_t size)
+{
+    /* Non-blocking, in case the name is a pipe's. */
+    int file = os_open(path, O_RDONLY | O_NONBLOCK, 0);
+    long length = file < 0 ? file : os_read(file, buffer, size - 1);
+    buffer[length > 0 ? length : 0] = '\0';
+    if (file >= 0)
+        os_close(file);
+    return length;
+}
+
+void os_list_folder(const char *path, char *buffer, size_t size,
+                    void (*visit)(int folder, const char *name, void *context), void *context)
+{
+    int folder = os_open(path, O_RDONLY | O_DIRECTORY, 0);
+    if (folder < 0)
+        return;
+    for (long length; (length = OS_CALL(SYS_getdents64, folder, buffer, size)) > 0;) {
+        for (long offset = 0; offset < length;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(buffer + offset);
+            visit(folder, entry->d_name, context);
+            offset += entry->d_reclen;
+        }
+    }
+    os_close(folder);
+}
+
+void os_absolute_path(struct emitter *out, const char *path)
+{
+    char *folder = out->buffer + out->used;
+    if (path[0] != '/' && OS_CALL(SYS_getcwd, folder, out->capacity - out->used) > 0 &&
+        folder[0] == '/') {
+        out->used += strlen(folder);
+        if (folder[1])
+            emit_bytes(out, "/", 1);
+        while (path[0] == '.' && path[1] == '/')
+            path += 2;
+    }
+    emit_bytes(out, path, strlen(path));
+}
+
+const char *os_error_text(int error)
+{
+#if __GLIBC_PREREQ(2, 32)
+    const char *text = strerrordesc_np(error); /* strerror may load a translation */
+    return text ? text : "Unknown error";
+#else
+    return strerror(error);
+#endif
+}

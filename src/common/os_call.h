@@ -1,0 +1,46 @@
+/* System calls without libc's wrappers. Nothing here changes errno, allocates with malloc, is a
+ * cancellation point, or goes through a function that a program is likely to replace. */
+#pragma once
+
+#include "common/emit.h"
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+
+/* OS_CALL(SYS_x, arguments…) returns the result, or minus an errno value. */
+#define OS_CALL(...) OS_CALL_(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define OS_CALL_(number, a, b, c, d, e, f, ...)                                                    \
+    os_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+long os_call(long number, long a, long b, long c, long d, long e, long f);
+
+/* Size of the kernel's signal set, for the rt_sig* calls. */
+enum { OS_SIGNAL_SET_SIZE = 8 };
+
+/* Blocks the signals in `mask` (bit 0 is signal 1), and returns the mask to restore. */
+uint64_t os_block_signals(uint64_t mask);
+void os_restore_signals(uint64_t mask);
+
+/* Close-on-exec. Returns a descriptor, or minus an errno value. */
+int os_open(const char *path, int flags, int mode);
+void os_close(int file);
+void os_remove(const char *path);
+long os_read(int file, void *buffer, size_t size);
+
+/* Writes everything and returns 0, or an errno value. A closed pipe or RLIMIT_FSIZE raises no
+ * signal. */
+int os_write(int file, const char *text, size_t length);
+
+/* Reads the start of a file as a string. Returns its length, or minus an errno value. */
+long os_read_file(const char *path, char *buffer, size_t size);
+
+/* Calls `visit` with each name in a folder. `buffer` is aligned to 8 and holds at least 512. */
+void os_list_folder(const char *path, char *buffer, size_t size,
+                    void (*visit)(int folder, const char *name, void *context), void *context);
+
+/* Writes `path` in a form that survives a change of directory. */
+void os_absolute_path(struct emitter *out, const char *path);
+
+const char *os_error_text(int error);

@@ -1,0 +1,105 @@
+#include "common/series_store.h"
+
+#include "common/os_call.h"
+#include "common/proc_text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MOST_ARCHIVES_IN_A_SECOND = 10000 };
+
+/* Values have no blanks, so none can pass for a key. */
+static uint64_t number_after(const char *text, const char *key, unsigned base)
+{
+    const char *digits = strstr(text, key);
+    if (!digits)
+        return 0;
+    digits += strlen(key);
+    return proc_text_number(&digits, base);
+}
+
+bool series_store_peek(const char *path, char *buffer, size_t size, struct series_head *head)
+{
+    int file = os_open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW, 0);
+    long length = file < 0 ? 0 : os_read(file, buffer, size - 1);
+    if (file >= 0)
+        os_close(file);
+    buffer[length > 0 ? length : 0] = '\0';
+    const char *text = strstr(buffer, "\n# heapsamp ") ?: "";
+    *head = (struct series_head){
+        .run = number_after(text, " run=", 16),
+        .started = number_after(text, " started=", 10),
+        .peak_bytes = number_after(text, "\n# peak bytes=", 10),
+        .pid = (int)number_after(text, " pid=", 10),
+        .parent = (int)number_after(text, " parent=", 10),
+        .is_at_exit = strstr(text, " trigger=exit "),
+    };
+    return *text;
+}
+
+/* Not every file system has RENAME_NOREPLACE, or hard links. */
+int series_store_move(const char *from, const char *to)
+{
+    long result = OS_CALL(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE);
+    if (result != -EINVAL && result != -ENOSYS)
+        return (int)-result;
+    result = OS_CALL(SYS_linkat, AT_FDCWD, from, AT_FDCWD, to, 0);
+    if (result == 0)
+        os_remove(from);
+    else if (result != -EEXIST)
+        result = OS_CALL(SYS_renameat, AT_FDCWD, from, AT_FDCWD, to);
+    return (int)-result;
+}
+
+int series_store_write(const char *temporary, const char *path,
+                       int (*fill)(int file, void *context), void *context)
+{
+    int file = os_open(temporary, O_WRONLY | O_CREAT | O_EXCL, 0666);
+    if (file == -EEXIST) { /* from a snapshot that a signal handler's _exit has cut short */
+        os_remove(temporary);
+        file = os_open(temporary, O_WRONLY | O_CREAT | O_EXCL, 0666);
+    }
+    if (file < 0)
+        return -file;
+    int error = fill(file, context);
+    long closed = OS_CALL(SYS_close, file);
+    if (!error)
+        error = closed < 0 && closed != -EINTR ? (int)-closed : series_store_move(temporary, path);
+    if (error)
+        os_remove(temporary);
+    return error;
+}
+
+/* As 20261225-072200, in UTC. gmtime would take a lock and read the time zone. */
+static void write_time(struct emitter *out, uint64_t seconds)
+{
+    uint64_t day = seconds / 86400, year = 1970, month = 1;
+    for (;; month++) {
+        year += month > 12;
+        month = month > 12 ? 1 : month;
+        bool is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+        uint64_t length = month == 2 ? 28UL + is_leap : 30 + (month + month / 8) % 2;
+        if (day < length)
+            break;
+        day -= length;
+    }
+    emit_format(out, "%04lu%02lu%02lu-%02lu%02lu%02lu", year, month, day + 1, seconds / 3600 % 24,
+                seconds / 60 % 60, seconds % 60);
+}
+
+bool series_store_make_archive(char *archive, const char *prefix, uint64_t unix_seconds)
+{
+    long result = -EEXIST;
+    for (int attempt = 1; attempt < MOST_ARCHIVES_IN_A_SECOND && result == -EEXIST; attempt++) {
+        struct emitter out = emit_into(archive, PATH_MAX);
+        emit_format(&out, "%s.old-", prefix);
+        write_time(&out, unix_seconds);
+        if (attempt > 1)
+            emit_format(&out, "-%d", attempt);
+        result =
+            emit_terminate(&out) ? OS_CALL(SYS_mkdirat, AT_FDCWD, archive, 0777) : -ENAMETOOLONG;
+    }
+    return result == 0;
+}

@@ -1,0 +1,29 @@
+/* Puts a series' files in place, for the shim and the tool alike. No file is ever overwritten, and
+ * none appears until it is whole. A result of type int is 0 or an errno value. */
+#pragma once
+
+#include "common/series_name.h"
+
+/* What the first lines of a snapshot say. */
+struct series_head {
+    uint64_t run, started, peak_bytes;
+    int pid, parent;
+    bool is_at_exit;
+};
+
+/* Text that holds all of a head, and all but its peak. */
+enum { SERIES_HEAD_BYTES = 20 << 10, SERIES_IDENTITY_BYTES = 320 };
+
+/* Reads the head through `buffer`. Returns false, with the head zeroed, if the file is missing or
+ * is not a heapsamp snapshot. */
+bool series_store_peek(const char *path, char *buffer, size_t size, struct series_head *head);
+
+/* Has `fill` write the temporary file, and then renames that. Gives EEXIST if `path` is taken. */
+int series_store_write(const char *temporary, const char *path,
+                       int (*fill)(int file, void *context), void *context);
+
+/* Renames a file, unless the new name is taken. */
+int series_store_move(const char *from, const char *to);
+
+/* Makes a new folder PREFIX.old-TIME for an earlier run's files. `archive` holds PATH_MAX. */
+bool series_store_make_archive(char *archive, const char *prefix, uint64_t unix_seconds);

@@ -1,0 +1,170 @@
+#include "shim/base/environment.h"
+
+#include "common/proc_text.h"
+#include "common/spelling.h"
+#include "shim/base/key_index.h"
+#include "shim/base/log.h"
+#include "shim/base/os.h"
+#include "shim/base/run.h"
+
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+extern void *__libc_stack_end;
+
+static char absolute_prefix[PATH_MAX];
+static uint64_t prefix_key; /* of HEAPPROFILE and the rank, as this process was given them */
+
+/* The kernel leaves argc, the arguments and then the variables at the top of the stack. */
+static char **first_variables(void)
+{
+    uintptr_t *top = __libc_stack_end;
+    return (char **)top + top[0] + 2;
+}
+
+static char **variables(void)
+{
+    static char *none[1];
+    static bool libc_has_started;
+    libc_has_started |= environ != NULL;
+    if (getauxval(AT_SECURE))
+        return none;
+    /* A null `environ` later on is clearenv's doing. */
+    return environ ? environ : libc_has_started ? none : first_variables();
+}
+
+static const char *value_in(const char *entry, const char *name)
+{
+    size_t length = strlen(name);
+    return strncmp(entry, name, length) == 0 && entry[length] == '=' ? entry + length + 1 : NULL;
+}
+
+const char *environment_get(const char *name)
+{
+    for (char **entry = variables(); *entry; entry++)
+        if (**entry == *name && value_in(*entry, name))
+            return value_in(*entry, name);
+    return NULL;
+}
+
+static void complain_if_unknown(const char *entry)
+{
+    if (strncmp(entry, "HEAP_PROFILE", 12) != 0 && strncmp(entry, "HEAPPROFILE", 11) != 0)
+        return;
+    for (int id = 0; id < OPTION_COUNT; id++)
+        if (value_in(entry, options_table[id].variable))
+            return;
+    char name[64];
+    emit_string(name, sizeof name, "%.*s", (int)strcspn(entry, "="), entry);
+    struct spelling_guess guess = spelling_start(name);
+    for (int id = 0; id < OPTION_COUNT; id++)
+        spelling_consider(&guess, options_table[id].variable);
+    if (guess.best)
+        log_warning("%s is not a known variable; did you mean %s?", name, guess.best);
+    else
+        log_warning("%s is not a known variable, and is ignored", name);
+}
+
+void environment_read_options(bool complain)
+{
+    for (int id = 0; id < OPTION_COUNT; id++) {
+        const struct option_spec *spec = &options_table[id];
+        const char *text = environment_get(spec->variable);
+        if (text && options_parse(spec, text, &run.options[id]))
+            continue;
+        if (text && complain)
+            log_warning("%s=%.*s should be %s; using %s", spec->variable, 200, text,
+                        options_expected(spec), spec->fallback);
+        options_parse(spec, spec->fallback, &run.options[id]);
+    }
+    for (char **entry = variables(); complain && *entry; entry++)
+        complain_if_unknown(*entry);
+
+    const struct option_spec *spec = &options_table[OPTION_LIVE_DIR];
+    const char *folder = environment_get(spec->variable);
+    struct emitter out = emit_into(run.live_folder, sizeof run.live_folder);
+    os_absolute_path(&out, folder && *folder ? folder : spec->fallback);
+    emit_terminate(&out);
+}
+
+static void find_rank_suffix(char *suffix, size_t size)
+{
+    static const char *const SOURCES[][2] = {
+        {"PMIX_RANK", "rank"}, {"PMI_RANK", "rank"}, {"SLURM_PROCID", "slurmid"}};
+    suffix[0] = '\0';
+    for (size_t i = 0; i < sizeof SOURCES / sizeof *SOURCES && !suffix[0]; i++) {
+        const char *rank = environment_get(SOURCES[i][0]);
+        if (rank && *rank && !rank[strspn(rank, "0123456789")])
+            emit_string(suffix, size, ".%s-%s", SOURCES[i][1], rank);
+    }
+}
+
+static uint64_t key_of_text(uint64_t key, const char *text)
+{
+    for (; *text; text++)
+        key = key_mix(key, (unsigned char)*text);
+    return key;
+}
+
+/* The mark is "key:pid:start:stderr:prefix". A process with another key has been given a prefix or
+ * a rank of its own, and begins a new tree. */
+struct environment_lineage environment_find_lineage(void)
+{
+    enum { KEY, PID, STARTED, STDERR, FIELDS };
+    const char *given = environment_get(options_table[OPTION_PREFIX].variable);
+    char suffix[32];
+    find_rank_suffix(suffix, sizeof suffix);
+    prefix_key = key_of_text(key_of_text(1, given), suffix);
+
+    uint64_t fields[FIELDS] = {0};
+    const char *mark = environment_get(OPTIONS_ROOT_VARIABLE);
+    for (int i = 0; mark && i < FIELDS; i++) {
+        fields[i] = proc_text_number(&mark, 16);
+        mark = *mark == ':' ? mark + 1 : NULL;
+    }
+
+    struct environment_lineage lineage = {.prefix = absolute_prefix};
+    struct emitter out = emit_into(absolute_prefix, sizeof absolute_prefix);
+    if (mark && fields[KEY] == prefix_key) {
+        emit_format(&out, "%s", mark);
+        bool same_start =
+            !fields[STARTED] || !run_process_start() || fields[STARTED] == run_process_start();
+        lineage.is_child = fields[PID] != (uint64_t)os_pid() || !same_start;
+        lineage.is_redirected = lineage.is_child && fields[STDERR] != log_remember_stderr();
+    } else {
+        os_absolute_path(&out, given);
+        emit_format(&out, "%s", suffix);
+    }
+    emit_terminate(&out);
+    return lineage;
+}
+
+/* setenv would allocate, and some programs, bash among them, replace it. */
+void environment_mark_root(void)
+{
+    static char mark[PATH_MAX + 128];
+    emit_string(mark, sizeof mark, OPTIONS_ROOT_VARIABLE "=%lx:%lx:%lx:%lx:%s", prefix_key,
+                (uint64_t)os_pid(), run_process_start(), log_remember_stderr(), absolute_prefix);
+    size_t count = 0;
+    for (; environ && environ[count]; count++) {
+        if (value_in(environ[count], OPTIONS_ROOT_VARIABLE)) {
+            environ[count] = mark;
+            return;
+        }
+    }
+    /* Some programs look for the auxiliary vector behind the variables, so it comes along. */
+    size_t behind = 0;
+    if (environ && environ == first_variables())
+        do
+            behind += 2;
+        while (environ[count + behind - 1]);
+
+    char **longer = environ ? os_map((count + 2 + behind) * sizeof *longer) : NULL;
+    if (!longer)
+        return;
+    memcpy(longer, environ, count * sizeof *longer);
+    longer[count] = mark;
+    memcpy(longer + count + 2, environ + count + 1, behind * sizeof *longer);
+    environ = longer;
+}

@@ -1,0 +1,64 @@
+#include "shim/base/lock.h"
+
+#include "common/units.h"
+
+struct lock lock_tables = {.bit = 1, .patience = 2};
+struct lock lock_dump = {.bit = 2, .patience = 10};
+
+enum { SPINS = 400, WAITS_PER_SECOND = 100 };
+
+static void relax(void)
+{
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("yield");
+#endif
+}
+
+bool lock_wait(struct lock *lock)
+{
+    for (int i = 0; i < SPINS; i++) {
+        if (__atomic_load_n(&lock->state, __ATOMIC_RELAXED) == LOCK_FREE &&
+            thread_claim(&lock->state))
+            return true;
+        relax();
+    }
+    /* Waits are counted, not timed, so that stopping the whole process uses up only one. */
+    int idle_waits = 0;
+    for (;;) {
+        /* Left set on success too: others may still be asleep. */
+        __atomic_store_n(&lock->has_sleepers, true, __ATOMIC_SEQ_CST);
+        if (thread_claim(&lock->state))
+            return true;
+        uint32_t progress = __atomic_load_n(&lock->progress, __ATOMIC_RELAXED);
+        if (__atomic_load_n(&lock->stuck_at, __ATOMIC_RELAXED) == progress + 1)
+            return false;
+        bool woken = os_wait(&lock->state, LOCK_HELD, NANOSECONDS_PER_SECOND / WAITS_PER_SECOND);
+        if (progress != __atomic_load_n(&lock->progress, __ATOMIC_RELAXED))
+            idle_waits = 0;
+        else if (!woken && ++idle_waits >= lock->patience * WAITS_PER_SECOND)
+            __atomic_store_n(&lock->stuck_at, progress + 1, __ATOMIC_RELAXED);
+    }
+}
+
+void lock_wake(struct lock *lock)
+{
+    __atomic_store_n(&lock->has_sleepers, false, __ATOMIC_SEQ_CST);
+    os_wake(&lock->state);
+}
+
+void lock_abandon_if_mine(struct lock *lock)
+{
+    if (lock_is_mine(lock))
+        __atomic_store_n(&lock->stuck_at, __atomic_load_n(&lock->progress, __ATOMIC_RELAXED) + 1,
+                         __ATOMIC_RELAXED);
+}
+
+bool lock_reset_after_fork(struct lock *lock)
+{
+    if (lock_is_mine(lock) || lock->state == LOCK_FREE)
+        return false;
+    lock->state = LOCK_FREE;
+    return true;
+}

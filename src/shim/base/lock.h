@@ -1,0 +1,68 @@
+/* The shim's two locks. Whoever needs both takes lock_dump first.
+ *
+ * Neither can hang the program: acquiring fails if this thread already holds the lock (we are in a
+ * signal handler), or if its holder has stopped (suspended by a collector, or gone by longjmp).
+ * Neither is taken around fork; the child resets them and repairs the tables. */
+#pragma once
+
+#include "shim/base/os.h"
+#include "shim/base/thread.h"
+
+enum { LOCK_FREE, LOCK_HELD };
+
+struct lock {
+    uint32_t state;
+    uint32_t has_sleepers;
+    uint32_t progress; /* moves while the lock is in use */
+    uint32_t stuck_at; /* 1 + the progress at which a waiter gave up */
+    uint8_t bit;       /* in thread_self.locks_held */
+    uint8_t patience;  /* seconds without progress */
+} __attribute__((aligned(64)));
+
+extern struct lock lock_tables; /* samples, sites, modules, totals and the live profile */
+extern struct lock lock_dump;   /* writing snapshots, and starting and stopping */
+
+bool lock_wait(struct lock *lock);
+void lock_wake(struct lock *lock);
+
+static inline bool lock_is_mine(const struct lock *lock)
+{
+    return thread_self.locks_held & lock->bit;
+}
+
+/* Tells waiters that the holder is still at work. */
+static inline void lock_show_progress(struct lock *lock)
+{
+    __atomic_store_n(&lock->progress, __atomic_load_n(&lock->progress, __ATOMIC_RELAXED) + 1,
+                     __ATOMIC_RELAXED);
+}
+
+static inline bool lock_acquire(struct lock *lock)
+{
+    if (lock_is_mine(lock))
+        return false;
+    thread_self.locks_held |= lock->bit;
+    if (!thread_claim(&lock->state) && !lock_wait(lock)) {
+        thread_self.locks_held &= (uint8_t)~lock->bit;
+        return false;
+    }
+    lock_show_progress(lock);
+    return true;
+}
+
+static inline void lock_release(struct lock *lock)
+{
+    /* A fence here would cost a tenth of a sample. Without it a sleeper may be missed, which its
+     * short timeout makes up for. */
+    __atomic_store_n(&lock->state, LOCK_FREE, __ATOMIC_RELEASE);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (__atomic_load_n(&lock->has_sleepers, __ATOMIC_RELAXED))
+        lock_wake(lock);
+    thread_self.locks_held &= (uint8_t)~lock->bit;
+}
+
+/* For a signal handler that will not return: spares the other threads their wait. */
+void lock_abandon_if_mine(struct lock *lock);
+
+/* In a forked child: frees the lock if a thread that is now gone held it, and says so. */
+bool lock_reset_after_fork(struct lock *lock);

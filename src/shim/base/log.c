@@ -1,0 +1,76 @@
+#include "shim/base/log.h"
+
+#include "shim/base/key_index.h"
+#include "shim/base/os.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+static uint64_t first_stderr;
+static bool is_remembered, shows_progress;
+
+static uint64_t identify_stderr(void)
+{
+    struct stat status;
+    if (OS_CALL(SYS_fstat, STDERR_FILENO, &status) != 0)
+        return 0;
+    return key_mix(key_mix(1, status.st_dev), status.st_ino) | 1;
+}
+
+uint64_t log_remember_stderr(void)
+{
+    if (!is_remembered)
+        first_stderr = identify_stderr();
+    is_remembered = true;
+    return first_stderr;
+}
+
+void log_show_progress(bool shown)
+{
+    shows_progress = shown;
+}
+
+static bool can_write(void)
+{
+    struct pollfd wanted = {STDERR_FILENO, POLLOUT, 0};
+    struct timespec no_wait = {0, 0};
+    return first_stderr && identify_stderr() == first_stderr &&
+           OS_CALL(SYS_ppoll, &wanted, 1, &no_wait) != 0;
+}
+
+static void write_line(const char *start, const char *format, va_list arguments)
+{
+    /* Too large for the caller's stack. Two threads at once could only garble a line. A pipe that
+     * polls as writable takes this much without blocking. */
+    static char line[PIPE_BUF];
+    if (!can_write())
+        return;
+    struct emitter out = emit_into(line, sizeof line);
+    emit_format(&out, "%s", start);
+    emit_format_list(&out, format, arguments);
+    for (size_t i = 0; i < out.used; i++)
+        if ((unsigned char)line[i] < ' ' || line[i] == 0x7f)
+            line[i] = '?';
+    line[out.used] = '\n';
+    os_write(STDERR_FILENO, line, out.used + 1);
+}
+
+void log_progress(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (shows_progress)
+        write_line("", format, arguments);
+    va_end(arguments);
+}
+
+void log_warning(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    write_line("heapsamp: ", format, arguments);
+    va_end(arguments);
+}

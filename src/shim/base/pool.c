@@ -1,0 +1,31 @@
+#include "shim/base/pool.h"
+
+#include "shim/base/os.h"
+
+/* A pool that has grown this far is likely to fill its next chunk too. */
+enum { LAZY_CHUNKS = 2 };
+
+static size_t chunk_size(const struct pool *pool)
+{
+    return (size_t)pool->item_size << pool->chunk_shift;
+}
+
+void *pool_prepare(const struct pool *pool)
+{
+    uint32_t id = *pool->count + 1, chunk = id >> pool->chunk_shift;
+    if (chunk >= pool->max_chunks)
+        return NULL;
+    if (!pool->chunks[chunk])
+        pool->chunks[chunk] = (chunk < LAZY_CHUNKS ? os_map : os_map_resident)(chunk_size(pool));
+    return pool->chunks[chunk] ? pool_at(pool, id) : NULL;
+}
+
+void pool_release(const struct pool *pool)
+{
+    *pool->count = 0;
+    for (uint32_t i = 0; i < pool->max_chunks && pool->chunks[i]; i++) {
+        char *chunk = pool->chunks[i];
+        pool->chunks[i] = NULL;
+        os_unmap(chunk, chunk_size(pool));
+    }
+}

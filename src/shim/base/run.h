@@ -1,0 +1,36 @@
+/* The recording in progress: its settings, identity and clock. Changing them takes both locks. */
+#pragma once
+
+#include "common/options.h"
+#include "common/record.h"
+
+#include <limits.h>
+
+struct run {
+    bool is_active;
+    uint32_t generation; /* grows whenever the samples are discarded */
+    uint64_t clock_origin, unix_origin;
+    int64_t options[OPTION_COUNT];
+    struct record_run record;
+    char live_folder[PATH_MAX];
+};
+
+extern struct run run __attribute__((visibility("hidden")));
+
+/* The time since recording began, at `now` on the monotonic clock. */
+static inline uint64_t run_elapsed(uint64_t now)
+{
+    return now > run.clock_origin ? now - run.clock_origin : 0;
+}
+
+/* Describes a new recording, from run.options and the number of frames that stacks keep. */
+void run_describe(unsigned depth);
+
+/* Gives the run a new identity: this process's. */
+void run_identify(void);
+
+/* When this process started. It is looked up when first needed, to keep fork cheap. */
+uint64_t run_process_start(void);
+
+/* Whether that process still runs. `started` may be 0 for unknown. */
+bool run_is_alive(int pid, uint64_t started);

@@ -1,0 +1,51 @@
+/* The mean bytes between samples. Under `auto` it is the shortest that keeps sampling within 1% of
+ * elapsed time and the live samples within their share of memory. It depends only on the past,
+ * which keeps estimates unbiased. Changes need the table lock; the inline readers do not. */
+#pragma once
+
+#include "shim/heap/blocks.h"
+
+struct sample_interval {
+    uint64_t interval;
+    uint64_t fine_interval; /* of the countdown; never longer than `interval` */
+    uint32_t rare_sizes;    /* a bit for each power of two that is sampled at the fine interval */
+    uint64_t review_due;    /* on the monotonic clock */
+    bool is_automatic;
+} __attribute__((aligned(64)));
+
+extern struct sample_interval sample_interval __attribute__((visibility("hidden")));
+
+static inline uint64_t sample_interval_current(void)
+{
+    return __atomic_load_n(&sample_interval.interval, __ATOMIC_RELAXED);
+}
+
+static inline uint64_t sample_interval_fine(void)
+{
+    return __atomic_load_n(&sample_interval.fine_interval, __ATOMIC_RELAXED);
+}
+
+/* The interval for blocks of this size. */
+uint64_t sample_interval_for(size_t size);
+
+static inline bool sample_interval_is_automatic(void)
+{
+    return __atomic_load_n(&sample_interval.is_automatic, __ATOMIC_RELAXED);
+}
+
+static inline bool sample_interval_is_review_due(uint64_t now)
+{
+    return now >= __atomic_load_n(&sample_interval.review_due, __ATOMIC_RELAXED);
+}
+
+/* An `interval` of 0 is `auto`. */
+void sample_interval_start(uint64_t interval, uint64_t now);
+
+/* Tells `auto` of a sample that took `cost` nanoseconds. Returns true if it is time to review. */
+bool sample_interval_note_sample(const struct sample_weight *weight, uint64_t cost, uint64_t now);
+
+/* Chooses the interval anew. `sample_bytes` is the memory that live samples take up. */
+void sample_interval_review(uint64_t now, uint64_t live_bytes, uint64_t sample_bytes);
+
+/* Bytes that sites and stacks may take up. */
+uint64_t sample_interval_site_budget(uint64_t live_bytes);

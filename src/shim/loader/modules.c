@@ -1,0 +1,256 @@
+#include "shim/loader/modules.h"
+
+#include "common/proc_text.h"
+#include "shim/base/lock.h"
+#include "shim/base/pool.h"
+#include "shim/loader/elf_object.h"
+#include "shim/loader/operator_list.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+
+/* The start of glibc's struct dl_find_object, which older headers lack. */
+struct found_object {
+    uint64_t flags;
+    uintptr_t start, end;
+    const struct link_map *link;
+    uint64_t rest[8];
+};
+
+enum { PATH_CHUNK = 64 << 10 };
+
+uint8_t modules_loaded[RECORD_MAX_MODULES];
+uint32_t modules_generation;
+
+POOL_DEFINE(modules, struct module, 6, RECORD_MAX_MODULES);
+static int (*finder)(void *, struct found_object *);
+static modules_watcher *watch_free;
+static char *path_space, *path_space_end;
+
+void modules_connect(void *find_object, modules_watcher *watcher)
+{
+    watch_free = watcher;
+    finder = (int (*)(void *, struct found_object *))find_object;
+}
+
+uint32_t modules_count(void)
+{
+    return pool_count(&modules);
+}
+
+const struct module *modules_at(uint32_t id)
+{
+    return pool_at(&modules, id);
+}
+
+/* Finds the path of the file mapped at `address`. `path` holds PATH_MAX. */
+static bool path_from_maps(uintptr_t address, char *path)
+{
+    static char text[2 * PATH_MAX];
+    int file = os_open("/proc/self/maps", O_RDONLY, 0);
+    if (file < 0)
+        return false;
+    bool found = false;
+    size_t kept = 0;
+    for (long length; !found && (length = os_read(file, text + kept, sizeof text - kept)) > 0;) {
+        char *line = text, *end = text + kept + length;
+        for (char *newline; !found && (newline = memchr(line, '\n', (size_t)(end - line)));
+             line = newline + 1) {
+            *newline = '\0';
+            const char *cursor = line, *name = strchr(line, '/');
+            bool starts_below = proc_text_number(&cursor, 16) <= address;
+            cursor++;
+            found = name && starts_below && proc_text_number(&cursor, 16) > address &&
+                    emit_string(path, PATH_MAX, "%s", name);
+        }
+        kept = (size_t)(end - line);
+        memmove(text, line, kept);
+    }
+    os_close(file);
+    return found;
+}
+
+/* The loader's name is empty for the program, and may be relative to a folder since left. */
+static void find_path(const struct elf_object *object, uintptr_t start, char *path)
+{
+    const char *name = object->name;
+    /* With no AT_BASE the loader was run as a command, and /proc/self/exe is the loader. */
+    if (!name[0] && getauxval(AT_BASE)) {
+        long length = OS_CALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, PATH_MAX - 1);
+        if (length > 0) {
+            path[length] = '\0';
+            return;
+        }
+    }
+    bool is_lasting = name[0] == '/' && strncmp(name, "/proc/", 6) != 0;
+    if (!is_lasting && path_from_maps(start, path))
+        return;
+    struct emitter out = emit_into(path, PATH_MAX);
+    if (start == getauxval(AT_SYSINFO_EHDR))
+        emit_format(&out, "[vdso]");
+    else
+        os_absolute_path(&out, name[0] ? name : (const char *)getauxval(AT_EXECFN));
+    emit_terminate(&out);
+}
+
+static void read_build_id(struct record_module *record, const Elf64_Phdr *segment)
+{
+    const uintptr_t pad = segment->p_align == 8 ? 7 : 3;
+    uintptr_t cursor = record->bias + segment->p_vaddr, end = cursor + segment->p_memsz;
+    while (cursor + sizeof(Elf64_Nhdr) <= end && os_is_readable(cursor)) {
+        const Elf64_Nhdr *note = (const Elf64_Nhdr *)cursor;
+        uintptr_t name = cursor + sizeof *note, value = (name + note->n_namesz + pad) & ~pad;
+        cursor = (value + note->n_descsz + pad) & ~pad;
+        if (value + note->n_descsz <= end && note->n_type == NT_GNU_BUILD_ID &&
+            note->n_namesz == 4 && memcmp((const void *)name, "GNU", 4) == 0 &&
+            note->n_descsz <= sizeof record->build_id) {
+            record->build_id_size = (uint8_t)note->n_descsz;
+            memcpy(record->build_id, (const void *)value, note->n_descsz);
+        }
+    }
+}
+
+static void describe(struct module *module, const struct elf_object *object, char *path)
+{
+    *module = (struct module){.path = path, .is_shim = elf_object_is_shim(object->dynamic)};
+    module->is_loader = object->bias && object->bias == _r_debug.r_ldbase;
+    struct record_module *record = &module->record;
+    record->bias = object->bias;
+    record->is_main = !object->name[0];
+    elf_object_span(object, 0, &record->start, &record->end);
+    elf_object_span(object, PF_X, &record->text_start, &record->text_end);
+    for (unsigned i = object->segment_count; i-- > 0;) {
+        const Elf64_Phdr *segment = &object->segments[i];
+        if (segment->p_type == PT_GNU_EH_FRAME)
+            module->eh_frame_hdr = (const void *)(object->bias + segment->p_vaddr);
+        else if (segment->p_type == PT_NOTE && !record->build_id_size)
+            read_build_id(record, segment);
+        else if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
+            record->text_offset = segment->p_offset & ~(os_page_size() - 1);
+    }
+    find_path(object, record->start, path);
+
+    struct stat status;
+    if (!record->build_id_size && OS_CALL(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0) {
+        record->file_size = (uint64_t)status.st_size;
+        record->file_time = (uint64_t)status.st_mtime;
+    }
+    static const char *const OPERATORS[MODULES_OPERATORS] = {NEW_OPERATORS(OPERATOR_NAME)};
+    for (int i = 0; i < MODULES_OPERATORS && !record->is_main; i++)
+        module->operators_new[i] = (uintptr_t)elf_object_function(object, OPERATORS[i]);
+}
+
+static uint32_t find_loaded(uintptr_t bias, const char *loader_name)
+{
+    for (uint32_t id = modules_count(); id > 0; id--) {
+        const struct module *module = modules_at(id);
+        if (module->record.bias == bias && __atomic_load_n(&modules_loaded[id], __ATOMIC_ACQUIRE) &&
+            module->loader_name == loader_name)
+            return id;
+    }
+    return 0;
+}
+
+/* A library that comes back to the same place gets its old id, so reloading uses no memory. */
+static uint32_t find_twin(const struct module *module)
+{
+    for (uint32_t id = *modules.count; id > 0; id--) {
+        const struct module *old = modules_at(id);
+        if (!modules_loaded[id] && memcmp(&old->record, &module->record, sizeof old->record) == 0 &&
+            strcmp(old->path, module->path) == 0)
+            return id;
+    }
+    return 0;
+}
+
+static void set_loaded(uint32_t id, bool loaded)
+{
+    __atomic_store_n(&modules_loaded[id], loaded, __ATOMIC_RELEASE);
+    __atomic_store_n(&modules_generation, modules_generation + 1, __ATOMIC_RELEASE);
+}
+
+static uint32_t add(const struct elf_object *object)
+{
+    if (path_space_end - path_space < PATH_MAX) {
+        path_space = os_map(PATH_CHUNK);
+        path_space_end = path_space ? path_space + PATH_CHUNK : NULL;
+    }
+    struct module *module = pool_prepare(&modules);
+    if (!module || !path_space)
+        return 0;
+    describe(module, object, path_space);
+    uint32_t id = find_twin(module);
+    if (!id) {
+        path_space += strlen(path_space) + 1;
+        id = pool_commit(&modules);
+    }
+    ((struct module *)pool_at(&modules, id))->loader_name = object->name;
+
+    /* Watching the name's free catches every unload, also libc's own, which bypass dlclose. */
+    if (!module->record.is_main && !watch_free(object->name, id))
+        return 0;
+    set_loaded(id, true);
+    return id;
+}
+
+static uint32_t find_or_add(const struct elf_object *object)
+{
+    if (!lock_acquire(&lock_tables))
+        return 0;
+    uint32_t id = find_loaded(object->bias, object->name);
+    if (!id)
+        id = add(object);
+    lock_release(&lock_tables);
+    return id;
+}
+
+struct search {
+    uintptr_t address;
+    struct elf_object *object;
+};
+
+static int match_object(struct dl_phdr_info *info, size_t size, void *context)
+{
+    const struct search *search = context;
+    const Elf64_Dyn *dynamic = NULL;
+    bool holds = false;
+    (void)size;
+    for (const Elf64_Phdr *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum;
+         segment++) {
+        uintptr_t start = info->dlpi_addr + segment->p_vaddr;
+        if (segment->p_type == PT_DYNAMIC)
+            dynamic = (const Elf64_Dyn *)start;
+        holds |= segment->p_type == PT_LOAD && search->address - start < segment->p_memsz;
+    }
+    if (holds) {
+        elf_object_open(search->object, info->dlpi_addr, info->dlpi_name, dynamic);
+        search->object->segments = info->dlpi_phdr;
+        search->object->segment_count = info->dlpi_phnum;
+    }
+    return holds;
+}
+
+uint32_t modules_find(uintptr_t address)
+{
+    struct elf_object object;
+    if (!finder) {
+        struct search search = {address, &object};
+        return dl_iterate_phdr(match_object, &search) ? find_or_add(&object) : 0;
+    }
+    struct found_object found;
+    if (finder((void *)address, &found) != 0)
+        return 0;
+    uint32_t id = find_loaded(found.link->l_addr, found.link->l_name);
+    if (id)
+        return id;
+    elf_object_open_link(&object, found.link);
+    return elf_object_find_segments(&object, found.start) ? find_or_add(&object) : 0;
+}
+
+void modules_unloaded(uint32_t id)
+{
+    set_loaded(id, false);
+}

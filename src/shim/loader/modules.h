@@ -1,0 +1,39 @@
+/* The program and the libraries that stacks have run through. A module keeps its id and its record
+ * after it is unloaded, so that blocks stay charged to it when another takes its addresses. */
+#pragma once
+
+#include "common/record.h"
+
+enum { MODULES_OPERATORS = 8 };
+
+struct module {
+    struct record_module record;
+    const char *path;
+    const char *loader_name;  /* the loader frees this string when it unloads the module */
+    const void *eh_frame_hdr; /* or NULL */
+    bool is_shim, is_loader;
+    uintptr_t operators_new[MODULES_OPERATORS]; /* a library's own, or 0 */
+};
+
+/* By id. Entry 0, for code in no module, is always 0. Readable without a lock. */
+extern uint8_t modules_loaded[RECORD_MAX_MODULES] __attribute__((visibility("hidden")));
+
+/* Grows whenever modules_loaded changes. Readable without a lock. */
+extern uint32_t modules_generation __attribute__((visibility("hidden")));
+
+/* Arranges a call of modules_unloaded(id) for when `block` is freed, or returns false. It is called
+ * with the table lock. */
+typedef bool modules_watcher(const void *block, uint32_t id);
+
+/* For start-up. `find_object` is libc's _dl_find_object. Without it (before glibc 2.35) a first
+ * look at an address takes the loader's lock. */
+void modules_connect(void *find_object, modules_watcher *watcher);
+
+/* The id of the module that holds `address`, or 0. It may take the table lock. */
+uint32_t modules_find(uintptr_t address);
+
+/* Needs the table lock. */
+void modules_unloaded(uint32_t id);
+
+uint32_t modules_count(void);
+const struct module *modules_at(uint32_t id);

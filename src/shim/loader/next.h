@@ -1,0 +1,73 @@
+/* The functions that the program would have called without us. */
+#pragma once
+
+#include "shim/loader/elf_object.h"
+
+#include <pthread.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* X(result, name, parameters). A function that no library defines stays NULL. */
+#define NEXT_FUNCTIONS(X)                                                                          \
+    X(void *, malloc, (size_t))                                                                    \
+    X(void, free, (void *))                                                                        \
+    X(void *, calloc, (size_t, size_t))                                                            \
+    X(void *, realloc, (void *, size_t))                                                           \
+    X(int, posix_memalign, (void **, size_t, size_t))                                              \
+    X(void *, aligned_alloc, (size_t, size_t))                                                     \
+    X(void *, memalign, (size_t, size_t))                                                          \
+    X(void *, valloc, (size_t))                                                                    \
+    X(void *, pvalloc, (size_t))                                                                   \
+    X(void *, mmap, (void *, size_t, int, int, int, off_t))                                        \
+    X(void *, mremap, (void *, size_t, size_t, int, ...))                                          \
+    X(int, munmap, (void *, size_t))                                                               \
+    X(void *, sbrk, (intptr_t))                                                                    \
+    X(void, _exit, (int))                                                                          \
+    X(pid_t, fork, (void))                                                                         \
+    X(int, daemon, (int, int))                                                                     \
+    X(int, execve, (const char *, char *const *, char *const *))                                   \
+    X(int, execv, (const char *, char *const *))                                                   \
+    X(int, execvp, (const char *, char *const *))                                                  \
+    X(int, execvpe, (const char *, char *const *, char *const *))                                  \
+    X(int, fexecve, (int, char *const *, char *const *))                                           \
+    X(int, execveat, (int, const char *, char *const *, char *const *, int))                       \
+    X(int, unshare, (int))                                                                         \
+    X(int, setns, (int, int))                                                                      \
+    X(int, setgid, (gid_t))                                                                        \
+    X(int, setegid, (gid_t))                                                                       \
+    X(int, setregid, (gid_t, gid_t))                                                               \
+    X(int, setresgid, (gid_t, gid_t, gid_t))                                                       \
+    X(int, setuid, (uid_t))                                                                        \
+    X(int, seteuid, (uid_t))                                                                       \
+    X(int, setreuid, (uid_t, uid_t))                                                               \
+    X(int, setresuid, (uid_t, uid_t, uid_t))                                                       \
+    X(int, setgroups, (size_t, const gid_t *))                                                     \
+    X(int, initgroups, (const char *, gid_t))                                                      \
+    X(int, prctl, (int, ...))                                                                      \
+    X(int, pthread_setname_np, (pthread_t, const char *))                                          \
+    X(void *, _coz_get_counter, (int, const char *))
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are parts of a declaration */
+#define NEXT_DECLARE(result, name, parameters) result(*name) parameters;
+
+struct next {
+    NEXT_FUNCTIONS(NEXT_DECLARE)
+    struct elf_object allocator, libc; /* the objects that define malloc and _exit */
+    struct elf_object
+        preemptor; /* defines malloc ahead of the shim; its name is NULL if none does */
+    uintptr_t allocator_start, allocator_end; /* both 0 if the allocator is libc's */
+    void *find_object;                        /* _dl_find_object, or NULL */
+};
+
+extern struct next next __attribute__((visibility("hidden")));
+
+/* Fills `next`. For start-up only, like the next one. It allocates nothing. */
+void next_resolve(void);
+
+/* The first definition behind the shim, or NULL. `owner` may be NULL. */
+void *next_find(const char *name, struct elf_object *owner);
+
+static inline bool next_is_allocator_code(uintptr_t address)
+{
+    return address >= next.allocator_start && address < next.allocator_end;
+}

@@ -1,0 +1,135 @@
+#include "shim/loader/rebind.h"
+
+#include "shim/base/os.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+/* The protection that the loader left on the page of `address`, or -1. */
+static int protection_of(const struct elf_object *object, uintptr_t address)
+{
+    const uintptr_t page_mask = os_page_size() - 1;
+    int protection = -1;
+    for (unsigned i = 0; i < object->segment_count; i++) {
+        const Elf64_Phdr *segment = &object->segments[i];
+        uintptr_t start = object->bias + segment->p_vaddr, end = start + segment->p_memsz;
+        if (segment->p_type == PT_GNU_RELRO && address >= (start & ~page_mask) &&
+            address < (end & ~page_mask))
+            return PROT_READ;
+        if (segment->p_type == PT_LOAD && address >= start && address < end)
+            protection = PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+                         (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    }
+    return protection;
+}
+
+/* Adds `extra` to the usual protection of the pages from `first` to `last`. An executable page
+ * stays so throughout: we may be running on it. */
+static bool protect(const struct elf_object *object, const void *first, const void *last, int extra)
+{
+    int protection = protection_of(object, (uintptr_t)first);
+    if (protection < 0 || protection & PROT_WRITE)
+        return protection >= 0;
+    uintptr_t start = (uintptr_t)first & ~(os_page_size() - 1);
+    return OS_CALL(SYS_mprotect, start, (uintptr_t)last + 1 - start, protection | extra) == 0;
+}
+
+static void patch(struct elf_object *object, void *word, uintptr_t value)
+{
+    if ((object->segments || elf_object_find_segments(object, 0)) &&
+        protect(object, word, word, PROT_WRITE)) {
+        memcpy(word, &value, sizeof value);
+        protect(object, word, word, 0);
+    }
+}
+
+struct import_search {
+    struct elf_object *object;
+    const struct rebinding *table;
+    size_t count;
+};
+
+static void rebind_import(const struct elf_object *object, const char *name, void **slot,
+                          void *context)
+{
+    const struct import_search *search = context;
+    (void)object;
+    for (const struct rebinding *entry = search->table; entry < search->table + search->count;
+         entry++)
+        if (entry->target && entry->name[0] == name[0] && strcmp(entry->name, name) == 0)
+            patch(search->object, slot, (uintptr_t)entry->target);
+}
+
+void rebind_imports(struct elf_object *object, const struct rebinding *table, size_t count)
+{
+    struct import_search search = {object, table, count};
+    elf_object_imports(object, rebind_import, &search);
+}
+
+static const Elf64_Dyn *first_to_define(const char *name)
+{
+    for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
+        struct elf_object object;
+        elf_object_open_link(&object, link);
+        if (elf_object_symbol(&object, name))
+            return link->l_ld;
+    }
+    return NULL;
+}
+
+void rebind_definitions(struct elf_object *owner, struct rebinding *table, size_t count)
+{
+    bool any = false;
+    for (size_t i = 0; i < count; i++) {
+        Elf64_Sym *symbol = elf_object_symbol(owner, table[i].name);
+        if (!table[i].target || !symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
+            first_to_define(table[i].name) != owner->dynamic) {
+            table[i].target = NULL;
+            continue;
+        }
+        patch(owner, &symbol->st_value, (uintptr_t)table[i].target - owner->bias);
+        any = true;
+    }
+    for (const struct link_map *link = elf_object_list(); any && link; link = link->l_next) {
+        struct elf_object object;
+        elf_object_open_link(&object, link);
+        rebind_imports(&object, table, count);
+    }
+}
+
+struct need_search {
+    bool (*matches)(const char *name);
+    bool needed;
+};
+
+static void note_need(const struct elf_object *object, const char *name, void **slot, void *context)
+{
+    struct need_search *search = context;
+    (void)object, (void)slot;
+    search->needed |= search->matches(name);
+}
+
+void rebind_withdraw(bool (*matches)(const char *name), const char *const *names, size_t count)
+{
+    struct need_search search = {matches, false};
+    struct elf_object object, shim = {0};
+    for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
+        elf_object_open_link(&object, link);
+        elf_object_imports(&object, note_need, &search);
+        if (elf_object_is_shim(link->l_ld))
+            shim = object;
+    }
+    if (search.needed || !shim.symbols || !elf_object_find_segments(&shim, 0))
+        return;
+
+    /* The linker puts the names right after the symbols. */
+    const char *last = shim.strings - 1;
+    if (last < (const char *)shim.symbols || !protect(&shim, shim.symbols, last, PROT_WRITE))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        Elf64_Sym *symbol = elf_object_symbol(&shim, names[i]);
+        if (symbol)
+            symbol->st_value = 0; /* the loader passes over a symbol with no value */
+    }
+    protect(&shim, shim.symbols, last, 0);
+}

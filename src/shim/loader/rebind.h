@@ -1,0 +1,23 @@
+/* Changes what a symbol is bound to, where exporting one of our own would mislead the program.
+ * For start-up only. A page that cannot be made writable is left as it is. */
+#pragma once
+
+#include "shim/loader/elf_object.h"
+
+#include <stddef.h>
+
+struct rebinding {
+    const char *name;
+    void *target;
+};
+
+/* Redirects one object's calls. An entry with no target is passed over. */
+void rebind_imports(struct elf_object *object, const struct rebinding *table, size_t count);
+
+/* Redirects every call of functions that `owner` defines: those that are bound already, and those
+ * of lazy binding, dlopen and dlsym to come. Clears the targets of names it does not define. */
+void rebind_definitions(struct elf_object *owner, struct rebinding *table, size_t count);
+
+/* Takes those of the shim's exports whose names pass `matches` out of later symbol searches,
+ * unless a loaded object needs one of them. */
+void rebind_withdraw(bool (*matches)(const char *name), const char *const *names, size_t count);

@@ -1,0 +1,134 @@
+#include "shim/output/capture.h"
+
+#include "common/proc_text.h"
+#include "shim/base/lock.h"
+#include "shim/base/run.h"
+#include "shim/heap/allocator_stats.h"
+#include "shim/heap/counters.h"
+#include "shim/heap/progress.h"
+#include "shim/heap/sites.h"
+#include "shim/stack/stacks.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+enum { BATCH = 32, BUFFER_SIZE = 64 << 10 };
+
+static struct {
+    struct snapshot_source source;
+    struct record_totals totals;
+    struct record_allocator allocator;
+    struct record_site batch[BATCH];
+    uint8_t module_is_loaded[RECORD_MAX_MODULES];
+    struct record_progress points[RECORD_MAX_PROGRESS_POINTS];
+} frozen;
+
+/* If the lock cannot be had, its holder is not running: it is stuck, or is this very thread under
+ * a signal handler. Sites and stacks never move, so reading them is safe all the same. */
+static void release_if(bool locked)
+{
+    if (locked)
+        lock_release(&lock_tables);
+}
+
+static const struct record_module *get_module(void *context, uint32_t id, const char **path)
+{
+    (void)context;
+    *path = modules_at(id)->path;
+    return &modules_at(id)->record;
+}
+
+static const struct record_node *get_node(void *context, uint32_t id)
+{
+    (void)context;
+    return stacks_node(id);
+}
+
+static const char *get_thread_name(void *context, uint32_t id)
+{
+    (void)context;
+    return thread_name(id);
+}
+
+static struct record_site *get_site(void *context, uint32_t id)
+{
+    (void)context;
+    uint32_t index = (id - 1) % BATCH, left = frozen.source.site_count - id + 1;
+    if (index == 0) {
+        uint32_t count = left < BATCH ? left : BATCH;
+        sites_prefetch(id, count);
+        bool locked = lock_acquire(&lock_tables);
+        sites_read_frozen(id, count, frozen.batch);
+        release_if(locked);
+    }
+    return &frozen.batch[index];
+}
+
+static bool copy_memory_map(void *context, struct emitter *out)
+{
+    static char text[8192];
+    (void)context;
+    int file = os_open("/proc/self/maps", O_RDONLY, 0);
+    if (file < 0)
+        return false;
+    char last = '\0';
+    for (long length; (length = os_read(file, text, sizeof text)) > 0; last = text[length - 1])
+        emit_bytes(out, text, (size_t)length);
+    os_close(file);
+    emit_bytes(out, "\n", last && last != '\n');
+    return last;
+}
+
+void capture_measure_process(struct snapshot_moment *moment)
+{
+    char statm[96];
+    os_read_file("/proc/self/statm", statm, sizeof statm);
+    proc_text_memory(statm, os_page_size(), &moment->rss, &moment->anonymous);
+    moment->profiler_bytes = os_mapped_bytes();
+    run_process_start();
+    /* Readers want the program even when no stack reaches it. */
+    modules_find(getauxval(AT_ENTRY));
+}
+
+static void freeze(struct snapshot_moment *moment)
+{
+    bool locked = lock_acquire(&lock_tables);
+    moment->elapsed = run_elapsed(os_now());
+    moment->unix_time = os_unix_time();
+    frozen.source = (struct snapshot_source){
+        .run = &run.record,
+        .totals = &frozen.totals,
+        .allocator = &frozen.allocator,
+        .points = frozen.points,
+        .point_count = progress_copy(frozen.points, 0),
+        .module_count = modules_count(),
+        .site_count = sites_count(),
+        .module_is_loaded = frozen.module_is_loaded,
+        .module = get_module,
+        .node = get_node,
+        .thread_name = get_thread_name,
+        .site = get_site,
+        .memory_map = copy_memory_map,
+    };
+    counters_copy_totals(&frozen.totals);
+    frozen.allocator = allocator_stats;
+    memcpy(frozen.module_is_loaded, modules_loaded, frozen.source.module_count + 1);
+    sites_freeze();
+    release_if(locked);
+}
+
+int capture_write(struct snapshot_moment *moment,
+                  int (*drain)(void *context, const char *text, size_t length), void *context)
+{
+    static char buffer[BUFFER_SIZE];
+    struct emitter out = {
+        .buffer = buffer, .capacity = sizeof buffer, .drain = drain, .context = context};
+    freeze(moment);
+    snapshot_writer_write(&out, &frozen.source, moment);
+
+    bool locked = lock_acquire(&lock_tables);
+    sites_thaw();
+    release_if(locked);
+    return emit_flush(&out);
+}

@@ -1,0 +1,211 @@
+#include "shim/output/dump.h"
+
+#include "common/units.h"
+#include "shim/base/lock.h"
+#include "shim/base/log.h"
+#include "shim/base/private_files.h"
+#include "shim/base/run.h"
+#include "shim/heap/allocator_stats.h"
+#include "shim/heap/counters.h"
+#include "shim/output/capture.h"
+#include "shim/output/live_writer.h"
+#include "shim/output/series.h"
+#include "shim/output/triggers.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_unattended;
+
+void dump_set_unattended(bool unattended)
+{
+    __atomic_store_n(&is_unattended, unattended, __ATOMIC_RELAXED);
+}
+
+bool dump_is_unattended(void)
+{
+    return __atomic_load_n(&is_unattended, __ATOMIC_RELAXED);
+}
+
+/* gperftools' words, which scripts may look for. */
+static const char *explain(enum record_trigger trigger)
+{
+    static char text[96];
+    struct record_totals totals;
+    bool locked = lock_acquire(&lock_tables);
+    counters_copy_totals(&totals);
+    if (trigger == RECORD_BY_TIMER)
+        triggers_reset_marks(&totals.counts);
+    if (locked)
+        lock_release(&lock_tables);
+
+    uint64_t live = totals.counts.live_bytes >> 20, allocated = totals.counts.allocated_bytes >> 20;
+    uint64_t freed = (totals.counts.allocated_bytes - totals.counts.live_bytes) >> 20;
+    struct emitter out = emit_into(text, sizeof text);
+    if (trigger == RECORD_BY_ALLOCATION)
+        emit_format(&out, "%lu MB allocated cumulatively, ", allocated);
+    if (trigger == RECORD_BY_DEALLOCATION)
+        emit_format(&out, "%lu MB freed cumulatively, ", freed);
+    if (trigger <= RECORD_BY_INUSE)
+        emit_format(&out, "%lu MB currently in use", live);
+    else if (trigger == RECORD_BY_TIMER)
+        emit_format(&out, "%lu sec since the last dump",
+                    (uint64_t)(run.options[OPTION_TIME_INTERVAL] / NANOSECONDS_PER_SECOND));
+    else if (trigger == RECORD_BY_SIGNAL)
+        emit_format(&out, "Signal %d", (int)run.options[OPTION_SIGNAL]);
+    else if (trigger == RECORD_AT_EXIT)
+        emit_format(&out, "Exiting, %lu MB in use", live);
+    else
+        emit_format(&out, "No reason given");
+    emit_terminate(&out);
+    return text;
+}
+
+static int drain_to_file(void *context, const char *text, size_t length)
+{
+    lock_show_progress(&lock_dump);
+    return os_write(*(const int *)context, text, length);
+}
+
+struct job {
+    struct snapshot_moment moment;
+    int error;
+};
+
+static int write_file(int file, void *context)
+{
+    struct job *job = context;
+    return capture_write(&job->moment, drain_to_file, &file);
+}
+
+static void run_job(void *context)
+{
+    struct job *job = context;
+    capture_measure_process(&job->moment);
+    job->error = series_add(&job->moment.number, write_file, job);
+}
+
+/* A vfork child shares our memory, but not our pid. */
+static bool may_dump(void)
+{
+    int pid = os_pid();
+    return run.is_active && (pid == run.record.pid || pid < 0 || run.record.pid < 0);
+}
+
+static void write_snapshot(enum record_trigger trigger, const char *reason, bool on_dump_thread)
+{
+    struct job job = {.moment = {.trigger = trigger, .reason = reason ? reason : explain(trigger)}};
+    allocator_stats_refresh(on_dump_thread);
+    /* A program that knows of no other thread may close and reuse descriptors at any time. */
+    if (!on_dump_thread || !private_files_run(run_job, &job))
+        run_job(&job);
+    /* Programs that leak memory often leak descriptors too, and that snapshot is the one wanted. */
+    if (job.error == EMFILE)
+        private_files_run(run_job, &job);
+
+    if (job.error)
+        counters_count_drop(COUNTERS_FAILED_SNAPSHOT);
+    series_report(job.error, job.moment.reason);
+}
+
+void dump_snapshot(enum record_trigger trigger, const char *reason)
+{
+    bool was_busy = thread_enter();
+    if (lock_acquire(&lock_dump)) {
+        if (may_dump())
+            write_snapshot(trigger, reason, false);
+        lock_release(&lock_dump);
+    } else {
+        counters_count_drop(COUNTERS_FAILED_SNAPSHOT);
+    }
+    thread_leave(was_busy);
+}
+
+void dump_due(bool on_dump_thread)
+{
+    bool was_busy = thread_enter();
+    if (lock_acquire(&lock_dump)) {
+        enum record_trigger trigger = triggers_take_due(os_now());
+        if (trigger && may_dump())
+            write_snapshot(trigger, NULL, on_dump_thread);
+        if (trigger == RECORD_BY_TIMER)
+            triggers_advance_timer(os_now());
+        lock_release(&lock_dump);
+    }
+    thread_leave(was_busy);
+}
+
+void dump_final(void)
+{
+    if (!may_dump())
+        return;
+    bool was_busy = thread_enter();
+    lock_abandon_if_mine(&lock_tables);
+    /* Without the lock, the snapshot that holds it will never be finished, so go ahead. */
+    bool locked = lock_acquire(&lock_dump);
+    if (run.is_active) {
+        for (int i = 0; i < TRIGGERS_MOST_REQUESTS && triggers_take_request(); i++)
+            write_snapshot(RECORD_BY_SIGNAL, NULL, false);
+        write_snapshot(RECORD_AT_EXIT, NULL, false);
+
+        bool tables_locked = lock_acquire(&lock_tables);
+        run.is_active = false;
+        live_writer_stop();
+        if (tables_locked)
+            lock_release(&lock_tables);
+    }
+    if (locked)
+        lock_release(&lock_dump);
+    thread_leave(was_busy);
+}
+
+struct growing_text {
+    char *text;
+    size_t length, capacity;
+};
+
+/* The program's malloc is kept out of it until the locks are released. */
+static int drain_to_memory(void *context, const char *text, size_t length)
+{
+    struct growing_text *all = context;
+    if (all->length + length > all->capacity) {
+        size_t capacity = 2 * (all->length + length);
+        char *larger = os_map(capacity);
+        if (!larger)
+            return ENOMEM;
+        if (all->text)
+            memcpy(larger, all->text, all->length);
+        os_unmap(all->text, all->capacity);
+        all->text = larger;
+        all->capacity = capacity;
+    }
+    memcpy(all->text + all->length, text, length);
+    all->length += length;
+    lock_show_progress(&lock_dump);
+    return 0;
+}
+
+char *dump_to_string(void)
+{
+    struct growing_text all = {0};
+    int error = 0;
+    bool was_busy = thread_enter();
+    if (lock_acquire(&lock_dump)) {
+        struct snapshot_moment moment = {.trigger = RECORD_BY_API};
+        if (may_dump()) {
+            allocator_stats_refresh(false);
+            capture_measure_process(&moment);
+            error = capture_write(&moment, drain_to_memory, &all);
+        }
+        lock_release(&lock_dump);
+    }
+    char *copy = error ? NULL : malloc(all.length + 1);
+    if (copy) {
+        memcpy(copy, all.text ? all.text : "", all.length);
+        copy[all.length] = '\0';
+    }
+    os_unmap(all.text, all.capacity);
+    thread_leave(was_busy);
+    return copy;
+}

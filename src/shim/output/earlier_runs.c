@@ -1,0 +1,95 @@
+#include "shim/output/earlier_runs.h"
+
+#include "common/series_store.h"
+#include "common/units.h"
+#include "shim/base/lock.h"
+#include "shim/base/run.h"
+
+#include <fcntl.h>
+
+struct sweep {
+    const char *prefix, *name; /* `name` is the prefix's last part */
+    bool delete, keep_own;
+    bool has_found_any, is_taken, has_archive;
+};
+
+static char archive[PATH_MAX], path[PATH_MAX];
+
+static struct series_head owner_of(const char *snapshot)
+{
+    static char text[SERIES_IDENTITY_BYTES];
+    struct series_head head;
+    series_store_peek(snapshot, text, sizeof text, &head);
+    return head;
+}
+
+bool earlier_runs_is_this_run(const char *snapshot)
+{
+    return owner_of(snapshot).run == run.record.id;
+}
+
+static struct series_head owner_in_folder(const struct sweep *sweep, const char *name)
+{
+    lock_show_progress(&lock_dump);
+    emit_string(path, sizeof path, "%.*s%s", (int)(sweep->name - sweep->prefix), sweep->prefix,
+                name);
+    return owner_of(path);
+}
+
+static bool is_other_and_alive(int pid, uint64_t started)
+{
+    return pid != run.record.pid && run_is_alive(pid, started);
+}
+
+static void inspect(int folder, const char *name, void *context)
+{
+    struct sweep *sweep = context;
+    uint64_t pid;
+    if (series_name_is_temporary(name, sweep->name, &pid) && !is_other_and_alive((int)pid, 0))
+        OS_CALL(SYS_unlinkat, folder, name, 0);
+    if (sweep->is_taken || !series_name_is_snapshot(name, sweep->name, &pid))
+        return;
+    sweep->has_found_any = true;
+    if (!pid) {
+        struct series_head owner = owner_in_folder(sweep, name);
+        sweep->is_taken = is_other_and_alive(owner.pid, owner.started);
+    }
+}
+
+static void clear(int folder, const char *name, void *context)
+{
+    struct sweep *sweep = context;
+    uint64_t child;
+    if (!series_name_is_snapshot(name, sweep->name, &child))
+        return;
+    struct series_head owner = owner_in_folder(sweep, name);
+    bool is_own = owner.pid == run.record.pid && owner.started == run_process_start();
+    /* With another pid inside, heap_2.0001.heap has a prefix of its own, and is no child's. */
+    if ((child && (int)child != owner.pid) || is_other_and_alive(owner.pid, owner.started) ||
+        owner.run == run.record.id || (is_own && sweep->keep_own))
+        return;
+
+    if (sweep->delete) {
+        OS_CALL(SYS_unlinkat, folder, name, 0);
+        return;
+    }
+    sweep->has_archive =
+        sweep->has_archive ||
+        series_store_make_archive(archive, sweep->prefix, os_unix_time() / NANOSECONDS_PER_SECOND);
+    if (sweep->has_archive && emit_string(path, sizeof path, "%s/%s", archive, name))
+        OS_CALL(SYS_renameat, folder, name, AT_FDCWD, path);
+}
+
+bool earlier_runs_clear(const char *prefix, bool delete, bool keep_own)
+{
+    static char folder[PATH_MAX], entries[8192] __attribute__((aligned(8)));
+    struct sweep sweep = {.prefix = prefix,
+                          .name = prefix + series_name_folder_length(prefix),
+                          .delete = delete,
+                          .keep_own = keep_own};
+    emit_string(folder, sizeof folder, "%.*s.", (int)(sweep.name - prefix), prefix);
+    os_list_folder(folder, entries, sizeof entries, inspect, &sweep);
+    if (sweep.has_found_any && !sweep.is_taken)
+        os_list_folder(folder, entries, sizeof entries, clear, &sweep);
+    return !sweep.is_taken;
+}

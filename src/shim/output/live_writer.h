@@ -1,0 +1,24 @@
+/* The live profile: keeps a copy of the tables where the tool can read it, and where it outlives
+ * the process. Needs the table lock, but for live_writer_share_series. */
+#pragma once
+
+#include "shim/heap/blocks.h"
+
+extern bool live_writer_is_on __attribute__((visibility("hidden")));
+
+/* Publishes the tables as they are, or says why it cannot. */
+void live_writer_start(const char *prefix);
+
+/* Removes the file. */
+void live_writer_stop(void);
+
+/* In a forked child: lets go of the parent's file. */
+void live_writer_forget(void);
+
+/* Call these, when live_writer_is_on, after the change. */
+void live_writer_add_sample(const struct sample *sample);
+void live_writer_update_site(uint32_t id, uint64_t now);
+void live_writer_update_modules(void);
+
+/* Tells the tool where the series stands, and returns the higher of our last number and its. */
+uint64_t live_writer_share_series(const char *prefix, uint64_t last_number);

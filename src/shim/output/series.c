@@ -1,0 +1,154 @@
+#include "shim/output/series.h"
+
+#include "common/retention.h"
+#include "common/series_store.h"
+#include "shim/base/log.h"
+#include "shim/base/os.h"
+#include "shim/base/run.h"
+#include "shim/output/earlier_runs.h"
+#include "shim/output/live_writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_ATTEMPTS = 1000 };
+
+static char base[PATH_MAX], prefix[PATH_MAX], path[PATH_MAX], temporary[PATH_MAX];
+static bool has_pid, has_failed, must_announce_prefix;
+static uint64_t last_number;
+
+static struct retention_entry *kept;
+static size_t kept_count, kept_capacity;
+
+static void choose_prefix(bool with_pid)
+{
+    has_pid = with_pid;
+    emit_string(prefix, sizeof prefix, with_pid ? "%s_%d" : "%s", base, run.record.pid);
+}
+
+static void announce_prefix(void)
+{
+    log_warning("another process is using %s, so this one writes %s.NNNN.heap", base, prefix);
+    must_announce_prefix = false;
+}
+
+static void set_base(const char *given)
+{
+    struct emitter out = emit_into(base, sizeof base);
+    os_absolute_path(&out, given);
+    emit_terminate(&out);
+    kept_count = 0;
+}
+
+void series_open(const char *given)
+{
+    set_base(given);
+    choose_prefix(run.options[OPTION_USE_PID]);
+
+    emit_string(path, sizeof path, "%.*s.", series_name_folder_length(base), base);
+    long refusal = OS_CALL(SYS_faccessat, AT_FDCWD, path, W_OK | X_OK);
+    has_failed = refusal < 0;
+    if (has_failed) {
+        log_warning("cannot write snapshots to %.*s: %s; will keep trying",
+                    series_name_folder_length(base), base, os_error_text((int)-refusal));
+    } else if (!has_pid &&
+               !earlier_runs_clear(base, run.options[OPTION_CLEANUP], last_number > 0)) {
+        choose_prefix(true);
+        announce_prefix();
+    }
+}
+
+void series_open_child(const char *given)
+{
+    if (given)
+        set_base(given);
+    choose_prefix(true);
+    last_number = kept_count = 0;
+    has_failed = false;
+}
+
+const char *series_prefix(void)
+{
+    return prefix;
+}
+
+static bool exists(const char *name)
+{
+    return OS_CALL(SYS_faccessat, AT_FDCWD, name, F_OK) == 0;
+}
+
+/* The next file's name is taken. */
+static void step_aside(uint64_t number)
+{
+    bool is_ours = earlier_runs_is_this_run(path); /* the tool adds to a series too */
+    if (!is_ours && !has_pid) {
+        choose_prefix(true);
+        must_announce_prefix = true;
+        last_number = kept_count = 0;
+        return;
+    }
+    /* An earlier process had our pid, or this one has been through exec. */
+    if (!is_ours)
+        earlier_runs_clear(prefix, false, false);
+    if (exists(path))
+        last_number = number;
+}
+
+static bool make_room_to_keep(void)
+{
+    if (kept_count < kept_capacity)
+        return true;
+    size_t capacity = kept_capacity ? 2 * kept_capacity : 256;
+    struct retention_entry *larger = os_map(capacity * sizeof *kept), *old = kept;
+    if (!larger)
+        return false;
+    if (old)
+        memcpy(larger, old, kept_count * sizeof *kept);
+    kept = larger;
+    os_unmap(old, kept_capacity * sizeof *kept);
+    kept_capacity = capacity;
+    return true;
+}
+
+static void thin(uint64_t number)
+{
+    if (!run.options[OPTION_KEEP] || !make_room_to_keep())
+        return;
+    kept[kept_count++] = (struct retention_entry){number, os_now()};
+    if (kept_count > (size_t)run.options[OPTION_KEEP] &&
+        series_name_snapshot(temporary, prefix, retention_thin(kept, kept_count--)))
+        os_remove(temporary);
+}
+
+int series_add(uint64_t *chosen, int (*fill)(int file, void *context), void *context)
+{
+    int error = EEXIST;
+    for (int attempt = 0; attempt < MOST_ATTEMPTS && error == EEXIST; attempt++) {
+        uint64_t number = *chosen = live_writer_share_series(prefix, last_number) + 1;
+        if (!series_name_snapshot(path, prefix, number) ||
+            !series_name_temporary(temporary, base, run.record.pid, run.record.id))
+            return ENAMETOOLONG;
+        error = exists(path) ? EEXIST : series_store_write(temporary, path, fill, context);
+        if (error == EEXIST)
+            step_aside(number);
+        if (!error) {
+            last_number = number;
+            live_writer_share_series(prefix, number);
+            thin(number);
+        }
+    }
+    return error;
+}
+
+void series_report(int error, const char *reason)
+{
+    if (must_announce_prefix)
+        announce_prefix();
+    if (!error)
+        log_progress("Dumping heap profile to %s (%s)", path, reason);
+    else if (!has_failed)
+        log_warning("cannot write %s: %s; will keep trying", path, os_error_text(error));
+    has_failed = error != 0;
+}

@@ -1,0 +1,22 @@
+/* The numbered files of one process. Everything here needs the dump lock. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Takes the prefix for the first process of a run: checks its folder, and clears an earlier run's
+ * files out of the way. If a running process has the prefix, this one gets <prefix>_<pid>. */
+void series_open(const char *prefix);
+
+/* Takes <prefix>_<pid>, and numbers from 1. A NULL prefix is the parent's, in a forked child. */
+void series_open_child(const char *prefix);
+
+/* Absolute, with any _<pid>. */
+const char *series_prefix(void);
+
+/* Sets `chosen` to the next number, and has `fill` write that file. Returns 0 or an errno value, as
+ * does `fill`, which is called again if the number turns out to be taken. */
+int series_add(uint64_t *chosen, int (*fill)(int file, void *context), void *context);
+
+/* Says how series_add went; a failure only once, until the next success. */
+void series_report(int error, const char *reason);

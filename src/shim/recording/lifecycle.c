@@ -1,0 +1,288 @@
+#include "shim/recording/lifecycle.h"
+
+#include "shim/base/environment.h"
+#include "shim/base/lock.h"
+#include "shim/base/log.h"
+#include "shim/base/run.h"
+#include "shim/heap/allocator_stats.h"
+#include "shim/heap/counters.h"
+#include "shim/heap/progress.h"
+#include "shim/heap/sample_interval.h"
+#include "shim/heap/sampler.h"
+#include "shim/heap/sites.h"
+#include "shim/loader/next.h"
+#include "shim/output/dump.h"
+#include "shim/output/dump_thread.h"
+#include "shim/output/live_writer.h"
+#include "shim/output/series.h"
+#include "shim/output/triggers.h"
+#include "shim/recording/recorder.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+int __cxa_atexit(void (*handler)(void *), void *argument, void *library);
+int __cxa_at_quick_exit(void (*handler)(void *), void *library);
+
+static uint32_t first_word = LIFECYCLE_READY;
+uint32_t *lifecycle_word = &first_word;
+
+static bool is_root;
+
+static void publish_mode(void)
+{
+    uint32_t mode = LIFECYCLE_READY;
+    if (run.is_active)
+        mode |= (run.record.records_malloc ? LIFECYCLE_MALLOC : 0) |
+                (run.record.records_mmap ? LIFECYCLE_MMAP : 0);
+    __atomic_store_n(lifecycle_word, mode, __ATOMIC_RELEASE);
+}
+
+static void watch_for_forks(void)
+{
+    uint32_t *page = lifecycle_word == &first_word ? os_map(os_page_size()) : NULL;
+    if (page) {
+        *page = LIFECYCLE_READY;
+        OS_CALL(SYS_madvise, page, os_page_size(), MADV_WIPEONFORK);
+        __atomic_store_n(&lifecycle_word, page, __ATOMIC_RELEASE);
+    }
+}
+
+static const char *preemptor_name(void)
+{
+    return next.preemptor.name[0] ? next.preemptor.name : "the program";
+}
+
+static void warn_if_preempted(void)
+{
+    if (next.preemptor.name)
+        log_warning("%s defines malloc ahead of heapsamp, which sees only the calls that it passes "
+                    "on; %s",
+                    preemptor_name(),
+                    next.preemptor.name[0]
+                        ? "put libheapsamp.so first in LD_PRELOAD"
+                        : "link the allocator dynamically, or set HEAP_PROFILE_MMAP=1");
+}
+
+/* What a new run and a forked child have in common. Needs the table lock. */
+static void begin_series(void)
+{
+    sampler_seed(run.options[OPTION_SEED] ? (uint64_t)run.options[OPTION_SEED] : run.record.id);
+    triggers_start(&counters_totals.counts, os_now());
+    if (run.options[OPTION_LIVE])
+        live_writer_start(series_prefix());
+}
+
+/* The part of starting that needs nothing of libc's. The options have been read. */
+static void begin_recording(const struct environment_lineage *lineage)
+{
+    log_show_progress(run.options[OPTION_VERBOSE] >= 0 && !lineage->is_redirected);
+    log_progress("Starting tracking the heap");
+    if (!lineage->is_redirected && !run.options[OPTION_MMAP] && !run.options[OPTION_ONLY_MMAP])
+        warn_if_preempted();
+    watch_for_forks();
+    /* Huge pages would make 2 MiB resident for a single bit. */
+    uintptr_t page_mask = os_page_size() - 1;
+    OS_CALL(SYS_madvise, ((uintptr_t)blocks_filter + page_mask) & ~page_mask,
+            sizeof blocks_filter - page_mask - 1, MADV_NOHUGEPAGE);
+    run_describe(unwind_set_depth((unsigned)run.options[OPTION_DEPTH]));
+    if (lineage->is_child)
+        series_open_child(lineage->prefix);
+    else
+        series_open(lineage->prefix);
+
+    if (!lock_acquire(&lock_tables))
+        return;
+    recorder_reset();
+    progress_reset();
+    allocator_stats_start();
+    sample_interval_start((uint64_t)run.options[OPTION_SAMPLE_INTERVAL], os_now());
+    counters_set_interval(sample_interval_current());
+    begin_series();
+    run.is_active = true;
+    lock_release(&lock_tables);
+    publish_mode();
+}
+
+/* The part that may allocate, or take the loader's lock. Call it with no lock held. */
+static void finish_starting(void)
+{
+    if (run.options[OPTION_UNWINDER] && !(run.record.libunwind = unwind_use_libunwind()))
+        log_warning("cannot load libunwind.so.8; using the built-in unwinder");
+    dump_thread_handle_signal();
+    dump_thread_start();
+}
+
+void lifecycle_start_from_environment(void)
+{
+    const char *prefix = environment_get(options_table[OPTION_PREFIX].variable);
+    if (!prefix || !*prefix)
+        return;
+    log_remember_stderr();
+    struct environment_lineage lineage = environment_find_lineage();
+    environment_read_options(!lineage.is_child);
+    is_root = !lineage.is_child;
+    if (elf_object_symbol(&next.preemptor, "HeapProfilerStart"))
+        log_warning("%s has a heap profiler of its own, so heapsamp stays off", preemptor_name());
+    else if (is_root || run.options[OPTION_CHILDREN])
+        begin_recording(&lineage);
+}
+
+static void adopt_child(void)
+{
+    thread_self.id = 0;
+    lock_reset_after_fork(&lock_dump);
+    recorder_reset_after_fork();
+    live_writer_forget();
+    dump_thread_forget();
+    allocator_stats_set_forbidden(true);
+    run_identify();
+    series_open_child(NULL);
+    run.is_active = run.is_active && run.options[OPTION_CHILDREN];
+    if (lock_acquire(&lock_tables)) {
+        if (!lock_is_mine(&lock_dump))
+            sites_thaw();
+        if (run.is_active)
+            begin_series();
+        lock_release(&lock_tables);
+    }
+    publish_mode();
+}
+
+uint32_t lifecycle_catch_up(void)
+{
+    if (__atomic_exchange_n(lifecycle_word, LIFECYCLE_READY, __ATOMIC_ACQ_REL) == 0) {
+        bool was_busy = thread_enter();
+        int saved = errno;
+        adopt_child();
+        errno = saved;
+        thread_leave(was_busy);
+    }
+    return __atomic_load_n(lifecycle_word, __ATOMIC_ACQUIRE);
+}
+
+static void after_fork_in_child(void)
+{
+    if (!run.generation)
+        return;
+    if (run.record.pid != os_pid()) /* the kernel may not have wiped the page */
+        *lifecycle_word = 0;
+    lifecycle_mode();
+    /* A new thread allocates, and only libc's allocator is sure to be unlocked by now. */
+    if (!next.allocator_end && !next.preemptor.name)
+        lifecycle_after_fork();
+}
+
+void lifecycle_after_fork(void)
+{
+    if (!run.generation)
+        return;
+    allocator_stats_set_forbidden(false);
+    if (!thread_self.busy)
+        dump_thread_start();
+}
+
+void lifecycle_exit(void)
+{
+    if (lifecycle_mode() == LIFECYCLE_READY)
+        return;
+    int saved = errno;
+    if (is_root && os_pid() == run.record.pid)
+        dump_thread_check_signal();
+    dump_final();
+    publish_mode();
+    errno = saved;
+}
+
+/* daemon's parent ends inside libc, where no hook sees it, and while the allocator may be locked.
+ */
+static void after_fork_in_parent(void)
+{
+    if (!thread_self.is_becoming_daemon)
+        return;
+    allocator_stats_set_forbidden(true);
+    lifecycle_exit();
+}
+
+static void at_exit(void *unused)
+{
+    (void)unused;
+    lifecycle_exit();
+}
+
+/* Handlers run last to first, and the one that runs every library's destructors is registered
+ * after the constructors. So ours, which belongs to no library, runs after them all. */
+void lifecycle_construct(void)
+{
+    bool was_busy = thread_enter();
+    int saved = errno;
+    __cxa_atexit(at_exit, NULL, NULL);
+    __cxa_at_quick_exit(at_exit, NULL);
+    pthread_atfork(NULL, after_fork_in_parent, after_fork_in_child);
+    if (is_root)
+        environment_mark_root();
+    if (run.is_active)
+        finish_starting();
+    errno = saved;
+    thread_leave(was_busy);
+}
+
+void lifecycle_start(const char *prefix)
+{
+    bool was_busy = thread_enter(), is_new = false;
+    int saved = errno;
+    if (lock_acquire(&lock_dump)) {
+        is_new = !run.is_active;
+        if (is_new) {
+            log_remember_stderr();
+            environment_read_options(!run.generation);
+            begin_recording(&(struct environment_lineage){.prefix = prefix});
+        }
+        lock_release(&lock_dump);
+    }
+    if (is_new)
+        finish_starting();
+    errno = saved;
+    thread_leave(was_busy);
+}
+
+void lifecycle_stop(void)
+{
+    dump_thread_stop();
+    bool was_busy = thread_enter();
+    if (lock_acquire(&lock_dump)) {
+        if (run.is_active && lock_acquire(&lock_tables)) {
+            run.is_active = false;
+            publish_mode();
+            live_writer_stop();
+            recorder_reset();
+            lock_release(&lock_tables);
+        }
+        lock_release(&lock_dump);
+    }
+    thread_leave(was_busy);
+}
+
+bool lifecycle_before_exec(void)
+{
+    if (lifecycle_mode() == LIFECYCLE_READY || !run.options[OPTION_LIVE] ||
+        os_pid() != run.record.pid)
+        return false;
+    bool was_busy = thread_enter(), was_on = live_writer_is_on, locked = lock_acquire(&lock_tables);
+    live_writer_stop();
+    if (locked)
+        lock_release(&lock_tables);
+    thread_leave(was_busy);
+    return was_on;
+}
+
+void lifecycle_exec_failed(void)
+{
+    bool was_busy = thread_enter();
+    if (lock_acquire(&lock_tables)) {
+        if (run.is_active && !live_writer_is_on)
+            live_writer_start(series_prefix());
+        lock_release(&lock_tables);
+    }
+    thread_leave(was_busy);
+}

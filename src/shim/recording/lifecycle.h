@@ -1,0 +1,43 @@
+/* Starting and stopping a recording, fork, exec and exit. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { LIFECYCLE_READY = 1, LIFECYCLE_MALLOC = 2, LIFECYCLE_MMAP = 4 };
+
+/* Once recording, it lies in a page that the kernel zeroes in a forked child,
+ * so that we notice also the forks that run no handlers. */
+extern uint32_t *lifecycle_word __attribute__((visibility("hidden")));
+
+uint32_t lifecycle_catch_up(void);
+
+/* What is being recorded. Call it before using the tables. */
+static inline uint32_t lifecycle_mode(void)
+{
+    uint32_t mode =
+        __atomic_load_n(__atomic_load_n(&lifecycle_word, __ATOMIC_ACQUIRE), __ATOMIC_ACQUIRE);
+    return __builtin_expect(mode != 0, 1) ? mode : lifecycle_catch_up();
+}
+
+/* Starts recording if HEAPPROFILE asks for it. It needs nothing of libc's, which may not have
+ * started. */
+void lifecycle_start_from_environment(void);
+
+/* The rest of start-up, for the library's constructor. */
+void lifecycle_construct(void);
+
+/* HeapProfilerStart and HeapProfilerStop. */
+void lifecycle_start(const char *prefix);
+void lifecycle_stop(void);
+
+/* Starts a forked child's thread. Call it once every fork handler has run; again does no harm. */
+void lifecycle_after_fork(void);
+
+/* Writes the last snapshot. Safe in a signal handler, and in a vfork child, where it does nothing.
+ */
+void lifecycle_exit(void);
+
+/* Removes the live profile, and returns whether to bring it back should the exec fail. */
+bool lifecycle_before_exec(void);
+void lifecycle_exec_failed(void);

@@ -1,0 +1,248 @@
+#include "shim/recording/recorder.h"
+
+#include "shim/base/clock.h"
+#include "shim/base/lock.h"
+#include "shim/base/run.h"
+#include "shim/heap/allocator_stats.h"
+#include "shim/heap/counters.h"
+#include "shim/heap/sample_interval.h"
+#include "shim/heap/sites.h"
+#include "shim/output/dump.h"
+#include "shim/output/live_writer.h"
+#include "shim/output/triggers.h"
+
+/* One visit to the tables. */
+struct visit {
+    uint64_t now;
+    bool was_busy;
+};
+
+static struct visit begin_visit(void)
+{
+    bool was_busy = thread_enter();
+    return (struct visit){clock_now(), was_busy};
+}
+
+static bool lock_or_drop(const struct visit *visit, enum counters_drop what)
+{
+    if (lock_acquire(&lock_tables))
+        return true;
+    counters_count_drop(what);
+    thread_leave(visit->was_busy);
+    return false;
+}
+
+/* Releases the lock, and then does whatever has fallen due. */
+static void end_visit(const struct visit *visit)
+{
+    bool may_dump = run.is_active && !visit->was_busy;
+    enum record_trigger trigger =
+        may_dump ? triggers_check(&counters_totals.counts) : RECORD_NO_TRIGGER;
+    bool wants_figures = may_dump && live_writer_is_on && allocator_stats_take_turn(visit->now);
+    lock_release(&lock_tables);
+
+    if (trigger)
+        dump_snapshot(trigger, NULL);
+    if (may_dump && dump_is_unattended() && visit->now >= triggers_next_due())
+        dump_due(false);
+    if (wants_figures)
+        allocator_stats_refresh(false);
+    thread_leave(visit->was_busy);
+}
+
+static void count_free(const struct sample *sample, uint64_t now)
+{
+    counters_remove(sample, run_elapsed(now));
+    if (live_writer_is_on)
+        live_writer_update_site(sample->site, run_elapsed(now));
+}
+
+static void count_allocation(const struct sample *sample)
+{
+    counters_add(sample);
+    if (live_writer_is_on)
+        live_writer_add_sample(sample);
+}
+
+static uint32_t find_site(const struct unwind_stack *stack, enum record_kind kind)
+{
+    static const struct unwind_stack NO_STACK = {NULL, 0, RECORD_CUT_UNWIND};
+    return sites_find(stack ? stack : &NO_STACK, kind, thread_name_id(),
+                      sample_interval_site_budget(counters_totals.counts.live_bytes));
+}
+
+static void review_interval(uint64_t now)
+{
+    sample_interval_review(now, counters_totals.counts.live_bytes, blocks_bytes_used());
+    counters_set_interval(sample_interval_current());
+}
+
+static void add_sample(struct sample *sample, const struct unwind_stack *stack, uint64_t now)
+{
+    /* An address that comes back was freed behind our back, as by a library bound to libc. */
+    const void *block = (const void *)sample->address;
+    struct sample stale;
+    if (blocks_may_be_sampled(block) && blocks_take(block, sample->kind, &stale))
+        count_free(&stale, now);
+
+    sample->birth = run_elapsed(now);
+    sample->site = find_site(stack, sample->kind);
+    /* Counted before it can be found: a fork in between must not let a free make counts negative.
+     */
+    if (sample->site && blocks_reserve()) {
+        count_allocation(sample);
+        blocks_put(sample);
+    } else {
+        counters_count_drop(COUNTERS_DROPPED_SAMPLE);
+    }
+}
+
+void recorder_add(const void *block, enum record_kind kind, struct sample_weight weight,
+                  const void *origin)
+{
+    struct visit visit = begin_visit();
+    /* Likely a cache miss, which the walk hides. */
+    __builtin_prefetch(blocks_filter_byte(block), 1);
+    const struct unwind_stack *stack = unwind_begin(origin);
+    bool is_locked = lock_or_drop(&visit, COUNTERS_DROPPED_SAMPLE);
+    if (is_locked && run.is_active) {
+        struct sample sample = {.address = (uintptr_t)block, .weight = weight, .kind = kind};
+        add_sample(&sample, stack, visit.now);
+        if (sample_interval_is_automatic()) {
+            uint64_t done = clock_now();
+            if (sample_interval_note_sample(&weight, done > visit.now ? done - visit.now : 0, done))
+                review_interval(done);
+        }
+    }
+    if (stack)
+        unwind_end(stack);
+    if (is_locked)
+        end_visit(&visit);
+}
+
+void recorder_remove(const void *block, enum record_kind kind)
+{
+    struct visit visit = begin_visit();
+    if (!lock_or_drop(&visit, COUNTERS_DROPPED_FREE))
+        return;
+    struct sample sample;
+    if (blocks_take(block, kind, &sample))
+        count_free(&sample, visit.now);
+    if (kind == RECORD_MALLOC && blocks_may_be_sampled(block) &&
+        blocks_take(block, BLOCKS_WATCH, &sample)) {
+        modules_unloaded(sample.site);
+        if (live_writer_is_on)
+            live_writer_update_modules();
+    }
+    end_visit(&visit);
+}
+
+bool recorder_detach(const void *block, struct recorder_detached *out)
+{
+    struct visit visit = {.was_busy = thread_enter()};
+    if (!lock_or_drop(&visit, COUNTERS_DROPPED_FREE))
+        return false;
+    bool found = blocks_take(block, RECORD_MALLOC, &out->sample);
+    out->generation = run.generation;
+    lock_release(&lock_tables);
+    thread_leave(visit.was_busy);
+    return found;
+}
+
+void recorder_settle(const struct recorder_detached *detached, bool was_freed)
+{
+    struct visit visit = begin_visit();
+    if (!lock_or_drop(&visit, COUNTERS_DROPPED_FREE))
+        return;
+    if (detached->generation == run.generation) {
+        if (!was_freed && blocks_reserve())
+            blocks_put(&detached->sample);
+        else
+            count_free(&detached->sample, visit.now);
+    }
+    end_visit(&visit);
+}
+
+static void remove_region(const struct region *region, uint64_t bytes, int pieces_left)
+{
+    uint64_t now = run_elapsed(os_now());
+    counters_remove_region(region, bytes, pieces_left, now);
+    if (live_writer_is_on)
+        live_writer_update_site(region->site, now);
+}
+
+void recorder_map(uintptr_t start, uintptr_t end, const void *origin)
+{
+    struct visit visit = begin_visit();
+    const struct unwind_stack *stack = unwind_begin(origin);
+    bool is_locked = lock_or_drop(&visit, COUNTERS_DROPPED_SAMPLE);
+    if (is_locked && run.is_active) {
+        regions_remove(start, end, UINT64_MAX, remove_region);
+        /* The exact clock, because births are compared between threads. */
+        struct region region = {start, end, run_elapsed(os_now()), find_site(stack, RECORD_MMAP)};
+        struct sample sample = {
+            .weight = {end - start, 1, 0}, .birth = region.birth, .site = region.site};
+        if (region.site && regions_reserve()) {
+            count_allocation(&sample);
+            regions_add(&region);
+        } else {
+            counters_count_drop(COUNTERS_DROPPED_SAMPLE);
+        }
+    }
+    if (stack)
+        unwind_end(stack);
+    if (is_locked)
+        end_visit(&visit);
+}
+
+void recorder_unmap(uintptr_t start, uintptr_t end, uint64_t began)
+{
+    struct visit visit = begin_visit();
+    if (!lock_or_drop(&visit, COUNTERS_DROPPED_FREE))
+        return;
+    regions_remove(start, end, run_elapsed(began), remove_region);
+    end_visit(&visit);
+}
+
+void recorder_review_interval(void)
+{
+    struct visit visit = begin_visit();
+    if (!lock_acquire(&lock_tables)) {
+        thread_leave(visit.was_busy);
+        return;
+    }
+    if (sample_interval_is_automatic() && sample_interval_is_review_due(visit.now))
+        review_interval(visit.now);
+    end_visit(&visit);
+}
+
+void recorder_reset(void)
+{
+    run.generation++;
+    blocks_clear();
+    regions_clear();
+    sites_clear();
+    counters_reset();
+}
+
+void recorder_reset_after_fork(void)
+{
+    unwind_reset_after_fork();
+    if (!lock_reset_after_fork(&lock_tables))
+        return;
+    blocks_repair();
+    regions_repair();
+    sites_repair();
+    counters_repair();
+}
+
+bool recorder_watch_module(const void *block, uint32_t id)
+{
+    if (!blocks_reserve())
+        return false;
+    struct sample stale;
+    if (blocks_take(block, BLOCKS_WATCH, &stale))
+        modules_unloaded(stale.site);
+    blocks_put(&(struct sample){.address = (uintptr_t)block, .site = id, .kind = BLOCKS_WATCH});
+    return true;
+}

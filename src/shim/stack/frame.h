@@ -1,0 +1,30 @@
+/* A stack as the unwinders give it. */
+#pragma once
+
+#include "shim/base/key_index.h"
+#include "shim/stack/rules.h"
+
+struct unwind_frame {
+    uintptr_t pc; /* a return address, or 1 past an interrupted instruction */
+    union rule rule;
+    uint64_t key; /* hash of the frames from the root to here, but for the hidden ones */
+
+    /* The rest is the walker's, to recognise this part of the stack next time. */
+    uintptr_t sp, fp;
+    const uintptr_t *pc_slot, *fp_slot; /* where the two were read from */
+    uint16_t depth;
+    bool needs_fp;
+};
+
+struct unwind_stack {
+    struct unwind_frame *frames; /* root first */
+    unsigned count;
+    enum record_cut cut;
+};
+
+enum { UNWIND_ROOT_KEY = 1 };
+
+static inline uint64_t unwind_extend_key(uint64_t key, const struct unwind_frame *frame)
+{
+    return key_mix(key, frame->pc ^ (uint64_t)frame->rule.module << 50);
+}

@@ -1,0 +1,60 @@
+#include "shim/stack/stack_view.h"
+
+#include "shim/base/os.h"
+
+enum { GRANULE = STACK_VIEW_GRANULE, FARTHEST_GROWTH = 16 << 20 };
+
+extern void *__libc_stack_end;
+
+static uintptr_t round_down(uintptr_t address)
+{
+    return address & ~(uintptr_t)(GRANULE - 1);
+}
+
+/* Another thread's TLS lies at the top of the mapping that holds its stack. */
+static uintptr_t own_stack_top(void)
+{
+    const void *top = thread_id() == os_pid() ? __libc_stack_end : (void *)&thread_self;
+    return round_down((uintptr_t)top) + GRANULE;
+}
+
+/* `sp` is on the thread's own stack if no guard page lies between it and the part we know. */
+bool stack_view_extend_own(uintptr_t sp)
+{
+    struct thread_state *self = &thread_self;
+    if (!self->stack_high)
+        self->stack_low = self->stack_high = own_stack_top();
+    if (sp <= self->stack_floor || sp >= self->stack_low || self->stack_low - sp > FARTHEST_GROWTH)
+        return false;
+    for (uintptr_t page = round_down(sp) + GRANULE; page < self->stack_low; page += GRANULE) {
+        if (!os_is_readable(page)) {
+            self->stack_floor = page;
+            return false;
+        }
+    }
+    self->stack_low = round_down(sp);
+    return true;
+}
+
+bool stack_view_probe(struct stack_view *view, uintptr_t address)
+{
+    if (!os_is_readable(address))
+        return false;
+    if (!view->is_own) {
+        view->low = round_down(address);
+        view->high = view->low + GRANULE;
+    }
+    return true;
+}
+
+bool stack_view_has_room(uintptr_t bytes)
+{
+    uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
+    struct stack_view view = stack_view_open(sp);
+    for (uintptr_t page = view.low; view.is_own && page > sp - bytes;) {
+        page -= GRANULE;
+        if (!os_is_readable(page))
+            return false;
+    }
+    return view.is_own;
+}

@@ -1,0 +1,19 @@
+/* The calling thread's stack, from the built-in walker or from libunwind. */
+#pragma once
+
+#include "shim/stack/frame.h"
+
+/* Call it before the first unwind_begin. Later calls change nothing. Returns the depth in force. */
+unsigned unwind_set_depth(unsigned depth);
+
+/* Loads libunwind and uses it from now on. Returns false if it cannot be loaded. */
+bool unwind_use_libunwind(void);
+
+/* `origin` is __builtin_frame_address(0) of one of the shim's functions that is still running; the
+ * frames below it need not be walked. Returns NULL if there is no memory. Otherwise the stack is
+ * the caller's until unwind_end. Call it without the table lock, and with the thread busy. */
+const struct unwind_stack *unwind_begin(const void *origin);
+void unwind_end(const struct unwind_stack *stack);
+
+/* In a forked child: takes back what the other threads were using. */
+void unwind_reset_after_fork(void);

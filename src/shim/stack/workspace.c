@@ -1,0 +1,32 @@
+#include "shim/stack/workspace.h"
+
+void workspace_assemble(struct workspace *workspace, unsigned kept, unsigned found,
+                        enum record_cut cut)
+{
+    struct unwind_frame *frame = workspace->stack.frames + kept;
+    uint64_t key = kept ? frame[-1].key : UNWIND_ROOT_KEY;
+    unsigned depth = kept ? frame[-1].depth : 0;
+    bool needs_fp = kept && frame[-1].needs_fp;
+    for (const struct unwind_frame *fresh = workspace->fresh + found; fresh-- > workspace->fresh;
+         frame++) {
+        const union rule rule = fresh->rule;
+        if (!rule.is_hidden) {
+            key = unwind_extend_key(key, fresh);
+            depth++;
+        }
+        /* Where no outer frame depends on it, the frame pointer is a mere variable. */
+        needs_fp =
+            rule.kind == RULE_FROM_FP || rule.kind == RULE_GUESS || (needs_fp && !rule.fp_slot);
+        frame->pc = fresh->pc;
+        frame->rule = rule;
+        frame->key = key;
+        frame->sp = fresh->sp;
+        frame->fp = fresh->fp;
+        frame->pc_slot = fresh->pc_slot;
+        frame->fp_slot = needs_fp && fresh->fp_slot ? fresh->fp_slot : &frame->fp;
+        frame->depth = (uint16_t)depth;
+        frame->needs_fp = needs_fp;
+    }
+    workspace->stack.count = kept + found;
+    workspace->stack.cut = cut;
+}
