@@ -12,9 +12,16 @@ FUZZ_SOURCES := $(wildcard $(patsubst %,src/%/*.c,codec codec/* common profile u
 FUZZ_OBJECTS := $(FUZZ_SOURCES:src/%.c=$(FUZZ)/%.o) $(FUZZ)/pprof.pb-c.o
 FUZZ_COMPILE = $(FUZZ_CC) $(TOOL_FLAGS) $(SANITIZE) -MMD -MP
 
-.PHONY: fuzz fuzz-builds $(FUZZ_NAMES:%=fuzz-%)
+.PHONY: fuzz fuzz-builds fuzz-seeds $(FUZZ_NAMES:%=fuzz-%)
 fuzz: $(FUZZ_NAMES:%=fuzz-%)
 fuzz-builds: $(FUZZ_NAMES:%=$(FUZZ)/%/fuzzer)
+
+# Runs each fuzzer on its seeds alone.
+fuzz-seeds: fuzz-builds
+	@for name in $(FUZZ_NAMES); do \
+		$(FUZZ)/$$name/fuzzer tests/fuzz/seeds/$$name.* >$(FUZZ)/$$name/log 2>&1 || \
+			{ cat $(FUZZ)/$$name/log; exit 1; }; \
+	done
 
 $(FUZZ_NAMES:%=fuzz-%): fuzz-%: $(FUZZ)/%/fuzzer
 	@mkdir -p $(<D)/corpus

@@ -8,7 +8,7 @@ BUILD_PACKAGES=(gcc make libc6-dev pkg-config libdw-dev libiberty-dev zlib1g-dev
 WORKLOAD_PACKAGES=(g++ clang python3 sqlite3 jq valgrind libjemalloc-dev libgoogle-perftools-dev
     golang-go)
 
-# Debian 12 has them all. Where one marked "?" is lacking, the tests that need it skip.
+# Debian 12 has them all. Where one marked "?" is lacking, the tests that need it fail.
 BROWSER_PACKAGES=('chromium?' 'chromium-driver?' 'chromium-sandbox?' python3-selenium)
 
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKAGES[@]}"

@@ -1,12 +1,16 @@
 #include "cli/command.h"
 
+#include <getopt.h>
+#include <limits.h>
+
 #include "common/spelling.h"
 #include "util/cursor.h"
 #include "util/intern.h"
 #include "util/terminal.h"
-#include "util/text.h"
 
 enum { HELP_COLUMNS = 80, HELP_INDENT = 26 };
+
+static const struct flag help_flag = {.name = "help", .letter = 'h', .help = "Show this text."};
 
 /* The command's flags one after another, whichever table they are in; NULL after the last. */
 static const struct flag *flag_at(const struct command *command, size_t index)
@@ -15,45 +19,59 @@ static const struct flag *flag_at(const struct command *command, size_t index)
         for (const struct flag *flag = command->flags[table]; flag->name; flag++)
             if (index-- == 0)
                 return flag;
-    return NULL;
+    return index == 0 ? &help_flag : NULL;
 }
 
-/* A flag as it was typed. */
-struct use {
-    const struct flag *flag;
-    const char *value; /* Attached to it, as in --name=value or -nvalue. */
-    bool negated;
+/* getopt_long's result for an operand, and for the first long option. */
+enum { OPERAND = 1, FIRST_LONG = UCHAR_MAX + 1 };
+
+/* A command's flags in getopt_long's form. A toggle has three options. */
+struct syntax {
+    const char *letters;
+    VECTOR(struct option) options;
+    VECTOR(const struct flag *) flags; /* Of each option. */
 };
 
-static bool negates(const char *typed, const struct flag *flag)
+static struct syntax syntax_of(const struct command *command)
 {
-    return flag->toggle && text_starts_with(typed, "no") &&
-           strcmp(typed + 2 + (typed[2] == '-'), flag->name) == 0;
+    static const char *const prefixes[] = {"", "no-", "no"};
+    struct syntax syntax = {.letters = "-:"};
+    const struct flag *flag;
+    for (size_t i = 0; (flag = flag_at(command, i)); i++) {
+        if (flag->letter)
+            syntax.letters =
+                intern_format("%s%c%s", syntax.letters, flag->letter, flag->value ? ":" : "");
+        for (size_t j = 0; j < (flag->toggle ? COUNT_OF(prefixes) : 1); j++) {
+            vector_push(&syntax.options, {intern_format("%s%s", prefixes[j], flag->name),
+                                          flag->value ? required_argument : no_argument, NULL,
+                                          FIRST_LONG + (int)syntax.flags.count});
+            vector_push(&syntax.flags, flag);
+        }
+    }
+    vector_extend(&syntax.options, 1);
+    return syntax;
 }
 
-static struct error *find_flag(const struct command *command, const char *word, struct use *use)
+/* The option that getopt_long took `word` for. Abbreviations and clusters of letters are refused,
+ * since a new flag could change their meaning. */
+static struct error *find_option(const struct command *command, const struct syntax *syntax,
+                                 const char *word, int code, size_t *index)
 {
-    bool is_long = word[1] == '-';
-    const char *start = word + 1 + is_long, *equals = strchrnul(start, '=');
-    const char *name = intern_bytes(start, equals - start);
+    int length = strcspn(word, "="), dashes = word[1] == '-' ? 2 : 1;
+    const char *name = intern_bytes(word + dashes, length - dashes);
     struct spelling_guess guess = spelling_start(name);
-    const struct flag *flag, *by_letter = NULL;
-    for (size_t i = 0; (flag = flag_at(command, i)); i++) {
-        if (is_long && (strcmp(name, flag->name) == 0 || negates(name, flag))) {
-            *use = (struct use){flag, *equals ? equals + 1 : NULL, negates(name, flag)};
-            return NULL;
-        }
-        if (!is_long && flag->letter == *start && (flag->value || !start[1]))
-            by_letter = flag;
+    const struct flag *flag;
+    for (size_t i = 0; (flag = flag_at(command, i)); i++)
         spelling_consider(&guess, flag->name);
-    }
-    spelling_consider(&guess, "help");
     /* "-output" is a long flag short of a dash, not -o with the value "utput". */
-    if (by_letter && !(guess.best && guess.edits == 0)) {
-        *use = (struct use){by_letter, start[1] ? start + 1 + (start[1] == '=') : NULL, false};
-        return NULL;
+    bool lacks_dash = guess.best && guess.edits == 0;
+    for (*index = 0; *index < syntax->flags.count; ++*index) {
+        const struct option *option = &syntax->options.items[*index];
+        flag = syntax->flags.items[*index];
+        if (dashes == 2 ? option->val == code && option->name == name
+                        : flag->letter == code && (flag->value || !word[2]) && !lacks_dash)
+            return NULL;
     }
-    int length = equals - word;
     if (guess.best)
         return error_new("%s has no flag %.*s; did you mean --%s?", command->name, length, word,
                          guess.best);
@@ -79,26 +97,26 @@ static struct error *set_value(const struct flag *flag, const char *value)
     return NULL;
 }
 
-/* Leaves `*word` at the last word that the flag used. */
-static struct error *apply_flag(const struct command *command, char ***word)
+/* `result` is getopt_long's for `word`. */
+static struct error *apply_flag(const struct command *command, const struct syntax *syntax,
+                                const char *word, int result, bool *wants_help)
 {
-    struct use use = {0};
-    struct error *unknown = find_flag(command, **word, &use);
-    const struct flag *flag = use.flag;
-    if (!flag)
-        return unknown;
-    if (flag->value) {
-        const char *value = use.value ?: *++*word;
-        if (!value)
-            return error_new("--%s needs a value: %s", flag->name, flag->value);
-        return error_context(set_value(flag, value), "--%s", flag->name);
-    }
-    if (use.value)
+    size_t index;
+    TRY(find_option(command, syntax, word, result == '?' || result == ':' ? optopt : result, &index));
+    const struct flag *flag = syntax->flags.items[index];
+    if (result == ':')
+        return error_new("--%s needs a value: %s", flag->name, flag->value);
+    if (result == '?')
         return error_new("--%s takes no value", flag->name);
+    if (flag->value) {
+        bool after_equals = optarg == word + 2 && *optarg == '='; /* As in -n=5. */
+        return error_context(set_value(flag, optarg + after_equals), "--%s", flag->name);
+    }
     if (flag->on)
         *flag->on = true;
     if (flag->toggle)
-        *flag->toggle = !use.negated;
+        *flag->toggle = strcmp(syntax->options.items[index].name, flag->name) == 0;
+    *wants_help = flag == &help_flag;
     return NULL;
 }
 
@@ -107,20 +125,28 @@ struct error *command_parse(const struct command *command, char **words,
 {
     *invocation = (struct invocation){.operands = words};
     *wants_help = false;
-    bool flags_ended = false;
-    for (char **word = words; *word; word++) {
-        if (flags_ended || (*word)[0] != '-' || !(*word)[1]) {
-            words[invocation->count++] = *word;
-            flags_ended |= command->runs_program;
-        } else if (strcmp(*word, "--") == 0) {
-            flags_ended = true;
-        } else if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0) {
-            *wants_help = true;
-            return NULL;
-        } else {
-            TRY(apply_flag(command, &word));
-        }
+    char **arguments = words - 1;
+    int count = 1;
+    while (arguments[count])
+        count++;
+    struct syntax syntax = syntax_of(command);
+    struct error *error = NULL;
+    while (!error && !*wants_help && !(command->runs_program && invocation->count)) {
+        const char *word = arguments[optind];
+        int result = getopt_long(count, arguments, syntax.letters, syntax.options.items, NULL);
+        if (result == -1)
+            break;
+        if (result == OPERAND)
+            words[invocation->count++] = optarg;
+        else
+            error = apply_flag(command, &syntax, word, result, wants_help);
     }
+    vector_free(&syntax.options);
+    vector_free(&syntax.flags);
+    if (error || *wants_help)
+        return error;
+    for (int i = optind; i < count; i++)
+        words[invocation->count++] = arguments[i];
     words[invocation->count] = NULL;
     if (invocation->count < command->least_operands || invocation->count > command->most_operands)
         return error_new("too %s arguments; usage: heapsamp %s %s",
@@ -158,7 +184,6 @@ void command_print_help(const struct command *command, FILE *stream)
     const struct flag *flag;
     for (size_t i = 0; (flag = flag_at(command, i)); i++)
         print_flag(flag, stream);
-    print_flag(&(struct flag){.name = "help", .letter = 'h', .help = "Show this text."}, stream);
     fprintf(stream, "\n%sExample:%s\n", terminal.bold, terminal.reset);
     for (struct cursor rest = cursor_of(command->example); !cursor_done(rest);) {
         struct cursor line = cursor_until(&rest, '\n');

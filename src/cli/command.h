@@ -52,8 +52,8 @@ struct command {
     struct error *(*run)(struct invocation *invocation);
 };
 
-/* Sets the flags' targets, and moves the operands to the front of `words`, which ends with NULL.
- * Stops early, setting `wants_help`, at -h or --help. */
+/* Sets the flags' targets, and moves the operands to the front of `words`, the part of argv after
+ * the command's name. Stops early, setting `wants_help`, at -h or --help. Call it once. */
 struct error *command_parse(const struct command *command, char **words,
                             struct invocation *invocation, bool *wants_help);
 

@@ -1,6 +1,6 @@
 #include "cli/write.h"
 
-#include "profile/one_way.h"
+#include "profile/direction.h"
 #include "util/progress.h"
 
 static enum direction direction;

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "symbol/debug_name.h"
+#include "symbol/debug_signature.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/ranges.h"
@@ -28,6 +29,7 @@ struct debug_info {
     VECTOR(struct parts *) all_parts;
     struct map name_of_entry; /* Plus 1. */
     struct frame_list names;
+    VECTOR(Dwarf_Die) entries; /* Of the functions at the address last asked about. */
 };
 
 /* Returns the scope's number plus 1, or 0 if it has no code. */
@@ -78,6 +80,7 @@ void debug_info_close(struct debug_info *info)
     release_parts(&info->units);
     vector_free(&info->all_parts);
     vector_free(&info->names);
+    vector_free(&info->entries);
     map_free(&info->name_of_entry);
     dwarf_end(info->dwarf);
     free(info);
@@ -197,6 +200,7 @@ static void name_frame(struct debug_info *info, Dwarf_Die *die, struct frame *fr
 
 void debug_info_frames(struct debug_info *info, uint64_t address, struct frame_list *frames)
 {
+    info->entries.count = 0;
     /* A unit's ranges may span other units' code, so the one to believe has the function. */
     struct scope *unit = NULL, *function = NULL;
     for (const struct range *range = NULL;
@@ -215,11 +219,27 @@ void debug_info_frames(struct debug_info *info, uint64_t address, struct frame_l
              call = call->caller ? &calls->scopes.items[call->caller - 1] : NULL) {
             name_frame(info, &call->die, &frame);
             frame.inlined = true;
-            if (frame.function)
+            if (frame.function) {
                 vector_push(frames, frame);
+                vector_push(&info->entries, call->die);
+            }
             frame = line_of_call(&unit->die, &call->die);
         }
         name_frame(info, &function->die, &frame);
+        vector_push(&info->entries, function->die);
     }
     vector_push(frames, frame);
+}
+
+enum signature debug_info_signature(struct debug_info *info, uint64_t address, size_t level,
+                                    size_t count)
+{
+    struct frame_list frames = {0};
+    debug_info_frames(info, address, &frames);
+    vector_free(&frames);
+    if (info->entries.count != count)
+        return SIGNATURE_UNKNOWN;
+    /* Such names are the standard library's, whose functions are known by name. */
+    const char *name = dwarf_diename(&info->entries.items[level]);
+    return name && *name != '_' ? debug_signature(&info->entries.items[level]) : SIGNATURE_UNKNOWN;
 }

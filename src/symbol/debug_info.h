@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "profile/signature.h"
 #include "symbol/elf_file.h"
 
 struct debug_info;
@@ -14,3 +15,7 @@ void debug_info_close(struct debug_info *info);
  * `function` is NULL where only a line is known, and its `symbol` is set if it had a mangled name.
  */
 void debug_info_frames(struct debug_info *info, uint64_t address, struct frame_list *frames);
+
+/* Of frame number `level` at an address; unknown unless the address has `count` frames. */
+enum signature debug_info_signature(struct debug_info *info, uint64_t address, size_t level,
+                                    size_t count);

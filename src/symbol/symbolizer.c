@@ -21,11 +21,22 @@ struct binary {
     struct frame_list frames;
 };
 
+/* Where a function was first seen, so that its declaration can be read if it is asked for. */
+struct occurrence {
+    struct module module;
+    uint64_t address;
+    uint32_t level, frame_count;
+    bool classified;
+    enum signature signature;
+};
+
 struct symbolizer {
     struct search search;
     struct keyset identities;
     VECTOR(struct binary *) binaries; /* One for each identity. */
     size_t warnings;
+    VECTOR(struct occurrence) occurrences;
+    struct map occurrence_of_function; /* Plus 1. */
 };
 
 struct symbolizer *symbolizer_new(const char *const *folders, size_t folder_count)
@@ -50,6 +61,8 @@ void symbolizer_free(struct symbolizer *symbolizer)
         free(binary);
     }
     vector_free(&symbolizer->binaries);
+    vector_free(&symbolizer->occurrences);
+    map_free(&symbolizer->occurrence_of_function);
     keyset_free(&symbolizer->identities);
     search_free(&symbolizer->search);
     free(symbolizer);
@@ -82,12 +95,12 @@ static void open_binary(struct symbolizer *symbolizer, const struct profile *pro
                         const struct module *module, struct binary *binary)
 {
     struct error *problem = search_binary(&symbolizer->search, module, &binary->file);
-    if (!problem)
+    if (!problem && profile)
         problem = check_age(profile, module, &binary->file);
     if (!elf_file_has_debug_info(&binary->file))
         search_debug_file(&symbolizer->search, module, &binary->file, &binary->debug_file);
     /* Given the bias, a debug file is enough. */
-    if (problem && !(binary->debug_file.elf && module->has_bias))
+    if (problem && profile && !(binary->debug_file.elf && module->has_bias))
         warn(symbolizer, module, problem);
     else
         error_free(problem);
@@ -106,6 +119,7 @@ static bool is_file(const char *path)
            !text_starts_with(path, "//anon") && !text_starts_with(path, "/anon_hugepage");
 }
 
+/* Without a profile, it warns of nothing. */
 static struct binary *binary_of(struct symbolizer *symbolizer, const struct profile *profile,
                                 const struct module *module)
 {
@@ -154,14 +168,19 @@ static void resolve(struct binary *binary, uint64_t address)
         frames->items[i].module = binary->path;
 }
 
+static bool elf_address(const struct binary *binary, const struct module *module, uint64_t *address)
+{
+    if (!module->has_bias)
+        return elf_file_code_address(&binary->file, *address - module->start + module->offset, address);
+    *address -= module->bias;
+    return true;
+}
+
 static void name_location(struct binary *binary, struct profile *profile, uint32_t index)
 {
     const struct location *location = &profile->locations.items[index];
-    const struct module *module = &profile->modules.items[location->module];
-    uint64_t address = location->address - module->bias;
-    if (!module->has_bias &&
-        !elf_file_code_address(&binary->file, location->address - module->start + module->offset,
-                               &address))
+    uint64_t address = location->address;
+    if (!elf_address(binary, &profile->modules.items[location->module], &address))
         return;
     uint64_t *answer = map_at(&binary->answer_of_address, address);
     if (!*answer) {
@@ -172,6 +191,24 @@ static void name_location(struct binary *binary, struct profile *profile, uint32
     size_t count = (uint32_t)*answer - 1;
     if (count)
         profile_set_frames(profile, index, &binary->frames.items[*answer >> 32], count);
+}
+
+static uint64_t function_key(const struct frame *frame)
+{
+    return map_hash(map_hash((uintptr_t)frame->function) ^ (uintptr_t)frame->symbol) ^ (uintptr_t)frame->file;
+}
+
+static void note_functions(struct symbolizer *symbolizer, const struct profile *profile,
+                           const struct location *location)
+{
+    for (uint32_t i = 0; i < location->frame_count && location->frames[i].file; i++) {
+        uint64_t *known = map_at(&symbolizer->occurrence_of_function, function_key(&location->frames[i]));
+        if (*known)
+            continue;
+        vector_push(&symbolizer->occurrences, {.module = profile->modules.items[location->module],
+                     .address = location->address, .level = i, .frame_count = location->frame_count});
+        *known = symbolizer->occurrences.count;
+    }
 }
 
 void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile)
@@ -186,15 +223,31 @@ void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile)
     vector_extend(&binaries, profile->modules.count);
     for (size_t i = 0; i < profile->locations.count; i++) {
         const struct location *location = &profile->locations.items[i];
-        if (!used[i] || location->frame_count || location->module == NO_MODULE ||
-            !location->address)
+        if (!used[i] || location->module == NO_MODULE || !location->address)
             continue;
         struct binary **binary = &binaries.items[location->module];
-        if (!*binary)
-            *binary = binary_of(symbolizer, profile, &profile->modules.items[location->module]);
-        if ((*binary)->file.elf || (*binary)->debug_file.elf)
+        if (!location->frame_count) {
+            *binary = *binary ?: binary_of(symbolizer, profile, &profile->modules.items[location->module]);
             name_location(*binary, profile, i);
+        }
+        note_functions(symbolizer, profile, location);
     }
     vector_free(&binaries);
     free(used);
+}
+
+enum signature symbolizer_signature(struct symbolizer *symbolizer, const struct frame *frame)
+{
+    uint64_t known = map_get(&symbolizer->occurrence_of_function, function_key(frame));
+    if (!known)
+        return SIGNATURE_UNKNOWN;
+    struct occurrence *seen = &symbolizer->occurrences.items[known - 1];
+    if (!seen->classified) {
+        seen->classified = true;
+        struct binary *binary = binary_of(symbolizer, NULL, &seen->module);
+        uint64_t address = seen->address;
+        if (binary->debug_info && elf_address(binary, &seen->module, &address))
+            seen->signature = debug_info_signature(binary->debug_info, address, seen->level, seen->frame_count);
+    }
+    return seen->signature;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "profile/signature.h"
 
 struct symbolizer;
 
@@ -13,3 +14,6 @@ void symbolizer_free(struct symbolizer *symbolizer);
 /* Names each location that has a module and no frames, where it can be sure; the others keep none.
  * A binary that is missing or has been rebuilt gets one warning on stderr. */
 void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile);
+
+/* What DWARF declares of a function in any profile that the symbolizer was applied to. */
+enum signature symbolizer_signature(struct symbolizer *symbolizer, const struct frame *frame);

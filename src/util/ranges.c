@@ -15,10 +15,10 @@ static int by_start(const void *left_range, const void *right_range)
 void ranges_sort(struct ranges *ranges)
 {
     vector_sort(&ranges->list, by_start);
-    uint64_t reach = 0;
+    uint64_t max_end = 0;
     for (size_t i = 0; i < ranges->list.count; i++) {
         struct range *range = &ranges->list.items[i];
-        range->reach = reach = range->end > reach ? range->end : reach;
+        range->max_end = max_end = range->end > max_end ? range->end : max_end;
     }
 }
 
@@ -40,7 +40,7 @@ const struct range *ranges_find(const struct ranges *ranges, uint64_t address,
 {
     const struct range *list = ranges->list.items;
     size_t left = previous ? (size_t)(previous - list) : count_starting_by(ranges, address);
-    while (left-- && list[left].reach > address)
+    while (left-- && list[left].max_end > address)
         if (list[left].end > address)
             return &list[left];
     return NULL;

@@ -7,7 +7,7 @@
 
 struct range {
     uint64_t start, end;
-    uint64_t reach; /* The highest end up to here, once sorted. */
+    uint64_t max_end; /* The highest end up to here, once sorted. */
     size_t value;
 };
 

@@ -1,36 +1,48 @@
 #include "util/text.h"
 
+#include <ctype.h>
+#include <fnmatch.h>
+#include <limits.h>
 #include <locale.h>
 #include <pthread.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <wchar.h>
 
 #include "util/intern.h"
 #include "util/vector.h"
 
-/* The length of the character at `text`, or 0 if it is not valid UTF-8. */
-static size_t decode(const char *text, uint32_t *code)
+enum { LAST_CODE_POINT = 0x10ffff };
+
+static locale_t utf8_locale;
+
+static void load_utf8_locale(void)
 {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    unsigned char first = *text;
-    *code = first;
-    if (first < 0x80)
-        return 1;
-    if (first < 0xc0 || first > 0xf4)
-        return 0;
-    size_t length = first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
-    *code &= 0x7f >> length;
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        *code = *code << 6 | (text[i] & 0x3f);
-    }
-    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code < least[length] || *code > 0x10ffff || surrogate ? 0 : length;
+    utf8_locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
 }
 
-static bool is_control(uint32_t code)
+struct character {
+    wchar_t code;
+    size_t length; /* 0 for a byte that is not valid UTF-8. */
+    int width;
+};
+
+static struct character decode(const char *text)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (isascii(*text))
+        return (struct character){*text, 1, 1};
+    pthread_once(&once, load_utf8_locale);
+    locale_t previous = uselocale(utf8_locale);
+    wchar_t code = 0;
+    ssize_t length = mbrtowc(&code, text, strnlen(text, MB_LEN_MAX), &(mbstate_t){0});
+    int width = wcwidth(code);
+    uselocale(previous);
+    if (length < 0 || code > LAST_CODE_POINT)
+        return (struct character){.width = 1};
+    return (struct character){code, length, width < 0 ? 1 : width};
+}
+
+static bool is_control(wchar_t code)
 {
     return code < 0x20 || (code >= 0x7f && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
            (code >= 0x2066 && code <= 0x2069);
@@ -41,10 +53,9 @@ static const char *escape(const char *text, bool controls)
     VECTOR(char) result = {0};
     const char *copied = text, *at = text;
     while (*at) {
-        uint32_t code;
-        size_t length = decode(at, &code);
-        if (length && !(controls && is_control(code))) {
-            at += length;
+        struct character next = decode(at);
+        if (next.length && !(controls && is_control(next.code))) {
+            at += next.length;
             continue;
         }
         char escaped[5];
@@ -71,27 +82,12 @@ const char *text_printable(const char *text)
     return escape(text, true);
 }
 
-static locale_t utf8_locale;
-
-static void load_utf8_locale(void)
-{
-    utf8_locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-}
-
 /* Steps over one character and returns its width. */
 static size_t advance(const char **text)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    uint32_t code;
-    size_t length = decode(*text, &code);
-    *text += length ?: 1;
-    if (length < 2)
-        return 1;
-    pthread_once(&once, load_utf8_locale);
-    locale_t previous = uselocale(utf8_locale);
-    int width = wcwidth((wchar_t)code);
-    uselocale(previous);
-    return width < 0 ? 1 : width;
+    struct character next = decode(*text);
+    *text += next.length ?: 1;
+    return next.width;
 }
 
 size_t text_width(const char *text)
@@ -135,4 +131,19 @@ bool text_ends_with(const char *text, const char *suffix)
 {
     size_t length = strlen(text), suffix_length = strlen(suffix);
     return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+bool text_matches(const char *pattern, const char *text)
+{
+    /* fnmatch's other special characters occur in names, such as "operator[]". */
+    static const char special[] = "?[\\";
+    if (!strpbrk(pattern, special))
+        return fnmatch(pattern, text, 0) == 0;
+    char *quoted = memory_zeroed(strlen(pattern) + 1, 2);
+    for (char *out = quoted; *pattern; *out++ = *pattern++)
+        if (strchr(special, *pattern))
+            *out++ = '\\';
+    bool matches = fnmatch(quoted, text, 0) == 0;
+    free(quoted);
+    return matches;
 }

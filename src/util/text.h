@@ -22,3 +22,7 @@ const char *text_basename(const char *path);
 
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+
+/* Whether all of `text` matches `pattern`, in which `*` stands for any text and nothing else is
+ * special. */
+bool text_matches(const char *pattern, const char *text);

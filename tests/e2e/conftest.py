@@ -1,13 +1,23 @@
-import shutil
 import sys
 
 import pytest
 
+import skips
 from live import Stage
 from support import ROOT
 
 sys.path.append(str(ROOT / "tests/bench"))
 import chromium  # noqa: E402
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    skips.fail_unless_allowed((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    skips.fail_unless_allowed((yield).get_result())
 
 
 @pytest.fixture
@@ -18,8 +28,6 @@ def stage(tmp_path):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not shutil.which("chromedriver"):
-        pytest.skip("Chromium's driver is not installed")
     with chromium.start() as started:
         started.set_script_timeout(120)
         yield started

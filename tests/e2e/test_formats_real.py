@@ -85,8 +85,10 @@ def test_perf(workload, tmp_path, record, script):
     data = tmp_path / "perf.data"
     try:
         run("perf", "record", "-NB", "-o", data, "-e", "cpu-clock:u", "-F", 999, *record, workload, 100)
-    except (OSError, subprocess.CalledProcessError) as error:
-        pytest.skip(f"perf cannot record here: {getattr(error, 'stderr', error)}")
+    except subprocess.CalledProcessError as error:
+        if "perf_event" not in str(error.stderr):
+            raise
+        pytest.skip("perf events are not allowed here")
     path = tmp_path / "perf.txt"
     path.write_text(run("perf", "script", "-i", data, *script))
     report = run("perf", "report", "-i", data, "--stdio", "-n", "--no-children", "-g", "none", "-s", "sym")

@@ -1,7 +1,6 @@
 """`heapsamp leaks` on real runs."""
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -114,10 +113,6 @@ def test_bytes_per_progress_point(shapes):
 
 def test_progress_points_under_real_coz(tmp_path):
     program = build(SHAPES, "-gdwarf-3")
-    if not shutil.which("coz") or subprocess.run(
-        ["coz", "run", "---", "/bin/true"], cwd=tmp_path, capture_output=True
-    ).returncode not in (0, 1):
-        pytest.skip("Coz cannot run here")
     done = subprocess.run(
         ["coz", "run", "-o", "own.coz", "---", program, "requests"],
         cwd=tmp_path,

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "codec/codec.h"
+#include "codec/format.h"
 
 bool cpuprofile_detect(struct cursor head);
 struct error *cpuprofile_read(const struct input *input, struct profile *profile);

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "codec/codec.h"
+#include "codec/format.h"
 
 /* Whether the text is a JSON object in which `key`, given with its quotes, is a key. */
 bool devtools_has_key(struct cursor head, const char *key);

@@ -1,7 +1,7 @@
 /* V8's sampling heap profile, which Chrome DevTools' Memory panel loads. */
 #pragma once
 
-#include "codec/codec.h"
+#include "codec/format.h"
 
 bool heapprofile_detect(struct cursor head);
 struct error *heapprofile_read(const struct input *input, struct profile *profile);

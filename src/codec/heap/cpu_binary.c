@@ -2,7 +2,7 @@
  * of count, depth and addresses; the trailer 0, 1, 0. The memory map follows as text. */
 #include "codec/heap/cpu_binary.h"
 
-#include "codec/heap/maps.h"
+#include "codec/maps.h"
 #include "codec/heap/rows.h"
 
 struct words {

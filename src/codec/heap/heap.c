@@ -1,7 +1,7 @@
 #include "codec/heap/heap.h"
 
 #include "codec/heap/heap_records.h"
-#include "codec/heap/maps.h"
+#include "codec/maps.h"
 #include "codec/heap/rows.h"
 #include "util/intern.h"
 #include "util/readable.h"

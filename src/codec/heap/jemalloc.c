@@ -1,6 +1,6 @@
 #include "codec/heap/jemalloc.h"
 
-#include "codec/heap/maps.h"
+#include "codec/maps.h"
 #include "codec/heap/rows.h"
 
 static const char signature[] = "heap_v2/";

@@ -1,7 +1,7 @@
 /* Reads the profiles that jemalloc writes for jeprof. */
 #pragma once
 
-#include "codec/codec.h"
+#include "codec/format.h"
 
 bool jemalloc_detect(struct cursor head);
 struct error *jemalloc_read(const struct input *input, struct profile *profile);

@@ -1,6 +1,6 @@
 #include "codec/pprof/pprof_raw.h"
 
-#include "codec/heap/maps.h"
+#include "codec/maps.h"
 #include "codec/trace.h"
 #include "util/intern.h"
 #include "util/lines.h"

@@ -2,7 +2,7 @@
  * type asked for. Labels (thread, kind, cut, pprof::base) never change while a program runs. */
 #pragma once
 
-#include "codec/codec.h"
+#include "codec/format.h"
 
 struct error *pprof_write(const struct profile *profile, const struct write_options *options,
                           FILE *stream);

@@ -3,7 +3,7 @@
  * leaf first. The other is a map of stacks to counts, from @[ustack] = count(). */
 #pragma once
 
-#include "codec/codec.h"
+#include "codec/format.h"
 #include "codec/trace.h"
 
 struct bpftrace_sample {

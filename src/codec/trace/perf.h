@@ -1,7 +1,7 @@
 /* Reads the text of `perf script`. */
 #pragma once
 
-#include "codec/codec.h"
+#include "codec/format.h"
 
 bool perf_detect(struct cursor head);
 struct error *perf_read(const struct input *input, struct profile *profile);

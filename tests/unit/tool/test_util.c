@@ -80,9 +80,18 @@ TEST(text_stays_text)
     assert_string_equal(text_utf8("é\n\xc0\x80\xed\xa0\x80\xe2"),
                         "é\n\\xc0\\x80\\xed\\xa0\\x80\\xe2");
     assert_string_equal(text_printable("é\33\xc2\x9b"), "é\\x1b\\xc2\\x9b");
+    assert_string_equal(text_utf8("\xf4\x90\x80\x80"), "\\xf4\\x90\\x80\\x80");
     assert_int_equal(text_width("a日本"), 5);
     assert_string_equal(text_fit("abcdefghij", 8), "abc...ij");
     assert_string_equal(text_fit("日本語日本語", 8), "日...語");
+}
+
+TEST(only_the_star_is_special_in_a_pattern)
+{
+    assert_true(text_matches("*::operator[]", "a/.b::operator[]"));
+    assert_true(text_matches("a\\b?*", "a\\b?\xff"));
+    assert_false(text_matches("[ab]", "a"));
+    assert_false(text_matches("a?", "ab"));
 }
 
 TEST(symbols_read_as_their_source_does)
@@ -104,6 +113,7 @@ int main(void)
         cmocka_unit_test(numbers_stop_at_overflow),
         cmocka_unit_test(units_round_without_surprises),
         cmocka_unit_test(text_stays_text),
+        cmocka_unit_test(only_the_star_is_special_in_a_pattern),
         cmocka_unit_test(symbols_read_as_their_source_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-#include "codec/heap/maps.h"
+#include "codec/maps.h"
 
 #include <limits.h>
 

@@ -1,4 +1,4 @@
-#include "profile/one_way.h"
+#include "profile/direction.h"
 
 #include "profile/merge.h"
 #include "profile/paths.h"
@@ -38,7 +38,7 @@ static void sum_by_path(struct profile *profile)
     paths_free(&paths);
 }
 
-void one_way_keep(struct profile *profile, size_t type, enum direction direction)
+void direction_keep(struct profile *profile, size_t type, enum direction direction)
 {
     if (direction == BOTH_WAYS)
         return;
