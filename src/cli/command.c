@@ -102,7 +102,8 @@ static struct error *apply_flag(const struct command *command, const struct synt
                                 const char *word, int result, bool *wants_help)
 {
     size_t index;
-    TRY(find_option(command, syntax, word, result == '?' || result == ':' ? optopt : result, &index));
+    TRY(find_option(command, syntax, word, result == '?' || result == ':' ? optopt : result,
+                    &index));
     const struct flag *flag = syntax->flags.items[index];
     if (result == ':')
         return error_new("--%s needs a value: %s", flag->name, flag->value);

@@ -7,9 +7,8 @@
 #include "codec/codec.h"
 #include "profile/allocator_frames.h"
 #include "profile/filter.h"
-#include "symbol/given_names.h"
+#include "symbol/demangle.h"
 #include "symbol/jit_map.h"
-#include "symbol/signatures.h"
 #include "symbol/symbolizer.h"
 #include "util/progress.h"
 #include "util/readable.h"
@@ -19,7 +18,6 @@ static struct symbolizer *symbolizer;
 static struct jit_map jit_map;
 static struct filter filter = {FILTER_UNSET, FILTER_UNSET, FILTER_UNSET, FILTER_UNSET,
                                FILTER_UNSET, FILTER_UNSET, {0}};
-static struct signatures *signatures;
 
 static struct error *add_binary_folder(const char *path)
 {
@@ -83,7 +81,7 @@ const struct flag load_flags[] = {
 
 static enum signature signature_of(const struct frame *frame)
 {
-    return signatures ? signatures_find(signatures, frame) : SIGNATURE_UNKNOWN;
+    return symbolizer ? symbolizer_signature(symbolizer, frame) : SIGNATURE_UNKNOWN;
 }
 
 struct blame_rules load_blame_rules = {.signature_of = signature_of};
@@ -131,14 +129,11 @@ struct error *load_prepare(struct profile *profile)
 {
     if (!symbolizer)
         symbolizer = symbolizer_new(binary_folders.items, binary_folders.count);
-    given_names_demangle(profile);
+    demangle_profile(profile);
     /* Also beforehand, so that the allocator's library need not be found. */
     allocator_frames_drop(profile);
     symbolizer_apply(symbolizer, profile);
     jit_map_apply(&jit_map, profile);
-    if (!signatures)
-        signatures = signatures_new(binary_folders.items, binary_folders.count);
-    signatures_note(signatures, profile);
     allocator_frames_drop(profile);
     apply_filter(profile);
     return NULL;
@@ -199,6 +194,4 @@ void load_finish(void)
     symbolizer = NULL;
     jit_map_free(&jit_map);
     filter_free(&filter);
-    signatures_free(signatures);
-    signatures = NULL;
 }

@@ -31,7 +31,7 @@ struct error *write_profile(const struct codec *codec, struct profile *profile,
 {
     struct write_options options;
     TRY(profile_choose_type(profile, type_name, &options.type));
-    one_way_keep(profile, options.type, direction);
+    direction_keep(profile, options.type, direction);
     /* Standard output may be the same terminal, or a pager on it. */
     if (strcmp(path, "-") == 0)
         return codec_write_file(codec, profile, &options, path);

@@ -171,7 +171,8 @@ static void resolve(struct binary *binary, uint64_t address)
 static bool elf_address(const struct binary *binary, const struct module *module, uint64_t *address)
 {
     if (!module->has_bias)
-        return elf_file_code_address(&binary->file, *address - module->start + module->offset, address);
+        return elf_file_code_address(&binary->file, *address - module->start + module->offset,
+                                     address);
     *address -= module->bias;
     return true;
 }
@@ -195,18 +196,22 @@ static void name_location(struct binary *binary, struct profile *profile, uint32
 
 static uint64_t function_key(const struct frame *frame)
 {
-    return map_hash(map_hash((uintptr_t)frame->function) ^ (uintptr_t)frame->symbol) ^ (uintptr_t)frame->file;
+    return map_hash(map_hash((uintptr_t)frame->function) ^ (uintptr_t)frame->symbol) ^
+           (uintptr_t)frame->file;
 }
 
 static void note_functions(struct symbolizer *symbolizer, const struct profile *profile,
                            const struct location *location)
 {
     for (uint32_t i = 0; i < location->frame_count && location->frames[i].file; i++) {
-        uint64_t *known = map_at(&symbolizer->occurrence_of_function, function_key(&location->frames[i]));
+        uint64_t *known =
+            map_at(&symbolizer->occurrence_of_function, function_key(&location->frames[i]));
         if (*known)
             continue;
         vector_push(&symbolizer->occurrences, {.module = profile->modules.items[location->module],
-                     .address = location->address, .level = i, .frame_count = location->frame_count});
+                                               .address = location->address,
+                                               .level = i,
+                                               .frame_count = location->frame_count});
         *known = symbolizer->occurrences.count;
     }
 }
@@ -227,7 +232,9 @@ void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile)
             continue;
         struct binary **binary = &binaries.items[location->module];
         if (!location->frame_count) {
-            *binary = *binary ?: binary_of(symbolizer, profile, &profile->modules.items[location->module]);
+            *binary =
+                *binary
+                    ?: binary_of(symbolizer, profile, &profile->modules.items[location->module]);
             name_location(*binary, profile, i);
         }
         note_functions(symbolizer, profile, location);
@@ -247,7 +254,8 @@ enum signature symbolizer_signature(struct symbolizer *symbolizer, const struct 
         struct binary *binary = binary_of(symbolizer, NULL, &seen->module);
         uint64_t address = seen->address;
         if (binary->debug_info && elf_address(binary, &seen->module, &address))
-            seen->signature = debug_info_signature(binary->debug_info, address, seen->level, seen->frame_count);
+            seen->signature =
+                debug_info_signature(binary->debug_info, address, seen->level, seen->frame_count);
     }
     return seen->signature;
 }

@@ -4,6 +4,7 @@
 
 #include "analysis/blame/frame_names.h"
 #include "util/map.h"
+#include "util/text.h"
 
 enum { MOST_LAYERS = 8, LONGEST_CHAIN = 3, MOST_UNNAMED = 3, MOST_WAYS = 4 };
 
@@ -28,10 +29,10 @@ static uint64_t line_key(const struct frame *frame)
 static enum role look_up_name(const struct blame_rules *rules, const struct frame *frame)
 {
     for (size_t i = 0; rules && i < rules->not_wrappers.count; i++)
-        if (frame_names_match(rules->not_wrappers.items[i], frame->function))
+        if (text_matches(rules->not_wrappers.items[i], frame->function))
             return ROLE_OWNER;
     for (size_t i = 0; rules && i < rules->wrappers.count; i++)
-        if (frame_names_match(rules->wrappers.items[i], frame->function))
+        if (text_matches(rules->wrappers.items[i], frame->function))
             return ROLE_LIBRARY;
     if (frame_names_library(frame))
         return ROLE_LIBRARY;

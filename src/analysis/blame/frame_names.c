@@ -42,38 +42,18 @@ static const char library_files[] =
     "*/include/c++/* /rustc/*/library/* */rustlib/src/rust/library/* /rust/deps/* */zig*/std/*.zig "
     "*/lib/std/*.zig";
 
-static bool matches(struct cursor pattern, const char *text)
-{
-    const char *after_star = NULL, *retry = NULL;
-    while (*text) {
-        if (cursor_take_byte(&pattern, '*')) {
-            after_star = pattern.at;
-            retry = text;
-        } else if (cursor_take_byte(&pattern, *text)) {
-            text++;
-        } else if (after_star) {
-            pattern.at = after_star;
-            text = ++retry;
-        } else {
-            return false;
-        }
-    }
-    while (cursor_take_byte(&pattern, '*'))
-        continue;
-    return cursor_done(pattern);
-}
-
-bool frame_names_match(const char *pattern, const char *text)
-{
-    return matches(cursor_of(pattern), text);
-}
-
 static bool is_listed(const char *list, const char *text)
 {
     struct cursor rest = cursor_of(list);
-    for (struct cursor pattern; !cursor_done(pattern = cursor_word(&rest));)
-        if (matches(pattern, text))
+    for (struct cursor word; !cursor_done(word = cursor_word(&rest));) {
+        if (*word.at != '*' && *word.at != *text)
+            continue; /* Rules out most of a long list cheaply. */
+        char *pattern = memory_copy(word.at, cursor_size(word));
+        bool matches = text_matches(pattern, text);
+        free(pattern);
+        if (matches)
             return true;
+    }
     return false;
 }
 

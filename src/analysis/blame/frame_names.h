@@ -19,6 +19,3 @@ enum {
     HINT_COPIES_TEXT = 16 /* strdup, asprintf: the size comes from data, not from the caller */
 };
 unsigned frame_names_hints(const char *function);
-
-/* Whether all of `text` matches `pattern`, in which `*` stands for any text. */
-bool frame_names_match(const char *pattern, const char *text);

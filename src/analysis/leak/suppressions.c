@@ -1,8 +1,8 @@
 #include "analysis/leak/suppressions.h"
 
-#include "analysis/blame/frame_names.h"
 #include "util/intern.h"
 #include "util/lines.h"
+#include "util/text.h"
 
 static void add_pattern(struct suppressions *suppressions, struct cursor pattern)
 {
@@ -34,11 +34,11 @@ struct error *suppressions_read(struct suppressions *suppressions, const struct 
 /* LeakSanitizer sees C++ names with their parameters, and ours have none. */
 static bool matches_function(const char *pattern, const char *function)
 {
-    if (frame_names_match(pattern, function))
+    if (text_matches(pattern, function))
         return true;
     const char *parameters = strrchr(pattern, '(');
     return parameters && parameters > pattern + 1 && !strstr(parameters, "anonymous") &&
-           frame_names_match(intern_bytes(pattern, parameters - pattern), function);
+           text_matches(intern_bytes(pattern, parameters - pattern), function);
 }
 
 const char *suppressions_match(const struct suppressions *suppressions, const struct frame *frame)
@@ -46,8 +46,8 @@ const char *suppressions_match(const struct suppressions *suppressions, const st
     for (size_t i = 0; i < suppressions->list.count; i++) {
         const char *pattern = suppressions->list.items[i].whole;
         if (matches_function(pattern, frame->function) ||
-            (frame->file && frame_names_match(pattern, frame->file)) ||
-            (frame->module && frame_names_match(pattern, frame->module)))
+            (frame->file && text_matches(pattern, frame->file)) ||
+            (frame->module && text_matches(pattern, frame->module)))
             return suppressions->list.items[i].written;
     }
     return NULL;

@@ -2,8 +2,8 @@
  * of count, depth and addresses; the trailer 0, 1, 0. The memory map follows as text. */
 #include "codec/heap/cpu_binary.h"
 
-#include "codec/maps.h"
 #include "codec/heap/rows.h"
+#include "codec/maps.h"
 
 struct words {
     struct cursor rest;

@@ -1,8 +1,8 @@
 #include "codec/heap/heap.h"
 
 #include "codec/heap/heap_records.h"
-#include "codec/maps.h"
 #include "codec/heap/rows.h"
+#include "codec/maps.h"
 #include "util/intern.h"
 #include "util/readable.h"
 

@@ -1,7 +1,7 @@
 #include "codec/heap/jemalloc.h"
 
-#include "codec/maps.h"
 #include "codec/heap/rows.h"
+#include "codec/maps.h"
 
 static const char signature[] = "heap_v2/";
 
