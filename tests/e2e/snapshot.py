@@ -31,6 +31,9 @@ class Site:
     def numbers(self, key):
         return [int(number) for number in self.keys.get(key, "0").split(",")]
 
+    def live_bytes_variance(self):
+        return self.numbers("variance")[1] if "variance" in self.keys else 0
+
 
 class Snapshot:
     def __init__(self, path):

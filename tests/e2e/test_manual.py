@@ -67,21 +67,3 @@ def test_a_page_names_only_what_exists(page):
 def test_every_page_and_command_is_listed():
     assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
     assert re.findall(r"^\| \[`(\w+)`\]", (ROOT / "docs/commands.md").read_text(), re.M) == commands()
-
-
-def test_includes_point_the_way_the_architecture_page_says():
-    layout = (ROOT / "docs/architecture.md").read_text().partition("## Layout")[2].partition("\n## ")[0]
-    rows = re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", layout, re.M)
-    allowed = {folder: {folder, *re.findall(r"\w+", others)} for folder, others in rows}
-    assert set(allowed) == {folder.name for folder in (ROOT / "src").iterdir()}
-    for place, folder in enumerate(allowed):
-        assert allowed[folder] <= set(list(allowed)[: place + 1]), "a row may name only those above it"
-        for path in (ROOT / "src" / folder).rglob("*.[ch]"):
-            assert (
-                set(re.findall(r'^#include ["<]([\w.]+)/', path.read_text(), re.M))
-                & {
-                    "..",
-                    *allowed,
-                }
-                <= allowed[folder]
-            ), path

@@ -1,5 +1,6 @@
 """Whatever fails, the program runs on and earlier snapshots stay whole."""
 import fcntl
+import itertools
 import os
 import re
 import shutil
@@ -9,7 +10,7 @@ import pytest
 
 from shim_support import lives, running, warnings
 from snapshot import Snapshot, last_snapshot, triggers
-from support import SHIM, profile, series, shim_env
+from support import SHIM, build, profile, series, shim_env
 
 
 def test_a_missing_folder_is_reported_once_and_used_when_it_appears(tmp_path):
@@ -81,13 +82,14 @@ def test_stderr_is_a_pipe_that_nobody_reads(tmp_path, state):
     assert triggers(tmp_path)[-1] == "exit"
 
 
-def traced(folder, *options):
-    """Runs the tour under strace, with every feature on that needs no thread."""
+def traced(folder, *options, command=None):
+    """Runs the tour or `command` under strace, with every feature on that needs no thread."""
     profile(lives("child"), folder)
     variables = shim_env(live=1, live_dir=folder, mmap=1, keep=2, inuse_interval=0, sample_interval=1)
     words = [f"{name}={value}" for name, value in variables.items() if name not in os.environ]
+    command = command or lives("tour")
     done = subprocess.run(
-        ["strace", "-o", folder / "trace", *(f"-E{word}" for word in words), *options, *lives("tour")],
+        ["strace", "-o", folder / "trace", *(f"-E{word}" for word in words), *options, *command],
         cwd=folder,
         capture_output=True,
         text=True,
@@ -96,8 +98,9 @@ def traced(folder, *options):
     return done, (folder / "trace").read_text()
 
 
-def test_each_system_call_fails_in_turn(tmp_path):
-    done, trace = traced(tmp_path, "-k")
+def calls_of_the_shim(folder, command=None):
+    """(name, its number among the calls of that name) for each system call that the shim makes."""
+    done, trace = traced(folder, "-k", command=command)
     if "ptrace" in done.stderr.lower():
         pytest.skip("ptrace is not allowed here")
     # A call is the shim's if the frame behind libc's syscall() is.
@@ -106,6 +109,33 @@ def test_each_system_call_fails_in_turn(tmp_path):
         seen[name] = seen.get(name, 0) + 1
         if re.match(r".*\(syscall\+.*\n.*libheapsamp", stack):
             ours.append((name, seen[name]))
+    return ours
+
+
+def test_each_of_the_shims_allocations_fails_in_turn(tmp_path):
+    """Each block is then in the snapshot, on its own stack or on one marked as cut, or counted as dropped."""
+    command = [build("shim/many_blocks.c")]
+    numbers = [number for name, number in calls_of_the_shim(tmp_path, command) if name == "mmap"]
+    blocks = last_snapshot(tmp_path).totals[2]
+    assert len(numbers) > 10 and last_snapshot(tmp_path).counts("descend")[2] == 20000
+    drops = 0
+    for number, span in itertools.product(numbers, ("", "+")):
+        folder = tmp_path / f"{number}{span}"
+        folder.mkdir()
+        inject = f"-einject=mmap:error=ENOMEM:when={number}{span}"
+        done, _ = traced(folder, "-etrace=mmap", inject, command=command)
+        assert (done.returncode, done.stdout) == (0, "done\n"), (inject, done.stderr)
+        snapshot = last_snapshot(folder)
+        dropped = int(snapshot.records["drops"]["samples"])
+        assert snapshot.totals[2] + dropped == blocks, inject
+        assert snapshot.records["sampling"]["exact"] == str(int(not dropped)), inject
+        assert all("cut" in site.keys or "main" in snapshot.functions(site) for site in snapshot.sites), inject
+        drops += dropped
+    assert drops > 0
+
+
+def test_each_system_call_fails_in_turn(tmp_path):
+    ours = calls_of_the_shim(tmp_path)
     assert {"openat", "write", "mmap", "renameat2", "ftruncate", "futex", "mkdirat"} <= {
         name for name, _ in ours
     }

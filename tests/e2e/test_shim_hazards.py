@@ -1,13 +1,15 @@
 """Well-behaved programs that break heap profilers. Each must pass its own checks and leak 8 MiB."""
+import math
 import subprocess
 
 import pytest
 
 from shim_support import ALLOCATORS
-from snapshot import Snapshot
+from snapshot import Snapshot, add
 from support import PROGRAMS, build, profile
 
 HAZARDS = sorted(path.name for path in (PROGRAMS / "hazards").glob("*.c*") if ".lib." not in path.name)
+LEAKED = 8 << 20
 MODES = {
     "auto": {},
     "4096": {"sample_interval": 4096},
@@ -40,13 +42,12 @@ def test_hazard(tmp_path, source, mode):
     if name == "file_limit":
         return
     snapshot = Snapshot(max(tmp_path.glob("heap.*.heap")))
-    leaked = sum(
-        site.counts[1]
-        for site in snapshot.sites
-        if any("leak_site" in function for function in snapshot.functions(site))
-    )
+    sites = [site for site in snapshot.sites if any("leak_site" in name for name in snapshot.functions(site))]
+    # At auto the interval depends on the machine's speed, so the snapshot's own error sets the bounds.
+    error = math.sqrt(sum(site.live_bytes_variance() for site in sites))
     assert snapshot.trigger == "exit"
-    assert mode == "auto" or leaked == pytest.approx(8 << 20, rel=0.1)
+    assert error < LEAKED / 2
+    assert add(sites)[1] == pytest.approx(LEAKED, rel=0.1, abs=5 * error if mode == "auto" else 0)
 
 
 def test_a_new_user_namespace_with_the_timer_on(tmp_path):
