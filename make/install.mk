@@ -42,8 +42,8 @@ $(BUILD)/heapsamp.1: $(BUILD)/heapsamp scripts/help-to-man
 $(BUILD)/libdir: FORCE
 	@mkdir -p $(@D)
 	@echo '$(LIBDIR)' | cmp -s - $@ || echo '$(LIBDIR)' >$@
-$(BUILD)/tool/launch/preload.o: $(BUILD)/libdir
-$(BUILD)/tool/launch/preload.o: TOOL_FLAGS += -DHEAPSAMP_LIBDIR='"$(LIBDIR)"'
+$(BUILD)/tool/process/preload.o: $(BUILD)/libdir
+$(BUILD)/tool/process/preload.o: TOOL_FLAGS += -DHEAPSAMP_LIBDIR='"$(LIBDIR)"'
 
 deb: all
 	MAKE='$(MAKE)' scripts/make-deb $(BUILD) $(VERSION)
