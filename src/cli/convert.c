@@ -1,4 +1,4 @@
-#include "cli/load.h"
+#include "cli/shared_flags.h"
 #include "cli/write.h"
 #include "profile/merge.h"
 #include "util/progress.h"
@@ -16,13 +16,13 @@ static const struct flag flags[] = {
 
 static struct error *load_sum(const struct invocation *invocation, struct profile *sum)
 {
-    TRY(load_file(invocation->operands[0], sum));
-    load_warn_of_drops(sum);
+    TRY(loader_read_file(&shared.loader, invocation->operands[0], sum));
+    loader_warn_of_drops(sum);
     for (size_t i = 1; i < invocation->count; i++) {
         progress_step(i, invocation->count);
         struct profile next;
-        TRY(load_file(invocation->operands[i], &next));
-        load_warn_of_drops(&next);
+        TRY(loader_read_file(&shared.loader, invocation->operands[i], &next));
+        loader_warn_of_drops(&next);
         struct error *error = merge_add(sum, &next);
         profile_free(&next);
         TRY(error);

@@ -1,4 +1,4 @@
-#include "cli/load.h"
+#include "cli/shared_flags.h"
 #include "cli/table.h"
 #include "cli/write.h"
 #include "profile/merge.h"
@@ -36,12 +36,12 @@ static struct error *run(struct invocation *invocation)
         return error_new("only one of OLD and NEW can be standard input");
 
     struct profile before, after;
-    TRY(load_file(invocation->operands[0], &before));
-    struct error *error = load_file(invocation->operands[1], &after);
+    TRY(loader_read_file(&shared.loader, invocation->operands[0], &before));
+    struct error *error = loader_read_file(&shared.loader, invocation->operands[1], &after);
     if (!error) {
         if (before.snapshot.run != after.snapshot.run)
-            load_warn_of_drops(&before);
-        load_warn_of_drops(&after);
+            loader_warn_of_drops(&before);
+        loader_warn_of_drops(&after);
         error = codec ? write_difference(codec, &before, &after)
                       : table_print(&before, &after, output_path ?: "-");
     }
@@ -61,7 +61,7 @@ const struct command diff_command = {
     .example = "heapsamp diff heap.0001.heap heap.0002.heap\n"
                "heapsamp diff heap.0001.heap heap.0002.heap -o leak.pb.gz\n"
                "heapsamp diff heap.0001.heap heap.0002.heap --only growth -o leak.heapprofile",
-    .flags = {flags, write_flags, table_flags, load_blame_flags, load_flags},
+    .flags = {flags, write_flags, table_flags, blame_flags, load_flags},
     .least_operands = 2,
     .most_operands = 2,
     .run = run,

@@ -2,9 +2,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/attach.h"
-#include "cli/load.h"
+#include "cli/shared_flags.h"
 #include "codec/codec.h"
+#include "process/target.h"
 #include "util/text.h"
 
 static const char *output_path;
@@ -32,8 +32,8 @@ static const struct codec *format_asked_for(const char *path)
 static struct error *write_converted(const struct source *source, const struct codec *codec)
 {
     struct profile profile;
-    TRY(attach_load(source, &profile));
-    load_warn_of_drops(&profile);
+    TRY(loader_read_process(&shared.loader, source, &profile));
+    loader_warn_of_drops(&profile);
     struct error *error = codec_write_file(
         codec, &profile, &(struct write_options){.type = profile.default_type}, output_path);
     profile_free(&profile);
@@ -63,7 +63,7 @@ static struct error *dump(const struct source *source)
         return error_new("%s is the live profile itself; choose another output", output_path);
     bool has_died = source_state(source) == SOURCE_DIED;
     const char *path = output_path;
-    TRY(attach_save(source, &path));
+    TRY(target_save(source, &path));
     if (!output_path)
         puts(path);
     if (has_died && is_safely_on_disk(path)) {
@@ -77,7 +77,7 @@ static struct error *dump(const struct source *source)
 static struct error *run(struct invocation *invocation)
 {
     struct source source;
-    TRY(attach_open(invocation->operands[0], &source));
+    TRY(target_open(invocation->operands[0], shared.live_folder, &source));
     struct error *error = dump(&source);
     source_close(&source);
     return error;
@@ -92,7 +92,7 @@ const struct command dump_command = {
                    "has crashed, this recovers its last state.",
     .example = "heapsamp dump 4242 -o now.heap\n"
                "heapsamp dump 4242 -o - | heapsamp top -",
-    .flags = {flags, attach_flags, load_flags},
+    .flags = {flags, target_flags, load_flags},
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

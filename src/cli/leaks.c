@@ -1,6 +1,6 @@
-#include "cli/load.h"
-#include "series/series_load.h"
+#include "cli/shared_flags.h"
 #include "common/units.h"
+#include "series/series_load.h"
 #include "util/readable.h"
 #include "view/json/leaks_json.h"
 #include "view/text/leaks_text.h"
@@ -23,7 +23,7 @@ static const struct flag flags[] = {
      .parse = set_most_bytes},
     {"suppressions", 0, "FILE",
      "Leave out stacks that match a leak:PATTERN line, as in LeakSanitizer. May be repeated.",
-     .parse = load_add_suppressions},
+     .parse = add_suppressions},
     {"limit", 'n', "N", "Show N leaks; 0 shows every site. Default: 10, and all with --json.",
      .count = &limit},
     {"callers", 0, "N",
@@ -78,10 +78,10 @@ static void print_text(const struct series_list *list, const struct leaks *leaks
 static struct error *run(struct invocation *invocation)
 {
     struct series_list list;
-    TRY(series_load_all(invocation->operands, invocation->count, &list));
+    TRY(series_load_all(&shared.loader, invocation->operands, invocation->count, &list));
     struct leaks *leaks = memory_zeroed(list.count, sizeof(*leaks));
     for (size_t i = 0; i < list.count; i++)
-        leaks_analyze(&list.items[i], &load_suppressions, &leaks[i]);
+        leaks_analyze(&list.items[i], &shared.suppressions, &leaks[i]);
     if (json)
         leaks_json_print(list.items, leaks, list.count, limit == SIZE_MAX ? 0 : limit, stdout);
     else
@@ -113,7 +113,7 @@ const struct command leaks_command = {
     .example = "HEAPPROFILE=heap HEAP_PROFILE_TIME_INTERVAL=30 LD_PRELOAD=libheapsamp.so ./app\n"
                "heapsamp leaks heap\n"
                "heapsamp leaks heap --fail-above 1M --suppressions lsan.supp",
-    .flags = {flags, load_blame_flags, load_flags},
+    .flags = {flags, blame_flags, load_flags},
     .least_operands = 1,
     .most_operands = ANY_NUMBER,
     .run = run,

@@ -1,7 +1,7 @@
 #include <errno.h>
 
 #include "cli/command.h"
-#include "cli/load.h"
+#include "cli/shared_flags.h"
 #include "common/spelling.h"
 #include "util/terminal.h"
 #include "util/text.h"
@@ -80,7 +80,7 @@ int main(int count, char **words)
     struct error *error = dispatch(words + 1, &invocation);
     if (!error && (fflush(stdout) != 0 || ferror(stdout)))
         error = error_new("standard output: cannot write: %s", strerror(errno));
-    load_finish();
+    shared_settings_free();
     if (!error)
         return invocation.status;
     error_print(error);

@@ -3,9 +3,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/load.h"
-#include "series/series_load.h"
+#include "cli/shared_flags.h"
 #include "profile/merge.h"
+#include "series/series_load.h"
 #include "util/output.h"
 #include "util/text.h"
 
@@ -17,7 +17,7 @@ static const struct flag flags[] = {
      .text = &output_path},
     {"type", 0, "TYPE", "The sample type to show first.", .text = &options.type},
     {"suppressions", 0, "FILE", "Mark stacks that match a leak:PATTERN line as suppressed.",
-     .parse = load_add_suppressions},
+     .parse = add_suppressions},
     {"source-dir", 0, "DIR", "Look here first for source files.", .text = &options.source_folder},
     {"no-source", 0, NULL, "Put no lines of source code in the page.", .on = &options.omits_source},
     {"max-changes", 0, "N", "Thin the timeline past N changes of live bytes; 0 never does.",
@@ -48,7 +48,7 @@ static bool measures_bytes(const struct profile *profile)
 static struct error *write_run(struct series *series, FILE *stream)
 {
     struct leaks leaks;
-    leaks_analyze(series, &load_suppressions, &leaks);
+    leaks_analyze(series, &shared.suppressions, &leaks);
     struct error *error = report_write_run(series, &leaks, &options, stream);
     leaks_free(&leaks);
     series_free(series);
@@ -58,9 +58,9 @@ static struct error *write_run(struct series *series, FILE *stream)
 static struct error *write_snapshot(const struct profile *profile, FILE *stream)
 {
     struct series series = {0};
-    load_warn_of_drops(profile);
+    loader_warn_of_drops(profile);
     TRY(series_add(&series, profile, 0));
-    series_finish(&series, &load_blame_rules);
+    series_finish(&series, &shared.loader.blame_rules);
     return write_run(&series, stream);
 }
 
@@ -70,13 +70,13 @@ static struct error *write_sum(const struct invocation *invocation, struct profi
 {
     for (size_t i = 1; i < invocation->count; i++) {
         struct profile next;
-        TRY(load_file(invocation->operands[i], &next));
+        TRY(loader_read_file(&shared.loader, invocation->operands[i], &next));
         struct error *error = merge_add(sum, &next);
         profile_free(&next);
         TRY(error);
     }
     /* Time spent in an allocator or a wrapper is its own. */
-    struct blame *blame = measures_bytes(sum) ? load_blame(sum) : NULL;
+    struct blame *blame = measures_bytes(sum) ? blame_new(sum, &shared.loader.blame_rules) : NULL;
     struct error *error = report_write_profile(sum, blame, &options, stream);
     blame_free(blame);
     return error;
@@ -85,7 +85,7 @@ static struct error *write_sum(const struct invocation *invocation, struct profi
 static struct error *write_series(const struct invocation *invocation, FILE *stream)
 {
     struct series series;
-    TRY(series_load(invocation->operands, invocation->count, &series));
+    TRY(series_load(&shared.loader, invocation->operands, invocation->count, &series));
     return write_run(&series, stream);
 }
 
@@ -96,7 +96,7 @@ static struct error *write_report(const struct invocation *invocation, FILE *str
     if (!names_one_input(first))
         return write_series(invocation, stream);
     struct profile profile;
-    struct error *error = load_file(first, &profile);
+    struct error *error = loader_read_file(&shared.loader, first, &profile);
     struct stat status;
     bool can_read_again =
         strcmp(first, "-") != 0 && !stat(first, &status) && S_ISREG(status.st_mode);
@@ -146,7 +146,7 @@ const struct command report_command = {
         "and the table, and several of those are summed. The input - is standard input.",
     .example = "heapsamp report heap -o report.html\n"
                "heapsamp report app.cpuprofile -o cpu.html",
-    .flags = {flags, load_blame_flags, load_flags},
+    .flags = {flags, blame_flags, load_flags},
     .least_operands = 1,
     .most_operands = ANY_NUMBER,
     .run = run,

@@ -5,16 +5,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/load.h"
-#include "cli/run_summary.h"
+#include "cli/shared_flags.h"
 #include "common/options.h"
 #include "process/child.h"
+#include "process/find.h"
 #include "process/inspect.h"
 #include "process/preload.h"
-#include "process/find.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/text.h"
+#include "view/text/run_summary.h"
 
 #define DEFAULT_PREFIX "heap"
 #define NOT_GIVEN SIZE_MAX
@@ -123,7 +123,7 @@ static bool claim(int folder, const char *name)
     return fcntl(folder, F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK;
 }
 
-static struct error *choose_prefix(const char *here, struct gather_plan *plan)
+static struct error *choose_prefix(const char *here, struct collector_plan *plan)
 {
     const char *given =
         intern_optional(getenv(options_table[OPTION_PREFIX].variable)) ?: DEFAULT_PREFIX;
@@ -143,7 +143,7 @@ static struct error *choose_prefix(const char *here, struct gather_plan *plan)
     return NULL;
 }
 
-static void plan_snapshots(const char *here, struct gather_plan *plan)
+static void plan_snapshots(const char *here, struct collector_plan *plan)
 {
     plan->folder = absolute(find_folder(NULL), here);
     if (getenv(options_table[OPTION_LIVE_DIR].variable))
@@ -160,7 +160,7 @@ static void plan_snapshots(const char *here, struct gather_plan *plan)
         set_option(OPTION_INUSE_INTERVAL, "0", false);
     }
     plan->mark = intern_format("%d:%" PRIu64, getpid(), process_clock(CLOCK_REALTIME));
-    setenv(GATHER_MARK_VARIABLE, plan->mark, true);
+    setenv(COLLECTOR_MARK_VARIABLE, plan->mark, true);
 }
 
 static const char *prepare_for(const char *command)
@@ -179,13 +179,15 @@ static struct error *run(struct invocation *invocation)
     child_reserve_streams();
     char buffer[PATH_MAX];
     const char *here = getcwd(buffer, sizeof(buffer));
-    struct gather_plan plan = {0};
+    struct collector_plan plan = {0};
     TRY(export_flags());
     TRY(preload_set(allocator));
     TRY(choose_prefix(here, &plan));
     plan_snapshots(here, &plan);
-    struct run_summary summary = {
-        .name = invocation->operands[0], .folder = here, .is_brief = is_quiet};
+    struct run_summary summary = {.loader = &shared.loader,
+                                  .name = invocation->operands[0],
+                                  .folder = here,
+                                  .is_brief = is_quiet};
     summary.obstacle = prepare_for(summary.name);
 
     struct error *error = child_start(invocation->operands, &plan.program, &invocation->status);
@@ -193,18 +195,18 @@ static struct error *run(struct invocation *invocation)
         error_print(error);
         return NULL;
     }
-    struct gather *gather = gather_new(&plan);
-    while (!child_wait(gather_step(gather)))
+    struct collector *collector = collector_new(&plan);
+    while (!child_wait(collector_step(collector)))
         continue;
     summary.ending = child_ending();
-    gather_finish(gather, intern_format("The program %s", summary.ending));
+    collector_finish(collector, intern_format("The program %s", summary.ending));
 
     child_allow_interrupts();
-    summary.gather = gather;
+    summary.collector = collector;
     summary.program = plan.program;
     summary.was_killed = child_was_killed();
     run_summary_print(&summary);
-    gather_free(gather);
+    collector_free(collector);
     invocation->status = child_pass_on_ending();
     return NULL;
 }
@@ -220,7 +222,7 @@ const struct command run_command = {
         "Signals and the terminal pass through, and run ends as the program did.",
     .example = "heapsamp run -- ./server --port 8080\n"
                "heapsamp run -o /var/tmp/build --allocator jemalloc -- make",
-    .flags = {option_flags, flags, load_blame_flags},
+    .flags = {option_flags, flags, blame_flags},
     .least_operands = 1,
     .most_operands = ANY_NUMBER,
     .runs_program = true,

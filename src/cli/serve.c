@@ -1,8 +1,8 @@
 #include <poll.h>
 
-#include "cli/attach.h"
-#include "cli/load.h"
+#include "cli/shared_flags.h"
 #include "cli/stop.h"
+#include "process/target.h"
 #include "serve/http.h"
 
 enum { CHECK_MILLISECONDS = 200 };
@@ -20,17 +20,17 @@ static const struct flag flags[] = {
 static struct error *load(void *context, struct profile *profile)
 {
     struct source *source = context;
-    if (!attach_follow(source))
-        return error_new("%s", attach_ending(source));
-    return attach_load(source, profile);
+    if (!target_follow(source, shared.live_folder))
+        return error_new("%s", target_ending(source));
+    return loader_read_process(&shared.loader, source, profile);
 }
 
 static struct error *serve(struct source *source)
 {
     /* The first scrape should not have to wait for the symbols, and their warnings belong here. */
     struct profile profile;
-    TRY(attach_load(source, &profile));
-    load_warn_of_drops(&profile);
+    TRY(loader_read_process(&shared.loader, source, &profile));
+    loader_warn_of_drops(&profile);
     profile_free(&profile);
 
     pid_t pid = source->process.pid ?: source->run.pid;
@@ -47,19 +47,19 @@ static struct error *serve(struct source *source)
     while (!has_ended && !stop_is_asked()) {
         poll(NULL, 0, CHECK_MILLISECONDS);
         http_hold(server);
-        has_ended = !attach_follow(source) && attach_has_ended(source);
+        has_ended = !target_follow(source, shared.live_folder) && target_has_ended(source);
         http_release(server);
     }
     http_stop(server);
     if (has_ended)
-        fprintf(stderr, "heapsamp: %s\n", attach_ending(source));
+        fprintf(stderr, "heapsamp: %s\n", target_ending(source));
     return NULL;
 }
 
 static struct error *run(struct invocation *invocation)
 {
     struct source source;
-    TRY(attach_open_running(invocation->operands[0], &source));
+    TRY(target_open_running(invocation->operands[0], shared.live_folder, &source));
     struct error *error = serve(&source);
     source_close(&source);
     return error;
@@ -74,7 +74,7 @@ const struct command serve_command = {
                    "it ends. With ?seconds=N the answer is the change over the next N seconds.",
     .example = "heapsamp serve 4242 &\n"
                "go tool pprof -top http://127.0.0.1:6060/debug/pprof/heap",
-    .flags = {flags, attach_flags, load_flags},
+    .flags = {flags, target_flags, load_flags},
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

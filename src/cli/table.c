@@ -1,6 +1,6 @@
 #include "cli/table.h"
 
-#include "cli/load.h"
+#include "cli/shared_flags.h"
 #include "util/output.h"
 #include "view/ranking_view.h"
 
@@ -42,7 +42,7 @@ struct error *table_print(const struct profile *before, const struct profile *af
     size_t rows = limit == SIZE_MAX && !json ? DEFAULT_ROWS : limit;
     if (!rows || rows > ranking.rows.count)
         rows = ranking.rows.count;
-    struct blame *blame = load_blame(after);
+    struct blame *blame = blame_new(after, &shared.loader.blame_rules);
     struct ranking_view view = {&ranking, blame, rows, callers};
     struct output output;
     struct error *error = output_open(path, &output);

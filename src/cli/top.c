@@ -1,11 +1,11 @@
-#include "cli/load.h"
+#include "cli/shared_flags.h"
 #include "cli/table.h"
 
 static struct error *run(struct invocation *invocation)
 {
     struct profile profile;
-    TRY(load_file(invocation->operands[0], &profile));
-    load_warn_of_drops(&profile);
+    TRY(loader_read_file(&shared.loader, invocation->operands[0], &profile));
+    loader_warn_of_drops(&profile);
     struct error *error = table_print(NULL, &profile, "-");
     profile_free(&profile);
     return error;
@@ -19,7 +19,7 @@ const struct command top_command = {
                    "\"exact\". The file - is standard input.",
     .example = "heapsamp top heap.0002.heap\n"
                "heapsamp top heap.0002.heap --type alloc_space -n 5",
-    .flags = {table_flags, load_blame_flags, load_flags},
+    .flags = {table_flags, blame_flags, load_flags},
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

@@ -2,12 +2,12 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "cli/attach.h"
-#include "cli/load.h"
+#include "cli/shared_flags.h"
 #include "cli/stop.h"
-#include "watch/watch_feed.h"
 #include "common/units.h"
+#include "process/target.h"
 #include "util/text.h"
+#include "watch/watch_feed.h"
 #include "watch/watch_json.h"
 #include "watch/watch_screen.h"
 
@@ -15,7 +15,7 @@
 #define TRACE_INTERVAL 0.2
 #define LONGEST_WAIT 0.5
 
-static struct watch_settings settings = {.window = 10};
+static struct watch_settings settings = {.window = 10, .loader = &shared.loader};
 static struct watch_state state;
 static size_t most_rows = 10, most_updates;
 static bool shows_threads, wants_plain, wants_json;
@@ -126,6 +126,7 @@ static struct error *run(struct invocation *invocation)
         return error_new("--replay is for saved samples: heapsamp watch --replay - < FILE");
     if (!settings.interval)
         settings.interval = is_trace ? TRACE_INTERVAL : PROCESS_INTERVAL;
+    settings.live_folder = shared.live_folder;
     state.page = shows_threads ? WATCH_THREADS : WATCH_SITES;
     const struct watch_feed *feed = is_trace ? &watch_trace_feed : &watch_process_feed;
     TRY(feed->open(target, &settings, &state));
@@ -158,7 +159,7 @@ const struct command watch_command = {
     .example = "heapsamp watch 4242\n"
                "bpftrace -e 'profile:hz:99 /pid == 4242/ {\n"
                "    printf(\"%lld %d %s\\n\", elapsed, tid, ustack) }' | heapsamp watch -",
-    .flags = {flags, attach_flags, load_flags, load_blame_flags},
+    .flags = {flags, target_flags, load_flags, blame_flags},
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

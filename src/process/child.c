@@ -12,8 +12,8 @@
 
 #include "common/proc_text.h"
 #include "common/units.h"
-#include "process/signal_relay.h"
 #include "process/process.h"
+#include "process/signal_relay.h"
 #include "util/intern.h"
 #include "util/text.h"
 
@@ -22,7 +22,7 @@ enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNAL_BASE = 128
 static pid_t program;
 static int wait_status;
 static uint64_t earlier_oom_kills;
-static struct witness witness;
+static struct signal_relay relay;
 
 void child_reserve_streams(void)
 {
@@ -75,9 +75,9 @@ static void let_go_of_descriptors(void)
 }
 
 /* If the tool gives up, the program goes on. */
-static void dismiss_witness(void)
+static void stop_relay(void)
 {
-    witness_dismiss(&witness);
+    signal_relay_stop(&relay);
 }
 
 static struct error *explain_failure(const char *command, int cause, int *status)
@@ -115,8 +115,8 @@ struct error *child_start(char *const *words, pid_t *pid, int *status)
     close(report[1]);
     if (program > 0) {
         let_go_of_descriptors();
-        witness_start(&witness, program);
-        atexit(dismiss_witness);
+        signal_relay_start(&relay, program);
+        atexit(stop_relay);
         if (read(report[0], &cause, sizeof(cause)) > 0)
             waitpid(program, NULL, 0);
     }
@@ -141,11 +141,11 @@ static void pass_on(const siginfo_t *signal)
     if (signal->si_signo == SIGCHLD && !has_sender)
         return;
     bool went_to_group =
-        witness.pid ? witness_saw(&witness, signal->si_signo) : signal->si_code == SI_KERNEL;
+        relay.pid ? signal_relay_saw(&relay, signal->si_signo) : signal->si_code == SI_KERNEL;
     pid_t sender = has_sender ? signal->si_pid : 0;
     /* The tool is the sender of its own SIGPIPE and SIGXFSZ. */
     if ((went_to_group && getpgid(program) == getpgrp()) ||
-        (sender && (sender == program || sender == getpid() || sender == witness.pid)))
+        (sender && (sender == program || sender == getpid() || sender == relay.pid)))
         return;
     if (signal->si_code == SI_QUEUE)
         sigqueue(program, signal->si_signo, signal->si_value);
@@ -158,19 +158,19 @@ static bool has_ended(void)
     /* As a container's first process, the tool inherits every orphan. */
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
-        if (pid == witness.pid && !WIFSTOPPED(status))
-            witness.pid = 0;
+        if (pid == relay.pid && !WIFSTOPPED(status))
+            relay.pid = 0;
         if (pid != program)
             continue;
         if (!WIFSTOPPED(status)) {
             wait_status = status;
-            witness_dismiss(&witness);
+            signal_relay_stop(&relay);
             return true;
         }
         /* A shell takes back the terminal only when its own child stops. */
-        witness_wake_me(&witness, true);
+        signal_relay_continue_caller(&relay, true);
         raise_by_default(WSTOPSIG(status));
-        witness_wake_me(&witness, false);
+        signal_relay_continue_caller(&relay, false);
     }
     return false;
 }

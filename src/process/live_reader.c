@@ -23,7 +23,7 @@ enum {
 
 struct reader {
     int file;
-    struct image *image;
+    struct live_copy *copy;
     struct process writer;
     int pauses_left;
     struct record_counts sums;
@@ -60,7 +60,7 @@ static bool are_plausible(const uint64_t *numbers, size_t count)
     are_plausible((const uint64_t[]){__VA_ARGS__}, COUNT_OF(((const uint64_t[]){__VA_ARGS__})))
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 
-struct error *image_read_header(int file, struct live_header *header)
+struct error *live_read_header(int file, struct live_header *header)
 {
     /* The magic is written last, so what is read after it is whole. */
     TRY(read_exactly(file, header, offsetof(struct live_header, finished), 0));
@@ -100,31 +100,31 @@ struct error *image_read_header(int file, struct live_header *header)
     return NULL;
 }
 
-static struct error *add_module(struct image *image, const char *body, size_t size)
+static struct error *add_module(struct live_copy *copy, const char *body, size_t size)
 {
-    struct image_module module;
+    struct live_copy_module module;
     struct record_module *record = &module.record;
     if (size <= sizeof(*record) || !memchr(body + sizeof(*record), 0, size - sizeof(*record)))
         return damaged("a module has no path");
     memcpy(record, body, sizeof(*record));
-    if (image->modules.count + 1 >= RECORD_MAX_MODULES || record->is_main > 1 ||
+    if (copy->modules.count + 1 >= RECORD_MAX_MODULES || record->is_main > 1 ||
         record->build_id_size > sizeof(record->build_id))
         return damaged("a module is malformed");
     module.path = intern(body + sizeof(*record));
-    vector_push(&image->modules, module);
+    vector_push(&copy->modules, module);
     return NULL;
 }
 
-static struct error *add_node(struct image *image, const char *body)
+static struct error *add_node(struct live_copy *copy, const char *body)
 {
-    struct image_node node;
+    struct live_copy_node node;
     memcpy(&node.record, body, sizeof(node.record));
-    if (node.record.parent > image->nodes.count || node.record.module > image->modules.count)
+    if (node.record.parent > copy->nodes.count || node.record.module > copy->modules.count)
         return damaged("a frame refers to something that does not precede it");
-    node.depth = node.record.parent ? image->nodes.items[node.record.parent - 1].depth + 1 : 1;
+    node.depth = node.record.parent ? copy->nodes.items[node.record.parent - 1].depth + 1 : 1;
     if (node.depth > DEEPEST_STACK)
         return damaged("a stack is too deep");
-    vector_push(&image->nodes, node);
+    vector_push(&copy->nodes, node);
     return NULL;
 }
 
@@ -165,16 +165,15 @@ static void mend(struct record_site *site)
 
 static struct error *add_site(struct reader *reader, const char *bytes, uint64_t offset)
 {
-    struct image *image = reader->image;
+    struct live_copy *copy = reader->copy;
     struct site_entry entry;
     struct record_site *site = &entry.site;
     memcpy(&entry, bytes, sizeof(entry));
-    for (int tries = 1; entry.head.checksum != live_checksum(site) && reader->pauses_left;
-         tries++)
+    for (int tries = 1; entry.head.checksum != live_checksum(site) && reader->pauses_left; tries++)
         if (tries % QUICK_TRIES || wait_for_writer(reader))
             TRY(read_exactly(reader->file, &entry, sizeof(entry), offset));
 
-    if (site->node > image->nodes.count || site->thread > image->thread_names.count ||
+    if (site->node > copy->nodes.count || site->thread > copy->thread_names.count ||
         site->kind > RECORD_POOL || site->cut > RECORD_CUT_UNWIND ||
         site->birth_shift > WIDEST_BIRTH_SHIFT)
         return damaged("a site is malformed");
@@ -192,32 +191,32 @@ static struct error *add_site(struct reader *reader, const char *bytes, uint64_t
         return damaged("a site has an impossible number");
     if (site->birth_shift > reader->birth_shift)
         reader->birth_shift = site->birth_shift;
-    vector_push(&image->sites, *site);
+    vector_push(&copy->sites, *site);
     return NULL;
 }
 
 static struct error *add_entry(struct reader *reader, const struct live_entry *head,
                                const char *bytes, uint64_t offset)
 {
-    struct image *image = reader->image;
+    struct live_copy *copy = reader->copy;
     const char *body = bytes + sizeof(*head);
     size_t size = head->size - sizeof(*head);
     if (head->type == LIVE_MODULE)
-        return add_module(image, body, size);
+        return add_module(copy, body, size);
     if (head->type == LIVE_NODE && size >= sizeof(struct record_node))
-        return add_node(image, body);
+        return add_node(copy, body);
     if (head->type == LIVE_SITE && size >= sizeof(struct record_site))
         return add_site(reader, bytes, offset);
     if (head->type != LIVE_THREAD_NAME || size < RECORD_THREAD_NAME_SIZE ||
-        image->thread_names.count >= RECORD_MAX_THREAD_NAMES)
+        copy->thread_names.count >= RECORD_MAX_THREAD_NAMES)
         return damaged("an entry is of no known kind");
-    vector_push(&image->thread_names, intern_bytes(body, RECORD_THREAD_NAME_SIZE - 1));
+    vector_push(&copy->thread_names, intern_bytes(body, RECORD_THREAD_NAME_SIZE - 1));
     return NULL;
 }
 
 static struct error *read_entries(struct reader *reader, char *chunk)
 {
-    uint64_t used = reader->image->header->used, chunk_start = 0, chunk_end = 0;
+    uint64_t used = reader->copy->header->used, chunk_start = 0, chunk_end = 0;
     for (uint64_t offset = sizeof(struct live_header); offset < used;) {
         if (offset + LARGEST_ENTRY > chunk_end && chunk_end < used) {
             chunk_start = offset;
@@ -239,7 +238,7 @@ static struct error *read_entries(struct reader *reader, char *chunk)
 
 static void settle_totals(const struct reader *reader)
 {
-    struct live_header *header = reader->image->header;
+    struct live_header *header = reader->copy->header;
     struct record_totals *totals = &header->totals;
     if (header->incomplete) {
         double all = totals->counts.allocated_bytes, seen = reader->sums.allocated_bytes;
@@ -255,45 +254,44 @@ static void settle_totals(const struct reader *reader)
     }
 }
 
-struct error *image_read(int file, const struct process *writer, struct image *image)
+struct error *live_copy_read(int file, const struct process *writer, struct live_copy *copy)
 {
-    *image = (struct image){.header = memory_zeroed(1, sizeof(*image->header))};
-    struct reader reader = {.file = file, .image = image};
+    *copy = (struct live_copy){.header = memory_zeroed(1, sizeof(*copy->header))};
+    struct reader reader = {.file = file, .copy = copy};
     if (writer) {
         reader.writer = *writer;
         reader.pauses_left = MOST_PAUSES;
     }
     char *chunk = memory_resize(NULL, CHUNK_BYTES, 1);
-    struct error *error = image_read_header(file, image->header) ?: read_entries(&reader, chunk);
+    struct error *error = live_read_header(file, copy->header) ?: read_entries(&reader, chunk);
     free(chunk);
     /* Again, so that the peak, the clock and the loaded modules are no older than any site. */
-    error = error ?: image_read_header(file, image->header);
+    error = error ?: live_read_header(file, copy->header);
     if (error)
-        image_free(image);
+        live_copy_free(copy);
     else
         settle_totals(&reader);
     return error;
 }
 
-void image_free(struct image *image)
+void live_copy_free(struct live_copy *copy)
 {
-    free(image->header);
-    image->header = NULL;
-    vector_free(&image->modules);
-    vector_free(&image->thread_names);
-    vector_free(&image->nodes);
-    vector_free(&image->sites);
+    free(copy->header);
+    copy->header = NULL;
+    vector_free(&copy->modules);
+    vector_free(&copy->thread_names);
+    vector_free(&copy->nodes);
+    vector_free(&copy->sites);
 }
 
 static uint64_t read_sample_count(int file)
 {
     uint64_t count;
-    ssize_t length =
-        pread(file, &count, sizeof(count), offsetof(struct live_header, sample_count));
+    ssize_t length = pread(file, &count, sizeof(count), offsetof(struct live_header, sample_count));
     return length == sizeof(count) && count <= LARGEST_NUMBER ? count : 0;
 }
 
-void image_read_samples(int file, uint64_t *next, struct image_samples *samples)
+void live_read_samples(int file, uint64_t *next, struct live_copy_samples *samples)
 {
     uint64_t end = read_sample_count(file);
     if (end <= *next)
@@ -304,8 +302,7 @@ void image_read_samples(int file, uint64_t *next, struct image_samples *samples)
         /* The writer may be filling the slot of the sample after the last that it has counted. */
         uint64_t reach = read_sample_count(file);
         reach = (reach > end ? reach : end) + 1;
-        uint64_t first =
-            reach > *next + LIVE_RECENT_SAMPLES ? reach - LIVE_RECENT_SAMPLES : *next;
+        uint64_t first = reach > *next + LIVE_RECENT_SAMPLES ? reach - LIVE_RECENT_SAMPLES : *next;
         for (uint64_t number = first; number < end; number++) {
             struct live_sample sample = ring[number % LIVE_RECENT_SAMPLES];
             /* A first reading does not stand for the whole past. */

@@ -9,42 +9,42 @@
 #include "process/process.h"
 #include "util/error.h"
 
-struct image_module {
+struct live_copy_module {
     struct record_module record;
     const char *path; /* Interned. */
 };
 
-struct image_node {
+struct live_copy_node {
     struct record_node record;
     uint32_t depth;
 };
 
 /* The item with id n is at index n - 1. */
-struct image {
+struct live_copy {
     struct live_header *header; /* Without `recent`. */
-    VECTOR(struct image_module) modules;
+    VECTOR(struct live_copy_module) modules;
     VECTOR(const char *) thread_names;
-    VECTOR(struct image_node) nodes;
+    VECTOR(struct live_copy_node) nodes;
     VECTOR(struct record_site) sites;
 };
 
-struct image_samples {
+struct live_copy_samples {
     struct live_sample *items; /* A vector. */
     size_t count, capacity;
 };
 
 /* Fills all but `recent`. */
-struct error *image_read_header(int file, struct live_header *header);
+struct error *live_read_header(int file, struct live_header *header);
 
 /* A site that is caught half-written is read again while `writer` runs, and otherwise mended.
- * `writer` is NULL if the process is dead. After an error the image is empty. */
-struct error *image_read(int file, const struct process *writer, struct image *image);
-void image_free(struct image *image);
+ * `writer` is NULL if the process is dead. After an error the copy is empty. */
+struct error *live_copy_read(int file, const struct process *writer, struct live_copy *copy);
+void live_copy_free(struct live_copy *copy);
 
 /* Appends the samples from number `*next` on, and advances it. If some have been overwritten, the
  * rest are weighted to stand for them. Their site ids are not checked. */
-void image_read_samples(int file, uint64_t *next, struct image_samples *samples);
+void live_read_samples(int file, uint64_t *next, struct live_copy_samples *samples);
 
 /* Snapshot text and a zero byte, for the caller to free. `memory_map` may be NULL. */
-char *image_snapshot(const struct image *image, const struct snapshot_moment *moment,
-                     const char *memory_map, size_t *size);
+char *live_copy_snapshot(const struct live_copy *copy, const struct snapshot_moment *moment,
+                         const char *memory_map, size_t *size);

@@ -1,8 +1,8 @@
-/* Feeds an image to the snapshot writer. */
+/* Feeds a copy to the snapshot writer. */
 #include "process/live_reader.h"
 
 struct feed {
-    const struct image *image;
+    const struct live_copy *copy;
     const char *memory_map;
     struct record_site site;
     VECTOR(char) text;
@@ -11,26 +11,26 @@ struct feed {
 static const struct record_module *get_module(void *context, uint32_t id, const char **path)
 {
     const struct feed *feed = context;
-    *path = feed->image->modules.items[id - 1].path;
-    return &feed->image->modules.items[id - 1].record;
+    *path = feed->copy->modules.items[id - 1].path;
+    return &feed->copy->modules.items[id - 1].record;
 }
 
 static const struct record_node *get_node(void *context, uint32_t id)
 {
     const struct feed *feed = context;
-    return &feed->image->nodes.items[id - 1].record;
+    return &feed->copy->nodes.items[id - 1].record;
 }
 
 static const char *get_thread_name(void *context, uint32_t id)
 {
     const struct feed *feed = context;
-    return feed->image->thread_names.items[id - 1];
+    return feed->copy->thread_names.items[id - 1];
 }
 
 static struct record_site *get_site(void *context, uint32_t id)
 {
     struct feed *feed = context;
-    feed->site = feed->image->sites.items[id - 1];
+    feed->site = feed->copy->sites.items[id - 1];
     return &feed->site;
 }
 
@@ -50,19 +50,19 @@ static int drain(void *context, const char *text, size_t length)
     return 0;
 }
 
-char *image_snapshot(const struct image *image, const struct snapshot_moment *moment,
-                     const char *memory_map, size_t *size)
+char *live_copy_snapshot(const struct live_copy *copy, const struct snapshot_moment *moment,
+                         const char *memory_map, size_t *size)
 {
-    const struct live_header *header = image->header;
-    struct feed feed = {.image = image, .memory_map = memory_map};
+    const struct live_header *header = copy->header;
+    struct feed feed = {.copy = copy, .memory_map = memory_map};
     struct snapshot_source source = {
         .run = &header->run,
         .totals = &header->totals,
         .allocator = &header->allocator,
         .points = header->points,
         .point_count = header->point_count,
-        .module_count = image->modules.count,
-        .site_count = image->sites.count,
+        .module_count = copy->modules.count,
+        .site_count = copy->sites.count,
         .module_is_loaded = header->module_is_loaded,
         .context = &feed,
         .module = get_module,

@@ -11,7 +11,7 @@
 #include "process/process.h"
 
 /* A request is one of these, or a signal's number. */
-enum { WAKE_ME = -1, LET_ME_BE = -2 };
+enum { CONTINUE_CALLER = -1, LEAVE_CALLER = -2 };
 
 enum { WAKE_MILLISECONDS = 50, ANSWER_MILLISECONDS = 2000 };
 
@@ -39,9 +39,9 @@ static _Noreturn void serve(int socket, pid_t caller, struct process program)
 {
     change_name();
     close(STDERR_FILENO);
-    for (int request = LET_ME_BE;;) {
+    for (int request = LEAVE_CALLER;;) {
         struct pollfd wanted = {socket, POLLIN, 0};
-        int ready = poll(&wanted, 1, request == WAKE_ME ? WAKE_MILLISECONDS : -1);
+        int ready = poll(&wanted, 1, request == CONTINUE_CALLER ? WAKE_MILLISECONDS : -1);
         if (ready == 0 && (!process_refresh(&program) || !program.is_stopped))
             kill(caller, SIGCONT);
         if (ready <= 0)
@@ -49,7 +49,7 @@ static _Noreturn void serve(int socket, pid_t caller, struct process program)
         if (recv(socket, &request, sizeof(request), 0) != sizeof(request))
             break;
         /* Being continued discards the caller's stop signals, and it will not ask about them. */
-        for (int number = SIGTSTP; request == WAKE_ME && number <= SIGTTOU; number++)
+        for (int number = SIGTSTP; request == CONTINUE_CALLER && number <= SIGTTOU; number++)
             take_signal(number);
         bool answer = request > 0 && take_signal(request);
         send(socket, &answer, sizeof(answer), MSG_NOSIGNAL);
@@ -60,9 +60,9 @@ static _Noreturn void serve(int socket, pid_t caller, struct process program)
     _exit(0);
 }
 
-void witness_start(struct witness *witness, pid_t program)
+void signal_relay_start(struct signal_relay *relay, pid_t program)
 {
-    *witness = (struct witness){0};
+    *relay = (struct signal_relay){0};
     struct process process;
     int ends[2];
     if (!process_read(program, &process) ||
@@ -75,42 +75,42 @@ void witness_start(struct witness *witness, pid_t program)
     }
     close(ends[1]);
     if (pid > 0)
-        *witness = (struct witness){pid, ends[0]};
+        *relay = (struct signal_relay){pid, ends[0]};
     else
         close(ends[0]);
 }
 
-static bool ask(struct witness *witness, int request)
+static bool ask(struct signal_relay *relay, int request)
 {
-    if (!witness->pid)
+    if (!relay->pid)
         return false;
     bool answer = false;
-    struct pollfd wanted = {witness->socket, POLLIN, 0};
-    int ready = send(witness->socket, &request, sizeof(request), MSG_NOSIGNAL) < 0 ? -1 : 0;
+    struct pollfd wanted = {relay->socket, POLLIN, 0};
+    int ready = send(relay->socket, &request, sizeof(request), MSG_NOSIGNAL) < 0 ? -1 : 0;
     /* A second wait, in case both were stopped for all of the first. */
     for (int waits = 0; waits < 2 && !ready; waits++)
         ready = poll(&wanted, 1, ANSWER_MILLISECONDS);
-    if (ready <= 0 || recv(witness->socket, &answer, sizeof(answer), 0) != sizeof(answer))
-        witness_dismiss(witness);
+    if (ready <= 0 || recv(relay->socket, &answer, sizeof(answer), 0) != sizeof(answer))
+        signal_relay_stop(relay);
     return answer;
 }
 
-bool witness_saw(struct witness *witness, int signal)
+bool signal_relay_saw(struct signal_relay *relay, int signal)
 {
-    return ask(witness, signal);
+    return ask(relay, signal);
 }
 
-void witness_wake_me(struct witness *witness, bool wanted)
+void signal_relay_continue_caller(struct signal_relay *relay, bool wanted)
 {
-    ask(witness, wanted ? WAKE_ME : LET_ME_BE);
+    ask(relay, wanted ? CONTINUE_CALLER : LEAVE_CALLER);
 }
 
-void witness_dismiss(struct witness *witness)
+void signal_relay_stop(struct signal_relay *relay)
 {
-    if (!witness->pid)
+    if (!relay->pid)
         return;
-    kill(witness->pid, SIGKILL);
-    waitpid(witness->pid, NULL, 0);
-    close(witness->socket);
-    witness->pid = 0;
+    kill(relay->pid, SIGKILL);
+    waitpid(relay->pid, NULL, 0);
+    close(relay->socket);
+    relay->pid = 0;
 }

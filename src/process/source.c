@@ -49,7 +49,7 @@ static struct error *open_checked(const char *path, uid_t other_owner, struct so
     source->owner = status.st_uid;
 
     struct live_header header;
-    TRY(image_read_header(source->file, &header));
+    TRY(live_read_header(source->file, &header));
     source->run = header.run;
     struct process process;
     if (process_read(header.run.pid, &process) && process.started == header.run.started)
@@ -129,10 +129,10 @@ struct error *source_take_snapshot(const struct source *source,
 {
     enum source_state state = source_state(source);
     bool is_running = state == SOURCE_RUNNING, has_died = state == SOURCE_DIED;
-    struct image image;
-    TRY(error_context(image_read(source->file, is_running ? &source->process : NULL, &image), "%s",
-                      source->path));
-    const struct live_header *header = image.header;
+    struct live_copy copy;
+    TRY(error_context(live_copy_read(source->file, is_running ? &source->process : NULL, &copy),
+                      "%s", source->path));
+    const struct live_header *header = copy.header;
     struct snapshot_moment moment = {
         .trigger = has_died ? RECORD_AFTER_DEATH : RECORD_FROM_OUTSIDE,
         .reason = request->reason
@@ -151,10 +151,10 @@ struct error *source_take_snapshot(const struct source *source,
         is_running ? process_clock(CLOCK_REALTIME) : header->unix_origin + moment.elapsed;
 
     char *map = is_running ? measure(source, &moment) : NULL;
-    snapshot->text = image_snapshot(&image, &moment, map, &snapshot->size);
+    snapshot->text = live_copy_snapshot(&copy, &moment, map, &snapshot->size);
     snapshot->is_incomplete = header->incomplete;
     free(map);
-    image_free(&image);
+    live_copy_free(&copy);
     return NULL;
 }
 

@@ -22,12 +22,12 @@ enum { TIME_SHARE = 10, MOST_GENERATIONS = 1000 };
 
 #define NOT_OURS UINT64_MAX
 
-struct gather {
-    struct gather_plan plan;
+struct collector {
+    struct collector_plan plan;
     uint64_t began, program_started;
     const char *ending; /* Set once the program has ended. */
     uint64_t ended;
-    VECTOR(struct gather_member) members;
+    VECTOR(struct collected_run) members;
     VECTOR(size_t) open;      /* Indexes of members. */
     struct map member_of_run; /* An index plus 1, or NOT_OURS. */
     struct map member_of_pid; /* The latest, plus 1. */
@@ -38,31 +38,31 @@ static uint64_t now(void)
     return process_clock(CLOCK_MONOTONIC);
 }
 
-struct gather *gather_new(const struct gather_plan *plan)
+struct collector *collector_new(const struct collector_plan *plan)
 {
-    struct gather *gather = memory_zeroed(1, sizeof(*gather));
+    struct collector *collector = memory_zeroed(1, sizeof(*collector));
     struct process self;
     process_read(getpid(), &self);
-    *gather = (struct gather){.plan = *plan, .began = now(), .program_started = self.started};
-    return gather;
+    *collector = (struct collector){.plan = *plan, .began = now(), .program_started = self.started};
+    return collector;
 }
 
-void gather_free(struct gather *gather)
+void collector_free(struct collector *collector)
 {
-    for (size_t i = 0; i < gather->members.count; i++) {
-        source_close(&gather->members.items[i].source);
-        vector_free(&gather->members.items[i].writer.kept);
+    for (size_t i = 0; i < collector->members.count; i++) {
+        source_close(&collector->members.items[i].source);
+        vector_free(&collector->members.items[i].writer.kept);
     }
-    vector_free(&gather->members);
-    vector_free(&gather->open);
-    map_free(&gather->member_of_run);
-    map_free(&gather->member_of_pid);
-    free(gather);
+    vector_free(&collector->members);
+    vector_free(&collector->open);
+    map_free(&collector->member_of_run);
+    map_free(&collector->member_of_pid);
+    free(collector);
 }
 
-const struct gather_member *gather_member(const struct gather *gather, size_t index)
+const struct collected_run *collector_run(const struct collector *collector, size_t index)
 {
-    return index < gather->members.count ? &gather->members.items[index] : NULL;
+    return index < collector->members.count ? &collector->members.items[index] : NULL;
 }
 
 /* The shim adds a rank, a pid or both. */
@@ -81,13 +81,13 @@ static bool extends_prefix(const char *text, const char *prefix)
 
 /* Parents alone would lose orphans, and the mark alone would lose programs that overwrite their
  * environment. Adopting orphans would change what their getppid returns. */
-static bool descends(const struct gather *gather, struct process process)
+static bool descends(const struct collector *collector, struct process process)
 {
-    for (int i = 0; i < MOST_GENERATIONS && process.started >= gather->program_started; i++) {
-        const char *mark = process_variable(process.pid, GATHER_MARK_VARIABLE);
+    for (int i = 0; i < MOST_GENERATIONS && process.started >= collector->program_started; i++) {
+        const char *mark = process_variable(process.pid, COLLECTOR_MARK_VARIABLE);
         if (mark)
-            return strcmp(mark, gather->plan.mark) == 0;
-        if (process.pid == gather->plan.program)
+            return strcmp(mark, collector->plan.mark) == 0;
+        if (process.pid == collector->plan.program)
             return true;
         if (!process_read(process.parent, &process))
             break;
@@ -95,29 +95,30 @@ static bool descends(const struct gather *gather, struct process process)
     return false;
 }
 
-static bool is_ours(const struct gather *gather, const struct source *source, const char *prefix)
+static bool is_ours(const struct collector *collector, const struct source *source,
+                    const char *prefix)
 {
     const struct record_run *run = &source->run;
-    bool has_our_prefix = extends_prefix(prefix, gather->plan.prefix);
-    if ((run->started && run->started < gather->program_started) ||
+    bool has_our_prefix = extends_prefix(prefix, collector->plan.prefix);
+    if ((run->started && run->started < collector->program_started) ||
         (source->owner != geteuid() && !has_our_prefix))
         return false;
-    if (run->pid == gather->plan.program && run->parent == getpid())
+    if (run->pid == collector->plan.program && run->parent == getpid())
         return true;
-    if (source->process.pid && descends(gather, source->process))
+    if (source->process.pid && descends(collector, source->process))
         return true;
     struct process parent = source->process;
     if (parent.pid && process_refresh(&parent))
         return false;
     /* It is dead, or in a pid namespace of its own. */
-    if (run->parent == gather->plan.program)
+    if (run->parent == collector->plan.program)
         return true;
     if (run->parent > 1 && process_read(run->parent, &parent) && parent.started <= run->started)
-        return descends(gather, parent);
+        return descends(collector, parent);
     return has_our_prefix;
 }
 
-static void complain(struct gather_member *member, struct error *error)
+static void warn_once(struct collected_run *member, struct error *error)
 {
     if (error && !member->has_warned)
         error_warn("%s", error_message(error));
@@ -125,16 +126,16 @@ static void complain(struct gather_member *member, struct error *error)
     error_free(error);
 }
 
-static void add_member(struct gather *gather, const struct source *source, const char *prefix)
+static void add_member(struct collector *collector, const struct source *source, const char *prefix)
 {
-    uint64_t *latest = map_at(&gather->member_of_pid, source->run.pid);
-    struct gather_member *before = *latest ? &gather->members.items[*latest - 1] : NULL;
+    uint64_t *latest = map_at(&collector->member_of_pid, source->run.pid);
+    struct collected_run *before = *latest ? &collector->members.items[*latest - 1] : NULL;
     if (before && before->source.run.started == source->run.started && !before->has_died)
         series_file_retire(&before->writer, before->last_seen - before->first_seen > LAUNCHER_AGE);
 
-    const struct gather_plan *plan = &gather->plan;
+    const struct collector_plan *plan = &collector->plan;
     size_t most_kept = plan->most_kept ?: plan->snapshots ?: 1;
-    struct gather_member member = {
+    struct collected_run member = {
         .source = *source,
         .writer = {.run = source->run.id,
                    .most_kept = most_kept,
@@ -144,16 +145,16 @@ static void add_member(struct gather *gather, const struct source *source, const
         .last_seen = now(),
         .due = now() + SHORTEST_GAP,
     };
-    vector_push(&gather->open, gather->members.count);
-    vector_push(&gather->members, member);
-    *latest = *map_at(&gather->member_of_run, source->run.id) = gather->members.count;
+    vector_push(&collector->open, collector->members.count);
+    vector_push(&collector->members, member);
+    *latest = *map_at(&collector->member_of_run, source->run.id) = collector->members.count;
 }
 
-static void consider(struct gather *gather, const struct find_entry *entry)
+static void consider(struct collector *collector, const struct find_entry *entry)
 {
-    uint64_t known = map_get(&gather->member_of_run, entry->run);
-    struct gather_member *member =
-        known && known != NOT_OURS ? &gather->members.items[known - 1] : NULL;
+    uint64_t known = map_get(&collector->member_of_run, entry->run);
+    struct collected_run *member =
+        known && known != NOT_OURS ? &collector->members.items[known - 1] : NULL;
     if (known == NOT_OURS || (member && (member->source.path || member->has_died)))
         return;
     struct process process;
@@ -164,51 +165,52 @@ static void consider(struct gather *gather, const struct find_entry *entry)
     if (!source.path)
         return;
     struct live_header header;
-    struct error *error = image_read_header(source.file, &header);
+    struct error *error = live_read_header(source.file, &header);
     if (!error && member && !header.finished) {
         /* An exec has failed, and the run goes on in a new file. */
         member->source = source;
-        vector_push(&gather->open, known - 1);
+        vector_push(&collector->open, known - 1);
     } else if (!error && !member && source.run.id == entry->run &&
-               is_ours(gather, &source, header.prefix)) {
-        add_member(gather, &source, intern(header.prefix));
+               is_ours(collector, &source, header.prefix)) {
+        add_member(collector, &source, intern(header.prefix));
     } else {
-        *map_at(&gather->member_of_run, entry->run) = NOT_OURS;
+        *map_at(&collector->member_of_run, entry->run) = NOT_OURS;
         source_close(&source);
     }
     error_free(error);
 }
 
-static void scan(struct gather *gather)
+static void scan(struct collector *collector)
 {
     struct find_entries entries = {0};
-    find_list(gather->plan.folder, &entries);
+    find_list(collector->plan.folder, &entries);
     for (size_t i = 0; i < entries.count; i++)
-        consider(gather, &entries.items[i]);
+        consider(collector, &entries.items[i]);
     find_free(&entries);
 }
 
-static void take_snapshot(const struct gather *gather, struct gather_member *member)
+static void take_snapshot(const struct collector *collector, struct collected_run *member)
 {
     uint64_t cost = process_clock(CLOCK_THREAD_CPUTIME_ID), number;
     struct source_request request = {.reason = "Gathered by heapsamp run"};
-    complain(member, series_file_add(&member->writer, &member->source, request, &number));
+    warn_once(member, series_file_add(&member->writer, &member->source, request, &number));
     cost = process_clock(CLOCK_THREAD_CPUTIME_ID) - cost;
 
-    uint64_t gap = (now() - member->first_seen) / gather->plan.snapshots;
-    uint64_t affordable = cost * TIME_SHARE * gather->open.count;
+    uint64_t gap = (now() - member->first_seen) / collector->plan.snapshots;
+    uint64_t affordable = cost * TIME_SHARE * collector->open.count;
     gap = gap > affordable ? gap : affordable;
     member->due = now() + (gap > SHORTEST_GAP ? gap : SHORTEST_GAP);
 }
 
-static void recover(const struct gather *gather, struct gather_member *member, bool is_program)
+static void recover(const struct collector *collector, struct collected_run *member,
+                    bool is_program)
 {
     struct source_request request = {.death = member->last_seen};
     if (is_program)
-        request = (struct source_request){.reason = gather->ending, .death = gather->ended};
+        request = (struct source_request){.reason = collector->ending, .death = collector->ended};
     member->has_died = true;
     struct error *error =
-        series_file_add(&member->writer, &member->source, request, &member->last_words);
+        series_file_add(&member->writer, &member->source, request, &member->final_number);
     if (error)
         error_warn("%s; to try again, run: heapsamp dump %s", error_message(error),
                    member->source.path);
@@ -218,26 +220,26 @@ static void recover(const struct gather *gather, struct gather_member *member, b
 }
 
 /* Returns whether the member's run goes on. */
-static bool tend(const struct gather *gather, struct gather_member *member)
+static bool poll_member(const struct collector *collector, struct collected_run *member)
 {
     uint64_t checked = now();
     enum source_state state = source_state(&member->source);
-    bool is_program = member->source.run.pid == gather->plan.program;
+    bool is_program = member->source.run.pid == collector->plan.program;
     if (state == SOURCE_RUNNING) {
         member->last_seen = checked;
-        if (gather->plan.snapshots && checked >= member->due)
-            take_snapshot(gather, member);
+        if (collector->plan.snapshots && checked >= member->due)
+            take_snapshot(collector, member);
         return true;
     }
-    if (state == SOURCE_DIED && is_program && !gather->ending)
+    if (state == SOURCE_DIED && is_program && !collector->ending)
         return true;
     if (state == SOURCE_DIED) {
-        recover(gather, member, is_program);
+        recover(collector, member, is_program);
     } else {
-        complain(member, series_file_catch_up(&member->writer, &member->source));
+        warn_once(member, series_file_catch_up(&member->writer, &member->source));
         /* A process that has changed its user cannot remove its own. */
         struct live_header header;
-        struct error *error = image_read_header(member->source.file, &header);
+        struct error *error = live_read_header(member->source.file, &header);
         if (!error && header.finished)
             source_remove(&member->source);
         error_free(error);
@@ -246,47 +248,47 @@ static bool tend(const struct gather *gather, struct gather_member *member)
     return false;
 }
 
-uint64_t gather_step(struct gather *gather)
+uint64_t collector_step(struct collector *collector)
 {
-    scan(gather);
-    uint64_t gap = (now() - gather->began) / 10;
+    scan(collector);
+    uint64_t gap = (now() - collector->began) / 10;
     gap = gap < SHORTEST_SCAN_GAP  ? SHORTEST_SCAN_GAP
           : gap > LONGEST_SCAN_GAP ? LONGEST_SCAN_GAP
                                    : gap;
     uint64_t due = now() + gap;
     size_t count = 0;
-    for (size_t i = 0; i < gather->open.count; i++) {
-        struct gather_member *member = &gather->members.items[gather->open.items[i]];
-        if (!tend(gather, member))
+    for (size_t i = 0; i < collector->open.count; i++) {
+        struct collected_run *member = &collector->members.items[collector->open.items[i]];
+        if (!poll_member(collector, member))
             continue;
-        gather->open.items[count++] = gather->open.items[i];
-        if (gather->plan.snapshots && member->due > member->last_seen && member->due < due)
+        collector->open.items[count++] = collector->open.items[i];
+        if (collector->plan.snapshots && member->due > member->last_seen && member->due < due)
             due = member->due;
     }
-    gather->open.count = count;
+    collector->open.count = count;
     uint64_t time = now();
     return due > time + MILLISECOND ? due - time : MILLISECOND;
 }
 
-void gather_finish(struct gather *gather, const char *reason)
+void collector_finish(struct collector *collector, const char *reason)
 {
-    gather->ending = reason;
-    gather->ended = now();
+    collector->ending = reason;
+    collector->ended = now();
     /* A signal to the whole group ends its members at about the same time. */
-    for (gather_step(gather); gather->open.count && now() < gather->ended + GRACE;
-         gather_step(gather))
+    for (collector_step(collector); collector->open.count && now() < collector->ended + GRACE;
+         collector_step(collector))
         usleep(SHORTEST_SCAN_GAP / 1000);
-    for (size_t i = 0; i < gather->open.count; i++)
-        gather->members.items[gather->open.items[i]].due = 0;
-    if (gather->open.count)
-        gather_step(gather);
+    for (size_t i = 0; i < collector->open.count; i++)
+        collector->members.items[collector->open.items[i]].due = 0;
+    if (collector->open.count)
+        collector_step(collector);
 }
 
 /* Notes the file if it is in a series under the plan's prefix. `places` is by prefix, from 1. */
-static void note_file(const struct gather *gather, const char *name, struct map *places,
-                      struct gather_series_list *list)
+static void note_file(const struct collector *collector, const char *name, struct map *places,
+                      struct collected_series_list *list)
 {
-    const char *prefix = gather->plan.prefix;
+    const char *prefix = collector->plan.prefix;
     size_t length = strlen(name);
     const char *dot =
         text_ends_with(name, ".heap") ? memrchr(name, '.', length - strlen(".heap")) : NULL;
@@ -309,18 +311,18 @@ static void note_file(const struct gather *gather, const char *name, struct map 
 
 static int by_start(const void *left, const void *right)
 {
-    const struct series_head *a = &((const struct gather_series *)left)->last,
-                                  *b = &((const struct gather_series *)right)->last;
+    const struct series_head *a = &((const struct collected_series *)left)->last,
+                             *b = &((const struct collected_series *)right)->last;
     return COMPARE(a->started, b->started) ?: COMPARE(a->pid, b->pid);
 }
 
-void gather_list_series(const struct gather *gather, struct gather_series_list *list)
+void collector_list_series(const struct collector *collector, struct collected_series_list *list)
 {
-    const char *prefix = gather->plan.prefix;
+    const char *prefix = collector->plan.prefix;
     struct map places = {0}, pids = {0};
     DIR *folder = opendir(intern_bytes(prefix, text_basename(prefix) - prefix));
     for (const struct dirent *entry; folder && (entry = readdir(folder));)
-        note_file(gather, entry->d_name, &places, list);
+        note_file(collector, entry->d_name, &places, list);
     if (folder)
         closedir(folder);
     for (size_t i = 0; i < list->count; i++) {
@@ -331,14 +333,14 @@ void gather_list_series(const struct gather *gather, struct gather_series_list *
 
     /* Parents come before their children. */
     vector_sort(list, by_start);
-    *map_at(&pids, gather->plan.program) = true;
+    *map_at(&pids, collector->plan.program) = true;
     size_t count = 0;
     for (size_t i = 0; i < list->count; i++) {
         const struct series_head *last = &list->items[i].last;
         bool is_known = map_get(&pids, last->pid) || map_get(&pids, last->parent) ||
-                        map_get(&gather->member_of_pid, last->pid) ||
-                        map_get(&gather->member_of_pid, last->parent);
-        if (is_known && last->started >= gather->program_started) {
+                        map_get(&collector->member_of_pid, last->pid) ||
+                        map_get(&collector->member_of_pid, last->parent);
+        if (is_known && last->started >= collector->program_started) {
             *map_at(&pids, last->pid) = true;
             list->items[count++] = list->items[i];
         }

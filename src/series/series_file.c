@@ -71,7 +71,7 @@ static void advance(struct series_file_writer *writer, bool is_thinned)
 struct error *series_file_catch_up(struct series_file_writer *writer, const struct source *source)
 {
     struct live_header header;
-    TRY(error_context(image_read_header(source->file, &header), "%s", source->path));
+    TRY(error_context(live_read_header(source->file, &header), "%s", source->path));
     const char *prefix = intern(header.prefix);
     /* Root must not write wherever another user's process says. */
     if (prefix[0] != '/' ||

@@ -1,68 +1,69 @@
 #include "series/series_load.h"
 
-#include "cli/load.h"
 #include "series/series_files.h"
 #include "util/progress.h"
 
-struct loader {
+struct reading {
+    struct loader *loader;
     struct series_files files;
     VECTOR(struct error *) skipped;
 };
 
-static void load_run(struct loader *loader, size_t first, size_t end, struct series *series)
+static void load_run(struct reading *reading, size_t first, size_t end, struct series *series)
 {
     for (size_t i = first; i < end; i++) {
-        const struct series_file *file = &loader->files.items[i];
-        progress_step(i, loader->files.count);
+        const struct series_file *file = &reading->files.items[i];
+        progress_step(i, reading->files.count);
         struct profile profile;
-        struct error *error = load_file(file->path, &profile);
+        struct error *error = loader_read_file(reading->loader, file->path, &profile);
         error = error ?: series_add(series, &profile, file->modified);
         if (error)
-            vector_push(&loader->skipped, error);
+            vector_push(&reading->skipped, error);
         profile_free(&profile);
     }
     if (!series->points.count)
         return;
     const char *source = series->points.items[series->points.count - 1].source;
-    load_warn_of_drops(&(struct profile){.source = source, .snapshot = series->last});
-    series_finish(series, &load_blame_rules);
+    loader_warn_of_drops(&(struct profile){.source = source, .snapshot = series->last});
+    series_finish(series, &reading->loader->blame_rules);
 }
 
 /* With nothing read, the first failure is the error. */
-static struct error *report_skipped(struct loader *loader, bool has_any)
+static struct error *report_skipped(struct reading *reading, bool has_any)
 {
     enum { MOST_WARNINGS = 5 };
-    size_t count = loader->skipped.count;
+    size_t count = reading->skipped.count;
     for (size_t i = has_any ? 0 : 1; i < count; i++) {
         if (has_any && i < MOST_WARNINGS)
-            error_warn("skipped %s", error_message(loader->skipped.items[i]));
-        error_free(loader->skipped.items[i]);
+            error_warn("skipped %s", error_message(reading->skipped.items[i]));
+        error_free(reading->skipped.items[i]);
     }
     if (has_any && count > MOST_WARNINGS)
         error_warn("skipped %zu more files", count - MOST_WARNINGS);
-    struct error *error = !has_any && count ? loader->skipped.items[0] : NULL;
-    vector_free(&loader->skipped);
+    struct error *error = !has_any && count ? reading->skipped.items[0] : NULL;
+    vector_free(&reading->skipped);
     return error;
 }
 
-struct error *series_load_all(char *const *operands, size_t count, struct series_list *list)
+struct error *series_load_all(struct loader *loader, char *const *operands, size_t count,
+                              struct series_list *list)
 {
     *list = (struct series_list){0};
-    struct loader loader = {0};
-    struct error *error = series_files_find(operands, count, &loader.files);
-    const struct series_file *files = loader.files.items;
-    progress_begin("reading %zu snapshots", loader.files.count);
-    for (size_t first = 0, end = 0; !error && first < loader.files.count; first = end) {
-        while (end < loader.files.count && files[end].run == files[first].run)
+    struct reading reading = {.loader = loader};
+    struct error *error = series_files_find(operands, count, &reading.files);
+    const struct series_file *files = reading.files.items;
+    progress_begin("reading %zu snapshots", reading.files.count);
+    for (size_t first = 0, end = 0; !error && first < reading.files.count; first = end) {
+        while (end < reading.files.count && files[end].run == files[first].run)
             end++;
         struct series series = {0};
-        load_run(&loader, first, end, &series);
+        load_run(&reading, first, end, &series);
         if (series.points.count)
             vector_push(list, series);
     }
     progress_end();
-    vector_free(&loader.files);
-    return error ?: report_skipped(&loader, list->count > 0);
+    vector_free(&reading.files);
+    return error ?: report_skipped(&reading, list->count > 0);
 }
 
 static int64_t growth_of(const struct series *series)
@@ -75,11 +76,12 @@ static int64_t growth_of(const struct series *series)
     return most + (series->points.count > 1 ? most - series->points.items[0].live_bytes : 0);
 }
 
-struct error *series_load(char *const *operands, size_t count, struct series *series)
+struct error *series_load(struct loader *loader, char *const *operands, size_t count,
+                          struct series *series)
 {
     *series = (struct series){0};
     struct series_list list;
-    TRY(series_load_all(operands, count, &list));
+    TRY(series_load_all(loader, operands, count, &list));
     size_t chosen = 0;
     for (size_t i = 1; i < list.count; i++)
         if (growth_of(&list.items[i]) > growth_of(&list.items[chosen]))

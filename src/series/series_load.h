@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/leak/series.h"
+#include "series/loader.h"
 
 struct series_list {
     struct series *items; /* A vector. */
@@ -11,9 +12,11 @@ struct series_list {
 
 /* One finished series for each run of each process, at least one. A prefix covers its children's
  * `PREFIX_PID` files too, and a folder every series in it. */
-struct error *series_load_all(char *const *operands, size_t count, struct series_list *list);
+struct error *series_load_all(struct loader *loader, char *const *operands, size_t count,
+                              struct series_list *list);
 
 /* Only the run whose heap grew most. A warning says how to name the others. */
-struct error *series_load(char *const *operands, size_t count, struct series *series);
+struct error *series_load(struct loader *loader, char *const *operands, size_t count,
+                          struct series *series);
 
 void series_list_free(struct series_list *list);

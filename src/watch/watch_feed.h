@@ -1,10 +1,13 @@
 /* The two things that `watch` can follow: a process, and stack samples on stdin. */
 #pragma once
 
+#include "series/loader.h"
 #include "watch/watch_text.h"
 
 struct watch_settings {
     double interval, window; /* Seconds. */
+    struct loader *loader;
+    const char *live_folder; /* May be NULL. */
     bool replays;
     bool is_on_screen; /* Nobody sees an update that the next replaces at once. */
 };

@@ -1,9 +1,8 @@
 #include <math.h>
 
-#include "cli/attach.h"
-#include "cli/load.h"
-#include "watch/watch_feed.h"
 #include "common/units.h"
+#include "process/target.h"
+#include "watch/watch_feed.h"
 
 /* The ring of recent samples is small, so it is emptied more often than the view changes. */
 #define RING_SECONDS 0.05
@@ -18,7 +17,7 @@ static struct {
     double due, first_sample_time;
     bool was_following;
     uint64_t next_sample, sampled_run;
-    struct image_samples unplaced; /* Their sites may be newer than the last snapshot. */
+    struct live_copy_samples unplaced; /* Their sites may be newer than the last snapshot. */
     struct hot_window window;
 } feed;
 
@@ -27,7 +26,7 @@ static struct error *open_process(const char *target, const struct watch_setting
 {
     (void)state;
     feed.settings = settings;
-    return attach_open_running(target, &feed.source);
+    return target_open_running(target, settings->live_folder, &feed.source);
 }
 
 static void collect_samples(void)
@@ -36,7 +35,7 @@ static void collect_samples(void)
         feed.next_sample = feed.unplaced.count = 0;
     feed.sampled_run = feed.source.run.id;
     bool is_first = !feed.next_sample;
-    image_read_samples(feed.source.file, &feed.next_sample, &feed.unplaced);
+    live_read_samples(feed.source.file, &feed.next_sample, &feed.unplaced);
     /* What the ring had lost before then is unknown. */
     if (is_first)
         feed.first_sample_time = feed.next_sample > feed.unplaced.count && feed.unplaced.count
@@ -64,7 +63,7 @@ static void update_groups(struct watch_state *state)
 static struct error *update(struct watch_state *state)
 {
     struct profile profile;
-    TRY(attach_load(&feed.source, &profile));
+    TRY(loader_read_process(feed.settings->loader, &feed.source, &profile));
     const struct snapshot *snapshot = &profile.snapshot;
     if (feed.run != snapshot->run) {
         activity_free(&state->activity);
@@ -77,7 +76,7 @@ static struct error *update(struct watch_state *state)
     activity_sort(&state->activity, state->order);
     update_groups(state);
     blame_free(state->blame);
-    state->blame = load_blame(&profile);
+    state->blame = blame_new(&profile, &feed.settings->loader->blame_rules);
     state->pid = feed.source.process.pid ?: snapshot->pid;
     state->command = snapshot->command;
     state->rss = snapshot->memory.rss ?: state->rss;
@@ -93,8 +92,8 @@ static struct error *update(struct watch_state *state)
 static struct error *step(double now, struct watch_state *state, struct watch_turn *turn)
 {
     *turn = (struct watch_turn){.wait = fmin(RING_SECONDS, feed.settings->interval)};
-    bool is_following = attach_follow(&feed.source),
-         has_ended = !is_following && attach_has_ended(&feed.source);
+    bool is_following = target_follow(&feed.source, feed.settings->live_folder),
+         has_ended = !is_following && target_has_ended(&feed.source);
     collect_samples();
     if (now < feed.due && !has_ended)
         return NULL;
@@ -109,16 +108,16 @@ static struct error *step(double now, struct watch_state *state, struct watch_tu
     turn->is_updated = true;
     /* One miss may be an exec, or the last moments of an exit. */
     if (has_ended)
-        state->ending = attach_ending(&feed.source);
+        state->ending = target_ending(&feed.source);
     else if (!is_following && !feed.was_following)
-        state->warning = attach_ending(&feed.source);
+        state->warning = target_ending(&feed.source);
     feed.was_following = is_following;
     return NULL;
 }
 
 static struct error *save(const char **path)
 {
-    return attach_save(&feed.source, path);
+    return target_save(&feed.source, path);
 }
 
 static void close_process(void)

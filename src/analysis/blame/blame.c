@@ -225,7 +225,8 @@ static struct contrast contrast_callers(struct suspect line, size_t level)
 static enum signature signature_of(const struct learner *learner, const struct frame *frame)
 {
     const struct blame_rules *rules = learner->blame->rules;
-    return rules && rules->signature_of ? rules->signature_of(frame) : SIGNATURE_UNKNOWN;
+    return rules && rules->signature_of ? rules->signature_of(rules->context, frame)
+                                        : SIGNATURE_UNKNOWN;
 }
 
 /* Whether the nearest place where the suspect's callers part decides what its blocks are like. */

@@ -9,7 +9,8 @@
 struct blame_rules {
     /* What the user says, as patterns for whole function names in which `*` stands for any text. */
     VECTOR(const char *) wrappers, not_wrappers;
-    enum signature (*signature_of)(const struct frame *frame); /* May be NULL. */
+    enum signature (*signature_of)(void *context, const struct frame *frame); /* May be NULL. */
+    void *context;
 };
 
 /* What is known about a program's allocator wrappers. NULL, which is what a profile that is not

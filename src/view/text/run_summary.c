@@ -1,4 +1,4 @@
-#include "cli/run_summary.h"
+#include "view/text/run_summary.h"
 
 #include <unistd.h>
 
@@ -39,31 +39,31 @@ static const char *shown_file(const struct run_summary *summary, const char *pre
     return shown;
 }
 
-static void tell_of_member(const struct run_summary *summary, const struct gather_member *member)
+static void tell_of_member(const struct run_summary *summary, const struct collected_run *member)
 {
     const struct record_run *run = &member->source.run;
     if (run->pid != summary->program)
         fprintf(stderr, "heapsamp: process %d (%s) %s\n", run->pid,
                 text_fit(run->command, COMMAND_COLUMNS),
                 member->has_died ? "was killed or crashed" : "is still running");
-    if (member->last_words)
+    if (member->final_number)
         fprintf(stderr, "heapsamp: its last state is in %s\n",
-                shown_file(summary, member->writer.prefix, member->last_words));
+                shown_file(summary, member->writer.prefix, member->final_number));
     else if (!member->has_died)
         fprintf(stderr, "heapsamp: to follow it, run: heapsamp watch %d\n", run->pid);
 }
 
 static void tell_of_endings(const struct run_summary *summary)
 {
-    const struct gather_member *member;
+    const struct collected_run *member;
     if (!summary->is_brief || summary->was_killed)
         fprintf(stderr, "heapsamp: %s %s\n", text_printable(summary->name), summary->ending);
-    for (size_t i = 0; (member = gather_member(summary->gather, i)); i++)
+    for (size_t i = 0; (member = collector_run(summary->collector, i)); i++)
         if (member->has_died && member->source.run.pid == summary->program &&
             (!summary->is_brief || summary->was_killed))
             tell_of_member(summary, member);
     size_t others = 0;
-    for (size_t i = 0; (member = gather_member(summary->gather, i)); i++)
+    for (size_t i = 0; (member = collector_run(summary->collector, i)); i++)
         if (member->source.run.pid != summary->program &&
             (member->has_died || (member->source.path && !summary->is_brief)) &&
             others++ < MOST_NAMED)
@@ -90,7 +90,7 @@ static void judge(const struct series *series)
 }
 
 /* A prefix would take in the children too, so the files are named. */
-static void judge_files(const struct gather_series *files)
+static void judge_files(struct loader *loader, const struct collected_series *files)
 {
     VECTOR(char *) paths = {0};
     for (uint64_t number = 1; number <= files->last_number; number++) {
@@ -102,7 +102,7 @@ static void judge_files(const struct gather_series *files)
             free(path);
     }
     struct series series;
-    struct error *error = series_load(paths.items, paths.count, &series);
+    struct error *error = series_load(loader, paths.items, paths.count, &series);
     if (error) {
         error_print(error);
     } else {
@@ -115,32 +115,32 @@ static void judge_files(const struct gather_series *files)
 }
 
 /* A fork that came and went must not pass for larger than its parent. */
-static uint64_t weight_of(const struct gather_series *files)
+static uint64_t weight_of(const struct collected_series *files)
 {
     return files->last.peak_bytes / (files->last_number > 1 ? 1 : 2);
 }
 
 static int by_peak(const void *left, const void *right)
 {
-    const struct gather_series *a = left, *b = right;
+    const struct collected_series *a = left, *b = right;
     int order = COMPARE(weight_of(b), weight_of(a)) ?: COMPARE(a->last.started, b->last.started);
     return order ?: COMPARE(a->last.pid, b->last.pid);
 }
 
 /* The program may be a shell, or a master with workers, so the largest heaps are the ones judged.
  */
-static void judge_largest(const struct run_summary *summary, struct gather_series_list *list)
+static void judge_largest(const struct run_summary *summary, struct collected_series_list *list)
 {
     vector_sort(list, by_peak);
-    const struct gather_series *largest = list->items;
+    const struct collected_series *largest = list->items;
     size_t judged = 0;
-    for (const struct gather_series *files = largest; files < largest + list->count; files++) {
+    for (const struct collected_series *files = largest; files < largest + list->count; files++) {
         bool is_large = files->last.peak_bytes >= LEAST_SHARE * largest->last.peak_bytes;
         /* A fork that came and went has little but what it inherited. */
         bool is_substantial =
             files->last_number > 1 || files == largest || files->last.pid == summary->program;
         if (is_large && is_substantial && judged < MOST_JUDGED) {
-            judge_files(files);
+            judge_files(summary->loader, files);
             judged++;
         }
     }
@@ -159,8 +159,8 @@ void run_summary_print(const struct run_summary *summary)
     tell_of_endings(summary);
     if (summary->is_brief)
         return;
-    struct gather_series_list list = {0};
-    gather_list_series(summary->gather, &list);
+    struct collected_series_list list = {0};
+    collector_list_series(summary->collector, &list);
     if (list.count)
         judge_largest(summary, &list);
     else if (summary->obstacle)

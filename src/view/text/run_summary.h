@@ -2,9 +2,11 @@
 #pragma once
 
 #include "series/collector.h"
+#include "series/loader.h"
 
 struct run_summary {
-    const struct gather *gather;
+    const struct collector *collector;
+    struct loader *loader;
     pid_t program;
     const char *name, *ending; /* "./server" and "exited with status 0" */
     const char *folder;        /* Paths are shown relative to it. May be NULL. */

@@ -1,0 +1,45 @@
+/* How every command gets a profile: read, symbolized through one cache, and filtered. After an
+ * error the profile is empty. */
+#pragma once
+
+#include "analysis/blame/blame.h"
+#include "process/source.h"
+#include "profile/filter.h"
+#include "symbol/jit_map.h"
+
+/* Start from LOADER_DEFAULTS, and change the settings before the first load. */
+struct loader {
+    VECTOR(const char *) binary_folders;
+    struct jit_map jit_map;
+    struct filter filter;
+    struct blame_rules blame_rules;
+
+    /* Private. */
+    struct symbolizer *symbolizer;
+    bool has_warned_of_filter;
+};
+
+#define LOADER_DEFAULTS                                                                            \
+    {                                                                                              \
+        .filter = {                                                                                \
+            FILTER_UNSET,                                                                          \
+            FILTER_UNSET,                                                                          \
+            FILTER_UNSET,                                                                          \
+            FILTER_UNSET,                                                                          \
+            FILTER_UNSET,                                                                          \
+            FILTER_UNSET                                                                           \
+        }                                                                                          \
+    }
+
+/* The path "-" is stdin. */
+struct error *loader_read_file(struct loader *loader, const char *path, struct profile *profile);
+
+/* The present profile of a running or killed process. */
+struct error *loader_read_process(struct loader *loader, const struct source *source,
+                                  struct profile *profile);
+
+/* Warns on stderr of what the shim could not record. Counts are cumulative, so in a series call it
+ * for the last snapshot only. */
+void loader_warn_of_drops(const struct profile *profile);
+
+void loader_free(struct loader *loader);
