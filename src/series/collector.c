@@ -3,8 +3,8 @@
 #include <dirent.h>
 #include <unistd.h>
 
+#include "common/series_name.h"
 #include "process/find.h"
-#include "util/cursor.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/text.h"
@@ -65,20 +65,6 @@ const struct collected_run *collector_run(const struct collector *collector, siz
     return index < collector->members.count ? &collector->members.items[index] : NULL;
 }
 
-/* The shim adds a rank, a pid or both. */
-static bool extends_prefix(const char *text, const char *prefix)
-{
-    struct cursor rest = cursor_of(text);
-    uint64_t number;
-    if (!cursor_take(&rest, prefix))
-        return false;
-    if (cursor_take(&rest, ".rank-") || cursor_take(&rest, ".slurmid-"))
-        cursor_unsigned(&rest, &number);
-    if (cursor_take_byte(&rest, '_'))
-        cursor_unsigned(&rest, &number);
-    return cursor_done(rest);
-}
-
 /* Parents alone would lose orphans, and the mark alone would lose programs that overwrite their
  * environment. Adopting orphans would change what their getppid returns. */
 static bool descends(const struct collector *collector, struct process process)
@@ -99,7 +85,7 @@ static bool is_ours(const struct collector *collector, const struct source *sour
                     const char *prefix)
 {
     const struct record_run *run = &source->run;
-    bool has_our_prefix = extends_prefix(prefix, collector->plan.prefix);
+    bool has_our_prefix = series_name_extends(prefix, strlen(prefix), collector->plan.prefix);
     if ((run->started && run->started < collector->program_started) ||
         (source->owner != geteuid() && !has_our_prefix))
         return false;
@@ -289,17 +275,12 @@ static void note_file(const struct collector *collector, const char *name, struc
                       struct collected_series_list *list)
 {
     const char *prefix = collector->plan.prefix;
-    size_t length = strlen(name);
-    const char *dot =
-        text_ends_with(name, ".heap") ? memrchr(name, '.', length - strlen(".heap")) : NULL;
-    struct cursor digits = cursor_of(dot ? dot + 1 : "");
     uint64_t number;
-    if (!cursor_unsigned(&digits, &number) || !text_starts_with(name, text_basename(prefix)))
+    size_t length = series_name_split(name, strlen(name), &number);
+    if (!length || !series_name_extends(name, length, text_basename(prefix)))
         return;
-    const char *found = intern_format("%.*s%.*s", (int)(text_basename(prefix) - prefix), prefix,
-                                      (int)(dot - name), name);
-    if (!extends_prefix(found, prefix))
-        return;
+    const char *found =
+        intern_format("%.*s%.*s", series_name_folder_length(prefix), prefix, (int)length, name);
     uint64_t *place = map_at(places, (uintptr_t)found);
     if (!*place) {
         vector_push(list, {.prefix = found});

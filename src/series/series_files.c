@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+#include "common/series_name.h"
 #include "util/cursor.h"
 #include "util/intern.h"
 #include "util/map.h"
@@ -35,9 +36,10 @@ static bool split_name(const char *path, struct cursor *stem, uint64_t *number)
     const char *ending = text_ends_with(path, ".gz") ? ".heap.gz" : ".heap";
     if (!text_ends_with(path, ending))
         return false;
-    *stem = cursor_of(path);
-    stem->end -= strlen(ending);
-    if (take_last_number(stem, number))
+    size_t length = strlen(path) - strlen(ending);
+    size_t own_stem = series_name_split(path, length + strlen(".heap"), number);
+    *stem = (struct cursor){path, path + (own_stem ?: length)};
+    if (own_stem)
         return true;
     const char *dot = memrchr(stem->at, '.', cursor_size(*stem));
     if (!dot || !strchr("fimu", dot[1]) || dot + 2 + strspn(dot + 2, "0123456789") != stem->end)
@@ -92,14 +94,10 @@ static void add_file(struct finder *finder, const char *path, const struct stat 
 /* Whether the stem is the prefix, or that of a child, an MPI rank or jemalloc's process. */
 static bool belongs_to(struct cursor stem, const char *prefix)
 {
-    if (!cursor_take(&stem, prefix))
-        return false;
-    for (uint64_t number; !cursor_done(stem);)
-        if (!(cursor_take(&stem, ".rank-") || cursor_take(&stem, ".slurmid-") ||
-              cursor_take(&stem, "_") || cursor_take(&stem, ".")) ||
-            !cursor_unsigned(&stem, &number))
-            return false;
-    return true;
+    uint64_t pid;
+    return series_name_extends(stem.at, cursor_size(stem), prefix) ||
+           (take_last_number(&stem, &pid) &&
+            series_name_extends(stem.at, cursor_size(stem), prefix));
 }
 
 static bool is_wanted(const char *name, const char *prefix)

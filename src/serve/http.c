@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "codec/pprof/pprof_write.h"
-#include "util/map.h"
 #include "serve/http_listen.h"
+#include "util/map.h"
 
 enum { MOST_CONNECTIONS = 900, MOST_WAITING = 64, IDLE_SECONDS = 20, LONGEST_SECONDS = 3600 };
 

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "analysis/rank/activity.h"
 #include "analysis/blame/blame.h"
+#include "analysis/rank/activity.h"
 #include "analysis/rank/hot_frames.h"
 
 enum watch_page { WATCH_SITES, WATCH_THREADS };

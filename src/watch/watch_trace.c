@@ -3,11 +3,11 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "watch/watch_feed.h"
 #include "codec/trace/bpftrace.h"
 #include "common/units.h"
 #include "util/intern.h"
 #include "util/lines.h"
+#include "watch/watch_feed.h"
 
 enum { BLOCK_BYTES = 64 << 10, MOST_WARNINGS = 3 };
 

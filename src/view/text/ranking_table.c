@@ -4,8 +4,8 @@
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/text.h"
-#include "view/text/call_path.h"
 #include "view/ranking_view.h"
+#include "view/text/call_path.h"
 
 enum { VALUE, CONTEXT, OBJECTS, INTERVAL, COLUMN_COUNT };
 enum { GAP = 2, LEAST_COMMAND_COLUMNS = 12, COMMAND_COLUMNS = 60 };
