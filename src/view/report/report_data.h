@@ -13,10 +13,11 @@
  */
 #pragma once
 
+#include "analysis/leak/leaks.h"
 #include "profile/paths.h"
 #include "util/map.h"
 #include "view/json/json.h"
-#include "view/report/report.h"
+#include "view/report/report_options.h"
 
 struct report_data {
     json_t *root;

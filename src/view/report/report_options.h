@@ -1,0 +1,18 @@
+/* What the user chooses about a report. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* A page of this size still opens in a second or two. */
+#define REPORT_MOST_CHANGES 3000000
+
+struct report_options {
+    const char *type; /* The sample type to show first; NULL for the default. */
+    bool omits_source;
+    const char *source_folder; /* Searched first for source files; may be NULL. */
+
+    /* Snapshots are left out evenly until the sites' live bytes change about this many times in
+     * all. 0 keeps every snapshot. */
+    size_t most_changes;
+};
