@@ -7,6 +7,8 @@
 #include "util/text.h"
 
 const char *const profile_kind_names[KIND_COUNT] = {"malloc", "mmap", "pool"};
+const char *const profile_root_names[ROOT_COUNT] = {"", "global", "thread_local", "stack",
+                                                    "mapping"};
 const char *const profile_cut_names[CUT_COUNT] = {"none", "depth", "table", "unwind"};
 
 void profile_free(struct profile *profile)
@@ -50,6 +52,10 @@ struct error *profile_choose_type(const struct profile *profile, const char *nam
     *type = found < 0 ? 0 : found;
     if (found >= 0)
         return NULL;
+    if (profile->snapshot.version && (!strcmp(name, "lost_space") || !strcmp(name, "lost_objects")))
+        return error_new("%s holds no scan for lost blocks, so it has no '%s'; take a later "
+                         "snapshot of 'heapsamp run', or one from 'heapsamp dump --reach'",
+                         profile->source, name);
     const char *known = "";
     for (size_t i = 0; i < profile->types.count; i++)
         known = intern_format("%s%s%s", known, i ? ", " : "", profile->types.items[i].name);

@@ -13,13 +13,16 @@
 enum { PROFILE_MAX_DEPTH = 65536, PROFILE_MAX_TYPES = 64 };
 #define NO_MODULE UINT32_MAX
 
-/* The first types of a profile that called profile_add_heap_types. Snapshots add peak_space. */
+/* The first types of a profile that called profile_add_heap_types. Snapshots add peak_space, and
+ * those with a scan the rest. */
 enum {
     HEAP_ALLOC_OBJECTS,
     HEAP_ALLOC_SPACE,
     HEAP_INUSE_OBJECTS,
     HEAP_INUSE_SPACE,
-    HEAP_PEAK_SPACE
+    HEAP_PEAK_SPACE,
+    HEAP_LOST_OBJECTS,
+    HEAP_LOST_SPACE,
 };
 
 struct sample_type {
@@ -61,12 +64,14 @@ struct location {
 enum sample_kind { KIND_MALLOC, KIND_MMAP, KIND_POOL, KIND_COUNT };
 enum sample_cut { CUT_NONE, CUT_DEPTH, CUT_TABLE, CUT_UNWIND, CUT_COUNT };
 extern const char *const profile_kind_names[KIND_COUNT], *const profile_cut_names[CUT_COUNT];
+extern const char *const profile_root_names[ROOT_COUNT];
 
 /* What a snapshot adds to a row. The lists lack their trailing zeros. */
 struct site {
     int64_t id, smallest, largest;
     const int64_t *births, *lifetimes;
     uint32_t birth_count, lifetime_count;
+    struct reach *reach; /* NULL unless a scan saw blocks of it. */
 };
 
 struct sample {

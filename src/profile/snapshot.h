@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "profile/reach.h"
 #include "util/vector.h"
 
 enum { SNAPSHOT_VERSION = 1, SNAPSHOT_BIRTH_BUCKETS = 16, SNAPSHOT_LIFETIME_BUCKETS = 8 };
@@ -39,6 +40,7 @@ struct snapshot {
         int64_t bytes;
         double elapsed;
     } peak;
+    struct scan scan;
     double birth_width;
     VECTOR(struct progress_point) progress;
 };

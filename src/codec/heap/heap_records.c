@@ -6,6 +6,8 @@
 
 #include "util/intern.h"
 
+enum { MOST_GROUP_NUMBERS = 192 };
+
 enum field_type { COUNT, SECONDS, FLAG, TEXT, ADDRESS };
 
 struct field {
@@ -49,6 +51,20 @@ static const struct field profile_fields[] = {
     {"allocator", "elapsed", SECONDS, SNAPSHOT(allocator.elapsed)},
     {"peak", "bytes", COUNT, SNAPSHOT(peak.bytes)},
     {"peak", "elapsed", SECONDS, SNAPSHOT(peak.elapsed)},
+    {"scan", "cause", TEXT, SNAPSHOT(scan.cause)},
+    {"scan", "number", COUNT, SNAPSHOT(scan.number)},
+    {"scan", "elapsed", SECONDS, SNAPSHOT(scan.elapsed)},
+    {"scan", "pause", SECONDS, SNAPSHOT(scan.pause)},
+    {"scan", "duration", SECONDS, SNAPSHOT(scan.duration)},
+    {"scan", "blocks", COUNT, SNAPSHOT(scan.blocks)},
+    {"scan", "bytes", COUNT, SNAPSHOT(scan.bytes)},
+    {"scan", "lost_blocks", COUNT, SNAPSHOT(scan.lost_blocks)},
+    {"scan", "lost_bytes", COUNT, SNAPSHOT(scan.lost_bytes)},
+    {"scan", "sampled_lost_bytes", COUNT, SNAPSHOT(scan.sampled_lost_bytes)},
+    {"scan", "resident", FLAG, SNAPSHOT(scan.knows_resident)},
+    {"scan_skipped", "cause", TEXT, SNAPSHOT(scan.skipped.cause)},
+    {"scan_skipped", "reason", TEXT, SNAPSHOT(scan.skipped.reason)},
+    {"scan_skipped", "elapsed", SECONDS, SNAPSHOT(scan.skipped.elapsed)},
     {"births", "width", SECONDS, SNAPSHOT(birth_width)},
     {0},
 };
@@ -57,6 +73,17 @@ static const struct field progress_fields[] = {
     {"progress", "kind", TEXT, offsetof(struct progress_point, kind)},
     {"progress", "count", COUNT, offsetof(struct progress_point, count)},
     {"progress", "name", TEXT, offsetof(struct progress_point, name)},
+    {0},
+};
+
+static const struct field reach_fields[] = {
+    {"reach", "scanned", COUNT, offsetof(struct reach, scanned_bytes)},
+    {"reach", "indirect", COUNT, offsetof(struct reach, indirect_bytes)},
+    {"reach", "late", COUNT, offsetof(struct reach, late_bytes)},
+    {"reach", "resident", COUNT, offsetof(struct reach, resident_bytes)},
+    {"reach", "pinned", COUNT, offsetof(struct reach, pinned_bytes)},
+    {"reach", "name", TEXT, offsetof(struct reach, holder.name)},
+    {"reach", "address", ADDRESS, offsetof(struct reach, holder.address)},
     {0},
 };
 
@@ -310,6 +337,78 @@ static struct error *read_site(struct heap_records *records, struct cursor line)
     return NULL;
 }
 
+static struct error *read_scan(struct heap_records *records, struct cursor record,
+                               struct cursor line)
+{
+    struct profile *profile = records->profile;
+    if (profile->samples.count || profile->snapshot.scan.cause)
+        return lines_error(records->lines, "a scan record must come once, before the rows");
+    TRY(read_fields(records, record, line, profile_fields, profile));
+    if (!profile->snapshot.scan.cause)
+        return bad_value(records, cursor_of("cause"));
+    profile_add_type(profile, "lost_objects", "count");
+    profile_add_type(profile, "lost_space", "bytes");
+    return NULL;
+}
+
+/* Reads a list of groups such as "1:48,2:16" into structures that are `width` counts each. */
+static const void *parse_groups(struct cursor value, size_t width, struct arena *arena,
+                                uint32_t *count)
+{
+    int64_t numbers[MOST_GROUP_NUMBERS];
+    size_t used = 0;
+    for (*count = 0; !cursor_done(value); ++*count) {
+        struct cursor group = cursor_until(&value, ',');
+        for (size_t i = 0; i < width; i++)
+            if (used == COUNT_OF(numbers) ||
+                !parse_count(cursor_until(&group, ':'), &numbers[used++]))
+                return NULL;
+    }
+    return used ? arena_copy(arena, numbers, used * sizeof(*numbers)) : NULL;
+}
+
+static bool parse_reach_field(struct heap_records *records, struct sample *sample,
+                              struct cursor key, struct cursor value)
+{
+    struct reach *reach = sample->site->reach;
+    struct arena *arena = &records->profile->arena;
+    if (cursor_equals(key, "lost"))
+        return parse_count(cursor_until(&value, ','), &sample->values[HEAP_LOST_OBJECTS]) &&
+               parse_count(cursor_until(&value, ','), &sample->values[HEAP_LOST_SPACE]) &&
+               parse_variance(cursor_until(&value, ','), &sample->variances[HEAP_LOST_OBJECTS]) &&
+               parse_variance(cursor_until(&value, ','), &sample->variances[HEAP_LOST_SPACE]);
+    if (cursor_equals(key, "chain"))
+        return (reach->holder.chain = parse_groups(value, 3, arena, &reach->holder.link_count));
+    if (cursor_equals(key, "owners"))
+        return (reach->owners = parse_groups(value, 2, arena, &reach->owner_count));
+    if (cursor_equals(key, "module")) {
+        int64_t id;
+        uint64_t known = parse_count(value, &id) ? map_get(&records->module_of_id, id) : 0;
+        reach->holder.module = known - 1;
+        return known;
+    }
+    if (cursor_equals(key, "root"))
+        reach->holder.kind = find_name(value, profile_root_names, ROOT_COUNT, ROOT_MAPPING);
+    return true;
+}
+
+static struct error *read_reach(struct heap_records *records, struct cursor record,
+                                struct cursor line)
+{
+    struct profile *profile = records->profile;
+    if (!profile->samples.count || !profile->snapshot.scan.cause)
+        return lines_error(records->lines, "a reach record needs a scan and a row above it");
+    struct sample *sample = &profile->samples.items[profile->samples.count - 1];
+    give_site(profile, sample);
+    sample->site->reach = arena_copy(&profile->arena, &(struct reach){.holder.module = NO_MODULE},
+                                     sizeof(struct reach));
+    TRY(read_fields(records, record, line, reach_fields, sample->site->reach));
+    for (struct cursor key, value; next_pair(&line, &key, &value);)
+        if (!parse_reach_field(records, sample, key, value))
+            return bad_value(records, key);
+    return NULL;
+}
+
 struct error *heap_records_read(struct heap_records *records, struct cursor line)
 {
     struct profile *profile = records->profile;
@@ -322,6 +421,10 @@ struct error *heap_records_read(struct heap_records *records, struct cursor line
         return NULL;
     if (cursor_equals(record, "site"))
         return read_site(records, line);
+    if (cursor_equals(record, "scan"))
+        return read_scan(records, record, line);
+    if (cursor_equals(record, "reach"))
+        return read_reach(records, record, line);
     if (cursor_equals(record, "module"))
         return read_module(records, record, line);
     if (cursor_equals(record, "progress")) {

@@ -77,12 +77,19 @@ static Pprof__ValueType value_type(struct writer *writer, const struct sample_ty
     return message;
 }
 
+/* pprof compares only profiles that have the same types, and not every heap profile has these. */
+static bool is_written_on_request(const char *type)
+{
+    return strcmp(type, "peak_space") == 0 || strcmp(type, "lost_space") == 0 ||
+           strcmp(type, "lost_objects") == 0;
+}
+
 static void write_types(struct writer *writer, size_t chosen)
 {
     const struct profile *profile = writer->profile;
     for (size_t type = 0; type < profile->types.count; type++) {
         const struct sample_type *written = &profile->types.items[type];
-        if (type != chosen && strcmp(written->name, "peak_space") == 0)
+        if (type != chosen && is_written_on_request(written->name))
             continue;
         vector_push(&writer->types, type);
         Pprof__ValueType message = value_type(writer, written);

@@ -1,0 +1,62 @@
+/* What a scan for lost blocks found. docs/snapshot-format.md defines each field. A snapshot holds
+ * the latest scan, which may be older than itself. Strings are interned. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct scan {
+    /* "periodic", "request", "signal" (which `run` is about to pass on) or "exit". NULL if there
+     * has been no scan. */
+    const char *cause;
+    int64_t number;
+    double elapsed, pause, duration;
+
+    /* Counted over every block, sampled or not, and in the allocator's sizes. */
+    int64_t blocks, bytes, lost_blocks, lost_bytes;
+    /* `lost_bytes` as the samples estimate it. The ratio of the two corrects the sites' sum. */
+    int64_t sampled_lost_bytes;
+    bool knows_resident;
+
+    /* The latest attempt, if it failed. `reason` is NULL otherwise. */
+    struct {
+        const char *cause, *reason;
+        double elapsed;
+    } skipped;
+};
+
+enum root_kind { ROOT_NONE, ROOT_GLOBAL, ROOT_THREAD_LOCAL, ROOT_STACK, ROOT_MAPPING, ROOT_COUNT };
+
+/* `count` blocks of one size in a row, each pointing to the next. A count of 0 stands for links
+ * that are left out. */
+struct chain_link {
+    int64_t site; /* The id of one of their sites; 0 if none was sampled. */
+    int64_t size, count;
+};
+
+struct holder {
+    enum root_kind kind;
+    /* The variable, once symbolized; else the thread or the mapped file. May be NULL. */
+    const char *name;
+    uint32_t module;  /* Of a variable: an index, or NO_MODULE. */
+    uint64_t address; /* Of the pointer; for a thread's variable, its offset in the module's TLS. */
+    const struct chain_link *chain; /* From the root to a typical block of the site. */
+    uint32_t link_count;
+};
+
+/* Lost blocks of that site lead to this many lost bytes of the present one. */
+struct lost_owner {
+    int64_t site, bytes;
+};
+
+/* One site at the scan. What it had lost is in the sample's HEAP_LOST_* values. */
+struct reach {
+    int64_t scanned_bytes;  /* Live at the scan. */
+    int64_t indirect_bytes; /* Lost, and pointed to by other lost blocks. */
+    int64_t late_bytes;     /* Lost at exit, but still reachable at the scan before. */
+    int64_t resident_bytes; /* Of `scanned_bytes`, if the scan `knows_resident`. */
+    int64_t pinned_bytes;   /* Freed memory, still in RAM, that lies just below its blocks. */
+    struct holder holder;   /* Of the bytes that are not lost. */
+    const struct lost_owner *owners;
+    uint32_t owner_count;
+};
