@@ -3,7 +3,8 @@
 # shellcheck disable=SC2034
 
 BUILD_PACKAGES=(gcc make libc6-dev pkg-config libdw-dev libiberty-dev zlib1g-dev libprotobuf-c-dev
-    protobuf-c-compiler libjansson-dev libncurses-dev libmicrohttpd-dev)
+    protobuf-c-compiler libjansson-dev libncurses-dev libmicrohttpd-dev libzstd-dev liblzma-dev
+    libpcre2-dev libdebuginfod-dev)
 
 WORKLOAD_PACKAGES=(g++ clang python3 sqlite3 jq valgrind libjemalloc-dev libgoogle-perftools-dev
     golang-go)
@@ -15,7 +16,7 @@ TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKA
     'clang-format-14?' 'clang-tidy-14?' shellcheck flake8 mypy dpkg-dev groff-base
     libcmocka-dev python3-pytest python3-pytest-xdist 'libclang-rt-dev?'
     libunwind-dev libmimalloc-dev 'google-perftools?' 'coz-profiler?' lld rustc strace tmux procps
-    redis-server nginx-light nodejs 'linux-perf?'
+    redis-server nginx-light nodejs 'linux-perf?' llvm dwz gfortran xz-utils iproute2
     gcc-aarch64-linux-gnu g++-aarch64-linux-gnu qemu-user)
 
 BENCH_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKAGES[@]}" heaptrack)

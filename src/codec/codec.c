@@ -7,6 +7,7 @@
 #include "codec/heap/cpu_binary.h"
 #include "codec/heap/heap.h"
 #include "codec/heap/jemalloc.h"
+#include "codec/heap/jeprof.h"
 #include "codec/pprof/pprof_raw.h"
 #include "codec/pprof/pprof_read.h"
 #include "codec/pprof/pprof_write.h"
@@ -21,35 +22,92 @@
 
 /* Detection goes down the table, so formats with a clear signature come first. */
 static const struct codec codecs[] = {
-    {"heap", .detect = heap_detect, .read = heap_read},
-    {"jemalloc", .detect = jemalloc_detect, .read = jemalloc_read},
+    {"jeprof", .detect = jeprof_detect, .read = jeprof_read, .certainty = SIGNATURE},
+    {"heap", .detect = heap_detect, .read = heap_read, .certainty = SIGNATURE},
+    {"jemalloc", .detect = jemalloc_detect, .read = jemalloc_read, .certainty = SIGNATURE},
     {"gperftools-cpu", .detect = cpu_binary_detect, .read = cpu_binary_read},
-    {"pprof-raw", .detect = pprof_raw_detect, .read = pprof_raw_read},
+    {"pprof-raw", .detect = pprof_raw_detect, .read = pprof_raw_read, .certainty = LIKELY},
     {"pprof", pprof_detect, pprof_read, pprof_write, {".pb.gz", ".pprof", ".pb"}, .binary = true},
     {"heapprofile", heapprofile_detect, heapprofile_read, heapprofile_write,
-     .endings = {".heapprofile"}},
+     .endings = {".heapprofile"}, .certainty = LIKELY},
     {"cpuprofile", cpuprofile_detect, cpuprofile_read, cpuprofile_write,
-     .endings = {".cpuprofile"}},
-    {"dtrace", .detect = dtrace_detect, .read = dtrace_read},
-    {"bpftrace", .detect = bpftrace_detect, .read = bpftrace_read},
-    {"perf", .detect = perf_detect, .read = perf_read},
+     .endings = {".cpuprofile"}, .certainty = LIKELY},
+    {"dtrace", .detect = dtrace_detect, .read = dtrace_read, .certainty = LIKELY},
+    {"bpftrace", .detect = bpftrace_detect, .read = bpftrace_read, .certainty = LIKELY},
+    {"perf", .detect = perf_detect, .read = perf_read, .certainty = LIKELY},
     {"folded", folded_detect, folded_read, folded_write,
      .endings = {".folded", ".collapsed", ".txt"}},
 };
 
-static const struct codec *detect(struct cursor head)
+/* Of a log or a tool's messages that were saved along with the profile. */
+enum { MOST_LINES_ABOVE = 1000 };
+
+/* Tries the formats that are at least so certain at the start of each of the first lines, and moves
+ * the input's start to the line that fits. */
+static const struct codec *detect_within(struct input *input, enum certainty least, size_t line_count)
 {
+    struct cursor head = input->bytes;
     if (cursor_size(head) > INPUT_HEAD_BYTES)
         head.end = head.at + INPUT_HEAD_BYTES;
-    for (size_t i = 0; i < COUNT_OF(codecs); i++)
-        if (codecs[i].detect && codecs[i].detect(head))
-            return &codecs[i];
+    struct lines lines = lines_of("", head);
+    struct cursor line;
+    do {
+        for (size_t i = 0; i < COUNT_OF(codecs); i++)
+            if (codecs[i].certainty >= least && codecs[i].detect(head)) {
+                input->bytes.at = head.at;
+                input->lines_skipped = lines.number;
+                return &codecs[i];
+            }
+        if (!lines_next(&lines, &line) || memchr(line.at, 0, cursor_size(line)))
+            break;
+        head = lines.rest;
+    } while (lines.number < line_count);
     return NULL;
+}
+
+static const struct codec *detect(struct input *input)
+{
+    return detect_within(input, SIGNATURE, MOST_LINES_ABOVE) ?: detect_within(input, AT_START, 1)
+               ?: detect_within(input, LIKELY, MOST_LINES_ABOVE);
 }
 
 static bool is_known(struct cursor head)
 {
-    return detect(head);
+    return detect(&(struct input){.bytes = head});
+}
+
+/* jeprof shows these lines above a header to the user. */
+static void pass_on_warnings(const char *name, struct cursor above)
+{
+    struct lines lines = lines_of(name, above);
+    for (struct cursor line; lines_next(&lines, &line);)
+        if (cursor_take(&line, "%warn "))
+            error_warn("%s says: %.*s", name, (int)cursor_size(line), line.at);
+}
+
+/* A small file can describe a vast profile, by gzip or by sharing its parts. No plain file of real
+ * samples comes near this allowance of memory. */
+enum { ALLOWED_MIB = 256, ALLOWED_PER_BYTE = 500 };
+
+static size_t memory_allowance(const struct input *input)
+{
+    return ((size_t)ALLOWED_MIB << 20) + ALLOWED_PER_BYTE * (input->stored_size ?: cursor_size(input->bytes));
+}
+
+static struct error *read_within_limit(const struct codec *codec, const struct input *input, struct profile *profile)
+{
+    size_t allowance = memory_allowance(input);
+    bool was_packed = input->stored_size && input->stored_size < cursor_size(input->bytes);
+    const char *complaint = text_printable(intern_format(
+        "%s: its contents are over the limit of %d MiB plus %d times the file's size%s", input->name,
+        ALLOWED_MIB, ALLOWED_PER_BYTE, was_packed ? "; if it is a real profile, gunzip it first" : ""));
+    memory_limit(allowance, complaint);
+    struct error *error = codec->read(input, profile);
+    memory_limit(0, NULL);
+    TRY(error);
+    TRY(error_context(profile_check(profile), "%s", input->name));
+    /* What reads the profile later makes a frame of each inlined function in each stack. */
+    return profile_count_inlined(profile) > allowance / sizeof(struct frame) ? error_new("%s", complaint) : NULL;
 }
 
 /* Files that people take for profiles, and what to do with them. */
@@ -90,14 +148,14 @@ static struct error *refuse(const struct input *input)
 struct error *codec_read(const struct input *input, struct profile *profile)
 {
     *profile = (struct profile){0};
-    const struct codec *codec = cursor_done(input->bytes) ? NULL : detect(input->bytes);
+    struct input body = *input;
+    const struct codec *codec = cursor_done(input->bytes) ? NULL : detect(&body);
     if (!codec)
         return refuse(input);
     profile->source = intern(input->name);
     profile->format = intern(codec->name);
-    struct error *error = codec->read(input, profile);
-    if (!error)
-        error = error_context(profile_check(profile), "%s", input->name);
+    pass_on_warnings(input->name, (struct cursor){input->bytes.at, body.bytes.at});
+    struct error *error = read_within_limit(codec, &body, profile);
     if (error)
         profile_free(profile);
     return error;

@@ -4,7 +4,8 @@
 #include "codec/format.h"
 
 /* Detect the format by content and fill `profile`, without symbolizing it. After an error, which
- * names the input, the profile is empty. The path "-" is stdin. */
+ * names the input, the profile is empty. The path "-" is stdin. A file that needs memory out of all
+ * proportion to its size ends the tool, as running out of memory does. */
 struct error *codec_read(const struct input *input, struct profile *profile);
 struct error *codec_read_file(const char *path, struct profile *profile);
 

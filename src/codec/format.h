@@ -10,10 +10,17 @@ struct write_options {
     size_t type; /* The one to write, or to show first in a format that holds several. */
 };
 
+/* How sure `detect` is, which decides how far it looks past lines that are not the format's. */
+enum certainty {
+    AT_START,  /* The format is binary, or any text might pass for it. */
+    LIKELY,    /* Tried on later lines if no format fits the first. */
+    SIGNATURE, /* Its first line is unmistakable, whatever comes before. */
+};
+
 struct codec {
     const char *name;
 
-    /* Reading; both NULL if the format is only written. `detect` may see just the first
+    /* Reading. `detect` may see just the first
      * INPUT_HEAD_BYTES. `read` fills an empty profile, which the caller frees even after an
      * error; its errors name the input. */
     bool (*detect)(struct cursor head);
@@ -24,4 +31,5 @@ struct codec {
                            FILE *stream);
     const char *endings[4]; /* Of output files that ask for this format. */
     bool binary;
+    enum certainty certainty;
 };

@@ -46,7 +46,7 @@ static const char *take_module(struct cursor *text)
     struct cursor path = {open + 1, text->end - 1};
     text->end = open;
     cursor_drop_suffix(&path, " (deleted)");
-    if (cursor_done(path) || cursor_equals(path, "[unknown]") || cursor_equals(path, "inlined"))
+    if (cursor_done(path) || cursor_equals(path, "[unknown]"))
         return NULL;
     return intern_bytes(path.at, cursor_size(path));
 }
@@ -57,7 +57,8 @@ bool trace_parse_perf_frame(struct cursor text, struct trace_frame *frame)
     struct cursor address = cursor_word(&text);
     if (!cursor_hex(&address, &frame->address) || !cursor_done(address))
         return false;
-    frame->module = take_module(&text);
+    frame->inlined = cursor_drop_suffix(&text, " (inlined)");
+    frame->module = frame->inlined ? NULL : take_module(&text);
     trace_parse_symbol(cursor_trim(text), frame);
     return true;
 }
@@ -77,7 +78,8 @@ static uint32_t locate(struct profile *profile, const struct trace_frame *traced
     struct frame frame = {.function = traced->function,
                           .module = traced->module,
                           .file = traced->file,
-                          .line = traced->line};
+                          .line = traced->line,
+ .inlined = traced->inlined};
     if (frame.function)
         return profile_add_location(profile, NO_MODULE, 0, &frame, 1);
     if (!frame.module)

@@ -9,6 +9,7 @@ struct trace_frame {
     const char *function, *module, *file;
     uint32_t line;
     uint64_t address; /* 0 if unknown. */
+    bool inlined;
     uint64_t offset;  /* Into the function. */
 };
 

@@ -5,7 +5,7 @@
 #include "util/text.h"
 
 /* What the filter makes of one location. */
-struct verdict {
+struct outcome {
     uint32_t switched; /* Frames that the switches leave. */
     bool gone, focused, ignored;
 };
@@ -86,10 +86,10 @@ static bool is_switched_off(const struct filter *filter, const struct frame *fra
     return !filter->v8_internals && is_v8_internal(frame);
 }
 
-static struct verdict judge(const struct filter *filter, struct profile *profile, uint32_t location,
+static struct outcome filter_location(const struct filter *filter, struct profile *profile, uint32_t location,
                             struct frame_list *frames)
 {
-    struct verdict verdict = {0};
+    struct outcome outcome = {0};
     frames->count = 0;
     profile_location_frames(profile, location, frames);
     size_t kept = 0;
@@ -98,18 +98,18 @@ static struct verdict judge(const struct filter *filter, struct profile *profile
         bool switched_off = is_switched_off(filter, &frame);
         if (filter->tiers != FILTER_UNSET)
             script_name_split(&frame, filter->tiers);
-        verdict.switched += !switched_off;
-        verdict.focused |= matches(filter, FILTER_FOCUS, &frame);
-        verdict.ignored |= matches(filter, FILTER_IGNORE, &frame);
+        outcome.switched += !switched_off;
+        outcome.focused |= matches(filter, FILTER_FOCUS, &frame);
+        outcome.ignored |= matches(filter, FILTER_IGNORE, &frame);
         if (!switched_off && !matches(filter, FILTER_HIDE, &frame))
             frames->items[kept++] = frame;
     }
-    verdict.gone = !kept;
+    outcome.gone = !kept;
     if (kept && profile->locations.items[location].frame_count) {
         frames->items[kept - 1].inlined = false;
         profile_set_frames(profile, location, frames->items, kept);
     }
-    return verdict;
+    return outcome;
 }
 
 static bool has_callers(const struct profile *profile)
@@ -121,12 +121,12 @@ static bool has_callers(const struct profile *profile)
 }
 
 /* Leaves only `tiers` unset. */
-static struct filter settle(struct filter filter, const struct profile *profile)
+static struct filter with_defaults(struct filter filter, const struct profile *profile)
 {
     bool is_trace = profile->format && (strcmp(profile->format, "perf") == 0 ||
                                         strcmp(profile->format, "dtrace") == 0);
     /* Of a recording without call stacks, nothing would be left. */
-    bool keeps = !is_trace || !has_callers(profile);
+    bool keeps = !is_trace || !filter.for_cpuprofile || !has_callers(profile);
     int *switches[] = {&filter.unresolved, &filter.system_internals, &filter.v8_internals,
                        &filter.short_stacks};
     for (size_t i = 0; i < COUNT_OF(switches); i++)
@@ -134,12 +134,12 @@ static struct filter settle(struct filter filter, const struct profile *profile)
             *switches[i] = keeps;
     filter.v8_collector = filter.v8_collector != 0;
     if (is_trace && filter.tiers == FILTER_UNSET)
-        filter.tiers = 0;
+        filter.tiers = !filter.for_cpuprofile;
     return filter;
 }
 
 static size_t filter_samples(const struct filter *filter, struct profile *profile,
-                             const struct verdict *verdicts)
+                             const struct outcome *outcomes)
 {
     bool has_focus = false;
     for (size_t i = 0; i < filter->patterns.count; i++)
@@ -152,11 +152,11 @@ static size_t filter_samples(const struct filter *filter, struct profile *profil
         bool focused = !has_focus, ignored = false;
         stack.count = 0;
         for (size_t level = 0; level < sample.depth; level++) {
-            const struct verdict *verdict = &verdicts[sample.stack[level]];
-            switched += verdict->switched;
-            focused |= verdict->focused;
-            ignored |= verdict->ignored;
-            if (!verdict->gone)
+            const struct outcome *outcome = &outcomes[sample.stack[level]];
+            switched += outcome->switched;
+            focused |= outcome->focused;
+            ignored |= outcome->ignored;
+            if (!outcome->gone)
                 vector_push(&stack, sample.stack[level]);
         }
         if (!focused || ignored)
@@ -176,18 +176,18 @@ static size_t filter_samples(const struct filter *filter, struct profile *profil
 
 size_t filter_apply(const struct filter *asked, struct profile *profile)
 {
-    struct filter filter = settle(*asked, profile);
+    struct filter filter = with_defaults(*asked, profile);
     if (filter.unresolved && filter.system_internals && filter.v8_internals &&
         filter.v8_collector && filter.short_stacks && filter.tiers == FILTER_UNSET &&
         !filter.patterns.count)
         return 0;
-    struct verdict *verdicts = memory_zeroed(profile->locations.count, sizeof(*verdicts));
+    struct outcome *outcomes = memory_zeroed(profile->locations.count, sizeof(*outcomes));
     struct frame_list frames = {0};
     for (size_t i = 0; i < profile->locations.count; i++)
-        verdicts[i] = judge(&filter, profile, i, &frames);
-    size_t too_short = filter_samples(&filter, profile, verdicts);
+        outcomes[i] = filter_location(&filter, profile, i, &frames);
+    size_t too_short = filter_samples(&filter, profile, outcomes);
     vector_free(&frames);
-    free(verdicts);
+    free(outcomes);
     return too_short;
 }
 

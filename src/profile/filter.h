@@ -7,8 +7,8 @@
 
 enum filter_action { FILTER_FOCUS, FILTER_IGNORE, FILTER_HIDE };
 
-/* What a switch is until the user sets it to 1 (keep) or 0 (remove). It then means cpuprofilify's
- * default for perf's and DTrace's text, and no change for any other input. */
+/* What a switch is until the user sets it to 1 (keep) or 0 (remove). It then means no change, except
+ * that perf's and DTrace's text gets cpuprofilify's defaults on its way to a .cpuprofile. */
 enum { FILTER_UNSET = -1 };
 
 struct filter_pattern {
@@ -20,6 +20,7 @@ struct filter_pattern {
 struct filter {
     int unresolved, system_internals, v8_internals, v8_collector, tiers, short_stacks;
     VECTOR(struct filter_pattern) patterns;
+    bool for_cpuprofile;
 };
 
 /* `text` is an extended regular expression for functions, or after "file:" or "module:" for those.

@@ -59,6 +59,7 @@ static bool same_frames(const struct location *left, const struct location *righ
         return false;
     for (size_t i = 0; i < left->frame_count; i++)
         if (left->frames[i].function != right->frames[i].function ||
+            left->frames[i].parameters != right->frames[i].parameters ||
             left->frames[i].line != right->frames[i].line)
             return false;
     return true;
@@ -95,6 +96,7 @@ static uint32_t *adopt_locations(struct profile *profile, const struct profile *
                          ? found - 1
                          : profile_add_location(profile, moved.module, moved.address, moved.frames,
                                                 moved.frame_count);
+        profile->locations.items[indexes[i]].gap = moved.gap;
     }
     map_free(&by_place);
     free(modules);

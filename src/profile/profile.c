@@ -122,7 +122,7 @@ struct sample *profile_add_sample(struct profile *profile, const uint32_t *stack
 
 static struct frame unresolved_frame(const struct profile *profile, const struct location *location)
 {
-    struct frame frame = {.unresolved = true};
+    struct frame frame = {.unresolved = true, .gap = location->gap};
     const struct module *module =
         location->module == NO_MODULE ? NULL : &profile->modules.items[location->module];
     if (module && module->path) {
@@ -160,6 +160,19 @@ int64_t profile_total(const struct profile *profile, size_t type)
     for (size_t i = 0; i < profile->samples.count; i++)
         total += profile->samples.items[i].values[type];
     return total;
+}
+
+uint64_t profile_count_inlined(const struct profile *profile)
+{
+    const struct location *locations = profile->locations.items;
+    bool has_any = false;
+    for (size_t i = 0; i < profile->locations.count; i++)
+        has_any |= locations[i].frame_count > 1;
+    uint64_t count = 0;
+    for (size_t i = 0; has_any && i < profile->samples.count; i++)
+        for (size_t level = 0; level < profile->samples.items[i].depth; level++)
+            count += (locations[profile->samples.items[i].stack[level]].frame_count ?: 1) - 1;
+    return count;
 }
 
 struct error *profile_check(const struct profile *profile)

@@ -6,6 +6,7 @@
  * functions. Adding moves the arrays. */
 #pragma once
 
+#include "profile/name_gap.h"
 #include "profile/snapshot.h"
 #include "util/error.h"
 #include "util/keyset.h"
@@ -40,12 +41,15 @@ struct module {
 
 struct frame {
     const char *function; /* Never NULL. Demangled, without parameters. */
+    const char *parameters; /* Of a C++ function, as "(int) const". They tell overloads apart. */
     const char *symbol;   /* The linker's name, if that differs. */
     const char *file;
     const char *module; /* The path of its module. */
+    const struct name_gap *gap; /* NULL if nothing is known to be missing. */
     uint32_t line;      /* 0 if unknown. */
     bool inlined;       /* Into the next frame. */
     bool unresolved;    /* `function` is only "module+0xoffset" or an address. */
+    bool overloaded; /* The profile has the same `function` with other parameters. */
 };
 
 struct frame_list {
@@ -59,6 +63,7 @@ struct location {
     uint32_t module;      /* An index, or NO_MODULE. */
     uint32_t frame_count; /* 0 while it has no name. */
     const struct frame *frames; /* The innermost inlined function first. */
+    const struct name_gap *gap; /* Why it has no name, if that is known. */
 };
 
 enum sample_kind { KIND_MALLOC, KIND_MMAP, KIND_POOL, KIND_COUNT };
@@ -97,6 +102,7 @@ struct profile {
     bool timed;            /* The samples are in order of time. */
     bool has_variances;    /* Set it before adding samples. */
     bool allocator_frames; /* Stacks may begin inside the allocator, as other profilers' do. */
+    const char *drop_frames, *keep_frames; /* pprof's patterns, until drop_frames_apply. */
     struct snapshot snapshot;
 
     VECTOR(struct module) modules;
@@ -143,6 +149,9 @@ void profile_sample_frames(const struct profile *profile, const struct sample *s
                            struct frame_list *frames);
 
 int64_t profile_total(const struct profile *profile, size_t type);
+
+/* How many frames the stacks have beyond one for each location. */
+uint64_t profile_count_inlined(const struct profile *profile);
 
 /* Fails if a stack is too deep, or if values are so large that sums or differences of two checked
  * profiles could overflow. */

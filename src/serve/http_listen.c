@@ -9,7 +9,7 @@
 #include "util/intern.h"
 #include "util/text.h"
 
-static struct error *resolve(const char *address, struct addrinfo **found)
+static struct error *resolve(const char *address, int family, struct addrinfo **found)
 {
     const char *colon = strrchr(address, ':'), *port = colon ? colon + 1 : address;
     struct cursor digits = cursor_of(port),
@@ -19,7 +19,7 @@ static struct error *resolve(const char *address, struct addrinfo **found)
         return error_new("it should be like 127.0.0.1:6060, with a port up to 65535");
     if (cursor_take_byte(&host, '['))
         host = cursor_until(&host, ']');
-    struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_family = family, .ai_socktype = SOCK_STREAM};
     int failure =
         getaddrinfo(intern_optional(intern_bytes(host.at, cursor_size(host))), port, &hints, found);
     return failure ? error_new("%s", gai_strerror(failure)) : NULL;
@@ -31,6 +31,8 @@ static int open_socket(const struct addrinfo *place)
     if (file < 0)
         return -1;
     setsockopt(file, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (place->ai_family == AF_INET6)
+        setsockopt(file, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     if (bind(file, place->ai_addr, place->ai_addrlen) == 0 && listen(file, SOMAXCONN) == 0)
         return file;
     int cause = errno;
@@ -52,10 +54,10 @@ static void describe(struct http_listener *listener)
     listener->is_on_loopback = text_starts_with(host, "127.") || strcmp(host, "::1") == 0;
 }
 
-struct error *http_listen(const char *address, struct http_listener *listener)
+static struct error *listen_in(int family, const char *address, struct http_listener *listener)
 {
     struct addrinfo *found = NULL;
-    TRY(error_context(resolve(address, &found), "cannot listen on '%s'", address));
+    TRY(error_context(resolve(address, family, &found), "cannot listen on '%s'", address));
     int cause = 0;
     listener->socket = -1;
     for (const struct addrinfo *place = found; place && listener->socket < 0;
@@ -69,4 +71,18 @@ struct error *http_listen(const char *address, struct http_listener *listener)
                          strerror(cause));
     describe(listener);
     return NULL;
+}
+
+struct error *http_listen(const char *address, struct http_listener *listener)
+{
+    /* For ":PORT", one IPv6 socket takes both kinds of connection, where the kernel has IPv6. */
+    if (*address == ':' && !strchr(address + 1, ':')) {
+        struct error *error = listen_in(AF_INET6, address, listener);
+        if (!error) {
+            listener->url = intern_format("http://0.0.0.0%s", strrchr(listener->url, ':'));
+            return NULL;
+        }
+        error_free(error);
+    }
+    return listen_in(AF_UNSPEC, address, listener);
 }

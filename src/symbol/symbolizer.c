@@ -2,22 +2,21 @@
 
 #include <sys/stat.h>
 
-#include "symbol/debug_info.h"
-#include "symbol/demangle.h"
-#include "symbol/search.h"
-#include "symbol/symbol_table.h"
-#include "util/text.h"
+#include "symbol/binary.h"
 
 /* A profile from another machine may lack dozens of libraries. */
 enum { MOST_WARNINGS = 6 };
 
-struct binary {
-    const char *path; /* As the profile has it. */
-    struct elf_file file, debug_file;
-    struct symbol_table symbols;
-    struct debug_info *debug_info;
-    struct map
-        answer_of_address; /* The first of its `frames` in the high half, their count plus 1. */
+/* What an ELF address was found to be: a run of the binary's `frames`, or a gap. */
+struct answer {
+    size_t first, count;
+    const struct name_gap *gap;
+};
+
+struct cached_binary {
+    struct binary binary;
+    struct map answer_of_address; /* Plus 1. */
+    VECTOR(struct answer) answers;
     struct frame_list frames;
 };
 
@@ -33,7 +32,7 @@ struct occurrence {
 struct symbolizer {
     struct search search;
     struct keyset identities;
-    VECTOR(struct binary *) binaries; /* One for each identity. */
+    VECTOR(struct cached_binary *) binaries; /* One for each identity. */
     size_t warnings;
     VECTOR(struct occurrence) occurrences;
     struct map occurrence_of_function; /* Plus 1. */
@@ -51,14 +50,12 @@ void symbolizer_free(struct symbolizer *symbolizer)
     if (!symbolizer)
         return;
     for (size_t i = 0; i < symbolizer->binaries.count; i++) {
-        struct binary *binary = symbolizer->binaries.items[i];
-        debug_info_close(binary->debug_info);
-        symbol_table_free(&binary->symbols);
-        elf_file_close(&binary->file);
-        elf_file_close(&binary->debug_file);
-        map_free(&binary->answer_of_address);
-        vector_free(&binary->frames);
-        free(binary);
+        struct cached_binary *cached = symbolizer->binaries.items[i];
+        binary_close(&cached->binary);
+        map_free(&cached->answer_of_address);
+        vector_free(&cached->answers);
+        vector_free(&cached->frames);
+        free(cached);
     }
     vector_free(&symbolizer->binaries);
     vector_free(&symbolizer->occurrences);
@@ -91,36 +88,8 @@ static struct error *check_age(const struct profile *profile, const struct modul
                      file->path, profile->source);
 }
 
-static void open_binary(struct symbolizer *symbolizer, const struct profile *profile,
-                        const struct module *module, struct binary *binary)
-{
-    struct error *problem = search_binary(&symbolizer->search, module, &binary->file);
-    if (!problem && profile)
-        problem = check_age(profile, module, &binary->file);
-    if (!elf_file_has_debug_info(&binary->file))
-        search_debug_file(&symbolizer->search, module, &binary->file, &binary->debug_file);
-    /* Given the bias, a debug file is enough. */
-    if (problem && profile && !(binary->debug_file.elf && module->has_bias))
-        warn(symbolizer, module, problem);
-    else
-        error_free(problem);
-
-    const struct elf_file *files[] = {&binary->file, &binary->debug_file};
-    symbol_table_read(&binary->symbols, files, COUNT_OF(files));
-    binary->debug_info = debug_info_open(&binary->file) ?: debug_info_open(&binary->debug_file);
-    elf_file_detach(&binary->file);
-    elf_file_detach(&binary->debug_file);
-}
-
-/* False for the kernel's and anonymous mappings. */
-static bool is_file(const char *path)
-{
-    return path && *path != '[' && !text_starts_with(path, "linux-vdso") &&
-           !text_starts_with(path, "//anon") && !text_starts_with(path, "/anon_hugepage");
-}
-
 /* Without a profile, it warns of nothing. */
-static struct binary *binary_of(struct symbolizer *symbolizer, const struct profile *profile,
+static struct cached_binary *binary_of(struct symbolizer *symbolizer, const struct profile *profile,
                                 const struct module *module)
 {
     uint64_t identity[] = {(uintptr_t)module->path, (uintptr_t)module->build_id, module->size,
@@ -128,70 +97,36 @@ static struct binary *binary_of(struct symbolizer *symbolizer, const struct prof
     uint32_t index = keyset_add(&symbolizer->identities, identity, sizeof(identity));
     if (index < symbolizer->binaries.count)
         return symbolizer->binaries.items[index];
-    struct binary *binary = memory_zeroed(1, sizeof(*binary));
-    vector_push(&symbolizer->binaries, binary);
-    binary->path = module->path;
-    if (is_file(module->path))
-        open_binary(symbolizer, profile, module, binary);
-    return binary;
+    struct cached_binary *cached = memory_zeroed(1, sizeof(*cached));
+    vector_push(&symbolizer->binaries, cached);
+    struct error *problem = binary_open(&cached->binary, &symbolizer->search, module);
+    if (!problem && profile && cached->binary.file.elf)
+        problem = check_age(profile, module, &cached->binary.file);
+    /* Given the bias, a debug file is enough. */
+    if (problem && profile && !(cached->binary.debug_file.elf && module->has_bias))
+        warn(symbolizer, module, problem);
+    else
+        error_free(problem);
+    return cached;
 }
 
-/* The symbol table knows better than an unmangled DWARF name in two cases: it has the full name of
- * a local C++ function, and the public alias of a libc function. */
-static void consider_symbol(struct frame *frame, const char *symbol)
+static void name_location(struct cached_binary *cached, struct profile *profile, uint32_t index)
 {
-    if (!symbol || frame->symbol)
-        return;
-    if (frame->function && *frame->function != '_' && !demangle_mangled(symbol))
-        return;
-    const char *name = demangle_any(symbol);
-    if (frame->function && strspn(name, "_") > strspn(frame->function, "_"))
-        return;
-    frame->function = name;
-    frame->symbol = demangle_mangled(symbol) ? symbol : NULL;
-}
-
-/* Appends the frames at an ELF address to the binary's. */
-static void resolve(struct binary *binary, uint64_t address)
-{
-    struct frame_list *frames = &binary->frames;
-    size_t first = frames->count;
-    if (binary->debug_info)
-        debug_info_frames(binary->debug_info, address, frames);
-    if (frames->count == first)
-        vector_extend(frames, 1);
-    struct frame *outer = &frames->items[frames->count - 1];
-    consider_symbol(outer, symbol_table_find(&binary->symbols, address));
-    if (!outer->function)
-        frames->count = first;
-    for (size_t i = first; i < frames->count; i++)
-        frames->items[i].module = binary->path;
-}
-
-static bool elf_address(const struct binary *binary, const struct module *module, uint64_t *address)
-{
-    if (!module->has_bias)
-        return elf_file_code_address(&binary->file, *address - module->start + module->offset,
-                                     address);
-    *address -= module->bias;
-    return true;
-}
-
-static void name_location(struct binary *binary, struct profile *profile, uint32_t index)
-{
-    const struct location *location = &profile->locations.items[index];
+    struct location *location = &profile->locations.items[index];
     uint64_t address = location->address;
-    if (!elf_address(binary, &profile->modules.items[location->module], &address))
+    if (!binary_elf_address(&cached->binary, &profile->modules.items[location->module], &address))
         return;
-    uint64_t *answer = map_at(&binary->answer_of_address, address);
-    if (!*answer) {
-        uint64_t first = binary->frames.count;
-        resolve(binary, address);
-        *answer = first << 32 | (binary->frames.count - first + 1);
+    uint64_t *known = map_at(&cached->answer_of_address, address);
+    if (!*known) {
+        size_t first = cached->frames.count;
+        const struct name_gap *gap = binary_frames(&cached->binary, address, &cached->frames);
+        vector_push(&cached->answers, {first, cached->frames.count - first, gap});
+        *known = cached->answers.count;
     }
-    size_t count = (uint32_t)*answer - 1;
-    if (count)
-        profile_set_frames(profile, index, &binary->frames.items[*answer >> 32], count);
+    const struct answer *answer = &cached->answers.items[*known - 1];
+    location->gap = answer->gap;
+    if (answer->count)
+        profile_set_frames(profile, index, &cached->frames.items[answer->first], answer->count);
 }
 
 static uint64_t function_key(const struct frame *frame)
@@ -224,13 +159,13 @@ void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile)
         for (size_t level = 0; level < profile->samples.items[i].depth; level++)
             used[profile->samples.items[i].stack[level]] = true;
 
-    VECTOR(struct binary *) binaries = {0};
+    VECTOR(struct cached_binary *) binaries = {0};
     vector_extend(&binaries, profile->modules.count);
     for (size_t i = 0; i < profile->locations.count; i++) {
         const struct location *location = &profile->locations.items[i];
         if (!used[i] || location->module == NO_MODULE || !location->address)
             continue;
-        struct binary **binary = &binaries.items[location->module];
+        struct cached_binary **binary = &binaries.items[location->module];
         if (!location->frame_count) {
             *binary =
                 *binary
@@ -251,9 +186,9 @@ enum signature symbolizer_signature(struct symbolizer *symbolizer, const struct 
     struct occurrence *seen = &symbolizer->occurrences.items[known - 1];
     if (!seen->classified) {
         seen->classified = true;
-        struct binary *binary = binary_of(symbolizer, NULL, &seen->module);
+        struct binary *binary = &binary_of(symbolizer, NULL, &seen->module)->binary;
         uint64_t address = seen->address;
-        if (binary->debug_info && elf_address(binary, &seen->module, &address))
+        if (binary->debug_info && binary_elf_address(binary, &seen->module, &address))
             seen->signature =
                 debug_info_signature(binary->debug_info, address, seen->level, seen->frame_count);
     }

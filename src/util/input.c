@@ -9,6 +9,8 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "util/keyset.h"
+
 enum { FIRST_BUFFER = 1 << 16, ZLIB_STEP = 1 << 24 };
 
 struct buffer {
@@ -99,6 +101,8 @@ static struct error *inflate_members(z_stream *stream, struct cursor packed, str
             inflateReset(stream);
         else if (result == Z_BUF_ERROR)
             return error_new("the file is cut: it ends inside its gzip data");
+        else if (result == Z_MEM_ERROR)
+            memory_exhausted();
         else if (result != Z_OK)
             return error_new("the gzip data is damaged (%s)", stream->msg ?: zError(result));
     }
@@ -117,6 +121,26 @@ static struct error *gunzip(struct buffer *buffer)
     return error;
 }
 
+/* Paths, since the inode of a file that was removed may be given to a new one. */
+static struct keyset protected_paths;
+
+void input_protect(const char *path)
+{
+    keyset_add(&protected_paths, path, strlen(path));
+}
+
+const char *input_same_file(const struct stat *file)
+{
+    for (size_t i = 0; S_ISREG(file->st_mode) && i < protected_paths.keys.count; i++) {
+        const char *path = protected_paths.keys.items[i].bytes;
+        struct stat status;
+        if ((strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &status) : stat(path, &status)) == 0 &&
+            status.st_dev == file->st_dev && status.st_ino == file->st_ino)
+            return input_name(path);
+    }
+    return NULL;
+}
+
 const char *input_name(const char *path)
 {
     return strcmp(path, "-") == 0 ? "standard input" : path;
@@ -129,8 +153,10 @@ struct error *input_read(const char *path, bool (*wanted)(struct cursor head), s
     int descriptor = standard ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return error_new("%s: %s", path, strerror(errno));
+    input_protect(path);
     struct buffer buffer = {0};
     struct error *error = read_all(descriptor, wanted, &buffer);
+    input->stored_size = buffer.size;
     if (!standard)
         close(descriptor);
     if (!error && is_gzip(contents(&buffer)))

@@ -1,6 +1,8 @@
 /* The bytes of a file, of stdin or of a buffer, with a name for messages. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "util/cursor.h"
 #include "util/error.h"
 
@@ -17,6 +19,8 @@ struct input {
     const char *name;
     struct cursor bytes;
     char *owned; /* NULL when the bytes are borrowed. */
+    size_t stored_size; /* Before gzip was undone; 0 for a buffer. */
+    size_t lines_skipped; /* Those of the file that come before `bytes`. */
 };
 
 /* Reads all of `path`, or stdin for "-", and undoes gzip. If `wanted` is given and rejects the
@@ -28,3 +32,9 @@ void input_free(struct input *input);
 
 /* How messages call `path`. */
 const char *input_name(const char *path);
+
+/* Counts a file among the inputs, which no output may replace. input_read does it by itself. */
+void input_protect(const char *path);
+
+/* The name of the input that is this file, by whatever name or link; NULL if none is. */
+const char *input_same_file(const struct stat *file);

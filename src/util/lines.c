@@ -15,6 +15,13 @@ struct lines lines_of(const char *name, struct cursor bytes)
                           .separator = has_newline ? '\n' : '\r'};
 }
 
+struct lines lines_of_input(const struct input *input)
+{
+    struct lines lines = lines_of(input->name, input->bytes);
+    lines.number = input->lines_skipped;
+    return lines;
+}
+
 bool lines_next(struct lines *lines, struct cursor *line)
 {
     while (!cursor_done(lines->rest) && !lines->too_long) {

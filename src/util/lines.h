@@ -17,6 +17,7 @@ struct lines {
 };
 
 struct lines lines_of(const char *name, struct cursor bytes);
+struct lines lines_of_input(const struct input *input);
 
 /* Gives the next line, without its ending and trailing blanks. False at the end, and at a line
  * over the limit: call lines_finish to tell which. */

@@ -19,3 +19,7 @@ MUST_EXIST PRINTF_LIKE(1) char *memory_format(const char *format, ...);
 MUST_EXIST char *memory_format_list(const char *format, va_list arguments);
 
 _Noreturn void memory_exhausted(void);
+
+/* From now on this thread may ask for `bytes` more in all, whatever it frees. Beyond that the tool
+ * ends with status 2 and prints `complaint`. NULL lifts the limit. */
+void memory_limit(size_t bytes, const char *complaint);

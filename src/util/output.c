@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "util/input.h"
+
 static const int fatal_signals[] = {SIGHUP, SIGINT, SIGTERM};
 static char *volatile unfinished;
 
@@ -74,12 +76,22 @@ static FILE *open_temporary(const char *path, mode_t mode, struct output *output
     return stream;
 }
 
+static struct error *refuse_input(const char *path, bool is_standard)
+{
+    struct stat status;
+    if ((is_standard ? fstat(STDOUT_FILENO, &status) : stat(path, &status)) != 0)
+        return NULL;
+    const char *input = input_same_file(&status);
+    return input ? error_new("writing there would overwrite the input %s; choose another output", input) : NULL;
+}
+
 struct error *output_open(const char *path, struct output *output)
 {
     if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0) {
         *output = (struct output){.stream = stdout, .name = "standard output"};
-        return NULL;
+        return error_context(refuse_input(path, true), "%s", output->name);
     }
+    TRY(error_context(refuse_input(path, false), "%s", path));
     *output = (struct output){.name = path};
     struct stat status;
     if (stat(path, &status) != 0)
@@ -103,6 +115,9 @@ struct error *output_finish(struct output *output, struct error *error)
         clearerr(stdout);
     else if (fclose(output->stream) != 0 && !cause)
         cause = errno;
+    /* A report reads source files as it is written. */
+    if (output->temporary && !error)
+        error = refuse_input(output->target, false);
     if (output->temporary && !error && !cause && rename(output->temporary, output->target) != 0)
         cause = errno;
     if (cause && !error)

@@ -1,5 +1,6 @@
 /* Writes a file whole or not at all: a failure, an early exit or an interrupt leaves the path as it
- * was. "-", devices and pipes are written directly. One output may be open at a time. */
+ * was. "-", devices and pipes are written directly. An input (util/input.h) is never
+ * written over. One output may be open at a time. */
 #pragma once
 
 #include <stdio.h>

@@ -9,12 +9,16 @@
 #include "util/terminal.h"
 #include "util/text.h"
 
+/* What the line needs besides its label. */
+enum { OTHER_COLUMNS = 28 };
+
 /* A thread draws the line, since much of the time passes inside libraries. */
 static struct {
     pthread_mutex_t lock;
     pthread_cond_t ended;
     pthread_t thread;
     const char *label; /* NULL when the thread is to end, or there is none. */
+    const char *_Atomic inner_label;
     _Atomic int percent;
     size_t depth;
     bool visible;
@@ -34,7 +38,7 @@ static void *draw(void *unused)
         char share[16] = "";
         if (state.percent)
             snprintf(share, sizeof(share), "%d%%, ", state.percent);
-        fprintf(stderr, "heapsamp: %s (%s%d s)\033[K\r", state.label, share, seconds);
+        fprintf(stderr, "heapsamp: %s (%s%d s)\033[K\r", state.inner_label ?: state.label, share, seconds);
         state.visible = true;
     }
     pthread_mutex_unlock(&state.lock);
@@ -43,7 +47,6 @@ static void *draw(void *unused)
 
 void progress_begin(const char *format, ...)
 {
-    enum { OTHER_COLUMNS = 28 };
     if (state.depth++)
         return;
     size_t columns = terminal_of(stderr).columns;
@@ -65,6 +68,13 @@ void progress_step(size_t done, size_t total)
 {
     if (state.depth == 1 && total)
         state.percent = (int)(100.0 * done / total);
+}
+
+void progress_relabel(const char *label, size_t done, size_t total)
+{
+    bool is_shown = label && state.label;
+    state.inner_label = is_shown ? text_fit(label, terminal_of(stderr).columns - OTHER_COLUMNS) : NULL;
+    state.percent = total ? (int)(100.0 * done / total) : 0;
 }
 
 void progress_end(void)

@@ -8,5 +8,8 @@ PRINTF_LIKE(1) void progress_begin(const char *format, ...);
 void progress_step(size_t done, size_t total);
 void progress_end(void);
 
+/* Shows an inner job, whose label is interned, in place of the outermost. NULL ends that. */
+void progress_relabel(const char *label, size_t done, size_t total);
+
 /* Makes room for a message. The line comes back by itself. */
 void progress_erase(void);

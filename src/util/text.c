@@ -20,6 +20,14 @@ static void load_utf8_locale(void)
     utf8_locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
 }
 
+/* Returns the thread's previous locale. */
+static locale_t use_utf8(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_utf8_locale);
+    return uselocale(utf8_locale);
+}
+
 struct character {
     wchar_t code;
     size_t length; /* 0 for a byte that is not valid UTF-8. */
@@ -28,11 +36,9 @@ struct character {
 
 static struct character decode(const char *text)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (isascii(*text))
         return (struct character){*text, 1, 1};
-    pthread_once(&once, load_utf8_locale);
-    locale_t previous = uselocale(utf8_locale);
+    locale_t previous = use_utf8();
     wchar_t code = 0;
     ssize_t length = mbrtowc(&code, text, strnlen(text, MB_LEN_MAX), &(mbstate_t){0});
     int width = wcwidth(code);
@@ -114,6 +120,25 @@ const char *text_fit(const char *text, size_t columns)
             head_end = tail;
     }
     return intern_format("%.*s...%s", (int)(head_end - text), text, tail);
+}
+
+const char *text_of_code_point(unsigned code)
+{
+    char bytes[MB_LEN_MAX];
+    locale_t previous = use_utf8();
+    ssize_t length = wcrtomb(bytes, (wchar_t)code, &(mbstate_t){0});
+    uselocale(previous);
+    return length > 0 && code && code <= LAST_CODE_POINT ? intern_bytes(bytes, length) : NULL;
+}
+
+const char *text_hex(const void *bytes, size_t size)
+{
+    char *digits = memory_zeroed(size + 1, 2);
+    for (size_t i = 0; i < size; i++)
+        snprintf(digits + 2 * i, sizeof("ff"), "%02x", ((const unsigned char *)bytes)[i]);
+    const char *text = intern(digits);
+    free(digits);
+    return text;
 }
 
 const char *text_basename(const char *path)

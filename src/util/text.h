@@ -17,6 +17,12 @@ size_t text_width(const char *text);
 /* Printable text of at most `columns`, with "..." in place of its middle if need be. */
 const char *text_fit(const char *text, size_t columns);
 
+/* A character in UTF-8, or NULL if there is none with that number. */
+const char *text_of_code_point(unsigned code);
+
+/* Bytes as lower-case hex digits. */
+const char *text_hex(const void *bytes, size_t size);
+
 /* What follows the last slash. */
 const char *text_basename(const char *path);
 

@@ -2,7 +2,9 @@
  * must read back. */
 #include "codec/codec.h"
 #include "profile/allocator_frames.h"
+#include "profile/drop_frames.h"
 #include "profile/filter.h"
+#include "symbol/demangle.h"
 #include "util/intern.h"
 
 #ifndef DETECT
@@ -14,7 +16,7 @@ bool DETECT(struct cursor head);
 static void check_written(const struct profile *profile, const char *text, size_t size)
 {
     struct profile copy;
-    struct error *error = codec_read(&(struct input){"copy", {text, text + size}, NULL}, &copy);
+    struct error *error = codec_read(&(struct input){.name = "copy", .bytes = {text, text + size}}, &copy);
     if (error ? !strstr(error_message(error), "limit")
               : profile_total(&copy, 0) != profile_total(profile, profile->default_type))
         abort();
@@ -42,12 +44,14 @@ static void write_as(const char *format, const struct profile *profile)
 int LLVMFuzzerTestOneInput(const char *bytes, size_t size)
 {
     static const char *const formats[] = {"pprof", "folded", "heapprofile", "cpuprofile"};
-    struct input input = {"input", {bytes, bytes + size}, NULL};
+    struct input input = {.name = "input", .bytes = {bytes, bytes + size}};
     if (!DETECT(input.bytes))
         return 0;
     struct profile profile;
     struct error *error = codec_read(&input, &profile);
     if (!error) {
+        demangle_profile(&profile);
+        drop_frames_apply(&profile);
         allocator_frames_drop(&profile);
         filter_apply(&(struct filter){.short_stacks = 1, .unresolved = 1}, &profile);
         write_as(formats[size % COUNT_OF(formats)], &profile);

@@ -9,9 +9,6 @@
 
 enum { SAMPLES, TIME };
 
-/* A small file can describe a vast number of long stacks. */
-enum { MOST_FRAMES = 1 << 28 };
-
 struct node {
     const json_t *json;
     uint32_t parent; /* An index plus 1; 0 for the root. */
@@ -24,7 +21,6 @@ struct reader {
     VECTOR(struct node) nodes;
     struct map node_of_id; /* Plus 1. */
     VECTOR(uint32_t) stack;
-    size_t frames;
     int64_t start, end; /* Nanoseconds. */
 };
 
@@ -99,8 +95,6 @@ static struct error *add_sample(struct reader *reader, struct node *node, int64_
             vector_push(&reader->stack, at->location);
         }
         node->depth = reader->stack.count;
-        if ((reader->frames += node->depth) > MOST_FRAMES)
-            return error_new("its stacks are over the limit of %d frames in all", MOST_FRAMES);
         node->stack =
             arena_copy(&profile->arena, reader->stack.items, node->depth * sizeof(*node->stack));
     }

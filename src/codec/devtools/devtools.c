@@ -1,5 +1,6 @@
 #include "codec/devtools/devtools.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -28,8 +29,10 @@ bool devtools_has_key(struct cursor head, const char *key)
     return false;
 }
 
-static struct error *explain(const char *name, const json_error_t *problem)
+static struct error *explain(const struct input *input, json_error_t *problem)
 {
+    const char *name = input->name;
+    problem->line += (int)input->lines_skipped;
     enum json_error_code code = json_error_code(problem);
     if (code == json_error_premature_end_of_input)
         return error_new("%s:%d: the file is cut: it ends inside its JSON; was the disk full?",
@@ -41,37 +44,73 @@ static struct error *explain(const char *name, const json_error_t *problem)
                      problem->column, problem->text);
 }
 
-/* jansson refuses a whole file for one stray byte in a name, so those are escaped first. */
+/* Takes "\ud800" or the like, if its number is one of the 1024 from `first` on. */
+static bool take_surrogate(struct cursor *text, uint64_t first)
+{
+    enum { LENGTH = sizeof("\\ud800") - 1, HALF_COUNT = 1024 };
+    if (cursor_size(*text) < LENGTH)
+        return false;
+    struct cursor escape = {text->at, text->at + LENGTH};
+    uint64_t code;
+    if (!cursor_take(&escape, "\\u") || !cursor_hex(&escape, &code) || code - first >= HALF_COUNT)
+        return false;
+    *text = (struct cursor){escape.end, text->end};
+    return true;
+}
+
+/* Takes a little of the text, and returns what should stand for it; NULL if it is sound. */
+static const char *take_piece(struct cursor *text)
+{
+    enum { HIGH = 0xd800, LOW = 0xdc00 };
+    const char *start = text->at;
+    if (take_surrogate(text, HIGH))
+        return take_surrogate(text, LOW) ? NULL : "\\ufffd";
+    if (take_surrogate(text, LOW))
+        return "\\ufffd";
+    if (cursor_take(text, "\\\\") || isascii(*text->at++))
+        return NULL;
+    while (!cursor_done(*text) && !isascii(*text->at))
+        text->at++;
+    return text_utf8(intern_bytes(start, text->at - start));
+}
+
+/* jansson refuses a whole file for one stray byte in a name, or for half a surrogate pair, which V8
+ * leaves when it shortens a name. */
 static json_t *parse_repaired(struct cursor text, json_error_t *problem)
 {
     VECTOR(char) repaired = {0};
     while (!cursor_done(text)) {
-        const char *start = text.at;
-        bool is_ascii = (unsigned char)*start < 0x80;
-        while (!cursor_done(text) && ((unsigned char)*text.at < 0x80) == is_ascii)
-            text.at++;
-        if (is_ascii) {
+        const char *start = text.at, *other = take_piece(&text);
+        if (!other)
             vector_append(&repaired, start, text.at - start);
-            continue;
+        for (; other && *other; other++) {
+            if (text_starts_with(other, "\\x"))
+                vector_push(&repaired, '\\');
+            vector_push(&repaired, *other);
         }
-        for (const char *at = text_utf8(intern_bytes(start, text.at - start)); *at; at++)
-            vector_append(&repaired, *at == '\\' ? "\\\\" : at, *at == '\\' ? 2 : 1);
     }
     json_t *document = json_loadb(repaired.items, repaired.count, JSON_ALLOW_NUL, problem);
     vector_free(&repaired);
     return document;
 }
 
+static void *allocate(size_t size)
+{
+    return memory_resize(NULL, size, 1);
+}
+
 struct error *devtools_read(const struct input *input, struct profile *profile,
                             struct error *(*read)(json_t *document, struct profile *profile))
 {
-    struct cursor text = lines_of(input->name, input->bytes).rest;
+    struct cursor text = lines_of_input(input).rest;
+    /* By itself, jansson reports a lack of memory as bad syntax. */
+    json_set_alloc_funcs(allocate, free);
     json_error_t problem;
     json_t *document = json_loadb(text.at, cursor_size(text), JSON_ALLOW_NUL, &problem);
-    if (!document && json_error_code(&problem) == json_error_invalid_utf8)
+    if (!document && (json_error_code(&problem) == json_error_invalid_utf8 || json_error_code(&problem) == json_error_invalid_syntax))
         document = parse_repaired(text, &problem);
     if (!document)
-        return explain(input->name, &problem);
+        return explain(input, &problem);
     /* The inspector protocol wraps its answer. */
     struct error *error = read(json_object_get(document, "profile") ?: document, profile);
     json_decref(document);

@@ -27,7 +27,7 @@ struct reader {
     const struct variant *variant;
     int64_t promised[HEAP_PEAK_SPACE]; /* The header's totals. */
     double live_bytes;                 /* In the rows, as they are written. */
-    bool in_map;
+    bool in_map, has_names;
 };
 
 bool heap_detect(struct cursor head)
@@ -144,7 +144,7 @@ static struct error *finish_foreign(struct reader *reader)
 {
     double promised = reader->promised[HEAP_INUSE_SPACE];
     bool rows_missing = reader->live_bytes < promised;
-    if (!reader->in_map && (rows_missing || reader->variant->needs_map))
+    if (!reader->in_map && (rows_missing || (reader->variant->needs_map && !reader->has_names)))
         return lacks(reader, "memory map");
     if (rows_missing)
         error_warn("%s: its rows hold %s of the %s bytes in its header; gperftools 2.10 "
@@ -171,13 +171,23 @@ static struct error *read_lines(struct reader *reader)
     return NULL;
 }
 
-struct error *heap_read(const struct input *input, struct profile *profile)
+static struct error *read_input(const struct input *input, struct profile *profile, bool has_names)
 {
     struct reader reader = {
-        .lines = lines_of(input->name, input->bytes), .profile = profile, .rows.profile = profile};
+        .lines = lines_of_input(input), .profile = profile, .rows.profile = profile, .has_names = has_names};
     reader.records = (struct heap_records){.lines = &reader.lines, .profile = profile};
     struct error *error = read_lines(&reader);
     heap_records_free(&reader.records);
     rows_free(&reader.rows);
     return error;
+}
+
+struct error *heap_read(const struct input *input, struct profile *profile)
+{
+    return read_input(input, profile, false);
+}
+
+struct error *heap_read_named(const struct input *input, struct profile *profile)
+{
+    return read_input(input, profile, true);
 }

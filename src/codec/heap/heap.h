@@ -6,3 +6,6 @@
 
 bool heap_detect(struct cursor head);
 struct error *heap_read(const struct input *input, struct profile *profile);
+
+/* The same where the addresses have names already, and the memory map may be left out. */
+struct error *heap_read_named(const struct input *input, struct profile *profile);

@@ -44,7 +44,7 @@ static struct error *read_counts(struct rows *rows, const struct lines *lines, s
     return NULL;
 }
 
-static struct error *read_lines(struct rows *rows, struct lines *lines)
+static struct error *read_lines(struct rows *rows, struct lines *lines, bool has_names)
 {
     TRY(read_header(lines, rows->profile));
     for (struct cursor line; lines_next(lines, &line);) {
@@ -64,14 +64,27 @@ static struct error *read_lines(struct rows *rows, struct lines *lines)
         }
     }
     TRY(lines_finish(lines));
-    return lines_error(lines, "the file is cut: it has no memory map; was the disk full?");
+    if (!has_names || rows->stack.count)
+        return lines_error(lines, "the file is cut: it has no memory map; was the disk full?");
+    rows_drop_unused_types(rows->profile);
+    return NULL;
+}
+
+static struct error *read_input(const struct input *input, struct profile *profile, bool has_names)
+{
+    struct lines lines = lines_of_input(input);
+    struct rows rows = {.profile = profile};
+    struct error *error = read_lines(&rows, &lines, has_names);
+    rows_free(&rows);
+    return error;
 }
 
 struct error *jemalloc_read(const struct input *input, struct profile *profile)
 {
-    struct lines lines = lines_of(input->name, input->bytes);
-    struct rows rows = {.profile = profile};
-    struct error *error = read_lines(&rows, &lines);
-    rows_free(&rows);
-    return error;
+    return read_input(input, profile, false);
+}
+
+struct error *jemalloc_read_named(const struct input *input, struct profile *profile)
+{
+    return read_input(input, profile, true);
 }

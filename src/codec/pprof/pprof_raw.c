@@ -186,7 +186,7 @@ static struct error *read_lines(struct reader *reader)
 
 struct error *pprof_raw_read(const struct input *input, struct profile *profile)
 {
-    struct reader reader = {.lines = lines_of(input->name, input->bytes), .profile = profile};
+    struct reader reader = {.lines = lines_of_input(input), .profile = profile};
     struct error *error = read_lines(&reader);
     map_free(&reader.location_of_id);
     vector_free(&reader.stack);

@@ -79,9 +79,11 @@ static struct error *read_header(struct reader *reader)
     profile->period = message->period;
     profile->time = message->time_nanos / 1e9;
     profile->duration = message->duration_nanos / 1e9;
-    /* This is how Go marks a profile that it converted from gperftools' text. */
-    const char *dropped = string_at(reader, message->drop_frames);
-    profile->allocator_frames = dropped && strstr(dropped, "malloc");
+    profile->drop_frames = string_at(reader, message->drop_frames);
+    profile->keep_frames = string_at(reader, message->keep_frames);
+    /* Go's list for a profile that it converted from gperftools' text. The allocator's library is
+     * then known by its path, even if it is not there to give names. */
+    profile->allocator_frames = profile->drop_frames && strstr(profile->drop_frames, "|tcmalloc::.*|");
     return NULL;
 }
 

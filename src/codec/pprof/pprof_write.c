@@ -187,7 +187,10 @@ static uint64_t function_id(struct writer *writer, const struct frame *frame)
 {
     Pprof__Function message = PPROF__FUNCTION__INIT;
     message.name = string_id(writer, frame->function);
-    message.system_name = string_id(writer, frame->symbol ?: frame->function);
+    /* pprof shortens a name that equals its system name, and "(anonymous namespace)" goes with the
+     * parameters. */
+    const char *plain = strpbrk(frame->function, "(<") ? NULL : frame->function;
+    message.system_name = string_id(writer, frame->symbol ?: plain);
     message.file = string_id(writer, frame->file);
     int64_t key[] = {message.name, message.system_name, message.file};
     size_t known = writer->functions.keys.count;
@@ -219,6 +222,7 @@ static void write_locations(struct writer *writer)
         message.mapping_id =
             location->module == NO_MODULE ? 0 : writer->mapping_ids[location->module];
         message.address = location->address;
+        message.is_folded = frames.items->gap && frames.items->gap->cause == GAP_FOLDED;
         message.n_lines = line_pointers.count;
         message.lines = line_pointers.items;
         EMIT_ONE(writer, locations, &message);

@@ -159,7 +159,7 @@ static struct error *read_lines(struct bpftrace_parser *parser, struct lines *li
 
 struct error *bpftrace_read(const struct input *input, struct profile *profile)
 {
-    struct lines lines = lines_of(input->name, input->bytes);
+    struct lines lines = lines_of_input(input);
     struct bpftrace_parser parser = {0};
     profile_add_type(profile, "samples", "count");
     profile->timed = true;

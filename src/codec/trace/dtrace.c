@@ -154,7 +154,7 @@ static struct error *read_lines(struct reader *reader)
 
 struct error *dtrace_read(const struct input *input, struct profile *profile)
 {
-    struct reader reader = {.lines = lines_of(input->name, input->bytes), .profile = profile};
+    struct reader reader = {.lines = lines_of_input(input), .profile = profile};
     profile_add_type(profile, "samples", "count");
     profile->timed = true;
     struct error *error = read_lines(&reader);

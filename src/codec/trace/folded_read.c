@@ -12,7 +12,8 @@ struct reader {
     struct profile *profile;
     struct map location_of_name; /* Plus 1. */
     VECTOR(uint32_t) stack;
-    size_t skipped, first_skipped, rounded, two_counts;
+    struct keyset stacks; /* As text; one for each sample. */
+    size_t read, skipped, first_skipped, rounded, two_counts;
 };
 
 static bool is_comment(struct cursor line)
@@ -83,6 +84,14 @@ static struct error *read_line(struct reader *reader, struct cursor line)
     }
     reader->rounded += rounded;
     reader->two_counts += take_count(&(struct cursor){line.at, line.end}, &other, &rounded);
+    reader->read++;
+    uint32_t index = keyset_add(&reader->stacks, line.at, cursor_size(line));
+    if (index < reader->profile->samples.count) {
+        int64_t *sum = reader->profile->samples.items[index].values;
+        if (__builtin_add_overflow(*sum, count, sum))
+            return lines_error(&reader->lines, "the counts add up to more than the limit of 2^61");
+        return NULL;
+    }
     reader->stack.count = 0;
     while (!cursor_done(line)) {
         const char *separator = memrchr(line.at, ';', cursor_size(line));
@@ -106,7 +115,7 @@ static struct error *read_lines(struct reader *reader)
         if (!is_comment(line))
             TRY(read_line(reader, line));
     TRY(lines_finish(&reader->lines));
-    if (reader->two_counts > 1 && reader->two_counts == reader->profile->samples.count)
+    if (reader->two_counts > 1 && reader->two_counts == reader->read)
         return error_new("%s: every line has two counts, as difffolded.pl writes; give the two "
                          "original files to 'heapsamp diff'",
                          name);
@@ -124,10 +133,11 @@ static struct error *read_lines(struct reader *reader)
 
 struct error *folded_read(const struct input *input, struct profile *profile)
 {
-    struct reader reader = {.lines = lines_of(input->name, input->bytes), .profile = profile};
+    struct reader reader = {.lines = lines_of_input(input), .profile = profile};
     profile_add_type(profile, "samples", "count");
     struct error *error = read_lines(&reader);
     map_free(&reader.location_of_name);
+    keyset_free(&reader.stacks);
     vector_free(&reader.stack);
     return error;
 }

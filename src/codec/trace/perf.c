@@ -19,6 +19,7 @@ struct reader {
     struct header header;
     struct trace_frames frames;
     bool has_header;
+    bool has_modules; /* The last frame ended with one, in brackets. */
 };
 
 static bool parse_time(struct cursor word, int64_t *nanoseconds)
@@ -104,7 +105,18 @@ static bool parse_plain_header(struct cursor line, struct header *header)
     return true;
 }
 
-/* Frames begin with a tab. Without -g, the header is padded with spaces and ends with the frame. */
+static bool ends_with_bracket(struct cursor line)
+{
+    return !cursor_done(line) && line.end[-1] == ')';
+}
+
+static bool parse_whole_frame(struct cursor line, struct trace_frame *frame)
+{
+    return ends_with_bracket(line) && trace_parse_perf_frame(line, frame);
+}
+
+/* Frames begin with a tab, unless the text was pasted. Without -g, the header is padded with spaces
+ * and ends with the frame. */
 static bool parse_header(struct cursor line, struct header *header)
 {
     if (*line.at == '\t')
@@ -112,15 +124,20 @@ static bool parse_header(struct cursor line, struct header *header)
     if (parse_timed_header(line, header))
         return true;
     struct trace_frame frame;
-    return parse_plain_header(line, header) &&
-           (*line.at != ' ' || (trace_parse_perf_frame(header->rest, &frame) && frame.module));
+    if (!parse_plain_header(line, header))
+        return false;
+    /* A command such as "dd" is also an address. */
+    return (parse_whole_frame(header->rest, &frame) && frame.module) || (*line.at != ' ' && !parse_whole_frame(line, &frame));
 }
 
-/* What --header and the --show-*-events flags add. */
+/* What --header, the --show-*-events flags and -F +srccode add. */
 static bool is_comment(struct cursor line)
 {
+    uint64_t number;
     if (*line.at != '\t' && memmem(line.at, cursor_size(line), "PERF_RECORD_", 12))
         return true;
+    if (cursor_take_byte(&line, '|'))
+        return cursor_unsigned(&line, &number);
     return cursor_take_byte(&line, '#') && (cursor_done(line) || *line.at == ' ');
 }
 
@@ -139,7 +156,7 @@ bool perf_detect(struct cursor head)
     if ((header.has_time && !cursor_done(header.event)) ||
         (trace_parse_perf_frame(header.rest, &frame) && frame.module))
         return true;
-    return lines_next(&lines, &line) && (*line.at == '\t' || *line.at == ' ') &&
+    return lines_next(&lines, &line) && (*line.at == '\t' || *line.at == ' ' || ends_with_bracket(line)) &&
            trace_parse_perf_frame(line, &frame);
 }
 
@@ -159,7 +176,7 @@ static struct error *add_types(struct reader *reader)
     bool has_periods = true;
     for (struct cursor line; lines_next(&lines, &line);) {
         struct header header;
-        if (is_comment(line) || lines.unterminated || !parse_header(line, &header))
+        if (is_comment(line) || !parse_header(line, &header))
             continue;
         has_periods &= header.has_period;
         if (cursor_done(header.event) || find_event(reader, header.event) < reader->events.count)
@@ -176,7 +193,8 @@ static struct error *add_types(struct reader *reader)
         bool is_time = text_starts_with(name, "cpu-clock") || text_starts_with(name, "task-clock");
         profile_add_type(profile, name, is_time && has_periods ? "nanoseconds" : "count");
     }
-    profile->default_type = reader->events.count > 1;
+    /* As in perf report, a sample weighs as much as its period. */
+    profile->default_type = reader->events.count > 0;
     return NULL;
 }
 
@@ -189,6 +207,10 @@ static void close_sample(struct reader *reader)
     struct trace_frame frame;
     if (!reader->frames.count && trace_parse_perf_frame(header->rest, &frame))
         vector_push(&reader->frames, frame);
+    /* An inlined function is in the module of its caller. */
+    for (size_t i = reader->frames.count; i-- > 1;)
+        if (reader->frames.items[i - 1].inlined)
+            reader->frames.items[i - 1].module = reader->frames.items[i].module;
     struct sample *sample =
         trace_add_sample(profile, reader->frames.items, reader->frames.count, 1);
     struct cursor command = cursor_trim(header->command);
@@ -203,51 +225,78 @@ static void close_sample(struct reader *reader)
     reader->frames.count = 0;
 }
 
-/* With -F +srcline, "  file.c:12" follows a frame. */
-static void read_source_line(struct reader *reader, struct cursor line)
+/* With -F +srcline, "file.c:12" or "module[address]" follows a frame. */
+static bool read_source_line(struct reader *reader, struct cursor line)
 {
-    cursor_drop_suffix(&line, " (inlined)");
+    bool inlined = cursor_drop_suffix(&line, " (inlined)");
     line = cursor_trim(line);
+    if (cursor_drop_suffix(&line, "]") || cursor_drop_suffix(&line, ":0") || cursor_drop_suffix(&line, ":?"))
+        return true;
     uint32_t number = cursor_drop_line_number(&line);
+    struct trace_frame own;
+    if (number && !reader->frames.count && trace_parse_perf_frame(reader->header.rest, &own))
+        vector_push(&reader->frames, own);
     if (!number || !reader->frames.count)
-        return;
+        return number;
     struct trace_frame *frame = &reader->frames.items[reader->frames.count - 1];
     frame->file = intern_bytes(line.at, cursor_size(line));
     frame->line = number;
+    frame->inlined |= inlined;
+    return true;
+}
+
+/* A last line without its newline is whole if it ends as the lines before it do. */
+static bool is_cut(const struct reader *reader, struct cursor line, bool is_header)
+{
+    if (!reader->lines.unterminated || ends_with_bracket(line) || (is_header && line.end[-1] == ':'))
+        return false;
+    return reader->has_modules || memmem(line.at, cursor_size(line), " (", 2);
+}
+
+static struct error *read_line(struct reader *reader, struct cursor line)
+{
+    struct lines *lines = &reader->lines;
+    struct header header;
+    struct trace_frame frame;
+    bool is_header = parse_header(line, &header);
+    if (is_header || trace_parse_perf_frame(line, &frame)) {
+        if (is_cut(reader, line, is_header))
+            return lines_cut(lines, "a sample");
+        if (!is_header || !cursor_done(header.rest))
+            reader->has_modules = ends_with_bracket(line);
+        if (!is_header) {
+            vector_push(&reader->frames, frame);
+            return NULL;
+        }
+        close_sample(reader);
+        reader->header = header;
+        reader->has_header = true;
+        return NULL;
+    }
+    if (*line.at != '\t' && read_source_line(reader, line))
+        return NULL;
+    if (lines->unterminated)
+        return lines_cut(lines, "a sample");
+    if (*line.at == '\t')
+        return lines_error(lines, "expected a frame like '401000 main+0x4 (/bin/app)'");
+    /* Other fields of -F are indented too. */
+    return *line.at == ' ' ? NULL : lines_error(lines, "expected a line like 'app 12 3.456: cycles:', or a frame");
 }
 
 static struct error *read_lines(struct reader *reader)
 {
     TRY(add_types(reader));
     struct lines *lines = &reader->lines;
-    for (struct cursor line; lines_next(lines, &line);) {
-        struct header header;
-        struct trace_frame frame;
-        if (is_comment(line))
-            continue;
-        if (lines->unterminated && !(trace_parse_perf_frame(line, &frame) && frame.module))
-            return lines_cut(lines, "a sample");
-        if (parse_header(line, &header)) {
-            close_sample(reader);
-            reader->header = header;
-            reader->has_header = true;
-        } else if (*line.at != '\t' && *line.at != ' ') {
-            return lines_error(lines, "expected a line like 'app 12 3.456: cycles:', or a frame");
-        } else if (trace_parse_perf_frame(line, &frame)) {
-            vector_push(&reader->frames, frame);
-        } else if (*line.at == '\t') {
-            return lines_error(lines, "expected a frame like '401000 main+0x4 (/bin/app)'");
-        } else {
-            read_source_line(reader, line);
-        }
-    }
+    for (struct cursor line; lines_next(lines, &line);)
+        if (!is_comment(line))
+            TRY(read_line(reader, line));
     close_sample(reader);
     return lines_finish(lines);
 }
 
 struct error *perf_read(const struct input *input, struct profile *profile)
 {
-    struct reader reader = {.lines = lines_of(input->name, input->bytes), .profile = profile};
+    struct reader reader = {.lines = lines_of_input(input), .profile = profile};
     profile->timed = true;
     struct error *error = read_lines(&reader);
     vector_free(&reader.events);

@@ -146,7 +146,7 @@ static void read_damaged(struct cursor whole, size_t size, int changes)
         bytes[below(size)] = below(2) ? whole.at[below(size)] : (char)below(256);
     struct profile profile;
     struct error *error =
-        codec_read(&(struct input){"damaged", {bytes, bytes + size}, 0}, &profile);
+        codec_read(&(struct input){.name = "damaged", .bytes = {bytes, bytes + size}}, &profile);
     if (error)
         assert_memory_equal(error_message(error), "damaged:", strlen("damaged:"));
     else

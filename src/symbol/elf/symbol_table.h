@@ -1,11 +1,21 @@
 /* The functions in ELF symbol tables, by address. A zeroed table is empty. */
 #pragma once
 
-#include "symbol/elf_file.h"
+#include "symbol/elf/elf_file.h"
 #include "util/ranges.h"
 
+struct symbol {
+    const char *name;
+    bool is_weak;
+};
+
+struct symbol_list {
+    struct symbol *items; /* A vector. */
+    size_t count, capacity;
+};
+
 struct symbol_table {
-    VECTOR(const char *) names; /* They point into the files, which must stay open. */
+    struct symbol_list symbols; /* Their names point into the files, which must stay open. */
     struct ranges ranges;
 };
 
@@ -15,5 +25,8 @@ void symbol_table_read(struct symbol_table *table, const struct elf_file *const 
 
 /* The interned name of the function whose bytes include the address, or NULL: never a neighbour. */
 const char *symbol_table_find(const struct symbol_table *table, uint64_t address);
+
+/* Appends every symbol of that function, with its name interned. One may come twice. */
+void symbol_table_find_all(const struct symbol_table *table, uint64_t address, struct symbol_list *found);
 
 void symbol_table_free(struct symbol_table *table);

@@ -1,9 +1,9 @@
-#include "symbol/debug_signature.h"
+#include "symbol/dwarf/debug_signature.h"
 
 #include <dwarf.h>
 #include <stdbool.h>
 
-#include "symbol/debug_name.h"
+#include "symbol/dwarf/debug_name.h"
 
 /* A bound for damaged files, whose references may form a loop. */
 enum { MOST_TYPEDEFS = 16 };
@@ -13,7 +13,7 @@ static int follow_type(Dwarf_Die *die)
 {
     for (int i = 0; i < MOST_TYPEDEFS; i++) {
         Dwarf_Attribute attribute;
-        if (!dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), die))
+        if (!debug_name_follow(debug_name_attribute(die, DW_AT_type, &attribute), die))
             return 0;
         int tag = dwarf_tag(die);
         if (tag != DW_TAG_typedef && tag != DW_TAG_const_type && tag != DW_TAG_volatile_type &&
@@ -28,7 +28,7 @@ static bool has_types(Dwarf_Die *declaration)
 {
     Dwarf_Die unit, die;
     int end = !dwarf_diecu(declaration, &unit, NULL, NULL) || dwarf_child(&unit, &die);
-    while (!end && dwarf_tag(&die) != DW_TAG_base_type)
+    while (!end && dwarf_tag(&die) != DW_TAG_base_type && dwarf_tag(&die) != DW_TAG_imported_unit)
         end = dwarf_siblingof(&die, &die);
     return !end;
 }

@@ -1,4 +1,4 @@
-#include "symbol/debug_name.h"
+#include "symbol/dwarf/debug_name.h"
 
 #include <dwarf.h>
 
@@ -8,24 +8,47 @@
 /* Bounds for damaged files, whose references may form a loop. */
 enum { MOST_REFERENCES = 16, MOST_SCOPES = 64 };
 
+bool debug_name_follow(Dwarf_Attribute *reference, Dwarf_Die *target)
+{
+    if (!reference)
+        return false;
+    /* libdw 0.188 looks for the target of DWARF 5's form in the wrong file. GNU's means the same. */
+    if (reference->form == DW_FORM_ref_sup4)
+        reference->form = DW_FORM_GNU_ref_alt;
+    return dwarf_formref_die(reference, target);
+}
+
+static bool step_to_origin(Dwarf_Die *die)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Die origin;
+    if (!debug_name_follow(dwarf_attr(die, DW_AT_abstract_origin, &attribute) ?: dwarf_attr(die, DW_AT_specification, &attribute), &origin))
+        return false;
+    *die = origin;
+    return true;
+}
+
 Dwarf_Die debug_name_declaration(Dwarf_Die *die)
 {
-    Dwarf_Die declaration = *die, next;
-    for (int i = 0; i < MOST_REFERENCES; i++) {
-        Dwarf_Attribute attribute;
-        if (!dwarf_formref_die(dwarf_attr(&declaration, DW_AT_abstract_origin, &attribute)
-                                   ?: dwarf_attr(&declaration, DW_AT_specification, &attribute),
-                               &next))
-            break;
-        declaration = next;
-    }
+    Dwarf_Die declaration = *die;
+    for (int i = 0; i < MOST_REFERENCES && step_to_origin(&declaration); i++)
+        continue;
     return declaration;
+}
+
+Dwarf_Attribute *debug_name_attribute(Dwarf_Die *die, unsigned name, Dwarf_Attribute *attribute)
+{
+    Dwarf_Die entry = *die;
+    for (int i = 0; !dwarf_attr(&entry, name, attribute); i++)
+        if (i == MOST_REFERENCES || !step_to_origin(&entry))
+            return NULL;
+    return attribute;
 }
 
 static const char *text_of(Dwarf_Die *die, unsigned name)
 {
     Dwarf_Attribute attribute;
-    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+    return dwarf_formstring(debug_name_attribute(die, name, &attribute));
 }
 
 /* Moves to the child that is `target` or holds it. Entries know no parent, but lie in order. */
@@ -86,6 +109,7 @@ void debug_name_function(Dwarf_Die *die, struct frame *frame)
     const char *linkage = text_of(die, DW_AT_linkage_name) ?: text_of(die, DW_AT_MIPS_linkage_name);
     frame->function = linkage ? demangle_mangled(linkage) : NULL;
     frame->symbol = frame->function ? intern(linkage) : NULL;
+    frame->parameters = frame->function ? demangle_parameters(linkage) : NULL;
     if (frame->function)
         return;
     const char *name = text_of(die, DW_AT_name);

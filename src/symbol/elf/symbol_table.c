@@ -1,4 +1,4 @@
-#include "symbol/symbol_table.h"
+#include "symbol/elf/symbol_table.h"
 
 #include "util/intern.h"
 
@@ -14,8 +14,8 @@ static void read_section(struct symbol_table *table, Elf *elf, Elf_Scn *section,
         if (!name || !*name)
             continue;
         ranges_add(&table->ranges, symbol.st_value, symbol.st_value + symbol.st_size,
-                   table->names.count);
-        vector_push(&table->names, name);
+                   table->symbols.count);
+        vector_push(&table->symbols, {name, GELF_ST_BIND(symbol.st_info) == STB_WEAK});
     }
 }
 
@@ -53,16 +53,28 @@ const char *symbol_table_find(const struct symbol_table *table, uint64_t address
     const struct range *first = ranges_find(&table->ranges, address, NULL);
     if (!first)
         return NULL;
-    const char *best = table->names.items[first->value];
+    const char *best = table->symbols.items[first->value].name;
     for (const struct range *alias = first;
          (alias = ranges_find(&table->ranges, address, alias)) && alias->start == first->start;)
-        if (reads_better(table->names.items[alias->value], best))
-            best = table->names.items[alias->value];
+        if (reads_better(table->symbols.items[alias->value].name, best))
+            best = table->symbols.items[alias->value].name;
     return intern_bytes(best, plain_length(best));
+}
+
+void symbol_table_find_all(const struct symbol_table *table, uint64_t address, struct symbol_list *found)
+{
+    const struct range *first = ranges_find(&table->ranges, address, NULL);
+    for (const struct range *range = first; range && range->start == first->start;
+         range = ranges_find(&table->ranges, address, range)) {
+        struct symbol symbol = table->symbols.items[range->value];
+        symbol.name = intern_bytes(symbol.name, plain_length(symbol.name));
+        if (range->end == first->end)
+            vector_push(found, symbol);
+    }
 }
 
 void symbol_table_free(struct symbol_table *table)
 {
-    vector_free(&table->names);
+    vector_free(&table->symbols);
     ranges_free(&table->ranges);
 }

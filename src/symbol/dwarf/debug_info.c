@@ -1,9 +1,10 @@
-#include "symbol/debug_info.h"
+#include "symbol/dwarf/debug_info.h"
 
 #include <dwarf.h>
 
-#include "symbol/debug_name.h"
-#include "symbol/debug_signature.h"
+#include "symbol/dwarf/debug_lines.h"
+#include "symbol/dwarf/debug_name.h"
+#include "symbol/dwarf/debug_signature.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/ranges.h"
@@ -21,24 +22,29 @@ struct scope {
 struct parts {
     VECTOR(struct scope) scopes;
     struct ranges ranges;
+    struct split_unit missing; /* Of a unit. */
 };
 
 struct debug_info {
-    Dwarf *dwarf;
+    const struct elf_file *file;
+    Dwarf *dwarf, *supplement;
+    uint64_t code_start;
     struct parts units;
     VECTOR(struct parts *) all_parts;
     struct map name_of_entry; /* Plus 1. */
     struct frame_list names;
+    struct map defined_names;
+    bool has_defined_names;
     VECTOR(Dwarf_Die) entries; /* Of the functions at the address last asked about. */
 };
 
 /* Returns the scope's number plus 1, or 0 if it has no code. */
-static size_t add_scope(struct parts *parts, Dwarf_Die *die, size_t caller)
+static size_t add_scope(const struct debug_info *info, struct parts *parts, Dwarf_Die *die, size_t caller)
 {
     size_t known = parts->ranges.list.count;
     Dwarf_Addr base, start, end;
     for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
-        if (start) /* The linker leaves the code it discards at address 0. */
+        if (start >= info->code_start) /* The linker leaves the code it discards at or near 0. */
             ranges_add(&parts->ranges, start, end, parts->scopes.count);
     if (parts->ranges.list.count == known)
         return 0;
@@ -46,21 +52,26 @@ static size_t add_scope(struct parts *parts, Dwarf_Die *die, size_t caller)
     return parts->scopes.count;
 }
 
-struct debug_info *debug_info_open(const struct elf_file *file)
+struct error *debug_info_open(const struct elf_file *file, const struct elf_file *supplement,
+                              struct debug_info **opened)
 {
-    Dwarf *dwarf =
-        elf_file_has_debug_info(file) ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
-    if (!dwarf)
-        return NULL;
-    struct debug_info *info = memory_zeroed(1, sizeof(*info));
-    info->dwarf = dwarf;
+    Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL), *shared = NULL;
+    if (!dwarf || (supplement->elf && !(shared = dwarf_begin_elf(supplement->elf, DWARF_C_READ, NULL)))) {
+        dwarf_end(dwarf);
+        return error_new("%s", dwarf_errmsg(-1));
+    }
+    if (shared)
+        dwarf_setalt(dwarf, shared);
+    struct debug_info *info = *opened = memory_zeroed(1, sizeof(*info));
+    *info = (struct debug_info){.file = file, .dwarf = dwarf, .supplement = shared, .code_start = elf_file_code_start(file)};
     /* Each unit is asked for its ranges, since clang writes no .debug_aranges. */
     Dwarf_Die die;
-    for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
+    int outcome;
+    for (Dwarf_CU *unit = NULL; (outcome = dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL)) == 0;)
         if (die.addr)
-            add_scope(&info->units, &die, 0);
+            add_scope(info, &info->units, &die, 0);
     ranges_sort(&info->units.ranges);
-    return info;
+    return outcome < 0 && !info->units.scopes.count ? error_new("%s", dwarf_errmsg(-1)) : NULL;
 }
 
 static void release_parts(struct parts *parts)
@@ -82,7 +93,9 @@ void debug_info_close(struct debug_info *info)
     vector_free(&info->names);
     vector_free(&info->entries);
     map_free(&info->name_of_entry);
+    map_free(&info->defined_names);
     dwarf_end(info->dwarf);
+    dwarf_end(info->supplement);
     free(info);
 }
 
@@ -95,7 +108,7 @@ static bool may_hold_functions(int tag)
            tag == DW_TAG_class_type || tag == DW_TAG_union_type || tag == DW_TAG_enumeration_type;
 }
 
-static void collect_functions(struct parts *parts, Dwarf_Die *parent, int nesting)
+static void collect_functions(const struct debug_info *info, struct parts *parts, Dwarf_Die *parent, int nesting)
 {
     Dwarf_Die die;
     if (nesting > DEEPEST_NESTING || dwarf_child(parent, &die) != 0)
@@ -105,24 +118,40 @@ static void collect_functions(struct parts *parts, Dwarf_Die *parent, int nestin
         if (tag == DW_TAG_subprogram && dwarf_hasattr(&die, DW_AT_declaration))
             continue;
         if (tag == DW_TAG_subprogram)
-            add_scope(parts, &die, 0);
+            add_scope(info, parts, &die, 0);
         if (may_hold_functions(tag))
-            collect_functions(parts, &die, nesting + 1);
+            collect_functions(info, parts, &die, nesting + 1);
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
-static void collect_calls(struct parts *parts, Dwarf_Die *parent, size_t caller, int nesting)
+static void collect_calls(const struct debug_info *info, struct parts *parts, Dwarf_Die *parent, size_t caller, int nesting)
 {
     Dwarf_Die die;
     if (nesting > DEEPEST_NESTING || dwarf_child(parent, &die) != 0)
         return;
     do {
         int tag = dwarf_tag(&die);
-        size_t call = tag == DW_TAG_inlined_subroutine ? add_scope(parts, &die, caller) : 0;
+        size_t call = tag == DW_TAG_inlined_subroutine ? add_scope(info, parts, &die, caller) : 0;
         if (call || tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
             tag == DW_TAG_catch_block)
-            collect_calls(parts, &die, call ?: caller, nesting + 1);
+            collect_calls(info, parts, &die, call ?: caller, nesting + 1);
     } while (dwarf_siblingof(&die, &die) == 0);
+}
+
+static void read_unit(const struct debug_info *info, Dwarf_Die *unit, struct parts *functions)
+{
+    debug_lines_hide_discarded(info->file, unit);
+    /* With -gsplit-dwarf the functions are in a .dwo file, or in a package of those. */
+    uint8_t type = 0;
+    uint64_t id = 0;
+    Dwarf_Die split = {0};
+    dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, &id, NULL, NULL);
+    collect_functions(info, functions, type == DW_UT_skeleton && split.addr ? &split : unit, 0);
+    if (type != DW_UT_skeleton || split.addr)
+        return;
+    Dwarf_Attribute attribute;
+    const char *name = dwarf_formstring(dwarf_attr(unit, DW_AT_dwo_name, &attribute) ?: dwarf_attr(unit, DW_AT_GNU_dwo_name, &attribute));
+    functions->missing = (struct split_unit){intern(name ?: ".dwo"), id};
 }
 
 static struct parts *parts_of(struct debug_info *info, struct scope *scope)
@@ -132,14 +161,9 @@ static struct parts *parts_of(struct debug_info *info, struct scope *scope)
     scope->parts = memory_zeroed(1, sizeof(*scope->parts));
     vector_push(&info->all_parts, scope->parts);
     if (dwarf_tag(&scope->die) == DW_TAG_subprogram) {
-        collect_calls(scope->parts, &scope->die, 0, 0);
+        collect_calls(info, scope->parts, &scope->die, 0, 0);
     } else {
-        /* With -gsplit-dwarf the functions are in a .dwo file. */
-        uint8_t type = 0;
-        Dwarf_Die split = {0};
-        dwarf_cu_info(scope->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
-        collect_functions(scope->parts, type == DW_UT_skeleton && split.addr ? &split : &scope->die,
-                          0);
+        read_unit(info, &scope->die, scope->parts);
     }
     ranges_sort(&scope->parts->ranges);
     return scope->parts;
@@ -154,38 +178,6 @@ static struct scope *innermost(struct parts *parts, uint64_t address)
     return scope;
 }
 
-static const char *full_path(Dwarf_Die *unit, const char *file)
-{
-    if (!file || *file == '/')
-        return intern_optional(file);
-    Dwarf_Attribute attribute;
-    const char *folder = dwarf_formstring(dwarf_attr_integrate(unit, DW_AT_comp_dir, &attribute));
-    return folder && *folder == '/' ? intern_format("%s/%s", folder, file) : intern(file);
-}
-
-static struct frame line_at(Dwarf_Die *unit, uint64_t address)
-{
-    Dwarf_Line *line = dwarf_getsrc_die(unit, address);
-    int number = 0;
-    if (!line || dwarf_lineno(line, &number) != 0)
-        return (struct frame){0};
-    return (struct frame){.file = full_path(unit, dwarf_linesrc(line, NULL, NULL)), .line = number};
-}
-
-static struct frame line_of_call(Dwarf_Die *unit, Dwarf_Die *call)
-{
-    struct frame frame = {0};
-    Dwarf_Attribute attribute;
-    Dwarf_Word number;
-    Dwarf_Files *files;
-    if (dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &number) == 0)
-        frame.line = number;
-    if (dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &number) == 0 &&
-        dwarf_getsrcfiles(unit, &files, NULL) == 0)
-        frame.file = full_path(unit, dwarf_filesrc(files, number, NULL, NULL));
-    return frame;
-}
-
 static void name_frame(struct debug_info *info, Dwarf_Die *die, struct frame *frame)
 {
     Dwarf_Die declaration = debug_name_declaration(die);
@@ -195,10 +187,11 @@ static void name_frame(struct debug_info *info, Dwarf_Die *die, struct frame *fr
         *known = info->names.count;
     }
     frame->function = info->names.items[*known - 1].function;
+    frame->parameters = info->names.items[*known - 1].parameters;
     frame->symbol = info->names.items[*known - 1].symbol;
 }
 
-void debug_info_frames(struct debug_info *info, uint64_t address, struct frame_list *frames)
+struct split_unit debug_info_frames(struct debug_info *info, uint64_t address, bool is_folded, struct frame_list *frames)
 {
     info->entries.count = 0;
     /* A unit's ranges may span other units' code, so the one to believe has the function. */
@@ -211,35 +204,66 @@ void debug_info_frames(struct debug_info *info, uint64_t address, struct frame_l
             unit = candidate;
     }
     if (!unit)
-        return;
-    struct frame frame = line_at(&unit->die, address);
+        return (struct split_unit){0};
+    /* The line may be that of an inlined function, and would be wrong beside the outer one's name. */
+    if (!function && unit->parts->missing.name)
+        return unit->parts->missing;
+    struct parts *calls = function ? parts_of(info, function) : NULL;
+    struct scope *call = function ? innermost(calls, address) : NULL;
+    struct frame frame = debug_lines_at(&unit->die, address, is_folded && function ? &(call ?: function)->die : NULL);
     if (function) {
-        struct parts *calls = parts_of(info, function);
-        for (struct scope *call = innermost(calls, address); call;
-             call = call->caller ? &calls->scopes.items[call->caller - 1] : NULL) {
+        for (; call; call = call->caller ? &calls->scopes.items[call->caller - 1] : NULL) {
             name_frame(info, &call->die, &frame);
             frame.inlined = true;
             if (frame.function) {
                 vector_push(frames, frame);
                 vector_push(&info->entries, call->die);
             }
-            frame = line_of_call(&unit->die, &call->die);
+            frame = debug_lines_of_call(&unit->die, &call->die);
         }
         name_frame(info, &function->die, &frame);
         vector_push(&info->entries, function->die);
     }
     vector_push(frames, frame);
+    return (struct split_unit){0};
+}
+
+/* gcc describes a function that it merged with another, but gives the entry no code. */
+static void note_defined_names(struct debug_info *info, Dwarf_Die *unit)
+{
+    Dwarf_Die die;
+    Dwarf_Attribute attribute;
+    for (int end = dwarf_child(unit, &die); !end; end = dwarf_siblingof(&die, &die)) {
+        if (dwarf_tag(&die) != DW_TAG_subprogram || dwarf_hasattr(&die, DW_AT_declaration))
+            continue;
+        const char *name = dwarf_formstring(debug_name_attribute(&die, DW_AT_name, &attribute));
+        if (name)
+            *map_at(&info->defined_names, (uintptr_t)intern(name)) = 1;
+    }
+}
+
+bool debug_info_defines(struct debug_info *info, const char *name)
+{
+    if (!info->has_defined_names) {
+        info->has_defined_names = true;
+        Dwarf_Die die, split;
+        uint8_t type;
+        for (Dwarf_CU *unit = NULL; dwarf_get_units(info->dwarf, unit, &unit, NULL, &type, &die, &split) == 0;)
+            note_defined_names(info, type == DW_UT_skeleton && split.addr ? &split : &die);
+    }
+    return map_get(&info->defined_names, (uintptr_t)name);
 }
 
 enum signature debug_info_signature(struct debug_info *info, uint64_t address, size_t level,
                                     size_t count)
 {
     struct frame_list frames = {0};
-    debug_info_frames(info, address, &frames);
+    debug_info_frames(info, address, false, &frames);
     vector_free(&frames);
     if (info->entries.count != count)
         return SIGNATURE_UNKNOWN;
     /* Such names are the standard library's, whose functions are known by name. */
-    const char *name = dwarf_diename(&info->entries.items[level]);
+    Dwarf_Attribute attribute;
+    const char *name = dwarf_formstring(debug_name_attribute(&info->entries.items[level], DW_AT_name, &attribute));
     return name && *name != '_' ? debug_signature(&info->entries.items[level]) : SIGNATURE_UNKNOWN;
 }

@@ -1,0 +1,203 @@
+#include "symbol/binary.h"
+
+#include "symbol/demangle.h"
+#include "symbol/elf/compressed.h"
+#include "util/input.h"
+#include "util/intern.h"
+#include "util/text.h"
+
+/* The same facts always give the same pointer. */
+static const struct name_gap *gap_of(struct binary *binary, enum name_gap_cause cause, const char *detail)
+{
+    struct name_gap gap;
+    memset(&gap, 0, sizeof(gap)); /* Keys are compared with their padding. */
+    gap.cause = cause;
+    gap.module = binary->module.path;
+    gap.build_id = binary->file.build_id ?: binary->module.build_id;
+    gap.detail = detail;
+    gap.has_symbols = binary->mini_debug_file.elf || elf_file_section(&binary->file, ".symtab") || elf_file_section(&binary->debug_file, ".symtab");
+    uint32_t index = keyset_add(&binary->gaps, &gap, sizeof(gap));
+    return binary->gaps.keys.items[index].bytes;
+}
+
+static struct elf_file *file_with_dwarf(struct binary *binary)
+{
+    return elf_file_has_debug_info(&binary->file) ? &binary->file : &binary->debug_file;
+}
+
+/* Returns the gap that any code without a line then has. */
+static const struct name_gap *open_dwarf(struct binary *binary)
+{
+    static const char damaged[] = "a compressed section is damaged";
+    struct elf_file *file = file_with_dwarf(binary);
+    if (!elf_file_has_debug_info(file))
+        return gap_of(binary, GAP_NO_DEBUG_INFO, NULL);
+    if (!compressed_unpack_sections(file))
+        return gap_of(binary, GAP_UNREADABLE, damaged);
+    /* Left to itself, libdw would take any file at the supplement's path. */
+    struct supplement wanted = supplement_needed_by(file);
+    const char *other = NULL;
+    if (wanted.path && !search_supplement(binary->search, &binary->module, file, wanted, &binary->supplement, &other))
+        return gap_of(binary, other ? GAP_WRONG_SUPPLEMENT : GAP_NO_SUPPLEMENT, other ?: wanted.path);
+    if (wanted.path && !compressed_unpack_sections(&binary->supplement))
+        return gap_of(binary, GAP_UNREADABLE, damaged);
+    struct error *error = debug_info_open(file, &binary->supplement, &binary->debug_info);
+    const char *reason = error ? intern(error_message(error)) : NULL;
+    error_free(error);
+    return gap_of(binary, reason ? GAP_UNREADABLE : GAP_NOT_COVERED, reason);
+}
+
+/* False for the kernel's and anonymous mappings. */
+static bool is_file(const char *path)
+{
+    return path && *path != '[' && !text_starts_with(path, "linux-vdso") &&
+           !text_starts_with(path, "//anon") && !text_starts_with(path, "/anon_hugepage");
+}
+
+struct error *binary_open(struct binary *binary, struct search *search, const struct module *module)
+{
+    *binary = (struct binary){.module = *module, .search = search};
+    if (!is_file(module->path))
+        return NULL;
+    struct error *problem = search_binary(search, module, &binary->file);
+    if (!elf_file_has_debug_info(&binary->file) && !search_debug_file(search, module, &binary->file, &binary->debug_file))
+        compressed_open_symbols(&binary->file, &binary->mini_debug_file);
+    if (binary->file.elf || binary->debug_file.elf)
+        binary->gap = open_dwarf(binary);
+
+    struct elf_file *files[] = {&binary->file, &binary->debug_file, &binary->mini_debug_file, &binary->supplement};
+    symbol_table_read(&binary->symbols, (const struct elf_file **)files, COUNT_OF(files));
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        if (files[i]->path)
+            input_protect(files[i]->path);
+        elf_file_detach(files[i]);
+    }
+    return problem;
+}
+
+void binary_close(struct binary *binary)
+{
+    debug_info_close(binary->debug_info);
+    symbol_table_free(&binary->symbols);
+    dwp_close(&binary->package);
+    elf_file_close(&binary->file);
+    elf_file_close(&binary->debug_file);
+    elf_file_close(&binary->mini_debug_file);
+    elf_file_close(&binary->supplement);
+    keyset_free(&binary->gaps);
+}
+
+bool binary_elf_address(const struct binary *binary, const struct module *module, uint64_t *address)
+{
+    if (!module->has_bias)
+        return elf_file_code_address(&binary->file, *address - module->start + module->offset, address);
+    *address -= module->bias;
+    return true;
+}
+
+/* Only DWARF can tell for sure a C function from an alias. Libraries make theirs weak, or begin
+ * them with an underscore. C++ and Rust have none to speak of. */
+static bool is_own_function(struct binary *binary, struct symbol symbol)
+{
+    if (demangle_mangled(symbol.name))
+        return true;
+    if (binary->debug_info && !binary->package.file.elf)
+        return debug_info_defines(binary->debug_info, demangle_any(symbol.name));
+    return !symbol.is_weak && *symbol.name != '_';
+}
+
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+/* The functions that a linker or compiler folded into the code at the address, as "a, b and 3 more".
+ * NULL if there is only one. */
+static const char *folded_functions(struct binary *binary, uint64_t address)
+{
+    enum { MOST_LISTED = 4 };
+    struct symbol_list symbols = {0};
+    symbol_table_find_all(&binary->symbols, address, &symbols);
+    bool has_several = false;
+    for (size_t i = 1; i < symbols.count; i++)
+        has_several |= symbols.items[i].name != symbols.items->name;
+    VECTOR(const char *) names = {0};
+    for (size_t i = 0; has_several && i < symbols.count; i++) {
+        const char *name = symbols.items[i].name;
+        if (is_own_function(binary, symbols.items[i]))
+            vector_push(&names, intern_format("%s%s", demangle_any(name), demangle_parameters(name) ?: ""));
+    }
+    vector_sort(&names, by_text);
+    const char *list = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < names.count; i++)
+        if ((!i || names.items[i] != names.items[i - 1]) && count++ < MOST_LISTED)
+            list = list ? intern_format("%s, %s", list, names.items[i]) : names.items[i];
+    vector_free(&names);
+    vector_free(&symbols);
+    if (count > MOST_LISTED)
+        return intern_format("%s and %zu more", list, count - MOST_LISTED);
+    return count > 1 ? list : NULL;
+}
+
+static const struct name_gap *read_package(struct binary *binary, struct split_unit unit, uint64_t address, struct frame_list *frames)
+{
+    struct elf_file *package = &binary->package.file;
+    if (!binary->has_sought_package && search_package(binary->search, &binary->module, &binary->file, &binary->debug_file, unit.id, package)) {
+        input_protect(package->path);
+        elf_file_detach(package);
+    }
+    binary->has_sought_package = true;
+    if (!package->elf)
+        return gap_of(binary, GAP_NO_SPLIT_UNIT, unit.name);
+    if (!dwp_has_unit(package, unit.id))
+        return gap_of(binary, GAP_WRONG_PACKAGE, package->path);
+    if (!dwp_frames(&binary->package, file_with_dwarf(binary), address, frames))
+        return gap_of(binary, GAP_NO_PACKAGE_READER, package->path);
+    return NULL;
+}
+
+/* The symbol table knows better than an unmangled DWARF name in two cases: it has the full name of
+ * a local C++ function, and the public alias of a libc function. */
+static void consider_symbol(struct frame *frame, const char *symbol)
+{
+    if (!symbol || frame->symbol)
+        return;
+    if (frame->function && *frame->function != '_' && !demangle_mangled(symbol))
+        return;
+    const char *name = demangle_any(symbol);
+    if (frame->function && strspn(name, "_") > strspn(frame->function, "_"))
+        return;
+    frame->function = name;
+    frame->symbol = demangle_mangled(symbol) ? symbol : NULL;
+    /* With lines, inlined copies of the function have no parameters, and must read the same. */
+    frame->parameters = frame->line ? NULL : demangle_parameters(symbol);
+}
+
+const struct name_gap *binary_frames(struct binary *binary, uint64_t address, struct frame_list *frames)
+{
+    size_t first = frames->count;
+    const struct name_gap *gap = binary->gap;
+    const char *folded = folded_functions(binary, address);
+    if (binary->debug_info) {
+        struct split_unit missing = debug_info_frames(binary->debug_info, address, folded, frames);
+        if (missing.name) {
+            gap = read_package(binary, missing, address, frames);
+            folded = folded_functions(binary, address);
+        }
+    }
+    if (frames->count == first)
+        vector_extend(frames, 1);
+    struct frame *outer = &frames->items[frames->count - 1];
+    consider_symbol(outer, symbol_table_find(&binary->symbols, address));
+    if (!outer->function) {
+        frames->count = first;
+        return gap;
+    }
+    gap = folded ? gap_of(binary, GAP_FOLDED, folded) : outer->file || outer > &frames->items[first] ? NULL : gap;
+    for (size_t i = first; i < frames->count; i++) {
+        frames->items[i].module = binary->module.path;
+        frames->items[i].gap = gap;
+    }
+    return NULL;
+}

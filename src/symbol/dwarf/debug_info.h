@@ -1,0 +1,32 @@
+/* Functions, inlined calls and lines from DWARF. Only the units that are asked about are read. */
+#pragma once
+
+#include "profile/profile.h"
+#include "profile/signature.h"
+#include "symbol/elf/elf_file.h"
+
+struct debug_info;
+
+/* A unit of split DWARF that libdw did not find. */
+struct split_unit {
+    const char *name; /* Of its .dwo file; NULL if nothing is missing. */
+    uint64_t id;
+};
+
+/* The files must stay open; `supplement` is not open if there is none. Close the result even after
+ * an error. */
+struct error *debug_info_open(const struct elf_file *file, const struct elf_file *supplement,
+                              struct debug_info **opened);
+void debug_info_close(struct debug_info *info);
+
+/* Appends the frames at an ELF address, innermost first; none if it is not covered. A frame's
+ * `function` is NULL where only a line is known, and its `symbol` is set if it had a mangled name.
+ */
+struct split_unit debug_info_frames(struct debug_info *info, uint64_t address, bool is_folded, struct frame_list *frames);
+
+/* Whether the source defines a C function of this interned name, as it does not an alias. */
+bool debug_info_defines(struct debug_info *info, const char *name);
+
+/* Of frame number `level` at an address; unknown unless the address has `count` frames. */
+enum signature debug_info_signature(struct debug_info *info, uint64_t address, size_t level,
+                                    size_t count);

@@ -1,0 +1,100 @@
+#include "symbol/dwarf/debug_lines.h"
+
+#include <dwarf.h>
+
+#include "symbol/dwarf/debug_name.h"
+#include "util/intern.h"
+
+/* The unit's part of .debug_line. */
+static struct cursor line_program(const struct elf_file *file, Dwarf_Die *unit)
+{
+    struct cursor bytes = elf_file_bytes(file, ".debug_line");
+    Dwarf_Attribute attribute;
+    Dwarf_Word offset;
+    uint32_t length;
+    if (dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset) != 0 ||
+        offset > cursor_size(bytes))
+        return cursor_of("");
+    bytes.at += offset;
+    if (cursor_take_bytes(&bytes, &length, sizeof(length)) && length < cursor_size(bytes))
+        bytes.end = bytes.at + length;
+    return bytes;
+}
+
+void debug_lines_hide_discarded(const struct elf_file *file, Dwarf_Die *unit)
+{
+    /* An address of these bytes is above all code, and leaves room for the sequence's length. */
+    enum { OPCODE_SIZE = 3, UNUSED_ADDRESS_BYTE = 0xf0 };
+    size_t address_size = gelf_fsize(file->elf, ELF_T_ADDR, 1, EV_CURRENT);
+    /* So many zeros occur in no other instruction, so the program need not be decoded. */
+    const char set_to_zero[OPCODE_SIZE + sizeof(uint64_t)] = {0, (char)(1 + address_size), DW_LNE_set_address};
+    struct cursor rest = line_program(file, unit);
+    for (char *found; (found = memmem(rest.at, cursor_size(rest), set_to_zero, OPCODE_SIZE + address_size)); rest.at = found + 1)
+        memset(found + OPCODE_SIZE, UNUSED_ADDRESS_BYTE, address_size);
+}
+
+static const char *full_path(Dwarf_Die *unit, const char *file)
+{
+    if (!file || *file == '/')
+        return intern_optional(file);
+    Dwarf_Attribute attribute;
+    const char *folder = dwarf_formstring(dwarf_attr_integrate(unit, DW_AT_comp_dir, &attribute));
+    return folder && *folder == '/' ? intern_format("%s/%s", folder, file) : intern(file);
+}
+
+static int number_of(Dwarf_Line *row)
+{
+    int number = 0;
+    dwarf_lineno(row, &number);
+    return number;
+}
+
+static bool same_address(Dwarf_Line *row, Dwarf_Line *other)
+{
+    Dwarf_Addr address, other_address;
+    return dwarf_lineaddr(row, &address) == 0 && dwarf_lineaddr(other, &other_address) == 0 &&
+           address == other_address;
+}
+
+/* Each folded function has a row at the address. This one's is the first after its declaration. */
+static Dwarf_Line *row_of_function(Dwarf_Die *unit, Dwarf_Line *any, Dwarf_Die *function)
+{
+    Dwarf_Lines *rows;
+    size_t count;
+    Dwarf_Attribute attribute;
+    Dwarf_Word first;
+    if (dwarf_formudata(debug_name_attribute(function, DW_AT_decl_line, &attribute), &first) != 0 ||
+        dwarf_getsrclines(unit, &rows, &count) != 0)
+        return any;
+    Dwarf_Line *best = NULL;
+    for (size_t i = 0; i < count; i++) {
+        Dwarf_Line *row = dwarf_onesrcline(rows, i);
+        if (same_address(row, any) && (Dwarf_Word)number_of(row) >= first && (!best || number_of(row) < number_of(best)))
+            best = row;
+    }
+    return best ?: any;
+}
+
+struct frame debug_lines_at(Dwarf_Die *unit, uint64_t address, Dwarf_Die *folded_function)
+{
+    Dwarf_Line *row = dwarf_getsrc_die(unit, address);
+    if (!row)
+        return (struct frame){0};
+    if (folded_function)
+        row = row_of_function(unit, row, folded_function);
+    return (struct frame){.file = full_path(unit, dwarf_linesrc(row, NULL, NULL)), .line = number_of(row)};
+}
+
+struct frame debug_lines_of_call(Dwarf_Die *unit, Dwarf_Die *call)
+{
+    struct frame frame = {0};
+    Dwarf_Attribute attribute;
+    Dwarf_Word number;
+    Dwarf_Files *files;
+    if (dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &number) == 0)
+        frame.line = number;
+    if (dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &number) == 0 &&
+        dwarf_getsrcfiles(unit, &files, NULL) == 0)
+        frame.file = full_path(unit, dwarf_filesrc(files, number, NULL, NULL));
+    return frame;
+}

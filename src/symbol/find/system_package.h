@@ -1,0 +1,5 @@
+/* Asks the system's package manager about a file. */
+#pragma once
+
+/* The interned name of the Debian package that installed the file, or NULL. */
+const char *system_package_of(const char *path);
