@@ -36,7 +36,7 @@ static struct error *run(struct invocation *invocation)
         return error_new("convert needs an output, such as -o heap.pb.gz or --to folded");
     const char *path = output_path ?: "-";
     const struct codec *codec;
-    TRY(codec_choose_writer(format, path, &codec));
+    TRY(write_choose_format(format, path, &codec));
     struct profile sum;
     if (invocation->count > 1)
         progress_begin("summing %zu files", invocation->count);

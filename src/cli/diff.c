@@ -29,7 +29,7 @@ static struct error *run(struct invocation *invocation)
     if (table_wants_json() && format)
         return error_new("--json and --to ask for different outputs; choose one");
     if (!table_wants_json() && (output_path || format))
-        TRY(codec_choose_writer(format, output_path ?: "-", &codec));
+        TRY(write_choose_format(format, output_path ?: "-", &codec));
     if (!codec && write_is_one_way())
         return error_new("--only is for writing a profile; add -o FILE or --to FORMAT");
     if (strcmp(invocation->operands[0], "-") == 0 && strcmp(invocation->operands[1], "-") == 0)

@@ -1,7 +1,9 @@
 #include "cli/write.h"
 
+#include "cli/shared_flags.h"
 #include "profile/direction.h"
 #include "util/progress.h"
+#include "util/readable.h"
 
 static enum direction direction;
 
@@ -26,11 +28,25 @@ bool write_is_one_way(void)
     return direction != BOTH_WAYS;
 }
 
+struct error *write_choose_format(const char *name, const char *path, const struct codec **codec)
+{
+    TRY(codec_choose_writer(name, path, codec));
+    shared.loader.filter.for_cpuprofile = strcmp((*codec)->name, "cpuprofile") == 0;
+    return NULL;
+}
+
+/* A .cpuprofile shows time, which a recording's samples tell and its cycles or page faults do not. */
+static const char *default_type(const struct profile *profile)
+{
+    bool counts_one_event = profile->timed && profile->types.count == 2 && !readable_unit_seconds(profile->types.items[1].unit);
+    return shared.loader.filter.for_cpuprofile && counts_one_event ? profile->types.items[0].name : NULL;
+}
+
 struct error *write_profile(const struct codec *codec, struct profile *profile,
                             const char *type_name, const char *path)
 {
     struct write_options options;
-    TRY(profile_choose_type(profile, type_name, &options.type));
+    TRY(profile_choose_type(profile, type_name ?: default_type(profile), &options.type));
     direction_keep(profile, options.type, direction);
     /* Standard output may be the same terminal, or a pager on it. */
     if (strcmp(path, "-") == 0)

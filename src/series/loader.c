@@ -4,6 +4,7 @@
 
 #include "codec/codec.h"
 #include "profile/allocator_frames.h"
+#include "profile/drop_frames.h"
 #include "symbol/demangle.h"
 #include "symbol/symbolizer.h"
 #include "util/intern.h"
@@ -45,8 +46,10 @@ static void prepare(struct loader *loader, struct profile *profile)
     allocator_frames_drop(profile);
     symbolizer_apply(loader->symbolizer, profile);
     jit_map_apply(&loader->jit_map, profile);
+    drop_frames_apply(profile);
     allocator_frames_drop(profile);
     apply_filter(loader, profile);
+    demangle_mark_overloads(profile);
 }
 
 struct error *loader_read_file(struct loader *loader, const char *path, struct profile *profile)
