@@ -3,8 +3,10 @@
 #include "cli/command.h"
 #include "cli/shared_flags.h"
 #include "common/spelling.h"
+#include "symbol/find/system_package.h"
 #include "util/terminal.h"
 #include "util/text.h"
+#include "view/text/name_notes.h"
 
 static const struct command *const commands[] = {
     &run_command,     &leaks_command, &top_command,  &diff_command,  &report_command,
@@ -80,6 +82,8 @@ int main(int count, char **words)
     struct error *error = dispatch(words + 1, &invocation);
     if (!error && (fflush(stdout) != 0 || ferror(stdout)))
         error = error_new("standard output: cannot write: %s", strerror(errno));
+    if (!error)
+        name_notes_print(system_package_of);
     shared_settings_free();
     if (!error)
         return invocation.status;

@@ -4,6 +4,8 @@
 #include "cli/stop.h"
 #include "process/target.h"
 #include "serve/http.h"
+#include "symbol/find/system_package.h"
+#include "view/text/name_notes.h"
 
 enum { CHECK_MILLISECONDS = 200 };
 
@@ -31,6 +33,8 @@ static struct error *serve(struct source *source)
     struct profile profile;
     TRY(loader_read_process(&shared.loader, source, &profile));
     loader_warn_of_drops(&profile);
+    name_notes_add_profile(&profile);
+    name_notes_print(system_package_of);
     profile_free(&profile);
 
     pid_t pid = source->process.pid ?: source->run.pid;

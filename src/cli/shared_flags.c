@@ -51,7 +51,8 @@ const struct flag load_flags[] = {
     {"ignore", 0, "REGEX", "Leave out stacks with a matching function.", .parse = add_ignore},
     {"hide", 0, "REGEX", "Remove matching functions from stacks.", .parse = add_hide},
     {"unresolveds", 0, NULL,
-     "Keep frames that are only an address. This and the next four are off when perf's or DTrace's text is written as a .cpuprofile.",
+     "Keep frames that are only an address. This and the next four are off when perf's or DTrace's "
+     "text is written as a .cpuprofile.",
      .toggle = &shared.loader.filter.unresolved},
     {"sysinternals", 0, NULL, "Keep the frames of program start-up.",
      .toggle = &shared.loader.filter.system_internals},

@@ -4,6 +4,7 @@
 #include "profile/direction.h"
 #include "util/progress.h"
 #include "util/readable.h"
+#include "view/text/name_notes.h"
 
 static enum direction direction;
 
@@ -35,11 +36,14 @@ struct error *write_choose_format(const char *name, const char *path, const stru
     return NULL;
 }
 
-/* A .cpuprofile shows time, which a recording's samples tell and its cycles or page faults do not. */
+/* A .cpuprofile shows time, which a recording's samples tell and its cycles or page faults do not.
+ */
 static const char *default_type(const struct profile *profile)
 {
-    bool counts_one_event = profile->timed && profile->types.count == 2 && !readable_unit_seconds(profile->types.items[1].unit);
-    return shared.loader.filter.for_cpuprofile && counts_one_event ? profile->types.items[0].name : NULL;
+    bool counts_one_event = profile->timed && profile->types.count == 2 &&
+                            !readable_unit_seconds(profile->types.items[1].unit);
+    return shared.loader.filter.for_cpuprofile && counts_one_event ? profile->types.items[0].name
+                                                                   : NULL;
 }
 
 struct error *write_profile(const struct codec *codec, struct profile *profile,
@@ -48,6 +52,7 @@ struct error *write_profile(const struct codec *codec, struct profile *profile,
     struct write_options options;
     TRY(profile_choose_type(profile, type_name ?: default_type(profile), &options.type));
     direction_keep(profile, options.type, direction);
+    name_notes_add_profile(profile);
     /* Standard output may be the same terminal, or a pager on it. */
     if (strcmp(path, "-") == 0)
         return codec_write_file(codec, profile, &options, path);

@@ -22,19 +22,19 @@
 
 /* Detection goes down the table, so formats with a clear signature come first. */
 static const struct codec codecs[] = {
-    {"jeprof", .detect = jeprof_detect, .read = jeprof_read, .certainty = SIGNATURE},
-    {"heap", .detect = heap_detect, .read = heap_read, .certainty = SIGNATURE},
-    {"jemalloc", .detect = jemalloc_detect, .read = jemalloc_read, .certainty = SIGNATURE},
+    {"jeprof", .detect = jeprof_detect, .read = jeprof_read, .detection = SIGNATURE},
+    {"heap", .detect = heap_detect, .read = heap_read, .detection = SIGNATURE},
+    {"jemalloc", .detect = jemalloc_detect, .read = jemalloc_read, .detection = SIGNATURE},
     {"gperftools-cpu", .detect = cpu_binary_detect, .read = cpu_binary_read},
-    {"pprof-raw", .detect = pprof_raw_detect, .read = pprof_raw_read, .certainty = LIKELY},
+    {"pprof-raw", .detect = pprof_raw_detect, .read = pprof_raw_read, .detection = LIKELY},
     {"pprof", pprof_detect, pprof_read, pprof_write, {".pb.gz", ".pprof", ".pb"}, .binary = true},
     {"heapprofile", heapprofile_detect, heapprofile_read, heapprofile_write,
-     .endings = {".heapprofile"}, .certainty = LIKELY},
-    {"cpuprofile", cpuprofile_detect, cpuprofile_read, cpuprofile_write,
-     .endings = {".cpuprofile"}, .certainty = LIKELY},
-    {"dtrace", .detect = dtrace_detect, .read = dtrace_read, .certainty = LIKELY},
-    {"bpftrace", .detect = bpftrace_detect, .read = bpftrace_read, .certainty = LIKELY},
-    {"perf", .detect = perf_detect, .read = perf_read, .certainty = LIKELY},
+     .endings = {".heapprofile"}, .detection = LIKELY},
+    {"cpuprofile", cpuprofile_detect, cpuprofile_read, cpuprofile_write, .endings = {".cpuprofile"},
+     .detection = LIKELY},
+    {"dtrace", .detect = dtrace_detect, .read = dtrace_read, .detection = LIKELY},
+    {"bpftrace", .detect = bpftrace_detect, .read = bpftrace_read, .detection = LIKELY},
+    {"perf", .detect = perf_detect, .read = perf_read, .detection = LIKELY},
     {"folded", folded_detect, folded_read, folded_write,
      .endings = {".folded", ".collapsed", ".txt"}},
 };
@@ -44,7 +44,8 @@ enum { MOST_LINES_ABOVE = 1000 };
 
 /* Tries the formats that are at least so certain at the start of each of the first lines, and moves
  * the input's start to the line that fits. */
-static const struct codec *detect_within(struct input *input, enum certainty least, size_t line_count)
+static const struct codec *detect_within(struct input *input, enum detection least,
+                                         size_t line_count)
 {
     struct cursor head = input->bytes;
     if (cursor_size(head) > INPUT_HEAD_BYTES)
@@ -53,7 +54,7 @@ static const struct codec *detect_within(struct input *input, enum certainty lea
     struct cursor line;
     do {
         for (size_t i = 0; i < COUNT_OF(codecs); i++)
-            if (codecs[i].certainty >= least && codecs[i].detect(head)) {
+            if (codecs[i].detection >= least && codecs[i].detect(head)) {
                 input->bytes.at = head.at;
                 input->lines_skipped = lines.number;
                 return &codecs[i];
@@ -91,23 +92,28 @@ enum { ALLOWED_MIB = 256, ALLOWED_PER_BYTE = 500 };
 
 static size_t memory_allowance(const struct input *input)
 {
-    return ((size_t)ALLOWED_MIB << 20) + ALLOWED_PER_BYTE * (input->stored_size ?: cursor_size(input->bytes));
+    return ((size_t)ALLOWED_MIB << 20) +
+           ALLOWED_PER_BYTE * (input->stored_size ?: cursor_size(input->bytes));
 }
 
-static struct error *read_within_limit(const struct codec *codec, const struct input *input, struct profile *profile)
+static struct error *read_within_limit(const struct codec *codec, const struct input *input,
+                                       struct profile *profile)
 {
     size_t allowance = memory_allowance(input);
     bool was_packed = input->stored_size && input->stored_size < cursor_size(input->bytes);
     const char *complaint = text_printable(intern_format(
-        "%s: its contents are over the limit of %d MiB plus %d times the file's size%s", input->name,
-        ALLOWED_MIB, ALLOWED_PER_BYTE, was_packed ? "; if it is a real profile, gunzip it first" : ""));
+        "%s: its contents are over the limit of %d MiB plus %d times the file's size%s",
+        input->name, ALLOWED_MIB, ALLOWED_PER_BYTE,
+        was_packed ? "; if it is a real profile, gunzip it first" : ""));
     memory_limit(allowance, complaint);
     struct error *error = codec->read(input, profile);
     memory_limit(0, NULL);
     TRY(error);
     TRY(error_context(profile_check(profile), "%s", input->name));
     /* What reads the profile later makes a frame of each inlined function in each stack. */
-    return profile_count_inlined(profile) > allowance / sizeof(struct frame) ? error_new("%s", complaint) : NULL;
+    return profile_count_inlined(profile) > allowance / sizeof(struct frame)
+               ? error_new("%s", complaint)
+               : NULL;
 }
 
 /* Files that people take for profiles, and what to do with them. */

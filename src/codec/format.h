@@ -11,7 +11,7 @@ struct write_options {
 };
 
 /* How sure `detect` is, which decides how far it looks past lines that are not the format's. */
-enum certainty {
+enum detection {
     AT_START,  /* The format is binary, or any text might pass for it. */
     LIKELY,    /* Tried on later lines if no format fits the first. */
     SIGNATURE, /* Its first line is unmistakable, whatever comes before. */
@@ -31,5 +31,5 @@ struct codec {
                            FILE *stream);
     const char *endings[4]; /* Of output files that ask for this format. */
     bool binary;
-    enum certainty certainty;
+    enum detection detection;
 };

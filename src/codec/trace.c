@@ -79,7 +79,7 @@ static uint32_t locate(struct profile *profile, const struct trace_frame *traced
                           .module = traced->module,
                           .file = traced->file,
                           .line = traced->line,
- .inlined = traced->inlined};
+                          .inlined = traced->inlined};
     if (frame.function)
         return profile_add_location(profile, NO_MODULE, 0, &frame, 1);
     if (!frame.module)

@@ -10,7 +10,7 @@ struct trace_frame {
     uint32_t line;
     uint64_t address; /* 0 if unknown. */
     bool inlined;
-    uint64_t offset;  /* Into the function. */
+    uint64_t offset; /* Into the function. */
 };
 
 struct trace_frames {

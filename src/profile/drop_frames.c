@@ -20,7 +20,8 @@ static pcre2_code *compile(struct patterns *patterns, const char *text)
 {
     int failure;
     PCRE2_SIZE offset;
-    pcre2_code *code = pcre2_compile((PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, PCRE2_ANCHORED | PCRE2_ENDANCHORED, &failure, &offset, NULL);
+    pcre2_code *code = pcre2_compile((PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED,
+                                     PCRE2_ANCHORED | PCRE2_ENDANCHORED, &failure, &offset, NULL);
     if (!code)
         patterns->failure = failure;
     return code;
@@ -46,7 +47,8 @@ static bool matches(struct patterns *patterns, const pcre2_code *code, struct cu
 {
     if (!code || patterns->failure)
         return false;
-    int result = pcre2_match(code, (PCRE2_SPTR)name.at, cursor_size(name), 0, 0, patterns->match, patterns->limits);
+    int result = pcre2_match(code, (PCRE2_SPTR)name.at, cursor_size(name), 0, 0, patterns->match,
+                             patterns->limits);
     if (result < 0 && result != PCRE2_ERROR_NOMATCH)
         patterns->failure = result;
     return result >= 0;
@@ -93,7 +95,8 @@ void drop_frames_apply(struct profile *profile)
 {
     if (!profile->drop_frames)
         return;
-    struct patterns patterns = {.match = pcre2_match_data_create(1, NULL), .limits = pcre2_match_context_create(NULL)};
+    struct patterns patterns = {.match = pcre2_match_data_create(1, NULL),
+                                .limits = pcre2_match_context_create(NULL)};
     if (!patterns.match || !patterns.limits)
         memory_exhausted();
     pcre2_set_match_limit(patterns.limits, MOST_MATCH_STEPS);
@@ -105,7 +108,8 @@ void drop_frames_apply(struct profile *profile)
     if (patterns.failure) {
         PCRE2_UCHAR reason[128];
         pcre2_get_error_message(patterns.failure, reason, sizeof(reason));
-        error_warn("%s: its drop_frames or keep_frames cannot be used (%s), so all frames are kept", profile->source, reason);
+        error_warn("%s: its drop_frames or keep_frames cannot be used (%s), so all frames are kept",
+                   profile->source, reason);
     } else {
         cut_stacks(profile, dropped);
     }

@@ -86,8 +86,8 @@ static bool is_switched_off(const struct filter *filter, const struct frame *fra
     return !filter->v8_internals && is_v8_internal(frame);
 }
 
-static struct outcome filter_location(const struct filter *filter, struct profile *profile, uint32_t location,
-                            struct frame_list *frames)
+static struct outcome filter_location(const struct filter *filter, struct profile *profile,
+                                      uint32_t location, struct frame_list *frames)
 {
     struct outcome outcome = {0};
     frames->count = 0;

@@ -7,8 +7,8 @@
 
 enum filter_action { FILTER_FOCUS, FILTER_IGNORE, FILTER_HIDE };
 
-/* What a switch is until the user sets it to 1 (keep) or 0 (remove). It then means no change, except
- * that perf's and DTrace's text gets cpuprofilify's defaults on its way to a .cpuprofile. */
+/* What a switch is until the user sets it to 1 (keep) or 0 (remove). It then means no change,
+ * except that perf's and DTrace's text gets cpuprofilify's defaults on its way to a .cpuprofile. */
 enum { FILTER_UNSET = -1 };
 
 struct filter_pattern {

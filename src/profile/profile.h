@@ -40,16 +40,16 @@ struct module {
 };
 
 struct frame {
-    const char *function; /* Never NULL. Demangled, without parameters. */
+    const char *function;   /* Never NULL. Demangled, without parameters. */
     const char *parameters; /* Of a C++ function, as "(int) const". They tell overloads apart. */
-    const char *symbol;   /* The linker's name, if that differs. */
+    const char *symbol;     /* The linker's name, if that differs. */
     const char *file;
-    const char *module; /* The path of its module. */
+    const char *module;         /* The path of its module. */
     const struct name_gap *gap; /* NULL if nothing is known to be missing. */
-    uint32_t line;      /* 0 if unknown. */
-    bool inlined;       /* Into the next frame. */
-    bool unresolved;    /* `function` is only "module+0xoffset" or an address. */
-    bool overloaded; /* The profile has the same `function` with other parameters. */
+    uint32_t line;              /* 0 if unknown. */
+    bool inlined;               /* Into the next frame. */
+    bool unresolved;            /* `function` is only "module+0xoffset" or an address. */
+    bool overloaded;            /* The profile has the same `function` with other parameters. */
 };
 
 struct frame_list {

@@ -19,7 +19,8 @@ static struct error *resolve(const char *address, int family, struct addrinfo **
         return error_new("it should be like 127.0.0.1:6060, with a port up to 65535");
     if (cursor_take_byte(&host, '['))
         host = cursor_until(&host, ']');
-    struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_family = family, .ai_socktype = SOCK_STREAM};
+    struct addrinfo hints = {
+        .ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_family = family, .ai_socktype = SOCK_STREAM};
     int failure =
         getaddrinfo(intern_optional(intern_bytes(host.at, cursor_size(host))), port, &hints, found);
     return failure ? error_new("%s", gai_strerror(failure)) : NULL;

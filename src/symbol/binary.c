@@ -7,7 +7,8 @@
 #include "util/text.h"
 
 /* The same facts always give the same pointer. */
-static const struct name_gap *gap_of(struct binary *binary, enum name_gap_cause cause, const char *detail)
+static const struct name_gap *gap_of(struct binary *binary, enum name_gap_cause cause,
+                                     const char *detail)
 {
     struct name_gap gap;
     memset(&gap, 0, sizeof(gap)); /* Keys are compared with their padding. */
@@ -15,7 +16,8 @@ static const struct name_gap *gap_of(struct binary *binary, enum name_gap_cause 
     gap.module = binary->module.path;
     gap.build_id = binary->file.build_id ?: binary->module.build_id;
     gap.detail = detail;
-    gap.has_symbols = binary->mini_debug_file.elf || elf_file_section(&binary->file, ".symtab") || elf_file_section(&binary->debug_file, ".symtab");
+    gap.has_symbols = binary->mini_debug_file.elf || elf_file_section(&binary->file, ".symtab") ||
+                      elf_file_section(&binary->debug_file, ".symtab");
     uint32_t index = keyset_add(&binary->gaps, &gap, sizeof(gap));
     return binary->gaps.keys.items[index].bytes;
 }
@@ -37,8 +39,10 @@ static const struct name_gap *open_dwarf(struct binary *binary)
     /* Left to itself, libdw would take any file at the supplement's path. */
     struct supplement wanted = supplement_needed_by(file);
     const char *other = NULL;
-    if (wanted.path && !search_supplement(binary->search, &binary->module, file, wanted, &binary->supplement, &other))
-        return gap_of(binary, other ? GAP_WRONG_SUPPLEMENT : GAP_NO_SUPPLEMENT, other ?: wanted.path);
+    if (wanted.path && !search_supplement(binary->search, &binary->module, file, wanted,
+                                          &binary->supplement, &other))
+        return gap_of(binary, other ? GAP_WRONG_SUPPLEMENT : GAP_NO_SUPPLEMENT,
+                      other ?: wanted.path);
     if (wanted.path && !compressed_unpack_sections(&binary->supplement))
         return gap_of(binary, GAP_UNREADABLE, damaged);
     struct error *error = debug_info_open(file, &binary->supplement, &binary->debug_info);
@@ -60,12 +64,14 @@ struct error *binary_open(struct binary *binary, struct search *search, const st
     if (!is_file(module->path))
         return NULL;
     struct error *problem = search_binary(search, module, &binary->file);
-    if (!elf_file_has_debug_info(&binary->file) && !search_debug_file(search, module, &binary->file, &binary->debug_file))
+    if (!elf_file_has_debug_info(&binary->file) &&
+        !search_debug_file(search, module, &binary->file, &binary->debug_file))
         compressed_open_symbols(&binary->file, &binary->mini_debug_file);
     if (binary->file.elf || binary->debug_file.elf)
         binary->gap = open_dwarf(binary);
 
-    struct elf_file *files[] = {&binary->file, &binary->debug_file, &binary->mini_debug_file, &binary->supplement};
+    struct elf_file *files[] = {&binary->file, &binary->debug_file, &binary->mini_debug_file,
+                                &binary->supplement};
     symbol_table_read(&binary->symbols, (const struct elf_file **)files, COUNT_OF(files));
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (files[i]->path)
@@ -90,7 +96,8 @@ void binary_close(struct binary *binary)
 bool binary_elf_address(const struct binary *binary, const struct module *module, uint64_t *address)
 {
     if (!module->has_bias)
-        return elf_file_code_address(&binary->file, *address - module->start + module->offset, address);
+        return elf_file_code_address(&binary->file, *address - module->start + module->offset,
+                                     address);
     *address -= module->bias;
     return true;
 }
@@ -111,8 +118,8 @@ static int by_text(const void *left, const void *right)
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-/* The functions that a linker or compiler folded into the code at the address, as "a, b and 3 more".
- * NULL if there is only one. */
+/* The functions that a linker or compiler folded into the code at the address, as "a, b and 3
+ * more". NULL if there is only one. */
 static const char *folded_functions(struct binary *binary, uint64_t address)
 {
     enum { MOST_LISTED = 4 };
@@ -125,7 +132,8 @@ static const char *folded_functions(struct binary *binary, uint64_t address)
     for (size_t i = 0; has_several && i < symbols.count; i++) {
         const char *name = symbols.items[i].name;
         if (is_own_function(binary, symbols.items[i]))
-            vector_push(&names, intern_format("%s%s", demangle_any(name), demangle_parameters(name) ?: ""));
+            vector_push(&names,
+                        intern_format("%s%s", demangle_any(name), demangle_parameters(name) ?: ""));
     }
     vector_sort(&names, by_text);
     const char *list = NULL;
@@ -140,10 +148,13 @@ static const char *folded_functions(struct binary *binary, uint64_t address)
     return count > 1 ? list : NULL;
 }
 
-static const struct name_gap *read_package(struct binary *binary, struct split_unit unit, uint64_t address, struct frame_list *frames)
+static const struct name_gap *read_package(struct binary *binary, struct split_unit unit,
+                                           uint64_t address, struct frame_list *frames)
 {
     struct elf_file *package = &binary->package.file;
-    if (!binary->has_sought_package && search_package(binary->search, &binary->module, &binary->file, &binary->debug_file, unit.id, package)) {
+    if (!binary->has_sought_package &&
+        search_package(binary->search, &binary->module, &binary->file, &binary->debug_file, unit.id,
+                       package)) {
         input_protect(package->path);
         elf_file_detach(package);
     }
@@ -174,7 +185,8 @@ static void consider_symbol(struct frame *frame, const char *symbol)
     frame->parameters = frame->line ? NULL : demangle_parameters(symbol);
 }
 
-const struct name_gap *binary_frames(struct binary *binary, uint64_t address, struct frame_list *frames)
+const struct name_gap *binary_frames(struct binary *binary, uint64_t address,
+                                     struct frame_list *frames)
 {
     size_t first = frames->count;
     const struct name_gap *gap = binary->gap;
@@ -194,7 +206,9 @@ const struct name_gap *binary_frames(struct binary *binary, uint64_t address, st
         frames->count = first;
         return gap;
     }
-    gap = folded ? gap_of(binary, GAP_FOLDED, folded) : outer->file || outer > &frames->items[first] ? NULL : gap;
+    gap = folded                                         ? gap_of(binary, GAP_FOLDED, folded)
+          : outer->file || outer > &frames->items[first] ? NULL
+                                                         : gap;
     for (size_t i = first; i < frames->count; i++) {
         frames->items[i].module = binary->module.path;
         frames->items[i].gap = gap;

@@ -23,11 +23,14 @@ struct binary {
 
 /* The error says why the module's own file cannot be used. The binary is open all the same, and a
  * debug file may be enough. */
-struct error *binary_open(struct binary *binary, struct search *search, const struct module *module);
+struct error *binary_open(struct binary *binary, struct search *search,
+                          const struct module *module);
 void binary_close(struct binary *binary);
 
 /* Turns an address in a process that had the binary loaded as `module` into an ELF address. */
-bool binary_elf_address(const struct binary *binary, const struct module *module, uint64_t *address);
+bool binary_elf_address(const struct binary *binary, const struct module *module,
+                        uint64_t *address);
 
 /* Appends the frames at an ELF address, innermost first. If there are none, says why if it can. */
-const struct name_gap *binary_frames(struct binary *binary, uint64_t address, struct frame_list *frames);
+const struct name_gap *binary_frames(struct binary *binary, uint64_t address,
+                                     struct frame_list *frames);

@@ -21,13 +21,15 @@ bool coprocess_start(struct coprocess *process, const char *const *words)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return false;
-    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = ANSWER_SECONDS}, sizeof(struct timeval));
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = ANSWER_SECONDS},
+               sizeof(struct timeval));
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    int failure = posix_spawnp(&process->pid, words[0], &actions, NULL, (char *const *)words, (char *[]){NULL});
+    int failure = posix_spawnp(&process->pid, words[0], &actions, NULL, (char *const *)words,
+                               (char *[]){NULL});
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     if (failure) {
@@ -44,7 +46,8 @@ const char *coprocess_ask(struct coprocess *process, const char *question)
 {
     if (!process->answers)
         return NULL;
-    if ((!*question || send(fileno(process->answers), question, strlen(question), MSG_NOSIGNAL) > 0) &&
+    if ((!*question ||
+         send(fileno(process->answers), question, strlen(question), MSG_NOSIGNAL) > 0) &&
         getline(&process->line, &process->capacity, process->answers) > 0)
         return process->line;
     coprocess_stop(process);

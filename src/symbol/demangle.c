@@ -15,7 +15,9 @@ enum { LONGEST_MANGLED = 8192 };
 
 static const char *demangle_cpp(const char *symbol, int options)
 {
-    char *text = strlen(symbol) <= LONGEST_MANGLED ? cplus_demangle_v3(symbol, DMGL_NO_RECURSE_LIMIT | options) : NULL;
+    char *text = strlen(symbol) <= LONGEST_MANGLED
+                     ? cplus_demangle_v3(symbol, DMGL_NO_RECURSE_LIMIT | options)
+                     : NULL;
     const char *name = intern_optional(text);
     free(text);
     return name;
@@ -24,14 +26,16 @@ static const char *demangle_cpp(const char *symbol, int options)
 /* Takes one of the escapes of Rust's legacy names, and returns what it stands for. */
 static const char *take_rust_escape(struct cursor *text)
 {
-    static const char *const escapes[][2] = {{"..", "::"},  {"$SP$", "@"}, {"$BP$", "*"}, {"$RF$", "&"}, {"$LT$", "<"},
-        {"$GT$", ">"}, {"$LP$", "("}, {"$RP$", ")"}, {"$C$", ","}};
+    static const char *const escapes[][2] = {{"..", "::"},  {"$SP$", "@"}, {"$BP$", "*"},
+                                             {"$RF$", "&"}, {"$LT$", "<"}, {"$GT$", ">"},
+                                             {"$LP$", "("}, {"$RP$", ")"}, {"$C$", ","}};
     for (size_t i = 0; i < COUNT_OF(escapes); i++)
         if (cursor_take(text, escapes[i][0]))
             return escapes[i][1];
     struct cursor rest = *text;
     uint64_t code;
-    if (!cursor_take(&rest, "$u") || !cursor_hex(&rest, &code) || !cursor_take_byte(&rest, '$') || code > UINT32_MAX)
+    if (!cursor_take(&rest, "$u") || !cursor_hex(&rest, &code) || !cursor_take_byte(&rest, '$') ||
+        code > UINT32_MAX)
         return NULL;
     const char *character = text_of_code_point(code);
     if (character)
@@ -44,14 +48,15 @@ static bool drop_rust_hash(struct cursor *text)
     enum { DIGITS = 16 };
     const char *colon = memrchr(text->at, ':', cursor_size(*text));
     if (!colon || colon == text->at || !text_starts_with(colon - 1, "::h") ||
-        strspn(colon + 2, "0123456789abcdef") != DIGITS || (colon[2 + DIGITS] && colon[2 + DIGITS] != '.'))
+        strspn(colon + 2, "0123456789abcdef") != DIGITS ||
+        (colon[2 + DIGITS] && colon[2 + DIGITS] != '.'))
         return false;
     text->end = colon - 1;
     return true;
 }
 
-/* A C++ demangler makes "_$LT$a..B$GT$::f::h0123456789abcdef" of a legacy Rust name, and libiberty's
- * own stops at a letter outside ASCII. NULL if the name is not of that kind. */
+/* A C++ demangler makes "_$LT$a..B$GT$::f::h0123456789abcdef" of a legacy Rust name, and
+ * libiberty's own stops at a letter outside ASCII. NULL if the name is not of that kind. */
 static const char *finish_rust(const char *name)
 {
     struct cursor rest = cursor_of(name);
@@ -74,7 +79,8 @@ static const char *finish_rust(const char *name)
     return finished;
 }
 
-/* gfortran's "__mesh_MOD_refine" and flang's "_QMmeshPrefine". Fortran's own names are lower case. */
+/* gfortran's "__mesh_MOD_refine" and flang's "_QMmeshPrefine". Fortran's own names are lower case.
+ */
 static const char *demangle_fortran(const char *symbol)
 {
     static const char letters[] = "abcdefghijklmnopqrstuvwxyz0123456789_.";
@@ -85,7 +91,8 @@ static const char *demangle_fortran(const char *symbol)
             continue;
         struct cursor module = {rest.at, rest.at + strspn(rest.at, letters)};
         rest.at = module.end;
-        if ((i || cursor_drop_suffix(&module, "_")) && !cursor_done(module) && cursor_take(&rest, marks[i][1]) && !cursor_done(rest))
+        if ((i || cursor_drop_suffix(&module, "_")) && !cursor_done(module) &&
+            cursor_take(&rest, marks[i][1]) && !cursor_done(rest))
             return intern_format("%.*s::%s", (int)cursor_size(module), module.at, rest.at);
     }
     return NULL;
@@ -158,7 +165,8 @@ static bool demangle_frame(struct frame *frame)
     }
     /* Other tools may leave them in the name. */
     const char *parameters = frame->symbol ? demangle_parameters(frame->symbol) : NULL;
-    frame->parameters = parameters && !text_ends_with(frame->function, parameters) ? parameters : NULL;
+    frame->parameters =
+        parameters && !text_ends_with(frame->function, parameters) ? parameters : NULL;
     return name || frame->parameters;
 }
 
@@ -190,7 +198,9 @@ void demangle_mark_overloads(struct profile *profile)
                 if (!frame->parameters)
                     continue;
                 uint64_t *seen = map_at(&parameters_of_function, (uintptr_t)frame->function);
-                *seen = !*seen || *seen == (uintptr_t)frame->parameters ? (uintptr_t)frame->parameters : several;
+                *seen = !*seen || *seen == (uintptr_t)frame->parameters
+                            ? (uintptr_t)frame->parameters
+                            : several;
                 frame->overloaded = *seen == several;
             }
         }

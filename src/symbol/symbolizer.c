@@ -90,7 +90,7 @@ static struct error *check_age(const struct profile *profile, const struct modul
 
 /* Without a profile, it warns of nothing. */
 static struct cached_binary *binary_of(struct symbolizer *symbolizer, const struct profile *profile,
-                                const struct module *module)
+                                       const struct module *module)
 {
     uint64_t identity[] = {(uintptr_t)module->path, (uintptr_t)module->build_id, module->size,
                            module->mtime};

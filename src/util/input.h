@@ -18,8 +18,8 @@
 struct input {
     const char *name;
     struct cursor bytes;
-    char *owned; /* NULL when the bytes are borrowed. */
-    size_t stored_size; /* Before gzip was undone; 0 for a buffer. */
+    char *owned;          /* NULL when the bytes are borrowed. */
+    size_t stored_size;   /* Before gzip was undone; 0 for a buffer. */
     size_t lines_skipped; /* Those of the file that come before `bytes`. */
 };
 

@@ -82,7 +82,9 @@ static struct error *refuse_input(const char *path, bool is_standard)
     if ((is_standard ? fstat(STDOUT_FILENO, &status) : stat(path, &status)) != 0)
         return NULL;
     const char *input = input_same_file(&status);
-    return input ? error_new("writing there would overwrite the input %s; choose another output", input) : NULL;
+    return input ? error_new("writing there would overwrite the input %s; choose another output",
+                             input)
+                 : NULL;
 }
 
 struct error *output_open(const char *path, struct output *output)

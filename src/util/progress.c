@@ -38,7 +38,8 @@ static void *draw(void *unused)
         char share[16] = "";
         if (state.percent)
             snprintf(share, sizeof(share), "%d%%, ", state.percent);
-        fprintf(stderr, "heapsamp: %s (%s%d s)\033[K\r", state.inner_label ?: state.label, share, seconds);
+        fprintf(stderr, "heapsamp: %s (%s%d s)\033[K\r", state.inner_label ?: state.label, share,
+                seconds);
         state.visible = true;
     }
     pthread_mutex_unlock(&state.lock);
@@ -73,7 +74,8 @@ void progress_step(size_t done, size_t total)
 void progress_relabel(const char *label, size_t done, size_t total)
 {
     bool is_shown = label && state.label;
-    state.inner_label = is_shown ? text_fit(label, terminal_of(stderr).columns - OTHER_COLUMNS) : NULL;
+    state.inner_label =
+        is_shown ? text_fit(label, terminal_of(stderr).columns - OTHER_COLUMNS) : NULL;
     state.percent = total ? (int)(100.0 * done / total) : 0;
 }
 

@@ -3,7 +3,6 @@ from support import ROOT
 from tool import heapsamp, heapsamp_json
 
 SEEDS = ROOT / "tests/fuzz/seeds"
-UNFILTERED = ["--unresolveds", "--sysinternals", "--v8internals", "--shortStack"]
 
 
 def parse_folded(text):
@@ -13,6 +12,12 @@ def parse_folded(text):
 def stacks(*words, command="convert", **options):
     """The value of each "root;caller;leaf"."""
     return parse_folded(heapsamp(command, *words, "--to", "folded", **options).stdout)
+
+
+def cpuprofile_stacks(path, *flags):
+    """The stacks of a conversion to .cpuprofile, with the number of samples of each."""
+    text = heapsamp("convert", path, "--to", "cpuprofile", *flags).stdout
+    return stacks("-", "--type", "samples", input=text)
 
 
 def total(path, type, *flags):

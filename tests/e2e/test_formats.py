@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from formats import SEEDS, UNFILTERED, parse_folded, stacks, total, written
+from formats import SEEDS, cpuprofile_stacks, parse_folded, stacks, total, written
 from tool import TOOL, go_pprof, heapsamp, heapsamp_json, pprof_rows, refusal
 
 EXPECTED = {
@@ -22,10 +22,18 @@ EXPECTED = {
     "heapprofile.json": {"(anonymous)": 100, "(anonymous);größe": 3000},
     "cpuprofile.new": {"main;work": 600000, "main": 200000, "(unsampled)": 200000},
     "cpuprofile.old": {"main;work": 3, "main": 1},
-    "perf.stacks": {"main;cache::grow": 1, "main;größe": 1, "main;libm.so.6+0x4a2b": 1},
+    "perf.stacks": {
+        "__libc_start_call_main;main;cache::grow": 1000000,
+        "0xdeadbeef;main;v8::internal::Invoke(bool, void (*)(int));*größe": 1000000,
+        "main;libm.so.6+0x4a2b": 2000000,
+    },
     "perf.flat": {"unmap_vmas": 250000},
-    "dtrace.timed": {"uv_run;fib;fib;v8::internal::Heap::Scavenge()": 1},
-    "dtrace.counted": {"main;parse": 3},
+    "dtrace.timed": {
+        "start;uv_run;0x101500cb0;~fib;*fib;Stub:CEntryStub;v8::internal::Heap::Scavenge()": 1,
+        "node+0x3;read": 1,
+    },
+    "dtrace.counted": {"main;parse": 3, "main": 12},
+    "jeprof.heap": {"main;parse;Cursor::operator--;grow": 2000, "main;0x14ff": 1000},
     "bpftrace.timed": {"main;0x7f00dead;parse": 1, "main;wait": 1},
     "bpftrace.counted": {"[unknown]": 2, "main": 3, "main;parse;sys_read": 7},
     "folded.txt": {"main;größe;libc.so.6+0x2a": 5, "main;operator new(unsigned long)": 3},
@@ -254,7 +262,8 @@ def test_patterns(flags, expected):
 
 
 def test_patterns_for_files_modules_and_inlined_frames():
-    assert list(stacks(SEEDS / "perf.stacks", "--focus", r"file:\.js$")) == ["main;größe"]
+    [script] = stacks(SEEDS / "perf.stacks", "--focus", r"file:\.js$")
+    assert script.endswith(";*größe")
     assert list(stacks(SEEDS / "perf.stacks", "--focus", "module:libm")) == ["main;libm.so.6+0x4a2b"]
     assert stacks(SEEDS / "pprof_raw.txt", "--hide", "fill") == {
         "main.main;main.grow": 4096,
@@ -278,13 +287,14 @@ def test_patterns_for_files_modules_and_inlined_frames():
     ],
 )
 def test_cpuprofilify_switches(flag, expected):
-    found = stacks(SEEDS / "dtrace.timed", flag)
+    found = cpuprofile_stacks(SEEDS / "dtrace.timed", flag)
     assert [stack.replace("v8::internal::Heap::Scavenge()", "GC") for stack in found] == expected
 
 
-def test_the_switches_default_to_off_only_for_perf_and_dtrace():
-    assert "left out 1 of 2 samples" in heapsamp("top", SEEDS / "dtrace.timed").stderr
-    assert not heapsamp("top", SEEDS / "dtrace.timed", *UNFILTERED).stderr
+def test_the_switches_default_to_off_only_from_a_trace_to_a_cpuprofile():
+    assert "left out 1 of 2 samples" in heapsamp("convert", SEEDS / "dtrace.timed", "--to", "cpuprofile").stderr
+    assert not heapsamp("top", SEEDS / "dtrace.timed").stderr
+    assert list(cpuprofile_stacks(SEEDS / "perf.stacks")) == ["main;cache::grow", "main;größe", "main;libm.so.6+0x4a2b"]
     stack = "__libc_start_main;0xabc;v8::internal::Invoke;JS:*f a.js:1:2"
     assert stacks("-", input=f"{stack} 1\n") == {stack: 1}
     off = ["--nounresolveds", "--nosysinternals", "--no-v8internals", "--nooptimizationinfo"]
@@ -295,10 +305,10 @@ def test_jit_names_need_the_address_to_be_in_range(tmp_path):
     trace = written(
         tmp_path / "trace", "node 4194999 1: tick:\n 0x8000\n 0x11000\n 0x1100\n 0x1010\n 0x40001\n"
     )
-    expected = {"Lcom/x/Y:::run;Builtin:Abort;old;0x11000;get size": 1}
-    assert stacks(trace, "--perf-map", SEEDS / "jit_map.map", *UNFILTERED) == expected
+    expected = {"Lcom/x/Y:::run;Builtin:Abort;~old;0x11000;*get size": 1}
+    assert stacks(trace, "--perf-map", SEEDS / "jit_map.map") == expected
     written(tmp_path / "perf-4194999.map", (SEEDS / "jit_map.map").read_text() + "11000 10 unfinished")
-    assert stacks(trace, *UNFILTERED) == expected
+    assert stacks(trace) == expected
     assert "later name, as Builtin:Abort for old" in heapsamp("top", trace).stderr
     assert "absent.map" in refusal("top", trace, "--perf-map", tmp_path / "absent.map")
 

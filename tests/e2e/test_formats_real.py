@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from formats import UNFILTERED, leaves, stacks, total
+from formats import leaves, stacks, total
 from support import PROGRAMS, build, profile, series
 from tool import functions, go_pprof, heapsamp, heapsamp_json, refusal
 
@@ -93,11 +93,11 @@ def test_perf(workload, tmp_path, record, script):
     path.write_text(run("perf", "script", "-i", data, *script))
     report = run("perf", "report", "-i", data, "--stdio", "-n", "--no-children", "-g", "none", "-s", "sym")
     rows = {name: int(count) for count, name in re.findall(r"^ +\S+% +(\d+) +\[.\] (\S+)", report, re.M)}
-    assert total(path, "samples", *UNFILTERED) == sum(rows.values())
-    assert leaves(path, *UNFILTERED)["spin"] == rows["spin"]
+    assert total(path, "samples") == sum(rows.values())
+    assert leaves(path, "--type", "samples")["spin"] == rows["spin"]
     if not script:
         nanoseconds = int(re.search(r"Event count \(approx.\): (\d+)", report)[1])
-        assert total(path, "cpu-clock:u", *UNFILTERED) == nanoseconds
+        assert total(path, "cpu-clock:u") == nanoseconds
 
 
 def test_what_go_writes(workload, tmp_path):

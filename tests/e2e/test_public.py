@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from formats import UNFILTERED, stacks, total
+from formats import cpuprofile_stacks, stacks, total
 from support import PUBLIC
 from tool import heapsamp, heapsamp_json, refusal
 
@@ -23,9 +23,9 @@ TOTALS = {
                                 "inuse_objects": 535448, "inuse_space": 666938665},
     "fgprof.pb.gz": {"samples": 208335, "time": 2104393918350},
     "node.pprof": {"sample": 8954, "wall": 1199836000},
-    "perf-script.txt": {"samples": 54},
+    "perf-script.txt": {"samples": 62},
     "perf-script.cpuprofile": {"samples": 54},
-    "dtrace.resolved.stack": {"samples": 47},
+    "dtrace.resolved.stack": {"samples": 49},
     "dtrace.resolved.cpuprofile": {"samples": 47},
     "simple.cpuprofile": {"samples": 29, "time": 47892000},
     "Heap-20181003T105432.heapprofile": {"inuse_space": 525704},
@@ -39,9 +39,9 @@ def test_totals(name):
     assert {type: total(PUBLIC / name, type) for type in TOTALS[name]} == TOTALS[name]
 
 
-@pytest.mark.parametrize("name, samples", [("perf-script.txt", 62), ("dtrace.resolved.stack", 49)])
-def test_totals_without_filters(name, samples):
-    assert total(PUBLIC / name, "samples", *UNFILTERED) == samples
+@pytest.mark.parametrize("name, samples", [("perf-script.txt", 54), ("dtrace.resolved.stack", 47)])
+def test_a_cpuprofile_has_the_samples_that_cpuprofilify_keeps(name, samples):
+    assert sum(cpuprofile_stacks(PUBLIC / name).values()) == samples
 
 
 def test_single_stacks():

@@ -16,7 +16,8 @@ bool DETECT(struct cursor head);
 static void check_written(const struct profile *profile, const char *text, size_t size)
 {
     struct profile copy;
-    struct error *error = codec_read(&(struct input){.name = "copy", .bytes = {text, text + size}}, &copy);
+    struct error *error =
+        codec_read(&(struct input){.name = "copy", .bytes = {text, text + size}}, &copy);
     if (error ? !strstr(error_message(error), "limit")
               : profile_total(&copy, 0) != profile_total(profile, profile->default_type))
         abort();

@@ -107,7 +107,8 @@ struct error *devtools_read(const struct input *input, struct profile *profile,
     json_set_alloc_funcs(allocate, free);
     json_error_t problem;
     json_t *document = json_loadb(text.at, cursor_size(text), JSON_ALLOW_NUL, &problem);
-    if (!document && (json_error_code(&problem) == json_error_invalid_utf8 || json_error_code(&problem) == json_error_invalid_syntax))
+    if (!document && (json_error_code(&problem) == json_error_invalid_utf8 ||
+                      json_error_code(&problem) == json_error_invalid_syntax))
         document = parse_repaired(text, &problem);
     if (!document)
         return explain(input, &problem);

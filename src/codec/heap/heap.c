@@ -173,8 +173,10 @@ static struct error *read_lines(struct reader *reader)
 
 static struct error *read_input(const struct input *input, struct profile *profile, bool has_names)
 {
-    struct reader reader = {
-        .lines = lines_of_input(input), .profile = profile, .rows.profile = profile, .has_names = has_names};
+    struct reader reader = {.lines = lines_of_input(input),
+                            .profile = profile,
+                            .rows.profile = profile,
+                            .has_names = has_names};
     reader.records = (struct heap_records){.lines = &reader.lines, .profile = profile};
     struct error *error = read_lines(&reader);
     heap_records_free(&reader.records);

@@ -17,7 +17,8 @@ bool jeprof_detect(struct cursor head)
 {
     struct lines lines = lines_of("", head);
     struct cursor line;
-    return lines_next(&lines, &line) && cursor_take(&line, "---") && cursor_equals(cursor_trim(line), "symbol");
+    return lines_next(&lines, &line) && cursor_take(&line, "---") &&
+           cursor_equals(cursor_trim(line), "symbol");
 }
 
 /* Reads the table, and leaves `body` at the profile. */
@@ -68,19 +69,23 @@ static void name_locations(const struct names *names, struct profile *profile)
     for (size_t i = 0; i < profile->locations.count; i++) {
         const struct location *location = &profile->locations.items[i];
         /* The table has a caller's address minus 1, as the location does, but a leaf's as it is. */
-        uint64_t found = map_get(&names->of_address, location->address) ?: map_get(&names->of_address, location->address + 1);
+        uint64_t found = map_get(&names->of_address, location->address)
+                             ?: map_get(&names->of_address, location->address + 1);
         if (!found)
             continue;
-        const char *module = location->module == NO_MODULE ? NULL : profile->modules.items[location->module].path;
+        const char *module =
+            location->module == NO_MODULE ? NULL : profile->modules.items[location->module].path;
         frames.count = 0;
         for (struct cursor rest = names->list.items[found - 1]; !cursor_done(rest);) {
             struct cursor name = take_innermost(&rest);
-            struct frame frame = trace_named_frame(intern_bytes(name.at, cursor_size(name)), module);
+            struct frame frame =
+                trace_named_frame(intern_bytes(name.at, cursor_size(name)), module);
             frame.inlined = !cursor_done(rest);
             /* For what it could not name, jeprof writes "??" or the address. */
             struct cursor digits = name;
             uint64_t address;
-            if (!cursor_equals(name, "??") && !(cursor_hex(&digits, &address) && address - location->address <= 1))
+            if (!cursor_equals(name, "??") &&
+                !(cursor_hex(&digits, &address) && address - location->address <= 1))
                 vector_push(&frames, frame);
         }
         if (frames.count) {
@@ -99,7 +104,9 @@ static struct error *read_body(const struct input *body, struct profile *profile
         return heap_read_named(body, profile);
     if (cpu_binary_detect(body->bytes))
         return cpu_binary_read(body, profile);
-    return error_new("%s:%zu: the file is cut, or no heap or CPU profile follows the table of names", body->name, body->lines_skipped + 1);
+    return error_new(
+        "%s:%zu: the file is cut, or no heap or CPU profile follows the table of names", body->name,
+        body->lines_skipped + 1);
 }
 
 struct error *jeprof_read(const struct input *input, struct profile *profile)

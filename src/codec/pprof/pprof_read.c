@@ -83,7 +83,8 @@ static struct error *read_header(struct reader *reader)
     profile->keep_frames = string_at(reader, message->keep_frames);
     /* Go's list for a profile that it converted from gperftools' text. The allocator's library is
      * then known by its path, even if it is not there to give names. */
-    profile->allocator_frames = profile->drop_frames && strstr(profile->drop_frames, "|tcmalloc::.*|");
+    profile->allocator_frames =
+        profile->drop_frames && strstr(profile->drop_frames, "|tcmalloc::.*|");
     return NULL;
 }
 

@@ -127,7 +127,8 @@ static bool parse_header(struct cursor line, struct header *header)
     if (!parse_plain_header(line, header))
         return false;
     /* A command such as "dd" is also an address. */
-    return (parse_whole_frame(header->rest, &frame) && frame.module) || (*line.at != ' ' && !parse_whole_frame(line, &frame));
+    return (parse_whole_frame(header->rest, &frame) && frame.module) ||
+           (*line.at != ' ' && !parse_whole_frame(line, &frame));
 }
 
 /* What --header, the --show-*-events flags and -F +srccode add. */
@@ -156,7 +157,8 @@ bool perf_detect(struct cursor head)
     if ((header.has_time && !cursor_done(header.event)) ||
         (trace_parse_perf_frame(header.rest, &frame) && frame.module))
         return true;
-    return lines_next(&lines, &line) && (*line.at == '\t' || *line.at == ' ' || ends_with_bracket(line)) &&
+    return lines_next(&lines, &line) &&
+           (*line.at == '\t' || *line.at == ' ' || ends_with_bracket(line)) &&
            trace_parse_perf_frame(line, &frame);
 }
 
@@ -230,7 +232,8 @@ static bool read_source_line(struct reader *reader, struct cursor line)
 {
     bool inlined = cursor_drop_suffix(&line, " (inlined)");
     line = cursor_trim(line);
-    if (cursor_drop_suffix(&line, "]") || cursor_drop_suffix(&line, ":0") || cursor_drop_suffix(&line, ":?"))
+    if (cursor_drop_suffix(&line, "]") || cursor_drop_suffix(&line, ":0") ||
+        cursor_drop_suffix(&line, ":?"))
         return true;
     uint32_t number = cursor_drop_line_number(&line);
     struct trace_frame own;
@@ -248,7 +251,8 @@ static bool read_source_line(struct reader *reader, struct cursor line)
 /* A last line without its newline is whole if it ends as the lines before it do. */
 static bool is_cut(const struct reader *reader, struct cursor line, bool is_header)
 {
-    if (!reader->lines.unterminated || ends_with_bracket(line) || (is_header && line.end[-1] == ':'))
+    if (!reader->lines.unterminated || ends_with_bracket(line) ||
+        (is_header && line.end[-1] == ':'))
         return false;
     return reader->has_modules || memmem(line.at, cursor_size(line), " (", 2);
 }
@@ -280,7 +284,9 @@ static struct error *read_line(struct reader *reader, struct cursor line)
     if (*line.at == '\t')
         return lines_error(lines, "expected a frame like '401000 main+0x4 (/bin/app)'");
     /* Other fields of -F are indented too. */
-    return *line.at == ' ' ? NULL : lines_error(lines, "expected a line like 'app 12 3.456: cycles:', or a frame");
+    return *line.at == ' '
+               ? NULL
+               : lines_error(lines, "expected a line like 'app 12 3.456: cycles:', or a frame");
 }
 
 static struct error *read_lines(struct reader *reader)

@@ -39,7 +39,8 @@ struct debug_info {
 };
 
 /* Returns the scope's number plus 1, or 0 if it has no code. */
-static size_t add_scope(const struct debug_info *info, struct parts *parts, Dwarf_Die *die, size_t caller)
+static size_t add_scope(const struct debug_info *info, struct parts *parts, Dwarf_Die *die,
+                        size_t caller)
 {
     size_t known = parts->ranges.list.count;
     Dwarf_Addr base, start, end;
@@ -56,18 +57,23 @@ struct error *debug_info_open(const struct elf_file *file, const struct elf_file
                               struct debug_info **opened)
 {
     Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL), *shared = NULL;
-    if (!dwarf || (supplement->elf && !(shared = dwarf_begin_elf(supplement->elf, DWARF_C_READ, NULL)))) {
+    if (!dwarf ||
+        (supplement->elf && !(shared = dwarf_begin_elf(supplement->elf, DWARF_C_READ, NULL)))) {
         dwarf_end(dwarf);
         return error_new("%s", dwarf_errmsg(-1));
     }
     if (shared)
         dwarf_setalt(dwarf, shared);
     struct debug_info *info = *opened = memory_zeroed(1, sizeof(*info));
-    *info = (struct debug_info){.file = file, .dwarf = dwarf, .supplement = shared, .code_start = elf_file_code_start(file)};
+    *info = (struct debug_info){.file = file,
+                                .dwarf = dwarf,
+                                .supplement = shared,
+                                .code_start = elf_file_code_start(file)};
     /* Each unit is asked for its ranges, since clang writes no .debug_aranges. */
     Dwarf_Die die;
     int outcome;
-    for (Dwarf_CU *unit = NULL; (outcome = dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL)) == 0;)
+    for (Dwarf_CU *unit = NULL;
+         (outcome = dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL)) == 0;)
         if (die.addr)
             add_scope(info, &info->units, &die, 0);
     ranges_sort(&info->units.ranges);
@@ -108,7 +114,8 @@ static bool may_hold_functions(int tag)
            tag == DW_TAG_class_type || tag == DW_TAG_union_type || tag == DW_TAG_enumeration_type;
 }
 
-static void collect_functions(const struct debug_info *info, struct parts *parts, Dwarf_Die *parent, int nesting)
+static void collect_functions(const struct debug_info *info, struct parts *parts, Dwarf_Die *parent,
+                              int nesting)
 {
     Dwarf_Die die;
     if (nesting > DEEPEST_NESTING || dwarf_child(parent, &die) != 0)
@@ -124,7 +131,8 @@ static void collect_functions(const struct debug_info *info, struct parts *parts
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
-static void collect_calls(const struct debug_info *info, struct parts *parts, Dwarf_Die *parent, size_t caller, int nesting)
+static void collect_calls(const struct debug_info *info, struct parts *parts, Dwarf_Die *parent,
+                          size_t caller, int nesting)
 {
     Dwarf_Die die;
     if (nesting > DEEPEST_NESTING || dwarf_child(parent, &die) != 0)
@@ -150,7 +158,8 @@ static void read_unit(const struct debug_info *info, Dwarf_Die *unit, struct par
     if (type != DW_UT_skeleton || split.addr)
         return;
     Dwarf_Attribute attribute;
-    const char *name = dwarf_formstring(dwarf_attr(unit, DW_AT_dwo_name, &attribute) ?: dwarf_attr(unit, DW_AT_GNU_dwo_name, &attribute));
+    const char *name = dwarf_formstring(dwarf_attr(unit, DW_AT_dwo_name, &attribute)
+                                            ?: dwarf_attr(unit, DW_AT_GNU_dwo_name, &attribute));
     functions->missing = (struct split_unit){intern(name ?: ".dwo"), id};
 }
 
@@ -191,7 +200,8 @@ static void name_frame(struct debug_info *info, Dwarf_Die *die, struct frame *fr
     frame->symbol = info->names.items[*known - 1].symbol;
 }
 
-struct split_unit debug_info_frames(struct debug_info *info, uint64_t address, bool is_folded, struct frame_list *frames)
+struct split_unit debug_info_frames(struct debug_info *info, uint64_t address, bool is_folded,
+                                    struct frame_list *frames)
 {
     info->entries.count = 0;
     /* A unit's ranges may span other units' code, so the one to believe has the function. */
@@ -205,12 +215,14 @@ struct split_unit debug_info_frames(struct debug_info *info, uint64_t address, b
     }
     if (!unit)
         return (struct split_unit){0};
-    /* The line may be that of an inlined function, and would be wrong beside the outer one's name. */
+    /* The line may be that of an inlined function, and would be wrong beside the outer one's name.
+     */
     if (!function && unit->parts->missing.name)
         return unit->parts->missing;
     struct parts *calls = function ? parts_of(info, function) : NULL;
     struct scope *call = function ? innermost(calls, address) : NULL;
-    struct frame frame = debug_lines_at(&unit->die, address, is_folded && function ? &(call ?: function)->die : NULL);
+    struct frame frame = debug_lines_at(&unit->die, address,
+                                        is_folded && function ? &(call ?: function)->die : NULL);
     if (function) {
         for (; call; call = call->caller ? &calls->scopes.items[call->caller - 1] : NULL) {
             name_frame(info, &call->die, &frame);
@@ -248,7 +260,8 @@ bool debug_info_defines(struct debug_info *info, const char *name)
         info->has_defined_names = true;
         Dwarf_Die die, split;
         uint8_t type;
-        for (Dwarf_CU *unit = NULL; dwarf_get_units(info->dwarf, unit, &unit, NULL, &type, &die, &split) == 0;)
+        for (Dwarf_CU *unit = NULL;
+             dwarf_get_units(info->dwarf, unit, &unit, NULL, &type, &die, &split) == 0;)
             note_defined_names(info, type == DW_UT_skeleton && split.addr ? &split : &die);
     }
     return map_get(&info->defined_names, (uintptr_t)name);
@@ -264,6 +277,7 @@ enum signature debug_info_signature(struct debug_info *info, uint64_t address, s
         return SIGNATURE_UNKNOWN;
     /* Such names are the standard library's, whose functions are known by name. */
     Dwarf_Attribute attribute;
-    const char *name = dwarf_formstring(debug_name_attribute(&info->entries.items[level], DW_AT_name, &attribute));
+    const char *name =
+        dwarf_formstring(debug_name_attribute(&info->entries.items[level], DW_AT_name, &attribute));
     return name && *name != '_' ? debug_signature(&info->entries.items[level]) : SIGNATURE_UNKNOWN;
 }

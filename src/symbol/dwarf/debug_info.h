@@ -22,7 +22,8 @@ void debug_info_close(struct debug_info *info);
 /* Appends the frames at an ELF address, innermost first; none if it is not covered. A frame's
  * `function` is NULL where only a line is known, and its `symbol` is set if it had a mangled name.
  */
-struct split_unit debug_info_frames(struct debug_info *info, uint64_t address, bool is_folded, struct frame_list *frames);
+struct split_unit debug_info_frames(struct debug_info *info, uint64_t address, bool is_folded,
+                                    struct frame_list *frames);
 
 /* Whether the source defines a C function of this interned name, as it does not an alias. */
 bool debug_info_defines(struct debug_info *info, const char *name);

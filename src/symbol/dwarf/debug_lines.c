@@ -27,9 +27,12 @@ void debug_lines_hide_discarded(const struct elf_file *file, Dwarf_Die *unit)
     enum { OPCODE_SIZE = 3, UNUSED_ADDRESS_BYTE = 0xf0 };
     size_t address_size = gelf_fsize(file->elf, ELF_T_ADDR, 1, EV_CURRENT);
     /* So many zeros occur in no other instruction, so the program need not be decoded. */
-    const char set_to_zero[OPCODE_SIZE + sizeof(uint64_t)] = {0, (char)(1 + address_size), DW_LNE_set_address};
+    const char set_to_zero[OPCODE_SIZE + sizeof(uint64_t)] = {0, (char)(1 + address_size),
+                                                              DW_LNE_set_address};
     struct cursor rest = line_program(file, unit);
-    for (char *found; (found = memmem(rest.at, cursor_size(rest), set_to_zero, OPCODE_SIZE + address_size)); rest.at = found + 1)
+    for (char *found;
+         (found = memmem(rest.at, cursor_size(rest), set_to_zero, OPCODE_SIZE + address_size));
+         rest.at = found + 1)
         memset(found + OPCODE_SIZE, UNUSED_ADDRESS_BYTE, address_size);
 }
 
@@ -69,7 +72,8 @@ static Dwarf_Line *row_of_function(Dwarf_Die *unit, Dwarf_Line *any, Dwarf_Die *
     Dwarf_Line *best = NULL;
     for (size_t i = 0; i < count; i++) {
         Dwarf_Line *row = dwarf_onesrcline(rows, i);
-        if (same_address(row, any) && (Dwarf_Word)number_of(row) >= first && (!best || number_of(row) < number_of(best)))
+        if (same_address(row, any) && (Dwarf_Word)number_of(row) >= first &&
+            (!best || number_of(row) < number_of(best)))
             best = row;
     }
     return best ?: any;
@@ -82,7 +86,8 @@ struct frame debug_lines_at(Dwarf_Die *unit, uint64_t address, Dwarf_Die *folded
         return (struct frame){0};
     if (folded_function)
         row = row_of_function(unit, row, folded_function);
-    return (struct frame){.file = full_path(unit, dwarf_linesrc(row, NULL, NULL)), .line = number_of(row)};
+    return (struct frame){.file = full_path(unit, dwarf_linesrc(row, NULL, NULL)),
+                          .line = number_of(row)};
 }
 
 struct frame debug_lines_of_call(Dwarf_Die *unit, Dwarf_Die *call)

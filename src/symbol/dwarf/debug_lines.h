@@ -11,7 +11,8 @@
  * both together. This moves them out of the way. */
 void debug_lines_hide_discarded(const struct elf_file *file, Dwarf_Die *unit);
 
-/* If several functions were folded into the code at the address, pass the one whose line is wanted. */
+/* If several functions were folded into the code at the address, pass the one whose line is wanted.
+ */
 struct frame debug_lines_at(Dwarf_Die *unit, uint64_t address, Dwarf_Die *folded_function);
 
 /* Where an inlined call was made. */

@@ -12,7 +12,8 @@ bool debug_name_follow(Dwarf_Attribute *reference, Dwarf_Die *target)
 {
     if (!reference)
         return false;
-    /* libdw 0.188 looks for the target of DWARF 5's form in the wrong file. GNU's means the same. */
+    /* libdw 0.188 looks for the target of DWARF 5's form in the wrong file. GNU's means the same.
+     */
     if (reference->form == DW_FORM_ref_sup4)
         reference->form = DW_FORM_GNU_ref_alt;
     return dwarf_formref_die(reference, target);
@@ -22,7 +23,9 @@ static bool step_to_origin(Dwarf_Die *die)
 {
     Dwarf_Attribute attribute;
     Dwarf_Die origin;
-    if (!debug_name_follow(dwarf_attr(die, DW_AT_abstract_origin, &attribute) ?: dwarf_attr(die, DW_AT_specification, &attribute), &origin))
+    if (!debug_name_follow(dwarf_attr(die, DW_AT_abstract_origin, &attribute)
+                               ?: dwarf_attr(die, DW_AT_specification, &attribute),
+                           &origin))
         return false;
     *die = origin;
     return true;

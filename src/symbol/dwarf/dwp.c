@@ -22,7 +22,8 @@ static const char *find_program(void)
     for (struct cursor rest = cursor_of(getenv("PATH") ?: ""); !cursor_done(rest);) {
         struct cursor folder = cursor_until(&rest, ':');
         glob_t found = {0};
-        glob(intern_format("%.*s/llvm-symbolizer-[0-9]*", (int)cursor_size(folder), folder.at), 0, NULL, &found);
+        glob(intern_format("%.*s/llvm-symbolizer-[0-9]*", (int)cursor_size(folder), folder.at), 0,
+             NULL, &found);
         for (size_t i = 0; i < found.gl_pathc; i++) {
             struct cursor digits = cursor_of(strrchr(found.gl_pathv[i], '-') + 1);
             uint64_t version;
@@ -55,11 +56,14 @@ static struct frame frame_of(const json_t *answer, bool inlined)
     return frame;
 }
 
-bool dwp_frames(struct dwp *dwp, const struct elf_file *skeleton, uint64_t address, struct frame_list *frames)
+bool dwp_frames(struct dwp *dwp, const struct elf_file *skeleton, uint64_t address,
+                struct frame_list *frames)
 {
     if (!dwp->started)
-        coprocess_start(&dwp->reader, (const char *[]){find_program(), intern_format("--obj=%s", skeleton->path),
-                         intern_format("--dwp=%s", dwp->file.path), "--output-style=JSON", "--no-demangle", NULL});
+        coprocess_start(&dwp->reader,
+                        (const char *[]){find_program(), intern_format("--obj=%s", skeleton->path),
+                                         intern_format("--dwp=%s", dwp->file.path),
+                                         "--output-style=JSON", "--no-demangle", NULL});
     dwp->started = true;
     char question[sizeof("0x0123456789abcdef\n")];
     snprintf(question, sizeof(question), "0x%" PRIx64 "\n", address);
@@ -68,7 +72,8 @@ bool dwp_frames(struct dwp *dwp, const struct elf_file *skeleton, uint64_t addre
     size_t count = json_array_size(list);
     /* Where it cannot read the unit it answers from the symbol and line tables, which do not know
      * where the function is declared. */
-    bool is_read = count > 1 || json_integer_value(json_object_get(json_array_get(list, 0), "StartLine"));
+    bool is_read =
+        count > 1 || json_integer_value(json_object_get(json_array_get(list, 0), "StartLine"));
     for (size_t i = 0; is_read && i < count; i++) {
         struct frame frame = frame_of(json_array_get(list, i), i + 1 < count);
         if (frame.function || !frame.inlined)

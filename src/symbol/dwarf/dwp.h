@@ -17,6 +17,7 @@ bool dwp_has_unit(const struct elf_file *package, uint64_t id);
 
 /* Appends the frames at an ELF address of `skeleton`, the file with the rest of the DWARF. False if
  * there is no llvm-symbolizer, or it cannot read the package. */
-bool dwp_frames(struct dwp *dwp, const struct elf_file *skeleton, uint64_t address, struct frame_list *frames);
+bool dwp_frames(struct dwp *dwp, const struct elf_file *skeleton, uint64_t address,
+                struct frame_list *frames);
 
 void dwp_close(struct dwp *dwp);

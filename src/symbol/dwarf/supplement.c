@@ -17,7 +17,8 @@ static struct supplement parse_debug_sup(const struct elf_file *file, bool of_su
 {
     struct cursor bytes = elf_file_bytes(file, ".debug_sup");
     uint16_t version;
-    if (!cursor_take_bytes(&bytes, &version, sizeof(version)) || !cursor_take_byte(&bytes, of_supplement))
+    if (!cursor_take_bytes(&bytes, &version, sizeof(version)) ||
+        !cursor_take_byte(&bytes, of_supplement))
         return (struct supplement){0};
     return parse_link(bytes, 1);
 }

@@ -25,7 +25,9 @@ static bool needs_unpacking(Elf *elf, Elf_Scn *section, struct section *found)
     /* gelf_getchdr has checked that the data holds a header. */
     const Elf_Data *data = elf_getdata(section, NULL);
     const char *bytes = data->d_buf;
-    *found = (struct section){.index = elf_ndxscn(section), .size = header.ch_size,
+    *found = (struct section){
+        .index = elf_ndxscn(section),
+        .size = header.ch_size,
         .packed = {bytes + gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT), bytes + data->d_size}};
     return true;
 }
@@ -45,7 +47,8 @@ static bool unpack(Elf *elf, char *image, const struct section *section)
     return gelf_update_shdr(handle, &header);
 }
 
-/* libdw takes no sections from its caller, so it is given a copy of the file with more at its end. */
+/* libdw takes no sections from its caller, so it is given a copy of the file with more at its end.
+ */
 bool compressed_unpack_sections(struct elf_file *file)
 {
     size_t file_size = 0;
@@ -58,7 +61,8 @@ bool compressed_unpack_sections(struct elf_file *file)
         if (!needs_unpacking(file->elf, handle, &section))
             continue;
         section.offset = size;
-        sound = !__builtin_add_overflow(size, section.size, &size) && size / MOST_EXPANSION < file_size;
+        sound =
+            !__builtin_add_overflow(size, section.size, &size) && size / MOST_EXPANSION < file_size;
         vector_push(&sections, section);
     }
     if (sound && sections.count) {

@@ -122,7 +122,8 @@ uint64_t elf_file_code_start(const struct elf_file *file)
     uint64_t start = UINT64_MAX;
     GElf_Shdr header;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));)
-        if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR) && header.sh_addr < start)
+        if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR) &&
+            header.sh_addr < start)
             start = header.sh_addr;
     return start;
 }

@@ -61,7 +61,8 @@ const char *symbol_table_find(const struct symbol_table *table, uint64_t address
     return intern_bytes(best, plain_length(best));
 }
 
-void symbol_table_find_all(const struct symbol_table *table, uint64_t address, struct symbol_list *found)
+void symbol_table_find_all(const struct symbol_table *table, uint64_t address,
+                           struct symbol_list *found)
 {
     const struct range *first = ranges_find(&table->ranges, address, NULL);
     for (const struct range *range = first; range && range->start == first->start;

@@ -27,6 +27,7 @@ void symbol_table_read(struct symbol_table *table, const struct elf_file *const 
 const char *symbol_table_find(const struct symbol_table *table, uint64_t address);
 
 /* Appends every symbol of that function, with its name interned. One may come twice. */
-void symbol_table_find_all(const struct symbol_table *table, uint64_t address, struct symbol_list *found);
+void symbol_table_find_all(const struct symbol_table *table, uint64_t address,
+                           struct symbol_list *found);
 
 void symbol_table_free(struct symbol_table *table);

@@ -22,12 +22,14 @@ static const char *cache_folder(void)
     const char *old = intern_format("%s/.debuginfod_client_cache", home);
     if (chosen || access(old, F_OK) == 0)
         return chosen ?: old;
-    return intern_format("%s/debuginfod_client", getenv("XDG_CACHE_HOME") ?: intern_format("%s/.cache", home));
+    return intern_format("%s/debuginfod_client",
+                         getenv("XDG_CACHE_HOME") ?: intern_format("%s/.cache", home));
 }
 
 static const char *find_cached(enum debuginfod_kind kind, const char *build_id)
 {
-    const char *path = intern_format("%s/%s/%s", cache_folder(), build_id, kind == DEBUGINFOD_BINARY ? "executable" : "debuginfo");
+    const char *path = intern_format("%s/%s/%s", cache_folder(), build_id,
+                                     kind == DEBUGINFOD_BINARY ? "executable" : "debuginfo");
     /* An empty file records that no server had it. */
     struct stat status;
     return stat(path, &status) == 0 && status.st_size ? path : NULL;
@@ -62,13 +64,15 @@ static struct error *connect_client(struct debuginfod *state)
     return NULL;
 }
 
-static struct error *download(struct debuginfod *state, enum debuginfod_kind kind, const char *build_id, const char **path)
+static struct error *download(struct debuginfod *state, enum debuginfod_kind kind,
+                              const char *build_id, const char **path)
 {
     TRY(connect_client(state));
     char *found = NULL;
     progress_begin("%s", download_label);
     progress_relabel(download_label, 0, 0);
-    int result = (kind == DEBUGINFOD_BINARY ? CALL(state, debuginfod_find_executable) : CALL(state, debuginfod_find_debuginfo))(
+    int result = (kind == DEBUGINFOD_BINARY ? CALL(state, debuginfod_find_executable)
+                                            : CALL(state, debuginfod_find_debuginfo))(
         state->client, (const unsigned char *)build_id, 0, &found);
     progress_relabel(NULL, 0, 0);
     progress_end();
@@ -78,22 +82,26 @@ static struct error *download(struct debuginfod *state, enum debuginfod_kind kin
         free(found);
     }
     if (result == -ETIME)
-        return error_new("the server is too slow; DEBUGINFOD_TIMEOUT and DEBUGINFOD_MAXTIME set the time limits");
+        return error_new("the server is too slow; DEBUGINFOD_TIMEOUT and DEBUGINFOD_MAXTIME set "
+                         "the time limits");
     return result >= 0 || result == -ENOENT ? NULL : error_new("%s", strerror(-result));
 }
 
-const char *debuginfod_fetch(struct debuginfod *state, enum debuginfod_kind kind, const char *build_id, const char *name)
+const char *debuginfod_fetch(struct debuginfod *state, enum debuginfod_kind kind,
+                             const char *build_id, const char *name)
 {
     if (!build_id || build_id[strspn(build_id, "0123456789abcdef")])
         return NULL;
     const char *path = find_cached(kind, build_id), *servers = getenv("DEBUGINFOD_URLS") ?: "";
     if (path || state->has_failed || !servers[strspn(servers, " ")])
         return path;
-    download_label = intern_format("downloading %s%s", kind == DEBUGINFOD_BINARY ? "" : "debug information for ", name);
+    download_label = intern_format("downloading %s%s",
+                                   kind == DEBUGINFOD_BINARY ? "" : "debug information for ", name);
     struct error *error = download(state, kind, build_id, &path);
     state->has_failed = error;
     if (error)
-        error_warn("debuginfod: gave up on DEBUGINFOD_URLS while %s: %s", download_label, error_message(error));
+        error_warn("debuginfod: gave up on DEBUGINFOD_URLS while %s: %s", download_label,
+                   error_message(error));
     error_free(error);
     return path;
 }

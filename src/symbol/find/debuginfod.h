@@ -1,4 +1,5 @@
-/* Files by build ID from debuginfod: its cache, and the servers in DEBUGINFOD_URLS if that is set. */
+/* Files by build ID from debuginfod: its cache, and the servers in DEBUGINFOD_URLS if that is set.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -14,6 +15,7 @@ struct debuginfod {
 
 /* The interned path of the file, or NULL. `name` is for messages. After one warning that a server
  * is slow or out of reach, only the cache is used. */
-const char *debuginfod_fetch(struct debuginfod *state, enum debuginfod_kind kind, const char *build_id, const char *name);
+const char *debuginfod_fetch(struct debuginfod *state, enum debuginfod_kind kind,
+                             const char *build_id, const char *name);
 
 void debuginfod_free(struct debuginfod *state);

@@ -15,7 +15,8 @@ static const char system_debug_folder[] = "/usr/lib/debug";
 /* Paths to try, in order. */
 struct candidates {
     VECTOR(const char *) paths;
-    VECTOR(const char *) roots; /* The user's folders, a container's root, and "" for this machine's. */
+    VECTOR(const char *)
+    roots; /* The user's folders, a container's root, and "" for this machine's. */
 };
 
 /* The length of "/proc/PID/root" in the path of a module of a running container, or 0. */
@@ -31,7 +32,8 @@ static struct candidates candidates_for(const struct search *search, const struc
     struct candidates candidates = {0};
     vector_append(&candidates.roots, search->folders.items, search->folders.count);
     if (container_root_length(module->path))
-        vector_push(&candidates.roots, intern_bytes(module->path, container_root_length(module->path)));
+        vector_push(&candidates.roots,
+                    intern_bytes(module->path, container_root_length(module->path)));
     vector_push(&candidates.roots, "");
     return candidates;
 }
@@ -55,7 +57,8 @@ static void add_within(struct candidates *candidates, const char *root, const ch
 
 static const char *build_id_path(const char *folder, const char *build_id, const char *ending)
 {
-    return intern_format("%s/.build-id/%.2s/%s%s", folder, build_id, build_id + strnlen(build_id, 2), ending);
+    return intern_format("%s/.build-id/%.2s/%s%s", folder, build_id,
+                         build_id + strnlen(build_id, 2), ending);
 }
 
 /* A root may be a system's, or itself a store of debug files. */
@@ -117,7 +120,8 @@ static bool open_renamed(struct search *search, const char *build_id, struct elf
     return known && elf_file_open(search->folder_files.items[known - 1], file);
 }
 
-static bool open_fetched(struct search *search, enum debuginfod_kind kind, const char *build_id, const char *name, struct elf_file *file)
+static bool open_fetched(struct search *search, enum debuginfod_kind kind, const char *build_id,
+                         const char *name, struct elf_file *file)
 {
     const char *path = debuginfod_fetch(&search->debuginfod, kind, build_id, text_basename(name));
     if (path && elf_file_open(path, file) && supplement_id_of(file) != build_id)
@@ -200,14 +204,16 @@ struct error *search_binary(struct search *search, const struct module *module,
                             path, cause == ENOEXEC ? "not an ELF file" : strerror(cause));
 }
 
-static void add_by_link(struct candidates *candidates, const struct module *module, const struct elf_file *binary, const char *link)
+static void add_by_link(struct candidates *candidates, const struct module *module,
+                        const struct elf_file *binary, const char *link)
 {
     const char *folder = folder_of(real_path(binary->path));
     vector_push(&candidates->paths, intern_format("%s%s", folder, link));
     vector_push(&candidates->paths, intern_format("%s.debug/%s", folder, link));
     vector_push(&candidates->paths, intern_format("%s%s%s", system_debug_folder, folder, link));
     for (size_t i = 0; i < candidates->roots.count; i++)
-        add_within(candidates, candidates->roots.items[i], intern_format("%s%s%s", system_debug_folder, folder_of(own_path(module)), link));
+        add_within(candidates, candidates->roots.items[i],
+                   intern_format("%s%s%s", system_debug_folder, folder_of(own_path(module)), link));
 }
 
 bool search_debug_file(struct search *search, const struct module *module,
@@ -233,18 +239,22 @@ bool search_debug_file(struct search *search, const struct module *module,
             elf_file_close(debug);
     candidates_free(&candidates);
     /* The stripped binary has the same build ID. */
-    if (!debug->elf && open_renamed(search, build_id, debug) && real_path(debug->path) == real_path(binary->path ?: ""))
+    if (!debug->elf && open_renamed(search, build_id, debug) &&
+        real_path(debug->path) == real_path(binary->path ?: ""))
         elf_file_close(debug);
     return debug->elf || open_fetched(search, DEBUGINFOD_DEBUG_FILE, build_id, module->path, debug);
 }
 
-bool search_supplement(struct search *search, const struct module *module, const struct elf_file *user,
-                       struct supplement wanted, struct elf_file *found, const char **other)
+bool search_supplement(struct search *search, const struct module *module,
+                       const struct elf_file *user, struct supplement wanted,
+                       struct elf_file *found, const char **other)
 {
     struct candidates candidates = candidates_for(search, module);
     if (*wanted.path != '/') {
-        vector_push(&candidates.paths, intern_format("%s%s", folder_of(real_path(user->path)), wanted.path));
-        vector_push(&candidates.paths, intern_format("%s%s", folder_of(own_path(module)), wanted.path));
+        vector_push(&candidates.paths,
+                    intern_format("%s%s", folder_of(real_path(user->path)), wanted.path));
+        vector_push(&candidates.paths,
+                    intern_format("%s%s", folder_of(own_path(module)), wanted.path));
     }
     for (size_t i = 0; i < candidates.roots.count; i++) {
         const char *root = candidates.roots.items[i];
@@ -252,11 +262,13 @@ bool search_supplement(struct search *search, const struct module *module, const
         add_debug_files_by_id(&candidates, root, wanted.id);
         /* The folder may be a copy of /usr/lib/debug, or of the one that holds .dwz. */
         if (*root)
-            add_within(&candidates, root, strstr(wanted.path, ".dwz/") ?: text_basename(wanted.path));
+            add_within(&candidates, root,
+                       strstr(wanted.path, ".dwz/") ?: text_basename(wanted.path));
     }
     *found = (struct elf_file){0};
     for (size_t i = 0; !found->elf && i < candidates.paths.count; i++)
-        if (elf_file_open(candidates.paths.items[i], found) && supplement_id_of(found) != wanted.id) {
+        if (elf_file_open(candidates.paths.items[i], found) &&
+            supplement_id_of(found) != wanted.id) {
             *other = found->path;
             elf_file_close(found);
         }
@@ -265,8 +277,9 @@ bool search_supplement(struct search *search, const struct module *module, const
            open_fetched(search, DEBUGINFOD_DEBUG_FILE, wanted.id, wanted.path, found);
 }
 
-bool search_package(struct search *search, const struct module *module, const struct elf_file *binary,
-                    const struct elf_file *debug, uint64_t unit, struct elf_file *package)
+bool search_package(struct search *search, const struct module *module,
+                    const struct elf_file *binary, const struct elf_file *debug, uint64_t unit,
+                    struct elf_file *package)
 {
     struct candidates candidates = candidates_for(search, module);
     const char *name = intern_format("%s.dwp", own_path(module));
@@ -275,7 +288,8 @@ bool search_package(struct search *search, const struct module *module, const st
         if (!path)
             continue;
         vector_push(&candidates.paths, intern_format("%s.dwp", path));
-        vector_push(&candidates.paths, intern_format("%s%s", folder_of(real_path(path)), text_basename(name)));
+        vector_push(&candidates.paths,
+                    intern_format("%s%s", folder_of(real_path(path)), text_basename(name)));
     }
     for (size_t i = 0; i < candidates.roots.count; i++) {
         const char *root = candidates.roots.items[i];

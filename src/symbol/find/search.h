@@ -2,8 +2,8 @@
 #pragma once
 
 #include "profile/profile.h"
-#include "symbol/elf/elf_file.h"
 #include "symbol/dwarf/supplement.h"
+#include "symbol/elf/elf_file.h"
 #include "symbol/find/debuginfod.h"
 #include "util/map.h"
 
@@ -25,14 +25,16 @@ struct error *search_binary(struct search *search, const struct module *module,
 bool search_debug_file(struct search *search, const struct module *module,
                        const struct elf_file *binary, struct elf_file *debug);
 
-/* Opens the supplementary file that `user`, the module's file with DWARF, asks for. If there is only
- * one of another build, sets `*other` to its path. */
-bool search_supplement(struct search *search, const struct module *module, const struct elf_file *user,
-                       struct supplement wanted, struct elf_file *found, const char **other);
+/* Opens the supplementary file that `user`, the module's file with DWARF, asks for. If there is
+ * only one of another build, sets `*other` to its path. */
+bool search_supplement(struct search *search, const struct module *module,
+                       const struct elf_file *user, struct supplement wanted,
+                       struct elf_file *found, const char **other);
 
 /* Opens the package of split DWARF that has the unit, or failing that one that does not. `binary`
  * and `debug` need not be open. */
-bool search_package(struct search *search, const struct module *module, const struct elf_file *binary,
-                    const struct elf_file *debug, uint64_t unit, struct elf_file *package);
+bool search_package(struct search *search, const struct module *module,
+                    const struct elf_file *binary, const struct elf_file *debug, uint64_t unit,
+                    struct elf_file *package);
 
 void search_free(struct search *search);

@@ -8,7 +8,8 @@
 
 const char *system_package_of(const char *path)
 {
-    /* dpkg-query takes patterns, and knows a file in /usr/lib by the path in /lib that links to it. */
+    /* dpkg-query takes patterns, and knows a file in /usr/lib by the path in /lib that links to it.
+     */
     if (*path != '/' || strpbrk(path, "*?[\\"))
         return NULL;
     const char *unmerged = text_starts_with(path, "/usr/") ? path + strlen("/usr") : NULL;

@@ -1,6 +1,7 @@
 #include "view/json/json.h"
 
 #include "util/text.h"
+#include "view/text/name_notes.h"
 
 json_t *json_of_text(const char *text)
 {
@@ -9,6 +10,7 @@ json_t *json_of_text(const char *text)
 
 json_t *json_of_stack(const struct frame *frames, size_t count)
 {
+    name_notes_add(frames, count, NAME_NOTES_NO_BLAME);
     json_t *stack = json_array();
     for (size_t i = 0; i < count; i++) {
         const struct frame *frame = &frames[i];
@@ -18,6 +20,9 @@ json_t *json_of_stack(const struct frame *frames, size_t count)
         json_object_set_new(object, "line", frame->line ? json_integer(frame->line) : json_null());
         json_object_set_new(object, "module", json_of_text(frame->module));
         json_object_set_new(object, "inlined", json_boolean(frame->inlined));
+        json_object_set_new(object, "parameters", json_of_text(frame->parameters));
+        json_object_set_new(object, "folded",
+                            json_boolean(frame->gap && frame->gap->cause == GAP_FOLDED));
         json_array_append_new(stack, object);
     }
     return stack;

@@ -3,6 +3,7 @@
 #include "util/intern.h"
 #include "util/text.h"
 #include "view/report/report_source.h"
+#include "view/text/name_notes.h"
 
 json_t *report_data_text(const char *text)
 {
@@ -61,7 +62,11 @@ static void add_frames(struct report_data *data, const struct frame_list *frames
     json_t *table = json_object_get(data->root, "frames");
     for (size_t i = 0; i < frames->count; i++) {
         const struct frame *frame = &frames->items[i];
-        report_data_append(table, "function", report_data_string(data, frame->function));
+        name_notes_add(frame, 1, NAME_NOTES_NO_BLAME);
+        const char *name = frame->overloaded && !frame->line
+                               ? intern_format("%s%s", frame->function, frame->parameters)
+                               : frame->function;
+        report_data_append(table, "function", report_data_string(data, name));
         report_data_append(table, "file", report_data_string(data, frame->file));
         report_data_append(table, "line", json_integer(frame->line));
         report_data_append(table, "module", report_data_string(data, frame->module));
@@ -70,6 +75,9 @@ static void add_frames(struct report_data *data, const struct frame_list *frames
         report_data_append(table, "source", report_data_string(data, lines ? lines[i] : NULL));
     }
     free(lines);
+    const char *note;
+    for (size_t i = 0; (note = name_notes_text(i)); i++)
+        report_data_say(data, "notes", "Names: %s.", note);
     if (source.newer_count)
         report_data_say(data, "notes",
                         "%s%s changed after the profile was taken, so the source lines shown may "

@@ -6,15 +6,26 @@
 #include "analysis/blame/frame_names.h"
 #include "util/intern.h"
 #include "util/text.h"
+#include "view/text/name_notes.h"
 
 enum { LONG_NAME = 48, LEAST_NAME_COLUMNS = 16, LABEL_COLUMNS = 5 };
 
-/* Whether the bracket at `at` opens arguments, not an operator or Rust's "<Type as Trait>". */
+/* The length of "operator<<=" or the like at `at`, or 0. Its brackets come in no pairs. */
+static size_t operator_length(const char *at)
+{
+    static const char *const signs[] = {"<=>", "<<=", ">>=", "->*", "<<", ">>",
+                                        "<=",  ">=",  "->",  "<",   ">"};
+    for (size_t i = 0; text_starts_with(at, "operator") && i < COUNT_OF(signs); i++)
+        if (text_starts_with(at + strlen("operator"), signs[i]))
+            return strlen("operator") + strlen(signs[i]);
+    return 0;
+}
+
+/* Whether the bracket at `at` opens arguments, not Rust's "<Type as Trait>". */
 static bool opens_arguments(const char *name, const char *at)
 {
-    size_t before = at - name;
-    return *at == '<' && before && !strchr("< (&*", at[-1]) &&
-           !(before >= 8 && memcmp(at - 8, "operator", 8) == 0);
+    return *at == '<' && at > name &&
+           (!strchr("< (&*", at[-1]) || memmem(name, at - name, "operator", strlen("operator")));
 }
 
 /* "std::map<...>::insert". Template arguments would bury the rest. */
@@ -25,7 +36,11 @@ static const char *without_arguments(const char *name)
     VECTOR(char) text = {0};
     size_t depth = 0;
     for (const char *at = name; *at; at++) {
-        if (depth) {
+        size_t sign = operator_length(at);
+        if (sign) {
+            vector_append(&text, at, depth ? 0 : sign);
+            at += sign - 1;
+        } else if (depth) {
             depth += (*at == '<') - (*at == '>' && at[-1] != '-');
         } else if (opens_arguments(name, at)) {
             vector_append(&text, "<...>", 5);
@@ -60,7 +75,13 @@ static const char *place_of(const struct frame *frame, bool whole)
 
 static const char *name_of(const struct frame *frame, bool whole)
 {
-    return text_printable(whole ? frame->function : without_arguments(frame->function));
+    const char *name = whole ? frame->function : without_arguments(frame->function);
+    /* Otherwise the line tells overloads apart. */
+    if (frame->overloaded && (whole || !frame->line))
+        name = intern_format("%s%s", name,
+                             whole ? frame->parameters : without_arguments(frame->parameters));
+    bool is_folded = frame->gap && frame->gap->cause == GAP_FOLDED;
+    return text_printable(is_folded ? intern_format("%s [folded]", name) : name);
 }
 
 struct printer {
@@ -162,6 +183,7 @@ void call_path_print(const struct terminal *terminal, const struct call_path *pa
         [CUT_UNWIND] = "[stack cut: unwinding could go no further]",
     };
     struct printer printer = {terminal, indent, .whole = !callers};
+    name_notes_add(path->frames, path->count, path->blamed);
     const struct frame *blamed = &path->frames[path->blamed];
     const char *note = inline_note(&printer, blamed);
     if (path->kind != KIND_MALLOC)

@@ -30,7 +30,8 @@ static const char snapshot_text[] =
 static struct error *read_bytes(const char *text, size_t size, struct profile *profile)
 {
     char *copy = memcpy(memory_zeroed(size, 1), text, size);
-    struct error *error = codec_read(&(struct input){.name = "test", .bytes = {copy, copy + size}}, profile);
+    struct error *error =
+        codec_read(&(struct input){.name = "test", .bytes = {copy, copy + size}}, profile);
     free(copy);
     return error;
 }

@@ -116,7 +116,7 @@ const Data = (() => {
   function matchStrings(query) {
     const words = query
       .toLowerCase()
-      .split("|")
+      .split(/(?<!operator\|?)\|/)
       .map((word) => word.trim())
       .filter(Boolean);
     if (!words.length) return null;

@@ -1,0 +1,21 @@
+/* Says why frames that the user was shown lack a name or a line, and what to do about it. The views
+ * note what they show, and the command prints the warnings as it ends. */
+#pragma once
+
+#include "profile/profile.h"
+
+#define NAME_NOTES_NO_BLAME SIZE_MAX
+
+/* Of a row's frames, leaf first, the blamed one matters, and its callers outside system libraries.
+ */
+void name_notes_add(const struct frame *frames, size_t count, size_t blamed);
+
+/* For a profile that is passed on whole. */
+void name_notes_add_profile(const struct profile *profile);
+
+/* Warns of what was noted, and forgets it. `package_of` names the system package that installed a
+ * file, or gives NULL. */
+void name_notes_print(const char *(*package_of)(const char *path));
+
+/* The notes so far, one by one and then NULL. They name no packages. */
+const char *name_notes_text(size_t index);
