@@ -21,3 +21,8 @@ struct name_gap {
     const char *module, *build_id, *detail;
     bool has_symbols; /* Its functions are named, if not its lines. */
 };
+
+static inline bool name_gap_is_folded(const struct name_gap *gap)
+{
+    return gap && gap->cause == GAP_FOLDED;
+}

@@ -12,7 +12,9 @@ static void push_frames(struct paths *paths, const struct frame *frames, size_t 
                         struct words *words)
 {
     for (size_t i = 0; i < count; i++) {
-        uint64_t key[] = {(uintptr_t)frames[i].function, (uintptr_t)frames[i].file, frames[i].line,
+        bool is_folded = name_gap_is_folded(frames[i].gap);
+        uint64_t key[] = {(uintptr_t)frames[i].function, (uintptr_t)frames[i].file,
+                          (uint64_t)frames[i].line << 1 | is_folded,
                           (uintptr_t)frames[i].parameters};
         uint32_t index =
             keyset_add(&paths->frame_keys, key, paths->ignore_lines ? sizeof(*key) : sizeof(key));

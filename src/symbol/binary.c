@@ -2,6 +2,7 @@
 
 #include "symbol/demangle.h"
 #include "symbol/elf/compressed.h"
+#include "symbol/folding.h"
 #include "util/input.h"
 #include "util/intern.h"
 #include "util/text.h"
@@ -102,52 +103,6 @@ bool binary_elf_address(const struct binary *binary, const struct module *module
     return true;
 }
 
-/* Only DWARF can tell for sure a C function from an alias. Libraries make theirs weak, or begin
- * them with an underscore. C++ and Rust have none to speak of. */
-static bool is_own_function(struct binary *binary, struct symbol symbol)
-{
-    if (demangle_mangled(symbol.name))
-        return true;
-    if (binary->debug_info && !binary->package.file.elf)
-        return debug_info_defines(binary->debug_info, demangle_any(symbol.name));
-    return !symbol.is_weak && *symbol.name != '_';
-}
-
-static int by_text(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
-/* The functions that a linker or compiler folded into the code at the address, as "a, b and 3
- * more". NULL if there is only one. */
-static const char *folded_functions(struct binary *binary, uint64_t address)
-{
-    enum { MOST_LISTED = 4 };
-    struct symbol_list symbols = {0};
-    symbol_table_find_all(&binary->symbols, address, &symbols);
-    bool has_several = false;
-    for (size_t i = 1; i < symbols.count; i++)
-        has_several |= symbols.items[i].name != symbols.items->name;
-    VECTOR(const char *) names = {0};
-    for (size_t i = 0; has_several && i < symbols.count; i++) {
-        const char *name = symbols.items[i].name;
-        if (is_own_function(binary, symbols.items[i]))
-            vector_push(&names,
-                        intern_format("%s%s", demangle_any(name), demangle_parameters(name) ?: ""));
-    }
-    vector_sort(&names, by_text);
-    const char *list = NULL;
-    size_t count = 0;
-    for (size_t i = 0; i < names.count; i++)
-        if ((!i || names.items[i] != names.items[i - 1]) && count++ < MOST_LISTED)
-            list = list ? intern_format("%s, %s", list, names.items[i]) : names.items[i];
-    vector_free(&names);
-    vector_free(&symbols);
-    if (count > MOST_LISTED)
-        return intern_format("%s and %zu more", list, count - MOST_LISTED);
-    return count > 1 ? list : NULL;
-}
-
 static const struct name_gap *read_package(struct binary *binary, struct split_unit unit,
                                            uint64_t address, struct frame_list *frames)
 {
@@ -190,13 +145,13 @@ const struct name_gap *binary_frames(struct binary *binary, uint64_t address,
 {
     size_t first = frames->count;
     const struct name_gap *gap = binary->gap;
-    const char *folded = folded_functions(binary, address);
-    if (binary->debug_info) {
-        struct split_unit missing = debug_info_frames(binary->debug_info, address, folded, frames);
-        if (missing.name) {
-            gap = read_package(binary, missing, address, frames);
-            folded = folded_functions(binary, address);
-        }
+    const char *folded = folding_list(&binary->symbols, binary->debug_info, address);
+    struct split_unit missing = {0};
+    if (binary->debug_info)
+        missing = debug_info_frames(binary->debug_info, address, folded, frames);
+    if (missing.name) {
+        gap = read_package(binary, missing, address, frames);
+        folded = folding_list(&binary->symbols, NULL, address);
     }
     if (frames->count == first)
         vector_extend(frames, 1);

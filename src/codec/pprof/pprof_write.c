@@ -222,7 +222,7 @@ static void write_locations(struct writer *writer)
         message.mapping_id =
             location->module == NO_MODULE ? 0 : writer->mapping_ids[location->module];
         message.address = location->address;
-        message.is_folded = frames.items->gap && frames.items->gap->cause == GAP_FOLDED;
+        message.is_folded = name_gap_is_folded(frames.items->gap);
         message.n_lines = line_pointers.count;
         message.lines = line_pointers.items;
         EMIT_ONE(writer, locations, &message);

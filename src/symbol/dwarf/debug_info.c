@@ -200,23 +200,45 @@ static void name_frame(struct debug_info *info, Dwarf_Die *die, struct frame *fr
     frame->symbol = info->names.items[*known - 1].symbol;
 }
 
+/* A unit's ranges may span other units' code, so the one to believe has a function there. */
+static struct scope *unit_at(struct debug_info *info, uint64_t address)
+{
+    struct scope *first = NULL;
+    for (const struct range *range = NULL;
+         (range = ranges_find(&info->units.ranges, address, range));) {
+        struct scope *unit = &info->units.scopes.items[range->value];
+        if (innermost(parts_of(info, unit), address))
+            return unit;
+        first = first ?: unit;
+    }
+    return first;
+}
+
+/* The assembler describes each alias as a function of its own. */
+static bool is_assembly(Dwarf_Die *unit)
+{
+    return dwarf_srclang(unit) == DW_LANG_Mips_Assembler;
+}
+
+void debug_info_functions(struct debug_info *info, uint64_t address, struct frame_list *functions)
+{
+    struct scope *unit = unit_at(info, address);
+    if (!unit || is_assembly(&unit->die))
+        return;
+    for (const struct range *range = NULL;
+         (range = ranges_find(&unit->parts->ranges, address, range));)
+        name_frame(info, &unit->parts->scopes.items[range->value].die, vector_extend(functions, 1));
+}
+
 struct split_unit debug_info_frames(struct debug_info *info, uint64_t address, bool is_folded,
                                     struct frame_list *frames)
 {
     info->entries.count = 0;
-    /* A unit's ranges may span other units' code, so the one to believe has the function. */
-    struct scope *unit = NULL, *function = NULL;
-    for (const struct range *range = NULL;
-         !function && (range = ranges_find(&info->units.ranges, address, range));) {
-        struct scope *candidate = &info->units.scopes.items[range->value];
-        function = innermost(parts_of(info, candidate), address);
-        if (function || !unit)
-            unit = candidate;
-    }
+    struct scope *unit = unit_at(info, address);
     if (!unit)
         return (struct split_unit){0};
-    /* The line may be that of an inlined function, and would be wrong beside the outer one's name.
-     */
+    struct scope *function = innermost(unit->parts, address);
+    /* The line alone may be an inlined function's, and would be wrong beside the symbol's name. */
     if (!function && unit->parts->missing.name)
         return unit->parts->missing;
     struct parts *calls = function ? parts_of(info, function) : NULL;
@@ -245,8 +267,10 @@ static void note_defined_names(struct debug_info *info, Dwarf_Die *unit)
 {
     Dwarf_Die die;
     Dwarf_Attribute attribute;
-    for (int end = dwarf_child(unit, &die); !end; end = dwarf_siblingof(&die, &die)) {
-        if (dwarf_tag(&die) != DW_TAG_subprogram || dwarf_hasattr(&die, DW_AT_declaration))
+    for (int end = is_assembly(unit) || dwarf_child(unit, &die); !end;
+         end = dwarf_siblingof(&die, &die)) {
+        if (dwarf_tag(&die) != DW_TAG_subprogram || dwarf_hasattr(&die, DW_AT_declaration) ||
+            dwarf_hasattr(&die, DW_AT_inline))
             continue;
         const char *name = dwarf_formstring(debug_name_attribute(&die, DW_AT_name, &attribute));
         if (name)

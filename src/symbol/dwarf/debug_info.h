@@ -25,6 +25,10 @@ void debug_info_close(struct debug_info *info);
 struct split_unit debug_info_frames(struct debug_info *info, uint64_t address, bool is_folded,
                                     struct frame_list *frames);
 
+/* Appends the functions of one unit whose code is at the address: several if a linker folded them.
+ */
+void debug_info_functions(struct debug_info *info, uint64_t address, struct frame_list *functions);
+
 /* Whether the source defines a C function of this interned name, as it does not an alias. */
 bool debug_info_defines(struct debug_info *info, const char *name);
 

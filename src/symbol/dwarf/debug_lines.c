@@ -52,30 +52,52 @@ static int number_of(Dwarf_Line *row)
     return number;
 }
 
-static bool same_address(Dwarf_Line *row, Dwarf_Line *other)
+static Dwarf_Addr address_of(Dwarf_Line *row)
 {
-    Dwarf_Addr address, other_address;
-    return dwarf_lineaddr(row, &address) == 0 && dwarf_lineaddr(other, &other_address) == 0 &&
-           address == other_address;
+    Dwarf_Addr address = 0;
+    dwarf_lineaddr(row, &address);
+    return address;
 }
 
-/* Each folded function has a row at the address. This one's is the first after its declaration. */
+static bool ends_sequence(Dwarf_Line *row)
+{
+    bool ends = false;
+    dwarf_lineendsequence(row, &ends);
+    return ends;
+}
+
+/* Each function that was folded into this code has a sequence of rows over it. Each sequence has
+ * the same number of rows at one address, of which the last counts. The function's own is the
+ * nearest below its declaration. */
 static Dwarf_Line *row_of_function(Dwarf_Die *unit, Dwarf_Line *any, Dwarf_Die *function)
 {
-    Dwarf_Lines *rows;
-    size_t count;
+    Dwarf_Lines *table;
+    size_t count, sequences = 0;
     Dwarf_Attribute attribute;
-    Dwarf_Word first;
-    if (dwarf_formudata(debug_name_attribute(function, DW_AT_decl_line, &attribute), &first) != 0 ||
-        dwarf_getsrclines(unit, &rows, &count) != 0)
+    Dwarf_Word declared;
+    if (dwarf_formudata(debug_name_attribute(function, DW_AT_decl_line, &attribute), &declared) !=
+            0 ||
+        dwarf_getsrclines(unit, &table, &count) != 0)
         return any;
+    VECTOR(Dwarf_Line *) rows = {0};
+    Dwarf_Addr end = UINT64_MAX;
+    for (size_t i = 0; i < count && address_of(dwarf_onesrcline(table, i)) <= end; i++) {
+        Dwarf_Line *row = dwarf_onesrcline(table, i);
+        if (address_of(row) == address_of(any) && !ends_sequence(row)) {
+            vector_push(&rows, row);
+        } else if (rows.count && ends_sequence(row)) {
+            end = address_of(row);
+            sequences++;
+        }
+    }
+    size_t step = sequences && rows.count % sequences == 0 ? rows.count / sequences : rows.count;
     Dwarf_Line *best = NULL;
-    for (size_t i = 0; i < count; i++) {
-        Dwarf_Line *row = dwarf_onesrcline(rows, i);
-        if (same_address(row, any) && (Dwarf_Word)number_of(row) >= first &&
-            (!best || number_of(row) < number_of(best)))
+    for (size_t i = step; step && i <= rows.count; i += step) {
+        Dwarf_Line *row = rows.items[i - 1];
+        if ((Dwarf_Word)number_of(row) >= declared && (!best || number_of(row) < number_of(best)))
             best = row;
     }
+    vector_free(&rows);
     return best ?: any;
 }
 

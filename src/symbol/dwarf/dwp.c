@@ -56,24 +56,52 @@ static struct frame frame_of(const json_t *answer, bool inlined)
     return frame;
 }
 
+static void start(struct coprocess *reader, const struct dwp *dwp, const struct elf_file *skeleton,
+                  const char *names)
+{
+    coprocess_start(reader,
+                    (const char *[]){find_program(), intern_format("--obj=%s", skeleton->path),
+                                     intern_format("--dwp=%s", dwp->file.path),
+                                     "--output-style=JSON", "--no-demangle", names, NULL});
+}
+
+static json_t *ask(struct coprocess *reader, uint64_t address)
+{
+    char question[sizeof("0x0123456789abcdef\n")];
+    snprintf(question, sizeof(question), "0x%" PRIx64 "\n", address);
+    return json_loads(coprocess_ask(reader, question) ?: "", 0, NULL);
+}
+
+/* Where it cannot read the package, it answers from the symbol and line tables without a word.
+ * Those know neither inlined calls, nor where a function is declared, nor its short name. */
+static bool can_read(struct dwp *dwp, const struct elf_file *skeleton, uint64_t address,
+                     const json_t *list)
+{
+    dwp->is_readable |= json_array_size(list) > 1 ||
+                        json_integer_value(json_object_get(json_array_get(list, 0), "StartLine"));
+    if (dwp->is_readable || dwp->was_probed)
+        return dwp->is_readable;
+    struct coprocess probe;
+    start(&probe, dwp, skeleton, "--functions=short");
+    json_t *answer = ask(&probe, address);
+    dwp->is_readable =
+        text_of(json_array_get(json_object_get(answer, "Symbol"), 0), "FunctionName");
+    dwp->was_probed = true;
+    json_decref(answer);
+    coprocess_stop(&probe);
+    return dwp->is_readable;
+}
+
 bool dwp_frames(struct dwp *dwp, const struct elf_file *skeleton, uint64_t address,
                 struct frame_list *frames)
 {
-    if (!dwp->started)
-        coprocess_start(&dwp->reader,
-                        (const char *[]){find_program(), intern_format("--obj=%s", skeleton->path),
-                                         intern_format("--dwp=%s", dwp->file.path),
-                                         "--output-style=JSON", "--no-demangle", NULL});
-    dwp->started = true;
-    char question[sizeof("0x0123456789abcdef\n")];
-    snprintf(question, sizeof(question), "0x%" PRIx64 "\n", address);
-    json_t *answer = json_loads(coprocess_ask(&dwp->reader, question) ?: "", 0, NULL);
+    if (!dwp->was_started)
+        start(&dwp->reader, dwp, skeleton, "--functions=linkage");
+    dwp->was_started = true;
+    json_t *answer = ask(&dwp->reader, address);
     const json_t *list = json_object_get(answer, "Symbol");
     size_t count = json_array_size(list);
-    /* Where it cannot read the unit it answers from the symbol and line tables, which do not know
-     * where the function is declared. */
-    bool is_read =
-        count > 1 || json_integer_value(json_object_get(json_array_get(list, 0), "StartLine"));
+    bool is_read = count && can_read(dwp, skeleton, address, list);
     for (size_t i = 0; is_read && i < count; i++) {
         struct frame frame = frame_of(json_array_get(list, i), i + 1 < count);
         if (frame.function || !frame.inlined)

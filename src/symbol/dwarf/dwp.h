@@ -10,7 +10,7 @@
 struct dwp {
     struct elf_file file;
     struct coprocess reader;
-    bool started;
+    bool was_started, was_probed, is_readable;
 };
 
 bool dwp_has_unit(const struct elf_file *package, uint64_t id);

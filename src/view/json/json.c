@@ -21,8 +21,7 @@ json_t *json_of_stack(const struct frame *frames, size_t count)
         json_object_set_new(object, "module", json_of_text(frame->module));
         json_object_set_new(object, "inlined", json_boolean(frame->inlined));
         json_object_set_new(object, "parameters", json_of_text(frame->parameters));
-        json_object_set_new(object, "folded",
-                            json_boolean(frame->gap && frame->gap->cause == GAP_FOLDED));
+        json_object_set_new(object, "folded", json_boolean(name_gap_is_folded(frame->gap)));
         json_array_append_new(stack, object);
     }
     return stack;

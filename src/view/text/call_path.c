@@ -80,7 +80,7 @@ static const char *name_of(const struct frame *frame, bool whole)
     if (frame->overloaded && (whole || !frame->line))
         name = intern_format("%s%s", name,
                              whole ? frame->parameters : without_arguments(frame->parameters));
-    bool is_folded = frame->gap && frame->gap->cause == GAP_FOLDED;
+    bool is_folded = name_gap_is_folded(frame->gap);
     return text_printable(is_folded ? intern_format("%s [folded]", name) : name);
 }
 

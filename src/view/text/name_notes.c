@@ -36,6 +36,15 @@ static bool is_system_code(const struct frame *frame)
            frame_names_library(frame);
 }
 
+/* These have no DWARF in any build: the C runtime's, and the main that rustc writes. */
+static bool is_entry_point(const struct frame *frames, size_t index)
+{
+    const char *name = frames[index].function;
+    return strcmp(name, "_start") == 0 ||
+           (strcmp(name, "main") == 0 &&
+            (!index || text_starts_with(frames[index - 1].function, "std::rt::")));
+}
+
 void name_notes_add(const struct frame *frames, size_t count, size_t blamed)
 {
     bool has_gap = false;
@@ -50,9 +59,7 @@ void name_notes_add(const struct frame *frames, size_t count, size_t blamed)
         const struct name_gap *gap = frames[i].gap;
         if (!gap || (i > blamed && is_system_code(&frames[i])))
             continue;
-        /* Every program has some code without DWARF, such as its entry point. */
-        if (gap->cause != GAP_NOT_COVERED ||
-            (i == blamed && strcmp(frames[i].function, "_start") != 0))
+        if (gap->cause != GAP_NOT_COVERED || (i == blamed && !is_entry_point(frames, i)))
             note(gap);
     }
 }

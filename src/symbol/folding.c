@@ -1,0 +1,80 @@
+#include "symbol/folding.h"
+
+#include "symbol/demangle.h"
+#include "util/intern.h"
+
+/* Only DWARF can tell for sure a C function from an alias. Libraries make theirs weak, or begin
+ * them with an underscore. C++ and Rust have none to speak of. */
+static bool is_own_function(struct debug_info *info, struct symbol symbol)
+{
+    if (demangle_mangled(symbol.name))
+        return true;
+    if (info)
+        return debug_info_defines(info, demangle_any(symbol.name));
+    return !symbol.is_weak && *symbol.name != '_';
+}
+
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+struct names {
+    const char **items; /* A vector. */
+    size_t count, capacity;
+};
+
+static void add_by_symbols(struct debug_info *info, const struct symbol_list *symbols,
+                           struct names *names)
+{
+    bool has_several = false;
+    for (size_t i = 1; i < symbols->count; i++)
+        has_several |= symbols->items[i].name != symbols->items->name;
+    for (size_t i = 0; i < symbols->count; i++) {
+        const char *name = demangle_any(symbols->items[i].name);
+        /* Searching DWARF for a name is slow, and needless for the one that is known already. */
+        bool is_alone =
+            !has_several && (!names->count || (names->count == 1 && *names->items == name));
+        if (!is_alone && is_own_function(info, symbols->items[i]))
+            vector_push(names, intern_format("%s%s", name,
+                                             demangle_parameters(symbols->items[i].name) ?: ""));
+    }
+}
+
+/* gold leaves a local function that it folded in DWARF, but not among the symbols. A name that was
+ * not mangled cannot be compared with one that is. */
+static void add_by_dwarf(struct debug_info *info, uint64_t address, bool is_mangled,
+                         struct names *names)
+{
+    struct frame_list functions = {0};
+    debug_info_functions(info, address, &functions);
+    for (size_t i = 0; i < functions.count; i++) {
+        const struct frame *frame = &functions.items[i];
+        if (frame->symbol || (frame->function && !is_mangled))
+            vector_push(names, intern_format("%s%s", frame->function, frame->parameters ?: ""));
+    }
+    vector_free(&functions);
+}
+
+const char *folding_list(const struct symbol_table *table, struct debug_info *info,
+                         uint64_t address)
+{
+    enum { MOST_LISTED = 4 };
+    struct symbol_list symbols = {0};
+    struct names names = {0};
+    symbol_table_find_all(table, address, &symbols);
+    if (info)
+        add_by_dwarf(info, address, symbols.count && demangle_mangled(symbols.items->name), &names);
+    add_by_symbols(info, &symbols, &names);
+    vector_sort(&names, by_text);
+    const char *list = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < names.count; i++)
+        if ((!i || names.items[i] != names.items[i - 1]) && count++ < MOST_LISTED)
+            list = list ? intern_format("%s, %s", list, names.items[i]) : names.items[i];
+    vector_free(&names);
+    vector_free(&symbols);
+    if (count > MOST_LISTED)
+        return intern_format("%s and %zu more", list, count - MOST_LISTED);
+    return count > 1 ? list : NULL;
+}
