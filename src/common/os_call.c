@@ -7,14 +7,50 @@
 #include <time.h>
 #include <unistd.h>
 
-long os_call(long number, long a, long b, long c, long d, long e, long f)
+static os_guard *guard;
+
+void os_set_guard(os_guard *allows)
 {
-    int saved = errno;
-    long result = syscall(number, a, b, c, d, e, f);
-    if (result == -1)
-        result = -errno;
-    errno = saved;
-    return result;
+    __atomic_store_n(&guard, allows, __ATOMIC_RELEASE);
+}
+
+bool os_may_call(long number, const long arguments[OS_ARGUMENTS])
+{
+    os_guard *allows = __atomic_load_n(&guard, __ATOMIC_ACQUIRE);
+    return !allows || allows(number, arguments);
+}
+
+static long enter_kernel(long number, const long arguments[OS_ARGUMENTS])
+{
+#ifdef __x86_64__
+    const long a = arguments[0], b = arguments[1], c = arguments[2], fourth = arguments[3],
+               fifth = arguments[4], sixth = arguments[5];
+    /* Nothing may come between these and the instruction, not even a sanitizer's check. */
+    register long d __asm__("r10") = fourth, e __asm__("r8") = fifth, f __asm__("r9") = sixth;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(d), "r"(e), "r"(f)
+                     : "rcx", "r11", "memory");
+    return number;
+#else
+    const long first = arguments[0], second = arguments[1], third = arguments[2],
+               fourth = arguments[3], fifth = arguments[4], sixth = arguments[5];
+    register long a __asm__("x0") = first, b __asm__("x1") = second, c __asm__("x2") = third,
+                    d __asm__("x3") = fourth, e __asm__("x4") = fifth, f __asm__("x5") = sixth,
+                    call __asm__("x8") = number;
+    __asm__ volatile("svc 0"
+                     : "+r"(a)
+                     : "r"(b), "r"(c), "r"(d), "r"(e), "r"(f), "r"(call)
+                     : "memory");
+    return a;
+#endif
+}
+
+/* Not inlined, so that its callers need no room for the arguments. */
+__attribute__((noinline)) long os_call(long number, long a, long b, long c, long d, long e, long f)
+{
+    const long arguments[OS_ARGUMENTS] = {a, b, c, d, e, f};
+    return os_may_call(number, arguments) ? enter_kernel(number, arguments) : -EPERM;
 }
 
 static uint64_t signal_bit(int number)

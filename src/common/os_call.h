@@ -16,8 +16,20 @@
     os_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 long os_call(long number, long a, long b, long c, long d, long e, long f);
 
+enum { OS_ARGUMENTS = 6 };
+
+/* Once there is a guard, a call that it does not allow is not made, and gives -EPERM. */
+typedef bool os_guard(long number, const long arguments[OS_ARGUMENTS]);
+void os_set_guard(os_guard *allows);
+bool os_may_call(long number, const long arguments[OS_ARGUMENTS]);
+#define OS_MAY_CALL(number, ...) os_may_call(number, (const long[OS_ARGUMENTS]){__VA_ARGS__})
+
 /* Size of the kernel's signal set, for the rt_sig* calls. */
 enum { OS_SIGNAL_SET_SIZE = 8 };
+
+/* All but those that an instruction raises, which kill the process if they are blocked. */
+#define OS_DEFERRABLE_SIGNALS                                                                      \
+    (~(1UL << (SIGSEGV - 1) | 1UL << (SIGBUS - 1) | 1UL << (SIGSYS - 1) | 1UL << (SIGTRAP - 1)))
 
 /* Blocks the signals in `mask` (bit 0 is signal 1), and returns the mask to restore. */
 uint64_t os_block_signals(uint64_t mask);

@@ -43,7 +43,7 @@ bool series_store_peek(const char *path, char *buffer, size_t size, struct serie
 int series_store_move(const char *from, const char *to)
 {
     long result = OS_CALL(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE);
-    if (result != -EINVAL && result != -ENOSYS)
+    if (result != -EINVAL && result != -ENOSYS && result != -EPERM)
         return (int)-result;
     result = OS_CALL(SYS_linkat, AT_FDCWD, from, AT_FDCWD, to, 0);
     if (result == 0)
@@ -53,11 +53,22 @@ int series_store_move(const char *from, const char *to)
     return (int)-result;
 }
 
+/* A seccomp filter may leave no way to, and then none to remove the temporary file either. */
+static bool may_move(void)
+{
+    return OS_MAY_CALL(SYS_renameat2, AT_FDCWD, 0, AT_FDCWD, 0, RENAME_NOREPLACE) ||
+           OS_MAY_CALL(SYS_renameat, AT_FDCWD, 0, AT_FDCWD);
+}
+
 int series_store_write(const char *temporary, const char *path,
                        int (*fill)(int file, void *context), void *context)
 {
+    bool is_in_place = !may_move();
+    if (is_in_place)
+        temporary = path;
     int file = os_open(temporary, O_WRONLY | O_CREAT | O_EXCL, 0666);
-    if (file == -EEXIST) { /* from a snapshot that a signal handler's _exit has cut short */
+    if (file == -EEXIST &&
+        !is_in_place) { /* from a snapshot that a signal handler's _exit has cut short */
         os_remove(temporary);
         file = os_open(temporary, O_WRONLY | O_CREAT | O_EXCL, 0666);
     }
@@ -65,8 +76,10 @@ int series_store_write(const char *temporary, const char *path,
         return -file;
     int error = fill(file, context);
     long closed = OS_CALL(SYS_close, file);
-    if (!error)
-        error = closed < 0 && closed != -EINTR ? (int)-closed : series_store_move(temporary, path);
+    if (!error && closed < 0 && closed != -EINTR && closed != -EPERM)
+        error = (int)-closed;
+    if (!error && !is_in_place)
+        error = series_store_move(temporary, path);
     if (error)
         os_remove(temporary);
     return error;

@@ -18,7 +18,8 @@ enum { SERIES_HEAD_BYTES = 20 << 10, SERIES_IDENTITY_BYTES = 320 };
  * is not a heapsamp snapshot. */
 bool series_store_peek(const char *path, char *buffer, size_t size, struct series_head *head);
 
-/* Has `fill` write the temporary file, and then renames that. Gives EEXIST if `path` is taken. */
+/* Has `fill` write the temporary file, and then renames that. Gives EEXIST if `path` is taken.
+ * Where the guard of OS_CALL forbids renaming, it writes `path` itself. */
 int series_store_write(const char *temporary, const char *path,
                        int (*fill)(int file, void *context), void *context);
 

@@ -103,11 +103,10 @@ def calls_of_the_shim(folder, command=None):
     done, trace = traced(folder, "-k", command=command)
     if "ptrace" in done.stderr.lower():
         pytest.skip("ptrace is not allowed here")
-    # A call is the shim's if the frame behind libc's syscall() is.
     seen, ours = {}, []
     for name, stack in re.findall(r"^(\w+)\(.*\n((?: > .*\n)*)", trace, re.M):
         seen[name] = seen.get(name, 0) + 1
-        if re.match(r".*\(syscall\+.*\n.*libheapsamp", stack):
+        if re.match(r".*libheapsamp", stack):
             ours.append((name, seen[name]))
     return ours
 

@@ -1,11 +1,13 @@
 #include "shim/base/lock.h"
 
+#include "common/proc_text.h"
 #include "common/units.h"
 
-struct lock lock_tables = {.bit = 1, .patience = 2};
+struct lock lock_tables = {.bit = 1, .patience = 2, .is_held_awake = true};
 struct lock lock_dump = {.bit = 2, .patience = 10};
+struct lock lock_dump_thread = {.bit = 4, .patience = 20};
 
-enum { SPINS = 400, WAITS_PER_SECOND = 100 };
+enum { SPINS = 400, WAITS_PER_SECOND = 100, WAITS_PER_LOOK = 5 };
 
 static void relax(void)
 {
@@ -14,6 +16,22 @@ static void relax(void)
 #else
     __asm__ volatile("yield");
 #endif
+}
+
+/* One that only waits for a processor or for a page is worth waiting for. */
+static __attribute__((noinline)) bool is_holder_asleep(const struct lock *lock)
+{
+    char path[40], stat[64];
+    emit_string(path, sizeof path, "/proc/self/task/%d/stat",
+                __atomic_load_n(&lock->holder, __ATOMIC_RELAXED));
+    os_read_file(path, stat, sizeof stat);
+    return *proc_text_stat_field(stat, PROC_STAT_STATE) == 'S';
+}
+
+static bool is_hopeless(const struct lock *lock, int idle_waits)
+{
+    return idle_waits >= lock->patience * WAITS_PER_SECOND ||
+           (lock->is_held_awake && idle_waits % WAITS_PER_LOOK == 0 && is_holder_asleep(lock));
 }
 
 bool lock_wait(struct lock *lock)
@@ -37,7 +55,7 @@ bool lock_wait(struct lock *lock)
         bool woken = os_wait(&lock->state, LOCK_HELD, NANOSECONDS_PER_SECOND / WAITS_PER_SECOND);
         if (progress != __atomic_load_n(&lock->progress, __ATOMIC_RELAXED))
             idle_waits = 0;
-        else if (!woken && ++idle_waits >= lock->patience * WAITS_PER_SECOND)
+        else if (!woken && is_hopeless(lock, ++idle_waits))
             __atomic_store_n(&lock->stuck_at, progress + 1, __ATOMIC_RELAXED);
     }
 }

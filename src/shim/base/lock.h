@@ -1,8 +1,8 @@
-/* The shim's two locks. Whoever needs both takes lock_dump first.
+/* The shim's locks. Whoever needs several takes the last of those below first.
  *
- * Neither can hang the program: acquiring fails if this thread already holds the lock (we are in a
+ * None can hang the program: acquiring fails if this thread already holds the lock (we are in a
  * signal handler), or if its holder has stopped (suspended by a collector, or gone by longjmp).
- * Neither is taken around fork; the child resets them and repairs the tables. */
+ * None is taken around fork; the child resets them and repairs the tables. */
 #pragma once
 
 #include "shim/base/os.h"
@@ -13,14 +13,17 @@ enum { LOCK_FREE, LOCK_HELD };
 struct lock {
     uint32_t state;
     uint32_t has_sleepers;
-    uint32_t progress; /* moves while the lock is in use */
-    uint32_t stuck_at; /* 1 + the progress at which a waiter gave up */
-    uint8_t bit;       /* in thread_self.locks_held */
-    uint8_t patience;  /* seconds without progress */
+    uint32_t progress;  /* moves while the lock is in use */
+    uint32_t stuck_at;  /* 1 + the progress at which a waiter gave up */
+    int32_t holder;     /* the id of its latest holder, or 0 if unknown */
+    uint8_t bit;        /* in thread_self.locks_held */
+    uint8_t patience;   /* seconds without progress */
+    bool is_held_awake; /* its holder never sleeps, unless a signal handler has paused it */
 } __attribute__((aligned(64)));
 
-extern struct lock lock_tables; /* samples, sites, modules, totals and the live profile */
-extern struct lock lock_dump;   /* writing snapshots, and starting and stopping */
+extern struct lock lock_tables;      /* samples, sites, modules, totals and the live profile */
+extern struct lock lock_dump;        /* writing snapshots, and starting and stopping */
+extern struct lock lock_dump_thread; /* starting and ending that thread */
 
 bool lock_wait(struct lock *lock);
 void lock_wake(struct lock *lock);
@@ -46,6 +49,7 @@ static inline bool lock_acquire(struct lock *lock)
         thread_self.locks_held &= (uint8_t)~lock->bit;
         return false;
     }
+    __atomic_store_n(&lock->holder, thread_self.id, __ATOMIC_RELAXED);
     lock_show_progress(lock);
     return true;
 }

@@ -3,6 +3,8 @@
 #include "shim/base/key_index.h"
 #include "shim/base/os.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -15,7 +17,10 @@ static bool is_remembered, shows_progress;
 static uint64_t identify_stderr(void)
 {
     struct stat status;
-    if (OS_CALL(SYS_fstat, STDERR_FILENO, &status) != 0)
+    long result = OS_CALL(SYS_newfstatat, STDERR_FILENO, "", &status, AT_EMPTY_PATH);
+    if (result != 0 && result != -EBADF) /* a seccomp filter may allow only the other */
+        result = OS_CALL(SYS_fstat, STDERR_FILENO, &status);
+    if (result != 0)
         return 0;
     return key_mix(key_mix(1, status.st_dev), status.st_ino) | 1;
 }

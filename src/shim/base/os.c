@@ -3,6 +3,7 @@
 #include "common/units.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/auxv.h>
@@ -83,20 +84,38 @@ uint64_t os_mapped_bytes(void)
     return __atomic_load_n(&mapped_bytes, __ATOMIC_RELAXED);
 }
 
-bool os_is_readable(uintptr_t address)
+/* Each of these calls reads the word before it fails for another reason. The later ones are for a
+ * seccomp filter that refuses the earlier. */
+enum os_readability os_probe(uintptr_t address)
 {
-    /* The kernel has to read the word to compare it, and every sandbox allows futex. */
     const struct timespec no_wait = {0, 0};
     long result = OS_CALL(SYS_futex, address, FUTEX_WAIT_PRIVATE, 0x5eed1e55, &no_wait);
-    return result == -EAGAIN || result == -ETIMEDOUT;
+    if (result == -EAGAIN || result == -ETIMEDOUT)
+        return OS_READABLE;
+    if (result == -EFAULT || result == -EINVAL || !address)
+        return OS_UNREADABLE;
+    result = OS_CALL(SYS_rt_sigprocmask, -1, address & -OS_SIGNAL_SET_SIZE, 0, OS_SIGNAL_SET_SIZE);
+    if (result == -EINVAL || result == -EFAULT)
+        return result == -EINVAL ? OS_READABLE : OS_UNREADABLE;
+    result = OS_CALL(SYS_openat, -1, address, O_RDONLY | O_PATH | O_CLOEXEC);
+    if (result >= 0)
+        os_close((int)result);
+    if (result >= 0 || result == -EBADF || result == -ENOENT || result == -ENAMETOOLONG)
+        return OS_READABLE;
+    return result == -EFAULT ? OS_UNREADABLE : OS_CANNOT_TELL;
+}
+
+static bool wait_on(uint32_t *word, int operation, uint32_t expected, uint64_t timeout)
+{
+    const struct timespec limit = {(time_t)(timeout / NANOSECONDS_PER_SECOND),
+                                   (long)(timeout % NANOSECONDS_PER_SECOND)};
+    long result = OS_CALL(SYS_futex, word, operation, expected, timeout ? &limit : NULL);
+    return result == 0 || result == -EAGAIN || result == -EINTR;
 }
 
 bool os_wait(uint32_t *word, uint32_t expected, uint64_t timeout)
 {
-    const struct timespec limit = {(time_t)(timeout / NANOSECONDS_PER_SECOND),
-                                   (long)(timeout % NANOSECONDS_PER_SECOND)};
-    long result = OS_CALL(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected, timeout ? &limit : NULL);
-    return result != -ETIMEDOUT;
+    return wait_on(word, FUTEX_WAIT_PRIVATE, expected, timeout);
 }
 
 void os_wake(uint32_t *word)
@@ -104,32 +123,77 @@ void os_wake(uint32_t *word)
     OS_CALL(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1);
 }
 
-/* gcc has the builtin for x86-64 only from version 11. */
-static void *thread_pointer(void)
+void os_wait_for_thread(uint32_t *running, uint32_t id, uint64_t timeout)
 {
-#ifdef __x86_64__
-    void *pointer;
-    __asm__("movq %%fs:0, %0" : "=r"(pointer));
-    return pointer;
-#else
-    return __builtin_thread_pointer();
-#endif
+    wait_on(running, FUTEX_WAIT, id, timeout);
 }
 
-bool os_run_thread(int (*work)(void *), void *context, char *stack_top)
+int os_clone_thread(void (*work)(void *), void *context, char *stack_top, void *thread_pointer,
+                    uint32_t *running)
 {
-    /* A pthread would allocate. These are a pthread's flags, which emulators and sandboxes know. */
-    const int flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
-                      CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
-    pid_t running = 0;
+    /* A pthread's flags, which emulators and sandboxes know. */
+    const long flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
+                       CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
+    if (!OS_MAY_CALL(SYS_clone, flags, (long)stack_top, (long)running))
+        return -EPERM;
+    /* The new thread pops these two, calls the one with the other, and exits. */
+    uintptr_t *stack = (uintptr_t *)stack_top - 2;
+    stack[0] = (uintptr_t)work;
+    stack[1] = (uintptr_t)context;
+#ifdef __x86_64__
+    long result = SYS_clone;
+    register void *to_clear __asm__("r10") = running, *tls __asm__("r8") = thread_pointer;
+    __asm__ volatile("syscall\n\ttestl %%eax, %%eax\n\tjnz 1f\n\t"
+                     "xorl %%ebp, %%ebp\n\tpopq %%rax\n\tpopq %%rdi\n\tcall *%%rax\n\t"
+                     "movl %[exit], %%eax\n\txorl %%edi, %%edi\n\tsyscall\n1:"
+                     : "+a"(result)
+                     : "D"(flags), "S"(stack), "d"(running), "r"(to_clear),
+                       "r"(tls), [exit] "i"(SYS_exit)
+                     : "rcx", "r11", "memory");
+#else
+    register long result __asm__("x0") = flags, call __asm__("x8") = SYS_clone;
+    register void *top __asm__("x1") = stack, *to_set __asm__("x2") = running,
+                       *tls __asm__("x3") = thread_pointer, *to_clear __asm__("x4") = running;
+    __asm__ volatile("svc 0\n\tcbnz x0, 1f\n\t"
+                     "mov x29, 0\n\tldp x1, x0, [sp], 16\n\tblr x1\n\t"
+                     "mov x8, %[exit]\n\tmov x0, 0\n\tsvc 0\n1:"
+                     : "+r"(result)
+                     : "r"(call), "r"(top), "r"(to_set), "r"(tls),
+                       "r"(to_clear), [exit] "i"(SYS_exit)
+                     : "memory");
+#endif
+    return (int)result;
+}
 
-    /* No handler may run here while the thread-local data is lent out. */
-    uint64_t mask = os_block_signals(UINT64_MAX);
-    int saved = errno;
-    bool started = clone(work, stack_top, flags, context, &running, thread_pointer(), &running) > 0;
-    for (pid_t id; started && (id = __atomic_load_n(&running, __ATOMIC_ACQUIRE));)
-        OS_CALL(SYS_futex, &running, FUTEX_WAIT, id, NULL);
-    errno = saved;
-    os_restore_signals(mask);
-    return started;
+/* The kernel's struct sigaction. */
+struct signal_action {
+    void (*handler)(int);
+    unsigned long flags;
+    void (*restorer)(void);
+    uint64_t mask;
+};
+
+void (*os_signal_handler(int number))(int)
+{
+    struct signal_action action = {.handler = SIG_ERR};
+    OS_CALL(SYS_rt_sigaction, number, NULL, &action, OS_SIGNAL_SET_SIZE);
+    return action.handler;
+}
+
+#ifdef __x86_64__
+/* The very bytes by which unwinders know a signal frame. They look at the one before, too. */
+void os_return_from_signal(void) __attribute__((visibility("hidden")));
+__asm__(".pushsection .text\n\tnop\n.globl os_return_from_signal\n.hidden os_return_from_signal\n"
+        "os_return_from_signal:\n\tmovq $15, %rax\n\tsyscall\n.popsection");
+#endif
+
+bool os_handle_signal(int number, void (*handler)(int))
+{
+    struct signal_action action = {.handler = handler, .flags = SA_RESTART | SA_ONSTACK};
+#ifdef __x86_64__
+    enum { HAS_RESTORER = 0x04000000 };
+    action.flags |= HAS_RESTORER;
+    action.restorer = os_return_from_signal;
+#endif
+    return OS_CALL(SYS_rt_sigaction, number, &action, NULL, OS_SIGNAL_SET_SIZE) == 0;
 }

@@ -1,4 +1,4 @@
-/* The kernel's clocks, memory, futexes and threads, on the terms of common/os_call.h. */
+/* The kernel's clocks, memory, futexes, threads and signals, on the terms of common/os_call.h. */
 #pragma once
 
 #include "common/os_call.h"
@@ -20,13 +20,25 @@ void os_unmap(void *address, size_t size);
 uint64_t os_mapped_bytes(void);
 
 /* Whether the aligned word at `address` can be read. */
-bool os_is_readable(uintptr_t address);
+enum os_readability { OS_READABLE, OS_UNREADABLE, OS_CANNOT_TELL };
+enum os_readability os_probe(uintptr_t address);
+
+static inline bool os_is_readable(uintptr_t address)
+{
+    return os_probe(address) == OS_READABLE;
+}
 
 /* Sleeps while `*word` is `expected`, at most `timeout` nanoseconds unless that is 0.
- * Returns false if the time ran out. */
+ * Returns false if the time ran out, or if it may not sleep. */
 bool os_wait(uint32_t *word, uint32_t expected, uint64_t timeout);
 void os_wake(uint32_t *word);
 
-/* Runs `work` on a new thread that has the caller's thread-local data, and waits for its end.
- * Returns false if there can be no such thread. */
-bool os_run_thread(int (*work)(void *), void *context, char *stack_top);
+/* Starts a thread, and returns its id or minus an errno value. `*running` holds the id until the
+ * thread ends, which the next function waits for as os_wait would. */
+int os_clone_thread(void (*work)(void *), void *context, char *stack_top, void *thread_pointer,
+                    uint32_t *running);
+void os_wait_for_thread(uint32_t *running, uint32_t id, uint64_t timeout);
+
+/* A signal's handler, SIG_DFL or SIG_IGN; or SIG_ERR. */
+void (*os_signal_handler(int number))(int);
+bool os_handle_signal(int number, void (*handler)(int));

@@ -1,6 +1,7 @@
 #include "shim/base/private_files.h"
 
 #include "shim/base/os.h"
+#include "shim/base/raw_thread.h"
 
 #ifndef SYS_close_range
 #define SYS_close_range 436
@@ -13,18 +14,17 @@ struct task {
     void *context;
 };
 
-static int start(void *argument)
+static void start(void *argument)
 {
     const struct task *task = argument;
     /* Before Linux 5.9 this fails, and the table stays shared. */
     OS_CALL(SYS_close_range, 0, ~0U, CLOSE_IN_NEW_TABLE);
     task->work(task->context);
-    return 0;
 }
 
 bool private_files_run(void (*work)(void *), void *context)
 {
     static char stack[STACK_SIZE] __attribute__((aligned(16)));
     struct task task = {work, context};
-    return os_run_thread(start, &task, stack + sizeof stack);
+    return raw_thread_run(start, &task, stack + sizeof stack);
 }

@@ -11,6 +11,7 @@ __thread struct thread_state thread_self __attribute__((tls_model("initial-exec"
 static char names[RECORD_MAX_THREAD_NAMES][RECORD_THREAD_NAME_SIZE];
 static uint32_t name_count;
 uint32_t thread_name_generation = 1;
+bool thread_has_raw_sibling;
 
 int thread_id(void)
 {

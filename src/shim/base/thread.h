@@ -11,7 +11,9 @@ struct thread_state {
     uint64_t bytes_until_slow_path, bytes_in_reserve;
     uint64_t interval; /* that drew the gap, or 0 if none is drawn */
     uint64_t random;
-    const void *last_block; /* of the latest allocation that took the slow path */
+    /* Of the latest allocation that took the slow path. Inverted, or leak checkers would follow it.
+     */
+    uintptr_t last_block;
     /* While operator new asks malloc for more than the program did. */
     size_t padded_size, requested_size;
 
@@ -20,10 +22,13 @@ struct thread_state {
 
     uint64_t clock_time, clock_ticks; /* the last real reading of the clock */
 
+    uint64_t filters_spared; /* a bit for each seccomp filter that does not bind this thread */
+    bool knows_filters;
+
     int32_t id;
     uint32_t name_generation;
     uint16_t name, workspace;
-    bool is_becoming_daemon;
+    bool has_allocated, is_becoming_daemon;
     /* Inside the shim: allocations are ours or a signal handler's, and are not recorded. */
     volatile bool busy;
     volatile uint8_t locks_held;
@@ -49,11 +54,19 @@ static inline void thread_leave(bool was_busy)
 /* glibc 2.32 and later. Its own malloc relies on it as we do. */
 extern char __libc_single_threaded __attribute__((weak, visibility("default")));
 
+/* Whether a thread that libc does not count has ever been started. */
+extern bool thread_has_raw_sibling __attribute__((visibility("hidden")));
+
+static inline bool thread_is_programs_only(void)
+{
+    return &__libc_single_threaded && __libc_single_threaded;
+}
+
 /* Sets a flag that was 0, or returns false. A process with one thread is spared the locked
  * instruction; a signal handler that comes in between must leave the flag as it found it. */
 static inline bool thread_claim(uint32_t *flag)
 {
-    if (!&__libc_single_threaded || !__libc_single_threaded)
+    if (!thread_is_programs_only() || __atomic_load_n(&thread_has_raw_sibling, __ATOMIC_RELAXED))
         return !__atomic_exchange_n(flag, 1, __ATOMIC_ACQUIRE);
     bool was_clear = !__atomic_load_n(flag, __ATOMIC_RELAXED);
     __atomic_store_n(flag, 1, __ATOMIC_RELAXED);

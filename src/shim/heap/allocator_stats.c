@@ -1,6 +1,7 @@
 #include "shim/heap/allocator_stats.h"
 
 #include "shim/base/lock.h"
+#include "shim/base/raw_thread.h"
 #include "shim/base/run.h"
 #include "shim/heap/counters.h"
 #include "shim/loader/next.h"
@@ -13,6 +14,7 @@
 enum {
     STACK_NEEDED = 32 << 10,
     TURN_TIME = 200000000,
+    LONGEST_WAIT = 50000000,
     TRIFLING_COST = 300000,
     LARGEST_COST = 40000000,
     TIME_SHARE = 100,
@@ -25,6 +27,15 @@ static bool (*ask)(struct record_allocator *out);
 static void *query;
 static uint64_t last_cost, next_turn;
 static bool is_forbidden;
+
+/* One question at a time. It stays open for as long as its thread is running. */
+static struct question {
+    uint32_t is_being_asked;
+    struct raw_thread thread;
+    struct record_allocator figures;
+    uint64_t cost;
+    bool is_known;
+} question;
 
 static bool ask_glibc(struct record_allocator *out)
 {
@@ -87,6 +98,12 @@ void allocator_stats_set_forbidden(bool forbidden)
     is_forbidden = forbidden;
 }
 
+void allocator_stats_reset_after_fork(void)
+{
+    question.is_being_asked = question.thread.running = 0;
+    is_forbidden = true;
+}
+
 bool allocator_stats_take_turn(uint64_t now)
 {
     if (now < next_turn)
@@ -132,23 +149,48 @@ static bool is_cheap_now(void)
     return cost <= TRIFLING_COST || (cost <= LARGEST_COST && cost * TIME_SHARE <= waited);
 }
 
-void allocator_stats_refresh(bool on_dump_thread)
+static void answer(void *unused)
 {
-    if (!ask || is_forbidden || !is_cheap_now() || (!on_dump_thread && !is_safe_here()))
-        return;
-    struct record_allocator figures;
+    (void)unused;
     int saved = errno;
     uint64_t began = os_now();
-    bool known = ask(&figures);
-    uint64_t ended = os_now();
+    question.is_known = ask(&question.figures);
+    question.cost = os_now() - began;
     errno = saved;
-    if (known && lock_acquire(&lock_tables)) {
-        allocator_stats.allocated = figures.allocated;
-        allocator_stats.held = figures.held;
-        allocator_stats.time = run_elapsed(ended);
+}
+
+/* The allocator takes every arena's lock, and another thread may have been paused with one. So
+ * among several threads, one of ours does the waiting. jemalloc needs its state in that thread's
+ * TLS, and there is such state to copy only once the caller has allocated. */
+static bool get_answer(bool on_dump_thread)
+{
+    if (thread_is_programs_only()) {
+        if (on_dump_thread || !is_safe_here()) /* glibc then changes its lists without a lock */
+            return false;
+        answer(NULL);
+        return true;
+    }
+    bool needs_tls = ask == ask_jemalloc;
+    if (raw_thread_is_running(&question.thread) || (needs_tls && !thread_self.has_allocated) ||
+        (!on_dump_thread && !is_safe_here()))
+        return false;
+    return raw_thread_start(&question.thread, answer, NULL,
+                            needs_tls ? RAW_THREAD_COPIED_TLS : RAW_THREAD_ZEROED_TLS) == 0 &&
+           raw_thread_join(&question.thread, LONGEST_WAIT);
+}
+
+void allocator_stats_refresh(bool on_dump_thread)
+{
+    if (!ask || is_forbidden || !is_cheap_now() || !thread_claim(&question.is_being_asked))
+        return;
+    if (get_answer(on_dump_thread) && question.is_known && lock_acquire(&lock_tables)) {
+        allocator_stats.allocated = question.figures.allocated;
+        allocator_stats.held = question.figures.held;
+        allocator_stats.time = run_elapsed(os_now());
         /* One slow answer may be a wait for the processor, so it delays the next but ends nothing.
          */
-        last_cost = ended - began < LARGEST_COST ? ended - began : LARGEST_COST;
+        last_cost = question.cost < LARGEST_COST ? question.cost : LARGEST_COST;
         lock_release(&lock_tables);
     }
+    __atomic_store_n(&question.is_being_asked, false, __ATOMIC_RELEASE);
 }

@@ -147,10 +147,11 @@ void sites_prefetch(uint32_t first, uint32_t count)
             __builtin_prefetch((const char *)site_at(id) + offset);
 }
 
-void sites_thaw(void)
+void sites_thaw(bool has_lock)
 {
     frozen_count = 0;
-    pool_release(&copies);
+    if (has_lock)
+        pool_release(&copies);
 }
 
 void sites_repair(void)

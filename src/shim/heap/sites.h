@@ -22,7 +22,8 @@ void sites_clear(void);
  * rising ids, gives the copies. */
 void sites_freeze(void);
 void sites_read_frozen(uint32_t first, uint32_t count, struct record_site *out);
-void sites_thaw(void);
+/* Without the lock the copies stay mapped, since its stopped holder may be writing one. */
+void sites_thaw(bool has_lock);
 
 /* Brings sites into the cache, so that the lock is held for less. It needs no lock itself. */
 void sites_prefetch(uint32_t first, uint32_t count);

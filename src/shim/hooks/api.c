@@ -1,4 +1,4 @@
-/* The functions of include/heapsamp.h, and the one that Coz's macros look for. */
+/* The functions of include/heapsamp.h, and those that Coz and AddressSanitizer look for. */
 #define HEAPSAMP_BUILDING_LIBRARY
 #pragma GCC visibility push(default)
 #include "heapsamp.h"
@@ -63,4 +63,11 @@ HOOK void *_coz_get_counter(int kind, const char *name)
 {
     startup_mode();
     return progress_counter(kind, name);
+}
+
+/* AddressSanitizer refuses to start behind another library, for fear that malloc passes it by. The
+ * shim passes every call on. It asks before anything has started, so this must call nothing. */
+HOOK const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
 }

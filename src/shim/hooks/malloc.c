@@ -1,6 +1,6 @@
 /* The C library's allocation functions. */
+#include "shim/hooks/entry_points.h"
 #include "shim/hooks/startup.h"
-#include "shim/loader/next.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -12,37 +12,16 @@ static void first_free(void *block), (*real_free)(void *) = first_free;
 static void first_free(void *block)
 {
     startup_ensure();
-    (real_free = next.free)(block);
+    (real_free = entry_points_real.free)(block);
 }
 
-/* clang-format off */
-ALLOCATING_HOOK(HOOK, malloc, next.malloc, (size_t size), (size), size)
-ALLOCATING_HOOK(HOOK, calloc, next.calloc, (size_t count, size_t size), (count, size), count * size)
-ALLOCATING_HOOK(HOOK, aligned_alloc, next.aligned_alloc, (size_t alignment, size_t size),
-                (alignment, size), size)
-ALLOCATING_HOOK(HOOK, memalign, next.memalign, (size_t alignment, size_t size),
-                (alignment, size), size)
-ALLOCATING_HOOK(HOOK, valloc, next.valloc, (size_t size), (size), size)
-ALLOCATING_HOOK(HOOK, pvalloc, next.pvalloc, (size_t size), (size), size)
-FREEING_HOOK(HOOK, free, real_free, (void *block), (block))
-RESIZING_HOOK(HOOK, realloc, next.realloc, (void *block, size_t size), (block, size),
-              result || !size)
-/* clang-format on */
-
-SLOW_PATH int posix_memalign_slowly(void **out, size_t alignment, size_t size)
-{
-    startup_ensure();
-    struct allocation allocation = allocation_begin(size);
-    int error = next.posix_memalign(out, alignment, size);
-    allocation_end(&allocation, error ? NULL : *out, RECORD_MALLOC, __builtin_frame_address(0));
-    return error;
-}
-
-HOOK int posix_memalign(void **out, size_t alignment, size_t size)
-{
-    return sampler_skip(size) ? next.posix_memalign(out, alignment, size)
-                              : posix_memalign_slowly(out, alignment, size);
-}
+#define DEFINE(KIND, real, name, arguments, ...)                                                   \
+    KIND(HOOK, name, real, ENTRY_PARAMETERS arguments, arguments, ##__VA_ARGS__)
+#define ALLOCATES(name, ...) DEFINE(ALLOCATING_HOOK, entry_points_real.name, name, __VA_ARGS__)
+#define STORES(name, ...) DEFINE(STORING_HOOK, entry_points_real.name, name, __VA_ARGS__)
+#define RESIZES(name, ...) DEFINE(RESIZING_HOOK, entry_points_real.name, name, __VA_ARGS__)
+#define FREES(name, ...) DEFINE(FREEING_HOOK, real_##name, name, __VA_ARGS__)
+STANDARD_ENTRIES(ALLOCATES, STORES, RESIZES, FREES, )
 
 /* Like libc's, it calls whichever realloc comes first: ours, or the program's own. */
 HOOK void *reallocarray(void *block, size_t count, size_t size)

@@ -9,14 +9,14 @@
 #define HOOK __attribute__((visibility("default")))
 #define PROLOGUE_OF_HOOK startup_ensure()
 
-extern bool startup_has_begun __attribute__((visibility("hidden")));
+extern bool startup_is_done __attribute__((visibility("hidden")));
 
 void startup_run(void);
 
 /* An exported function calls one of these two before it uses `next` or the tables. */
 static inline void startup_ensure(void)
 {
-    if (__builtin_expect(!__atomic_load_n(&startup_has_begun, __ATOMIC_ACQUIRE), 0))
+    if (__builtin_expect(!__atomic_load_n(&startup_is_done, __ATOMIC_ACQUIRE), 0))
         startup_run();
 }
 

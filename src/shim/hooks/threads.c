@@ -5,13 +5,7 @@
 
 #include <grp.h>
 #include <sched.h>
-#include <stdarg.h>
-#include <sys/prctl.h>
 #include <unistd.h>
-
-/* Capabilities belong to one thread. Once the program keeps its own across a change of user, a
- * later change could succeed there and fail on our thread, and libc answers that with abort. */
-static bool manages_capabilities;
 
 HOOK int pthread_setname_np(pthread_t thread, const char *name)
 {
@@ -21,40 +15,22 @@ HOOK int pthread_setname_np(pthread_t thread, const char *name)
     return error;
 }
 
-HOOK int prctl(int option, ...)
-{
-    unsigned long words[4];
-    va_list rest;
-    va_start(rest, option);
-    for (int i = 0; i < 4; i++)
-        words[i] = va_arg(rest, unsigned long);
-    va_end(rest);
-
-    startup_mode();
-    int result = next.prctl(option, words[0], words[1], words[2], words[3]);
-    if (option == PR_SET_NAME)
-        thread_self.name_generation = 0;
-    if (option == PR_SET_KEEPCAPS || option == PR_SET_SECUREBITS)
-        __atomic_store_n(&manages_capabilities, true, __ATOMIC_RELAXED);
-    return result;
-}
-
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations and calls */
 #define WITHOUT_DUMP_THREAD_HOOK(name, parameters, arguments, condition)                           \
     HOOK int name parameters                                                                       \
     {                                                                                              \
         startup_mode();                                                                            \
-        bool was_running = (condition) && dump_thread_stop();                                      \
+        bool is_paused = (condition) && dump_thread_pause();                                       \
         int result = next.name arguments;                                                          \
-        if (was_running)                                                                           \
-            dump_thread_start();                                                                   \
+        if (is_paused)                                                                             \
+            dump_thread_resume();                                                                  \
         return result;                                                                             \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* libc carries a change of user only to the threads that it knows. Ours inherits it anew. */
 #define IDENTITY_HOOK(name, parameters, arguments)                                                 \
-    WITHOUT_DUMP_THREAD_HOOK(name, parameters, arguments,                                          \
-                             __atomic_load_n(&manages_capabilities, __ATOMIC_RELAXED))
+    WITHOUT_DUMP_THREAD_HOOK(name, parameters, arguments, true)
 
 /* What the kernel refuses to a process with several threads. setns takes 0 for "any kind". */
 #define ONE_THREAD_FLAGS                                                                           \

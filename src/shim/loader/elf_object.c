@@ -11,7 +11,17 @@ enum { CALL_SLOT = R_X86_64_JUMP_SLOT, DATA_SLOT = R_X86_64_GLOB_DAT, POINTER = 
 enum { CALL_SLOT = R_AARCH64_JUMP_SLOT, DATA_SLOT = R_AARCH64_GLOB_DAT, POINTER = R_AARCH64_ABS64 };
 #endif
 
-enum { HIDDEN_VERSION = 0x8000 };
+enum { HIDDEN_VERSION = 0x8000, LINK_MAP_WORDS = 128 /* fewer than any glibc's has */ };
+
+#define LARGEST_OBJECT (1UL << 32)
+
+extern const Elf64_Ehdr __ehdr_start __attribute__((visibility("hidden")));
+
+/* Three neighbours in the private part of glibc's link_map. */
+struct link_segments {
+    uintptr_t table, entry;
+    Elf64_Half count;
+};
 
 const struct link_map *elf_object_list(void)
 {
@@ -31,11 +41,20 @@ static uintptr_t dynamic_value(const struct elf_object *object, Elf64_Sxword tag
     return 0;
 }
 
-/* The loader adds the bias in place, except where the section is read-only, as in the vDSO. */
+static bool is_near(uintptr_t address, const void *other)
+{
+    return address - (uintptr_t)other + LARGEST_OBJECT < 2 * LARGEST_OBJECT;
+}
+
+/* The loader adds the bias in place, except where the section is read-only, as in the vDSO. The
+ * right reading lies near the section itself. Both do only if the bias is small, and then an
+ * address below the bias cannot have had it added. */
 static void *dynamic_pointer(const struct elf_object *object, Elf64_Sxword tag)
 {
-    uintptr_t value = dynamic_value(object, tag);
-    return (void *)(value && value < object->bias ? value + object->bias : value);
+    uintptr_t value = dynamic_value(object, tag), moved = value + object->bias;
+    bool lacks_bias = !is_near(value, object->dynamic) ||
+                      (is_near(moved, object->dynamic) && (intptr_t)value < (intptr_t)object->bias);
+    return (void *)(value && lacks_bias ? moved : value);
 }
 
 void elf_object_open(struct elf_object *object, uintptr_t bias, const char *name,
@@ -52,6 +71,7 @@ void elf_object_open(struct elf_object *object, uintptr_t bias, const char *name
 void elf_object_open_link(struct elf_object *object, const struct link_map *link)
 {
     elf_object_open(object, link->l_addr, link->l_name, link->l_ld);
+    object->link = link;
 }
 
 static bool try_segments(struct elf_object *object, uintptr_t table, unsigned count)
@@ -70,18 +90,39 @@ static bool try_segments(struct elf_object *object, uintptr_t table, unsigned co
     return false;
 }
 
-static bool try_header(struct elf_object *object, uintptr_t address)
+/* Where a link_map has its link_segments, in words, as the shim's own shows; or 0. */
+static size_t find_place_of_segments(void)
 {
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)address;
-    return address && os_is_readable(address) && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
-           try_segments(object, address + header->e_phoff, header->e_phnum);
+    const struct link_map *own = elf_object_list();
+    while (own && !elf_object_is_shim(own->l_ld))
+        own = own->l_next;
+    for (size_t place = 1; own && place < LINK_MAP_WORDS; place++) {
+        const struct link_segments *found = (const void *)((const uintptr_t *)own + place);
+        if (found->table == (uintptr_t)&__ehdr_start + __ehdr_start.e_phoff &&
+            found->count == __ehdr_start.e_phnum)
+            return place;
+    }
+    return 0;
 }
 
-bool elf_object_find_segments(struct elf_object *object, uintptr_t header)
+/* The ELF header does not tell where the table is in memory once patchelf has moved it. */
+bool elf_object_find_segments(struct elf_object *object)
 {
-    if (!object->name[0] && try_segments(object, getauxval(AT_PHDR), (unsigned)getauxval(AT_PHNUM)))
+    static size_t place = SIZE_MAX;
+    if (place == SIZE_MAX)
+        place = find_place_of_segments();
+    if (place && object->link) {
+        const struct link_segments *found = (const void *)((const uintptr_t *)object->link + place);
+        object->segments = (const Elf64_Phdr *)found->table;
+        object->segment_count = found->count;
+    }
+    if (object->segments)
         return true;
-    return try_header(object, header) || try_header(object, object->bias);
+    if (!object->name[0])
+        return try_segments(object, getauxval(AT_PHDR), (unsigned)getauxval(AT_PHNUM));
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)object->bias;
+    return os_is_readable(object->bias) && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
+           try_segments(object, object->bias + header->e_phoff, header->e_phnum);
 }
 
 void elf_object_span(const struct elf_object *object, unsigned flags, uintptr_t *start,
@@ -99,16 +140,21 @@ void elf_object_span(const struct elf_object *object, unsigned flags, uintptr_t 
     }
 }
 
-static bool defines(const struct elf_object *object, uint32_t index, const char *name)
+/* Notes a definition of `name` in `found`, and returns true if it is the default version. */
+static bool consider(const struct elf_object *object, uint32_t index, const char *name,
+                     Elf64_Sym **found)
 {
-    const Elf64_Sym *symbol = &object->symbols[index];
-    return symbol->st_shndx != SHN_UNDEF && symbol->st_value &&
-           !(object->versions && object->versions[index] & HIDDEN_VERSION) &&
-           strcmp(object->strings + symbol->st_name, name) == 0;
+    Elf64_Sym *symbol = &object->symbols[index];
+    if (symbol->st_shndx == SHN_UNDEF || !symbol->st_value ||
+        strcmp(object->strings + symbol->st_name, name) != 0)
+        return false;
+    *found = symbol;
+    return !(object->versions && object->versions[index] & HIDDEN_VERSION);
 }
 
 static Elf64_Sym *search_gnu_hash(const struct elf_object *object, const char *name)
 {
+    Elf64_Sym *found = NULL;
     uint32_t hash = 5381;
     for (const char *c = name; *c; c++)
         hash = hash * 33 + (unsigned char)*c;
@@ -117,16 +163,15 @@ static Elf64_Sym *search_gnu_hash(const struct elf_object *object, const char *n
     const uint32_t *buckets = table + 4 + 2 * (size_t)bloom_words, *chains = buckets + bucket_count;
     for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index; index++) {
         uint32_t chain = chains[index - first_hashed];
-        if ((chain | 1) == (hash | 1) && defines(object, index, name))
-            return &object->symbols[index];
-        if (chain & 1)
+        if (((chain | 1) == (hash | 1) && consider(object, index, name, &found)) || chain & 1)
             break;
     }
-    return NULL;
+    return found;
 }
 
 static Elf64_Sym *search_old_hash(const struct elf_object *object, const char *name)
 {
+    Elf64_Sym *found = NULL;
     uint32_t hash = 0;
     for (const char *c = name; *c; c++) {
         hash = (hash << 4) + (unsigned char)*c;
@@ -136,9 +181,9 @@ static Elf64_Sym *search_old_hash(const struct elf_object *object, const char *n
     const uint32_t *buckets = object->old_hash + 2, *chains = buckets + bucket_count;
     for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index;
          index = chains[index])
-        if (defines(object, index, name))
-            return &object->symbols[index];
-    return NULL;
+        if (consider(object, index, name, &found))
+            break;
+    return found;
 }
 
 Elf64_Sym *elf_object_symbol(const struct elf_object *object, const char *name)

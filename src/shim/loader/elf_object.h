@@ -10,7 +10,8 @@ struct elf_object {
     uintptr_t bias;
     const char *name; /* the loader's own string; empty for the program */
     const Elf64_Dyn *dynamic;
-    const Elf64_Phdr *segments; /* NULL until elf_object_find_segments */
+    const struct link_map *link; /* or NULL */
+    const Elf64_Phdr *segments;  /* NULL until elf_object_find_segments */
     unsigned segment_count;
 
     Elf64_Sym *symbols;
@@ -28,14 +29,15 @@ void elf_object_open(struct elf_object *object, uintptr_t bias, const char *name
                      const Elf64_Dyn *dynamic);
 void elf_object_open_link(struct elf_object *object, const struct link_map *link);
 
-/* `header` is where the ELF header is likely to be, or 0. */
-bool elf_object_find_segments(struct elf_object *object, uintptr_t header);
+/* Its first call must come at start-up. */
+bool elf_object_find_segments(struct elf_object *object);
 
 /* The addresses that its loadable segments span; only the executable ones if `flags` is PF_X. */
 void elf_object_span(const struct elf_object *object, unsigned flags, uintptr_t *start,
                      uintptr_t *end);
 
-/* The object's own definition, in its default version, or NULL. */
+/* The object's own definition, or NULL: the default version, or else an old one, which is all
+ * that libc_malloc_debug.so has. */
 Elf64_Sym *elf_object_symbol(const struct elf_object *object, const char *name);
 void *elf_object_function(const struct elf_object *object, const char *name);
 

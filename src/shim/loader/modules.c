@@ -4,7 +4,7 @@
 #include "shim/base/lock.h"
 #include "shim/base/pool.h"
 #include "shim/loader/elf_object.h"
-#include "shim/loader/operator_list.h"
+#include "shim/loader/next.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -138,9 +138,8 @@ static void describe(struct module *module, const struct elf_object *object, cha
         record->file_size = (uint64_t)status.st_size;
         record->file_time = (uint64_t)status.st_mtime;
     }
-    static const char *const OPERATORS[MODULES_OPERATORS] = {NEW_OPERATORS(OPERATOR_NAME)};
-    for (int i = 0; i < MODULES_OPERATORS && !record->is_main; i++)
-        module->operators_new[i] = (uintptr_t)elf_object_function(object, OPERATORS[i]);
+    if (!record->is_main)
+        next_find_operators(object, module->operators_new);
 }
 
 static uint32_t find_loaded(uintptr_t bias, const char *loader_name)
@@ -247,7 +246,14 @@ uint32_t modules_find(uintptr_t address)
     if (id)
         return id;
     elf_object_open_link(&object, found.link);
-    return elf_object_find_segments(&object, found.start) ? find_or_add(&object) : 0;
+    return elf_object_find_segments(&object) ? find_or_add(&object) : 0;
+}
+
+void modules_find_program(void)
+{
+    static bool has_looked;
+    if (!__atomic_exchange_n(&has_looked, true, __ATOMIC_RELAXED))
+        modules_find(getauxval(AT_ENTRY));
 }
 
 void modules_unloaded(uint32_t id)

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "common/record.h"
-
-enum { MODULES_OPERATORS = 8 };
+#include "shim/loader/operator_list.h"
 
 struct module {
     struct record_module record;
@@ -12,7 +11,7 @@ struct module {
     const char *loader_name;  /* the loader frees this string when it unloads the module */
     const void *eh_frame_hdr; /* or NULL */
     bool is_shim, is_loader;
-    uintptr_t operators_new[MODULES_OPERATORS]; /* a library's own, or 0 */
+    void *operators_new[OPERATOR_NEW_COUNT]; /* a library's own, or NULL */
 };
 
 /* By id. Entry 0, for code in no module, is always 0. Readable without a lock. */
@@ -31,6 +30,9 @@ void modules_connect(void *find_object, modules_watcher *watcher);
 
 /* The id of the module that holds `address`, or 0. It may take the table lock. */
 uint32_t modules_find(uintptr_t address);
+
+/* Adds the program, which readers want even when no stack reaches it. */
+void modules_find_program(void);
 
 /* Needs the table lock. */
 void modules_unloaded(uint32_t id);

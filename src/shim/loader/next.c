@@ -63,6 +63,32 @@ static void *find_anywhere(const char *name, struct elf_object *owner)
     return function ? function : search(elf_object_list(), own_link(), name, owner);
 }
 
+void next_resolve_syscall(void)
+{
+    __atomic_store_n(&next.syscall, find_anywhere("syscall", NULL), __ATOMIC_RELAXED);
+}
+
+static void describe_loader(void)
+{
+    struct elf_object loader;
+    void (*get_tls_size)(size_t * size, size_t * alignment) =
+        search(elf_object_list(), NULL, "_dl_get_tls_static_info", &loader);
+    if (!get_tls_size)
+        return;
+    size_t alignment;
+    get_tls_size(&next.static_tls_size, &alignment);
+    if (next.ignore_leak && elf_object_find_segments(&loader))
+        elf_object_span(&loader, 0, &next.loader_start, &next.loader_end);
+}
+
+void next_find_operators(const struct elf_object *object, void *found[OPERATOR_NEW_COUNT])
+{
+    static const char *const NAMES[OPERATOR_NEW_COUNT] = {NEW_OPERATORS(OPERATOR_NAME)};
+    bool is_allocator = object != &next.allocator && object->dynamic == next.allocator.dynamic;
+    for (int i = 0; i < OPERATOR_NEW_COUNT; i++)
+        found[i] = is_allocator ? next.operators_new[i] : elf_object_function(object, NAMES[i]);
+}
+
 void next_resolve(void)
 {
     find_anywhere("malloc", &next.allocator);
@@ -77,8 +103,11 @@ void next_resolve(void)
     fill_from(&next.allocator);
     fill_from(&next.libc);
 
-    if (next.allocator.dynamic != next.libc.dynamic && elf_object_find_segments(&next.allocator, 0))
+    if (elf_object_find_segments(&next.allocator) && next.allocator.dynamic != next.libc.dynamic)
         elf_object_span(&next.allocator, 0, &next.allocator_start, &next.allocator_end);
+    next.ignore_leak = elf_object_function(&next.allocator, "__lsan_ignore_object");
+    next_find_operators(&next.allocator, next.operators_new);
+    describe_loader();
     find_fast_clock();
     next.find_object = find_anywhere("_dl_find_object", NULL);
 }

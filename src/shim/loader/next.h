@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/loader/elf_object.h"
+#include "shim/loader/operator_list.h"
 
 #include <pthread.h>
 #include <stddef.h>
@@ -43,6 +44,8 @@
     X(int, setresuid, (uid_t, uid_t, uid_t))                                                       \
     X(int, setgroups, (size_t, const gid_t *))                                                     \
     X(int, initgroups, (const char *, gid_t))                                                      \
+    X(long, syscall, (long, ...))                                                                  \
+    X(int, dlclose, (void *))                                                                      \
     X(int, prctl, (int, ...))                                                                      \
     X(int, pthread_setname_np, (pthread_t, const char *))                                          \
     X(void *, _coz_get_counter, (int, const char *))
@@ -56,7 +59,12 @@ struct next {
     struct elf_object
         preemptor; /* defines malloc ahead of the shim; its name is NULL if none does */
     uintptr_t allocator_start, allocator_end; /* both 0 if the allocator is libc's */
-    void *find_object;                        /* _dl_find_object, or NULL */
+    /* The allocator's, as they were before its symbols were rebound. */
+    void *operators_new[OPERATOR_NEW_COUNT];
+    uintptr_t loader_start, loader_end;
+    void (*ignore_leak)(const void *block); /* if the allocator is a sanitizer's */
+    size_t static_tls_size;                 /* of each thread, or 0 if unknown */
+    void *find_object;                      /* _dl_find_object, or NULL */
 };
 
 extern struct next next __attribute__((visibility("hidden")));
@@ -64,8 +72,14 @@ extern struct next next __attribute__((visibility("hidden")));
 /* Fills `next`. For start-up only, like the next one. It allocates nothing. */
 void next_resolve(void);
 
+/* Fills only next.syscall. */
+void next_resolve_syscall(void);
+
 /* The first definition behind the shim, or NULL. `owner` may be NULL. */
 void *next_find(const char *name, struct elf_object *owner);
+
+/* The code of each operator new that an object defines, or NULL. */
+void next_find_operators(const struct elf_object *object, void *found[OPERATOR_NEW_COUNT]);
 
 static inline bool next_is_allocator_code(uintptr_t address)
 {

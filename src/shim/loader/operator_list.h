@@ -25,6 +25,7 @@
     X(_ZdlPvSt11align_val_tRKSt9nothrow_t, ALIGNED | NOTHROW)                                      \
     X(_ZdaPvSt11align_val_tRKSt9nothrow_t, ALIGNED | NOTHROW)
 
+enum { OPERATOR_NEW_COUNT = 8 };
 enum operator_form { PLAIN, NOTHROW, ALIGNED };
 
 #define OPERATOR_NAME(symbol, form) #symbol,

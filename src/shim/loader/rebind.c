@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+uint32_t rebind_failures;
+
 /* The protection that the loader left on the page of `address`, or -1. */
 static int protection_of(const struct elf_object *object, uintptr_t address)
 {
@@ -34,13 +36,11 @@ static bool protect(const struct elf_object *object, const void *first, const vo
     return OS_CALL(SYS_mprotect, start, (uintptr_t)last + 1 - start, protection | extra) == 0;
 }
 
-static void patch(struct elf_object *object, void *word, uintptr_t value)
+static bool make_writable(struct elf_object *object, const void *first, const void *last)
 {
-    if ((object->segments || elf_object_find_segments(object, 0)) &&
-        protect(object, word, word, PROT_WRITE)) {
-        memcpy(word, &value, sizeof value);
-        protect(object, word, word, 0);
-    }
+    bool is_writable = elf_object_find_segments(object) && protect(object, first, last, PROT_WRITE);
+    rebind_failures += !is_writable;
+    return is_writable;
 }
 
 struct import_search {
@@ -55,41 +55,67 @@ static void rebind_import(const struct elf_object *object, const char *name, voi
     const struct import_search *search = context;
     (void)object;
     for (const struct rebinding *entry = search->table; entry < search->table + search->count;
-         entry++)
-        if (entry->target && entry->name[0] == name[0] && strcmp(entry->name, name) == 0)
-            patch(search->object, slot, (uintptr_t)entry->target);
+         entry++) {
+        if (entry->target && entry->name[0] == name[0] && strcmp(entry->name, name) == 0 &&
+            *slot != entry->target && make_writable(search->object, slot, slot)) {
+            *slot = entry->target;
+            protect(search->object, slot, slot, 0);
+        }
+    }
 }
 
 void rebind_imports(struct elf_object *object, const struct rebinding *table, size_t count)
 {
     struct import_search search = {object, table, count};
-    elf_object_imports(object, rebind_import, &search);
+    if (count)
+        elf_object_imports(object, rebind_import, &search);
 }
 
-static const Elf64_Dyn *first_to_define(const char *name)
+bool rebind_is_first_to_define(const struct elf_object *owner, const char *name)
 {
     for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
         struct elf_object object;
         elf_object_open_link(&object, link);
         if (elf_object_symbol(&object, name))
-            return link->l_ld;
+            return link->l_ld == owner->dynamic;
     }
-    return NULL;
+    return false;
+}
+
+static Elf64_Sym *symbol_for(const struct elf_object *owner, const struct rebinding *entry)
+{
+    Elf64_Sym *symbol = entry->target ? elf_object_symbol(owner, entry->name) : NULL;
+    return symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC ? symbol : NULL;
+}
+
+void rebind_symbols(struct elf_object *owner, const struct rebinding *table, size_t count)
+{
+    Elf64_Sym *first = NULL, *last = NULL;
+    for (size_t i = 0; i < count; i++) {
+        Elf64_Sym *symbol = symbol_for(owner, &table[i]);
+        first = symbol && (!first || symbol < first) ? symbol : first;
+        last = symbol && (!last || symbol > last) ? symbol : last;
+    }
+    if (!first || !make_writable(owner, first, &last->st_value))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        Elf64_Sym *symbol = symbol_for(owner, &table[i]);
+        if (symbol)
+            symbol->st_value = (uintptr_t)table[i].target - owner->bias;
+    }
+    protect(owner, first, &last->st_value, 0);
 }
 
 void rebind_definitions(struct elf_object *owner, struct rebinding *table, size_t count)
 {
     bool any = false;
     for (size_t i = 0; i < count; i++) {
-        Elf64_Sym *symbol = elf_object_symbol(owner, table[i].name);
-        if (!table[i].target || !symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
-            first_to_define(table[i].name) != owner->dynamic) {
+        if (symbol_for(owner, &table[i]) && rebind_is_first_to_define(owner, table[i].name))
+            any = true;
+        else
             table[i].target = NULL;
-            continue;
-        }
-        patch(owner, &symbol->st_value, (uintptr_t)table[i].target - owner->bias);
-        any = true;
     }
+    rebind_symbols(owner, table, count);
     for (const struct link_map *link = elf_object_list(); any && link; link = link->l_next) {
         struct elf_object object;
         elf_object_open_link(&object, link);
@@ -119,7 +145,7 @@ void rebind_withdraw(bool (*matches)(const char *name), const char *const *names
         if (elf_object_is_shim(link->l_ld))
             shim = object;
     }
-    if (search.needed || !shim.symbols || !elf_object_find_segments(&shim, 0))
+    if (search.needed || !shim.symbols || !elf_object_find_segments(&shim))
         return;
 
     /* The linker puts the names right after the symbols. */

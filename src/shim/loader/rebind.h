@@ -1,5 +1,5 @@
 /* Changes what a symbol is bound to, where exporting one of our own would mislead the program.
- * For start-up only. A page that cannot be made writable is left as it is. */
+ * For start-up only. A page that cannot be made writable is left as it is, and counted. */
 #pragma once
 
 #include "shim/loader/elf_object.h"
@@ -10,6 +10,13 @@ struct rebinding {
     const char *name;
     void *target;
 };
+
+extern uint32_t rebind_failures __attribute__((visibility("hidden")));
+
+bool rebind_is_first_to_define(const struct elf_object *owner, const char *name);
+
+/* Redirects the searches to come that end at `owner`: lazy binding, dlopen and dlsym. */
+void rebind_symbols(struct elf_object *owner, const struct rebinding *table, size_t count);
 
 /* Redirects one object's calls. An entry with no target is passed over. */
 void rebind_imports(struct elf_object *object, const struct rebinding *table, size_t count);

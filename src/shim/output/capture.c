@@ -11,7 +11,6 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/auxv.h>
 
 enum { BATCH = 32, BUFFER_SIZE = 64 << 10 };
 
@@ -87,8 +86,7 @@ void capture_measure_process(struct snapshot_moment *moment)
     proc_text_memory(statm, os_page_size(), &moment->rss, &moment->anonymous);
     moment->profiler_bytes = os_mapped_bytes();
     run_process_start();
-    /* Readers want the program even when no stack reaches it. */
-    modules_find(getauxval(AT_ENTRY));
+    modules_find_program();
 }
 
 static void freeze(struct snapshot_moment *moment)
@@ -128,7 +126,7 @@ int capture_write(struct snapshot_moment *moment,
     snapshot_writer_write(&out, &frozen.source, moment);
 
     bool locked = lock_acquire(&lock_tables);
-    sites_thaw();
+    sites_thaw(locked);
     release_if(locked);
     return emit_flush(&out);
 }

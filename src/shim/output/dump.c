@@ -109,42 +109,60 @@ static void write_snapshot(enum record_trigger trigger, const char *reason, bool
     series_report(job.error, job.moment.reason);
 }
 
+/* No handler runs on a thread that writes a snapshot. It could pause the thread, leave by longjmp
+ * or end the program, and whoever then wanted the lock would find the writer's state half changed.
+ */
+struct turn {
+    uint64_t mask;
+    bool was_busy, is_locked;
+};
+
+static struct turn begin_turn(void)
+{
+    struct turn turn = {os_block_signals(OS_DEFERRABLE_SIGNALS), thread_enter(), false};
+    turn.is_locked = lock_acquire(&lock_dump);
+    return turn;
+}
+
+static void end_turn(const struct turn *turn)
+{
+    if (turn->is_locked)
+        lock_release(&lock_dump);
+    thread_leave(turn->was_busy);
+    os_restore_signals(turn->mask);
+}
+
 void dump_snapshot(enum record_trigger trigger, const char *reason)
 {
-    bool was_busy = thread_enter();
-    if (lock_acquire(&lock_dump)) {
-        if (may_dump())
-            write_snapshot(trigger, reason, false);
-        lock_release(&lock_dump);
-    } else {
+    struct turn turn = begin_turn();
+    if (!turn.is_locked)
         counters_count_drop(COUNTERS_FAILED_SNAPSHOT);
-    }
-    thread_leave(was_busy);
+    else if (may_dump())
+        write_snapshot(trigger, reason, false);
+    end_turn(&turn);
 }
 
 void dump_due(bool on_dump_thread)
 {
-    bool was_busy = thread_enter();
-    if (lock_acquire(&lock_dump)) {
-        enum record_trigger trigger = triggers_take_due(os_now());
-        if (trigger && may_dump())
-            write_snapshot(trigger, NULL, on_dump_thread);
-        if (trigger == RECORD_BY_TIMER)
-            triggers_advance_timer(os_now());
-        lock_release(&lock_dump);
-    }
-    thread_leave(was_busy);
+    struct turn turn = begin_turn();
+    enum record_trigger trigger = turn.is_locked ? triggers_take_due(os_now()) : RECORD_NO_TRIGGER;
+    if (trigger && may_dump())
+        write_snapshot(trigger, NULL, on_dump_thread);
+    if (trigger == RECORD_BY_TIMER)
+        triggers_advance_timer(os_now());
+    end_turn(&turn);
 }
 
 void dump_final(void)
 {
     if (!may_dump())
         return;
-    bool was_busy = thread_enter();
     lock_abandon_if_mine(&lock_tables);
-    /* Without the lock, the snapshot that holds it will never be finished, so go ahead. */
-    bool locked = lock_acquire(&lock_dump);
-    if (run.is_active) {
+    struct turn turn = begin_turn();
+    /* If this thread held the lock before, it will not go back to that work. Another may. */
+    if (!lock_is_mine(&lock_dump)) {
+        log_warning("cannot write the last snapshot: another thread is stuck in an earlier one");
+    } else if (run.is_active) {
         for (int i = 0; i < TRIGGERS_MOST_REQUESTS && triggers_take_request(); i++)
             write_snapshot(RECORD_BY_SIGNAL, NULL, false);
         write_snapshot(RECORD_AT_EXIT, NULL, false);
@@ -155,9 +173,7 @@ void dump_final(void)
         if (tables_locked)
             lock_release(&lock_tables);
     }
-    if (locked)
-        lock_release(&lock_dump);
-    thread_leave(was_busy);
+    end_turn(&turn);
 }
 
 struct growing_text {
@@ -191,15 +207,14 @@ char *dump_to_string(void)
     struct growing_text all = {0};
     int error = 0;
     bool was_busy = thread_enter();
-    if (lock_acquire(&lock_dump)) {
+    struct turn turn = begin_turn();
+    if (turn.is_locked && may_dump()) {
         struct snapshot_moment moment = {.trigger = RECORD_BY_API};
-        if (may_dump()) {
-            allocator_stats_refresh(false);
-            capture_measure_process(&moment);
-            error = capture_write(&moment, drain_to_memory, &all);
-        }
-        lock_release(&lock_dump);
+        allocator_stats_refresh(false);
+        capture_measure_process(&moment);
+        error = capture_write(&moment, drain_to_memory, &all);
     }
+    end_turn(&turn);
     char *copy = error ? NULL : malloc(all.length + 1);
     if (copy) {
         memcpy(copy, all.text ? all.text : "", all.length);

@@ -11,9 +11,12 @@ void dump_thread_handle_signal(void);
 void dump_thread_check_signal(void);
 
 void dump_thread_start(void);
+void dump_thread_stop(void);
 
-/* Returns whether there was a thread. On return the kernel no longer counts it. */
-bool dump_thread_stop(void);
+/* Ends the thread, so that the kernel no longer counts it, and returns whether to call
+ * dump_thread_resume. That starts another, with the caller's user and seccomp filters. */
+bool dump_thread_pause(void);
+void dump_thread_resume(void);
 
 /* In a forked child, which has no such thread. */
 void dump_thread_forget(void);

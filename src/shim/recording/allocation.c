@@ -2,28 +2,42 @@
 
 #include "shim/base/os.h"
 #include "shim/heap/sample_interval.h"
+#include "shim/loader/next.h"
 #include "shim/recording/lifecycle.h"
+#include "shim/stack/machine.h"
 
 struct allocation allocation_begin(size_t size)
 {
     sampler_undo(size);
     if (!(lifecycle_mode() & LIFECYCLE_MALLOC) || thread_self.busy)
         return (struct allocation){0};
-    thread_self.last_block = NULL;
+    thread_self.last_block = 0;
     uint64_t interval = sampler_decide(size, sample_interval_fine());
     if (interval && interval < sample_interval_current())
         interval = sampler_thin(size, interval, sample_interval_for(size));
     return (struct allocation){size, interval, true};
 }
 
+/* LeakSanitizer excuses the blocks whose caller is the loader, and takes our frame for the caller.
+ */
+static void excuse_if_loaders(const void *block, const void *origin)
+{
+    uintptr_t caller = machine_strip(((const uintptr_t *)origin)[1]);
+    if (block && caller >= next.loader_start && caller < next.loader_end)
+        next.ignore_leak(block);
+}
+
 void allocation_end(const struct allocation *allocation, const void *block, enum record_kind kind,
                     const void *origin)
 {
+    if (next.ignore_leak && kind == RECORD_MALLOC)
+        excuse_if_loaders(block, origin);
     if (!allocation->is_tracked)
         return;
+    thread_self.has_allocated |= block && kind == RECORD_MALLOC;
     /* If the real function got the block through another hook, as some allocators' calloc and
      * operator new do, then that one has had its chance to sample it. */
-    if (allocation->interval && block && block != thread_self.last_block) {
+    if (allocation->interval && block && ~(uintptr_t)block != thread_self.last_block) {
         size_t size = allocation->size;
         size_t requested =
             size && size == thread_self.padded_size ? thread_self.requested_size : size;
@@ -31,7 +45,7 @@ void allocation_end(const struct allocation *allocation, const void *block, enum
     } else if (sample_interval_is_automatic() && sample_interval_is_review_due(os_now_coarse())) {
         recorder_review_interval();
     }
-    thread_self.last_block = block;
+    thread_self.last_block = ~(uintptr_t)block;
     sampler_arm(sample_interval_fine(), sample_interval_is_automatic());
 }
 

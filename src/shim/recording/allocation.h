@@ -48,6 +48,22 @@ bool allocation_detach(const void *block, struct recorder_detached *out);
         return sampler_skip(size) ? real arguments : name##_slowly arguments;                      \
     }
 
+/* Defines `name`, which like posix_memalign stores a block of `size` in `*out` and returns 0. */
+#define STORING_HOOK(linkage, name, real, parameters, arguments)                                   \
+    SLOW_PATH int name##_slowly parameters                                                         \
+    {                                                                                              \
+        PROLOGUE_OF_##linkage;                                                                     \
+        struct allocation allocation = allocation_begin(size);                                     \
+        int error = real arguments;                                                                \
+        allocation_end(&allocation, error ? NULL : *out, RECORD_MALLOC,                            \
+                       __builtin_frame_address(0));                                                \
+        return error;                                                                              \
+    }                                                                                              \
+    linkage int name parameters                                                                    \
+    {                                                                                              \
+        return sampler_skip(size) ? real arguments : name##_slowly arguments;                      \
+    }
+
 /* Defines `name`, which frees its parameter `block` by calling `real` with its own arguments. */
 #define FREEING_HOOK(linkage, name, real, parameters, arguments)                                   \
     SLOW_PATH void name##_slowly parameters                                                        \
@@ -65,7 +81,7 @@ bool allocation_detach(const void *block, struct recorder_detached *out);
 
 /* Defines `name`, which gives `block` a new `size`. Its old sample ends if `was_freed`, an
  * expression of `result`, holds; the new size is sampled afresh. */
-#define RESIZING_HOOK(linkage, name, real, parameters, arguments, was_freed)                       \
+#define RESIZING_HOOK(linkage, name, real, parameters, arguments, size, was_freed)                 \
     SLOW_PATH void *name##_slowly parameters                                                       \
     {                                                                                              \
         struct recorder_detached old;                                                              \
@@ -82,6 +98,25 @@ bool allocation_detach(const void *block, struct recorder_detached *out);
     {                                                                                              \
         return sampler_skip(size) && !blocks_may_be_sampled(block) ? real arguments                \
                                                                    : name##_slowly arguments;      \
+    }
+
+/* Defines `name`, of which only the `result` tells whether it has `made` a block, and of what
+ * `size`. If so, that takes the place of the `old` one, which may be NULL. */
+#define REPORTING_HOOK(linkage, name, real, parameters, arguments, type, old, made, size)          \
+    linkage type name parameters                                                                   \
+    {                                                                                              \
+        struct recorder_detached detached;                                                         \
+        PROLOGUE_OF_##linkage;                                                                     \
+        bool had_sample = allocation_detach(old, &detached);                                       \
+        type result = real arguments;                                                              \
+        const void *new_block = made;                                                              \
+        if (had_sample)                                                                            \
+            recorder_settle(&detached, new_block);                                                 \
+        if (new_block && !sampler_skip(size)) {                                                    \
+            struct allocation allocation = allocation_begin(size);                                 \
+            allocation_end(&allocation, new_block, RECORD_MALLOC, __builtin_frame_address(0));     \
+        }                                                                                          \
+        return result;                                                                             \
     }
 
 /* NOLINTEND(bugprone-macro-parentheses) */

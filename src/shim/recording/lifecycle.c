@@ -4,6 +4,7 @@
 #include "shim/base/lock.h"
 #include "shim/base/log.h"
 #include "shim/base/run.h"
+#include "shim/base/seccomp.h"
 #include "shim/heap/allocator_stats.h"
 #include "shim/heap/counters.h"
 #include "shim/heap/progress.h"
@@ -77,9 +78,9 @@ static void begin_series(void)
 static void begin_recording(const struct environment_lineage *lineage)
 {
     log_show_progress(run.options[OPTION_VERBOSE] >= 0 && !lineage->is_redirected);
-    log_progress("Starting tracking the heap");
     if (!lineage->is_redirected && !run.options[OPTION_MMAP] && !run.options[OPTION_ONLY_MMAP])
         warn_if_preempted();
+    seccomp_has_inherited_filter();
     watch_for_forks();
     /* Huge pages would make 2 MiB resident for a single bit. */
     uintptr_t page_mask = os_page_size() - 1;
@@ -109,8 +110,9 @@ static void finish_starting(void)
 {
     if (run.options[OPTION_UNWINDER] && !(run.record.libunwind = unwind_use_libunwind()))
         log_warning("cannot load libunwind.so.8; using the built-in unwinder");
-    dump_thread_handle_signal();
     dump_thread_start();
+    /* Last, because a script may send the signal as soon as it reads this. */
+    log_progress("Starting tracking the heap");
 }
 
 void lifecycle_start_from_environment(void)
@@ -135,13 +137,13 @@ static void adopt_child(void)
     recorder_reset_after_fork();
     live_writer_forget();
     dump_thread_forget();
-    allocator_stats_set_forbidden(true);
+    allocator_stats_reset_after_fork();
     run_identify();
     series_open_child(NULL);
     run.is_active = run.is_active && run.options[OPTION_CHILDREN];
     if (lock_acquire(&lock_tables)) {
         if (!lock_is_mine(&lock_dump))
-            sites_thaw();
+            sites_thaw(true);
         if (run.is_active)
             begin_series();
         lock_release(&lock_tables);
@@ -168,7 +170,7 @@ static void after_fork_in_child(void)
     if (run.record.pid != os_pid()) /* the kernel may not have wiped the page */
         *lifecycle_word = 0;
     lifecycle_mode();
-    /* A new thread allocates, and only libc's allocator is sure to be unlocked by now. */
+    /* Only libc's allocator is sure to be unlocked by now. */
     if (!next.allocator_end && !next.preemptor.name)
         lifecycle_after_fork();
 }
@@ -178,8 +180,7 @@ void lifecycle_after_fork(void)
     if (!run.generation)
         return;
     allocator_stats_set_forbidden(false);
-    if (!thread_self.busy)
-        dump_thread_start();
+    dump_thread_start();
 }
 
 void lifecycle_exit(void)
@@ -221,8 +222,10 @@ void lifecycle_construct(void)
     pthread_atfork(NULL, after_fork_in_parent, after_fork_in_child);
     if (is_root)
         environment_mark_root();
-    if (run.is_active)
+    if (run.is_active) {
+        dump_thread_handle_signal();
         finish_starting();
+    }
     errno = saved;
     thread_leave(was_busy);
 }
@@ -236,6 +239,7 @@ void lifecycle_start(const char *prefix)
         if (is_new) {
             log_remember_stderr();
             environment_read_options(!run.generation);
+            dump_thread_handle_signal();
             begin_recording(&(struct environment_lineage){.prefix = prefix});
         }
         lock_release(&lock_dump);

@@ -35,8 +35,8 @@ static union rule reduce(const struct cfi_frame *frame)
 
 static bool is_operator_new(const struct module *module, uintptr_t function)
 {
-    for (int i = 0; i < MODULES_OPERATORS; i++)
-        if (module->operators_new[i] == function)
+    for (int i = 0; i < OPERATOR_NEW_COUNT; i++)
+        if ((uintptr_t)module->operators_new[i] == function)
             return true;
     return false;
 }

@@ -1,0 +1,28 @@
+/* The program's seccomp filters. The shim keeps a copy of each that it sees installed, and runs its
+ * own system calls through the copies first. So it makes none that a filter would punish. */
+#pragma once
+
+#include "common/os_call.h"
+
+#include <linux/filter.h>
+
+/* Makes the copies the guard of OS_CALL. */
+void seccomp_start(void);
+
+/* Whether the program has installed a filter since start-up, on any thread. */
+bool seccomp_has_own_filter(void);
+
+/* Whether the process began under a filter, as Docker's or systemd's, whose rules we cannot read.
+ * The first call looks in /proc, and says yes if it cannot. */
+bool seccomp_has_inherited_filter(void);
+
+/* Whether the kernel could read `program`, which the next two need. */
+bool seccomp_is_readable(const struct sock_fprog *program);
+
+bool seccomp_allows(const struct sock_fprog *program, long number,
+                    const long arguments[OS_ARGUMENTS]);
+
+/* Call it before the kernel gets the filter, and seccomp_withdraw with its result if the kernel
+ * then rejects it. */
+unsigned seccomp_add(const struct sock_fprog *program, bool is_for_all_threads);
+void seccomp_withdraw(unsigned id);

@@ -1,0 +1,120 @@
+#include "shim/hooks/entry_points.h"
+
+#include "shim/loader/next.h"
+#include "shim/loader/operator_list.h"
+#include "shim/loader/rebind.h"
+#include "shim/recording/allocation.h"
+
+struct entry_points entry_points_real;
+
+#define EACH(LIST, ROW) LIST(ROW, ROW, ROW, ROW, ROW)
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+#define DEFINE(KIND, name, arguments, ...)                                                         \
+    KIND(static, on_##name, entry_points_real.name, ENTRY_PARAMETERS arguments, arguments,         \
+         ##__VA_ARGS__)
+#define ALLOCATES(...) DEFINE(ALLOCATING_HOOK, __VA_ARGS__)
+#define STORES(...) DEFINE(STORING_HOOK, __VA_ARGS__)
+#define RESIZES(...) DEFINE(RESIZING_HOOK, __VA_ARGS__)
+#define FREES(...) DEFINE(FREEING_HOOK, __VA_ARGS__)
+#define REPORTS(...) DEFINE(REPORTING_HOOK, __VA_ARGS__)
+PRIVATE_ENTRIES(ALLOCATES, STORES, RESIZES, FREES, REPORTS)
+
+typedef bool heap_visitor(const void *heap, const void *area, void *block, size_t size,
+                          void *context);
+static bool (*real_heap_visit)(const void *heap, bool each_block, heap_visitor *, void *context);
+static void (*real_heap_destroy)(void *heap);
+
+/* An aligned block begins somewhere inside the one that mimalloc reports. */
+static bool release_within(const void *heap, const void *area, void *block, size_t size,
+                           void *context)
+{
+    (void)heap, (void)area, (void)context;
+    for (size_t offset = 0; block && offset < size; offset += sizeof(void *))
+        allocation_release((char *)block + offset, RECORD_MALLOC);
+    return true;
+}
+
+/* It frees all the blocks of a heap at once. */
+static void on_mi_heap_destroy(void *heap)
+{
+    if (heap && real_heap_visit)
+        real_heap_visit(heap, true, release_within, NULL);
+    real_heap_destroy(heap);
+}
+
+static const struct entry {
+    const char *name;
+    void *hook, *real; /* `real` is the address of the hook's pointer */
+} ENTRIES[] = {
+#define ENTRY(name, ...) {#name, on_##name, &entry_points_real.name},
+    EACH(PRIVATE_ENTRIES, ENTRY){"mi_heap_destroy", on_mi_heap_destroy, &real_heap_destroy}};
+
+/* Of the entries that some allocator defines. */
+static struct rebinding to_hooks[COUNT_OF(ENTRIES)], to_originals[COUNT_OF(ENTRIES)];
+static size_t found_count;
+
+/* Another library may mean something else by a name such as vfree. */
+static bool is_allocator(const struct elf_object *object)
+{
+    return elf_object_symbol(object, "malloc") || elf_object_symbol(object, "mi_malloc") ||
+           elf_object_symbol(object, "tc_malloc") || elf_object_symbol(object, "je_malloc");
+}
+
+static void take_over_definitions(struct elf_object *allocator)
+{
+    size_t first = found_count;
+    for (const struct entry *entry = ENTRIES; entry < ENTRIES + COUNT_OF(ENTRIES); entry++) {
+        void *original = elf_object_function(allocator, entry->name);
+        if (!original || !rebind_is_first_to_define(allocator, entry->name))
+            continue;
+        memcpy(entry->real, &original, sizeof original);
+        to_originals[found_count] = (struct rebinding){entry->name, original};
+        to_hooks[found_count++] = (struct rebinding){entry->name, entry->hook};
+    }
+    if (!real_heap_visit)
+        real_heap_visit = elf_object_function(allocator, "mi_heap_visit_blocks");
+    rebind_symbols(allocator, to_hooks + first, found_count - first);
+}
+
+/* For RTLD_DEEPBIND, and dlsym on the allocator's handle. Each hook calls the very function whose
+ * symbol it takes, so a wrapper further on cannot be led in a circle. */
+static void take_over_standard_names(const struct elf_object *shim)
+{
+#define NAME(name, ...) #name,
+    static const char *const NAMES[] = {EACH(STANDARD_ENTRIES, NAME) NEW_OPERATORS(NAME)
+                                            DELETE_OPERATORS(NAME) "reallocarray"};
+    struct rebinding table[COUNT_OF(NAMES)];
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
+        struct elf_object owner;
+        bool is_next = elf_object_symbol(&next.allocator, NAMES[i]) &&
+                       next_find(NAMES[i], &owner) && owner.dynamic == next.allocator.dynamic;
+        table[i] =
+            (struct rebinding){NAMES[i], is_next ? elf_object_function(shim, NAMES[i]) : NULL};
+    }
+    rebind_symbols(&next.allocator, table, COUNT_OF(NAMES));
+}
+
+void entry_points_connect(void)
+{
+#define FROM_NEXT(name, ...) entry_points_real.name = next.name;
+    EACH(STANDARD_ENTRIES, FROM_NEXT)
+
+    struct elf_object object, shim = {0};
+    for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
+        elf_object_open_link(&object, link);
+        if (elf_object_is_shim(link->l_ld))
+            shim = object;
+        else if (shim.dynamic && is_allocator(&object))
+            take_over_definitions(&object);
+    }
+    /* An allocator's calls of itself, or of libc's, are part of a call that has been counted. */
+    bool is_behind = false;
+    for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
+        elf_object_open_link(&object, link);
+        rebind_imports(&object, is_behind && is_allocator(&object) ? to_originals : to_hooks,
+                       found_count);
+        is_behind |= elf_object_is_shim(link->l_ld);
+    }
+    take_over_standard_names(&shim);
+}
