@@ -5,6 +5,8 @@
 #include "codec/heap/rows.h"
 #include "codec/maps.h"
 
+enum { NANOSECONDS_PER_MICROSECOND = 1000 };
+
 struct words {
     struct cursor rest;
     size_t size;
@@ -62,13 +64,13 @@ static struct error *read_stack(struct words *words, uint64_t depth, struct rows
     return NULL;
 }
 
-static struct error *read_records(struct words *words, struct rows *rows)
+static struct error *read_records(struct words *words, struct rows *rows, bool needs_trailer)
 {
     struct profile *profile = rows->profile;
     uint64_t microseconds, padding;
     if (!take_word(words, &microseconds) || !take_word(words, &padding))
         return cut();
-    if (__builtin_mul_overflow(microseconds, 1000, &profile->period))
+    if (__builtin_mul_overflow(microseconds, NANOSECONDS_PER_MICROSECOND, &profile->period))
         return error_new("the sampling period is too large; the file is damaged");
     for (uint64_t count, depth; take_word(words, &count) && take_word(words, &depth);) {
         TRY(read_stack(words, depth, rows));
@@ -78,11 +80,13 @@ static struct error *read_records(struct words *words, struct rows *rows)
         sample->values[0] = count;
         if (count > INT64_MAX || __builtin_mul_overflow(count, profile->period, &sample->values[1]))
             return error_new("a count is too large; the file is damaged");
+        if (!needs_trailer && cursor_done(words->rest))
+            return NULL;
     }
     return cut();
 }
 
-struct error *cpu_binary_read(const struct input *input, struct profile *profile)
+static struct error *read_input(const struct input *input, struct profile *profile, bool has_names)
 {
     profile_add_type(profile, "samples", "count");
     profile_add_type(profile, "cpu", "nanoseconds");
@@ -91,9 +95,26 @@ struct error *cpu_binary_read(const struct input *input, struct profile *profile
     struct words words;
     take_signature(input->bytes, &words);
     struct rows rows = {.profile = profile};
-    struct error *error = read_records(&words, &rows);
+    struct error *error = read_records(&words, &rows, !has_names);
     rows_free(&rows);
     TRY(error_context(error, "%s: byte %td", input->name, words.rest.at - input->bytes.at));
     struct lines lines = lines_of(input->name, words.rest);
     return maps_read(&lines, profile);
+}
+
+struct error *cpu_binary_read(const struct input *input, struct profile *profile)
+{
+    return read_input(input, profile, false);
+}
+
+struct error *cpu_binary_read_named(const struct input *input, struct profile *profile)
+{
+    TRY(read_input(input, profile, true));
+    /* google-pprof writes a period of 1 for any profile, even of a heap, so there are only counts. */
+    if (profile->period == NANOSECONDS_PER_MICROSECOND) {
+        profile->types.count = 1;
+        profile->default_type = profile->period = 0;
+        profile->period_type = (struct sample_type){0};
+    }
+    return NULL;
 }

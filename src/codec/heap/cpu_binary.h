@@ -5,3 +5,6 @@
 
 bool cpu_binary_detect(struct cursor head);
 struct error *cpu_binary_read(const struct input *input, struct profile *profile);
+
+/* The same where the addresses have names already, and the trailer and map may be left out. */
+struct error *cpu_binary_read_named(const struct input *input, struct profile *profile);

@@ -63,6 +63,17 @@ static struct cursor take_innermost(struct cursor *names)
     return name;
 }
 
+/* Namesakes are told apart as "main<000000000000116c>". */
+static struct cursor without_address(struct cursor name)
+{
+    enum { DIGITS = 16 };
+    if (cursor_size(name) <= DIGITS + strlen("<>"))
+        return name;
+    struct cursor mark = {name.end - DIGITS - strlen("<>"), name.end}, plain = {name.at, mark.at};
+    uint64_t address;
+    return cursor_take(&mark, "<0") && cursor_hex(&mark, &address) && cursor_equals(mark, ">") ? plain : name;
+}
+
 static void name_locations(const struct names *names, struct profile *profile)
 {
     struct frame_list frames = {0};
@@ -77,7 +88,7 @@ static void name_locations(const struct names *names, struct profile *profile)
             location->module == NO_MODULE ? NULL : profile->modules.items[location->module].path;
         frames.count = 0;
         for (struct cursor rest = names->list.items[found - 1]; !cursor_done(rest);) {
-            struct cursor name = take_innermost(&rest);
+            struct cursor name = without_address(take_innermost(&rest));
             struct frame frame =
                 trace_named_frame(intern_bytes(name.at, cursor_size(name)), module);
             frame.inlined = !cursor_done(rest);
@@ -103,7 +114,7 @@ static struct error *read_body(const struct input *body, struct profile *profile
     if (heap_detect(body->bytes))
         return heap_read_named(body, profile);
     if (cpu_binary_detect(body->bytes))
-        return cpu_binary_read(body, profile);
+        return cpu_binary_read_named(body, profile);
     return error_new(
         "%s:%zu: the file is cut, or no heap or CPU profile follows the table of names", body->name,
         body->lines_skipped + 1);

@@ -209,10 +209,14 @@ static void close_sample(struct reader *reader)
     struct trace_frame frame;
     if (!reader->frames.count && trace_parse_perf_frame(header->rest, &frame))
         vector_push(&reader->frames, frame);
-    /* An inlined function is in the module of its caller. */
-    for (size_t i = reader->frames.count; i-- > 1;)
-        if (reader->frames.items[i - 1].inlined)
-            reader->frames.items[i - 1].module = reader->frames.items[i].module;
+    /* An inlined function shares its address and module with its caller. perf also gives the mark
+     * to an outermost function whose name in DWARF is not its symbol's. */
+    for (size_t i = reader->frames.count; i--;) {
+        struct trace_frame *callee = &reader->frames.items[i];
+        callee->inlined &= i + 1 < reader->frames.count && callee[1].address == callee->address;
+        if (callee->inlined)
+            callee->module = callee[1].module;
+    }
     struct sample *sample =
         trace_add_sample(profile, reader->frames.items, reader->frames.count, 1);
     struct cursor command = cursor_trim(header->command);
