@@ -28,7 +28,7 @@ $(BUILD)/libheapsamp.so: $(SHIM_OBJECTS)
 # Its parts, without the hooks, for unit tests under ASan and UBSan.
 SHIM_UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/shim/*.c))
 SHIM_UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/unit/%.o,$(wildcard src/common/*.c) \
-	$(addprefix src/shim/,base/os.c base/pool.c base/thread.c heap/blocks.c heap/regions.c \
+	$(addprefix src/shim/,base/os.c base/pool.c base/ranges.c base/thread.c heap/blocks.c heap/regions.c \
 	heap/sample_interval.c heap/sampler.c))
 SHIM_SANITIZE := -O2 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
@@ -42,7 +42,7 @@ $(SHIM_UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/unit/tests/unit/%.o $(SHIM_UNIT_OB
 
 # The whole shim under ThreadSanitizer, which needs libc's functions for itself. Only the API is left.
 SHIM_TSAN_OBJECTS := $(patsubst %.c,$(BUILD)/tsan/%.o, \
-	$(filter-out $(addprefix src/shim/hooks/,malloc.c mmap.c process.c sandbox.c threads.c),$(SHIM_SOURCES)))
+	$(filter-out $(addprefix src/shim/hooks/,code.c malloc.c mmap.c process.c sandbox.c threads.c),$(SHIM_SOURCES)))
 
 $(BUILD)/tsan/%.o: %.c
 	@mkdir -p $(@D)

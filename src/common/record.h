@@ -32,6 +32,7 @@ enum record_trigger {
     RECORD_AT_EXIT,
     RECORD_FROM_OUTSIDE,
     RECORD_AFTER_DEATH,
+    RECORD_AT_EXEC,
 };
 
 struct record_counts {
@@ -80,6 +81,7 @@ struct record_totals {
     uint64_t peak_bytes, peak_time, peak_epoch, birth_shift;
     uint64_t samples, interval, max_interval;
     uint64_t dropped_samples, dropped_frees, shortened_samples, failed_snapshots;
+    uint32_t dropped_modules, dropped_hooks;
 };
 
 struct record_allocator {

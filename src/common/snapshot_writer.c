@@ -52,6 +52,7 @@ static void write_run(struct emitter *out, const struct record_run *run,
         [RECORD_AT_EXIT] = "exit",
         [RECORD_FROM_OUTSIDE] = "outside",
         [RECORD_AFTER_DEATH] = "killed",
+        [RECORD_AT_EXEC] = "exec",
     };
     emit_format(out, "# heapsamp version=%d run=%016lx pid=%d parent=%d started=%lu",
                 SNAPSHOT_WRITER_VERSION, run->id, run->pid, run->parent, run->started);
@@ -73,12 +74,17 @@ static void write_sampling(struct emitter *out, const struct record_run *run,
     bool exact = totals->max_interval == 1 || !run->records_malloc;
     emit_format(out, "# sampling mode=%s interval=%lu max_interval=%lu exact=%d samples=%lu",
                 run->automatic ? "auto" : "fixed", totals->interval, totals->max_interval,
-                exact && !totals->dropped_samples && !totals->dropped_frees, totals->samples);
+                exact && !totals->dropped_samples && !totals->dropped_frees &&
+                    !totals->dropped_hooks,
+                totals->samples);
     emit_format(out, " depth=%u unwinder=%s malloc=%d mmap=%d\n", run->depth,
                 run->libunwind ? "libunwind" : "builtin", run->records_malloc, run->records_mmap);
-    emit_format(out, "# drops samples=%lu frees=%lu shortened=%lu snapshots=%lu\n",
+    emit_format(out, "# drops samples=%lu frees=%lu shortened=%lu snapshots=%lu",
                 totals->dropped_samples, totals->dropped_frees, totals->shortened_samples,
                 totals->failed_snapshots);
+    if (totals->dropped_modules || totals->dropped_hooks)
+        emit_format(out, " modules=%u hooks=%u", totals->dropped_modules, totals->dropped_hooks);
+    emit_bytes(out, "\n", 1);
 }
 
 static void write_memory(struct emitter *out, const struct snapshot_source *source,

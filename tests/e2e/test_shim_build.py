@@ -17,6 +17,7 @@ EXPORTS = """
     _ZdaPvSt11align_val_tRKSt9nothrow_t
     mmap mmap64 mremap munmap sbrk
     fork daemon _exit _Exit execl execle execlp execv execve execveat execvp execvpe fexecve
+    dlclose __register_frame __deregister_frame
     prctl syscall pthread_setname_np setns unshare
     initgroups setegid seteuid setgid setgroups setregid setresgid setresuid setreuid setuid
     HeapProfilerStart HeapProfilerStop HeapProfilerDump IsHeapProfilerRunning GetHeapProfile
@@ -27,7 +28,7 @@ ALLOWED_IMPORTS = """
     __errno_location getauxval environ __environ __libc_stack_end _r_debug __libc_single_threaded
     __libc_current_sigrtmin __libc_current_sigrtmax strerrordesc_np abort
     __stack_chk_fail __stack_chk_guard __getauxval
-    memchr memcmp bcmp memcpy memmove memset strchr strcmp strcspn strlen strncmp strnlen strpbrk strrchr
+    memchr memmem memcmp bcmp memcpy memmove memset strchr strcmp strcspn strlen strncmp strnlen strpbrk strrchr
     strspn strstr __memcpy_chk __memmove_chk __memset_chk
     __cxa_atexit __cxa_at_quick_exit __register_atfork
     dlopen dlsym dlerror dl_iterate_phdr

@@ -60,12 +60,24 @@ def test_captured_output_holds_no_progress_lines(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "variable, prefix",
-    [("PMIX_RANK", "heap.rank-3"), ("PMI_RANK", "heap.rank-3"), ("SLURM_PROCID", "heap.slurmid-3")],
+    "variables, prefix",
+    [
+        ("PMIX_RANK=3 SLURM_JOB_ID=9 SLURM_PROCID=4 OMPI_HOME=/ PMI_RANK=5", "heap.rank-3"),
+        ("SLURM_JOB_ID=9 SLURM_PROCID=4 OMPI_HOME=/ PMI_RANK=5", "heap.slurmid-4"),
+        ("SLURM_JOB_ID=9 PMI_RANK=5", "heap_{pid}"),
+        ("SLURM_PROCID=4 OMPI_HOME=/ PMI_RANK=5", "heap_{pid}"),
+        ("SLURM_PROCID=4 PMI_RANK=5", "heap.rank-5"),
+        ("SLURM_PROCID=4", "heap"),
+    ],
 )
-def test_mpi_ranks(tmp_path, variable, prefix):
-    profile(["sh", "-c", f'{variable}=3 "$@"; true', "-", *lives("child")], tmp_path)
-    assert names_in(tmp_path) == ["heap.0001.heap", f"{prefix}.0001.heap"]
+def test_mpi_ranks_in_the_order_of_gperftools(tmp_path, variables, prefix):
+    pid = profile(lives("child"), tmp_path, **dict(pair.split("=") for pair in variables.split())).stdout
+    assert names_in(tmp_path) == [prefix.format(pid=pid.strip()) + ".0001.heap"]
+
+
+def test_a_rank_begins_a_tree_of_its_own(tmp_path):
+    profile(["sh", "-c", 'PMIX_RANK=3 "$@"; true', "-", *lives("child")], tmp_path)
+    assert names_in(tmp_path) == ["heap.0001.heap", "heap.rank-3.0001.heap"]
 
 
 def test_use_pid(tmp_path):

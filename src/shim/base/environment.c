@@ -88,16 +88,30 @@ void environment_read_options(bool complain)
     emit_terminate(&out);
 }
 
-static void find_rank_suffix(char *suffix, size_t size)
+static bool is_set(const char *name)
 {
-    static const char *const SOURCES[][2] = {
-        {"PMIX_RANK", "rank"}, {"PMI_RANK", "rank"}, {"SLURM_PROCID", "slurmid"}};
+    const char *value = environment_get(name);
+    return value && *value;
+}
+
+static bool write_rank(char *suffix, size_t size, const char *variable, const char *kind)
+{
+    const char *rank = is_set(variable) ? environment_get(variable) : "none";
+    return !rank[strspn(rank, "0123456789")] && emit_string(suffix, size, ".%s-%s", kind, rank);
+}
+
+/* In gperftools' order. Returns true for a job that tells no rank, so that the pid must do. */
+static bool find_rank_suffix(char *suffix, size_t size)
+{
     suffix[0] = '\0';
-    for (size_t i = 0; i < sizeof SOURCES / sizeof *SOURCES && !suffix[0]; i++) {
-        const char *rank = environment_get(SOURCES[i][0]);
-        if (rank && *rank && !rank[strspn(rank, "0123456789")])
-            emit_string(suffix, size, ".%s-%s", SOURCES[i][1], rank);
-    }
+    if (write_rank(suffix, size, "PMIX_RANK", "rank"))
+        return false;
+    if (is_set("SLURM_JOB_ID"))
+        return !write_rank(suffix, size, "SLURM_PROCID", "slurmid");
+    if (is_set("OMPI_HOME"))
+        return true;
+    write_rank(suffix, size, "PMI_RANK", "rank");
+    return false;
 }
 
 static uint64_t key_of_text(uint64_t key, const char *text)
@@ -114,7 +128,7 @@ struct environment_lineage environment_find_lineage(void)
     enum { KEY, PID, STARTED, STDERR, FIELDS };
     const char *given = environment_get(options_table[OPTION_PREFIX].variable);
     char suffix[32];
-    find_rank_suffix(suffix, sizeof suffix);
+    bool needs_pid = find_rank_suffix(suffix, sizeof suffix);
     prefix_key = key_of_text(key_of_text(1, given), suffix);
 
     uint64_t fields[FIELDS] = {0};
@@ -124,13 +138,14 @@ struct environment_lineage environment_find_lineage(void)
         mark = *mark == ':' ? mark + 1 : NULL;
     }
 
-    struct environment_lineage lineage = {.prefix = absolute_prefix};
+    struct environment_lineage lineage = {.prefix = absolute_prefix, .needs_pid = needs_pid};
     struct emitter out = emit_into(absolute_prefix, sizeof absolute_prefix);
     if (mark && fields[KEY] == prefix_key) {
         emit_format(&out, "%s", mark);
         bool same_start =
             !fields[STARTED] || !run_process_start() || fields[STARTED] == run_process_start();
         lineage.is_child = fields[PID] != (uint64_t)os_pid() || !same_start;
+        lineage.root_started = fields[STARTED];
         lineage.is_redirected = lineage.is_child && fields[STDERR] != log_remember_stderr();
     } else {
         os_absolute_path(&out, given);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* The value, or NULL. Works before libc has started. Under setuid there are no variables. */
 const char *environment_get(const char *name);
@@ -10,8 +11,9 @@ const char *environment_get(const char *name);
 void environment_read_options(bool complain);
 
 struct environment_lineage {
-    const char *prefix; /* absolute, with the MPI rank */
-    bool is_child;
+    const char *prefix;    /* absolute, with the MPI rank */
+    uint64_t root_started; /* of a child: when the first process of its tree did */
+    bool is_child, needs_pid;
     /* Its stderr is not the first process's, so a parent may be reading it as output. */
     bool is_redirected;
 };

@@ -55,28 +55,36 @@ size_t os_page_size(void)
 
 static void *map(size_t size, int flags)
 {
-    long address =
-        OS_CALL(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1);
+    long address = OS_CALL(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, MAP_ANONYMOUS | flags, -1);
     if (address < 0)
         return NULL;
-    __atomic_fetch_add(&mapped_bytes, size, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&mapped_bytes, size, __ATOMIC_ACQUIRE);
     return (void *)address;
 }
 
 void *os_map(size_t size)
 {
-    return map(size, 0);
+    return map(size, MAP_PRIVATE);
 }
 
 void *os_map_resident(size_t size)
 {
-    return map(size, MAP_POPULATE);
+    return map(size, MAP_PRIVATE | MAP_POPULATE);
+}
+
+void *os_map_shared(size_t size)
+{
+    return map(size, MAP_SHARED);
 }
 
 void os_unmap(void *address, size_t size)
 {
-    if (address && OS_CALL(SYS_munmap, address, size) == 0)
-        __atomic_fetch_sub(&mapped_bytes, size, __ATOMIC_RELAXED);
+    if (!address)
+        return;
+    /* The release orders this use of the addresses before the next, for ThreadSanitizer. */
+    __atomic_fetch_sub(&mapped_bytes, size, __ATOMIC_RELEASE);
+    if (OS_CALL(SYS_munmap, address, size) != 0)
+        __atomic_fetch_add(&mapped_bytes, size, __ATOMIC_RELAXED);
 }
 
 uint64_t os_mapped_bytes(void)
@@ -167,13 +175,13 @@ int os_clone_thread(void (*work)(void *), void *context, char *stack_top, void *
 
 /* The kernel's struct sigaction. */
 struct signal_action {
-    void (*handler)(int);
+    void *handler;
     unsigned long flags;
     void (*restorer)(void);
     uint64_t mask;
 };
 
-void (*os_signal_handler(int number))(int)
+void *os_signal_handler(int number)
 {
     struct signal_action action = {.handler = SIG_ERR};
     OS_CALL(SYS_rt_sigaction, number, NULL, &action, OS_SIGNAL_SET_SIZE);
@@ -187,9 +195,10 @@ __asm__(".pushsection .text\n\tnop\n.globl os_return_from_signal\n.hidden os_ret
         "os_return_from_signal:\n\tmovq $15, %rax\n\tsyscall\n.popsection");
 #endif
 
-bool os_handle_signal(int number, void (*handler)(int))
+bool os_handle_signal(int number, void *handler)
 {
-    struct signal_action action = {.handler = handler, .flags = SA_RESTART | SA_ONSTACK};
+    struct signal_action action = {.handler = handler,
+                                   .flags = SA_RESTART | SA_ONSTACK | SA_SIGINFO};
 #ifdef __x86_64__
     enum { HAS_RESTORER = 0x04000000 };
     action.flags |= HAS_RESTORER;

@@ -16,6 +16,8 @@ size_t os_page_size(void);
 void *os_map(size_t size);
 /* The same for memory that will all be used, which is cheaper to fault in at once. */
 void *os_map_resident(size_t size);
+/* The same for memory that forked children share. */
+void *os_map_shared(size_t size);
 void os_unmap(void *address, size_t size);
 uint64_t os_mapped_bytes(void);
 
@@ -40,5 +42,6 @@ int os_clone_thread(void (*work)(void *), void *context, char *stack_top, void *
 void os_wait_for_thread(uint32_t *running, uint32_t id, uint64_t timeout);
 
 /* A signal's handler, SIG_DFL or SIG_IGN; or SIG_ERR. */
-void (*os_signal_handler(int number))(int);
-bool os_handle_signal(int number, void (*handler)(int));
+void *os_signal_handler(int number);
+/* `handler` is SIG_DFL, or a function that may take the arguments of SA_SIGINFO. */
+bool os_handle_signal(int number, void *handler);

@@ -10,6 +10,8 @@ struct run {
     bool is_active;
     uint32_t generation; /* grows whenever the samples are discarded */
     uint64_t clock_origin, unix_origin;
+    /* When the first process of the tree started, or UINT64_MAX in that process itself. */
+    uint64_t root_started;
     int64_t options[OPTION_COUNT];
     struct record_run record;
     char live_folder[PATH_MAX];

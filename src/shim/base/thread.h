@@ -22,6 +22,9 @@ struct thread_state {
 
     uint64_t clock_time, clock_ticks; /* the last real reading of the clock */
 
+    uint64_t bus_error_check_time; /* when live_guard.c last found out the next */
+    bool handles_bus_error;
+
     uint64_t filters_spared; /* a bit for each seccomp filter that does not bind this thread */
     bool knows_filters;
 

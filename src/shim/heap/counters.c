@@ -1,6 +1,8 @@
 #include "shim/heap/counters.h"
 
 #include "shim/heap/sites.h"
+#include "shim/loader/modules.h"
+#include "shim/loader/rebind.h"
 
 enum { NARROWEST_BIRTH_SHIFT = 20, SHORTEST_LIFETIME = 10000 };
 
@@ -145,6 +147,8 @@ void counters_copy_totals(struct record_totals *out)
     out->dropped_samples = __atomic_load_n(&drops[COUNTERS_DROPPED_SAMPLE], __ATOMIC_RELAXED);
     out->dropped_frees = __atomic_load_n(&drops[COUNTERS_DROPPED_FREE], __ATOMIC_RELAXED);
     out->failed_snapshots = __atomic_load_n(&drops[COUNTERS_FAILED_SNAPSHOT], __ATOMIC_RELAXED);
+    out->dropped_modules = modules_failures();
+    out->dropped_hooks = rebind_failures;
 }
 
 void counters_repair(void)

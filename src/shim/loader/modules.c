@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* The start of glibc's struct dl_find_object, which older headers lack. */
 struct found_object {
@@ -28,6 +29,7 @@ uint32_t modules_generation;
 POOL_DEFINE(modules, struct module, 6, RECORD_MAX_MODULES);
 static int (*finder)(void *, struct found_object *);
 static modules_watcher *watch_free;
+static uint32_t failures;
 static char *path_space, *path_space_end;
 
 void modules_connect(void *find_object, modules_watcher *watcher)
@@ -113,6 +115,47 @@ static void read_build_id(struct record_module *record, const Elf64_Phdr *segmen
     }
 }
 
+static bool read_at(int file, void *buffer, size_t size, uint64_t offset)
+{
+    return OS_CALL(SYS_lseek, file, offset, SEEK_SET) >= 0 &&
+           os_read(file, buffer, size) == (long)size;
+}
+
+static bool is_loaded_part(const struct elf_object *object, const Elf64_Shdr *section)
+{
+    for (const Elf64_Phdr *segment = object->segments;
+         segment < object->segments + object->segment_count; segment++)
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_R &&
+            section->sh_addr >= segment->p_vaddr &&
+            section->sh_addr + section->sh_size <= segment->p_vaddr + segment->p_memsz)
+            return true;
+    return false;
+}
+
+/* Only the file's section headers tell where it is. */
+static __attribute__((noinline)) void find_eh_frame(struct module *module,
+                                                    const struct elf_object *object)
+{
+    static Elf64_Ehdr header;
+    static Elf64_Shdr names, section;
+    char name[sizeof ".eh_frame"];
+    int file = os_open(module->path, O_RDONLY | O_NONBLOCK, 0);
+    if (file < 0)
+        return;
+    bool has_names =
+        read_at(file, &header, sizeof header, 0) &&
+        read_at(file, &names, sizeof names, header.e_shoff + header.e_shstrndx * sizeof names);
+    for (unsigned i = 0; has_names && i < header.e_shnum && !module->eh_frame; i++) {
+        if (read_at(file, &section, sizeof section, header.e_shoff + i * sizeof section) &&
+            read_at(file, name, sizeof name, names.sh_offset + section.sh_name) &&
+            memcmp(name, ".eh_frame", sizeof name) == 0 && is_loaded_part(object, &section)) {
+            module->eh_frame = (const uint8_t *)(object->bias + section.sh_addr);
+            module->eh_frame_end = module->eh_frame + section.sh_size;
+        }
+    }
+    os_close(file);
+}
+
 static void describe(struct module *module, const struct elf_object *object, char *path)
 {
     *module = (struct module){.path = path, .is_shim = elf_object_is_shim(object->dynamic)};
@@ -132,6 +175,8 @@ static void describe(struct module *module, const struct elf_object *object, cha
             record->text_offset = segment->p_offset & ~(os_page_size() - 1);
     }
     find_path(object, record->start, path);
+    if (!module->eh_frame_hdr)
+        find_eh_frame(module, object);
 
     struct stat status;
     if (!record->build_id_size && OS_CALL(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0) {
@@ -200,8 +245,8 @@ static uint32_t find_or_add(const struct elf_object *object)
     if (!lock_acquire(&lock_tables))
         return 0;
     uint32_t id = find_loaded(object->bias, object->name);
-    if (!id)
-        id = add(object);
+    if (!id && !(id = add(object)))
+        __atomic_fetch_add(&failures, 1, __ATOMIC_RELAXED);
     lock_release(&lock_tables);
     return id;
 }
@@ -254,6 +299,34 @@ void modules_find_program(void)
     static bool has_looked;
     if (!__atomic_exchange_n(&has_looked, true, __ATOMIC_RELAXED))
         modules_find(getauxval(AT_ENTRY));
+}
+
+static bool is_still_loaded(const struct module *module)
+{
+    struct found_object found;
+    struct elf_object object;
+    struct search search = {module->record.start, &object};
+    if (finder)
+        return finder((void *)search.address, &found) == 0 &&
+               found.link->l_name == module->loader_name;
+    return dl_iterate_phdr(match_object, &search) && object.name == module->loader_name;
+}
+
+void modules_find_unloaded(void)
+{
+    for (uint32_t id = modules_count(); id > 0; id--) {
+        if (__atomic_load_n(&modules_loaded[id], __ATOMIC_ACQUIRE) &&
+            !modules_at(id)->record.is_main && !is_still_loaded(modules_at(id)) &&
+            lock_acquire(&lock_tables)) {
+            set_loaded(id, false);
+            lock_release(&lock_tables);
+        }
+    }
+}
+
+uint32_t modules_failures(void)
+{
+    return __atomic_load_n(&failures, __ATOMIC_RELAXED);
 }
 
 void modules_unloaded(uint32_t id)

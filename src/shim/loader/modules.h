@@ -10,6 +10,7 @@ struct module {
     const char *path;
     const char *loader_name;  /* the loader frees this string when it unloads the module */
     const void *eh_frame_hdr; /* or NULL */
+    const uint8_t *eh_frame, *eh_frame_end; /* looked for only if there is no such header */
     bool is_shim, is_loader;
     void *operators_new[OPERATOR_NEW_COUNT]; /* a library's own, or NULL */
 };
@@ -36,6 +37,13 @@ void modules_find_program(void);
 
 /* Needs the table lock. */
 void modules_unloaded(uint32_t id);
+
+/* Looks for modules that have gone, where the shim does not see the loader's frees. It takes the
+ * table lock. */
+void modules_find_unloaded(void);
+
+/* How often a module could not be recorded, for lack of ids or of memory. */
+uint32_t modules_failures(void);
 
 uint32_t modules_count(void);
 const struct module *modules_at(uint32_t id);

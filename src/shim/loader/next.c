@@ -36,6 +36,27 @@ void *next_find(const char *name, struct elf_object *owner)
     return own ? search(own->l_next, NULL, name, owner) : NULL;
 }
 
+struct late_search {
+    const char *name;
+    void *function;
+};
+
+/* While this runs, no object can leave the list. */
+static int search_while_locked(struct dl_phdr_info *info, size_t size, void *context)
+{
+    struct late_search *late = context;
+    (void)info, (void)size;
+    late->function = next_find(late->name, NULL);
+    return true;
+}
+
+void *next_find_now(const char *name)
+{
+    struct late_search late = {name, NULL};
+    dl_iterate_phdr(search_while_locked, &late);
+    return late.function;
+}
+
 static void fill_from(const struct elf_object *object)
 {
 #define NEXT_FILL(result, name, parameters)                                                        \

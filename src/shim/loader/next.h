@@ -78,6 +78,9 @@ void next_resolve_syscall(void);
 /* The first definition behind the shim, or NULL. `owner` may be NULL. */
 void *next_find(const char *name, struct elf_object *owner);
 
+/* The same after start-up, among the objects loaded by then. It takes the loader's lock. */
+void *next_find_now(const char *name);
+
 /* The code of each operator new that an object defines, or NULL. */
 void next_find_operators(const struct elf_object *object, void *found[OPERATOR_NEW_COUNT]);
 

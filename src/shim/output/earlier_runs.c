@@ -23,9 +23,28 @@ static struct series_head owner_of(const char *snapshot)
     return head;
 }
 
-bool earlier_runs_is_this_run(const char *snapshot)
+static bool is_this_process(const struct series_head *owner)
 {
-    return owner_of(snapshot).run == run.record.id;
+    return owner->pid == run.record.pid && owner->started == run_process_start();
+}
+
+static bool is_sibling(const struct series_head *owner)
+{
+    return owner->pid && owner->started >= run.root_started && !is_this_process(owner);
+}
+
+enum earlier_runs_owner earlier_runs_owner_of(const char *snapshot)
+{
+    struct series_head owner = owner_of(snapshot);
+    if (owner.run == run.record.id)
+        return EARLIER_RUNS_THIS;
+    if (is_sibling(&owner))
+        return EARLIER_RUNS_SIBLING;
+    int file = os_open(snapshot, O_PATH | O_NOFOLLOW, 0);
+    if (file < 0)
+        return EARLIER_RUNS_NOBODY;
+    os_close(file);
+    return EARLIER_RUNS_OTHER;
 }
 
 static struct series_head owner_in_folder(const struct sweep *sweep, const char *name)
@@ -63,10 +82,10 @@ static void clear(int folder, const char *name, void *context)
     if (!series_name_is_snapshot(name, sweep->name, &child))
         return;
     struct series_head owner = owner_in_folder(sweep, name);
-    bool is_own = owner.pid == run.record.pid && owner.started == run_process_start();
     /* With another pid inside, heap_2.0001.heap has a prefix of its own, and is no child's. */
     if ((child && (int)child != owner.pid) || is_other_and_alive(owner.pid, owner.started) ||
-        owner.run == run.record.id || (is_own && sweep->keep_own))
+        owner.run == run.record.id || is_sibling(&owner) ||
+        (is_this_process(&owner) && sweep->keep_own))
         return;
 
     if (sweep->delete) {

@@ -8,4 +8,11 @@
  * Returns false, having changed nothing, if the prefix belongs to a process that still runs. */
 bool earlier_runs_clear(const char *prefix, bool delete, bool keep_own);
 
-bool earlier_runs_is_this_run(const char *snapshot);
+enum earlier_runs_owner {
+    EARLIER_RUNS_NOBODY, /* there is no such file */
+    EARLIER_RUNS_THIS,
+    EARLIER_RUNS_SIBLING, /* another process of this tree, whose files are never moved */
+    EARLIER_RUNS_OTHER,
+};
+
+enum earlier_runs_owner earlier_runs_owner_of(const char *snapshot);

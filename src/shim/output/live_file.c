@@ -3,6 +3,7 @@
 #include "common/units.h"
 #include "shim/base/os.h"
 #include "shim/base/run.h"
+#include "shim/output/live_guard.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -90,11 +91,23 @@ static uint64_t choose_size(void)
     return (limit.rlim_cur < size ? limit.rlim_cur : size) & ~(os_page_size() - 1);
 }
 
+/* A sweep opens every living process's file. So children take turns by lot, the more rarely the
+ * larger the folder is, and each pays for a few files on average. */
+static bool is_turn_to_sweep(void)
+{
+    enum { FOLDER_BYTES_EACH = 160 }; /* eight names, on tmpfs */
+    struct stat status;
+    return run.root_started == UINT64_MAX ||
+           (OS_CALL(SYS_newfstatat, AT_FDCWD, run.live_folder, &status, 0) == 0 &&
+            run.record.id % ((uint64_t)status.st_size + 1) < FOLDER_BYTES_EACH);
+}
+
 int live_file_create(void)
 {
     static char entries[2048] __attribute__((aligned(8)));
     leftover_count = 0;
-    os_list_folder(run.live_folder, entries, sizeof entries, sweep, NULL);
+    if (is_turn_to_sweep())
+        os_list_folder(run.live_folder, entries, sizeof entries, sweep, NULL);
 
     file_size = choose_size();
     if (file_size < FIRST_MAPPING)
@@ -122,6 +135,13 @@ int live_file_create(void)
     return result < 0 ? (int)-result : ENOSPC;
 }
 
+/* The second call is for a seccomp filter that refuses the first. */
+static bool have_kernel_write(void *place)
+{
+    long result = OS_CALL(SYS_rt_sigprocmask, SIG_BLOCK, NULL, place, OS_SIGNAL_SET_SIZE);
+    return (result == -EPERM ? OS_CALL(SYS_clock_gettime, CLOCK_MONOTONIC, place) : result) == 0;
+}
+
 bool live_file_reserve(uint64_t size)
 {
     if (size > file_size)
@@ -133,12 +153,14 @@ bool live_file_reserve(uint64_t size)
             return false;
         live_file = (struct live_header *)moved;
         mapped = larger;
+        live_guard_watch(live_file, mapped, reserved);
     }
     /* When the kernel is the first to write to a page, lack of space is an error and no signal. */
     for (; reserved < size; reserved += os_page_size()) {
         char *page = (char *)live_file + reserved;
-        if (OS_CALL(SYS_clock_getres, CLOCK_MONOTONIC, page) != 0)
+        if (!have_kernel_write(page))
             return false;
+        live_guard_watch(live_file, mapped, reserved + os_page_size());
         memset(page, 0, sizeof(struct timespec));
     }
     return true;
@@ -147,7 +169,8 @@ bool live_file_reserve(uint64_t size)
 void live_file_unlink(void)
 {
     /* A daemon that has changed its user may no longer be allowed to. */
-    if (live_file && OS_CALL(SYS_unlinkat, AT_FDCWD, path, 0) != 0)
+    if (live_file && OS_CALL(SYS_unlinkat, AT_FDCWD, path, 0) != 0 &&
+        os_is_readable((uintptr_t)live_file))
         live_file->finished = 1;
 }
 
@@ -156,6 +179,7 @@ void live_file_unmap(void)
     if (live_file)
         OS_CALL(SYS_munmap, live_file, mapped);
     live_file = NULL;
+    live_guard_watch(NULL, 0, 0);
 }
 
 void live_file_make_private(void)

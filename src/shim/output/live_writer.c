@@ -9,14 +9,22 @@
 #include "shim/heap/progress.h"
 #include "shim/heap/sites.h"
 #include "shim/output/live_file.h"
+#include "shim/output/live_guard.h"
 #include "shim/stack/stacks.h"
 
+/* A thousand sites take about a millisecond to publish. */
+enum { FEW_SITES = 1024, MOST_SITES_AT_FORK = 32768, DELAY_AFTER_FORK = 20000000 };
+
 bool live_writer_is_on;
+static char series[PATH_MAX];
 
 /* Where each site's entry is, in units of LIVE_ALIGNMENT. */
 POOL_DEFINE(site_places, uint32_t, 14, 1U << 23);
 static uint32_t modules_copied, names_copied, nodes_copied, modules_generation_copied;
 static uint64_t retry_time;
+
+/* Shared by the processes that fork makes: whether the last of them went on to exec. */
+static volatile bool *children_exec;
 
 static struct live_entry *entry_at(uint64_t offset)
 {
@@ -41,7 +49,7 @@ static bool append(enum live_entry_type type, const void *head, size_t head_size
     return true;
 }
 
-void live_writer_update_modules(void)
+static void update_modules(void)
 {
     modules_generation_copied = modules_generation;
     memcpy(live_file->module_is_loaded, modules_loaded, modules_count() + 1);
@@ -50,7 +58,7 @@ void live_writer_update_modules(void)
 /* In this order, so that an entry refers only to earlier ones. */
 static bool append_new_entries(void)
 {
-    live_writer_update_modules();
+    update_modules();
     for (; modules_copied < modules_count(); modules_copied++) {
         const struct module *module = modules_at(modules_copied + 1);
         if (!append(LIVE_MODULE, &module->record, sizeof module->record, module->path))
@@ -87,12 +95,38 @@ static void update_header(uint64_t now)
 
 static void catch_up(uint64_t now)
 {
+    if (children_exec && live_file->incomplete)
+        *children_exec = false;
     bool is_whole = append_new_entries();
     live_file->incomplete = !is_whole;
     retry_time = is_whole ? 0 : now + NANOSECONDS_PER_SECOND;
 }
 
-void live_writer_update_site(uint32_t id, uint64_t now)
+bool live_writer_is_usable(uint64_t now)
+{
+    if (!live_writer_is_on)
+        return false;
+    if (live_guard_is_intact(now) && live_file->magic == LIVE_MAGIC)
+        return true;
+    log_warning("the live profile's file has been emptied, so it is published anew");
+    live_writer_stop();
+    live_writer_start(series, false);
+    return live_writer_is_on;
+}
+
+void live_writer_update_modules(void)
+{
+    if (live_writer_is_usable(run_elapsed(os_now())))
+        update_modules();
+}
+
+void live_writer_catch_up(uint64_t now)
+{
+    if (*site_places.count < sites_count() && now >= retry_time && live_writer_is_usable(now))
+        catch_up(now);
+}
+
+static void update_site(uint32_t id, uint64_t now)
 {
     if (id <= *site_places.count) {
         uint64_t place = *(const uint32_t *)pool_at(&site_places, id);
@@ -106,19 +140,41 @@ void live_writer_update_site(uint32_t id, uint64_t now)
     update_header(now);
 }
 
+void live_writer_update_site(uint32_t id, uint64_t now)
+{
+    if (live_writer_is_usable(now))
+        update_site(id, now);
+}
+
 void live_writer_add_sample(const struct sample *sample)
 {
+    if (!live_writer_is_usable(sample->birth))
+        return;
     if (modules_generation_copied != modules_generation)
-        live_writer_update_modules();
-    live_writer_update_site(sample->site, sample->birth);
+        update_modules();
+    update_site(sample->site, sample->birth);
     uint64_t count = live_file->sample_count;
     live_file->recent[count % LIVE_RECENT_SAMPLES] =
         (struct live_sample){sample->birth, sample->weight.bytes, sample->site, thread_id()};
     __atomic_store_n(&live_file->sample_count, count + 1, __ATOMIC_RELEASE);
 }
 
-void live_writer_start(const char *prefix)
+/* The wait costs a child that stays idle its inherited sites, so it needs a reason. */
+static bool should_wait(void)
 {
+    return sites_count() > (children_exec && *children_exec ? FEW_SITES : MOST_SITES_AT_FORK);
+}
+
+void live_writer_note_exec(void)
+{
+    if (children_exec)
+        *children_exec = true;
+}
+
+void live_writer_start(const char *prefix, bool is_forked)
+{
+    if (prefix != series)
+        emit_string(series, sizeof series, "%s", prefix);
     live_file_unmap();
     int error = live_file_create();
     if (error) {
@@ -126,6 +182,8 @@ void live_writer_start(const char *prefix)
                     os_error_text(error));
         return;
     }
+    if (!children_exec)
+        children_exec = os_map_shared(sizeof *children_exec);
     modules_copied = names_copied = nodes_copied = *site_places.count = 0;
     run_process_start();
     live_file->version = LIVE_VERSION;
@@ -135,7 +193,10 @@ void live_writer_start(const char *prefix)
     live_file->run = run.record;
     emit_string(live_file->prefix, sizeof live_file->prefix, "%s", prefix);
     uint64_t now = run_elapsed(os_now());
-    catch_up(now);
+    live_file->incomplete = is_forked && should_wait();
+    retry_time = now + DELAY_AFTER_FORK;
+    if (!live_file->incomplete)
+        catch_up(now);
     update_header(now);
     __atomic_store_n(&live_file->magic, LIVE_MAGIC, __ATOMIC_RELEASE);
     live_writer_is_on = true;
@@ -161,7 +222,7 @@ uint64_t live_writer_share_series(const char *prefix, uint64_t last_number)
 {
     if (!lock_acquire(&lock_tables))
         return last_number;
-    if (live_writer_is_on) {
+    if (live_writer_is_usable(run_elapsed(os_now()))) {
         if (strcmp(live_file->prefix, prefix) != 0)
             emit_string(live_file->prefix, sizeof live_file->prefix, "%s", prefix);
         else if (live_file->last_number > last_number)

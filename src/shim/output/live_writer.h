@@ -6,8 +6,16 @@
 
 extern bool live_writer_is_on __attribute__((visibility("hidden")));
 
-/* Publishes the tables as they are, or says why it cannot. */
-void live_writer_start(const char *prefix);
+/* Publishes the tables as they are, or says why it cannot. A forked child may be about to exec, so
+ * if it has inherited many sites, they may follow at the first update after a short while. */
+void live_writer_start(const char *prefix, bool is_forked);
+
+/* Whether live_file may be touched. If it has been emptied, it is made anew. `now` is run_elapsed.
+ */
+bool live_writer_is_usable(uint64_t now);
+
+/* Tells later children that this process has gone on to exec. */
+void live_writer_note_exec(void);
 
 /* Removes the file. */
 void live_writer_stop(void);
@@ -19,6 +27,9 @@ void live_writer_forget(void);
 void live_writer_add_sample(const struct sample *sample);
 void live_writer_update_site(uint32_t id, uint64_t now);
 void live_writer_update_modules(void);
+
+/* Publishes what has had to wait, when no sample has come along to do so. */
+void live_writer_catch_up(uint64_t now);
 
 /* Tells the tool where the series stands, and returns the higher of our last number and its. */
 uint64_t live_writer_share_series(const char *prefix, uint64_t last_number);

@@ -42,14 +42,14 @@ static void set_base(const char *given)
     kept_count = 0;
 }
 
-void series_open(const char *given)
+void series_open(const char *given, bool with_pid)
 {
     set_base(given);
-    choose_prefix(run.options[OPTION_USE_PID]);
+    choose_prefix(with_pid);
 
     emit_string(path, sizeof path, "%.*s.", series_name_folder_length(base), base);
     long refusal = OS_CALL(SYS_faccessat, AT_FDCWD, path, W_OK | X_OK);
-    has_failed = refusal < 0;
+    has_failed = refusal < 0 && refusal != -EPERM; /* a seccomp filter's, which tells nothing */
     if (has_failed) {
         log_warning("cannot write snapshots to %.*s: %s; will keep trying",
                     series_name_folder_length(base), base, os_error_text((int)-refusal));
@@ -82,18 +82,24 @@ static bool exists(const char *name)
 /* The next file's name is taken. */
 static void step_aside(uint64_t number)
 {
-    bool is_ours = earlier_runs_is_this_run(path); /* the tool adds to a series too */
-    if (!is_ours && !has_pid) {
+    enum earlier_runs_owner owner = earlier_runs_owner_of(path);
+    if (owner != EARLIER_RUNS_THIS && !has_pid) {
         choose_prefix(true);
         must_announce_prefix = true;
         last_number = kept_count = 0;
         return;
     }
-    /* An earlier process had our pid, or this one has been through exec. */
-    if (!is_ours)
+    /* The tool adds to a series too, and a sibling that had our pid keeps its files. */
+    while (owner == EARLIER_RUNS_THIS || owner == EARLIER_RUNS_SIBLING) {
+        last_number = number++;
+        owner = series_name_snapshot(path, prefix, number) ? earlier_runs_owner_of(path)
+                                                           : EARLIER_RUNS_NOBODY;
+    }
+    if (owner == EARLIER_RUNS_OTHER) {
         earlier_runs_clear(prefix, false, false);
-    if (exists(path))
-        last_number = number;
+        if (earlier_runs_owner_of(path) != EARLIER_RUNS_NOBODY)
+            last_number = number;
+    }
 }
 
 static bool make_room_to_keep(void)
@@ -151,4 +157,9 @@ void series_report(int error, const char *reason)
     else if (!has_failed)
         log_warning("cannot write %s: %s; will keep trying", path, os_error_text(error));
     has_failed = error != 0;
+}
+
+bool series_has_begun(void)
+{
+    return last_number;
 }

@@ -6,7 +6,7 @@
 
 /* Takes the prefix for the first process of a run: checks its folder, and clears an earlier run's
  * files out of the way. If a running process has the prefix, this one gets <prefix>_<pid>. */
-void series_open(const char *prefix);
+void series_open(const char *prefix, bool with_pid);
 
 /* Takes <prefix>_<pid>, and numbers from 1. A NULL prefix is the parent's, in a forked child. */
 void series_open_child(const char *prefix);
@@ -20,3 +20,6 @@ int series_add(uint64_t *chosen, int (*fill)(int file, void *context), void *con
 
 /* Says how series_add went; a failure only once, until the next success. */
 void series_report(int error, const char *reason);
+
+/* Whether this process has written a snapshot. */
+bool series_has_begun(void);

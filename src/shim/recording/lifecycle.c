@@ -11,6 +11,7 @@
 #include "shim/heap/sample_interval.h"
 #include "shim/heap/sampler.h"
 #include "shim/heap/sites.h"
+#include "shim/loader/coverage.h"
 #include "shim/loader/next.h"
 #include "shim/output/dump.h"
 #include "shim/output/dump_thread.h"
@@ -28,7 +29,12 @@ int __cxa_at_quick_exit(void (*handler)(void *), void *library);
 static uint32_t first_word = LIFECYCLE_READY;
 uint32_t *lifecycle_word = &first_word;
 
+/* A wrapper such as env or a shell holds less at its exec, and has nothing worth a snapshot. */
+enum { LEAST_GROWTH_AT_EXEC = 256 << 10 };
+
 static bool is_root;
+static uint64_t live_bytes_at_start; /* or at the last exec, if that failed */
+static bool has_tried_exec;
 
 static void publish_mode(void)
 {
@@ -54,24 +60,15 @@ static const char *preemptor_name(void)
     return next.preemptor.name[0] ? next.preemptor.name : "the program";
 }
 
-static void warn_if_preempted(void)
-{
-    if (next.preemptor.name)
-        log_warning("%s defines malloc ahead of heapsamp, which sees only the calls that it passes "
-                    "on; %s",
-                    preemptor_name(),
-                    next.preemptor.name[0]
-                        ? "put libheapsamp.so first in LD_PRELOAD"
-                        : "link the allocator dynamically, or set HEAP_PROFILE_MMAP=1");
-}
-
 /* What a new run and a forked child have in common. Needs the table lock. */
-static void begin_series(void)
+static void begin_series(bool is_forked)
 {
+    live_bytes_at_start = counters_totals.counts.live_bytes;
+    has_tried_exec = false;
     sampler_seed(run.options[OPTION_SEED] ? (uint64_t)run.options[OPTION_SEED] : run.record.id);
     triggers_start(&counters_totals.counts, os_now());
     if (run.options[OPTION_LIVE])
-        live_writer_start(series_prefix());
+        live_writer_start(series_prefix(), is_forked);
 }
 
 /* The part of starting that needs nothing of libc's. The options have been read. */
@@ -79,7 +76,7 @@ static void begin_recording(const struct environment_lineage *lineage)
 {
     log_show_progress(run.options[OPTION_VERBOSE] >= 0 && !lineage->is_redirected);
     if (!lineage->is_redirected && !run.options[OPTION_MMAP] && !run.options[OPTION_ONLY_MMAP])
-        warn_if_preempted();
+        coverage_warn();
     seccomp_has_inherited_filter();
     watch_for_forks();
     /* Huge pages would make 2 MiB resident for a single bit. */
@@ -87,10 +84,11 @@ static void begin_recording(const struct environment_lineage *lineage)
     OS_CALL(SYS_madvise, ((uintptr_t)blocks_filter + page_mask) & ~page_mask,
             sizeof blocks_filter - page_mask - 1, MADV_NOHUGEPAGE);
     run_describe(unwind_set_depth((unsigned)run.options[OPTION_DEPTH]));
+    run.root_started = lineage->is_child ? lineage->root_started : UINT64_MAX;
     if (lineage->is_child)
         series_open_child(lineage->prefix);
     else
-        series_open(lineage->prefix);
+        series_open(lineage->prefix, run.options[OPTION_USE_PID] || lineage->needs_pid);
 
     if (!lock_acquire(&lock_tables))
         return;
@@ -99,7 +97,7 @@ static void begin_recording(const struct environment_lineage *lineage)
     allocator_stats_start();
     sample_interval_start((uint64_t)run.options[OPTION_SAMPLE_INTERVAL], os_now());
     counters_set_interval(sample_interval_current());
-    begin_series();
+    begin_series(false);
     run.is_active = true;
     lock_release(&lock_tables);
     publish_mode();
@@ -138,6 +136,8 @@ static void adopt_child(void)
     live_writer_forget();
     dump_thread_forget();
     allocator_stats_reset_after_fork();
+    if (run.root_started == UINT64_MAX)
+        run.root_started = run.record.started;
     run_identify();
     series_open_child(NULL);
     run.is_active = run.is_active && run.options[OPTION_CHILDREN];
@@ -145,7 +145,7 @@ static void adopt_child(void)
         if (!lock_is_mine(&lock_dump))
             sites_thaw(true);
         if (run.is_active)
-            begin_series();
+            begin_series(true);
         lock_release(&lock_tables);
     }
     publish_mode();
@@ -267,12 +267,27 @@ void lifecycle_stop(void)
     thread_leave(was_busy);
 }
 
+/* A search along PATH tries many times, and gets one snapshot. */
+static void snapshot_before_exec(void)
+{
+    uint64_t live_bytes = counters_totals.counts.live_bytes;
+    if (live_bytes < live_bytes_at_start + LEAST_GROWTH_AT_EXEC &&
+        (has_tried_exec || !series_has_begun()))
+        return;
+    live_bytes_at_start = live_bytes;
+    has_tried_exec = true;
+    dump_snapshot(RECORD_AT_EXEC, "Replaced by exec");
+}
+
 bool lifecycle_before_exec(void)
 {
-    if (lifecycle_mode() == LIFECYCLE_READY || !run.options[OPTION_LIVE] ||
-        os_pid() != run.record.pid)
+    if (lifecycle_mode() == LIFECYCLE_READY || os_pid() != run.record.pid)
+        return false;
+    snapshot_before_exec();
+    if (!run.options[OPTION_LIVE])
         return false;
     bool was_busy = thread_enter(), was_on = live_writer_is_on, locked = lock_acquire(&lock_tables);
+    live_writer_note_exec();
     live_writer_stop();
     if (locked)
         lock_release(&lock_tables);
@@ -285,7 +300,7 @@ void lifecycle_exec_failed(void)
     bool was_busy = thread_enter();
     if (lock_acquire(&lock_tables)) {
         if (run.is_active && !live_writer_is_on)
-            live_writer_start(series_prefix());
+            live_writer_start(series_prefix(), false);
         lock_release(&lock_tables);
     }
     thread_leave(was_busy);

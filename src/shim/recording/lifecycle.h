@@ -38,6 +38,7 @@ void lifecycle_after_fork(void);
  */
 void lifecycle_exit(void);
 
-/* Removes the live profile, and returns whether to bring it back should the exec fail. */
+/* Writes a snapshot unless the process is a mere wrapper, and removes the live profile. Returns
+ * whether to bring that back should the exec fail. */
 bool lifecycle_before_exec(void);
 void lifecycle_exec_failed(void);

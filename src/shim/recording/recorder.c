@@ -10,6 +10,7 @@
 #include "shim/output/dump.h"
 #include "shim/output/live_writer.h"
 #include "shim/output/triggers.h"
+#include "shim/stack/generated_code.h"
 
 /* One visit to the tables. */
 struct visit {
@@ -215,6 +216,7 @@ void recorder_review_interval(void)
     }
     if (sample_interval_is_automatic() && sample_interval_is_review_due(visit.now))
         review_interval(visit.now);
+    live_writer_catch_up(run_elapsed(visit.now));
     end_visit(&visit);
 }
 
@@ -234,6 +236,7 @@ void recorder_reset_after_fork(void)
         return;
     blocks_repair();
     regions_repair();
+    generated_code_repair();
     sites_repair();
     counters_repair();
 }

@@ -9,6 +9,7 @@ enum {
     DW_EH_PE_signed = 0x08,
     ENCODING_APPLICATION = 0x70,
     DW_EH_PE_pcrel = 0x10,
+    DW_EH_PE_omit = 0xff,
     TABLE_ENCODING = 0x3b, /* DW_EH_PE_datarel | DW_EH_PE_sdata4 */
 };
 
@@ -50,8 +51,8 @@ struct program {
     struct cfi_frame *frame;
     uint64_t code_alignment;
     int64_t data_alignment;
-    unsigned encoding, remembered;
-    bool has_augmentation_data;
+    unsigned encoding, remembered, return_register;
+    bool has_augmentation_data, is_signal_frame;
     uintptr_t location;
 };
 
@@ -69,59 +70,51 @@ static uintptr_t read_pointer(struct dwarf_reader *reader, unsigned encoding)
                                               : dwarf_reader_unsigned(reader, size));
 }
 
+/* With no module, the tables are a JIT compiler's, which we trust as the C++ runtime does. */
 static struct dwarf_reader reader_at(const struct module *module, const uint8_t *at)
 {
-    const uint8_t *end = (const uint8_t *)module->record.end;
-    bool is_inside = at && (uintptr_t)at >= module->record.start && at < end;
+    const uint8_t *end = (const uint8_t *)(module ? module->record.end : INTPTR_MAX);
+    bool is_inside = at && (!module || (uintptr_t)at >= module->record.start) && at < end;
     return (struct dwarf_reader){is_inside ? at : end, end, !is_inside};
 }
 
-/* The body of the length-prefixed entry at `at`. */
-static struct dwarf_reader open_entry(const struct module *module, const uint8_t *at)
+/* A CIE or an FDE. */
+struct entry {
+    struct dwarf_reader body; /* what follows its id */
+    const uint8_t *cie;       /* NULL if it is one itself */
+};
+
+/* The body has failed at the terminator. */
+static struct entry open_entry(const struct module *module, const uint8_t *at)
 {
     struct dwarf_reader reader = reader_at(module, at);
-    return dwarf_reader_take(&reader, dwarf_reader_unsigned(&reader, 4));
-}
-
-/* The FDE of the last function that starts at or before `address`, or NULL. */
-static const uint8_t *find_fde(const struct module *module, uintptr_t address)
-{
-    const uint8_t *index = module->eh_frame_hdr;
-    if (!index || index[0] != 1 || index[3] != TABLE_ENCODING)
-        return NULL;
-    struct dwarf_reader reader = reader_at(module, index + 4);
-    read_pointer(&reader, index[1]);
-    uint32_t count = (uint32_t)read_pointer(&reader, index[2]);
-    const struct {
-        int32_t function, entry;
-    } *table = (const void *)dwarf_reader_take(&reader, count * sizeof *table).at;
-    if (reader.failed || !count)
-        return NULL;
-
-    const int64_t wanted = (int64_t)(address - (uintptr_t)index);
-    while (count > 1) {
-        uint32_t half = count / 2;
-        table += table[half].function <= wanted ? half : 0;
-        count -= half;
-    }
-    return index + table->entry;
+    uint64_t length = dwarf_reader_unsigned(&reader, 4);
+    bool is_long = length == UINT32_MAX;
+    struct entry entry = {
+        dwarf_reader_take(&reader, is_long ? dwarf_reader_unsigned(&reader, 8) : length), NULL};
+    const uint8_t *id_at = entry.body.at;
+    uint64_t id = dwarf_reader_unsigned(&entry.body, 4);
+    entry.cie = id ? id_at - id : NULL;
+    /* Producers differ on whether a long entry's id is long too. Nothing else can be zero here. */
+    struct dwarf_reader ahead = entry.body;
+    if (is_long && dwarf_reader_unsigned(&ahead, 4) == 0)
+        entry.body = ahead;
+    return entry;
 }
 
 /* Reads the head of a CIE, and leaves `reader` at its instructions. */
 static bool read_cie(struct dwarf_reader *reader, struct program *program)
 {
-    bool is_cie = dwarf_reader_unsigned(reader, 4) == 0;
     uint64_t version = dwarf_reader_unsigned(reader, 1);
     const char *augmentation = (const char *)reader->at;
     while (dwarf_reader_unsigned(reader, 1))
         continue;
-    if (reader->failed || !is_cie || (version != 1 && version != 3) ||
+    if (reader->failed || (version != 1 && version != 3) ||
         (augmentation[0] && augmentation[0] != 'z'))
         return false;
     program->code_alignment = dwarf_reader_uleb(reader);
     program->data_alignment = dwarf_reader_sleb(reader);
-    program->frame->return_register = (unsigned)dwarf_reader_uleb(reader);
-    program->frame->is_signal_frame = false;
+    program->return_register = (unsigned)dwarf_reader_uleb(reader);
     program->has_augmentation_data = augmentation[0];
 
     struct dwarf_reader data =
@@ -134,9 +127,9 @@ static bool read_cie(struct dwarf_reader *reader, struct program *program)
         else if (*augmentation == 'L')
             dwarf_reader_unsigned(&data, 1);
         else if (*augmentation == 'S')
-            program->frame->is_signal_frame = true;
+            program->is_signal_frame = true;
     }
-    return !data.failed && program->frame->return_register < MACHINE_REGISTERS;
+    return !data.failed && program->return_register < MACHINE_REGISTERS;
 }
 
 /* Vector registers have higher numbers, and never lead to a caller. */
@@ -276,25 +269,88 @@ static bool run(struct dwarf_reader *reader, struct program *program, uintptr_t 
     return !reader->failed;
 }
 
-bool cfi_find(const struct module *module, uintptr_t address, struct cfi_frame *frame)
+/* Reads the heads of an FDE and its CIE, and leaves both readers at their instructions. */
+static bool read_fde(const struct module *module, struct entry *fde, struct dwarf_reader *cie,
+                     struct program *program, struct cfi_function *function)
 {
-    struct dwarf_reader fde = open_entry(module, find_fde(module, address));
-    const uint8_t *cie_at = fde.at;
-    cie_at -= dwarf_reader_unsigned(&fde, 4);
-    struct dwarf_reader cie = open_entry(module, cie_at);
-    struct program program = {.frame = frame};
-    if (fde.failed || !read_cie(&cie, &program))
+    struct entry parent = open_entry(module, fde->cie);
+    *cie = parent.body;
+    if (fde->body.failed || parent.cie || !read_cie(cie, program))
         return false;
+    function->start = read_pointer(&fde->body, program->encoding);
+    function->end = function->start + read_pointer(&fde->body, program->encoding & ENCODING_FORMAT);
+    if (program->has_augmentation_data)
+        skip_block(&fde->body);
+    return !fde->body.failed && function->start < function->end;
+}
 
-    frame->function = program.location = read_pointer(&fde, program.encoding);
-    if (address - frame->function >= read_pointer(&fde, program.encoding & ENCODING_FORMAT))
+bool cfi_next_function(const struct module *module, const uint8_t **at,
+                       struct cfi_function *function)
+{
+    for (;;) {
+        struct entry entry = open_entry(module, *at);
+        if (entry.body.failed)
+            return false;
+        function->fde = *at;
+        *at = entry.body.end;
+        struct dwarf_reader cie;
+        if (entry.cie && read_fde(module, &entry, &cie, &(struct program){0}, function))
+            return true;
+    }
+}
+
+static const uint8_t *search_section(const struct module *module, const uint8_t *at,
+                                     const uint8_t *end, uintptr_t address)
+{
+    struct cfi_function function;
+    while ((!end || at < end) && cfi_next_function(module, &at, &function))
+        if (address >= function.start && address < function.end)
+            return function.fde;
+    return NULL;
+}
+
+const uint8_t *cfi_find_fde(const struct module *module, uintptr_t address)
+{
+    const uint8_t *index = module->eh_frame_hdr;
+    if (!index || index[0] != 1 || index[1] == DW_EH_PE_omit)
+        return search_section(module, module->eh_frame, module->eh_frame_end, address);
+    struct dwarf_reader reader = reader_at(module, index + 4);
+    const uint8_t *section = (const uint8_t *)read_pointer(&reader, index[1]);
+    if (index[2] == DW_EH_PE_omit || index[3] != TABLE_ENCODING)
+        return search_section(module, reader.failed ? NULL : section, NULL, address);
+
+    uint32_t count = (uint32_t)read_pointer(&reader, index[2]);
+    const struct {
+        int32_t function, entry;
+    } *table = (const void *)dwarf_reader_take(&reader, count * sizeof *table).at;
+    if (reader.failed || !count)
+        return NULL;
+    const int64_t wanted = (int64_t)(address - (uintptr_t)index);
+    while (count > 1) {
+        uint32_t half = count / 2;
+        table += table[half].function <= wanted ? half : 0;
+        count -= half;
+    }
+    return index + table->entry;
+}
+
+bool cfi_read(const struct module *module, const uint8_t *fde_at, uintptr_t address,
+              struct cfi_frame *frame)
+{
+    struct entry fde = open_entry(module, fde_at);
+    struct dwarf_reader cie;
+    struct program program = {.frame = frame};
+    struct cfi_function function;
+    if (!read_fde(module, &fde, &cie, &program, &function) || address < function.start ||
+        address >= function.end)
         return false;
-    if (program.has_augmentation_data)
-        skip_block(&fde);
+    frame->function = program.location = function.start;
+    frame->return_register = program.return_register;
+    frame->is_signal_frame = program.is_signal_frame;
 
     memset(&frame->row, 0, sizeof frame->row);
     if (!run(&cie, &program, address))
         return false;
     frame->initial = frame->row;
-    return run(&fde, &program, address);
+    return run(&fde.body, &program, address);
 }

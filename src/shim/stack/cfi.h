@@ -33,5 +33,20 @@ struct cfi_frame {
     struct cfi_row initial, remembered[CFI_REMEMBERED_ROWS];
 };
 
-/* Returns false if the module has no rules for `address` that we understand. */
-bool cfi_find(const struct module *module, uintptr_t address, struct cfi_frame *frame);
+/* In these, `module` bounds what is read. It is NULL for generated code. */
+
+/* The FDE that may cover `address`, or NULL. With no search table it reads the whole section. */
+const uint8_t *cfi_find_fde(const struct module *module, uintptr_t address);
+
+/* Returns false if `fde` is NULL, or has no rules for `address` that we understand. */
+bool cfi_read(const struct module *module, const uint8_t *fde, uintptr_t address,
+              struct cfi_frame *frame);
+
+struct cfi_function {
+    const uint8_t *fde;
+    uintptr_t start, end;
+};
+
+/* Reads the next FDE from `*at` on, and moves past it. Returns false at the section's end. */
+bool cfi_next_function(const struct module *module, const uint8_t **at,
+                       struct cfi_function *function);

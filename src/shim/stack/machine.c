@@ -3,7 +3,50 @@
 #include "shim/base/os.h"
 
 #include <string.h>
+#include <sys/auxv.h>
 #include <ucontext.h>
+
+uintptr_t machine_call_target(uintptr_t return_address)
+{
+    int32_t word;
+    memcpy(&word, (const char *)return_address - sizeof word, sizeof word);
+#ifdef __x86_64__
+    const uint8_t CALL = 0xe8;
+    bool is_direct = *((const uint8_t *)return_address - MACHINE_CALL_SIZE) == CALL;
+    return is_direct ? return_address + (uintptr_t)(intptr_t)word : 0;
+#else
+    const uint32_t BL = 0x25;
+    intptr_t offset = (int32_t)((uint32_t)word << 6) >> 4;
+    return (uint32_t)word >> 26 == BL ? return_address - MACHINE_CALL_SIZE + (uintptr_t)offset : 0;
+#endif
+}
+
+bool machine_sets_frame_pointer(uintptr_t function, uintptr_t limit)
+{
+    enum { LONGEST_PROLOGUE = 32 };
+#ifdef __x86_64__
+    static const uint8_t CODE[] = {0x48, 0x89, 0xe5}; /* mov %rsp, %rbp */
+#else
+    static const uint8_t CODE[] = {0xfd, 0x03, 0x00, 0x91}; /* mov x29, sp */
+#endif
+    for (uintptr_t at = function; at < function + LONGEST_PROLOGUE && at + sizeof CODE <= limit;
+         at++)
+        if (memcmp((const void *)at, CODE, sizeof CODE) == 0)
+            return true;
+    return false;
+}
+
+uintptr_t machine_vector_granules(void)
+{
+#ifdef __aarch64__
+    if (getauxval(AT_HWCAP) & HWCAP_SVE) {
+        register uintptr_t count __asm__("x0");
+        __asm__ volatile(".inst 0x04e0e3e0" : "=r"(count)); /* cntd x0 */
+        return count;
+    }
+#endif
+    return 0;
+}
 
 bool machine_is_signal_return(uintptr_t address)
 {

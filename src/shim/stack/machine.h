@@ -74,6 +74,24 @@ static inline uintptr_t machine_strip(uintptr_t address)
 #endif
 }
 
+#ifdef __x86_64__
+enum { MACHINE_CALL_SIZE = 5 };
+#else
+enum { MACHINE_CALL_SIZE = 4 };
+#endif
+
+/* Where the direct call before a return address goes, or 0 if there is no such call. */
+uintptr_t machine_call_target(uintptr_t return_address);
+
+/* Whether the function begins by setting the frame pointer. It reads no further than `limit`. */
+bool machine_sets_frame_pointer(uintptr_t function, uintptr_t limit);
+
+/* DWARF's number for the length of AArch64's scalable vectors, in units of 8 bytes. */
+enum { MACHINE_VECTOR_GRANULES = 46 };
+
+/* Its value, or 0 if the processor has no such register. */
+uintptr_t machine_vector_granules(void);
+
 /* Whether `address` is the code that a signal handler returns to. */
 bool machine_is_signal_return(uintptr_t address);
 

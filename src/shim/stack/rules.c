@@ -1,5 +1,7 @@
 #include "shim/stack/rules.h"
 
+#include "shim/stack/generated_code.h"
+
 #include <stddef.h>
 
 struct rules_entry rules_cache[1 << RULES_SET_BITS][RULES_WAYS] __attribute__((aligned(64)));
@@ -47,7 +49,7 @@ static bool returns_from_signal(uintptr_t pc, const struct module *module, bool 
                                 const struct cfi_frame *frame)
 {
     if (!module)
-        return pc % 4096 == 0 && machine_is_signal_return(pc);
+        return !has_cfi && pc % 4096 == 0 && machine_is_signal_return(pc);
 #ifdef __aarch64__
     /* Where the vDSO has rules for it, they restore only the frame record. */
     has_cfi = has_cfi && !frame->is_signal_frame;
@@ -62,12 +64,19 @@ static void store(struct rules_entry *entry, uint64_t check, uint64_t bits)
     __atomic_store_n(&entry->bits, bits, __ATOMIC_RELEASE);
 }
 
+bool rules_read_cfi(uint32_t module, uintptr_t address, struct cfi_frame *frame)
+{
+    const struct module *found = module ? modules_at(module) : NULL;
+    const uint8_t *fde = found ? cfi_find_fde(found, address) : generated_code_find(address);
+    return fde && cfi_read(found, fde, address, frame);
+}
+
 uint64_t rules_make(uintptr_t pc, struct cfi_frame *scratch)
 {
     /* A call may be a function's last instruction, so look at the byte before the return. */
     uint32_t id = modules_find(pc - 1);
     const struct module *module = id ? modules_at(id) : NULL;
-    bool has_cfi = module && cfi_find(module, pc - 1, scratch);
+    bool has_cfi = rules_read_cfi(id, pc - 1, scratch);
 
     union rule rule = {.size = 2, .fp_slot = 2, .pc_slot = 1, .kind = RULE_GUESS};
     if (returns_from_signal(pc, module, has_cfi, scratch))

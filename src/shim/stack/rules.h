@@ -40,6 +40,9 @@ static inline struct rules_entry *rules_set(uintptr_t pc)
     return rules_cache[((pc >> 4) + (pc >> 18) * 0x9e5) & ((1 << RULES_SET_BITS) - 1)];
 }
 
+/* The CFI at `address`, in the module with that id or, for 0, in registered generated code. */
+bool rules_read_cfi(uint32_t module, uintptr_t address, struct cfi_frame *frame);
+
 /* These return a rule's bits: given the union, gcc takes it apart and puts it together again. */
 uint64_t rules_make(uintptr_t pc, struct cfi_frame *scratch);
 

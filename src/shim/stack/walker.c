@@ -144,7 +144,7 @@ static enum step_result step_generally(struct walk *walk, struct unwind_frame *f
     enum step_result result = STEP_FAILED;
     if (frame->rule.kind == RULE_SIGNAL_CONTEXT)
         result = step_by_signal_context(&walk->view, state, caller);
-    else if (cfi_find(modules_at(frame->rule.module), frame->pc - 1, &workspace->cfi))
+    else if (rules_read_cfi(frame->rule.module, frame->pc - 1, &workspace->cfi))
         result = step_by_cfi(&workspace->cfi, &walk->view, state, caller);
     if (result != STEP_DONE)
         return result;
@@ -155,6 +155,24 @@ static enum step_result step_generally(struct walk *walk, struct unwind_frame *f
     place_frame(frame + 1, state);
     frame[1].pc += frame->rule.is_signal;
     return STEP_DONE;
+}
+
+/* A function with no CFI may not have set the frame pointer, and then the step has passed over its
+ * caller. JIT compilers do set it, so in their code only evidence counts: a frame that was called
+ * directly, by and within a module, is not theirs. */
+static __attribute__((noinline)) bool may_have_skipped(const struct unwind_frame *frame,
+                                                       struct cfi_frame *scratch)
+{
+    if (frame->rule.module || modules_failures() || frame[1].pc < LOWEST_CODE)
+        return true;
+    const union rule rule = {rules_find(frame[1].pc, scratch)};
+    const struct record_module *caller = rule.module ? &modules_at(rule.module)->record : NULL;
+    if (!caller || frame[1].pc < caller->text_start + MACHINE_CALL_SIZE ||
+        frame[1].pc > caller->text_end)
+        return false;
+    uintptr_t target = machine_call_target(frame[1].pc);
+    return target >= caller->text_start && target < caller->text_end &&
+           machine_sets_frame_pointer(target, caller->text_end);
 }
 
 /* Walks from states[0]. A thorough walk keeps every register, at twenty times the cost; the usual
@@ -175,6 +193,7 @@ static inline __attribute__((always_inline)) bool walk_stack(struct workspace *w
 
     const struct unwind_frame *described = walk.frame; /* by states[0] */
     enum record_cut cut = RECORD_WHOLE;
+    bool is_doubtful = false;
     for (;; walk.frame++) {
         enum outcome outcome = walk_plainly(&walk, thorough);
         if (outcome == TOO_DEEP)
@@ -186,6 +205,8 @@ static inline __attribute__((always_inline)) bool walk_stack(struct workspace *w
         enum step_result result;
         if (kind == RULE_GUESS || (kind < RULE_GUESS && !thorough)) {
             result = step_by_rule(&walk.view, walk.frame);
+            is_doubtful |= kind == RULE_GUESS && result == STEP_DONE &&
+                           may_have_skipped(walk.frame, &workspace->cfi);
         } else {
             result = step_generally(&walk, walk.frame, described == walk.frame);
             described = walk.frame + 1;
@@ -198,6 +219,8 @@ static inline __attribute__((always_inline)) bool walk_stack(struct workspace *w
             break;
         }
     }
+    if (is_doubtful && cut == RECORD_WHOLE)
+        cut = RECORD_CUT_UNWIND;
     unsigned found = (unsigned)(walk.frame - workspace->fresh) + (cut != RECORD_CUT_DEPTH);
     workspace_assemble(workspace, walk.kept, found, cut);
     /* Only a whole stack that ends within the thread's own can be checked without probing. */

@@ -1,0 +1,47 @@
+/* Calls by which code comes and goes. */
+#include "shim/hooks/startup.h"
+#include "shim/loader/modules.h"
+#include "shim/loader/next.h"
+#include "shim/stack/generated_code.h"
+
+#include <dlfcn.h>
+
+/* An unload usually shows as the free of the library's name, but not if the program has a free of
+ * its own. */
+HOOK int dlclose(void *library)
+{
+    startup_mode();
+    if (!next.preemptor.name)
+        return next.dlclose(library);
+    int result = next.dlclose(library);
+    bool was_busy = thread_enter();
+    modules_find_unloaded();
+    thread_leave(was_busy);
+    return result;
+}
+
+/* The runtime that has these may have come with the JIT compiler, long after start-up. */
+static void pass_on(const char *name, void *frames)
+{
+    void (*real)(void *) = next_find_now(name);
+    if (real)
+        real(frames);
+}
+
+HOOK void __register_frame(void *frames)
+{
+    startup_mode();
+    pass_on("__register_frame", frames);
+    bool was_busy = thread_enter();
+    generated_code_add(frames);
+    thread_leave(was_busy);
+}
+
+HOOK void __deregister_frame(void *frames)
+{
+    startup_mode();
+    bool was_busy = thread_enter();
+    generated_code_remove(frames);
+    thread_leave(was_busy);
+    pass_on("__deregister_frame", frames);
+}
