@@ -111,9 +111,11 @@ static struct error *read_within_limit(const struct codec *codec, const struct i
     TRY(error);
     TRY(error_context(profile_check(profile), "%s", input->name));
     /* What reads the profile later makes a frame of each inlined function in each stack. */
-    return profile_count_inlined(profile) > allowance / sizeof(struct frame)
-               ? error_new("%s", complaint)
-               : NULL;
+    uint64_t deepest, inlined = profile_count_inlined(profile, &deepest);
+    if (deepest > PROFILE_MAX_DEPTH)
+        return error_new("%s: a stack is over the limit of %d frames", input->name,
+                         PROFILE_MAX_DEPTH);
+    return inlined > allowance / sizeof(struct frame) ? error_new("%s", complaint) : NULL;
 }
 
 /* Files that people take for profiles, and what to do with them. */

@@ -162,16 +162,21 @@ int64_t profile_total(const struct profile *profile, size_t type)
     return total;
 }
 
-uint64_t profile_count_inlined(const struct profile *profile)
+uint64_t profile_count_inlined(const struct profile *profile, uint64_t *deepest)
 {
     const struct location *locations = profile->locations.items;
     bool has_any = false;
     for (size_t i = 0; i < profile->locations.count; i++)
         has_any |= locations[i].frame_count > 1;
-    uint64_t count = 0;
-    for (size_t i = 0; has_any && i < profile->samples.count; i++)
-        for (size_t level = 0; level < profile->samples.items[i].depth; level++)
-            count += (locations[profile->samples.items[i].stack[level]].frame_count ?: 1) - 1;
+    uint64_t count = *deepest = 0;
+    for (size_t i = 0; has_any && i < profile->samples.count; i++) {
+        const struct sample *sample = &profile->samples.items[i];
+        uint64_t frames = 0;
+        for (size_t level = 0; level < sample->depth; level++)
+            frames += locations[sample->stack[level]].frame_count ?: 1;
+        count += frames - sample->depth;
+        *deepest = frames > *deepest ? frames : *deepest;
+    }
     return count;
 }
 

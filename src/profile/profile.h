@@ -150,8 +150,9 @@ void profile_sample_frames(const struct profile *profile, const struct sample *s
 
 int64_t profile_total(const struct profile *profile, size_t type);
 
-/* How many frames the stacks have beyond one for each location. */
-uint64_t profile_count_inlined(const struct profile *profile);
+/* How many frames the stacks have beyond one for each location. If any, `deepest` is the most
+ * frames in one stack. */
+uint64_t profile_count_inlined(const struct profile *profile, uint64_t *deepest);
 
 /* Fails if a stack is too deep, or if values are so large that sums or differences of two checked
  * profiles could overflow. */

@@ -6,9 +6,30 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tool import heapsamp, row, write_snapshot
+from support import build
+from tool import functions, heapsamp, marked_line, row, site_of, write_snapshot
 
 LOAD_ADDRESS = 0x555500000000
+LEAK = "tool/leak.c"
+LEAKED = 40_000_000
+
+
+def assert_named(report):
+    stack = site_of(report, LEAKED)["stack"][:3]
+    assert [(frame["function"], frame["line"], frame["inlined"]) for frame in stack] == [
+        ("remember", marked_line(LEAK, "leak"), True),
+        ("handle_request", marked_line(LEAK, "call"), False),
+        ("main", marked_line(LEAK, "loop"), False)]
+    assert all(frame["file"].endswith(LEAK) for frame in stack)
+
+
+def assert_unnamed(report):
+    assert all(re.fullmatch(r"app\+0x[0-9a-f]+", name) for name in functions(site_of(report, LEAKED))[:2])
+
+
+def installed(folder, *flags, **options):
+    """A copy of the leaking program that a test may change."""
+    return shutil.copy2(build(LEAK, *flags, **options), folder / "app")
 
 
 def run(*command, **options):
@@ -36,6 +57,12 @@ def share_dwarf(app, supplement, *flags):
     twin.unlink()
 
 
+def split_off(app, debug_file):
+    debug_file.parent.mkdir(parents=True, exist_ok=True)
+    run("objcopy", "--only-keep-debug", app, debug_file)
+    run("strip", app)
+
+
 def keep_mini_debug_info(app):
     run("objcopy", "--only-keep-debug", app, f"{app}.names")
     run("strip", "--strip-debug", f"{app}.names")
@@ -51,13 +78,13 @@ def some_addresses(app, count):
     return random.Random(1).sample(every, count)
 
 
-def our_frames(app, addresses, *flags, identity=None, **options):
+def our_frames(app, addresses, *flags, **options):
     """The JSON frames at each ELF address, and the warnings."""
-    rows = [row([LOAD_ADDRESS + address + 1], (1, number)) for number, address in enumerate(addresses, 1)]
-    module = (f"module start={LOAD_ADDRESS:#x} end={2 * LOAD_ADDRESS:#x} offset=0x0 bias={LOAD_ADDRESS:#x} "
-              f"main=1 build_id={identity or build_id(app)} path={app}")
-    # Each in a stack of its own, or addresses that read alike would be one row.
-    rows = [text.replace("\n", f" {number + 1:#x}\n", 1) for number, text in enumerate(rows, 1)]
+    # Each has a caller of its own, or addresses that read alike would be one row.
+    rows = [row([LOAD_ADDRESS + address + 1, number + 1], (1, number))
+            for number, address in enumerate(addresses, 1)]
+    module = (f"module id=1 start={LOAD_ADDRESS:#x} end={2 * LOAD_ADDRESS:#x} bias={LOAD_ADDRESS:#x} "
+              f"main=1 build_id={build_id(app)} path={app}")
     snapshot = write_snapshot(app.parent / "addresses.heap", rows, records=[module])
     done = heapsamp("top", snapshot, "--json", *flags, **options)
     sites = sorted(json.loads(done.stdout)["sites"], key=lambda site: site["value"])
@@ -70,7 +97,8 @@ def llvm_frames(app, addresses, program="llvm-symbolizer"):
                   input="".join(f"{address:#x}\n" for address in addresses))
     stacks = [json.loads(line)["Symbol"] for line in answers.splitlines()]
     frames = [frame for stack in stacks for frame in stack]
-    symbols = [re.sub(r"\.(cold|part|isra|constprop|llvm)\b.*", "", frame["FunctionName"]) for frame in frames]
+    symbols = [re.sub(r"\.(cold|part|isra|constprop|llvm)\b.*", "", frame["FunctionName"])
+               for frame in frames]
     names = run("c++filt", "--no-params", "--no-verbose", input="\n".join(symbols) + "\n").splitlines()
     for frame, symbol, name in zip(frames, symbols, names, strict=True):
         frame["name"], frame["is_qualified"] = name, name != symbol

@@ -292,9 +292,11 @@ def test_cpuprofilify_switches(flag, expected):
 
 
 def test_the_switches_default_to_off_only_from_a_trace_to_a_cpuprofile():
-    assert "left out 1 of 2 samples" in heapsamp("convert", SEEDS / "dtrace.timed", "--to", "cpuprofile").stderr
+    done = heapsamp("convert", SEEDS / "dtrace.timed", "--to", "cpuprofile")
+    assert "left out 1 of 2 samples" in done.stderr
     assert not heapsamp("top", SEEDS / "dtrace.timed").stderr
-    assert list(cpuprofile_stacks(SEEDS / "perf.stacks")) == ["main;cache::grow", "main;größe", "main;libm.so.6+0x4a2b"]
+    assert list(cpuprofile_stacks(SEEDS / "perf.stacks")) == [
+        "main;cache::grow", "main;größe", "main;libm.so.6+0x4a2b"]
     stack = "__libc_start_main;0xabc;v8::internal::Invoke;JS:*f a.js:1:2"
     assert stacks("-", input=f"{stack} 1\n") == {stack: 1}
     off = ["--nounresolveds", "--nosysinternals", "--no-v8internals", "--nooptimizationinfo"]

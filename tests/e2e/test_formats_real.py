@@ -96,6 +96,9 @@ def test_perf(workload, tmp_path, record, script):
     assert total(path, "samples") == sum(rows.values())
     assert leaves(path, "--type", "samples")["spin"] == rows["spin"]
     if not script:
+        share = float(re.search(r"^ +(\S+)% +\d+ +\[.\] spin", report, re.M)[1])
+        seconds = leaves(path)
+        assert 100 * seconds["spin"] / sum(seconds.values()) == pytest.approx(share, abs=0.006)
         nanoseconds = int(re.search(r"Event count \(approx.\): (\d+)", report)[1])
         assert total(path, "cpu-clock:u") == nanoseconds
 

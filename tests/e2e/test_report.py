@@ -464,3 +464,13 @@ def test_bad_input_is_refused_and_leaves_the_output_alone(steps, tmp_path):
     assert "in place of a snapshot" in refusal("report", "-o", snapshot, snapshot)
     assert output.read_text() == "old"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["cut.heap", "old.html"]
+
+
+def test_operators_survive_shortening_and_search(page):
+    pipe = "(anonymous namespace)::Pipe<std::pair<int, long>>::operator|"
+    order = "application::storage::Key<std::pair<int, long>>::operator<=>"
+    page.folded(f"operator new 72\n{pipe} 14\n{order} 14\n")
+    assert page.find(".frame", pipe).text == "Pipe::operator|"
+    assert page.find(".frame", order).text.endswith("Key::operator<=>")
+    page.press("/", "operator|")
+    assert page.text("#flame-matches") == "Matches: 14, 14.0%"

@@ -2,9 +2,10 @@
 import http.client
 import re
 import socket
+import subprocess
 from collections import Counter, namedtuple
 
-from live import kill, tell
+from live import kill, needs_namespaces, tell
 from tool import TOOL, go_pprof, refusal
 
 Scrape = namedtuple("Scrape", "samples functions text")
@@ -144,3 +145,17 @@ def test_bad_addresses_are_explained(stage):
         ("127.0.0.1:70000", "65535"),
     ]:
         assert words in refusal("serve", process.pid, "--listen", address, **stage.options)
+
+
+@needs_namespaces("-n")
+def test_a_bare_port_takes_both_ip_versions(stage):
+    """In a network of its own, whose only interface is loopback."""
+    server = stage.start("unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh",
+                         TOOL, "serve", stage.start_puppet("leak=1").pid, "--listen", ":6060")
+    assert "http://0.0.0.0:6060/" in server.stdout.readline()
+    for host in "127.0.0.1", "::1":
+        script = (f"import http.client; link = http.client.HTTPConnection('{host}', 6060); "
+                  "link.request('GET', '/debug/pprof/heap'); print(link.getresponse().status)")
+        command = ["nsenter", "-n", "-t", str(server.pid), "/usr/bin/python3", "-c", script]
+        assert subprocess.check_output(command, text=True, timeout=60) == "200\n"
+    stop(server)

@@ -5,29 +5,9 @@ import shutil
 import subprocess
 
 import pytest
-from support import build, series
-from tool import functions, heapsamp, heapsamp_json, marked_line, site_of, snapshot_of
-
-LEAK = "tool/leak.c"
-LEAKED = 40_000_000
-
-
-def assert_named(report):
-    stack = site_of(report, LEAKED)["stack"][:3]
-    assert [(frame["function"], frame["line"], frame["inlined"]) for frame in stack] == [
-        ("remember", marked_line(LEAK, "leak"), True),
-        ("handle_request", marked_line(LEAK, "call"), False),
-        ("main", marked_line(LEAK, "loop"), False)]
-    assert all(frame["file"].endswith(LEAK) for frame in stack)
-
-
-def assert_unnamed(report):
-    assert all(re.fullmatch(r"app\+0x[0-9a-f]+", name) for name in functions(site_of(report, LEAKED))[:2])
-
-
-def installed(folder, *flags, **options):
-    """A copy of the leaking program that a test may change."""
-    return shutil.copy2(build(LEAK, *flags, **options), folder / "app")
+from builds import LEAK, LEAKED, assert_named, assert_unnamed, installed, run, split_off
+from support import PROGRAMS, build, series
+from tool import functions, go_pprof, heapsamp, heapsamp_json, marked_line, site_of, snapshot_of
 
 
 def without_records(snapshot):
@@ -92,16 +72,10 @@ def test_a_stripped_frame_is_an_offset_and_not_the_nearest_symbol(tmp_path):
     assert f"leak.c:{marked_line(LEAK, 'leak')}" in place
 
 
-def split(app, debug_file):
-    debug_file.parent.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["objcopy", "--only-keep-debug", app, debug_file], check=True)
-    subprocess.run(["strip", app], check=True)
-
-
 @pytest.mark.parametrize("flags", [[], ["-Wl,--build-id=none"]])
 def test_debug_links_are_followed_and_checked(tmp_path, flags):
     app, debug_file = installed(tmp_path, *flags), tmp_path / ".debug/app.debug"
-    split(app, debug_file)
+    split_off(app, debug_file)
     subprocess.run(["objcopy", f"--add-gnu-debuglink={debug_file}", app], check=True)
     snapshot = snapshot_of([app], tmp_path)
     assert_named(heapsamp_json("top", snapshot))
@@ -111,7 +85,7 @@ def test_debug_links_are_followed_and_checked(tmp_path, flags):
 
 def test_a_debug_file_by_build_id_is_enough(tmp_path):
     app = installed(tmp_path, "-Wl,--build-id=0xabcdef0123456789")
-    split(app, tmp_path / "symbols/.build-id/ab/cdef0123456789.debug")
+    split_off(app, tmp_path / "symbols/.build-id/ab/cdef0123456789.debug")
     snapshot = snapshot_of([app], tmp_path)
     app.unlink()
     assert not heapsamp("top", snapshot, "--binary-dir", tmp_path / "symbols").stderr
@@ -159,3 +133,69 @@ def test_a_path_with_spaces_and_accents(tmp_path):
     snapshot = snapshot_of([installed(folder)], folder)
     assert_named(heapsamp_json("top", snapshot))
     assert_named(heapsamp_json("top", without_records(snapshot)))
+
+
+@pytest.mark.parametrize("linker", ["lld", "gold"])
+def test_folded_functions_are_marked_and_aliases_are_not(tmp_path, linker):
+    program = build("tool/twins.c", "-fno-ipa-icf", "-ffunction-sections", f"-fuse-ld={linker}",
+                    "-Wl,--icf=all")
+    snapshot = snapshot_of([program], tmp_path)
+    report = heapsamp_json("top", snapshot)
+    twin, alias = (site_of(report, size)["stack"][0] for size in (1001, 1002))
+    assert (twin["folded"], alias["folded"], alias["function"]) == (True, False, "new_plum")
+    assert twin["line"] == marked_line("tool/twins.c", twin["function"].removeprefix("new_"))
+    done = heapsamp("top", snapshot)
+    [warning] = done.stderr.splitlines()
+    assert "new_apple, new_pear;" in warning and "--icf" in warning
+    assert done.stdout.count("[folded]") == 1
+
+
+def test_overloads_are_separate_rows_even_without_lines(tmp_path):
+    snapshot = snapshot_of([build("tool/overloads.cc", "-g0")], tmp_path)
+    heapsamp("convert", snapshot, "-o", tmp_path / "converted.pb.gz")
+    for path in snapshot, tmp_path / "converted.pb.gz":
+        report = heapsamp_json("top", path)
+        leaves = [site_of(report, size)["stack"][0] for size in (1001, 2002)]
+        assert [(leaf["function"], leaf["parameters"]) for leaf in leaves] == [("store", "(int)"),
+                                                                               ("store", "(char const*)")]
+        assert "store(char const*)" in heapsamp("top", path).stdout
+
+
+@pytest.mark.parametrize("flag", ["-g", "-g0"])
+def test_fortran_module_procedures(tmp_path, flag):
+    run("gfortran", flag, PROGRAMS / "tool/mesh.f90", "-o", "app", cwd=tmp_path)
+    report = heapsamp_json("top", snapshot_of([tmp_path / "app"], tmp_path))
+    assert functions(site_of(report, 10004))[0] == "mesh::refine"
+
+
+@pytest.mark.parametrize("given, name", [
+    ("__mesh_MOD_refine", "mesh::refine"),
+    ("_QMmeshPrefine", "mesh::refine"),
+    ("_ZN4shop13gr$uf6$$udf$e17h0123456789abcdefE", "shop::größe"),
+    ("_$LT$shop..Cart$u20$as$u20$core..ops..Drop$GT$::drop::h0123456789abcdef",
+     "<shop::Cart as core::ops::Drop>::drop"),
+    ("shop::main::_$u7b$$u7b$closure$u7d$$u7d$", "shop::main::{{closure}}"),
+    ("__ZN4shop8checkoutEi", "shop::checkout"),
+    ("Outer$C$Inner.run", "Outer$C$Inner.run"),
+    ("Lcom/Shop$$Lambda$1::run", "Lcom/Shop$$Lambda$1::run"),
+    ("__libc_start_main", "__libc_start_main"),
+])
+def test_names_in_other_profilers_files_are_demangled(given, name):
+    assert functions(heapsamp_json("top", "-", input=f"{given} 1\n")["sites"][0]) == [name]
+
+
+@pytest.mark.parametrize("name, short", [
+    ("(anonymous namespace)::operator|<LONG>", "(anonymous namespace)::operator|<...>"),
+    ("pipe::operator<< <LONG>", "pipe::operator<< <...>"),
+    ("Set<LONG>::operator<=>", "Set<...>::operator<=>"),
+    ("Set<&Key::operator>, LONG>::operator->", "Set<...>::operator->"),
+    ("Set<Key::operator<, LONG>::add", "Set<...>::add"),
+])
+def test_shortening_keeps_scopes_and_operators(name, short):
+    assert heapsamp("top", "-", input=f"{name.replace('LONG', 'x' * 60)} 1\n").stdout.endswith(f" {short}\n")
+
+
+def test_pprof_is_not_led_to_shorten_a_name(tmp_path):
+    name = "(anonymous namespace)::Pipe::operator|"
+    heapsamp("convert", "-", "-o", tmp_path / "out.pb.gz", input=f"{name} 1\n")
+    assert name in go_pprof("-top", tmp_path / "out.pb.gz")

@@ -8,6 +8,8 @@ from support import BUILD, PROGRAMS, profile, series
 
 TOOL = BUILD / "asan/heapsamp"
 SANITIZER_STATUS = 99
+# No test may reach a debuginfod server that the user's environment names.
+os.environ.pop("DEBUGINFOD_URLS", None)
 TOOL_ENV = {"ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}",
             "UBSAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:print_stacktrace=1"}
 

@@ -8,13 +8,13 @@
 
 const char *system_package_of(const char *path)
 {
-    /* dpkg-query takes patterns, and knows a file in /usr/lib by the path in /lib that links to it.
-     */
+    /* dpkg-query takes patterns, and does not know that /lib and /usr/lib are one folder. */
     if (*path != '/' || strpbrk(path, "*?[\\"))
         return NULL;
-    const char *unmerged = text_starts_with(path, "/usr/") ? path + strlen("/usr") : NULL;
+    const char *twin =
+        text_starts_with(path, "/usr/") ? path + strlen("/usr") : intern_format("/usr%s", path);
     struct coprocess query;
-    coprocess_start(&query, (const char *[]){"dpkg-query", "--search", path, unmerged, NULL});
+    coprocess_start(&query, (const char *[]){"dpkg-query", "--search", path, twin, NULL});
     const char *line;
     do
         line = coprocess_ask(&query, "");

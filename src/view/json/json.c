@@ -1,5 +1,6 @@
 #include "view/json/json.h"
 
+#include "util/map.h"
 #include "util/text.h"
 #include "view/text/name_notes.h"
 
@@ -8,22 +9,37 @@ json_t *json_of_text(const char *text)
     return text ? json_string(text_utf8(text)) : json_null();
 }
 
+/* One string for all uses of an interned text, which a deep stack may repeat thousands of times. */
+static json_t *shared_text(json_t *strings, struct map *numbers, const char *text)
+{
+    uint64_t *known = map_at(numbers, (uintptr_t)text);
+    if (!*known) {
+        json_array_append_new(strings, json_of_text(text));
+        *known = json_array_size(strings);
+    }
+    return json_incref(json_array_get(strings, *known - 1));
+}
+
 json_t *json_of_stack(const struct frame *frames, size_t count)
 {
     name_notes_add(frames, count, NAME_NOTES_NO_BLAME);
-    json_t *stack = json_array();
+    json_t *stack = json_array(), *strings = json_array();
+    struct map numbers = {0};
     for (size_t i = 0; i < count; i++) {
         const struct frame *frame = &frames[i];
         json_t *object = json_object();
-        json_object_set_new(object, "function", json_of_text(frame->function));
-        json_object_set_new(object, "file", json_of_text(frame->file));
+        json_object_set_new(object, "function", shared_text(strings, &numbers, frame->function));
+        json_object_set_new(object, "file", shared_text(strings, &numbers, frame->file));
         json_object_set_new(object, "line", frame->line ? json_integer(frame->line) : json_null());
-        json_object_set_new(object, "module", json_of_text(frame->module));
+        json_object_set_new(object, "module", shared_text(strings, &numbers, frame->module));
         json_object_set_new(object, "inlined", json_boolean(frame->inlined));
-        json_object_set_new(object, "parameters", json_of_text(frame->parameters));
+        json_object_set_new(object, "parameters",
+                            shared_text(strings, &numbers, frame->parameters));
         json_object_set_new(object, "folded", json_boolean(name_gap_is_folded(frame->gap)));
         json_array_append_new(stack, object);
     }
+    json_decref(strings);
+    map_free(&numbers);
     return stack;
 }
 
