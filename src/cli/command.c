@@ -52,10 +52,15 @@ static struct syntax syntax_of(const struct command *command)
     return syntax;
 }
 
+struct spelled {
+    const struct flag *flag;
+    bool is_negated;
+};
+
 /* The option that getopt_long took `word` for. Abbreviations and clusters of letters are refused,
  * since a new flag could change their meaning. */
 static struct error *find_option(const struct command *command, const struct syntax *syntax,
-                                 const char *word, int code, size_t *index)
+                                 const char *word, int code, struct spelled *spelled)
 {
     int length = strcspn(word, "="), dashes = word[1] == '-' ? 2 : 1;
     const char *name = intern_bytes(word + dashes, length - dashes);
@@ -65,12 +70,14 @@ static struct error *find_option(const struct command *command, const struct syn
         spelling_consider(&guess, flag->name);
     /* "-output" is a long flag short of a dash, not -o with the value "utput". */
     bool lacks_dash = guess.best && guess.edits == 0;
-    for (*index = 0; *index < syntax->flags.count; ++*index) {
-        const struct option *option = &syntax->options.items[*index];
-        flag = syntax->flags.items[*index];
+    for (size_t i = 0; i < syntax->flags.count; i++) {
+        const struct option *option = &syntax->options.items[i];
+        flag = syntax->flags.items[i];
         if (dashes == 2 ? option->val == code && option->name == name
-                        : flag->letter == code && (flag->value || !word[2]) && !lacks_dash)
+                        : flag->letter == code && (flag->value || !word[2]) && !lacks_dash) {
+            *spelled = (struct spelled){flag, strcmp(option->name, flag->name) != 0};
             return NULL;
+        }
     }
     if (guess.best)
         return error_new("%s has no flag %.*s; did you mean --%s?", command->name, length, word,
@@ -101,10 +108,12 @@ static struct error *set_value(const struct flag *flag, const char *value)
 static struct error *apply_flag(const struct command *command, const struct syntax *syntax,
                                 const char *word, int result, bool *wants_help)
 {
-    size_t index;
-    TRY(find_option(command, syntax, word, result == '?' || result == ':' ? optopt : result,
-                    &index));
-    const struct flag *flag = syntax->flags.items[index];
+    struct spelled spelled = {0};
+    struct error *unknown = find_option(command, syntax, word,
+                                        result == '?' || result == ':' ? optopt : result, &spelled);
+    const struct flag *flag = spelled.flag;
+    if (!flag)
+        return unknown;
     if (result == ':')
         return error_new("--%s needs a value: %s", flag->name, flag->value);
     if (result == '?')
@@ -116,7 +125,7 @@ static struct error *apply_flag(const struct command *command, const struct synt
     if (flag->on)
         *flag->on = true;
     if (flag->toggle)
-        *flag->toggle = strcmp(syntax->options.items[index].name, flag->name) == 0;
+        *flag->toggle = !spelled.is_negated;
     *wants_help = flag == &help_flag;
     return NULL;
 }

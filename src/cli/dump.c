@@ -6,6 +6,7 @@
 #include "codec/codec.h"
 #include "process/target.h"
 #include "util/text.h"
+#include "view/text/name_notes.h"
 
 static const char *output_path;
 
@@ -34,6 +35,8 @@ static struct error *write_converted(const struct source *source, const struct c
     struct profile profile;
     TRY(loader_read_process(&shared.loader, source, &profile));
     loader_warn_of_drops(&profile);
+    name_notes_add_profile(&profile);
+    input_protect(source->path);
     struct error *error = codec_write_file(
         codec, &profile, &(struct write_options){.type = profile.default_type}, output_path);
     profile_free(&profile);

@@ -11,9 +11,11 @@
 #include "process/find.h"
 #include "process/inspect.h"
 #include "process/preload.h"
+#include "symbol/find/system_package.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/text.h"
+#include "view/text/name_notes.h"
 #include "view/text/run_summary.h"
 
 #define DEFAULT_PREFIX "heap"
@@ -206,6 +208,7 @@ static struct error *run(struct invocation *invocation)
     summary.program = plan.program;
     summary.was_killed = child_was_killed();
     run_summary_print(&summary);
+    name_notes_print(system_package_of); /* Passing on a signal ends the tool. */
     collector_free(collector);
     invocation->status = child_pass_on_ending();
     return NULL;

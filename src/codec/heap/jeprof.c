@@ -71,7 +71,9 @@ static struct cursor without_address(struct cursor name)
         return name;
     struct cursor mark = {name.end - DIGITS - strlen("<>"), name.end}, plain = {name.at, mark.at};
     uint64_t address;
-    return cursor_take(&mark, "<0") && cursor_hex(&mark, &address) && cursor_equals(mark, ">") ? plain : name;
+    return cursor_take(&mark, "<0") && cursor_hex(&mark, &address) && cursor_equals(mark, ">")
+               ? plain
+               : name;
 }
 
 static void name_locations(const struct names *names, struct profile *profile)
@@ -82,7 +84,7 @@ static void name_locations(const struct names *names, struct profile *profile)
         /* The table has a caller's address minus 1, as the location does, but a leaf's as it is. */
         uint64_t found = map_get(&names->of_address, location->address)
                              ?: map_get(&names->of_address, location->address + 1);
-        if (!found)
+        if (!found || !names->list.items)
             continue;
         const char *module =
             location->module == NO_MODULE ? NULL : profile->modules.items[location->module].path;
