@@ -59,6 +59,10 @@ def test_lines_above_the_header_are_counted_and_warnings_passed_on():
     assert "says: began late" in done.stderr and "standard input:4: " in done.stderr
 
 
+def test_jeprofs_names_may_come_without_a_last_newline():
+    assert stacks("-", input=(SEEDS / "jeprof.heap").read_text().rstrip()) == stacks(SEEDS / "jeprof.heap")
+
+
 def test_what_google_pprof_symbolized_needs_no_binary(tmp_path):
     app = shutil.copy(build("formats/workload.cc", "-fno-omit-frame-pointer"), tmp_path / "app")
     subprocess.run([app], cwd=tmp_path, env={"HEAPPROFILE": "heap", "LD_PRELOAD": "libtcmalloc.so.4"},

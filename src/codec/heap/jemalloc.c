@@ -49,7 +49,7 @@ static struct error *read_lines(struct rows *rows, struct lines *lines, bool has
     TRY(read_header(lines, rows->profile));
     for (struct cursor line; lines_next(lines, &line);) {
         line = cursor_trim(line);
-        if (lines->unterminated)
+        if (lines->unterminated && line.end[-1] != ']')
             return lines_cut(lines, "a row");
         if (maps_is_heading(line)) {
             rows_drop_unused_types(rows->profile);
