@@ -78,7 +78,25 @@ static struct error *add_not_wrapper(const char *pattern)
     return NULL;
 }
 
+static struct error *add_own(const char *pattern)
+{
+    vector_push(&shared.loader.blame_rules.origins.own, pattern);
+    return NULL;
+}
+
+static struct error *add_library(const char *pattern)
+{
+    vector_push(&shared.loader.blame_rules.origins.library, pattern);
+    return NULL;
+}
+
 const struct flag blame_flags[] = {
+    {"own", 0, "PATTERN",
+     "Treat the modules, source files or folders of this name or path as your own code. * stands "
+     "for any text. May be repeated.",
+     .parse = add_own},
+    {"library", 0, "PATTERN", "Treat them as a library, and blame the code that calls it.",
+     .parse = add_library},
     {"wrapper", 0, "FUNCTION",
      "Blame the callers of this function. * stands for any text. May be repeated.",
      .parse = add_wrapper},

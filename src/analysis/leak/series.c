@@ -263,7 +263,7 @@ bool series_ends_at_exit(const struct series *series)
 }
 
 /* As they were before the exit, which frees what had leaked as readily as the rest. */
-static struct blame_facts facts_of(const struct series *series, uint32_t index, double *live)
+static struct path_facts facts_of(const struct series *series, uint32_t index, double *live)
 {
     const struct series_site *site = &series->sites.items[index];
     size_t count = series->points.count, point = count - 1;
@@ -271,28 +271,20 @@ static struct blame_facts facts_of(const struct series *series, uint32_t index, 
     series_add_history(series, index, live, NULL);
     point -= point && series_ends_at_exit(series) && live[point] < live[point - 1];
     const struct series_births *births = series_births_at(series, index, point);
-    struct blame_facts facts = {.live_bytes = live[point],
-                                .allocated_bytes =
-                                    series->has_allocated ? live[point] + births->freed : 0,
-                                .smallest = (double)site->smallest,
-                                .largest = (double)site->largest};
+    struct path_facts facts = {.live_bytes = live[point],
+                               .allocated_bytes =
+                                   series->has_allocated ? live[point] + births->freed : 0,
+                               .smallest = (double)site->smallest,
+                               .largest = (double)site->largest};
     if (!site->largest && site->allocated_objects > 0)
         facts.smallest = facts.largest =
             (double)site->allocated_bytes / (double)site->allocated_objects;
-    double width = series->ages[count - 1 - point].width, end = series->points.items[point].elapsed;
-    if (!facts.live_bytes || !end)
-        return facts;
-    for (size_t i = 0; width && i < SNAPSHOT_BIRTH_BUCKETS; i++)
-        facts.birth += births->bytes[i] / live[point] * fmin(1, ((double)i + 0.5) * width / end);
-    for (size_t i = 1; !width && i <= point; i++)
-        facts.birth +=
-            (live[i] - live[i - 1]) / live[point] * series->points.items[i].elapsed / end;
     return facts;
 }
 
 void series_finish(struct series *series, const struct blame_rules *rules)
 {
-    struct blame_facts *facts = memory_zeroed(series->sites.count, sizeof(*facts));
+    struct path_facts *facts = memory_zeroed(series->sites.count, sizeof(*facts));
     double *live = memory_zeroed(series->points.count, sizeof(*live));
     for (size_t i = 0; i < series->sites.count; i++)
         facts[i] = facts_of(series, i, live);

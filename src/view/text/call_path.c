@@ -3,7 +3,8 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "analysis/blame/frame_names.h"
+#include "analysis/blame/name_hints.h"
+#include "analysis/blame/origin.h"
 #include "util/intern.h"
 #include "util/text.h"
 #include "view/text/name_notes.h"
@@ -143,13 +144,36 @@ static const char *inline_note(const struct printer *printer, const struct frame
     return printer->whole && frame->inlined ? " (inlined)" : "";
 }
 
+static bool is_library(const struct frame *frame)
+{
+    return origin_of(frame, NULL, NULL) <= ORIGIN_LIBRARY;
+}
+
+/* Sometimes the library is at fault. Returns the level of its innermost function that is more than
+ * an allocator, or `entry` if there is none below that. */
+static size_t find_inner_site(const struct call_path *path, size_t entry)
+{
+    for (size_t i = 0; i < entry; i++) {
+        const struct frame *frame = &path->frames[i];
+        if (!frame->unresolved && origin_of(frame, NULL, NULL) == ORIGIN_LIBRARY &&
+            !(name_hints_of(frame->function) & (HINT_IS_ALLOCATOR | HINT_ALLOCATES)))
+            return i;
+    }
+    return entry;
+}
+
 static void print_callees(const struct printer *printer, const struct call_path *path)
 {
-    if (!printer->whole && path->blamed)
-        print_step(printer, "via", &path->frames[path->blamed - 1],
-                   path->blamed > 1 ? intern_format(" and %zu more", path->blamed - 1) : "");
     for (size_t i = path->blamed; printer->whole && i--;)
         print_step(printer, "via", &path->frames[i], inline_note(printer, &path->frames[i]));
+    if (printer->whole || !path->blamed)
+        return;
+    size_t entry = path->blamed - 1, inner = find_inner_site(path, entry);
+    size_t hidden = entry - (inner < entry);
+    if (inner < entry)
+        print_step(printer, "via", &path->frames[entry], "");
+    print_step(printer, "via", &path->frames[inner],
+               hidden ? intern_format(" and %zu more", hidden) : "");
 }
 
 /* When not all fit, the program's own frames come first: make_shared alone is six of a library's.
@@ -161,10 +185,10 @@ static void print_callers(const struct printer *printer, const struct call_path 
     bool is_cut = most && end - first > 1 && end - first - 1 > most;
     size_t own = 0, shown = 0;
     for (size_t i = first; is_cut && i < end && own < most; i++)
-        own += !frame_names_library(&path->frames[i]);
+        own += !is_library(&path->frames[i]);
     for (size_t i = first; i < end && !(is_cut && shown == most); i++) {
         const struct frame *frame = &path->frames[i];
-        if (own && frame_names_library(frame))
+        if (own && is_library(frame))
             continue;
         print_step(printer, "from", frame, inline_note(printer, frame));
         shown++;

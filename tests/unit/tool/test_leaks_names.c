@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "analysis/blame/frame_names.h"
+#include "analysis/blame/name_hints.h"
 
 static void libraries_are_told_from_programs(void **state)
 {

@@ -1,0 +1,72 @@
+#include "analysis/blame/name_hints.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "util/cursor.h"
+#include "util/memory.h"
+#include "util/text.h"
+
+static unsigned hints_of_word(const char *word)
+{
+    static const struct {
+        unsigned hint;
+        const char *patterns[10];
+    } table[] = {
+        {HINT_IS_ALLOCATOR,
+         {"*malloc*", "*calloc*", "*realloc*", "*zalloc*", "*palloc*", "*memalign", "*strdup",
+          "*strndup", "*memdup", "*asprintf"}},
+        {HINT_ALLOCATES, {"*alloc", "*alloc0", "*allocz", "allocate", "allocator", "getmem"}},
+        {HINT_CONSTRUCTS, {"new", "xnew", "dup", "clone"}},
+        {HINT_MAKES, {"make", "create", "copy", "duplicate", "construct", "mk"}},
+        {HINT_HOLDS,
+         {"push", "append", "grow", "reserve", "resize", "expand", "extend", "emplace"}},
+        {HINT_COPIES_TEXT, {"*dup", "*printf", "*string", "format", "getline", "getdelim"}},
+    };
+    unsigned hints = 0;
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        for (size_t j = 0; j < COUNT_OF(table[i].patterns) && table[i].patterns[j]; j++)
+            hints |= text_matches(table[i].patterns[j], word) ? table[i].hint : 0;
+    return hints;
+}
+
+/* The last two parts of a qualified name, each without its template arguments. */
+static void split_scopes(const char *name, struct cursor *scope, struct cursor *own)
+{
+    *scope = *own = (struct cursor){name, name};
+    int depth = 0;
+    for (const char *at = name; *at; at++) {
+        if (!depth && at[0] == ':' && at[1] == ':') {
+            *scope = *own;
+            *own = (struct cursor){at + 2, at + 2};
+            at++;
+            continue;
+        }
+        depth += (*at == '<') - (*at == '>' && depth);
+        if (!depth && own->end == at)
+            own->end++;
+    }
+}
+
+unsigned name_hints_of(const char *function)
+{
+    struct cursor scope, name;
+    split_scopes(function, &scope, &name);
+    size_t size = cursor_size(name);
+    if (size && size == cursor_size(scope) && memcmp(scope.at, name.at, size) == 0)
+        return HINT_CONSTRUCTS;
+    unsigned hints = 0;
+    while (!cursor_done(name)) {
+        char word[32] = "";
+        size_t length = 0;
+        for (; !cursor_done(name) && isalnum((uint8_t)*name.at); name.at++) {
+            if (length && isupper((uint8_t)*name.at) && islower((uint8_t)name.at[-1]))
+                break;
+            if (length < sizeof(word) - 1)
+                word[length++] = (char)tolower((uint8_t)*name.at);
+        }
+        name.at += !length;
+        hints |= hints_of_word(word);
+    }
+    return hints;
+}

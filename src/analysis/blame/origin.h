@@ -1,0 +1,26 @@
+/* Tells the user's own code from libraries, by where a frame's module and source file lie. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* A stack is blamed on code of the highest origin that it has. */
+enum origin {
+    ORIGIN_RUNTIME,   /* An allocator, or a language's standard library. */
+    ORIGIN_LIBRARY,   /* Installed or vendored. */
+    ORIGIN_INSTALLED, /* The program, where that is itself installed. */
+    ORIGIN_OWN,
+};
+
+/* What the user says, as patterns for a module's or source file's path or its last part. */
+struct origin_rules {
+    VECTOR(const char *) own, library;
+};
+
+/* `program` is the executable's path. It and `rules` may be NULL. */
+enum origin origin_of(const struct frame *frame, const char *program,
+                      const struct origin_rules *rules);
+
+/* Whether the user's `own` patterns name the frame. */
+bool origin_is_claimed(const struct frame *frame, const struct origin_rules *rules);
+
+bool origin_is_in_executable(const struct frame *frame);
