@@ -30,6 +30,8 @@ static struct error *run(struct invocation *invocation)
         return error_new("--json and --to ask for different outputs; choose one");
     if (!table_wants_json() && (output_path || format))
         TRY(write_choose_format(format, output_path ?: "-", &codec));
+    if (codec && table_is_grouped())
+        return error_new("--group-by is for a table or JSON; a profile keeps its whole stacks");
     if (!codec && write_is_one_way())
         return error_new("--only is for writing a profile; add -o FILE or --to FORMAT");
     if (strcmp(invocation->operands[0], "-") == 0 && strcmp(invocation->operands[1], "-") == 0)
@@ -42,8 +44,11 @@ static struct error *run(struct invocation *invocation)
         if (before.snapshot.run != after.snapshot.run)
             loader_warn_of_drops(&before);
         loader_warn_of_drops(&after);
-        error = codec ? write_difference(codec, &before, &after)
-                      : table_print(&before, &after, output_path ?: "-");
+        struct error *failure;
+        error = table_check_limit(&before, &after, &failure)
+                    ?: codec ? write_difference(codec, &before, &after)
+                             : table_print(&before, &after, output_path ?: "-");
+        report_limit(failure, invocation);
     }
     profile_free(&before);
     profile_free(&after);

@@ -1,26 +1,29 @@
 #include "cli/shared_flags.h"
-#include "common/units.h"
 #include "series/series_load.h"
-#include "util/readable.h"
 #include "view/json/leaks_json.h"
+#include "view/run_sentences.h"
 #include "view/text/leaks_text.h"
 
 enum { DEFAULT_ROWS = 10, MOST_QUIET_RUNS = 10 };
 
 static bool json;
+static struct leaks_options analysis = {.suppressions = &shared.suppressions};
 static size_t limit = SIZE_MAX, callers = 5;
-static int64_t most_bytes = -1;
 
-static struct error *set_most_bytes(const char *value)
+static struct error *set_only(const char *value)
 {
-    if (!units_parse_size(value, &most_bytes) || most_bytes < 0)
-        return error_new("'%s' is not a size such as 0, 4096 or 10M", value);
-    return NULL;
+    analysis.only_lost = true;
+    return strcmp(value, "lost") == 0 ? NULL
+                                      : error_new("'%s' is not lost, the only choice", value);
 }
 
 static const struct flag flags[] = {
-    {"fail-above", 0, "SIZE", "Exit with status 1 if a process leaked more than this in all.",
-     .parse = set_most_bytes},
+    {"only", 0, "lost", "Show, and let --fail-above count, only what a scan proved lost.",
+     .parse = set_only},
+    {"fail-above", 0, "SIZE",
+     "Exit with status 1 if a process leaked or grew by more than this in all, or if the run "
+     "cannot tell.",
+     .parse = set_fail_above},
     {"suppressions", 0, "FILE",
      "Leave out stacks that match a leak:PATTERN line, as in LeakSanitizer. May be repeated.",
      .parse = add_suppressions},
@@ -33,19 +36,20 @@ static const struct flag flags[] = {
     {0},
 };
 
-static bool has_news(const struct leaks *leaks)
+static bool has_news(const struct series *series, const struct leaks *leaks)
 {
-    return leaks->counts[VERDICT_LEAK] || leaks->memory_cause > RESIDENT_TRACKED;
+    return leaks->counts[VERDICT_LEAK] || leaks->unplaced_bytes || series->last.drops.samples ||
+           leaks->resident.cause > RESIDENT_TRACKED;
 }
 
-/* With nothing to report anywhere, the run to show is the one with the most memory. */
+/* With no leak of note anywhere, the run to show is the one with the most memory. */
 static size_t worst_run(const struct series_list *list, const struct leaks *leaks)
 {
     size_t worst = 0;
     for (size_t i = 1; i < list->count; i++) {
         int64_t live = list->items[i].points.items[leaks[i].point].live_bytes;
         int order =
-            COMPARE(leaks[i].leaked_bytes, leaks[worst].leaked_bytes)
+            COMPARE(leaks[i].urgent_bytes, leaks[worst].urgent_bytes)
                 ?: COMPARE(live, list->items[worst].points.items[leaks[worst].point].live_bytes);
         worst = order > 0 ? i : worst;
     }
@@ -60,13 +64,13 @@ static void print_text(const struct series_list *list, const struct leaks *leaks
         printf("These files are from %zu processes or runs, each judged alone.\n\n", list->count);
     leaks_text_print(&list->items[worst], &leaks[worst], options, stdout);
     for (size_t i = 0; i < list->count; i++) {
-        if (i != worst && (has_news(&leaks[i]) || !limit)) {
+        if (i != worst && (has_news(&list->items[i], &leaks[i]) || !limit)) {
             fputs("\n----\n\n", stdout);
             leaks_text_print(&list->items[i], &leaks[i], options, stdout);
         }
     }
     for (size_t i = 0; i < list->count && limit; i++) {
-        if (i == worst || has_news(&leaks[i]) || ++quiet > MOST_QUIET_RUNS)
+        if (i == worst || has_news(&list->items[i], &leaks[i]) || ++quiet > MOST_QUIET_RUNS)
             continue;
         fputs(quiet == 1 ? "\nNo leak found in:\n  " : "  ", stdout);
         leaks_text_title(&list->items[i], stdout);
@@ -75,25 +79,41 @@ static void print_text(const struct series_list *list, const struct leaks *leaks
         printf("  and %zu more\n", quiet - MOST_QUIET_RUNS);
 }
 
+/* Why the run that does worst fails, or NULL if all pass. */
+static struct error *check_gate(const struct series_list *list, const struct leaks *leaks)
+{
+    struct gate worst = {GATE_PASSED};
+    size_t run = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        struct gate gate = gate_check(&list->items[i], &leaks[i], (double)shared.fail_above);
+        if ((COMPARE(gate.outcome, worst.outcome) ?: COMPARE(gate.bytes, worst.bytes)) > 0) {
+            worst = gate;
+            run = i;
+        }
+    }
+    if (worst.outcome == GATE_PASSED)
+        return NULL;
+    const struct series *series = &list->items[run];
+    struct error *error =
+        error_new("%s", sentence_of_gate(series, &leaks[run], worst, (double)shared.fail_above));
+    return list->count > 1
+               ? error_context(error, "%s", series->points.items[series->points.count - 1].source)
+               : error;
+}
+
 static struct error *run(struct invocation *invocation)
 {
     struct series_list list;
     TRY(series_load_all(&shared.loader, invocation->operands, invocation->count, &list));
     struct leaks *leaks = memory_zeroed(list.count, sizeof(*leaks));
     for (size_t i = 0; i < list.count; i++)
-        leaks_analyze(&list.items[i], &shared.suppressions, &leaks[i]);
+        leaks_analyze(&list.items[i], analysis, &leaks[i]);
     if (json)
         leaks_json_print(list.items, leaks, list.count, limit == SIZE_MAX ? 0 : limit, stdout);
     else
         print_text(&list, leaks);
-    double leaked = leaks[worst_run(&list, leaks)].leaked_bytes;
-    if (most_bytes >= 0 && leaked > (double)most_bytes) {
-        fflush(stdout);
-        error_print(error_new("%s leaked, which is above the limit of %s",
-                              readable_bytes(leaked).text,
-                              readable_bytes((double)most_bytes).text));
-        invocation->status = STATUS_LIMIT_PASSED;
-    }
+    if (shared.fail_above >= 0)
+        report_limit(check_gate(&list, leaks), invocation);
     for (size_t i = 0; i < list.count; i++)
         leaks_free(&leaks[i]);
     free(leaks);
@@ -106,9 +126,9 @@ const struct command leaks_command = {
     .operands = "PREFIX|FILE...",
     .summary = "Say which sites leak, from the snapshots of a whole run",
     .description =
-        "Gives each site a verdict: leak, plateau, steady, transient or unsure. It uses\n"
-        "the trend across snapshots and the ages of live blocks, and blames the caller\n"
-        "of an allocator's wrapper. A prefix covers the children of its process too, and\n"
+        "Gives each line of your code a verdict: leak, growing, unsure, plateau, steady\n"
+        "or transient. It uses the scan for lost blocks, the trend across snapshots and\n"
+        "the ages of live blocks. A prefix covers the children of its process too, and\n"
         "a folder every snapshot in it. About 20 snapshots give the best answer.",
     .example = "HEAPPROFILE=heap HEAP_PROFILE_TIME_INTERVAL=30 LD_PRELOAD=libheapsamp.so ./app\n"
                "heapsamp leaks heap\n"

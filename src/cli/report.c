@@ -48,7 +48,7 @@ static bool measures_bytes(const struct profile *profile)
 static struct error *write_run(struct series *series, FILE *stream)
 {
     struct leaks leaks;
-    leaks_analyze(series, &shared.suppressions, &leaks);
+    leaks_analyze(series, (struct leaks_options){.suppressions = &shared.suppressions}, &leaks);
     struct error *error = report_write_run(series, &leaks, &options, stream);
     leaks_free(&leaks);
     series_free(series);
@@ -85,7 +85,8 @@ static struct error *write_sum(const struct invocation *invocation, struct profi
 static struct error *write_series(const struct invocation *invocation, FILE *stream)
 {
     struct series series;
-    TRY(series_load(&shared.loader, invocation->operands, invocation->count, &series));
+    TRY(series_load(&shared.loader, &shared.suppressions, invocation->operands, invocation->count,
+                    &series));
     return write_run(&series, stream);
 }
 

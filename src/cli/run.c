@@ -205,6 +205,7 @@ static struct error *run(struct invocation *invocation)
 
     child_allow_interrupts();
     summary.collector = collector;
+    summary.prefix = plan.prefix;
     summary.program = plan.program;
     summary.was_killed = child_was_killed();
     run_summary_print(&summary);

@@ -8,6 +8,7 @@
 struct shared_settings {
     struct loader loader;
     struct suppressions suppressions;
+    int64_t fail_above;      /* -1 for no limit. */
     const char *live_folder; /* NULL for the default. */
 };
 
@@ -17,7 +18,12 @@ extern const struct flag load_flags[];   /* For commands that read profiles. */
 extern const struct flag blame_flags[];  /* For those that name rows. */
 extern const struct flag target_flags[]; /* For those that take a pid. */
 
-/* Parses the value of --suppressions. */
+/* These parse the values of --suppressions and --fail-above. */
 struct error *add_suppressions(const char *path);
+struct error *set_fail_above(const char *value);
+
+/* Unless `failure` is NULL: prints and frees it, and sets the status for a limit that was passed.
+ */
+void report_limit(struct error *failure, struct invocation *invocation);
 
 void shared_settings_free(void);

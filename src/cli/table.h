@@ -11,6 +11,12 @@ const char *table_type(void);
 
 bool table_wants_json(void);
 
+bool table_is_grouped(void);
+
+/* Sets `failure` to why --fail-above fails, or to NULL. `before` is NULL for `top`. */
+struct error *table_check_limit(const struct profile *before, const struct profile *after,
+                                struct error **failure);
+
 /* `before` is NULL for `top`. The path "-" is stdout. */
 struct error *table_print(const struct profile *before, const struct profile *after,
                           const char *path);

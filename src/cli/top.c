@@ -6,8 +6,10 @@ static struct error *run(struct invocation *invocation)
     struct profile profile;
     TRY(loader_read_file(&shared.loader, invocation->operands[0], &profile));
     loader_warn_of_drops(&profile);
-    struct error *error = table_print(NULL, &profile, "-");
+    struct error *failure,
+        *error = table_check_limit(NULL, &profile, &failure) ?: table_print(NULL, &profile, "-");
     profile_free(&profile);
+    report_limit(failure, invocation);
     return error;
 }
 

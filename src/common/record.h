@@ -18,7 +18,7 @@ enum {
     RECORD_THREAD_NAME_SIZE = 16,
 };
 
-enum record_kind { RECORD_MALLOC, RECORD_MMAP, RECORD_POOL };
+enum record_kind { RECORD_MALLOC, RECORD_MMAP, RECORD_POOL, RECORD_THREAD };
 enum record_cut { RECORD_WHOLE, RECORD_CUT_DEPTH, RECORD_CUT_TABLE, RECORD_CUT_UNWIND };
 
 enum record_trigger {
@@ -87,6 +87,11 @@ struct record_totals {
 struct record_allocator {
     char name[16];
     uint64_t allocated, held, time; /* `held` is 0 until the allocator has been asked */
+};
+
+struct record_activity {
+    uint64_t age, cpu, queued, waits, preemptions, disk_bytes, pipe_bytes, peak_rss;
+    bool listens;
 };
 
 /* Fixed for the length of a run. */

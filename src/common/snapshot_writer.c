@@ -107,6 +107,20 @@ static void write_memory(struct emitter *out, const struct snapshot_source *sour
     emit_format(out, "\n# births width=%lu.%09lu\n", width / second, width % second);
 }
 
+static void write_activity(struct emitter *out, const struct record_activity *activity)
+{
+    if (!activity->cpu)
+        return;
+    emit_format(out, "# activity");
+    write_seconds(out, "age", activity->age);
+    write_seconds(out, "cpu", activity->cpu);
+    write_seconds(out, "queued", activity->queued);
+    emit_format(out, " waits=%lu preemptions=%lu disk_bytes=%lu", activity->waits,
+                activity->preemptions, activity->disk_bytes);
+    emit_format(out, " pipe_bytes=%lu peak_rss=%lu listens=%d\n", activity->pipe_bytes,
+                activity->peak_rss, activity->listens);
+}
+
 static void write_point(struct emitter *out, const struct record_progress *point)
 {
     const char *kind = point->kind == 2 ? "begin" : point->kind == 3 ? "end" : "throughput";
@@ -194,7 +208,7 @@ static void write_statistics(struct emitter *out, const struct record_totals *to
 
 static void write_site(struct emitter *out, const struct snapshot_source *source, uint32_t id)
 {
-    static const char *const KINDS[] = {"", " kind=mmap", " kind=pool"};
+    static const char *const KINDS[] = {"", " kind=mmap", " kind=pool", " kind=thread"};
     static const char *const CUTS[] = {"", " cut=depth", " cut=table", " cut=unwind"};
     struct record_site *site = source->site(source->context, id);
     if (!site->counts.allocated_objects)
@@ -254,6 +268,7 @@ void snapshot_writer_write(struct emitter *out, const struct snapshot_source *so
     write_run(out, source->run, moment);
     write_sampling(out, source->run, source->totals);
     write_memory(out, source, moment);
+    write_activity(out, &moment->activity);
     for (uint32_t i = 0; i < source->point_count; i++)
         write_point(out, &source->points[i]);
     for (uint32_t id = 1; id <= source->module_count; id++)

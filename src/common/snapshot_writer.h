@@ -12,6 +12,7 @@ struct snapshot_moment {
     const char *reason;
     uint64_t number, unix_time, elapsed;
     uint64_t rss, anonymous, profiler_bytes; /* 0 if unknown */
+    struct record_activity activity;         /* left out without `cpu` */
 };
 
 /* The writer trusts these: every id in a site or node must be one that they can look up. */

@@ -174,7 +174,7 @@ static struct error *add_site(struct reader *reader, const char *bytes, uint64_t
             TRY(read_exactly(reader->file, &entry, sizeof(entry), offset));
 
     if (site->node > copy->nodes.count || site->thread > copy->thread_names.count ||
-        site->kind > RECORD_POOL || site->cut > RECORD_CUT_UNWIND ||
+        site->kind > RECORD_THREAD || site->cut > RECORD_CUT_UNWIND ||
         site->birth_shift > WIDEST_BIRTH_SHIFT)
         return damaged("a site is malformed");
     mend(site);

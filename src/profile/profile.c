@@ -6,7 +6,7 @@
 #include "util/intern.h"
 #include "util/text.h"
 
-const char *const profile_kind_names[KIND_COUNT] = {"malloc", "mmap", "pool"};
+const char *const profile_kind_names[KIND_COUNT] = {"malloc", "mmap", "pool", "thread"};
 const char *const profile_root_names[ROOT_COUNT] = {"", "global", "thread_local", "stack",
                                                     "mapping"};
 const char *const profile_cut_names[CUT_COUNT] = {"none", "depth", "table", "unwind"};

@@ -66,7 +66,7 @@ struct location {
     const struct name_gap *gap; /* Why it has no name, if that is known. */
 };
 
-enum sample_kind { KIND_MALLOC, KIND_MMAP, KIND_POOL, KIND_COUNT };
+enum sample_kind { KIND_MALLOC, KIND_MMAP, KIND_POOL, KIND_THREAD, KIND_COUNT };
 enum sample_cut { CUT_NONE, CUT_DEPTH, CUT_TABLE, CUT_UNWIND, CUT_COUNT };
 extern const char *const profile_kind_names[KIND_COUNT], *const profile_cut_names[CUT_COUNT];
 extern const char *const profile_root_names[ROOT_COUNT];

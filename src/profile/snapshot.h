@@ -15,6 +15,15 @@ struct progress_point {
     int64_t count;
 };
 
+#define SNAPSHOT_SHORTEST_LIFETIME 1e-5 /* The first bucket's end; each next is 10 times that. */
+
+/* How the process spent its life. Only a snapshot at exit tells. */
+struct activity_record {
+    double age, cpu, queued;
+    int64_t waits, preemptions, disk_bytes, pipe_bytes, peak_rss;
+    bool listens;
+};
+
 struct snapshot {
     int64_t version; /* 0 if the profile is not one heapsamp snapshot. */
     const char *run, *trigger, *reason, *command;
@@ -40,6 +49,7 @@ struct snapshot {
         int64_t bytes;
         double elapsed;
     } peak;
+    struct activity_record activity;
     struct scan scan;
     double birth_width;
     VECTOR(struct progress_point) progress;

@@ -2,7 +2,7 @@
  * be read is skipped with a warning, unless none can be. After an error nothing is left to free. */
 #pragma once
 
-#include "analysis/leak/series.h"
+#include "analysis/leak/leaks.h"
 #include "series/loader.h"
 
 struct series_list {
@@ -15,8 +15,9 @@ struct series_list {
 struct error *series_load_all(struct loader *loader, char *const *operands, size_t count,
                               struct series_list *list);
 
-/* Only the run whose heap grew most. A warning says how to name the others. */
-struct error *series_load(struct loader *loader, char *const *operands, size_t count,
-                          struct series *series);
+/* Only the run that leaked most, or else whose heap grew most. A warning says how to name the
+ * others. `suppressions` may be NULL. */
+struct error *series_load(struct loader *loader, const struct suppressions *suppressions,
+                          char *const *operands, size_t count, struct series *series);
 
 void series_list_free(struct series_list *list);

@@ -18,7 +18,8 @@ EXPORTS = """
     mmap mmap64 mremap munmap sbrk
     fork daemon _exit _Exit execl execle execlp execv execve execveat execvp execvpe fexecve
     dlclose __register_frame __deregister_frame
-    prctl syscall pthread_setname_np setns unshare
+    prctl syscall pthread_setname_np setns unshare listen
+    pthread_create pthread_detach pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_clockjoin_np
     initgroups setegid seteuid setgid setgroups setregid setresgid setresuid setreuid setuid
     HeapProfilerStart HeapProfilerStop HeapProfilerDump IsHeapProfilerRunning GetHeapProfile
     heapsamp_record_alloc heapsamp_record_free _coz_get_counter __asan_default_options""".split()
@@ -28,9 +29,10 @@ ALLOWED_IMPORTS = """
     __errno_location getauxval environ __environ __libc_stack_end _r_debug __libc_single_threaded
     __libc_current_sigrtmin __libc_current_sigrtmax strerrordesc_np abort
     __stack_chk_fail __stack_chk_guard __getauxval
-    memchr memmem memcmp bcmp memcpy memmove memset strchr strcmp strcspn strlen strncmp strnlen strpbrk strrchr
-    strspn strstr __memcpy_chk __memmove_chk __memset_chk
-    __cxa_atexit __cxa_at_quick_exit __register_atfork
+    memchr memmem memcmp bcmp memcpy memmove memset strchr strcmp strcspn strlen strncmp strnlen strpbrk
+    strrchr strspn strstr __memcpy_chk __memmove_chk __memset_chk
+    __cxa_atexit __cxa_at_quick_exit __register_atfork pthread_setcancelstate pthread_self pthread_once
+    pthread_key_create pthread_setspecific pthread_attr_getdetachstate pthread_attr_getstack
     dlopen dlsym dlerror dl_iterate_phdr
     __cxa_allocate_exception __cxa_throw _ZSt15get_new_handlerv _ZTISt9bad_alloc _ZTVSt9bad_alloc
     __cxa_finalize __gmon_start__ _ITM_deregisterTMCloneTable _ITM_registerTMCloneTable""".split()

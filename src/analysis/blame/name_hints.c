@@ -19,8 +19,8 @@ static unsigned hints_of_word(const char *word)
         {HINT_ALLOCATES, {"*alloc", "*alloc0", "*allocz", "allocate", "allocator", "getmem"}},
         {HINT_CONSTRUCTS, {"new", "xnew", "dup", "clone"}},
         {HINT_MAKES, {"make", "create", "copy", "duplicate", "construct", "mk"}},
-        {HINT_HOLDS,
-         {"push", "append", "grow", "reserve", "resize", "expand", "extend", "emplace"}},
+        {HINT_HOLDS, {"push", "append", "extend", "emplace"}},
+        {HINT_HOLDS | HINT_ALLOCATES, {"grow", "reserve", "resize", "expand"}},
         {HINT_COPIES_TEXT, {"*dup", "*printf", "*string", "format", "getline", "getdelim"}},
     };
     unsigned hints = 0;

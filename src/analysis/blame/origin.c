@@ -75,16 +75,20 @@ static bool is_runtime(const struct frame *frame)
            (may_be_rust(frame) && is_standard_rust(frame->function));
 }
 
-/* A pattern also covers whatever lies in a folder that it matches. */
+/* A pattern matches whole parts of the path, and may leave out a file's endings. */
 static bool matches_path(const char *pattern, const char *path)
 {
     if (!path)
         return false;
-    char *anywhere = memory_format("%s%s%s*", *pattern == '/' ? "" : "*/", pattern,
-                                   text_ends_with(pattern, "/") ? "" : "/");
     char *rooted = memory_format("%s%s/", *path == '/' ? "" : "/", path);
-    bool matches = text_matches(anywhere, rooted);
-    free(anywhere);
+    int length = (int)strlen(pattern) - text_ends_with(pattern, "/");
+    bool matches = false;
+    for (const char *next = "/."; *next && !matches; next++) {
+        char *whole =
+            memory_format("%s%.*s%c*", *pattern == '/' ? "" : "*/", length, pattern, *next);
+        matches = text_matches(whole, rooted);
+        free(whole);
+    }
     free(rooted);
     return matches;
 }

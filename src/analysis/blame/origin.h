@@ -11,7 +11,7 @@ enum origin {
     ORIGIN_OWN,
 };
 
-/* What the user says, as patterns for a module's or source file's path or its last part. */
+/* What the user says, as patterns for a module, a source file or a folder. */
 struct origin_rules {
     VECTOR(const char *) own, library;
 };

@@ -27,7 +27,8 @@ typedef uint64_t frame_key(const struct frame *frame);
 
 static uint64_t function_key(const struct frame *frame)
 {
-    return map_hash((uintptr_t)frame->function) ^ (uintptr_t)frame->file;
+    return map_hash(map_hash((uintptr_t)frame->function) ^ (uintptr_t)frame->parameters) ^
+           (uintptr_t)frame->file;
 }
 
 static uint64_t line_key(const struct frame *frame)
@@ -159,8 +160,8 @@ static bool allocates_in_many_ways(struct group function)
 
 static bool is_main(const struct frame *frame)
 {
-    const char *colon = strrchr(frame->function, ':');
-    return strcmp(colon ? colon + 1 : frame->function, "main") == 0;
+    const char *name = frame->function ?: "", *colon = strrchr(name, ':');
+    return strcmp(colon ? colon + 1 : name, "main") == 0;
 }
 
 /* `has_siblings`: the function has one caller, which alone calls another such function. Blaming

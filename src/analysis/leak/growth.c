@@ -1,345 +1,259 @@
 #include "analysis/leak/growth.h"
 
 #include <math.h>
+#include <stdlib.h>
 
-/* Less growth than this in a whole run alarms nobody. */
-#define LEAST_BYTES 8192.0
+#include "util/memory.h"
 
-/* In standard deviations. A run has thousands of sites, so noise must get far to be believed. */
-#define CERTAIN 4.0
-#define LIKELY 3.0
+/* The parameters. Times are shares of the run. */
+#define LEAST_BYTES 8192.0 /* Less growth in a whole run alarms nobody. */
+#define NOISE_MARGIN 4.0   /* Standard deviations; high, since a run has thousands of lines. */
+#define DOUBT_MARGIN 2.5   /* Standard deviations; a smaller rise is taken for none. */
+#define WAVE_MARGIN 1.5    /* Times the deepest fall; a smaller rise may be one more wave. */
+#define WARM_UP (1 / 3.0)  /* What comes before may be a start-up. */
+#define LEAST_PAUSE 0.15   /* A shorter time shows neither that growth stopped nor that it lasts. */
+#define PAUSE_RATIO 2.0    /* What doubles in size also doubles its pauses. */
+#define PACE_MARGIN 2.0    /* Standard deviations of the centroid. */
 
-/* Shares of the curve's length: a pause that counts as having stopped, and the least growth. */
-#define LEAST_PAUSE 0.15
-#define LEAST_STRETCH 0.2
+/* The centroid is the mean time at which a stretch's bytes came, from 0 to 1. Even growth has 0.5.
+ * After the warm-up, a square root has 0.46, a logarithm 0.41, and a cache that is 95% full 0.34.
+ */
+#define EVEN_CENTROID 0.49
+#define UNBOUNDED_CENTROID 0.40
+#define LEVELLING_CENTROID 0.33
 
-/* The curve, with what stayed from each point on: the least of the values still to come. */
-struct view {
+/* What follows from those, in samples. The tests measure both. */
+enum { SAMPLES_TO_SEE = 64, SAMPLES_TO_NOTICE = 20 };
+
+/* A curve is read in steps of this share of its growth; less is dust. */
+#define STEP_SHARE 0.05
+enum { LEAST_STEPS = 3, LEAST_SAMPLES = 4 };
+
+struct fit {
     const struct curve *curve;
-    const double *time, *bytes, *floor;
-    size_t last, onset, highest;
-    double length, longest_pause, largest_step, quiet_share;
+    double *floor; /* The least from each point on: the bytes that came and stayed. */
+    size_t last;
+    double length;
+    double fall;  /* The deepest drop after the start-up. */
+    double noise; /* The standard deviation that replaced samples give to a change. */
 };
 
-/* The point nearest to a share of the way from `first` to the last, and not the last. */
-static size_t point_at(const struct view *view, size_t first, double share)
+/* The point nearest to a share of the way from `first` to `last`, but not `last`. */
+static size_t point_at(const double *time, size_t first, size_t last, double share)
 {
-    double wanted = view->time[first] + share * (view->time[view->last] - view->time[first]);
-    size_t point = first;
-    while (point + 1 < view->last && view->time[point] + view->time[point + 1] < 2 * wanted)
-        point++;
-    return point;
+    double wanted = time[first] + share * (time[last] - time[first]);
+    while (first + 1 < last && time[first] + time[first + 1] < 2 * wanted)
+        first++;
+    return first;
 }
 
-static double per_byte(const struct curve *curve, size_t point)
+static double change_variance(const struct fit *fit, size_t from, size_t to)
 {
-    return curve->bytes[point] > 0 ? curve->variance[point] / curve->bytes[point] : 0;
+    return fabs(fit->curve->variance[to] - fit->curve->variance[from]) + fit->noise * fit->noise;
 }
 
-/* The variance of the change between two points. Samples that both hold cancel. */
-static double change_variance(const struct view *view, size_t from, size_t to)
+/* How many samples a rise of the floor is worth; infinite if it is exact. */
+static double samples_in(const struct fit *fit, size_t from, size_t to)
 {
-    const struct curve *curve = view->curve;
-    double variance = fabs(curve->variance[to] - curve->variance[from]);
-    if (!curve->frees)
-        return variance;
-    double replaced = fmin(view->bytes[from], view->bytes[to]);
-    if (curve->share_before)
-        replaced -= view->bytes[view->last] * curve->share_before(curve, view->time[from]);
-    return variance + 2 * fmax(0, replaced) * fmin(per_byte(curve, from), per_byte(curve, to));
+    double rise = fit->floor[to] - fit->floor[from];
+    return rise > 0 ? rise * rise / change_variance(fit, from, to) : 0;
 }
 
-/* How many standard deviations a change is; infinite if it is exact. */
-static double strength(const struct view *view, size_t from, size_t to)
+static double centroid_on(const struct fit *fit, const double *clock, size_t from, size_t to)
 {
-    double change = view->bytes[to] - view->bytes[from];
-    return change > 0 ? change / sqrt(change_variance(view, from, to)) : 0;
+    double sum = 0, scale = (clock[to] - clock[from]) * (fit->floor[to] - fit->floor[from]);
+    for (size_t i = from + 1; i <= to; i++)
+        sum += (fit->floor[i] - fit->floor[i - 1]) * ((clock[i - 1] + clock[i]) / 2 - clock[from]);
+    return scale > 0 ? sum / scale : 0;
 }
 
-static double rate_between(const struct view *view, const double *clock, size_t from, size_t to)
+/* A leak slows down with the load, so the later of the two clocks' centroids counts. The times of
+ * n samples that fall evenly have a mean with a variance of 1 / 12n. */
+static struct interval centroid_of(const struct fit *fit, size_t from, size_t to)
 {
-    double span = clock[to] - clock[from];
-    return span > 0 ? (view->bytes[to] - view->bytes[from]) / span : 0;
+    const struct curve *curve = fit->curve;
+    double centroid = centroid_on(fit, curve->time, from, to);
+    if (curve->work)
+        centroid = fmax(centroid, centroid_on(fit, curve->work, from, to));
+    double margin = PACE_MARGIN / sqrt(12 * samples_in(fit, from, to));
+    return (struct interval){centroid - margin, centroid + margin};
 }
 
-static void find_steps(struct view *view, struct growth *growth)
+/* The points at which the floor rose by a step. */
+struct steps {
+    size_t count, last;
+    size_t onset;         /* The point before the first step that is not the start-up's. */
+    double wait, longest; /* The pause up to the onset, and the longest between steps after it. */
+};
+
+static struct steps find_steps(const struct fit *fit, double height)
 {
-    const double *floor = view->floor;
-    size_t last = view->last, middle = point_at(view, 0, 0.5);
-    double late_growth = floor[last] - floor[middle], whole = floor[last] - floor[0];
-    double dust = 0.02 * (late_growth > 0.01 * whole ? late_growth : whole);
-    while (floor[growth->settled] < floor[last] - dust)
-        growth->settled++;
-    while (view->onset + 1 < last && floor[view->onset + 1] <= floor[0] + dust / 20)
-        view->onset++;
-    size_t risen = view->onset, doublings = 0;
-    for (size_t i = view->onset + 1; i <= growth->settled; i++) {
-        if (floor[i] == floor[i - 1])
+    const double *time = fit->curve->time;
+    double level = fit->floor[fit->last], start_up = time[0] + fit->length * WARM_UP / 2;
+    struct steps steps = {0};
+    size_t later = 0, start_up_end = 0;
+    for (size_t i = fit->last; i > 0; i--) {
+        if (fit->floor[i - 1] >= level - height)
             continue;
-        view->longest_pause = fmax(view->longest_pause, view->time[i] - view->time[risen]);
-        if (3 * (view->time[i] - view->time[0]) > view->length)
-            view->largest_step = fmax(view->largest_step, floor[i] - floor[i - 1]);
-        doublings = floor[i] >= 1.4 * floor[i - 1] ? doublings + 1 : 0;
-        growth->rises++;
-        risen = i;
-    }
-    if (growth->settled > view->onset)
-        view->quiet_share = 1 - (double)growth->rises / (double)(growth->settled - view->onset);
-    growth->doubles = doublings >= 2 && view->curve->resized;
-    growth->in_bursts =
-        view->quiet_share > 0.4 && pow(strength(view, 0, last), 2) > 8 * (double)growth->rises;
-    double wait = view->time[view->onset] - view->time[0];
-    growth->late = wait > LEAST_PAUSE * view->length && wait > 2 * view->longest_pause;
-}
-
-/* Whether the pause since the last growth is longer than its rhythm explains. */
-static bool has_stopped(const struct view *view, const struct growth *growth)
-{
-    double settled = view->time[growth->settled], pause = view->time[view->last] - settled;
-    /* What doubles after a time t doubles again at 2t. */
-    if (growth->doubles)
-        return pause >= settled - (growth->late ? view->time[view->onset] : 0);
-    if (pause > 0.5 * view->length)
-        return true;
-    if (pause <= LEAST_PAUSE * view->length ||
-        (growth->rises > 1 && pause <= 1.5 * view->longest_pause))
-        return false;
-    /* Sparse samples leave gaps by chance. */
-    double samples = pow(strength(view, view->onset, growth->settled), 2);
-    return view->curve->frees || samples * pause > 6 * (settled - view->time[view->onset]);
-}
-
-/* By how many standard deviations the rate after `split` falls short of the rate before it. */
-static double shortfall(const struct view *view, size_t from, size_t split)
-{
-    size_t last = view->last;
-    double early = view->time[split] - view->time[from],
-           late = view->time[last] - view->time[split];
-    if (early <= 0 || late <= 0)
-        return 0;
-    double variance =
-        change_variance(view, from, last) * (1 / early + 1 / late) / (early + late) +
-        view->quiet_share * pow(view->largest_step, 2) * (1 / (early * early) + 1 / (late * late));
-    double fall =
-        rate_between(view, view->time, from, split) - rate_between(view, view->time, split, last);
-    return fall > 0 ? fall / sqrt(variance) : 0;
-}
-
-/* The rate after `split` over the rate before it, on the clock that is kinder. */
-static double pace(const struct view *view, size_t from, size_t split)
-{
-    double best = 0;
-    const double *clocks[] = {view->time, view->curve->work};
-    for (size_t i = 0; i < 2 && clocks[i]; i++) {
-        double before = rate_between(view, clocks[i], from, split);
-        if (before > 0 || i == 0)
-            best = fmax(best,
-                        before > 0 ? rate_between(view, clocks[i], split, view->last) / before : 1);
-    }
-    return best;
-}
-
-/* For a curve that is growing at its end: a cache nears its limit ever more slowly. */
-static enum shape judge_pace(const struct view *view, struct growth *growth)
-{
-    size_t first = growth->first, half = point_at(view, first, 0.5);
-    size_t third = point_at(view, first, 1 / 3.0), two_thirds = point_at(view, first, 2 / 3.0);
-    size_t three_quarters = point_at(view, first, 0.75);
-    if (third == two_thirds)
-        third = first;
-    double late_pace = pace(view, third, two_thirds);
-    double doubt = fmax(shortfall(view, first, two_thirds), shortfall(view, first, third));
-    if (late_pace >= 0.6 || fmax(doubt, shortfall(view, third, two_thirds)) < 2) {
-        if (doubt < 2 || fmin(pace(view, first, two_thirds), pace(view, first, third)) > 0.6)
-            return SHAPE_GROWING;
-        /* The start-up is no part of the leak, and no proof of it. */
-        growth->first = third;
-        double late = strength(view, two_thirds, view->last);
-        bool fell_gradually = pace(view, first, third) < 0.3 &&
-                              pace(view, point_at(view, first, 1 / 6.0), two_thirds) < 0.55;
-        bool goes_on = fell_gradually ? late > 3.5 && late_pace >= 0.75
-                                      : late > 2.4 && strength(view, third, view->last) > LIKELY;
-        return goes_on ? SHAPE_GROWING : SHAPE_NOISY;
-    }
-    if (three_quarters > half && pace(view, half, three_quarters) >= 0.8 &&
-        strength(view, three_quarters, view->last) > CERTAIN) {
-        growth->first = half;
-        return SHAPE_GROWING;
-    }
-    bool is_sure = fmax(doubt, shortfall(view, third, two_thirds)) > LIKELY;
-    return late_pace < 0.45 && is_sure ? SHAPE_FADING : SHAPE_SLOWING;
-}
-
-/* The deepest fall from an earlier height, leaving out the start-up. */
-static double deepest_fall(const struct view *view)
-{
-    double height = 0, fall = 0;
-    for (size_t i = point_at(view, 0, 0.2); i <= view->last; i++) {
-        height = fmax(height, view->bytes[i]);
-        fall = fmax(fall, height - view->bytes[i]);
-    }
-    return fall;
-}
-
-/* SHAPE_GROWING if both the troughs and the crests rise through every quarter. */
-static enum shape judge_waves(const struct view *view, double fall)
-{
-    double low[4], high[4];
-    for (size_t quarter = 0, i = 0; quarter < 4; quarter++) {
-        size_t end = quarter == 3 ? view->last : point_at(view, 0, (double)(quarter + 1) / 4);
-        if (i + 1 > end)
-            return SHAPE_FLAT;
-        for (low[quarter] = high[quarter] = view->bytes[i]; i <= end; i++) {
-            low[quarter] = fmin(low[quarter], view->bytes[i]);
-            high[quarter] = fmax(high[quarter], view->bytes[i]);
+        level = fit->floor[i - 1];
+        steps.last = steps.count++ ? steps.last : i;
+        if (time[i] < start_up) {
+            start_up_end = start_up_end ?: i;
+            continue;
         }
+        steps.longest = later ? fmax(steps.longest, time[later] - time[i]) : 0;
+        steps.onset = i - 1;
+        later = i;
     }
-    double rise = low[3] - low[0];
-    bool is_even = true;
-    for (size_t quarter = 1; quarter < 4; quarter++)
-        is_even &=
-            low[quarter] - low[quarter - 1] > 0.15 * rise && high[quarter] >= high[quarter - 1];
-    double noise = sqrt(change_variance(view, point_at(view, 0, 0.25), view->last));
-    if (is_even && low[3] - low[2] > noise &&
-        low[3] - low[1] > fmax(fmax(CERTAIN * noise, fall / 2), LEAST_BYTES) &&
-        high[3] - high[2] > noise)
-        return SHAPE_GROWING;
-    bool still_rises = low[3] - low[2] > fmax(0.15 * rise, LEAST_BYTES) && high[3] > high[2];
-    return still_rises && low[3] - low[1] > fmax(2 * noise, fall / 2) ? SHAPE_NOISY : SHAPE_FLAT;
+    steps.wait = time[steps.onset] - time[start_up_end];
+    return steps;
 }
 
-/* For a curve that is not growing at its end. */
-static enum shape judge_bounded(const struct view *view, const struct growth *growth, double fall)
+/* Whether a pause is more than the rhythm of the steps, or chance, explains. */
+static bool is_a_break(const struct fit *fit, const struct steps *steps, double pause)
 {
+    return pause > LEAST_PAUSE * fit->length && pause >= PAUSE_RATIO * steps->longest;
+}
 
-    if (fall > 0.4 * growth->top && (fall > CERTAIN * sqrt(view->curve->variance[view->highest]) ||
-                                     !view->floor[view->last / 2]))
+/* For a curve that is not rising at its end. */
+static enum shape bounded_shape(const struct fit *fit)
+{
+    const double *bytes = fit->curve->bytes, *variance = fit->curve->variance;
+    size_t top = 0, last = fit->last;
+    for (size_t i = 1; i <= last; i++)
+        top = bytes[i] > bytes[top] ? i : top;
+    if (fit->fall > bytes[top] / 2 &&
+        (fit->fall > NOISE_MARGIN * sqrt(variance[top]) || !fit->floor[last / 2]))
         return SHAPE_WAVES;
-    size_t early = 0; /* Past the start-up. */
-    while (view->time[early] < 0.04 * view->time[view->last])
+    size_t early = 0;
+    while (fit->curve->time[early] < STEP_SHARE * fit->curve->time[last])
         early++;
-    bool grew = view->bytes[view->last] - view->bytes[early] > 0.1 * view->bytes[view->last];
-    return grew && (!view->curve->frees || strength(view, early, view->last) > LIKELY)
-               ? SHAPE_LEVELLED
-               : SHAPE_FLAT;
-}
-
-/* Whether blocks pile up, so that each new sample is growth and not one that replaced another. */
-static bool accumulates(const struct view *view, size_t middle)
-{
-    const struct curve *curve = view->curve;
-    if (!curve->frees)
-        return true;
-    if (!curve->share_before)
-        return false;
-    double kept = view->bytes[view->last] * curve->share_before(curve, view->time[middle]);
-    double gain = view->bytes[view->last] - kept;
-    return kept > 0.2 * view->bytes[view->last] && view->bytes[middle] - kept < 0.2 * gain;
-}
-
-/* SHAPE_GROWING if the second half grew beyond doubt. */
-static enum shape judge_noise(const struct view *view, size_t first, double fall)
-{
-    const struct curve *curve = view->curve;
-    size_t middle = point_at(view, first, 0.5), last = view->last;
-    double change = view->bytes[last] - view->bytes[middle];
-    if (change <= 1.5 * fall)
+    double rise = bytes[last] - bytes[early];
+    if (rise <= fmax(fmax(STEP_SHARE * bytes[last], LEAST_BYTES), NOISE_MARGIN * fit->noise))
         return SHAPE_FLAT;
-    double late = strength(view, middle, last), whole = strength(view, first, last);
-    if (accumulates(view, middle))
-        return whole > (curve->frees ? LIKELY : 2.2) && late > 1.4 ? SHAPE_GROWING : SHAPE_NOISY;
-    /* Were it flat, the earlier point would be as large, and sampled as coarsely as it was then. */
-    late = fmin(late, sqrt(change / curve->interval));
-    if (late > CERTAIN)
-        return SHAPE_GROWING;
-    return late > LIKELY || (late > 2 && whole > CERTAIN) ? SHAPE_NOISY : SHAPE_FLAT;
+    /* It has stopped only if the second half surely rose by less than the first. */
+    double late_rise = bytes[last] - bytes[point_at(fit->curve->time, 0, last, 0.5)];
+    return fit->noise && late_rise + fit->noise > rise / 2 ? SHAPE_NOISY : SHAPE_LEVELLED;
 }
 
-static enum shape judge(const struct view *view, struct growth *growth)
+/* For a curve that is rising at its end. A cache nears its limit ever more slowly. */
+static enum shape pace_shape(const struct fit *fit, size_t end, struct growth *growth)
 {
-    size_t last = view->last, first = growth->late ? view->onset : 0;
-    double fall = deepest_fall(view), rise = view->bytes[last] - view->floor[0];
-    enum shape noise = judge_noise(view, first, fall);
-    enum shape waves = noise != SHAPE_GROWING && fall > 0 ? judge_waves(view, fall) : SHAPE_FLAT;
-    if (waves == SHAPE_GROWING || (waves == SHAPE_NOISY && noise == SHAPE_FLAT))
-        return waves;
-    bool doubles = growth->doubles && fall == 0 && strength(view, 0, last) > CERTAIN;
-    if (rise <= 0 || has_stopped(view, growth) || (noise == SHAPE_FLAT && !doubles))
-        return judge_bounded(view, growth, fall);
-    double late_rise = view->bytes[last] - view->bytes[point_at(view, 0, 0.5)];
-    if (!doubles && (late_rise < LEAST_BYTES / 2 || late_rise < fmin(0.005 * growth->top, 1 << 19)))
-        return judge_bounded(view, growth, fall) == SHAPE_LEVELLED && rise > 4 * late_rise &&
-                       rise > LEAST_BYTES
-                   ? SHAPE_LEVELLED
-                   : SHAPE_TINY;
-    if (rise < LEAST_BYTES)
-        return SHAPE_TINY;
-    growth->first = first;
-    if (doubles)
-        return SHAPE_GROWING;
-    if (growth->rises < (last < 3 ? 2 : 3) ||
-        view->time[last] - view->time[first] < LEAST_STRETCH * view->length)
-        return SHAPE_FEW;
-    enum shape shape = judge_pace(view, growth);
-    return shape == SHAPE_GROWING ? noise : shape;
-}
-
-/* For a curve with waves, whose ends say little: least squares, as bytes over the stretch. */
-static double fit_change(const struct view *view, size_t first, double *variance)
-{
-    double count = (double)(view->last - first + 1), mean_time = 0, mean_bytes = 0;
-    for (size_t i = first; i <= view->last; i++) {
-        mean_time += view->time[i] / count;
-        mean_bytes += view->bytes[i] / count;
+    size_t warm = point_at(fit->curve->time, growth->first, end, WARM_UP);
+    struct interval whole = centroid_of(fit, growth->first, end),
+                    late = centroid_of(fit, warm, end);
+    if (whole.high < UNBOUNDED_CENTROID) {
+        growth->first = warm;
+        growth->is_slowing = late.high < EVEN_CENTROID;
     }
-    double spread = 0, product = 0, scatter = 0;
-    for (size_t i = first; i <= view->last; i++) {
-        double time = view->time[i] - mean_time, bytes = view->bytes[i] - mean_bytes;
-        spread += time * time;
-        product += time * bytes;
-        scatter += bytes * bytes;
-    }
-    double span = view->time[view->last] - view->time[first];
-    double residue = fmax(0, scatter - product * product / spread) / (count - 2);
-    *variance = fmax(*variance, residue / spread * span * span);
-    return product / spread * span;
+    if (late.high < EVEN_CENTROID && late.low + late.high < UNBOUNDED_CENTROID + LEVELLING_CENTROID)
+        return SHAPE_FADING;
+    if (late.high < UNBOUNDED_CENTROID)
+        return SHAPE_SLOWING;
+    return fmax(whole.low, late.low) > LEVELLING_CENTROID ? SHAPE_GROWING : SHAPE_NOISY;
 }
 
-static void measure_rate(const struct view *view, struct growth *growth)
+static enum shape shape_of(const struct fit *fit, struct growth *growth)
 {
-    size_t first = growth->first, last = view->last;
-    double span = view->time[last] - view->time[first];
+    const double *time = fit->curve->time, *bytes = fit->curve->bytes, *floor = fit->floor;
+    size_t last = fit->last, warm = point_at(time, 0, last, WARM_UP);
+    double rise = floor[last] - floor[point_at(time, 0, last, 0.5)];
+    double risen = floor[last] - floor[warm];
+    if (rise < LEAST_BYTES / 2 || rise <= DOUBT_MARGIN * fit->noise ||
+        risen <= WAVE_MARGIN * fit->fall)
+        return bounded_shape(fit);
+
+    struct steps steps = find_steps(fit, fmax(STEP_SHARE * risen, DOUBT_MARGIN * fit->noise));
+    growth->is_late = is_a_break(fit, &steps, steps.wait);
+    growth->first = growth->is_late ? steps.onset : 0;
+    double samples = samples_in(fit, growth->first, last);
+    double pause = time[last] - time[steps.last], stretch = time[steps.last] - time[growth->first];
+    if (is_a_break(fit, &steps, pause))
+        return fit->noise || samples * pause > LEAST_SAMPLES * stretch ? bounded_shape(fit)
+                                                                       : SHAPE_NOISY;
+    if (samples <= LEAST_SAMPLES)
+        return SHAPE_NOISY;
+
+    /* Where samples come and go, the floor can hide a pause, so the last third must rise too. */
+    size_t third = last - 1;
+    while (third && time[last] - time[third - 1] <= WARM_UP * fit->length)
+        third--;
+    bool rises_late =
+        !fit->noise || !fit->fall || bytes[last] - bytes[third] > DOUBT_MARGIN * fit->noise;
+    if (!rises_late || rise <= NOISE_MARGIN * fit->noise)
+        return SHAPE_NOISY;
+    growth->is_certain = true;
+    if (steps.count < (last > LEAST_STEPS ? LEAST_STEPS : LEAST_STEPS - 1) ||
+        stretch <= LEAST_PAUSE * fit->length)
+        return SHAPE_BRIEF;
+    /* Growth that comes in bursts is measured up to the last one, since the next is due. */
+    growth->has_pauses =
+        steps.longest > LEAST_PAUSE * fit->length && samples > LEAST_SAMPLES * (double)steps.count;
+    return pace_shape(fit, growth->has_pauses ? steps.last : last, growth);
+}
+
+static void measure_rate(const struct fit *fit, struct growth *growth)
+{
+    const double *time = fit->curve->time, *bytes = fit->curve->bytes;
+    size_t first = growth->first, last = fit->last;
+    double span = time[last] - time[first], change = bytes[last] - bytes[first];
     if (span <= 0)
         return;
-    double change = view->bytes[last] - view->bytes[first];
-    double variance = change_variance(view, first, last);
-    if (growth->shape == SHAPE_GROWING && last - first >= 4 && deepest_fall(view) > 0.05 * change)
-        change = fit_change(view, first, &variance);
-    struct interval interval = {change - 1.96 * sqrt(variance), change + 1.96 * sqrt(variance)};
-    if (growth->shape == SHAPE_GROWING || (!view->curve->frees && change > 0))
-        interval = interval_of((struct estimate){.value = change, .variance = variance});
+    /* Each end may lie anywhere on a wave. */
+    double variance = change_variance(fit, first, last) + fit->fall * fit->fall / 6;
+    struct interval interval =
+        change > 0
+            ? interval_of((struct estimate){.value = change, .variance = variance})
+            : interval_of_change((struct estimate){0},
+                                 (struct estimate){.value = -change, .variance = variance}, true);
     growth->rate = change / span;
     growth->rate_interval = (struct interval){interval.low / span, interval.high / span};
+    growth->bytes = change;
+    if (growth->shape == SHAPE_LEVELLED || growth->shape == SHAPE_FADING)
+        growth->bytes = bytes[last] - bytes[0];
+    /* It grew before the stretch too, as far as there were bytes to show for it. */
+    if (growth->shape > SHAPE_FADING && !growth->is_late)
+        growth->bytes += fmin(bytes[first], growth->rate * time[first]);
 }
 
-struct growth growth_of(const struct curve *curve, double *scratch)
+struct growth growth_of(const struct curve *curve)
 {
-    size_t last = curve->count - 1;
-    struct view view = {curve, curve->time, curve->bytes, scratch, .last = last, .highest = last};
-    view.length = curve->time[last] - curve->time[0];
-    struct growth growth = {0};
-    scratch[last] = curve->bytes[last];
+    const double *bytes = curve->bytes;
+    size_t last = curve->count - 1, half = point_at(curve->time, 0, last, 0.5);
+    struct fit fit = {curve, memory_zeroed(curve->count, sizeof(double)), last,
+                      .length = curve->time[last] - curve->time[0]};
+    size_t started = point_at(curve->time, 0, last, WARM_UP / 2);
+    fit.floor[last] = bytes[last];
     for (size_t i = last; i--;) {
-        scratch[i] = curve->bytes[i] < scratch[i + 1] ? curve->bytes[i] : scratch[i + 1];
-        view.highest = curve->bytes[i] > curve->bytes[view.highest] ? i : view.highest;
+        fit.floor[i] = fmin(bytes[i], fit.floor[i + 1]);
+        fit.fall = i >= started ? fmax(fit.fall, bytes[i] - fit.floor[i]) : fit.fall;
     }
-    growth.top = curve->bytes[view.highest];
-    if (growth.top == scratch[0])
-        return growth;
-    find_steps(&view, &growth);
-    growth.shape = judge(&view, &growth);
-    if (growth.shape <= SHAPE_FADING)
-        growth.first = point_at(&view, 0, 2 / 3.0); /* Its rate is what it does now. */
-    measure_rate(&view, &growth);
+    /* Were the curve flat, half time would have held as much as the end, sampled as it was then. */
+    double early_variance = fmax(curve->variance[half], bytes[last] * curve->early_step);
+    fit.noise = sqrt(curve->turnover * (early_variance + curve->variance[last]));
+
+    struct growth growth = {0};
+    growth.shape = shape_of(&fit, &growth);
+    growth.is_old =
+        !growth.is_late && centroid_of(&fit, started, last).high < 1 - LEVELLING_CENTROID;
+    if (growth.shape <= SHAPE_FADING) /* Its rate is what it does now. */
+        growth.first = point_at(curve->time, 0, last, 1 - WARM_UP);
+    size_t settled = 0;
+    while (bytes[settled] < (1 - STEP_SHARE / 2) * bytes[last] - fit.noise)
+        settled++;
+    growth.settled = curve->time[settled];
+    growth.since = curve->time[growth.first];
+    measure_rate(&fit, &growth);
+    free(fit.floor);
     return growth;
+}
+
+double growth_least_seen(double weight)
+{
+    return fmax(2 * LEAST_BYTES, SAMPLES_TO_SEE * weight);
+}
+
+double growth_least_noticed(double weight)
+{
+    return SAMPLES_TO_NOTICE * weight;
 }

@@ -1,45 +1,47 @@
-/* Tells from a curve of bytes over time whether it is still growing. The curve is either a site's
- * live bytes in each snapshot, or what one snapshot holds, added up by time of allocation. */
+/* The model of growth: tells from a curve of bytes over time whether it is still rising. The curve
+ * is either live bytes in each snapshot, or what one snapshot holds, added up by time of
+ * allocation. docs/finding-a-leak.md states the tests and their parameters. */
 #pragma once
 
-#include "analysis/interval.h"
-
 #include <stddef.h>
+
+#include "analysis/interval.h"
 
 struct curve {
     const double *time, *bytes, *variance;
     const double *work; /* Another clock, which slows down when the load does; may be NULL. */
     size_t count;       /* At least 2. */
-    bool frees;         /* Blocks may have been replaced, so that samples come and go. */
-    bool resized;       /* Its blocks are reallocated ever larger. */
-    double interval;    /* The most that one sample may stand for beyond what the variances show. */
-
-    /* The share of the last bytes that were allocated before `time`; may be NULL. */
-    double (*share_before)(const struct curve *curve, double time);
+    double turnover;    /* The share of the blocks of half time that were freed by the end. */
+    double early_step;  /* What a sample stood for at half time; see interval_step. */
 };
 
-/* The first four are bounded. */
 enum shape {
-    SHAPE_FLAT,     /* No growth beyond noise. */
+    SHAPE_FLAT,     /* No growth beyond noise, or too little to matter. */
     SHAPE_WAVES,    /* Fills and empties. */
     SHAPE_LEVELLED, /* Grew, and stopped. */
-    SHAPE_FADING,   /* Grows ever more slowly, and is nearly there. */
-    SHAPE_SLOWING,  /* Grows more slowly than it did; it may or may not stop. */
-    SHAPE_TINY,     /* Grows by too little to matter. */
-    SHAPE_FEW,      /* Grew in too few steps, or for too short a time, to tell. */
-    SHAPE_NOISY,    /* Grew by little more than its noise. */
+    SHAPE_FADING,   /* Grows ever more slowly, towards a limit. */
+    SHAPE_SLOWING,  /* Between that and growth without bound. */
+    SHAPE_BRIEF,    /* Grew in too few steps, or for too short a time, to tell. */
+    SHAPE_NOISY,    /* Grew, but on too few samples to tell how. */
     SHAPE_GROWING,
 };
 
 struct growth {
     enum shape shape;
     size_t first;   /* The rate holds from this point to the last. */
-    size_t settled; /* The point by which it had all but reached its last value. */
-    size_t rises;   /* Between points, counting only bytes that then stayed. */
-    bool late, in_bursts, doubles;
-    double top, rate;
+    double since;   /* The time of that point. */
+    double settled; /* The time by which it had all but reached its last value. */
+    bool is_late, is_slowing, has_pauses;
+    bool is_old;     /* Beyond doubt, it did not come mostly at the end. */
+    bool is_certain; /* The rise is more than noise, whatever its shape. */
+    double bytes;    /* What it grew by, leaving out a start-up. */
+    double rate;
     struct interval rate_interval;
 };
 
-/* `scratch` has room for the curve's points. */
-struct growth growth_of(const struct curve *curve, double *scratch);
+struct growth growth_of(const struct curve *curve);
+
+/* With samples that stand for `weight` bytes each, the least even growth that 95 runs in 100 show
+ * as SHAPE_GROWING, and the least that they show as `is_certain`. */
+double growth_least_seen(double weight);
+double growth_least_noticed(double weight);

@@ -18,7 +18,10 @@ extern const char *const resident_cause_names[RESIDENT_CAUSES];
 struct resident {
     enum resident_cause cause;
     double untracked_bytes; /* By how much RSS outgrew the sites. */
-    const char *text;       /* The figures, and any cause with the next step; NULL if unknown. */
+    bool is_change;         /* Since the first snapshot, and not since the start. */
+
+    /* The point with the allocator's latest figures, if they still describe the heap; else NULL. */
+    const struct series_point *figures;
 };
 
 /* Looks at the run up to `point`. */

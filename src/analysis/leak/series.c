@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "util/intern.h"
+#include "util/map.h"
 #include "util/text.h"
 
 /* A site's history is a list of changes, each three numbers of 7 bits a byte: the points since the
@@ -185,15 +187,17 @@ static struct series_point *add_point(struct series *series, const struct profil
         .rss = snapshot->memory.rss,
         .anonymous = snapshot->memory.anonymous,
         .profiler = snapshot->memory.profiler,
+        .present_interval = snapshot->sampling.exact ? 0 : snapshot->sampling.interval ?: snapshot->sampling.max_interval,
         .interval = snapshot->sampling.exact ? 0 : snapshot->sampling.max_interval,
     };
     if (!snapshot->version && profile->period > 1)
-        point->interval = profile->period;
+        point->present_interval = point->interval = profile->period;
     set_time(series, profile, file_time, point);
     bool is_stale = series->points.count > 1 && snapshot->allocator.elapsed > 0 &&
                     snapshot->allocator.elapsed <= series->last.allocator.elapsed;
     if (snapshot->allocator.held > 0 && snapshot->allocator.allocated >= 0 && !is_stale) {
         point->allocator_allocated = snapshot->allocator.allocated;
+        point->allocator_elapsed = snapshot->allocator.elapsed ?: point->elapsed;
         point->allocator_held = snapshot->allocator.held;
     }
     add_progress(series, snapshot, point);
@@ -214,17 +218,89 @@ static struct series_births *start_ages(struct series *series, double width)
     return spare.sites.items;
 }
 
+/* Adds one sample's part. `site_of_id` gives a site of the series, plus 1. */
+static void add_reach(struct series *series, const struct profile *profile,
+                      const struct sample *sample, const struct map *site_of_id,
+                      struct series_lost *lost, struct series_held *held)
+{
+    const struct reach *reach = sample->site->reach;
+    lost->bytes += (double)sample->values[HEAP_LOST_SPACE];
+    lost->objects += (double)sample->values[HEAP_LOST_OBJECTS];
+    lost->variance += sample->variances[HEAP_LOST_SPACE];
+    lost->indirect_bytes += (double)reach->indirect_bytes;
+    lost->late_bytes += (double)reach->late_bytes;
+    if (reach->owner_count && !lost->owner_count) {
+        struct lost_owner *owners =
+            arena_allocate(&series->arena, reach->owner_count * sizeof(*owners));
+        for (size_t i = 0; i < reach->owner_count; i++)
+            owners[i] = (struct lost_owner){(int64_t)map_get(site_of_id, reach->owners[i].site) - 1,
+                                            reach->owners[i].bytes};
+        lost->owners = owners;
+        lost->owner_count = reach->owner_count;
+    }
+
+    double bytes = fmax(0, (double)reach->scanned_bytes - (double)sample->values[HEAP_LOST_SPACE]);
+    if (bytes > held->bytes) {
+        size_t count = reach->holder.link_count;
+        struct chain_link *chain =
+            count ? arena_copy(&series->arena, reach->holder.chain, count * sizeof(*chain)) : NULL;
+        for (size_t i = 0; i < count; i++)
+            chain[i].site = chain[i].site ? (int64_t)map_get(site_of_id, chain[i].site) : 0;
+        held->holder = reach->holder;
+        held->holder.chain = chain;
+    }
+    held->bytes += bytes;
+    held->measured_bytes +=
+        profile->snapshot.scan.knows_resident ? (double)reach->scanned_bytes : 0;
+    held->resident_bytes += (double)reach->resident_bytes;
+    held->pinned_bytes += (double)reach->pinned_bytes;
+}
+
+/* Call it before `series->last` moves on. Snapshots repeat a scan until there is a newer one. */
+static void add_scan(struct series *series, const struct profile *profile, const uint32_t *site_of)
+{
+    const struct scan *scan = &profile->snapshot.scan, *known = &series->last.scan;
+    series->was_signalled |=
+        scan->cause == intern("signal") || scan->skipped.cause == intern("signal");
+    if (scan->cause == known->cause && scan->number == known->number &&
+        scan->elapsed == known->elapsed)
+        return;
+    struct map site_of_id = {0};
+    for (size_t i = 0; i < profile->samples.count; i++)
+        if (profile->samples.items[i].site)
+            *map_at(&site_of_id, profile->samples.items[i].site->id) = site_of[i] + 1;
+    struct series_site *sites = series->sites.items;
+    struct series_held *held = memory_zeroed(series->sites.count, sizeof(*held));
+    for (size_t i = 0; i < series->sites.count; i++)
+        sites[i].lost = (struct series_lost){0};
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        const struct sample *sample = &profile->samples.items[i];
+        if (sample->site && sample->site->reach)
+            add_reach(series, profile, sample, &site_of_id, &sites[site_of[i]].lost,
+                      &held[site_of[i]]);
+    }
+    /* By the exit, destructors may have freed what a site held all run. */
+    bool is_at_exit = scan->cause == intern("exit");
+    for (size_t i = 0; i < series->sites.count; i++)
+        if (!is_at_exit || held[i].bytes + sites[i].lost.bytes >= sites[i].held.bytes / 2)
+            sites[i].held = held[i];
+    free(held);
+    map_free(&site_of_id);
+}
+
 struct error *series_add(struct series *series, const struct profile *profile, double file_time)
 {
     struct columns columns;
     TRY(find_columns(profile, &columns));
     uint32_t *site_of = paths_add_profile(&series->paths, profile);
     vector_extend(&series->sites, series->paths.list.count - series->sites.count);
+    add_scan(series, profile, site_of);
     struct series_point *point = add_point(series, profile, file_time);
     struct series_births *births = start_ages(series, profile->snapshot.birth_width);
     for (size_t i = 0; i < series->sites.count; i++) {
         struct series_site *site = &series->sites.items[i];
-        *site = (struct series_site){.history = site->history};
+        *site =
+            (struct series_site){.history = site->history, .lost = site->lost, .held = site->held};
     }
     for (size_t i = 0; i < profile->samples.count; i++)
         add_sample(&series->sites.items[site_of[i]], &births[site_of[i]],

@@ -12,6 +12,8 @@ struct series_point {
     int64_t live_bytes, live_objects, allocated_bytes;
     int64_t rss, anonymous, profiler;
     int64_t allocator_allocated, allocator_held; /* Fresh figures only. */
+    double allocator_elapsed;                    /* When they were read. */
+    int64_t present_interval;                    /* Between samples, at this moment. */
     int64_t interval;        /* The longest between samples so far; 0 while all is exact. */
     double variance;         /* Of the live bytes. */
     const int64_t *progress; /* Hits of the first `progress_count` of the series' names. */
@@ -25,6 +27,21 @@ enum series_clock {
     SERIES_ORDER,      /* No time is known: points count 0, 1, 2... */
 };
 
+/* What the latest scan found unreachable at a site. */
+struct series_lost {
+    double bytes, objects, variance, indirect_bytes, late_bytes;
+    const struct lost_owner *owners; /* With sites of the series, not of a snapshot. */
+    size_t owner_count;
+};
+
+/* What a scan found reachable at a site: the latest scan, unless a teardown came before it. */
+struct series_held {
+    double bytes;
+    double measured_bytes, resident_bytes, pinned_bytes; /* These cover its lost blocks too. */
+    struct holder
+        holder; /* Its links have sites of the series plus 1, and its module means nothing. */
+};
+
 /* Its values are those of the last snapshot. */
 struct series_site {
     const char *thread; /* NULL if unknown, or if several threads allocate here. */
@@ -32,6 +49,8 @@ struct series_site {
     int64_t smallest, largest, lifetimes[SNAPSHOT_LIFETIME_BUCKETS];
     double variance, peak_variance; /* Of the live bytes and of the peak bytes. */
     uint32_t blamed;                /* An index into its path's frames; set by series_finish. */
+    struct series_lost lost;
+    struct series_held held;
 
     struct { /* Private. */
         VECTOR(uint8_t) changes;
@@ -60,6 +79,7 @@ struct series {
     enum series_clock clock;
     double start_time; /* The Unix time at which `elapsed` is 0. */
     bool has_variances, has_allocated, has_peak;
+    bool was_signalled;                  /* `run` passed on a signal that asks it to end. */
     struct snapshot last;                /* The last point's, with no progress points. */
     VECTOR(const char *) progress_names; /* Coz's throughput points, and the ends of its pairs. */
     struct series_ages ages[4];          /* Of the last point, the one before, and so on. */

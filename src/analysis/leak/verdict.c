@@ -2,305 +2,207 @@
 
 #include <math.h>
 
-#include "util/intern.h"
-#include "util/readable.h"
+#include "analysis/leak/history.h"
 
-#define BYTES(value) readable_bytes(value).text
+#define MOST 0.5
+#define NEARLY_ALL 0.9
+#define LONGEST_GAP 0.3  /* Of the run: with a longer one between snapshots, the ages tell more. */
+#define RECENT_SHARE 0.3 /* Of the run: blocks that are all younger are being replaced. */
+#define PEAK_SHARE 0.05  /* Of the heap's peak: what a line must hold of it to be noted for it. */
+#define FLEETING_SHARE 0.002 /* Of its allocated bytes: a line that holds less keeps nothing. */
+#define LEAST_SUSPECT_BYTES 65536.0 /* Without a trend, less is not worth a doubt. */
 
-PRINTF_LIKE(3)
-static void decide(const struct case_file *file, enum verdict verdict, const char *format, ...)
+enum {
+    LEAST_TREND_POINTS = 5,
+    FINE_SAMPLES = 64,   /* With this many, more would not change a verdict. */
+    LEAST_UNJOINED = 16, /* Fewer threads may be a pool that the exit ends. */
+};
+
+static void decide(struct finding *finding, enum verdict verdict, enum basis basis)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = memory_format_list(format, arguments);
-    va_end(arguments);
-    file->finding->verdict = verdict;
-    file->finding->evidence = intern(text);
-    free(text);
+    finding->verdict = verdict;
+    finding->basis = basis;
 }
 
-static const char *moment(const struct case_file *file, double time)
+static void decide_by_shape(struct finding *finding, struct growth growth, enum basis basis)
 {
-    if (file->judge->series->clock == SERIES_ORDER)
-        return intern_format("snapshot %.0f", time + 1);
-    return intern(readable_seconds(time).text);
+    static const enum verdict verdicts[] = {
+        [SHAPE_FLAT] = VERDICT_STEADY,      [SHAPE_WAVES] = VERDICT_TRANSIENT,
+        [SHAPE_LEVELLED] = VERDICT_PLATEAU, [SHAPE_FADING] = VERDICT_PLATEAU,
+        [SHAPE_SLOWING] = VERDICT_UNSURE,   [SHAPE_BRIEF] = VERDICT_UNSURE,
+        [SHAPE_NOISY] = VERDICT_UNSURE,     [SHAPE_GROWING] = VERDICT_LEAK};
+    finding->growth = growth;
+    decide(finding, verdicts[growth.shape], basis);
 }
 
-static void decide_bounded(const struct case_file *file, bool has_waves)
+static void decide_by_trend(const struct history *history, struct finding *finding)
 {
-    const struct finding *finding = file->finding;
-    bool is_brief = file->mean < 0.002 * finding->allocated_bytes && file->top < 0.01 * file->freed;
-    double short_share = finding->short_lived_objects / fmax(1, finding->allocated_objects);
-    if (finding->peak_bytes >
-        fmax(2 * file->top, 0.1 * (double)file->judge->series->last.peak.bytes))
-        decide(file, VERDICT_TRANSIENT, "Held %s at the heap's peak, which no snapshot saw.",
-               BYTES(finding->peak_bytes));
-    else if (short_share > 0.5 && (is_brief || has_waves || !file->live))
-        decide(file, VERDICT_TRANSIENT, "Allocated %s in %s blocks, and freed %.0f%% within 1 ms.",
-               BYTES(finding->allocated_bytes), readable_count(finding->allocated_objects).text,
-               fmin(100, 100 * short_share));
-    else if (!is_brief && (has_waves || (!file->live && finding->peak_bytes)))
-        decide(file, VERDICT_TRANSIENT, "Fills and empties: it held up to %s, and gave it back.",
-               BYTES(fmax(file->top, finding->peak_bytes)));
-    else if (is_brief || !file->live)
-        decide(file, VERDICT_TRANSIENT, "Allocated %s and kept %s.",
-               BYTES(finding->allocated_bytes), file->live ? "next to nothing" : "none of it");
-    else if (file->width && case_share_before(&file->trend, file->now / 4) > 0.9)
-        decide(file, VERDICT_STEADY, "Allocated at the start, and has not grown since.");
-    else if (file->width && file->freed > 0.5 * file->live)
-        decide(file, VERDICT_STEADY, "Replaces its blocks: most are younger than %s.",
-               readable_seconds(case_recent_share(file) * file->now).text);
-    else
-        decide(file, VERDICT_STEADY, "Stays near %s.", BYTES(file->live));
-}
-
-static void set_rate(const struct case_file *file, const struct growth *growth,
-                     const struct curve *curve)
-{
-    struct finding *finding = file->finding;
-    finding->rate = growth->rate;
-    finding->rate_low = growth->rate_interval.low;
-    finding->rate_high = growth->rate_interval.high;
-    size_t last = curve->count - 1;
-    double since = curve->time[growth->first];
-    finding->growth_bytes = growth->rate * (curve->time[last] - since);
-    if (growth->shape == SHAPE_LEVELLED || growth->shape == SHAPE_FADING)
-        finding->growth_bytes = curve->bytes[last] - curve->bytes[0];
-    /* It leaked before the stretch too, as far as there were blocks to leak. */
-    if (growth->shape == SHAPE_GROWING && !growth->late)
-        finding->growth_bytes += fmin(curve->bytes[growth->first], growth->rate * since);
-}
-
-static void decide_unsure(const struct case_file *file, const struct growth *growth,
-                          const struct curve *curve)
-{
-    double grown = file->finding->growth_bytes, since = curve->time[growth->first];
-    double variance = curve->variance[curve->count - 1];
-    bool is_coarse = variance > pow(grown / (growth->shape == SHAPE_NOISY ? 12 : 4), 2);
-    bool matters = grown > 0.02 * (double)file->judge->series->points.items[file->end].live_bytes;
-    file->judge->thin_in_samples |= matters && is_coarse;
-    file->judge->thin_in_time |= matters && !is_coarse;
-    if (growth->shape == SHAPE_SLOWING)
-        decide(file, VERDICT_UNSURE, "Still grows, but ever more slowly: it may be a cache.");
-    else if (is_coarse)
-        decide(file, VERDICT_UNSURE, "Grew by about %s, but on too few samples to tell.",
-               BYTES(grown));
-    else if (growth->shape == SHAPE_NOISY)
-        decide(file, VERDICT_UNSURE, "Grew by %s, but varies too much to tell.", BYTES(grown));
-    else if (growth->late)
-        decide(file, VERDICT_UNSURE, "Grew by %s after %s: too late in the run to tell.",
-               BYTES(grown), moment(file, since));
-    else
-        decide(file, VERDICT_UNSURE, "Grew by %s, but in too few steps to tell.", BYTES(grown));
-}
-
-/* For every shape but SHAPE_GROWING, whose evidence depends on the curve's kind. */
-static void decide_by_shape(const struct case_file *file, const struct growth *growth,
-                            const struct curve *curve)
-{
-    if (growth->shape == SHAPE_FLAT || growth->shape == SHAPE_WAVES) {
-        decide_bounded(file, growth->shape == SHAPE_WAVES);
-    } else if (growth->shape == SHAPE_LEVELLED) {
-        size_t level = 0, last = curve->count - 1;
-        double noise = curve->frees ? sqrt(curve->variance[last]) : 0;
-        while (level < last && curve->bytes[level] < 0.97 * curve->bytes[last] - noise)
-            level++;
-        decide(file, VERDICT_PLATEAU, "Grew to %s by %s, and has stayed there.",
-               BYTES(curve->bytes[last]), moment(file, curve->time[level]));
-    } else if (growth->shape == SHAPE_FADING) {
-        decide(file, VERDICT_PLATEAU, "Grew to %s ever more slowly, and is levelling off.",
-               BYTES(file->live));
-    } else if (growth->shape == SHAPE_TINY) {
-        decide(file, VERDICT_STEADY, "Grew by only %s.",
-               BYTES(fmax(0, file->finding->growth_bytes)));
-    } else {
-        decide_unsure(file, growth, curve);
-    }
-}
-
-static const char *corroboration(const struct case_file *file)
-{
-    if (case_is_resized(file))
-        return ", by reallocating larger blocks";
-    if (file->judge->series->has_allocated && !file->trend.frees && !case_is_torn_down(file))
-        return file->width && case_share_before(&file->trend, file->now / 4) > 0.1
-                   ? ", holds blocks of every age, and frees none"
-                   : ", and frees nothing";
-    return file->width && case_recent_share(file) > 0.6 ? ", and holds blocks of every age" : "";
-}
-
-static void decide_by_trend(const struct case_file *file, const struct growth *growth)
-{
-    const struct curve *trend = &file->trend;
-    struct finding *finding = file->finding;
-    size_t last = trend->count - 1;
-    double since = trend->time[growth->first];
-    finding->first_point = growth->first;
-    finding->last_point = last;
-    set_rate(file, growth, trend);
-    if (growth->shape != SHAPE_GROWING) {
-        decide_by_shape(file, growth, trend);
-        return;
-    }
-    /* Snapshots that keep step with a buffer's rhythm can make it seem to rise. */
-    if (file->width && file->freed > 2 * file->live && !case_is_resized(file) &&
-        case_recent_share(file) < fmin(0.3, 0.6 * (1 - since / file->now))) {
-        decide(file, VERDICT_UNSURE, "Grows, but holds only recent blocks: a backlog, or a cache.");
-        return;
-    }
-    const char *manner = growth->doubles     ? "Kept doubling"
-                         : growth->in_bursts ? "Grew in bursts"
-                                             : "Grew";
-    decide(file, VERDICT_LEAK, "%s %s%s%s%s.", manner,
-           growth->late ? intern_format("from %s on", moment(file, since))
-                        : intern_format("through %zu snapshots", last + 1),
-           last < file->end ? " until the program went idle" : "", corroboration(file),
-           case_is_torn_down(file) ? "; only the exit freed it" : "");
+    finding->last_point = history_last_busy(history);
+    decide_by_shape(finding, history_trend(history), BASIS_TREND);
+    /* A timer that keeps step with a buffer's rhythm can make the buffer seem to rise. */
+    const char *trigger = history->timeline->series->points.items[history->end / 2].trigger;
+    if (finding->verdict == VERDICT_LEAK && trigger && strcmp(trigger, "timer") == 0 &&
+        history->width && history->freed > history->bytes && !finding->is_resized &&
+        finding->usual_age < RECENT_SHARE * (history->now - finding->growth.since))
+        decide(finding, VERDICT_UNSURE, BASIS_ONLY_RECENT);
 }
 
 /* Where blocks get freed, the survivors grow in number towards the present even in a cache. */
-static bool decide_by_turnover(const struct case_file *file)
+static void decide_by_ages(const struct history *history, struct finding *finding)
 {
-    if (file->freed < 0.05 * file->live)
-        return false;
-    double oldest = case_share_before(&file->trend, file->now / 3);
-    double middle = case_share_before(&file->trend, 2 * file->now / 3) - oldest;
-    /* The newest blocks may be in use, whatever happens to the rest. */
-    double recent = (case_share_before(&file->trend, 0.87 * file->now) - oldest - middle) / 0.2 / 3;
-    double samples = pow(file->live, 2) / fmax(1, file->judge->variance[file->end]);
-    double leeway = fmin(0.15, 1.5 / sqrt(samples));
-    if (oldest > (0.7 - 2 * leeway) * middle && oldest + middle > (1.3 - 2 * leeway) * recent &&
-        oldest * samples >= 3)
-        return false;
-    bool matters = file->live > 65536;
-    if (matters && case_is_resized(file) && case_recent_share(file) < 0.6) {
-        decide(file, VERDICT_UNSURE, "Was recently reallocated larger, and may keep growing.");
-        file->judge->thin_in_time = true;
-    } else if (matters && file->freed < 0.5 * file->live && oldest < 0.5) {
-        decide(file, VERDICT_UNSURE, "Holds mostly recent blocks: a cache, or a late leak.");
-        file->judge->thin_in_time = true;
-    } else {
-        decide_bounded(file, false);
-    }
-    return true;
-}
-
-static void decide_by_ages(const struct case_file *file)
-{
-    enum { MOST = SNAPSHOT_BIRTH_BUCKETS + 2 };
-    double time[MOST] = {0}, bytes[MOST] = {0}, variance[MOST] = {0};
-    double per_byte = file->live ? file->judge->variance[file->end] / file->live : 0;
-    size_t count = 1;
-    for (; count < MOST && time[count - 1] < file->now; count++) {
-        /* A last bucket that is a sliver joins the one before. */
-        double edge = (double)count * file->width;
-        bool is_last = count == MOST - 1 || edge > file->now - file->width / 2;
-        time[count] = is_last ? file->now : edge;
-        bytes[count] =
-            is_last ? file->live : fmin(file->live, bytes[count - 1] + file->births[count - 1]);
-        variance[count] = bytes[count] * per_byte;
-    }
-    struct curve curve = {.time = time, .bytes = bytes, .variance = variance, .count = count};
-    struct growth growth = growth_of(&curve, file->judge->scratch);
-    struct finding *finding = file->finding;
-    finding->by_ages = true;
-    finding->last_point = file->end;
-    if (!file->live)
-        decide_bounded(file, false);
-    if (!file->live || decide_by_turnover(file))
+    struct growth growth = history_ages(history);
+    finding->last_point = history->end;
+    if (history->freed < (1 - NEARLY_ALL) * history->bytes || growth.is_old) {
+        decide_by_shape(finding, growth, BASIS_AGES);
         return;
-    set_rate(file, &growth, &curve);
-    if (growth.shape != SHAPE_GROWING)
-        decide_by_shape(file, &growth, &curve);
-    else if (growth.late)
-        decide(file, VERDICT_LEAK, "Has kept blocks from %s on, at an even pace.",
-               moment(file, time[growth.first]));
-    else
-        decide(file, VERDICT_LEAK, "Holds blocks of every age, up to %s%s.",
-               readable_seconds(file->now).text, file->trend.frees ? "" : ", and frees none");
+    }
+    decide_by_shape(finding, (struct growth){SHAPE_FLAT}, BASIS_AGES);
+    if (history->bytes < LEAST_SUSPECT_BYTES)
+        return;
+    if (finding->is_resized && history_share_before(history, RECENT_SHARE * history->now) < MOST)
+        decide(finding, VERDICT_UNSURE, BASIS_RESIZED);
+    else if (history->freed < MOST * history->bytes)
+        decide(finding, VERDICT_UNSURE, BASIS_ONLY_RECENT);
 }
 
-static bool is_well_covered(const struct curve *trend)
+/* The ages are a second test, free of the noise of what is replaced. By themselves they cannot tell
+ * a leak from a cache that turns over slowly, so the trend must agree with them. */
+static void confirm_by_ages(const struct history *history, struct finding *finding)
 {
-    size_t last = trend->count - 1;
-    double length = trend->time[last] - trend->time[0];
-    for (size_t i = 1; i <= last; i++)
-        if (trend->time[i] - trend->time[i - 1] > 0.3 * length)
+    struct growth ages = history_ages(history);
+    if (ages.shape == SHAPE_GROWING && ages.is_old && finding->growth.rate > MOST * ages.rate)
+        decide_by_shape(finding, ages, BASIS_AGES);
+}
+
+/* Ages can mislead where blocks are replaced, and even a few snapshots can correct them. */
+static void check_by_trend(const struct history *history, struct finding *finding)
+{
+    struct growth trend = history_trend(history);
+    bool is_long = history->now - history->timeline->time[0] > LONGEST_GAP * history->now;
+    if (finding->verdict == VERDICT_LEAK
+            ? is_long && trend.rate_interval.high < MOST * finding->growth.rate
+            : trend.shape == SHAPE_GROWING || trend.shape == SHAPE_WAVES)
+        decide_by_trend(history, finding);
+}
+
+static bool has_enough_points(const struct history *history)
+{
+    const double *time = history->timeline->time;
+    double length = history->now - time[0];
+    for (size_t i = 1; i <= history->end; i++)
+        if (time[i] - time[i - 1] > LONGEST_GAP * length)
             return false;
-    return last >= 4 && length > trend->time[last] / 3;
+    return history->end + 1 >= LEAST_TREND_POINTS && length > LONGEST_GAP * history->now;
 }
 
-/* With few snapshots the ages tell more, but the trend may still overrule them. */
-static void decide_by_both(const struct case_file *file, const struct growth *growth)
+static void decide_by_growth(const struct history *history, struct finding *finding)
 {
-    struct finding *finding = file->finding, blank = *finding;
-    decide_by_ages(file);
-    const struct curve *trend = &file->trend;
-    size_t last = trend->count - 1;
-    if (!last)
-        return;
-    bool stood_still = trend->bytes[last] <= trend->bytes[0] &&
-                       trend->time[last] - trend->time[0] > trend->time[last] / 4;
-    bool is_bounded = finding->verdict >= VERDICT_STEADY && case_recent_share(file) < 0.75;
-    bool overrules =
-        finding->verdict < VERDICT_PLATEAU
-            ? stood_still || (growth->shape == SHAPE_GROWING && finding->verdict == VERDICT_UNSURE)
-            : (is_bounded && (growth->shape == SHAPE_GROWING ||
-                              (growth->shape == SHAPE_FEW && case_is_resized(file)))) ||
-                  growth->shape == SHAPE_WAVES;
-    if (overrules) {
-        *finding = blank;
-        decide_by_trend(file, growth);
+    if (history->end && (!history->width || has_enough_points(history))) {
+        decide_by_trend(history, finding);
+        if (finding->growth.shape == SHAPE_NOISY && history->frees && history->width)
+            confirm_by_ages(history, finding);
+    } else if (history->width) {
+        decide_by_ages(history, finding);
+        if (history->end && history->frees)
+            check_by_trend(history, finding);
+    } else if (history->bytes && history->timeline->series->points.count == 1) {
+        decide(finding, VERDICT_UNSURE, BASIS_NO_AGES);
+    } else {
+        decide(finding, finding->is_torn_down ? VERDICT_TRANSIENT : VERDICT_STEADY, BASIS_TREND);
     }
+}
+
+/* For a line that does not grow: says what it does instead. */
+static void describe_bounded(const struct history *history, struct finding *finding)
+{
+    double heap_peak = (double)history->timeline->series->last.peak.bytes;
+    bool keeps_nothing = history->mean < FLEETING_SHARE * history->allocated_bytes ||
+                         (!history->bytes && !history->top);
+    bool empties = keeps_nothing || !history->bytes || finding->verdict == VERDICT_TRANSIENT;
+    if (history->peak_bytes > fmax(history->top / MOST, PEAK_SHARE * heap_peak))
+        decide(finding, VERDICT_TRANSIENT, BASIS_SPIKE);
+    else if (empties && history->short_lived_objects > MOST * history->allocated_objects)
+        decide(finding, VERDICT_TRANSIENT, BASIS_SHORT_LIVED);
+    else if (keeps_nothing && (!history->bytes || finding->verdict == VERDICT_TRANSIENT))
+        decide(finding, VERDICT_TRANSIENT, BASIS_NOT_KEPT);
+    else if (empties && !keeps_nothing)
+        finding->verdict = VERDICT_TRANSIENT;
+    else if (history->width &&
+             history_share_before(history, RECENT_SHARE * history->now) > NEARLY_ALL)
+        finding->basis = BASIS_START_UP;
+    else if (history->width && history->freed > MOST * history->bytes)
+        finding->basis = BASIS_TURNOVER;
 }
 
 /* Between the last snapshot and the exit, only the peak tells what happened. */
-static void consider_peak(const struct case_file *file)
+static void consider_peak(const struct history *history, struct finding *finding)
 {
-    const struct series *series = file->judge->series;
-    struct finding *finding = file->finding;
+    const struct series *series = history->timeline->series;
     double end = series->last.elapsed, peak_time = series->last.peak.elapsed;
+    size_t count = series->points.count;
     if (!series->has_peak || !series_ends_at_exit(series))
         return;
-    bool grew_on = peak_time > file->now + (end - file->now) / 2 &&
-                   finding->peak_bytes - file->live > finding->rate * (peak_time - file->now) / 2;
-    if (finding->verdict == VERDICT_LEAK && file->now < 0.7 * end && !grew_on) {
-        decide(file, VERDICT_UNSURE, "Grew until %s, but no snapshot shows the rest of the run.",
-               moment(file, file->now));
-        file->judge->thin_in_time = true;
+    double expected = finding->growth.rate * (peak_time - history->now);
+    bool grew_on = peak_time > (history->now + end) / 2 &&
+                   history->peak_bytes - history->bytes > MOST * expected;
+    if (finding->verdict == VERDICT_LEAK && end - history->now > LONGEST_GAP * end && !grew_on)
+        decide(finding, VERDICT_UNSURE, BASIS_UNSEEN_END);
+    bool is_unseen = count < 2 || history->timeline->time[count - 2] < MOST * end;
+    if (finding->basis == BASIS_SPIKE && is_unseen && end - peak_time < LONGEST_GAP * end &&
+        history->peak_bytes > LEAST_SUSPECT_BYTES &&
+        (history->long_lived_objects > 0 || !history->short_lived_objects))
+        decide(finding, VERDICT_UNSURE, BASIS_FREED_AT_EXIT);
+}
+
+static void consider_threads(const struct series *series, struct finding *finding)
+{
+    double threads = 0, bytes = 0;
+    for (size_t i = 0; i < finding->sites.count; i++) {
+        const struct series_site *site = &series->sites.items[finding->sites.items[i]];
+        if (series->paths.list.items[finding->sites.items[i]].kind == KIND_THREAD) {
+            threads += (double)site->live_objects;
+            bytes += (double)site->live_bytes;
+        }
     }
-    bool is_unseen =
-        series->points.count < 2 || file->judge->time[series->points.count - 2] < end / 2;
-    if (finding->verdict > VERDICT_UNSURE && is_unseen && peak_time > 0.7 * end &&
-        finding->peak_bytes > fmax(2 * file->top, 0.05 * (double)series->last.peak.bytes) &&
-        finding->peak_bytes > 65536 &&
-        (file->long_lived_objects > 0 || !finding->short_lived_objects)) {
-        decide(file, VERDICT_UNSURE,
-               "Held %s at the peak, just before the exit freed it; it may have grown all along.",
-               BYTES(finding->peak_bytes));
-        file->judge->thin_in_time = true;
+    if (threads && (finding->verdict == VERDICT_LEAK ||
+                    (threads >= LEAST_UNJOINED && series_ends_at_exit(series)))) {
+        decide(finding, VERDICT_LEAK, BASIS_UNJOINED);
+        finding->live_objects = threads;
+        finding->growth.bytes = fmax(finding->growth.bytes, bytes);
     }
 }
 
-void verdict_reach(struct judge *judge, struct finding *finding)
+struct finding verdict_of(const struct timeline *timeline, const uint32_t *sites, size_t count)
 {
-    *finding = (struct finding){.sites = finding->sites, .site_count = finding->site_count};
-    struct case_file file = {.judge = judge, .finding = finding};
-    case_gather(&file);
-    finding->point = finding->last_point = file.end;
-    finding->live_bytes = file.live;
-    struct growth growth = {0};
-    if (file.trend.count > 1)
-        growth = growth_of(&file.trend, judge->scratch);
-    if (file.width && !is_well_covered(&file.trend)) {
-        decide_by_both(&file, &growth);
-    } else if (file.trend.count > 1) {
-        decide_by_trend(&file, &growth);
-    } else if (file.live && judge->series->points.count == 1) {
-        decide(&file, VERDICT_UNSURE, "One profile without ages cannot show growth.");
-        judge->thin_in_time = true;
-    } else {
-        decide_bounded(&file, case_is_torn_down(&file));
-    }
-    consider_peak(&file);
+    const struct series *series = timeline->series;
+    struct history history = history_of(timeline, sites, count);
+    struct finding finding = {
+        .path_count = count,
+        .point = history.end,
+        .last_point = history.end,
+        .live_bytes = history.bytes,
+        .live_objects = history.objects,
+        .top_bytes = history.top,
+        .usual_age = history.width ? history_usual_age(&history) : 0,
+        .allocated_bytes = history.allocated_bytes,
+        .allocated_objects = history.allocated_objects,
+        .short_lived_objects = history.short_lived_objects,
+        .peak_bytes = history.peak_bytes,
+        .frees = history.frees,
+        .is_resized = history_is_resized(&history),
+        .is_torn_down = history.live[series->points.count - 1] < MOST * history.bytes,
+        .resident_share = NAN,
+    };
+    vector_append(&finding.sites, sites, count);
+    decide_by_growth(&history, &finding);
+    if (finding.verdict >= VERDICT_STEADY)
+        describe_bounded(&history, &finding);
+    consider_peak(&history, &finding);
+    consider_threads(series, &finding);
+    if (finding.verdict == VERDICT_PLATEAU && series->last.drops.samples)
+        decide(&finding, VERDICT_UNSURE, BASIS_DROPS);
+    finding.is_coarse = finding.growth.bytes > 0 &&
+                        FINE_SAMPLES * history.variance[history.end] > pow(finding.growth.bytes, 2);
+    history_free(&history);
+    return finding;
 }

@@ -1,7 +1,9 @@
-/* Judges a set of sites as one, from its trend and from the ages of its blocks. */
+/* Judges a set of sites as one by its growth, as if the program were a service and had not been
+ * scanned. */
 #pragma once
 
-#include "analysis/leak/case_file.h"
+#include "analysis/leak/finding.h"
+#include "analysis/leak/timeline.h"
 
-/* Fills in a finding that has its sites. `judge->live` and `variance` then hold its history. */
-void verdict_reach(struct judge *judge, struct finding *finding);
+/* The finding gets a copy of the sites. */
+struct finding verdict_of(const struct timeline *timeline, const uint32_t *sites, size_t count);

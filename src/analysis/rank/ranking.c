@@ -9,7 +9,7 @@
 struct tally {
     int64_t value, objects, allocated, smallest;
     double variance, allocated_variance;
-    double live_bytes, young_bytes;
+    double live_bytes, young_bytes, scanned_bytes, resident_bytes;
     bool present, sampled;
 };
 
@@ -75,6 +75,10 @@ static void tally_side(struct side *side, size_t path_count, double since)
         }
         if (sample->site)
             tally_ages(tally, profile, sample, since);
+        if (sample->site && sample->site->reach && profile->snapshot.scan.knows_resident) {
+            tally->scanned_bytes += (double)sample->site->reach->scanned_bytes;
+            tally->resident_bytes += (double)sample->site->reach->resident_bytes;
+        }
     }
 }
 
@@ -187,6 +191,11 @@ static void make_rows(const struct judge *judge)
                           .before = before->value,
                           .after = after->value,
                           .objects = after->objects - before->objects};
+        bool is_known =
+            after->scanned_bytes && !ranking->before && judge->after.type == HEAP_INUSE_SPACE;
+        row.resident =
+            is_known ? (double)after->value * fmin(1, after->resident_bytes / after->scanned_bytes)
+                     : NAN;
         struct estimate gain, loss;
         split_change(judge, path, &gain, &loss);
         judge_row(judge, gain, loss, &row);
@@ -244,7 +253,7 @@ static struct error *open_before(struct judge *judge, const struct profile *befo
 }
 
 struct error *ranking_make(const struct profile *before, const struct profile *after,
-                           const char *type, struct ranking *ranking)
+                           const char *type, struct grouping grouping, struct ranking *ranking)
 {
     *ranking = (struct ranking){.before = before, .after = after};
     struct judge judge = {.ranking = ranking, .before_exact = true, .after_exact = is_exact(after)};
@@ -260,6 +269,9 @@ struct error *ranking_make(const struct profile *before, const struct profile *a
         judge.before.path_of_sample = paths_add_profile(&ranking->paths, before);
     if (ranking->rebuilt)
         follow_moved_lines(&judge);
+    grouping_apply(grouping, after, &ranking->paths, judge.after.path_of_sample);
+    if (before)
+        grouping_apply(grouping, before, &ranking->paths, judge.before.path_of_sample);
     double since = before ? fmin(before->snapshot.elapsed, after->snapshot.elapsed) : 0;
     tally_side(&judge.before, ranking->paths.list.count, since);
     tally_side(&judge.after, ranking->paths.list.count, since);

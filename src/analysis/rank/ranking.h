@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/interval.h"
-#include "profile/paths.h"
+#include "analysis/rank/grouping.h"
 
 enum certainty { CERTAINTY_UNKNOWN, CERTAINTY_ESTIMATED, CERTAINTY_EXACT };
 
@@ -11,6 +11,7 @@ struct row {
     int64_t value;         /* In a diff, `after` minus `before`. */
     int64_t before, after; /* Without a diff, 0 and `value`. */
     int64_t objects;       /* The objects that go with `value`, if the ranking `has_objects`. */
+    double resident;       /* Of live bytes, by the latest scan; NAN if unknown. */
     enum certainty certainty;
     struct interval interval; /* Around `value`, unless the certainty is unknown. */
     bool within_noise;        /* In a diff: the interval includes 0. */
@@ -30,6 +31,6 @@ struct ranking {
 /* A NULL type is the default of `after`. The profiles must outlive the ranking. After an error
  * there is nothing to free. */
 struct error *ranking_make(const struct profile *before, const struct profile *after,
-                           const char *type, struct ranking *ranking);
+                           const char *type, struct grouping grouping, struct ranking *ranking);
 
 void ranking_free(struct ranking *ranking);

@@ -51,6 +51,15 @@ static const struct field profile_fields[] = {
     {"allocator", "elapsed", SECONDS, SNAPSHOT(allocator.elapsed)},
     {"peak", "bytes", COUNT, SNAPSHOT(peak.bytes)},
     {"peak", "elapsed", SECONDS, SNAPSHOT(peak.elapsed)},
+    {"activity", "age", SECONDS, SNAPSHOT(activity.age)},
+    {"activity", "cpu", SECONDS, SNAPSHOT(activity.cpu)},
+    {"activity", "queued", SECONDS, SNAPSHOT(activity.queued)},
+    {"activity", "waits", COUNT, SNAPSHOT(activity.waits)},
+    {"activity", "preemptions", COUNT, SNAPSHOT(activity.preemptions)},
+    {"activity", "disk_bytes", COUNT, SNAPSHOT(activity.disk_bytes)},
+    {"activity", "pipe_bytes", COUNT, SNAPSHOT(activity.pipe_bytes)},
+    {"activity", "peak_rss", COUNT, SNAPSHOT(activity.peak_rss)},
+    {"activity", "listens", FLAG, SNAPSHOT(activity.listens)},
     {"scan", "cause", TEXT, SNAPSHOT(scan.cause)},
     {"scan", "number", COUNT, SNAPSHOT(scan.number)},
     {"scan", "elapsed", SECONDS, SNAPSHOT(scan.elapsed)},
@@ -446,7 +455,8 @@ struct error *heap_records_finish(struct heap_records *records)
     profile->period = profile->snapshot.sampling.interval;
     for (size_t i = 0; i < profile->samples.count; i++) {
         struct sample *sample = &profile->samples.items[i];
-        sample->exact = profile->snapshot.sampling.exact || sample->kind == KIND_MMAP;
+        sample->exact = profile->snapshot.sampling.exact || sample->kind == KIND_MMAP ||
+                        sample->kind == KIND_THREAD;
         give_site(profile, sample);
     }
     for (size_t i = 0; i < records->unloaded.count; i++) {

@@ -48,6 +48,13 @@
     X(int, dlclose, (void *))                                                                      \
     X(int, prctl, (int, ...))                                                                      \
     X(int, pthread_setname_np, (pthread_t, const char *))                                          \
+    X(int, pthread_create, (pthread_t *, const pthread_attr_t *, void *(*)(void *), void *))       \
+    X(int, pthread_detach, (pthread_t))                                                            \
+    X(int, pthread_join, (pthread_t, void **))                                                     \
+    X(int, pthread_tryjoin_np, (pthread_t, void **))                                               \
+    X(int, pthread_timedjoin_np, (pthread_t, void **, const struct timespec *))                    \
+    X(int, pthread_clockjoin_np, (pthread_t, void **, clockid_t, const struct timespec *))         \
+    X(int, listen, (int, int))                                                                     \
     X(void *, _coz_get_counter, (int, const char *))
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are parts of a declaration */

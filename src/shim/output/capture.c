@@ -7,6 +7,7 @@
 #include "shim/heap/counters.h"
 #include "shim/heap/progress.h"
 #include "shim/heap/sites.h"
+#include "shim/output/activity.h"
 #include "shim/stack/stacks.h"
 
 #include <fcntl.h>
@@ -86,6 +87,8 @@ void capture_measure_process(struct snapshot_moment *moment)
     proc_text_memory(statm, os_page_size(), &moment->rss, &moment->anonymous);
     moment->profiler_bytes = os_mapped_bytes();
     run_process_start();
+    if (moment->trigger == RECORD_AT_EXIT)
+        activity_measure(run.record.started, &moment->activity);
     modules_find_program();
 }
 

@@ -13,12 +13,14 @@
 #include "shim/heap/sites.h"
 #include "shim/loader/coverage.h"
 #include "shim/loader/next.h"
+#include "shim/output/activity.h"
 #include "shim/output/dump.h"
 #include "shim/output/dump_thread.h"
 #include "shim/output/live_writer.h"
 #include "shim/output/series.h"
 #include "shim/output/triggers.h"
 #include "shim/recording/recorder.h"
+#include "shim/recording/unjoined.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -79,6 +81,7 @@ static void begin_recording(const struct environment_lineage *lineage)
         coverage_warn();
     seccomp_has_inherited_filter();
     watch_for_forks();
+    activity_start();
     /* Huge pages would make 2 MiB resident for a single bit. */
     uintptr_t page_mask = os_page_size() - 1;
     OS_CALL(SYS_madvise, ((uintptr_t)blocks_filter + page_mask) & ~page_mask,
@@ -190,6 +193,7 @@ void lifecycle_exit(void)
     int saved = errno;
     if (is_root && os_pid() == run.record.pid)
         dump_thread_check_signal();
+    unjoined_flush();
     dump_final();
     publish_mode();
     errno = saved;

@@ -43,6 +43,14 @@ json_t *json_of_stack(const struct frame *frames, size_t count)
     return stack;
 }
 
+json_t *json_of_drops(const struct snapshot *snapshot)
+{
+    return json_pack("{sI sI sI sI}", "samples", (json_int_t)snapshot->drops.samples, "frees",
+                     (json_int_t)snapshot->drops.frees, "shortened",
+                     (json_int_t)snapshot->drops.shortened, "snapshots",
+                     (json_int_t)snapshot->drops.snapshots);
+}
+
 void json_print(json_t *document, FILE *stream)
 {
     if (!document)

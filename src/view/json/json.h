@@ -12,5 +12,8 @@ json_t *json_of_text(const char *text);
 /* An array of {function, file, line, module, inlined}, leaf first. Unknown parts are null. */
 json_t *json_of_stack(const struct frame *frames, size_t count);
 
+/* {samples, frees, shortened, snapshots} */
+json_t *json_of_drops(const struct snapshot *snapshot);
+
 /* Prints the document and a newline, and releases it. */
 void json_print(json_t *document, FILE *stream);

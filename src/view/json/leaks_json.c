@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "view/finding_sentences.h"
 #include "view/json/json.h"
+#include "view/run_sentences.h"
 
 struct row {
     const struct series *series;
@@ -10,17 +12,17 @@ struct row {
     size_t run;
 };
 
-struct member {
+struct pair {
     const char *key;
     json_t *value; /* NULL leaves the key out. */
 };
 
-static json_t *object_of(const struct member *members, size_t count)
+static json_t *object_of(const struct pair *pairs, size_t count)
 {
     json_t *object = json_object();
     for (size_t i = 0; i < count; i++)
-        if (members[i].value)
-            json_object_set_new(object, members[i].key, members[i].value);
+        if (pairs[i].value)
+            json_object_set_new(object, pairs[i].key, pairs[i].value);
     return object;
 }
 
@@ -43,7 +45,7 @@ static json_t *progress_of(const struct series *series, const struct finding *fi
 {
     json_t *points = json_object();
     for (size_t i = 0; i < series->progress_names.count; i++) {
-        double bytes = leaks_per_progress(series, finding, i);
+        double bytes = finding_per_progress(series, finding, i);
         json_t *name = json_of_text(series->progress_names.items[i]);
         if (isfinite(bytes))
             json_object_set_new(points, json_string_value(name), json_real(bytes));
@@ -52,26 +54,70 @@ static json_t *progress_of(const struct series *series, const struct finding *fi
     return points;
 }
 
+static json_t *holder_of(const struct series *series, const struct holder *holder)
+{
+    json_t *chain = json_array();
+    for (size_t i = 0; i < holder->link_count; i++) {
+        const struct chain_link *link = &holder->chain[i];
+        const struct pair pairs[] = {
+            {"blame",
+             json_of_text(link->site ? series_blamed_frame(series, link->site - 1)->function
+                                     : NULL)},
+            {"size", whole_if(link->count, (double)link->size)},
+            {"count", whole_if(link->count, (double)link->count)},
+        };
+        json_array_append_new(chain, object_of(pairs, COUNT_OF(pairs)));
+    }
+    return json_pack("{so ss so}", "root", json_of_text(holder->name), "kind",
+                     profile_root_names[holder->kind], "chain", chain);
+}
+
+static json_t *members_of(const struct series *series, const struct finding *finding)
+{
+    json_t *members = json_array();
+    for (size_t i = 0; i < finding->members.count; i++) {
+        const struct frame *frame = series_blamed_frame(series, finding->members.items[i].site);
+        const struct pair pairs[] = {
+            {"blame", json_of_text(frame->function)},
+            {"file", json_of_text(frame->file)},
+            {"line", whole_if(frame->line, frame->line)},
+            {"bytes", whole(finding->members.items[i].bytes)},
+        };
+        json_array_append_new(members, object_of(pairs, COUNT_OF(pairs)));
+    }
+    return members;
+}
+
 static json_t *site_of(struct row row, struct frame_list *frames)
 {
+    static const char *const reach_names[] = {[REACH_LOST] = "lost", [REACH_HELD] = "held"};
     const struct series *series = row.series;
     const struct finding *finding = row.finding;
-    uint32_t index = finding->sites[0];
+    uint32_t index = *finding->sites.items;
     const struct path *path = &series->paths.list.items[index];
     const struct frame *blamed = series_blamed_frame(series, index);
     bool is_timed = series->clock != SERIES_ORDER;
     paths_frames(&series->paths, index, frames);
-    const struct member members[] = {
-        {"verdict", json_string(leaks_verdict_names[finding->verdict])},
+    const struct pair pairs[] = {
+        {"verdict", json_string(finding_verdict_names[finding->verdict])},
         {"blame", json_of_text(blamed->function)},
         {"blame_frame", json_integer(series->sites.items[index].blamed)},
-        {"evidence", json_of_text(finding->evidence)},
+        {"evidence", json_of_text(sentence_of_finding(series, finding))},
         {"live_bytes", whole(finding->live_bytes)},
-        {"growth_bytes", whole(finding->growth_bytes)},
-        {"bytes_per_second", real_if(is_timed, finding->rate)},
-        {"bytes_per_second_low", real_if(is_timed, finding->rate_low)},
-        {"bytes_per_second_high", real_if(is_timed, finding->rate_high)},
-        {"bytes_per_snapshot", is_timed ? NULL : real_if(true, finding->rate)},
+        {"growth_bytes", whole(finding->growth.bytes)},
+        {"reach", json_of_text(reach_names[finding->reach])},
+        {"lost_bytes", whole_if(series->last.scan.cause, finding->lost_bytes)},
+        {"dropped_at_exit",
+         finding->reach == REACH_LOST ? json_boolean(finding->is_dropped_at_exit) : json_null()},
+        {"holder", finding->holder ? holder_of(series, finding->holder) : json_null()},
+        {"resident_bytes",
+         whole_if(!isnan(finding->resident_share), finding->resident_share * finding->live_bytes)},
+        {"pinned_bytes", whole_if(!isnan(finding->resident_share), finding->pinned_bytes)},
+        {"members", members_of(series, finding)},
+        {"bytes_per_second", real_if(is_timed, finding->growth.rate)},
+        {"bytes_per_second_low", real_if(is_timed, finding->growth.rate_interval.low)},
+        {"bytes_per_second_high", real_if(is_timed, finding->growth.rate_interval.high)},
+        {"bytes_per_snapshot", is_timed ? NULL : real_if(true, finding->growth.rate)},
         {"bytes_per_progress", series->progress_names.count ? progress_of(series, finding) : NULL},
         {"allocated_bytes", whole_if(series->has_allocated, finding->allocated_bytes)},
         {"allocated_objects", whole_if(series->has_allocated, finding->allocated_objects)},
@@ -80,37 +126,44 @@ static json_t *site_of(struct row row, struct frame_list *frames)
         {"kind", json_string(profile_kind_names[path->kind])},
         {"thread", json_of_text(series->sites.items[index].thread)},
         {"run", whole((double)row.run)},
-        {"paths", whole((double)finding->site_count)},
+        {"paths", whole((double)finding->path_count)},
         {"suppression", finding->suppression ? json_of_text(finding->suppression) : NULL},
         {"stack", json_of_stack(frames->items, frames->count)},
     };
-    return object_of(members, COUNT_OF(members));
+    return object_of(pairs, COUNT_OF(pairs));
 }
 
 static json_t *run_of(const struct series *series, const struct leaks *leaks)
 {
     const struct series_point *last = &series->points.items[series->points.count - 1];
     const struct series_point *point = &series->points.items[leaks->point];
-    bool has_figures = point->allocator_held;
-    const struct member members[] = {
+    const struct series_point *figures = leaks->resident.figures;
+    const char *program = leaks->program == PROGRAM_JOB ? "job" : leaks->program ? "service" : NULL;
+    const struct pair pairs[] = {
         {"command", json_of_text(series->last.command)},
         {"pid", whole_if(series->last.pid, (double)series->last.pid)},
         {"first_file", json_of_text(series->points.items[0].source)},
         {"last_file", json_of_text(last->source)},
         {"snapshots", whole((double)series->points.count)},
         {"elapsed", real_if(series->clock != SERIES_ORDER, last->elapsed)},
-        {"headline", json_of_text(leaks->headline)},
+        {"headline", json_of_text(sentence_headline(series, leaks))},
         {"leaked_bytes", whole(leaks->leaked_bytes)},
+        {"growing_bytes", whole(leaks->growing_bytes)},
+        {"unplaced_lost_bytes", whole_if(series->last.scan.cause, leaks->unplaced_bytes)},
+        {"program", json_of_text(program)},
+        {"drops", series->last.version ? json_of_drops(&series->last) : json_null()},
+        {"smallest_leak_seen", whole_if(!isnan(leaks->smallest_seen), leaks->smallest_seen)},
+        {"coverage", json_of_text(sentence_coverage(series, leaks))},
         {"live_bytes", json_integer(point->live_bytes)},
         {"rss", whole_if(point->rss, (double)point->rss)},
         {"allocator", json_of_text(series->last.allocator.name)},
-        {"allocator_allocated", whole_if(has_figures, (double)point->allocator_allocated)},
-        {"allocator_held", whole_if(has_figures, (double)point->allocator_held)},
-        {"rss_cause", json_of_text(resident_cause_names[leaks->memory_cause])},
-        {"rss_explanation", json_of_text(leaks->memory)},
-        {"advice", json_of_text(leaks->advice)},
+        {"allocator_allocated", figures ? json_integer(figures->allocator_allocated) : json_null()},
+        {"allocator_held", figures ? json_integer(figures->allocator_held) : json_null()},
+        {"rss_cause", json_of_text(resident_cause_names[leaks->resident.cause])},
+        {"rss_explanation", json_of_text(sentence_memory(series, leaks))},
+        {"advice", json_of_text(sentence_advice(series, leaks))},
     };
-    return object_of(members, COUNT_OF(members));
+    return object_of(pairs, COUNT_OF(pairs));
 }
 
 static void print_item(json_t *item, bool is_first, FILE *stream)
@@ -123,7 +176,7 @@ static void print_item(json_t *item, bool is_first, FILE *stream)
 static int worst_first(const void *left, const void *right)
 {
     const struct row *a = left, *b = right;
-    return leaks_compare(a->finding, b->finding) ?: COMPARE(a->run, b->run);
+    return finding_compare(a->finding, b->finding) ?: COMPARE(a->run, b->run);
 }
 
 /* One site at a time, since all of them as one tree would take far more memory than the run. */

@@ -42,14 +42,11 @@ static json_t *source_of(const struct profile *profile)
                                json_of_text(profile->format));
     if (!snapshot->version)
         return source;
-    json_t *drops = json_pack("{sI sI sI sI}", "samples", (json_int_t)snapshot->drops.samples,
-                              "frees", (json_int_t)snapshot->drops.frees, "shortened",
-                              (json_int_t)snapshot->drops.shortened, "snapshots",
-                              (json_int_t)snapshot->drops.snapshots);
     json_object_update_new(
-        source, json_pack("{so so sI sf sf so}", "command", json_of_text(snapshot->command), "run",
-                          json_of_text(snapshot->run), "pid", (json_int_t)snapshot->pid, "time",
-                          profile->time, "elapsed", snapshot->elapsed, "drops", drops));
+        source,
+        json_pack("{so so sI sf sf so}", "command", json_of_text(snapshot->command), "run",
+                  json_of_text(snapshot->run), "pid", (json_int_t)snapshot->pid, "time",
+                  profile->time, "elapsed", snapshot->elapsed, "drops", json_of_drops(snapshot)));
     return source;
 }
 
@@ -74,6 +71,10 @@ static json_t *site_of(const struct ranking_view *view, const struct row *row,
     size_t blamed = blame_frame(view->blame, frames->items, frames->count);
     json_t *site = json_pack("{so}", "blame", json_of_text(frames->items[blamed].function));
     add_figures(site, view->ranking, row);
+    if (!view->ranking->before)
+        json_object_set_new(site, "resident_bytes",
+                            isnan(row->resident) ? json_null()
+                                                 : json_integer(llround(row->resident)));
     json_object_set_new(site, "kind", json_string(profile_kind_names[path->kind]));
     json_object_set_new(site, "cut", json_of_text(path->cut ? profile_cut_names[path->cut] : NULL));
     json_object_set_new(site, "stack", json_of_stack(frames->items, frames->count));

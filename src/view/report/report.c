@@ -6,6 +6,7 @@
 #include "util/readable.h"
 #include "util/text.h"
 #include "view/report/report_run.h"
+#include "view/run_sentences.h"
 
 static const unsigned char page[] = {
 #include "report_page.inc"
@@ -77,13 +78,11 @@ static void describe_run(struct report_data *data, const struct series *series,
         report_data_say(data, "facts", "pid %lld", (long long)last->pid);
     say_date(data, series->start_time);
 
-    if (leaks->advice)
-        report_data_say(data, "notes", "%s", leaks->advice);
-    if (last->drops.samples || last->drops.frees)
-        report_data_say(data, "notes",
-                        "%s samples and %s frees could not be recorded, so the figures are off.",
-                        readable_count((double)last->drops.samples).text,
-                        readable_count((double)last->drops.frees).text);
+    const char *advice = sentence_advice(series, leaks);
+    if (advice)
+        report_data_say(data, "notes", "%s", advice);
+    bool is_doubtful = last->drops.samples || last->drops.frees || last->scan.skipped.reason;
+    report_data_say(data, is_doubtful ? "notes" : "facts", "%s", sentence_coverage(series, leaks));
 }
 
 static bool has_measure(const struct report_data *data, const char *name)

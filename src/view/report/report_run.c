@@ -5,6 +5,8 @@
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/text.h"
+#include "view/finding_sentences.h"
+#include "view/run_sentences.h"
 
 enum { SHORT_LIVED_BUCKETS = 3, LEAST_MOMENTS = 20 };
 
@@ -119,16 +121,22 @@ static void add_finding(struct report_data *data, json_t *table, const struct se
                         const struct finding *finding, double *live)
 {
     json_t *sites = json_array(), *per_progress = json_array();
-    for (size_t i = 0; i < finding->site_count; i++)
-        json_array_append_new(sites, json_integer(finding->sites[i]));
+    for (size_t i = 0; i < finding->sites.count; i++)
+        json_array_append_new(sites, json_integer(finding->sites.items[i]));
     for (size_t i = 0; i < series->progress_names.count; i++)
-        json_array_append_new(per_progress, number_of(leaks_per_progress(series, finding, i)));
-    leaks_history(series, finding, live);
+        json_array_append_new(per_progress, number_of(finding_per_progress(series, finding, i)));
+    finding_history(series, finding, live);
     double most = 0;
     for (size_t i = 0; i < series->points.count; i++)
         most = live[i] > most ? live[i] : most;
-    const char *verdict = intern(leaks_verdict_names[finding->verdict]),
-               *evidence = finding->evidence;
+    const char *verdict = intern(finding_verdict_names[finding->verdict]),
+               *evidence = sentence_of_finding(series, finding);
+    if (finding->holder && finding->verdict <= VERDICT_UNSURE)
+        evidence =
+            intern_format("%s Held by %s.", evidence, sentence_of_holder(series, finding->holder));
+    if (finding->members.count)
+        evidence = intern_format("%s It includes members from %zu more line%s.", evidence,
+                                 finding->members.count, finding->members.count == 1 ? "" : "s");
     if (finding->suppression) {
         verdict = intern("suppressed");
         evidence =
@@ -140,9 +148,9 @@ static void add_finding(struct report_data *data, json_t *table, const struct se
     report_data_append(table, "perProgress", per_progress);
     report_data_append(table, "live", number_of(finding->live_bytes));
     report_data_append(table, "most", number_of(most));
-    report_data_append(table, "rate", number_of(finding->rate));
-    report_data_append(table, "low", number_of(finding->rate_low));
-    report_data_append(table, "high", number_of(finding->rate_high));
+    report_data_append(table, "rate", number_of(finding->growth.rate));
+    report_data_append(table, "low", number_of(finding->growth.rate_interval.low));
+    report_data_append(table, "high", number_of(finding->growth.rate_interval.high));
 }
 
 static void add_sites(struct report_data *data, const struct series *series)
@@ -202,17 +210,19 @@ static void add_measures(struct report_data *data, const struct series *series)
 void report_run_add(struct report_data *data, const struct series *series,
                     const struct leaks *leaks, size_t most_changes)
 {
-    json_t *run = json_pack(
-        "{so so so sb s{sI so} s[] s[] s{} s{s[]}}", "headline", report_data_text(leaks->headline),
-        "memory", report_data_text(leaks->memory), "leaked", number_of(leaks->leaked_bytes),
-        "timed", series->clock != SERIES_ORDER, "peak", "bytes",
-        (json_int_t)series->last.peak.bytes, "elapsed", number_of(series->last.peak.elapsed),
-        "progress", "histories", "moments", "findings", "sites");
+    json_t *run = json_pack("{so so so sb s{sI so} s[] s[] s{} s{s[]}}", "headline",
+                            report_data_text(sentence_headline(series, leaks)), "memory",
+                            report_data_text(sentence_memory(series, leaks)), "leaked",
+                            number_of(leaks->leaked_bytes), "timed", series->clock != SERIES_ORDER,
+                            "peak", "bytes", (json_int_t)series->last.peak.bytes, "elapsed",
+                            number_of(series->last.peak.elapsed), "progress", "histories",
+                            "moments", "findings", "sites");
     if (json_object_set_new(data->root, "run", run) != 0)
         memory_exhausted();
     for (size_t i = 0; i < series->progress_names.count; i++)
         report_data_append(run, "progress", report_data_text(series->progress_names.items[i]));
-    json_object_set_new(run, "memoryIsNews", json_boolean(leaks->memory_cause > RESIDENT_TRACKED));
+    json_object_set_new(run, "memoryIsNews",
+                        json_boolean(leaks->resident.cause > RESIDENT_TRACKED));
     add_sites(data, series);
     add_measures(data, series);
 

@@ -7,9 +7,14 @@
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/text.h"
+#include "view/finding_sentences.h"
+#include "view/resident_share.h"
+#include "view/run_sentences.h"
 #include "view/text/call_path.h"
 
 enum { INDENT = 11, SPARK_COLUMNS = 20, PROSE_COLUMNS = 100, SUMMARY_ROWS = 3, QUIET_ROWS = 3 };
+
+#define LEAST_PART 0.02 /* Of the peak, or of the pinned bytes. */
 
 struct printer {
     struct terminal terminal;
@@ -45,7 +50,7 @@ static void print_sparkline(const struct printer *printer, const struct finding 
     const struct series_point *points = printer->series->points.items;
     size_t last = printer->series->points.count - 1;
     double *live = memory_zeroed(last + 1, sizeof(*live)), top = 0;
-    leaks_history(printer->series, finding, live);
+    finding_history(printer->series, finding, live);
     for (size_t i = 0; i <= last; i++)
         top = fmax(top, live[i]);
     size_t columns = last < SPARK_COLUMNS ? last + 1 : SPARK_COLUMNS;
@@ -66,16 +71,18 @@ static const char *rate_text(const struct series *series, const struct finding *
 {
     const char *unit = series->clock == SERIES_ORDER ? "/snapshot" : "/s";
     double scale = 1;
-    if (series->clock != SERIES_ORDER && finding->rate_high < 1024) {
+    if (series->clock != SERIES_ORDER && finding->growth.rate_interval.high < 1024) {
         unit = "/h";
         scale = 3600;
     }
     const char *rate =
-        intern_format("%s%s", readable_change(finding->rate * scale, "bytes").text, unit);
-    if (finding->rate_high - finding->rate_low < 0.002 * fabs(finding->rate))
+        intern_format("%s%s", readable_change(finding->growth.rate * scale, "bytes").text, unit);
+    if (finding->growth.rate_interval.high - finding->growth.rate_interval.low <
+        0.002 * fabs(finding->growth.rate))
         return rate;
-    return intern_format("%s (%s to %s)", rate, readable_bytes(finding->rate_low * scale).text,
-                         readable_bytes(finding->rate_high * scale).text);
+    return intern_format("%s (%s to %s)", rate,
+                         readable_bytes(finding->growth.rate_interval.low * scale).text,
+                         readable_bytes(finding->growth.rate_interval.high * scale).text);
 }
 
 static void print_progress(const struct printer *printer, const struct finding *finding)
@@ -83,7 +90,7 @@ static void print_progress(const struct printer *printer, const struct finding *
     enum { MOST_POINTS = 4 };
     const struct series *series = printer->series;
     for (size_t i = 0; i < series->progress_names.count && i < MOST_POINTS; i++) {
-        double bytes = leaks_per_progress(series, finding, i);
+        double bytes = finding_per_progress(series, finding, i);
         if (isnan(bytes))
             continue;
         const char *amount =
@@ -91,6 +98,14 @@ static void print_progress(const struct printer *printer, const struct finding *
         fprintf(printer->terminal.stream, "%*s%s leaked per %s\n", INDENT, "", amount,
                 text_printable(series->progress_names.items[i]));
     }
+}
+
+static void print_resident(const struct printer *printer, const struct finding *finding,
+                           double bytes)
+{
+    if (resident_differs(finding->resident_share * bytes, bytes))
+        fprintf(printer->terminal.stream, " (%s in RAM)",
+                readable_bytes(finding->resident_share * bytes).text);
 }
 
 static void print_figures(const struct printer *printer, const struct finding *finding)
@@ -102,19 +117,20 @@ static void print_figures(const struct printer *printer, const struct finding *f
         fputs("  ", stream);
     }
     fprintf(stream, "%s live", readable_bytes(finding->live_bytes).text);
-    if (finding->verdict <= VERDICT_UNSURE && finding->rate > 0)
+    print_resident(printer, finding, finding->live_bytes);
+    if (finding->verdict <= VERDICT_UNSURE && finding->growth.rate > 0)
         fprintf(stream, ", %s", rate_text(printer->series, finding));
     fputc('\n', stream);
-    if (finding->verdict == VERDICT_LEAK)
+    if (finding->verdict == VERDICT_LEAK && finding->growth.rate > 0)
         print_progress(printer, finding);
 }
 
 static void print_verdict(const struct terminal *terminal, enum verdict verdict)
 {
-    const char *colours[VERDICT_COUNT] = {terminal->red, terminal->yellow, terminal->green,
-                                          terminal->green, terminal->dim};
+    const char *colours[VERDICT_COUNT] = {terminal->red,   terminal->yellow, terminal->yellow,
+                                          terminal->green, terminal->green,  terminal->dim};
     fprintf(terminal->stream, "%s%s%-*s%s", verdict == VERDICT_LEAK ? terminal->bold : "",
-            colours[verdict], INDENT, leaks_verdict_names[verdict], terminal->reset);
+            colours[verdict], INDENT, finding_verdict_names[verdict], terminal->reset);
 }
 
 /* Without `callers`, only the blamed frame. */
@@ -122,7 +138,7 @@ static void print_path(const struct printer *printer, const struct finding *find
                        const size_t *callers)
 {
     const struct series *series = printer->series;
-    uint32_t site = finding->sites[0];
+    uint32_t site = *finding->sites.items;
     const struct path *path = &series->paths.list.items[site];
     struct frame_list frames = {0};
     paths_frames(&series->paths, site, &frames);
@@ -133,10 +149,30 @@ static void print_path(const struct printer *printer, const struct finding *find
     print_verdict(&printer->terminal, finding->verdict);
     call_path_print(&printer->terminal, &shown, INDENT, INDENT, callers ? *callers : 1);
     vector_free(&frames);
-    if (callers && finding->site_count > 1)
+    if (callers && finding->path_count > 1)
         fprintf(printer->terminal.stream, "%*s%sand %zu more %s through this line%s\n", INDENT, "",
-                printer->terminal.dim, finding->site_count - 1,
-                finding->site_count == 2 ? "path" : "paths", printer->terminal.reset);
+                printer->terminal.dim, finding->path_count - 1,
+                finding->path_count == 2 ? "path" : "paths", printer->terminal.reset);
+}
+
+/* Ends a row with a site's blamed frame. */
+static void print_line(const struct printer *printer, uint32_t site, size_t used)
+{
+    struct call_path line = {series_blamed_frame(printer->series, site), 1,
+                             .kind = printer->series->paths.list.items[site].kind};
+    call_path_print(&printer->terminal, &line, used, INDENT, 1);
+}
+
+static void print_members(const struct printer *printer, const struct finding *finding, size_t most)
+{
+    FILE *stream = printer->terminal.stream;
+    size_t count = finding->members.count, shown = most && count > most + 1 ? most : count;
+    for (size_t i = 0; i < shown; i++)
+        print_line(printer, finding->members.items[i].site,
+                   fprintf(stream, "%*swith %s from ", INDENT, "",
+                           readable_bytes(finding->members.items[i].bytes).text));
+    if (shown < count)
+        fprintf(stream, "%*sand members from %zu more lines\n", INDENT, "", count - shown);
 }
 
 static void print_finding(const struct printer *printer, const struct finding *finding,
@@ -144,7 +180,68 @@ static void print_finding(const struct printer *printer, const struct finding *f
 {
     print_path(printer, finding, callers);
     print_figures(printer, finding);
-    print_prose(&printer->terminal, INDENT, finding->evidence);
+    print_prose(&printer->terminal, INDENT, sentence_of_finding(printer->series, finding));
+    if (finding->holder && (callers || finding->verdict == VERDICT_LEAK))
+        print_prose(
+            &printer->terminal, INDENT,
+            intern_format("Held by %s.", sentence_of_holder(printer->series, finding->holder)));
+    if (callers)
+        print_members(printer, finding, *callers);
+}
+
+struct part {
+    const struct finding *finding;
+    double bytes;
+};
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct part *a = left, *b = right;
+    return COMPARE(b->bytes, a->bytes) ?: COMPARE(a->finding, b->finding);
+}
+
+/* The few lines with the most bytes at the peak, or else with the most pinned bytes. */
+static void print_parts(const struct printer *printer, bool of_peak, const char *heading)
+{
+    VECTOR(struct part) parts = {0};
+    double whole = 0;
+    for (size_t i = 0; i < printer->leaks->findings.count; i++) {
+        const struct finding *finding = &printer->leaks->findings.items[i];
+        vector_push(&parts, {finding, of_peak ? finding->peak_bytes : finding->pinned_bytes});
+        whole += parts.items[i].bytes;
+    }
+    vector_sort(&parts, largest_first);
+    for (size_t i = 0;
+         i < parts.count && i < SUMMARY_ROWS && parts.items[i].bytes > LEAST_PART * whole; i++) {
+        const struct part *part = &parts.items[i];
+        if (!i)
+            print_prose(&printer->terminal, 0, heading);
+        fprintf(printer->terminal.stream, "%*s  ", INDENT - 2, readable_bytes(part->bytes).text);
+        print_line(printer, *part->finding->sites.items, INDENT);
+    }
+    vector_free(&parts);
+}
+
+static void print_peak(const struct printer *printer, const char *heading)
+{
+    const struct snapshot *last = &printer->series->last;
+    enum { LEAST_PEAK = 256 << 10 };
+    if (printer->leaks->program != PROGRAM_JOB || printer->leaks->only_lost ||
+        last->peak.bytes < LEAST_PEAK)
+        return;
+    if (last->activity.peak_rss &&
+        resident_differs((double)last->activity.peak_rss, (double)last->peak.bytes))
+        heading = intern_format("Much of the heap was never touched: RSS stayed below %s. %s",
+                                readable_bytes((double)last->activity.peak_rss).text, heading);
+    print_parts(printer, true, heading);
+}
+
+static void print_memory(const struct printer *printer)
+{
+    print_prose(&printer->terminal, 0, sentence_memory(printer->series, printer->leaks) ?: "");
+    if (printer->leaks->resident.cause == RESIDENT_ALLOCATOR_HOLDS)
+        print_parts(printer, false,
+                    "Freed memory that stays in RAM because of a few live blocks from:");
 }
 
 void leaks_text_title(const struct series *series, FILE *stream)
@@ -168,8 +265,8 @@ static void print_headline(const struct printer *printer)
 {
     const struct terminal *terminal = &printer->terminal;
     fprintf(terminal->stream, "%s%s%s%s\n", terminal->bold,
-            printer->leaks->counts[VERDICT_LEAK] ? terminal->red : "", printer->leaks->headline,
-            terminal->reset);
+            printer->leaks->counts[VERDICT_LEAK] ? terminal->red : "",
+            sentence_headline(printer->series, printer->leaks), terminal->reset);
 }
 
 static void print_left_out(const struct printer *printer, const size_t *shown)
@@ -179,7 +276,7 @@ static void print_left_out(const struct printer *printer, const size_t *shown)
         if (printer->leaks->counts[verdict] > shown[verdict])
             text = intern_format("%s%s%zu %s", text, *text ? ", " : "",
                                  printer->leaks->counts[verdict] - shown[verdict],
-                                 leaks_verdict_names[verdict]);
+                                 finding_verdict_names[verdict]);
     if (*text)
         print_prose(&printer->terminal, 0,
                     intern_format("Smaller sites: %s. --limit 0 shows them.", text));
@@ -191,9 +288,9 @@ static void print_suppressed(const struct printer *printer)
     double bytes = 0;
     for (size_t i = 0; i < printer->leaks->findings.count; i++) {
         const struct finding *finding = &printer->leaks->findings.items[i];
-        if (finding->suppression && finding->verdict == VERDICT_LEAK) {
+        if (finding->suppression && finding->verdict <= VERDICT_GROWING) {
             count++;
-            bytes += finding->growth_bytes;
+            bytes += finding->growth.bytes;
         }
     }
     if (count)
@@ -207,13 +304,17 @@ void leaks_text_print(const struct series *series, const struct leaks *leaks,
     struct printer printer = {terminal_of(stream), series, leaks};
     leaks_text_title(series, stream);
     print_headline(&printer);
+    print_peak(&printer, intern_format("The peak of %s was held by:",
+                                       readable_bytes((double)series->last.peak.bytes).text));
     size_t shown[VERDICT_COUNT] = {0};
     for (size_t i = 0; i < leaks->findings.count && !leaks->findings.items[i].suppression; i++) {
         const struct finding *finding = &leaks->findings.items[i];
         bool is_suspect = finding->verdict <= VERDICT_UNSURE;
-        size_t most = finding->verdict == VERDICT_LEAK || options.rows < QUIET_ROWS ? options.rows
-                                                                                    : QUIET_ROWS;
-        if (most && (shown[finding->verdict] == most || !leaks_is_notable(series, leaks, finding)))
+        size_t most = (finding->verdict == VERDICT_LEAK && !finding->is_dropped_at_exit) ||
+                              options.rows < QUIET_ROWS
+                          ? options.rows
+                          : QUIET_ROWS;
+        if (most && (shown[finding->verdict] >= most || !leaks_is_notable(series, leaks, finding)))
             continue;
         shown[finding->verdict]++;
         fputc('\n', stream);
@@ -222,21 +323,28 @@ void leaks_text_print(const struct series *series, const struct leaks *leaks,
     fputc('\n', stream);
     print_left_out(&printer, shown);
     print_suppressed(&printer);
-    print_prose(&printer.terminal, 0, leaks->memory ?: "");
-    print_prose(&printer.terminal, 0, leaks->advice ?: "");
+    print_prose(&printer.terminal, 0, sentence_coverage(series, leaks));
+    print_memory(&printer);
+    print_prose(&printer.terminal, 0, sentence_advice(series, leaks) ?: "");
 }
 
 void leaks_text_summary(const struct series *series, const struct leaks *leaks, FILE *stream)
 {
     struct printer printer = {terminal_of(stream), series, leaks};
+    print_peak(&printer, "The peak was held by:");
     print_headline(&printer);
+    /* A job's growth is in the lines of its peak already. */
+    bool shows_unsure = !leaks->counts[VERDICT_LEAK] && leaks->program != PROGRAM_JOB;
     for (size_t i = 0; i < leaks->findings.count && i < SUMMARY_ROWS; i++) {
         const struct finding *finding = &leaks->findings.items[i];
-        if (finding->verdict <= (leaks->counts[VERDICT_LEAK] ? VERDICT_LEAK : VERDICT_UNSURE) &&
-            !finding->suppression && leaks_is_notable(series, leaks, finding))
+        if (finding->verdict <= (shows_unsure ? VERDICT_UNSURE : VERDICT_LEAK) &&
+            !finding->is_dropped_at_exit && !finding->suppression &&
+            leaks_is_notable(series, leaks, finding))
             print_finding(&printer, finding, NULL);
     }
-    if (leaks->memory_cause > RESIDENT_TRACKED)
-        print_prose(&printer.terminal, 0, leaks->memory);
-    print_prose(&printer.terminal, 0, leaks->advice ?: "");
+    if (!leaks->urgent_bytes || series->last.scan.skipped.reason || series->last.drops.samples)
+        print_prose(&printer.terminal, 0, sentence_coverage(series, leaks));
+    if (leaks->resident.cause > RESIDENT_TRACKED)
+        print_memory(&printer);
+    print_prose(&printer.terminal, 0, sentence_advice(series, leaks) ?: "");
 }

@@ -16,5 +16,5 @@ void leaks_text_print(const struct series *series, const struct leaks *leaks,
 /* One line that says which process and which files the run is. */
 void leaks_text_title(const struct series *series, FILE *stream);
 
-/* A few lines: the headline, the worst findings, and the advice. */
+/* A few lines: what held a job's peak, the headline, the worst findings, and the advice. */
 void leaks_text_summary(const struct series *series, const struct leaks *leaks, FILE *stream);

@@ -1,6 +1,6 @@
 #include "view/text/name_notes.h"
 
-#include "analysis/blame/frame_names.h"
+#include "analysis/blame/origin.h"
 #include "util/intern.h"
 #include "util/text.h"
 
@@ -31,9 +31,7 @@ static void note(const struct name_gap *gap)
 
 static bool is_system_code(const struct frame *frame)
 {
-    return (frame->module && is_installed(frame->module) &&
-            strstr(text_basename(frame->module), ".so")) ||
-           frame_names_library(frame);
+    return origin_of(frame, NULL, NULL) <= ORIGIN_LIBRARY;
 }
 
 /* These have no DWARF in any build: the C runtime's, and the main that rustc writes. */

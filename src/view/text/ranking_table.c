@@ -5,9 +5,10 @@
 #include "util/readable.h"
 #include "util/text.h"
 #include "view/ranking_view.h"
+#include "view/resident_share.h"
 #include "view/text/call_path.h"
 
-enum { VALUE, CONTEXT, OBJECTS, INTERVAL, COLUMN_COUNT };
+enum { VALUE, RESIDENT, CONTEXT, OBJECTS, INTERVAL, COLUMN_COUNT };
 enum { GAP = 2, LEAST_COMMAND_COLUMNS = 12, COMMAND_COLUMNS = 60 };
 
 struct cells {
@@ -17,6 +18,7 @@ struct cells {
 struct table {
     const struct ranking *ranking;
     struct terminal terminal;
+    bool shows_resident;
     double magnitude;            /* What shares are of. */
     size_t widths[COLUMN_COUNT]; /* 0 for a column that is left out. */
 };
@@ -54,6 +56,8 @@ static struct cells cells_of(const struct table *table, const struct row *row)
     const char *value = figure(ranking, (double)row->value, ranking->type.unit);
     return (struct cells){{
         [VALUE] = row->within_noise ? intern_format("~%s", value) : value,
+        [RESIDENT] =
+            table->shows_resident && !isnan(row->resident) ? amount(ranking, row->resident) : "",
         [CONTEXT] = ranking->before
                         ? amount(ranking, (double)row->after)
                         : intern_format("%.1f%%", 100 * (double)row->value / table->magnitude),
@@ -68,8 +72,9 @@ static struct cells headings(const struct ranking *ranking, bool any_estimate)
     const char *value = strcmp(unit, "bytes") == 0    ? "SIZE"
                         : readable_unit_seconds(unit) ? "TIME"
                                                       : "COUNT";
-    return (struct cells){{ranking->before ? "CHANGE" : value, ranking->before ? "NOW" : "SHARE",
-                           "OBJECTS", any_estimate ? "95% INTERVAL" : "ACCURACY"}};
+    return (struct cells){{ranking->before ? "CHANGE" : value, "IN RAM",
+                           ranking->before ? "NOW" : "SHARE", "OBJECTS",
+                           any_estimate ? "95% INTERVAL" : "ACCURACY"}};
 }
 
 static void widen(struct table *table, struct cells cells, bool only_used)
@@ -206,6 +211,8 @@ void ranking_view_table(const struct ranking_view *view, FILE *stream)
     }
     for (size_t i = 0; i < ranking->rows.count; i++)
         table.magnitude += fabs((double)rows[i].value);
+    for (size_t i = 0; i < view->rows; i++)
+        table.shows_resident |= resident_differs(rows[i].resident, (double)rows[i].value);
     bool any_estimate = false;
     for (size_t i = 0; i < view->rows; i++) {
         widen(&table, cells_of(&table, &rows[i]), false);

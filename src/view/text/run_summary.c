@@ -9,7 +9,10 @@
 #include "util/text.h"
 #include "view/text/leaks_text.h"
 
-enum { MOST_JUDGED = 3, MOST_NAMED = 5, COMMAND_COLUMNS = 60 };
+enum { MOST_SHOWN = 3, MOST_NAMED = 5, COMMAND_COLUMNS = 60 };
+
+/* After this long, no further small process is searched for leaks. */
+#define SEARCH_NANOSECONDS UINT64_C(3000000000)
 
 /* A process whose peak is under this share of the largest is not worth the reader's time. */
 #define LEAST_SHARE 0.1
@@ -73,24 +76,36 @@ static void tell_of_endings(const struct run_summary *summary)
                 others - MOST_NAMED);
 }
 
-static void judge(const struct series *series)
+/* One process, and its verdicts if it could be loaded. */
+struct judged {
+    const struct collected_series *files;
+    struct series series;
+    struct leaks leaks;
+};
+
+static void print_judged(const struct judged *judged)
 {
+    const struct series *series = &judged->series;
     struct terminal terminal = terminal_of(stderr);
     const struct series_point *last = &series->points.items[series->points.count - 1];
     fprintf(stderr, "\n%s%s%s (pid %d, %s)\n", terminal.bold,
             text_fit(series->last.command ?: "", COMMAND_COLUMNS), terminal.reset,
             (int)series->last.pid, readable_seconds(last->elapsed).text);
-    fprintf(stderr, "Peak %s, total allocated %s, live at the end %s.\n",
+    /* The last snapshot is missing if the process still runs, or if the disk was full. */
+    bool is_final = series_ends_at_exit(series) || last->trigger == intern("killed");
+    fprintf(stderr, "Peak %s, total allocated %s, live %s%s%s.\n",
             readable_bytes(series->last.peak.bytes).text,
-            readable_bytes(last->allocated_bytes).text, readable_bytes(last->live_bytes).text);
-    struct leaks leaks;
-    leaks_analyze(series, NULL, &leaks);
-    leaks_text_summary(series, &leaks, stderr);
-    leaks_free(&leaks);
+            readable_bytes(last->allocated_bytes).text, is_final ? "at the end " : "",
+            readable_bytes(last->live_bytes).text,
+            is_final ? ""
+                     : intern_format(", all as of %s: there is no later snapshot",
+                                     readable_seconds(last->elapsed).text));
+    leaks_text_summary(series, &judged->leaks, stderr);
 }
 
 /* A prefix would take in the children too, so the files are named. */
-static void judge_files(struct loader *loader, const struct collected_series *files)
+static bool judge(struct loader *loader, const struct collected_series *files,
+                  struct judged *judged)
 {
     VECTOR(char *) paths = {0};
     for (uint64_t number = 1; number <= files->last_number; number++) {
@@ -101,17 +116,23 @@ static void judge_files(struct loader *loader, const struct collected_series *fi
         else
             free(path);
     }
-    struct series series;
-    struct error *error = series_load(loader, paths.items, paths.count, &series);
-    if (error) {
+    judged->files = files;
+    struct error *error = series_load(loader, NULL, paths.items, paths.count, &judged->series);
+    bool is_loaded = judged->series.points.count;
+    if (error)
         error_print(error);
-    } else {
-        judge(&series);
-        series_free(&series);
-    }
+    if (is_loaded)
+        leaks_analyze(&judged->series, (struct leaks_options){0}, &judged->leaks);
     for (size_t i = 0; i < paths.count; i++)
         free(paths.items[i]);
     vector_free(&paths);
+    return is_loaded;
+}
+
+static void judged_free(struct judged *judged)
+{
+    leaks_free(&judged->leaks);
+    series_free(&judged->series);
 }
 
 /* A fork that came and went must not pass for larger than its parent. */
@@ -127,31 +148,59 @@ static int by_peak(const void *left, const void *right)
     return order ?: COMPARE(a->last.pid, b->last.pid);
 }
 
-/* The program may be a shell, or a master with workers, so the largest heaps are the ones judged.
- */
-static void judge_largest(const struct run_summary *summary, struct collected_series_list *list)
+static int by_news(const void *left, const void *right)
+{
+    const struct judged *a = left, *b = right;
+    return COMPARE(b->leaks.urgent_bytes, a->leaks.urgent_bytes) ?: COMPARE(a->files, b->files);
+}
+
+static bool is_large(const struct run_summary *summary, const struct collected_series *files,
+                     const struct collected_series *largest)
+{
+    /* A fork that came and went has little but what it inherited. */
+    return files->last.peak_bytes >= LEAST_SHARE * largest->last.peak_bytes &&
+           (files->last_number > 1 || files == largest || files->last.pid == summary->program);
+}
+
+/* The program may be a shell, or a master with workers. Those that leak are shown, and then the
+ * largest. */
+static void print_processes(const struct run_summary *summary, struct collected_series_list *list)
 {
     vector_sort(list, by_peak);
-    const struct collected_series *largest = list->items;
-    size_t judged = 0;
-    for (const struct collected_series *files = largest; files < largest + list->count; files++) {
-        bool is_large = files->last.peak_bytes >= LEAST_SHARE * largest->last.peak_bytes;
-        /* A fork that came and went has little but what it inherited. */
-        bool is_substantial =
-            files->last_number > 1 || files == largest || files->last.pid == summary->program;
-        if (is_large && is_substantial && judged < MOST_JUDGED) {
-            judge_files(summary->loader, files);
-            judged++;
-        }
+    struct judged shown[MOST_SHOWN + 1];
+    size_t count = 0, searched = 0;
+    uint64_t deadline = process_clock(CLOCK_MONOTONIC) + SEARCH_NANOSECONDS;
+    for (; searched < list->count &&
+           (searched < MOST_NAMED || process_clock(CLOCK_MONOTONIC) < deadline);
+         searched++) {
+        if (!judge(summary->loader, &list->items[searched], &shown[count]))
+            continue;
+        bool is_wanted = shown[count].leaks.urgent_bytes ||
+                         is_large(summary, &list->items[searched], list->items);
+        if (is_wanted)
+            qsort(shown, count + 1, sizeof(*shown), by_news);
+        if (is_wanted && count < MOST_SHOWN)
+            count++;
+        else
+            judged_free(&shown[count]);
     }
-    if (list->count > judged)
-        fprintf(stderr, "\n%zu other %s snapshots too.\n", list->count - judged,
-                list->count - judged == 1 ? "process left" : "processes left");
-    const char *prefix = shown_path(summary, largest->prefix);
+    const struct collected_series *first = count ? shown->files : list->items;
+    for (size_t i = 0; i < count; i++) {
+        print_judged(&shown[i]);
+        judged_free(&shown[i]);
+    }
+    if (list->count > count)
+        fprintf(stderr, "\n%zu other %s snapshots too.\n", list->count - count,
+                list->count - count == 1 ? "process left" : "processes left");
+    if (searched < list->count)
+        fprintf(stderr,
+                "The %zu smallest were not searched for leaks; heapsamp leaks %s takes in all.\n",
+                list->count - searched, shown_path(summary, summary->prefix));
+    const char *prefix = shown_path(summary, first->prefix);
     fprintf(stderr,
             "\nNext: heapsamp leaks %s\n      heapsamp report %s -o report.html\n"
             "      heapsamp top --type peak_space %s\n",
-            prefix, prefix, shown_file(summary, largest->prefix, largest->last_number));
+            prefix, prefix, shown_file(summary, first->prefix, first->last_number));
 }
 
 void run_summary_print(const struct run_summary *summary)
@@ -162,7 +211,7 @@ void run_summary_print(const struct run_summary *summary)
     struct collected_series_list list = {0};
     collector_list_series(summary->collector, &list);
     if (list.count)
-        judge_largest(summary, &list);
+        print_processes(summary, &list);
     else if (summary->obstacle)
         fprintf(stderr,
                 "heapsamp: there are no snapshots, because the program could not be profiled\n");

@@ -8,6 +8,7 @@ struct run_summary {
     const struct collector *collector;
     struct loader *loader;
     pid_t program;
+    const char *prefix;
     const char *name, *ending; /* "./server" and "exited with status 0" */
     const char *folder;        /* Paths are shown relative to it. May be NULL. */
     const char *obstacle;      /* Why the program could not be profiled, or NULL. */

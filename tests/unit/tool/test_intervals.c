@@ -116,7 +116,8 @@ static bool is_covered_enough(const struct scenario *scenario, enum question que
     simulate(scenario, question, pair);
     struct ranking ranking;
     const char *name = pair[1].types.items[type].name;
-    assert_null(ranking_make(question == TOP ? NULL : &pair[0], &pair[1], name, &ranking));
+    assert_null(ranking_make(question == TOP ? NULL : &pair[0], &pair[1], name,
+                             (struct grouping){0}, &ranking));
     double truth = truth_of(scenario, question, type);
     /* A site that is not listed stands for an estimate of exactly 0. */
     size_t covered = truth == 0 ? TRIALS - ranking.rows.count : 0;

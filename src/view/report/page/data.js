@@ -107,7 +107,7 @@ const Data = (() => {
     for (const key in run.findings) finding[key] = run.findings[key][index];
     finding.verdict = strings[finding.verdict];
     finding.frame = blamedFrame(members[0]);
-    for (const site of members) findingOf[site] = finding;
+    for (const site of members) findingOf[site] ??= finding; // The worst.
     findings.push(finding);
   });
 

@@ -25,7 +25,7 @@ const Verdicts = (() => {
   ];
 
   function rate(finding) {
-    if (!finding.rate || !["leak", "unsure"].includes(finding.verdict)) return null;
+    if (!finding.rate || !["leak", "growing", "unsure"].includes(finding.verdict)) return null;
     const [scale, unit] = !run.timed
       ? [1, "snapshot"]
       : finding.high < 1024

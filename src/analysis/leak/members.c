@@ -1,0 +1,228 @@
+#include "analysis/leak/members.h"
+
+#include <math.h>
+
+#include "util/map.h"
+
+#define MOST 0.5
+
+/* Comparing stacks takes time for each pair, so it is for the worst leaks only. */
+enum { MOST_COMPARED = 256 };
+
+struct node {
+    size_t group;   /* Another node of its group, or itself. */
+    bool is_direct; /* Lost, and mostly with no lost block that points to it. */
+};
+
+struct folder {
+    const struct series *series;
+    struct finding *findings;
+    struct node *nodes;
+    size_t count;
+    struct map lost_of_site; /* A finding's index plus 1. */
+};
+
+static size_t group_of(const struct folder *folder, size_t index)
+{
+    while (folder->nodes[index].group != index)
+        index = folder->nodes[index].group = folder->nodes[folder->nodes[index].group].group;
+    return index;
+}
+
+static void join(const struct folder *folder, size_t one, size_t other)
+{
+    folder->nodes[group_of(folder, one)].group = group_of(folder, other);
+}
+
+/* Whether the function that `outer` is blamed on is the one that `inner` is, or a caller of it. */
+static bool encloses(const struct folder *folder, size_t outer, size_t inner)
+{
+    const struct series *series = folder->series;
+    const char *function =
+        series_blamed_frame(series, *folder->findings[outer].sites.items)->function;
+    uint32_t site = *folder->findings[inner].sites.items;
+    const struct path *path = &series->paths.list.items[site];
+    for (size_t level = series->sites.items[site].blamed; level < path->depth; level++)
+        if (series->paths.frames.items[path->frames[level]].function == function)
+            return true;
+    return false;
+}
+
+static size_t blamed_depth(const struct folder *folder, size_t index)
+{
+    uint32_t site = *folder->findings[index].sites.items;
+    return folder->series->paths.list.items[site].depth - folder->series->sites.items[site].blamed;
+}
+
+/* The other finding whose lost blocks lead to most of this one's, or `index`. */
+static size_t find_owner(const struct folder *folder, size_t index)
+{
+    const struct finding *finding = &folder->findings[index];
+    struct map bytes = {0};
+    size_t best = index;
+    for (size_t i = 0; i < finding->sites.count; i++) {
+        const struct series_lost *lost = &folder->series->sites.items[finding->sites.items[i]].lost;
+        for (size_t j = 0; j < lost->owner_count; j++) {
+            uint64_t owner = map_get(&folder->lost_of_site, lost->owners[j].site);
+            if (!owner-- || owner == index)
+                continue;
+            *map_at(&bytes, owner) += lost->owners[j].bytes;
+            best = map_get(&bytes, owner) > map_get(&bytes, best) ? owner : best;
+        }
+    }
+    map_free(&bytes);
+    return best;
+}
+
+/* As a list does, whose blocks are nearly all indirect though nothing else owns them. */
+static bool owns_itself(const struct folder *folder, size_t index)
+{
+    const struct series_lost *lost =
+        &folder->series->sites.items[*folder->findings[index].sites.items].lost;
+    for (size_t i = 0; i < lost->owner_count; i++)
+        if (map_get(&folder->lost_of_site, lost->owners[i].site) == index + 1)
+            return true;
+    return false;
+}
+
+/* A sampled member seldom has a sampled owner. Then the owner is the nearest on its stack. */
+static size_t guess_owner(const struct folder *folder, size_t index)
+{
+    size_t best = index;
+    for (size_t i = 0; i < folder->count && i < MOST_COMPARED; i++)
+        if (i != index && folder->findings[i].reach == REACH_LOST &&
+            !folder->findings[i].suppression && encloses(folder, i, index) &&
+            (best == index || blamed_depth(folder, i) > blamed_depth(folder, best)))
+            best = i;
+    return best;
+}
+
+static void group_lost(struct folder *folder)
+{
+    for (size_t i = 0; i < folder->count; i++) {
+        const struct finding *finding = &folder->findings[i];
+        double lost = 0, indirect = 0;
+        for (size_t j = 0; finding->reach == REACH_LOST && j < finding->sites.count; j++) {
+            uint32_t site = finding->sites.items[j];
+            *map_at(&folder->lost_of_site, site) = i + 1;
+            lost += folder->series->sites.items[site].lost.bytes;
+            indirect += folder->series->sites.items[site].lost.indirect_bytes;
+        }
+        folder->nodes[i].is_direct = indirect < MOST * lost;
+    }
+    for (size_t i = 0; i < folder->count; i++) {
+        if (folder->findings[i].reach != REACH_LOST)
+            continue;
+        size_t owner = find_owner(folder, i);
+        /* Which half of a cycle a scan calls direct is chance. */
+        if (owner != i && find_owner(folder, owner) == i)
+            folder->nodes[i].is_direct = false;
+        if (!folder->nodes[i].is_direct)
+            join(folder, i, owner != i || owns_itself(folder, i) ? owner : guess_owner(folder, i));
+    }
+}
+
+/* Whether the way to `inner`'s blocks leads through blocks like `outer`'s. */
+static bool leads_through(const struct holder *inner, const struct holder *outer)
+{
+    for (size_t i = 0; outer->link_count && i + 1 < inner->link_count; i++)
+        if (inner->chain[i].size == outer->chain[outer->link_count - 1].size)
+            return true;
+    return false;
+}
+
+static bool is_held_leak(const struct finding *finding)
+{
+    return finding->verdict == VERDICT_LEAK && finding->holder && !finding->suppression;
+}
+
+static void group_held(const struct folder *folder)
+{
+    size_t count = folder->count < MOST_COMPARED ? folder->count : MOST_COMPARED;
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; is_held_leak(&folder->findings[i]) && j < count; j++) {
+            const struct holder *inner = folder->findings[i].holder,
+                                *outer = folder->findings[j].holder;
+            if (i == j || !is_held_leak(&folder->findings[j]) || inner->kind != outer->kind ||
+                inner->name != outer->name)
+                continue;
+            /* A thread's stack or a mapping holds many things; a variable is more of a hint. */
+            bool is_same_root = inner->address == outer->address;
+            bool is_variable = inner->name && inner->kind <= ROOT_THREAD_LOCAL;
+            if ((is_same_root && encloses(folder, j, i)) ||
+                ((is_same_root || is_variable) && leads_through(inner, outer)))
+                join(folder, i, j);
+        }
+    }
+}
+
+/* The owner is what the program let go of; failing that, the line of the outermost function. */
+static bool is_better_owner(const struct folder *folder, size_t one, size_t other)
+{
+    if (folder->nodes[one].is_direct != folder->nodes[other].is_direct)
+        return folder->nodes[one].is_direct;
+    return encloses(folder, one, other) && !encloses(folder, other, one);
+}
+
+static void absorb(struct finding *owner, struct finding *member)
+{
+    vector_push(&owner->members, {*member->sites.items, member->growth.bytes});
+    vector_append(&owner->sites, member->sites.items, member->sites.count);
+    double live = owner->live_bytes + member->live_bytes;
+    if (live > 0 && !isnan(member->resident_share))
+        owner->resident_share +=
+            (member->resident_share - owner->resident_share) * member->live_bytes / live;
+    owner->live_bytes = live;
+    owner->top_bytes += member->top_bytes;
+    owner->allocated_bytes += member->allocated_bytes;
+    owner->allocated_objects += member->allocated_objects;
+    owner->short_lived_objects += member->short_lived_objects;
+    owner->peak_bytes += member->peak_bytes;
+    owner->lost_bytes += member->lost_bytes;
+    owner->lost_objects += member->lost_objects;
+    owner->pinned_bytes += member->pinned_bytes;
+
+    struct growth *sum = &owner->growth;
+    const struct growth *added = &member->growth;
+    double down = hypot(sum->rate - sum->rate_interval.low, added->rate - added->rate_interval.low);
+    double up = hypot(sum->rate_interval.high - sum->rate, added->rate_interval.high - added->rate);
+    sum->shape = added->shape > sum->shape ? added->shape : sum->shape;
+    sum->bytes += added->bytes;
+    sum->rate += added->rate;
+    sum->rate_interval = (struct interval){sum->rate - down, sum->rate + up};
+    finding_free(member);
+}
+
+size_t members_fold(const struct series *series, struct finding *findings, size_t count)
+{
+    if (!count)
+        return 0;
+    qsort(findings, count, sizeof(*findings), finding_compare);
+    struct folder folder = {series, findings, memory_zeroed(count, sizeof(struct node)),
+                            .count = count};
+    size_t *owner_of_group = memory_zeroed(count, sizeof(*owner_of_group));
+    for (size_t i = 0; i < count; i++) {
+        folder.nodes[i].group = i;
+        owner_of_group[i] = count;
+    }
+    group_lost(&folder);
+    group_held(&folder);
+    for (size_t i = 0; i < count; i++) {
+        size_t *owner = &owner_of_group[group_of(&folder, i)];
+        *owner = *owner == count || is_better_owner(&folder, i, *owner) ? i : *owner;
+    }
+    /* As in LeakSanitizer, suppressing an owner covers its members, but not the other way round. */
+    for (size_t i = 0; i < count; i++) {
+        struct finding *owner = &findings[owner_of_group[group_of(&folder, i)]];
+        if (owner != &findings[i] && (!findings[i].suppression || owner->suppression))
+            absorb(owner, &findings[i]);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (findings[i].sites.count)
+            findings[kept++] = findings[i];
+    free(owner_of_group);
+    free(folder.nodes);
+    map_free(&folder.lost_of_site);
+    return kept;
+}

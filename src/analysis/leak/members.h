@@ -1,0 +1,8 @@
+/* Makes one finding of the leaks that are one bug: an object and its members, the halves of a
+ * cycle, and what grows in one container. */
+#pragma once
+
+#include "analysis/leak/finding.h"
+
+/* Folds findings into one another and closes up the array. Returns how many are left. */
+size_t members_fold(const struct series *series, struct finding *findings, size_t count);

@@ -1,0 +1,77 @@
+#include "shim/output/activity.h"
+
+#include "common/proc_text.h"
+#include "common/units.h"
+#include "shim/base/os.h"
+
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <time.h>
+
+enum { DISK_BLOCK = 512 };
+
+static bool reads_pipe, listens;
+
+void activity_start(void)
+{
+    struct stat status;
+    reads_pipe = OS_CALL(SYS_fstat, 0, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+void activity_note_listening(void)
+{
+    __atomic_store_n(&listens, true, __ATOMIC_RELAXED);
+}
+
+static uint64_t nanoseconds_of(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)time.tv_usec * 1000;
+}
+
+/* Both files that are read here begin with a word, a space and the number that is wanted. */
+static uint64_t second_word(const char *path)
+{
+    char text[64];
+    const char *space = os_read_file(path, text, sizeof text) > 0 ? strchr(text, ' ') : NULL;
+    const char *digits = space ? space + 1 : "";
+    return proc_text_number(&digits, 10);
+}
+
+static void add_usage(int whose, struct record_activity *activity)
+{
+    struct rusage usage = {0};
+    OS_CALL(SYS_getrusage, whose, &usage);
+    activity->cpu += nanoseconds_of(usage.ru_utime) + nanoseconds_of(usage.ru_stime);
+    activity->preemptions += (uint64_t)usage.ru_nivcsw;
+    activity->disk_bytes += (uint64_t)(usage.ru_inblock + usage.ru_oublock) * DISK_BLOCK;
+    if (whose == RUSAGE_SELF) {
+        activity->waits = (uint64_t)usage.ru_nvcsw;
+        activity->peak_rss = (uint64_t)usage.ru_maxrss * 1024;
+    }
+}
+
+void activity_measure(uint64_t started, struct record_activity *activity)
+{
+    *activity = (struct record_activity){0};
+    struct timespec now;
+    uint64_t ticks = getauxval(AT_CLKTCK);
+    if (!started || !ticks || OS_CALL(SYS_clock_gettime, CLOCK_BOOTTIME, &now) != 0)
+        return;
+    /* The start was rounded down to a tick. */
+    uint64_t birth = (started + 1) * (NANOSECONDS_PER_SECOND / ticks);
+    uint64_t time = (uint64_t)now.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)now.tv_nsec;
+    activity->age = time > birth ? time - birth : 0;
+    add_usage(RUSAGE_SELF, activity);
+    add_usage(RUSAGE_CHILDREN, activity);
+
+    /* For this thread the kernel has timed the preemptions, so they need not be counted. */
+    struct rusage own = {0};
+    activity->queued = second_word("/proc/thread-self/schedstat");
+    if (activity->queued && OS_CALL(SYS_getrusage, RUSAGE_THREAD, &own) == 0 &&
+        (uint64_t)own.ru_nivcsw <= activity->preemptions)
+        activity->preemptions -= (uint64_t)own.ru_nivcsw;
+    activity->pipe_bytes = reads_pipe ? second_word("/proc/self/io") : 0;
+    activity->listens = __atomic_load_n(&listens, __ATOMIC_RELAXED);
+}

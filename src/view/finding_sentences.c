@@ -1,0 +1,179 @@
+#include "view/finding_sentences.h"
+
+#include <math.h>
+
+#include "util/intern.h"
+#include "util/readable.h"
+#include "util/text.h"
+
+#define BYTES(value) readable_bytes(value).text
+
+static const char *moment(const struct series *series, double time)
+{
+    return series->clock == SERIES_ORDER ? intern_format("snapshot %.0f", time + 1)
+                                         : intern(readable_seconds(time).text);
+}
+
+static const char *of_lost(const struct series *series, const struct finding *finding)
+{
+    const char *what = intern_format("%s in %s block%s", BYTES(finding->lost_bytes),
+                                     readable_count(finding->lost_objects).text,
+                                     round(finding->lost_objects) == 1 ? "" : "s");
+    if (finding->is_dropped_at_exit)
+        return intern_format("Dropped at exit: %s had a pointer until the program began to end.",
+                             what);
+    const char *when = series->last.scan.cause == intern("exit")
+                           ? "exit"
+                           : moment(series, series->last.scan.elapsed);
+    enum shape shape = finding->growth.shape;
+    return intern_format(
+        "Lost: nothing pointed to %s at %s%s.", what, when,
+        shape == SHAPE_GROWING ? ", and it kept growing"
+        : shape == SHAPE_LEVELLED
+            ? intern_format(", all from before %s", moment(series, finding->growth.settled))
+            : "");
+}
+
+static const char *of_growing(const struct series *series, const struct finding *finding)
+{
+    const struct growth *growth = &finding->growth;
+    const char *frees =
+        finding->frees || finding->is_torn_down || !series->has_allocated ? "" : ", and frees none";
+    if (finding->basis == BASIS_AGES && growth->is_late)
+        return intern_format("Has kept blocks from %s on, at an even pace.",
+                             moment(series, growth->since));
+    if (finding->basis == BASIS_AGES)
+        return intern_format("Holds blocks of every age, up to %s%s.",
+                             moment(series, series->points.items[finding->point].elapsed), frees);
+    bool has_every_age = finding->usual_age > series->points.items[finding->point].elapsed / 2;
+    return intern_format("Grew %s%s%s%s%s%s.",
+                         growth->is_late
+                             ? intern_format("from %s on", moment(series, growth->since))
+                             : intern_format("through %zu snapshots", finding->last_point + 1),
+                         finding->last_point < finding->point ? " until the program went idle" : "",
+                         finding->is_resized  ? ", by reallocating larger blocks"
+                         : growth->has_pauses ? ", in bursts"
+                         : growth->is_slowing ? ", ever more slowly but towards no limit"
+                                              : "",
+                         has_every_age && !finding->is_resized ? ", holds blocks of every age" : "",
+                         frees, finding->is_torn_down ? "; only the exit freed it" : "");
+}
+
+static const char *of_shape(const struct series *series, const struct finding *finding)
+{
+    const struct growth *growth = &finding->growth;
+    switch (growth->shape) {
+    case SHAPE_GROWING:
+        return of_growing(series, finding);
+    case SHAPE_NOISY:
+        return intern_format("Grew by about %s, but on too few samples to tell.",
+                             BYTES(growth->bytes));
+    case SHAPE_BRIEF:
+        return growth->is_late ? intern_format("Grew by %s after %s: too late in the run to tell.",
+                                               BYTES(growth->bytes), moment(series, growth->since))
+                               : intern_format("Grew by %s, but in too few steps to tell.",
+                                               BYTES(growth->bytes));
+    case SHAPE_SLOWING:
+        return "Still grows, but ever more slowly: it may be a cache.";
+    case SHAPE_FADING:
+        return intern_format("Grew to %s ever more slowly, and is levelling off.",
+                             BYTES(finding->live_bytes));
+    case SHAPE_LEVELLED:
+        return intern_format("Grew to %s by %s, and has stayed there.", BYTES(finding->live_bytes),
+                             moment(series, growth->settled));
+    default:
+        return finding->verdict == VERDICT_TRANSIENT
+                   ? intern_format("Fills and empties: it held up to %s, and gave it back.",
+                                   BYTES(fmax(finding->top_bytes, finding->peak_bytes)))
+                   : intern_format("Stays near %s.", BYTES(finding->live_bytes));
+    }
+}
+
+const char *sentence_of_finding(const struct series *series, const struct finding *finding)
+{
+    switch (finding->basis) {
+    case BASIS_LOST:
+        return of_lost(series, finding);
+    case BASIS_UNJOINED:
+        return intern_format(
+            "%s threads ended and were neither joined nor detached, so their stacks stay.",
+            readable_count(finding->live_objects).text);
+    case BASIS_ONLY_RECENT:
+        return intern("Holds mostly recent blocks: a cache, a backlog, or a late leak.");
+    case BASIS_RESIZED:
+        return intern("Was recently reallocated larger, and may keep growing.");
+    case BASIS_UNSEEN_END:
+        return intern_format("Grew until %s, but no snapshot shows the rest of the run.",
+                             moment(series, series->points.items[finding->point].elapsed));
+    case BASIS_FREED_AT_EXIT:
+        return intern_format(
+            "Held %s at the peak, just before the exit freed it; it may have grown all along.",
+            BYTES(finding->peak_bytes));
+    case BASIS_NO_AGES:
+        return intern("One profile without ages cannot show growth.");
+    case BASIS_DROPS:
+        return intern_format("Grew to %s; what came later may be in the samples that were dropped.",
+                             BYTES(finding->live_bytes));
+    case BASIS_SPIKE:
+        return intern_format("Held %s at the heap's peak, which no snapshot saw.",
+                             BYTES(finding->peak_bytes));
+    case BASIS_SHORT_LIVED:
+        return intern_format(
+            "Allocated %s in %s blocks, and freed %.0f%% within 1 ms.",
+            BYTES(finding->allocated_bytes), readable_count(finding->allocated_objects).text,
+            fmin(100, 100 * finding->short_lived_objects / fmax(1, finding->allocated_objects)));
+    case BASIS_NOT_KEPT:
+        return intern_format("Allocated %s and kept %s.", BYTES(finding->allocated_bytes),
+                             finding->live_bytes ? "next to nothing" : "none of it");
+    case BASIS_START_UP:
+        return intern("Allocated at the start, and has not grown since.");
+    case BASIS_TURNOVER:
+        return intern_format("Replaces its blocks: most are younger than %s.",
+                             readable_seconds(finding->usual_age).text);
+    case BASIS_NOT_LOST:
+        return intern_format("Holds %s besides what it has lost.", BYTES(finding->live_bytes));
+    default:
+        return intern(of_shape(series, finding));
+    }
+}
+
+static const char *of_root(const struct holder *holder)
+{
+    const char *name = holder->name;
+    switch (holder->kind) {
+    case ROOT_GLOBAL:
+        return name ? intern_format("the global %s", name) : "a global without a name";
+    case ROOT_THREAD_LOCAL:
+        return name ? intern_format("the thread-local %s", name) : "a thread-local variable";
+    case ROOT_STACK:
+        return name ? intern_format("the stack of the thread %s", name) : "a thread's stack";
+    default:
+        return name ? intern_format("a mapping of %s", text_basename(name))
+                    : "an anonymous mapping";
+    }
+}
+
+const char *sentence_of_holder(const struct series *series, const struct holder *holder)
+{
+    enum { MOST_LINKS = 4, NAME_COLUMNS = 32 };
+    const char *text = intern(of_root(holder));
+    for (size_t i = 0; i < holder->link_count; i++) {
+        const struct chain_link *link = &holder->chain[i];
+        bool is_last = i + 1 == holder->link_count;
+        if (i >= MOST_LINKS && !is_last)
+            continue;
+        if (!link->count || (i + 1 == MOST_LINKS && i + 2 < holder->link_count)) {
+            text = intern_format("%s > ...", text);
+            continue;
+        }
+        text = intern_format(
+            "%s > %s%s", text,
+            link->count > 1 ? intern_format("%s x ", readable_count((double)link->count).text) : "",
+            BYTES((double)link->size));
+        if (link->site && !is_last)
+            text = intern_format(
+                "%s (%s)", text,
+                text_fit(series_blamed_frame(series, link->site - 1)->function, NAME_COLUMNS));
+    }
+    return text;
+}

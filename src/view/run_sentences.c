@@ -1,0 +1,265 @@
+#include "view/run_sentences.h"
+
+#include <math.h>
+
+#include "util/cursor.h"
+#include "util/intern.h"
+#include "util/readable.h"
+
+#define BYTES(value) readable_bytes((double)(value)).text
+
+enum { FEW_SNAPSHOTS = 5, ENOUGH_SNAPSHOTS = 20, FINER = 16 };
+
+/* Adds a sentence to those in `text`, which may be NULL. */
+static PRINTF_LIKE(2) const char *add(const char *text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *added = memory_format_list(format, arguments);
+    va_end(arguments);
+    text = intern_format("%s%s%s", text ?: "", text ? " " : "", added);
+    free(added);
+    return text;
+}
+
+static const char *counted(size_t count, const char *noun)
+{
+    return intern_format("%s %s%s", readable_count((double)count).text, noun,
+                         count == 1 ? "" : "s");
+}
+
+static const char *of_leaks(const struct leaks *leaks)
+{
+    static const char *const labels[] = {
+        [REACH_LOST] = "lost", [REACH_HELD] = "held", [REACH_UNKNOWN] = "of growth"};
+    static const enum reachability order[] = {REACH_LOST, REACH_HELD, REACH_UNKNOWN};
+    double bytes[COUNT_OF(labels)] = {0}, dropped = 0;
+    size_t count = 0;
+    for (size_t i = 0; i < leaks->counts[VERDICT_LEAK]; i++) {
+        const struct finding *finding = &leaks->findings.items[i];
+        count += !finding->is_dropped_at_exit;
+        *(finding->is_dropped_at_exit ? &dropped : &bytes[finding->reach]) += finding->growth.bytes;
+    }
+    const char *parts = NULL;
+    for (size_t i = 0; i < COUNT_OF(order); i++)
+        if (bytes[order[i]])
+            parts = add(parts, "%s%s %s", parts ? "and " : "", BYTES(bytes[order[i]]),
+                        labels[order[i]]);
+    const char *text = count ? intern_format("%s: %s.", counted(count, "leak"), parts ?: "0 B")
+                             : "No leak found while it ran.";
+    return dropped ? add(text, "%s was dropped at exit.", BYTES(dropped)) : text;
+}
+
+const char *sentence_headline(const struct series *series, const struct leaks *leaks)
+{
+    size_t unsure = leaks->counts[VERDICT_UNSURE];
+    if (leaks->counts[VERDICT_LEAK])
+        return of_leaks(leaks);
+    if (series->last.drops.samples)
+        return "Cannot tell whether it leaks: samples were dropped.";
+    if (leaks->unplaced_bytes)
+        return intern_format("%s is lost, but at no known site.", BYTES(leaks->unplaced_bytes));
+    if (leaks->only_lost)
+        return series->last.scan.cause ? "Nothing is lost."
+                                       : "Cannot tell what is lost: there was no scan.";
+    if (leaks->counts[VERDICT_GROWING])
+        return intern_format(
+            "No leak found. This job's heap grew by %s, most likely with its input.",
+            BYTES(leaks->growing_bytes));
+    if (leaks->resident.cause > RESIDENT_TRACKED)
+        return "No leak found in the heap, but the heap does not explain the process's RSS.";
+    if (leaks->needs_samples || leaks->needs_time)
+        return intern_format("No leak found, but %s %s unsure.", counted(unsure, "site"),
+                             unsure == 1 ? "is" : "are");
+    return "No leak found.";
+}
+
+static const char *of_scan(const struct series *series, const struct leaks *leaks)
+{
+    const struct scan *scan = &series->last.scan;
+    const char *text = NULL;
+    if (scan->cause)
+        text = add(text, "A scan at %s found %s lost.",
+                   scan->cause == intern("exit") ? "exit" : readable_seconds(scan->elapsed).text,
+                   scan->lost_blocks ? counted(scan->lost_blocks, "block") : "nothing");
+    if (leaks->unplaced_bytes)
+        text = add(text, "No sample stands for %s of that.", BYTES(leaks->unplaced_bytes));
+    if (scan->skipped.reason)
+        return add(text, "%s scan for lost blocks was skipped: %s.",
+                   scan->cause ? "A later" : "The", scan->skipped.reason);
+    return text ?: "There was no scan for lost blocks, so only growth could show a leak.";
+}
+
+const char *sentence_coverage(const struct series *series, const struct leaks *leaks)
+{
+    static const char *const services[PROGRAM_KINDS] = {
+        [PROGRAM_UNKNOWN] = "nothing shows that it is a job",
+        [PROGRAM_STILL_RUNS] = "it had not ended",
+        [PROGRAM_WAS_STOPPED] = "it was stopped",
+        [PROGRAM_LISTENS] = "it listened on a socket",
+        [PROGRAM_MARKS_PROGRESS] = "it marks progress",
+        [PROGRAM_WAITS] = "it waited for its work"};
+    const char *text = of_scan(series, leaks);
+    if (series->last.drops.samples)
+        return add(text, "%s could not be recorded, so a leak of any size may be missing.",
+                   counted(series->last.drops.samples, "sample"));
+    if (series->last.drops.frees)
+        text = add(text, "%s could not be recorded, and may pass for growth.",
+                   counted(series->last.drops.frees, "free"));
+    if (leaks->only_lost)
+        return text;
+    if (!isnan(leaks->smallest_seen) && leaks->program != PROGRAM_JOB)
+        text = add(text, "Growth of less than %s at one line could have been missed.",
+                   BYTES(leaks->smallest_seen));
+    if (leaks->counts[VERDICT_GROWING])
+        return add(text,
+                   "It counts as a job, since it worked without waiting and came to its own end.");
+    for (size_t i = 0; i < leaks->counts[VERDICT_LEAK] && services[leaks->program]; i++)
+        if (leaks->findings.items[i].basis > BASIS_UNJOINED)
+            return add(text, "It counts as a service, whose heap should level off, since %s.",
+                       services[leaks->program]);
+    return text;
+}
+
+static const char *release_advice(const char *allocator)
+{
+    if (strcmp(allocator, "glibc") == 0)
+        return "try MALLOC_ARENA_MAX=2, malloc_trim(0) or another allocator";
+    if (strcmp(allocator, "jemalloc") == 0)
+        return "try MALLOC_CONF=background_thread:true,dirty_decay_ms:1000";
+    return "see the allocator's settings for returning memory";
+}
+
+static const char *outside_advice(const struct snapshot *snapshot)
+{
+    struct cursor command = cursor_of(snapshot->command ?: ""), program = cursor_word(&command);
+    if (memmem(program.at, cursor_size(program), "python", strlen("python")))
+        return "run with PYTHONMALLOC=malloc to see Python's objects, or with HEAP_PROFILE_MMAP=1";
+    if (snapshot->sampling.records_mmap && !snapshot->sampling.records_malloc)
+        return "only mappings were recorded, so use HEAP_PROFILE_MMAP=1 to see malloc too";
+    if (snapshot->sampling.records_mmap)
+        return "mappings were recorded, so look for thread stacks and direct system calls";
+    return "run with HEAP_PROFILE_MMAP=1 to see who maps it";
+}
+
+static const char *add_cause(const char *text, const struct snapshot *last,
+                             enum resident_cause cause)
+{
+    switch (cause) {
+    case RESIDENT_FILES:
+        return add(text, "Most of that is mapped files or shared memory: run with "
+                         "HEAP_PROFILE_MMAP=1 to see who maps them.");
+    case RESIDENT_ALLOCATOR_HOLDS:
+        return add(
+            text,
+            "Most of that was freed, and the allocator holds it (fragmentation, not a leak): %s.",
+            release_advice(last->allocator.name ?: ""));
+    case RESIDENT_ALLOCATOR_OVERHEAD:
+        return add(text, "Most of that is the allocator's headers and rounding, or blocks from "
+                         "before the recording: fewer and larger blocks would cost less.");
+    case RESIDENT_OUTSIDE_MALLOC:
+        return add(text, "Most of that lies outside malloc: %s.", outside_advice(last));
+    default:
+        if (last->drops.samples)
+            return add(text, "That may be the blocks whose samples were dropped.");
+        return add(text,
+                   "The allocator gave no current figures, so it either holds freed memory or this "
+                   "lies outside malloc: %s.",
+                   outside_advice(last));
+    }
+}
+
+const char *sentence_memory(const struct series *series, const struct leaks *leaks)
+{
+    const struct resident *resident = &leaks->resident;
+    const struct series_point *point = &series->points.items[leaks->point],
+                              *figures = resident->figures;
+    if (resident->cause == RESIDENT_UNKNOWN)
+        return NULL;
+    const char *text = add(NULL, "RSS is %s, and the sites hold %s%s", BYTES(point->rss),
+                           BYTES(point->live_bytes), figures ? ";" : ".");
+    if (figures) {
+        const char *then = intern(readable_seconds(figures->allocator_elapsed).text);
+        text = add(text, "%s has handed out %s of the %s it holds%s.",
+                   series->last.allocator.name ?: "the allocator",
+                   BYTES(figures->allocator_allocated), BYTES(figures->allocator_held),
+                   then == intern(readable_seconds(point->elapsed).text)
+                       ? ""
+                       : intern_format(" (as of %s)", then));
+    }
+    if (resident->cause == RESIDENT_TRACKED)
+        return text;
+    text = add(text, "RSS %s the sites by %s.", resident->is_change ? "outgrew" : "exceeds",
+               BYTES(resident->untracked_bytes));
+    return add_cause(text, &series->last, resident->cause);
+}
+
+/* To 1, 2 or 5 times a power of ten, so that it reads as a setting. */
+static double round_down(double value)
+{
+    double unit = pow(10, floor(log10(value)));
+    return value >= 5 * unit ? 5 * unit : value >= 2 * unit ? 2 * unit : unit;
+}
+
+static const char *finer_sampling(const struct series *series)
+{
+    int64_t interval = series->points.items[series->points.count - 1].interval / FINER;
+    return intern_format("HEAP_PROFILE_SAMPLE_INTERVAL=%lld", (long long)(interval ?: 1));
+}
+
+const char *sentence_advice(const struct series *series, const struct leaks *leaks)
+{
+    const char *text = NULL;
+    size_t count = series->points.count;
+    if (series->last.drops.samples)
+        return "The profiler ran short of memory. Give the process more, or sample less finely.";
+    if (leaks->unplaced_bytes > leaks->leaked_bytes)
+        return add(text, "To see where, sample more finely: %s", finer_sampling(series));
+    if (leaks->only_lost || leaks->program == PROGRAM_JOB)
+        return NULL;
+    if (leaks->needs_samples)
+        text = add(text, "Some sites have too few samples. Run longer, or sample more finely: %s",
+                   finer_sampling(series));
+    const char *more = NULL;
+    if (count < FEW_SNAPSHOTS && series->clock != SERIES_RECORDED)
+        more = "These profiles hold no ages, so give five or more from one process.";
+    else if (count < FEW_SNAPSHOTS && (leaks->needs_time || count == 1))
+        more = add(
+            NULL, "%s For a firmer answer, take about %d snapshots: HEAP_PROFILE_TIME_INTERVAL=%g",
+            count == 1 ? "One snapshot shows only the ages of blocks." : "There are few snapshots.",
+            ENOUGH_SNAPSHOTS, round_down(fmax(0.001, series->last.elapsed / ENOUGH_SNAPSHOTS)));
+    else if (leaks->needs_time)
+        more = "A longer run would settle the unsure sites.";
+    return text && more ? intern_format("%s\n%s", text, more) : text ?: more;
+}
+
+const char *sentence_of_gate(const struct series *series, const struct leaks *leaks,
+                             struct gate gate, double limit)
+{
+    const char *start = intern_format("cannot tell whether more than %s leaked:", BYTES(limit));
+    switch (gate.outcome) {
+    case GATE_ABOVE:
+        return add(NULL, "%s %s, which is above the limit of %s", BYTES(gate.bytes),
+                   leaks->growing_bytes ? "grew or leaked" : "leaked", BYTES(limit));
+    case GATE_DROPS:
+        return add(start, "%s could not be recorded",
+                   counted(series->last.drops.samples, "sample"));
+    case GATE_NO_SCAN:
+        return add(start, "%s",
+                   series->last.scan.skipped.reason
+                       ? add("the scan for lost blocks was skipped:", "%s",
+                             series->last.scan.skipped.reason)
+                       : "there was no scan for lost blocks; use heapsamp run, or set "
+                         "HEAP_PROFILE_REACH=1");
+    case GATE_NO_TREND:
+        return add(start, "one profile without ages cannot show growth");
+    case GATE_DOUBTFUL:
+        return add(start, "about %s may have, on too few samples to be sure; try %s",
+                   BYTES(gate.bytes), finer_sampling(series));
+    case GATE_TOO_COARSE:
+        return add(start, "sampling could have missed %s; raise the limit, or try %s",
+                   BYTES(gate.bytes), finer_sampling(series));
+    default:
+        return NULL;
+    }
+}

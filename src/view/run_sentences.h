@@ -1,0 +1,20 @@
+/* The words for a whole run, which the text, the JSON and the report share. All are interned,
+ * and NULL where there is nothing to say. */
+#pragma once
+
+#include "analysis/leak/gate.h"
+
+const char *sentence_headline(const struct series *series, const struct leaks *leaks);
+
+/* What the run could have seen and what not, and whether it counts as a job. */
+const char *sentence_coverage(const struct series *series, const struct leaks *leaks);
+
+/* What explains the process's RSS. */
+const char *sentence_memory(const struct series *series, const struct leaks *leaks);
+
+/* What to set for a better answer. */
+const char *sentence_advice(const struct series *series, const struct leaks *leaks);
+
+/* Why the gate has failed. */
+const char *sentence_of_gate(const struct series *series, const struct leaks *leaks,
+                             struct gate gate, double limit);
