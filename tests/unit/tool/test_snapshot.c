@@ -106,7 +106,7 @@ TEST(a_damaged_file_is_refused_by_name_or_usable)
             continue;
         }
         struct ranking ranking;
-        assert_null(ranking_make(&whole, &profile, NULL, &ranking));
+        assert_null(ranking_make(&whole, &profile, NULL, (struct grouping){0}, &ranking));
         assert_null(merge_subtract(&profile, &whole));
         assert_int_equal(profile_total(&profile, profile.default_type), ranking.total.value);
         ranking_free(&ranking);

@@ -1,0 +1,108 @@
+"""--fail-above and --group-by, and what `leaks` says where evidence is missing."""
+import pytest
+
+from support import build
+from tool import heapsamp, heapsamp_json, refusal, row, snapshot_of, write_snapshot
+
+MB = 1_000_000
+
+
+def write_run(folder, size_at, interval=1, records=lambda second: ()):
+    for second in range(1, 21):
+        size = size_at(second)
+        rows = [row([0x11], (size // 64, size), variance=f"0,{size * (interval - 1)}")]
+        last = write_snapshot(folder / f"heap.{second:04}.heap", rows, elapsed=second, interval=interval,
+                              records=records(second))
+    return last
+
+
+def failure(*words):
+    return heapsamp(*words, status=1).stderr.splitlines()[-1]
+
+
+def test_dropped_samples_give_no_all_clear(tmp_path):
+    def records(second):
+        return [f"drops samples={max(0, second - 5) * 1000}", f"memory rss={second * 5 * MB}",
+                f"allocator name=glibc allocated={25 * MB} held={100 * MB} elapsed={second}"]
+
+    last = write_run(tmp_path, lambda second: min(second, 5) * 5 * MB, records=records)
+    report = heapsamp_json("leaks", tmp_path)
+    (run,) = report["runs"]
+    assert report["sites"][0]["verdict"] == "unsure" and run["headline"].startswith("Cannot tell")
+    assert (run["drops"]["samples"], run["smallest_leak_seen"]) == (15000, None)
+    assert run["rss_cause"] == "unexplained"
+    for words in (["leaks", tmp_path], ["top", last], ["diff", last, last]):
+        assert "15,000 samples could not be recorded" in failure(*words, "--fail-above", "1G")
+
+
+def test_a_limit_below_what_sampling_can_see_fails(tmp_path):
+    write_run(tmp_path, lambda second: 8 << 20, interval=1 << 19)
+    assert heapsamp_json("leaks", tmp_path)["runs"][0]["smallest_leak_seen"] == 32 << 20
+    assert "less than 32.0 MiB at one line could have been missed" in heapsamp("leaks", tmp_path).stdout
+    assert "HEAP_PROFILE_SAMPLE_INTERVAL=32768" in failure("leaks", tmp_path, "--fail-above", "1M")
+    heapsamp("leaks", tmp_path, "--fail-above", "10M")
+    heapsamp("leaks", tmp_path, "--fail-above", 0)
+
+
+def test_growth_on_too_few_samples_to_call_a_leak_still_fails(tmp_path):
+    write_run(tmp_path, lambda second: (second // 3) << 19, interval=1 << 19)
+    assert heapsamp_json("leaks", tmp_path)["sites"][0]["verdict"] in ("unsure", "leak")
+    heapsamp("leaks", tmp_path, "--fail-above", 0, status=1)
+
+
+def test_only_lost_needs_a_scan(tmp_path):
+    write_run(tmp_path, lambda second: second * MB)
+    assert "there was no scan" in failure("leaks", tmp_path, "--only", "lost", "--fail-above", "1M")
+    assert "'held' is not lost" in refusal("leaks", tmp_path, "--only", "held")
+    write_run(tmp_path, lambda second: second * MB, records=lambda _: ["scan_skipped reason=no%20memory"])
+    assert "skipped: no memory" in failure("leaks", tmp_path, "--only", "lost", "--fail-above", "1M")
+    assert "skipped: no memory" in heapsamp("leaks", tmp_path).stdout
+
+
+def test_lost_blocks_that_no_sample_fell_on_count(tmp_path):
+    write_run(tmp_path, lambda second: MB, interval=1 << 19,
+              records=lambda second: ["scan cause=periodic elapsed=1 lost_blocks=100 lost_bytes=102400"])
+    assert "100 KiB is lost, but at no known site" in heapsamp("leaks", tmp_path).stdout
+    heapsamp("leaks", tmp_path, "--only", "lost", "--fail-above", "99K", status=1)
+    heapsamp("leaks", tmp_path, "--only", "lost", "--fail-above", "100K")
+
+
+def test_an_old_reading_of_the_allocator_is_not_used(tmp_path):
+    def records(second):
+        return [f"memory rss={second * 10 * MB}",
+                f"allocator name=glibc allocated={MB} held={2 * MB} elapsed=1"]
+
+    write_run(tmp_path, lambda second: second * 9 * MB, records=records)
+    (run,) = heapsamp_json("leaks", tmp_path)["runs"]
+    assert run["allocator_held"] is None and "handed out" not in run["rss_explanation"]
+
+
+def test_top_and_diff_fail_above_a_limit(tmp_path):
+    new = write_run(tmp_path, lambda second: second * MB)
+    old = tmp_path / "heap.0015.heap"
+    heapsamp("top", new, "--fail-above", 20 * MB)
+    assert "inuse_space is 19.1 MiB, which is above" in failure("top", new, "--fail-above", 20 * MB - 1)
+    assert heapsamp_json("top", new, "--fail-above", 0, status=1)["total"]["value"] == 20 * MB
+    heapsamp("diff", old, new, "--fail-above", 5 * MB)
+    heapsamp("diff", new, old, "--fail-above", 0)
+    assert "grew by 4.77 MiB" in failure("diff", old, new, "--fail-above", "4M", "-o", tmp_path / "d.pb.gz")
+    assert (tmp_path / "d.pb.gz").stat().st_size
+    assert "not a size" in refusal("top", new, "--fail-above", "lots")
+
+
+@pytest.fixture(scope="module")
+def wrappers(tmp_path_factory):
+    return snapshot_of([build("leaks/wrappers.c")], tmp_path_factory.mktemp("wrappers"))
+
+
+@pytest.mark.parametrize("key, name, count", [
+    ("path", "own_log", 4), ("line", "own_log", 2), ("function", "own_log", 1), ("module", "wrappers", 1),
+    ("thread", "wrappers", 1)])
+def test_group_by(wrappers, tmp_path, key, name, count):
+    whole = heapsamp_json("top", wrappers)["total"]["value"]
+    empty = write_snapshot(tmp_path / "empty.heap", [], run="2")
+    for words in (["top"], ["diff", empty]):
+        sites = heapsamp_json(*words, wrappers, "--group-by", key)["sites"]
+        assert sum(site["value"] for site in sites) == whole
+        assert [site["blame"] for site in sites].count(name) == count
+    assert "is not path, line" in refusal("top", wrappers, "--group-by", "colour")
