@@ -15,7 +15,7 @@ BROWSER_PACKAGES=('chromium?' 'chromium-driver?' 'chromium-sandbox?' python3-sel
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKAGES[@]}"
     'clang-format-14?' 'clang-tidy-14?' shellcheck flake8 mypy dpkg-dev groff-base
     libcmocka-dev python3-pytest python3-pytest-xdist 'libclang-rt-dev?'
-    libunwind-dev libmimalloc-dev 'google-perftools?' 'coz-profiler?' lld rustc strace tmux procps
+    libunwind-dev libmimalloc-dev 'google-perftools?' 'coz-profiler?' lld rustc strace systemd tmux procps
     redis-server nginx-light nodejs 'linux-perf?' llvm dwz gfortran xz-utils iproute2
     gcc-aarch64-linux-gnu g++-aarch64-linux-gnu qemu-user)
 

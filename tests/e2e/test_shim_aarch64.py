@@ -74,6 +74,13 @@ def test_stacks(tmp_path, flags):
     check_awkward_frames(emulate("shim/frames.c", tmp_path, flags=flags, sample_interval=1)[0])
 
 
+def test_a_frame_with_scalable_vectors(tmp_path):
+    flags = ["-march=armv8.2-a+sve", "-fomit-frame-pointer"]
+    snapshot, _ = emulate("shim/rare_frames.c", tmp_path, "serve", flags=flags, sample_interval=1)
+    [site] = snapshot.under("called_back")
+    assert snapshot.functions(site)[1:3] == ["serve", "main"] and "cut" not in site.keys
+
+
 def test_generated_code(tmp_path):
     check_generated_code(emulate("shim/generated_code.c", tmp_path, sample_interval=1)[0])
 

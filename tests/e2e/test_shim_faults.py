@@ -98,9 +98,9 @@ def traced(folder, *options, command=None):
     return done, (folder / "trace").read_text()
 
 
-def calls_of_the_shim(folder, command=None):
+def calls_of_the_shim(folder, command=None, only="all"):
     """(name, its number among the calls of that name) for each system call that the shim makes."""
-    done, trace = traced(folder, "-k", command=command)
+    done, trace = traced(folder, "-k", f"-etrace={only}", command=command)
     if "ptrace" in done.stderr.lower():
         pytest.skip("ptrace is not allowed here")
     seen, ours = {}, []
@@ -114,7 +114,7 @@ def calls_of_the_shim(folder, command=None):
 def test_each_of_the_shims_allocations_fails_in_turn(tmp_path):
     """Each block is then in the snapshot, on its own stack or on one marked as cut, or counted as dropped."""
     command = [build("shim/many_blocks.c")]
-    numbers = [number for name, number in calls_of_the_shim(tmp_path, command) if name == "mmap"]
+    numbers = [number for _, number in calls_of_the_shim(tmp_path, command, "mmap")]
     blocks = last_snapshot(tmp_path).totals[2]
     assert len(numbers) > 10 and last_snapshot(tmp_path).counts("descend")[2] == 20000
     drops = 0

@@ -52,7 +52,7 @@ static const char *find_hidden_allocator(void)
     return NULL;
 }
 
-void coverage_warn(void)
+static void warn_of_other_allocator(void)
 {
     const char *preemptor = next.preemptor.name,
                *hidden = preemptor ? NULL : find_hidden_allocator();
@@ -65,6 +65,12 @@ void coverage_warn(void)
         log_warning("the program has %s linked in statically, so heapsamp cannot see the blocks "
                     "that come from it; " LINKED_IN_ADVICE,
                     hidden);
+}
+
+void coverage_warn(bool records_mappings)
+{
+    if (!records_mappings)
+        warn_of_other_allocator();
     if (rebind_failures)
         log_warning("cannot change the program's symbol tables, so calls by an allocator's own "
                     "names are not seen, and blocks that they free will look live");

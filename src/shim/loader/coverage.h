@@ -1,5 +1,8 @@
 /* Allocations that the hooks cannot see. */
 #pragma once
 
-/* Says on stderr which, and what to do about it. For start-up. */
-void coverage_warn(void);
+#include <stdbool.h>
+
+/* Says on stderr which, and what to do about it. For start-up. A linked-in allocator is no news to
+ * someone who `records_mappings`. */
+void coverage_warn(bool records_mappings);

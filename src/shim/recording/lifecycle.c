@@ -77,8 +77,8 @@ static void begin_series(bool is_forked)
 static void begin_recording(const struct environment_lineage *lineage)
 {
     log_show_progress(run.options[OPTION_VERBOSE] >= 0 && !lineage->is_redirected);
-    if (!lineage->is_redirected && !run.options[OPTION_MMAP] && !run.options[OPTION_ONLY_MMAP])
-        coverage_warn();
+    if (!lineage->is_redirected)
+        coverage_warn(run.options[OPTION_MMAP] || run.options[OPTION_ONLY_MMAP]);
     seccomp_has_inherited_filter();
     watch_for_forks();
     activity_start();
