@@ -4,17 +4,21 @@
 
 #include "cli/shared_flags.h"
 #include "codec/codec.h"
+#include "process/scan_request.h"
 #include "process/target.h"
 #include "util/text.h"
 #include "view/text/name_notes.h"
 
 static const char *output_path;
+static bool wants_scan;
 
 static const struct flag flags[] = {
     {"output", 'o', "FILE",
      "Where to write; - is standard output. The default is heap-PID-TIME.heap. An ending that "
      "convert knows, such as .pb.gz, chooses that format.",
      .text = &output_path},
+    {"reach", 0, NULL, "Scan for lost blocks first. Without it, the snapshot holds the last scan.",
+     .on = &wants_scan},
     {0},
 };
 
@@ -55,8 +59,19 @@ static bool is_safely_on_disk(const char *path)
     return is_safe;
 }
 
+static struct error *scan(const struct source *source)
+{
+    if (source_state(source) == SOURCE_RUNNING)
+        return error_context(scan_request_now(source), "cannot scan process %d", source->run.pid);
+    error_warn("process %d has ended, so the snapshot holds its last scan, if any",
+               source->run.pid);
+    return NULL;
+}
+
 static struct error *dump(const struct source *source)
 {
+    if (wants_scan)
+        TRY(scan(source));
     const struct codec *codec = format_asked_for(output_path);
     if (codec)
         return write_converted(source, codec);
@@ -88,13 +103,13 @@ static struct error *run(struct invocation *invocation)
 
 const struct command dump_command = {
     .name = "dump",
-    .operands = "PID [-o FILE]",
+    .operands = "PID [--reach] [-o FILE]",
     .summary = "Write a snapshot of a running or killed process",
     .description = "Writes a snapshot of a process that was started by 'heapsamp run' or with\n"
                    "HEAP_PROFILE_LIVE=1, without disturbing it. If the process has been killed or\n"
                    "has crashed, this recovers its last state.",
     .example = "heapsamp dump 4242 -o now.heap\n"
-               "heapsamp dump 4242 -o - | heapsamp top -",
+               "heapsamp dump 4242 --reach -o - | heapsamp top --type lost_space -",
     .flags = {flags, target_flags, load_flags},
     .least_operands = 1,
     .most_operands = 1,

@@ -50,7 +50,7 @@ static __attribute__((constructor)) void make_option_flags(void)
         [OPTION_IS_TIME] = "TIME",     [OPTION_IS_SIGNAL] = "NAME",
         [OPTION_IS_LEVEL] = "N",       [OPTION_IS_COUNT] = "N",
         [OPTION_IS_DEPTH] = "N",       [OPTION_IS_SAMPLE_INTERVAL] = "SIZE",
-        [OPTION_IS_UNWINDER] = "NAME",
+        [OPTION_IS_UNWINDER] = "NAME", [OPTION_IS_AUTO_TIME] = "TIME",
     };
     static char helps[OPTION_COUNT][160];
     for (int id = 0; id < OPTION_COUNT; id++) {
@@ -98,6 +98,7 @@ static struct error *export_flags(void)
             set_option(id, text, true);
     }
     set_option(OPTION_LIVE, "1", option_toggles[OPTION_LIVE] < 0);
+    set_option(OPTION_REACH, "1", false);
     set_option(OPTION_VERBOSE, "-1", false);
     unsetenv(OPTIONS_ROOT_VARIABLE);
     return NULL;
@@ -198,7 +199,7 @@ static struct error *run(struct invocation *invocation)
         return NULL;
     }
     struct collector *collector = collector_new(&plan);
-    while (!child_wait(collector_step(collector)))
+    while (!child_wait(collector_step(collector), collector_before_signal, collector))
         continue;
     summary.ending = child_ending();
     collector_finish(collector, intern_format("The program %s", summary.ending));

@@ -7,7 +7,7 @@
  * Sites are rewritten in place; their checksum tells a reader when it caught one half-written. */
 #pragma once
 
-#include "common/record.h"
+#include "common/scan_record.h"
 
 #include <limits.h>
 #include <stddef.h>
@@ -26,6 +26,25 @@ struct live_sample {
     int32_t thread_id;
 };
 
+/* Scans for lost blocks are numbered from 1. To ask for one, the tool sets `wanted` above
+ * `started`. If the program does not allocate, the tool then has a thread call `function` on the
+ * given stack, with the address of a copy of its registers, which the function may change. */
+struct live_scan {
+    uint64_t is_before_signal, wanted;
+    uint64_t is_on, started, finished, due;
+    struct scan_skip skip; /* of the scan that finished last; its obstacle is 0 if there was none */
+    uint64_t result_offset; /* of a scan_result beyond the log, or 0 */
+    uint64_t function, stack_start, stack_end, signal_return;
+};
+
+static inline void live_scan_finish(struct live_scan *scan, uint64_t number, struct scan_skip skip,
+                                    uint64_t due)
+{
+    scan->skip = skip;
+    scan->due = due;
+    __atomic_store_n(&scan->finished, number, __ATOMIC_RELEASE);
+}
+
 struct live_header {
     uint64_t magic; /* written last */
     uint32_t version;
@@ -38,6 +57,7 @@ struct live_header {
     uint64_t last_change, profiler_bytes;
     uint64_t sample_count; /* sample n is in recent[n % LIVE_RECENT_SAMPLES] */
     uint64_t point_count;
+    struct live_scan scan;
     struct record_totals totals;
     struct record_allocator allocator;
     struct record_run run;

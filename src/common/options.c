@@ -44,6 +44,10 @@ const struct option_spec options_table[OPTION_COUNT] = {
                          "folder on tmpfs that holds live profiles"},
     [OPTION_SEED] = {"HEAP_PROFILE_SEED", "seed", OPTION_IS_COUNT, "0",
                      "seed of the sampler, to repeat a run; 0 picks one"},
+    [OPTION_REACH] = {"HEAP_PROFILE_REACH", "reach", OPTION_IS_BOOLEAN, "false",
+                      "record and clear every block, to scan for lost ones"},
+    [OPTION_SCAN_INTERVAL] = {"HEAP_PROFILE_SCAN_INTERVAL", "scan-interval", OPTION_IS_AUTO_TIME,
+                              "auto", "time between scans while the program runs"},
 };
 
 static bool parse_trigger(bool (*parse)(const char *, int64_t *), const char *text, int64_t *value)
@@ -98,6 +102,9 @@ bool options_parse(const struct option_spec *spec, const char *text, int64_t *va
         return parse_trigger(units_parse_size, text, value);
     case OPTION_IS_TIME:
         return parse_trigger(units_parse_time, text, value);
+    case OPTION_IS_AUTO_TIME:
+        *value = -units_is_word(filled, "auto");
+        return *value || parse_trigger(units_parse_time, text, value);
     case OPTION_IS_SIGNAL:
         return units_is_word(text, "none") ||
                (parse_trigger(units_parse_signal, text, value) && can_be_handled(*value));
@@ -124,6 +131,7 @@ const char *options_expected(const struct option_spec *spec)
         [OPTION_IS_PATH] = "a path",
         [OPTION_IS_SIZE] = "a size such as 100M",
         [OPTION_IS_TIME] = "a time such as 30 or 250ms",
+        [OPTION_IS_AUTO_TIME] = "auto, off, or a time such as 30 or 250ms",
         [OPTION_IS_SIGNAL] = "a signal that can be handled, such as 12 or USR2",
         [OPTION_IS_BOOLEAN] = "true or false",
         [OPTION_IS_LEVEL] = "a whole number",

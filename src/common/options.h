@@ -30,6 +30,8 @@ enum option_id {
     OPTION_LIVE,
     OPTION_LIVE_DIR,
     OPTION_SEED,
+    OPTION_REACH,
+    OPTION_SCAN_INTERVAL,
     OPTION_COUNT
 };
 
@@ -38,6 +40,7 @@ enum option_kind {
     OPTION_IS_PATH,            /* 0; the text is the value */
     OPTION_IS_SIZE,            /* bytes, or 0 for off */
     OPTION_IS_TIME,            /* nanoseconds, or 0 for off */
+    OPTION_IS_AUTO_TIME,       /* the same, or -1 for auto */
     OPTION_IS_SIGNAL,          /* its number, or 0 for none */
     OPTION_IS_BOOLEAN,         /* 1 or 0 */
     OPTION_IS_LEVEL,           /* any whole number */

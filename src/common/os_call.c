@@ -141,13 +141,14 @@ long os_read_file(const char *path, char *buffer, size_t size)
     return length;
 }
 
-void os_list_folder(const char *path, char *buffer, size_t size,
+bool os_list_folder(const char *path, char *buffer, size_t size,
                     void (*visit)(int folder, const char *name, void *context), void *context)
 {
     int folder = os_open(path, O_RDONLY | O_DIRECTORY, 0);
     if (folder < 0)
-        return;
-    for (long length; (length = OS_CALL(SYS_getdents64, folder, buffer, size)) > 0;) {
+        return false;
+    long length;
+    while ((length = OS_CALL(SYS_getdents64, folder, buffer, size)) > 0) {
         for (long offset = 0; offset < length;) {
             const struct dirent64 *entry = (const struct dirent64 *)(buffer + offset);
             visit(folder, entry->d_name, context);
@@ -155,6 +156,7 @@ void os_list_folder(const char *path, char *buffer, size_t size,
         }
     }
     os_close(folder);
+    return length == 0;
 }
 
 void os_absolute_path(struct emitter *out, const char *path)

@@ -48,8 +48,9 @@ int os_write(int file, const char *text, size_t length);
 /* Reads the start of a file as a string. Returns its length, or minus an errno value. */
 long os_read_file(const char *path, char *buffer, size_t size);
 
-/* Calls `visit` with each name in a folder. `buffer` is aligned to 8 and holds at least 512. */
-void os_list_folder(const char *path, char *buffer, size_t size,
+/* Calls `visit` with each name in a folder. `buffer` is aligned to 8 and holds at least 512.
+ * Returns false if the folder cannot be read. */
+bool os_list_folder(const char *path, char *buffer, size_t size,
                     void (*visit)(int folder, const char *name, void *context), void *context);
 
 /* Writes `path` in a form that survives a change of directory. */

@@ -135,15 +135,13 @@ static void write_build_id(struct emitter *out, const struct record_module *modu
         emit_hex(out, module->build_id[i], 2);
 }
 
-static void write_module(struct emitter *out, const struct snapshot_source *source, uint32_t id)
+static void write_module(struct emitter *out, uint32_t id, const struct record_module *module,
+                         const char *path, bool is_loaded)
 {
-    const char *path;
-    const struct record_module *module = source->module(source->context, id, &path);
     emit_format(out, "# module id=%u start=0x%lx end=0x%lx bias=0x%lx", id, module->start,
                 module->end, module->bias);
     emit_format(out, " text=0x%lx,0x%lx,0x%lx loaded=%d main=%d", module->text_start,
-                module->text_end, module->text_offset, source->module_is_loaded[id] != 0,
-                module->is_main);
+                module->text_end, module->text_offset, is_loaded, module->is_main);
     if (module->build_id_size) {
         emit_format(out, " build_id=");
         write_build_id(out, module);
@@ -152,6 +150,92 @@ static void write_module(struct emitter *out, const struct snapshot_source *sour
     }
     write_escaped(out, "path", path);
     emit_format(out, "\n");
+}
+
+/* The snapshot's id for the scan's module at `index`: an existing one, or one beyond them. */
+static uint32_t id_of_scan_module(const struct snapshot_source *source, uint32_t index)
+{
+    const struct record_module *wanted = &scan_record_modules(source->scan)[index].record;
+    const char *path;
+    for (uint32_t id = 1; id <= source->module_count; id++)
+        if (memcmp(source->module(source->context, id, &path), wanted, sizeof *wanted) == 0)
+            return id;
+    return source->module_count + 1 + index;
+}
+
+/* The scan's own come last. They are marked as unloaded, so that no frame is given to them. */
+static void write_modules(struct emitter *out, const struct snapshot_source *source)
+{
+    for (uint32_t id = 1; id <= source->module_count; id++) {
+        const char *path;
+        const struct record_module *module = source->module(source->context, id, &path);
+        write_module(out, id, module, path, source->module_is_loaded[id]);
+    }
+    for (uint32_t i = 0; source->scan && i < source->scan->module_count; i++) {
+        const struct scan_module *module = &scan_record_modules(source->scan)[i];
+        uint32_t id = id_of_scan_module(source, i);
+        if (id > source->module_count)
+            write_module(out, id, &module->record, module->path, false);
+    }
+}
+
+static void write_scan(struct emitter *out, const struct snapshot_source *source)
+{
+    static const char *const CAUSES[SCAN_CAUSES] = {"periodic", "request", "signal", "exit"};
+    const struct scan_result *scan = source->scan;
+    if (scan) {
+        emit_format(out, "# scan number=%lu cause=%s follows_signal=%d", scan->number,
+                    CAUSES[scan->cause], scan->follows_signal != 0);
+        write_seconds(out, "elapsed", scan->time);
+        write_seconds(out, "pause", scan->pause);
+        write_seconds(out, "duration", scan->duration);
+        emit_format(out, " blocks=%lu bytes=%lu lost_blocks=%lu lost_bytes=%lu", scan->blocks,
+                    scan->bytes, scan->lost_blocks, scan->lost_bytes);
+        emit_format(out, " sampled_lost_bytes=%lu resident=%d\n", scan->sampled_lost_bytes,
+                    scan->knows_resident != 0);
+    }
+    if (source->skip.obstacle) {
+        emit_format(out, "# scan_skipped cause=%s", CAUSES[source->skip.cause]);
+        write_seconds(out, "elapsed", source->skip.time);
+        write_escaped(out, "reason", scan_record_explain(source->skip.obstacle));
+        emit_format(out, "\n");
+    }
+}
+
+static void write_holder(struct emitter *out, const struct snapshot_source *source,
+                         const struct scan_site *site)
+{
+    static const char *const ROOTS[SCAN_ROOTS] = {"", "global", "thread_local", "stack", "mapping"};
+    emit_format(out, " root=%s", ROOTS[site->root_kind]);
+    if (site->root_module)
+        emit_format(out, " module=%u address=0x%lx",
+                    id_of_scan_module(source, site->root_module - 1), site->root_address);
+    if (site->root_name[0])
+        write_escaped(out, "name", site->root_name);
+    for (int i = 0; i < site->link_count; i++)
+        emit_format(out, "%s%u:%lu:%u", i ? "," : " chain=", site->links[i].site,
+                    site->links[i].size, site->links[i].count);
+}
+
+static void write_reach(struct emitter *out, const struct snapshot_source *source,
+                        const struct scan_site *site)
+{
+    emit_format(out, "# reach scanned=%lu", site->scanned_bytes);
+    if (site->lost_objects) {
+        emit_format(out, " lost=%lu,%lu,%lu,", site->lost_objects, site->lost_bytes,
+                    site->lost_objects_variance);
+        emit_decimal(out, site->lost_bytes_variance, 1);
+    }
+    write_list(out, "indirect", &site->indirect_bytes, 1);
+    write_list(out, "late", &site->late_bytes, 1);
+    write_list(out, "resident", &site->resident_bytes, 1);
+    write_list(out, "pinned", &site->pinned_bytes, 1);
+    for (int i = 0; i < SCAN_OWNERS && site->owners[i].site; i++)
+        emit_format(out, "%s%lu:%lu", i ? "," : " owners=", site->owners[i].site,
+                    site->owners[i].bytes);
+    if (site->root_kind)
+        write_holder(out, source, site);
+    emit_bytes(out, "\n", 1);
 }
 
 /* Returns whether any frame lies in an unloaded module. */
@@ -221,6 +305,9 @@ static void write_site(struct emitter *out, const struct snapshot_source *source
         write_unloaded_frames(out, source, site->node);
     write_statistics(out, source->totals, site);
     emit_bytes(out, "\n", 1);
+    const struct scan_site *scanned = scan_record_find_site(source->scan, id);
+    if (scanned)
+        write_reach(out, source, scanned);
 }
 
 /* Go cuts the short form at a blank, and then would not find the program at all. */
@@ -271,8 +358,8 @@ void snapshot_writer_write(struct emitter *out, const struct snapshot_source *so
     write_activity(out, &moment->activity);
     for (uint32_t i = 0; i < source->point_count; i++)
         write_point(out, &source->points[i]);
-    for (uint32_t id = 1; id <= source->module_count; id++)
-        write_module(out, source, id);
+    write_scan(out, source);
+    write_modules(out, source);
     for (uint32_t id = 1; id <= source->site_count && !out->error; id++)
         write_site(out, source, id);
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/emit.h"
-#include "common/record.h"
+#include "common/scan_record.h"
 
 enum { SNAPSHOT_WRITER_VERSION = 1 };
 
@@ -23,6 +23,8 @@ struct snapshot_source {
     const struct record_progress *points;
     uint32_t point_count, module_count, site_count;
     const uint8_t *module_is_loaded; /* by id */
+    const struct scan_result *scan;  /* or NULL */
+    struct scan_skip skip;
 
     void *context;
     const struct record_module *(*module)(void *context, uint32_t id, const char **path);

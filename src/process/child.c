@@ -135,18 +135,41 @@ static void raise_by_default(int number)
     sigprocmask(SIG_BLOCK, &one, NULL);
 }
 
-static void pass_on(const siginfo_t *signal)
+static bool is_for_program(const siginfo_t *signal)
 {
     bool has_sender = signal->si_code <= 0;
     if (signal->si_signo == SIGCHLD && !has_sender)
-        return;
+        return false;
     bool went_to_group =
         relay.pid ? signal_relay_saw(&relay, signal->si_signo) : signal->si_code == SI_KERNEL;
     pid_t sender = has_sender ? signal->si_pid : 0;
     /* The tool is the sender of its own SIGPIPE and SIGXFSZ. */
-    if ((went_to_group && getpgid(program) == getpgrp()) ||
-        (sender && (sender == program || sender == getpid() || sender == relay.pid)))
-        return;
+    return !((went_to_group && getpgid(program) == getpgrp()) ||
+             (sender && (sender == program || sender == getpid() || sender == relay.pid)));
+}
+
+static bool is_in_set(const char *status, const char *key, int number)
+{
+    const char *digits = status ? strstr(status, key) : NULL;
+    return digits && strtoull(digits + strlen(key), NULL, 16) >> (number - 1) & 1;
+}
+
+static bool ends_program(int number)
+{
+    if (number == SIGCHLD || number == SIGCONT || number == SIGURG || number == SIGWINCH ||
+        number == SIGTSTP || number == SIGTTIN || number == SIGTTOU)
+        return false;
+    char *status = process_file(program, "status", NULL);
+    bool is_ignored = is_in_set(status, "\nSigIgn:", number);
+    bool is_handled =
+        is_in_set(status, "\nSigCgt:", number) || is_in_set(status, "\nSigBlk:", number);
+    free(status);
+    return !is_ignored &&
+           (!is_handled || number == SIGTERM || number == SIGINT || number == SIGQUIT);
+}
+
+static void pass_on(const siginfo_t *signal)
+{
     if (signal->si_code == SI_QUEUE)
         sigqueue(program, signal->si_signo, signal->si_value);
     else
@@ -175,7 +198,7 @@ static bool has_ended(void)
     return false;
 }
 
-bool child_wait(uint64_t nanoseconds)
+bool child_wait(uint64_t nanoseconds, void (*before_ending)(void *context), void *context)
 {
     sigset_t all;
     sigfillset(&all);
@@ -186,7 +209,11 @@ bool child_wait(uint64_t nanoseconds)
         siginfo_t signal;
         if (sigtimedwait(&all, &signal, &left) < 0)
             continue;
-        pass_on(&signal);
+        if (is_for_program(&signal)) {
+            if (ends_program(signal.si_signo))
+                before_ending(context);
+            pass_on(&signal);
+        }
         if (signal.si_signo == SIGCHLD && has_ended())
             return true;
     } while ((now = process_clock(CLOCK_MONOTONIC)) < deadline);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/options.h"
+#include "process/live_scan.h"
 #include "util/intern.h"
 
 enum {
@@ -92,6 +93,9 @@ struct error *live_read_header(int file, struct live_header *header)
         if (header->points[i].count > LARGEST_NUMBER)
             header->points[i].count = 0;
     }
+    if (header->scan.skip.cause >= SCAN_CAUSES || header->scan.skip.obstacle >= SCAN_OBSTACLES ||
+        !ARE_PLAUSIBLE(header->scan.skip.time))
+        header->scan.skip = (struct scan_skip){0};
     TERMINATE(header->prefix);
     TERMINATE(header->allocator.name);
     TERMINATE(run->command);
@@ -267,17 +271,21 @@ struct error *live_copy_read(int file, const struct process *writer, struct live
     free(chunk);
     /* Again, so that the peak, the clock and the loaded modules are no older than any site. */
     error = error ?: live_read_header(file, copy->header);
-    if (error)
+    if (error) {
         live_copy_free(copy);
-    else
-        settle_totals(&reader);
-    return error;
+        return error;
+    }
+    settle_totals(&reader);
+    copy->scan = live_scan_read(file, copy->header->scan.result_offset);
+    return NULL;
 }
 
 void live_copy_free(struct live_copy *copy)
 {
     free(copy->header);
+    free(copy->scan);
     copy->header = NULL;
+    copy->scan = NULL;
     vector_free(&copy->modules);
     vector_free(&copy->thread_names);
     vector_free(&copy->nodes);

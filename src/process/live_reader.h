@@ -26,6 +26,7 @@ struct live_copy {
     VECTOR(const char *) thread_names;
     VECTOR(struct live_copy_node) nodes;
     VECTOR(struct record_site) sites;
+    struct scan_result *scan; /* Or NULL. */
 };
 
 struct live_copy_samples {

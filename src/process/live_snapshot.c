@@ -64,6 +64,8 @@ char *live_copy_snapshot(const struct live_copy *copy, const struct snapshot_mom
         .module_count = copy->modules.count,
         .site_count = copy->sites.count,
         .module_is_loaded = header->module_is_loaded,
+        .scan = copy->scan,
+        .skip = header->scan.skip,
         .context = &feed,
         .module = get_module,
         .node = get_node,

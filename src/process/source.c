@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -98,7 +99,7 @@ enum source_state source_state(const struct source *source)
     return is_gone ? SOURCE_DIED : SOURCE_RUNNING;
 }
 
-static uint64_t elapsed_now(const struct source *source, const struct live_header *header)
+uint64_t source_elapsed(const struct source *source, const struct live_header *header)
 {
     bool has_own_clock = process_has_own_namespace(source->process.pid, "time");
     uint64_t now = process_clock(has_own_clock ? CLOCK_REALTIME : CLOCK_MONOTONIC);
@@ -142,7 +143,7 @@ struct error *source_take_snapshot(const struct source *source,
         .profiler_bytes = header->profiler_bytes,
     };
     if (is_running)
-        moment.elapsed = elapsed_now(source, header);
+        moment.elapsed = source_elapsed(source, header);
     else if (request->death > header->clock_origin)
         moment.elapsed = request->death - header->clock_origin;
     if (moment.elapsed < header->last_change)
@@ -156,6 +157,25 @@ struct error *source_take_snapshot(const struct source *source,
     free(map);
     live_copy_free(&copy);
     return NULL;
+}
+
+int source_reopen(const struct source *source)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", source->file);
+    return open(path, O_WRONLY | O_CLOEXEC);
+}
+
+struct error *source_write(const struct source *source, size_t offset, const void *bytes,
+                           size_t size)
+{
+    int file = source_reopen(source);
+    struct error *error = file < 0 || pwrite(file, bytes, size, offset) < 0
+                              ? error_new("%s: cannot write: %s", source->path, strerror(errno))
+                              : NULL;
+    if (file >= 0)
+        close(file);
+    return error;
 }
 
 void source_remove(const struct source *source)

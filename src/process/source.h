@@ -41,6 +41,14 @@ struct error *source_take_snapshot(const struct source *source,
                                    const struct source_request *request,
                                    struct source_snapshot *snapshot);
 
+/* Nanoseconds since the running process began to record. */
+uint64_t source_elapsed(const struct source *source, const struct live_header *header);
+
+/* A descriptor for writing, or -1. */
+int source_reopen(const struct source *source);
+struct error *source_write(const struct source *source, size_t offset, const void *bytes,
+                           size_t size);
+
 /* Deletes the file of a process that is gone. */
 void source_remove(const struct source *source);
 

@@ -9,6 +9,7 @@ struct scan {
     /* "periodic", "request", "signal" (which `run` is about to pass on) or "exit". NULL if there
      * has been no scan. */
     const char *cause;
+    bool follows_signal; /* This scan or an earlier one had that cause. */
     int64_t number;
     double elapsed, pause, duration;
 

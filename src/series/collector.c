@@ -5,6 +5,7 @@
 
 #include "common/series_name.h"
 #include "process/find.h"
+#include "process/scan_request.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/text.h"
@@ -195,6 +196,7 @@ static void recover(const struct collector *collector, struct collected_run *mem
     if (is_program)
         request = (struct source_request){.reason = collector->ending, .death = collector->ended};
     member->has_died = true;
+    scan_request_wait(&member->source);
     struct error *error =
         series_file_add(&member->writer, &member->source, request, &member->final_number);
     if (error)
@@ -213,6 +215,8 @@ static bool poll_member(const struct collector *collector, struct collected_run 
     bool is_program = member->source.run.pid == collector->plan.program;
     if (state == SOURCE_RUNNING) {
         member->last_seen = checked;
+        if (!member->cannot_be_woken)
+            member->cannot_be_woken = !scan_request_if_overdue(&member->source);
         if (collector->plan.snapshots && checked >= member->due)
             take_snapshot(collector, member);
         return true;
@@ -254,6 +258,14 @@ uint64_t collector_step(struct collector *collector)
     collector->open.count = count;
     uint64_t time = now();
     return due > time + MILLISECOND ? due - time : MILLISECOND;
+}
+
+void collector_before_signal(void *context)
+{
+    const struct collector *collector = context;
+    uint64_t place = map_get(&collector->member_of_pid, collector->plan.program);
+    if (place && collector->members.items[place - 1].source.path)
+        scan_request_before_signal(&collector->members.items[place - 1].source);
 }
 
 void collector_finish(struct collector *collector, const char *reason)

@@ -23,7 +23,7 @@ struct collected_run {
     struct series_file_writer writer;
     uint64_t first_seen, last_seen, due;
     uint64_t final_number; /* The number of the snapshot made after its death, or 0. */
-    bool has_died, has_warned;
+    bool has_died, has_warned, cannot_be_woken;
 };
 
 struct collector;
@@ -33,6 +33,9 @@ void collector_free(struct collector *collector);
 
 /* Does what is due, and returns how long it may be until the next call. */
 uint64_t collector_step(struct collector *collector);
+
+/* Scans the program for lost blocks, since a signal is about to end it. */
+void collector_before_signal(void *collector);
 
 /* The program has ended, in the way that `reason` tells. Descendants get a moment to follow. */
 void collector_finish(struct collector *collector, const char *reason);

@@ -117,14 +117,11 @@ static int fill_and_sync_file(int file, void *context)
 
 static void tell_shim(const struct source *source, uint64_t number)
 {
-    char path[32];
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", source->file);
-    int file = open(path, O_WRONLY | O_CLOEXEC);
-    if (file < 0 ||
-        pwrite(file, &number, sizeof(number), offsetof(struct live_header, last_number)) < 0)
-        error_warn("%s: cannot write: %s", source->path, strerror(errno));
-    if (file >= 0)
-        close(file);
+    struct error *error =
+        source_write(source, offsetof(struct live_header, last_number), &number, sizeof(number));
+    if (error)
+        error_warn("%s", error_message(error));
+    error_free(error);
 }
 
 static struct error *add_next(struct series_file_writer *writer, const struct source *source,

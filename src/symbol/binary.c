@@ -73,7 +73,7 @@ struct error *binary_open(struct binary *binary, struct search *search, const st
 
     struct elf_file *files[] = {&binary->file, &binary->debug_file, &binary->mini_debug_file,
                                 &binary->supplement};
-    symbol_table_read(&binary->symbols, (const struct elf_file **)files, COUNT_OF(files));
+    symbol_table_read(&binary->symbols, STT_FUNC, (const struct elf_file **)files, COUNT_OF(files));
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (files[i]->path)
             input_protect(files[i]->path);
@@ -86,6 +86,8 @@ void binary_close(struct binary *binary)
 {
     debug_info_close(binary->debug_info);
     symbol_table_free(&binary->symbols);
+    symbol_table_free(&binary->variables[0]);
+    symbol_table_free(&binary->variables[1]);
     dwp_close(&binary->package);
     elf_file_close(&binary->file);
     elf_file_close(&binary->debug_file);
@@ -169,4 +171,16 @@ const struct name_gap *binary_frames(struct binary *binary, uint64_t address,
         frames->items[i].gap = gap;
     }
     return NULL;
+}
+
+const char *binary_variable(struct binary *binary, uint64_t address, bool is_thread_local)
+{
+    const struct elf_file *files[] = {&binary->file, &binary->debug_file, &binary->mini_debug_file};
+    for (size_t i = 0; i < 2 && !binary->has_read_variables; i++)
+        symbol_table_read(&binary->variables[i], i ? STT_TLS : STT_OBJECT, files, COUNT_OF(files));
+    binary->has_read_variables = true;
+    const char *symbol = symbol_table_find(&binary->variables[is_thread_local], address);
+    /* gcc adds a number to a function's static variable, as in "cache.0". */
+    return symbol ? demangle_mangled(symbol) ?: intern_bytes(symbol, strcspn(symbol + 1, ".") + 1)
+                  : NULL;
 }

@@ -19,6 +19,8 @@ struct binary {
     const struct name_gap *gap; /* Of code that `debug_info` does not cover. */
     bool has_sought_package;
     struct keyset gaps;
+    bool has_read_variables;
+    struct symbol_table variables[2]; /* Globals, and threads' variables. */
 };
 
 /* The error says why the module's own file cannot be used. The binary is open all the same, and a
@@ -34,3 +36,6 @@ bool binary_elf_address(const struct binary *binary, const struct module *module
 /* Appends the frames at an ELF address, innermost first. If there are none, says why if it can. */
 const struct name_gap *binary_frames(struct binary *binary, uint64_t address,
                                      struct frame_list *frames);
+
+/* The name of the variable at an ELF address, or at an offset in the TLS; or NULL. */
+const char *binary_variable(struct binary *binary, uint64_t address, bool is_thread_local);

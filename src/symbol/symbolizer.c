@@ -1,8 +1,11 @@
 #include "symbol/symbolizer.h"
 
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "symbol/binary.h"
+#include "util/intern.h"
+#include "util/text.h"
 
 /* A profile from another machine may lack dozens of libraries. */
 enum { MOST_WARNINGS = 6 };
@@ -151,6 +154,17 @@ static void note_functions(struct symbolizer *symbolizer, const struct profile *
     }
 }
 
+static void name_holder(struct symbolizer *symbolizer, const struct profile *profile,
+                        struct holder *holder)
+{
+    const struct module *module = &profile->modules.items[holder->module];
+    bool is_thread_local = holder->kind == ROOT_THREAD_LOCAL;
+    uint64_t address = holder->address - (is_thread_local ? 0 : module->bias);
+    holder->name =
+        binary_variable(&binary_of(symbolizer, profile, module)->binary, address, is_thread_local)
+            ?: intern_format("%s+0x%" PRIx64, text_basename(module->path ?: ""), address);
+}
+
 void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile)
 {
     /* A location that was moved to an unloaded module leaves its first version behind, unused. */
@@ -173,6 +187,11 @@ void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile)
             name_location(*binary, profile, i);
         }
         note_functions(symbolizer, profile, location);
+    }
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        const struct site *site = profile->samples.items[i].site;
+        if (site && site->reach && site->reach->holder.module != NO_MODULE)
+            name_holder(symbolizer, profile, &site->reach->holder);
     }
     vector_free(&binaries);
     free(used);

@@ -61,6 +61,7 @@ static const struct field profile_fields[] = {
     {"activity", "peak_rss", COUNT, SNAPSHOT(activity.peak_rss)},
     {"activity", "listens", FLAG, SNAPSHOT(activity.listens)},
     {"scan", "cause", TEXT, SNAPSHOT(scan.cause)},
+    {"scan", "follows_signal", FLAG, SNAPSHOT(scan.follows_signal)},
     {"scan", "number", COUNT, SNAPSHOT(scan.number)},
     {"scan", "elapsed", SECONDS, SNAPSHOT(scan.elapsed)},
     {"scan", "pause", SECONDS, SNAPSHOT(scan.pause)},

@@ -48,6 +48,15 @@ const char *environment_get(const char *name)
     return NULL;
 }
 
+bool environment_is_set(enum option_id id)
+{
+    const struct option_spec *spec = &options_table[id];
+    int64_t value;
+    if (!options_parse(spec, environment_get(spec->variable) ?: "", &value))
+        options_parse(spec, spec->fallback, &value);
+    return value;
+}
+
 static void complain_if_unknown(const char *entry)
 {
     if (strncmp(entry, "HEAP_PROFILE", 12) != 0 && strncmp(entry, "HEAPPROFILE", 11) != 0)

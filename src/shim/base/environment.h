@@ -1,11 +1,13 @@
 /* The variables: reading them, and the mark by which a profiled process's descendants know it. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "common/options.h"
 
 /* The value, or NULL. Works before libc has started. Under setuid there are no variables. */
 const char *environment_get(const char *name);
+
+/* Whether a boolean option is on, for a choice that comes before the options are read. */
+bool environment_is_set(enum option_id id);
 
 /* Fills run.options. With `complain`, a bad value or a misspelt name gets a line on stderr. */
 void environment_read_options(bool complain);

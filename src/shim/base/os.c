@@ -10,6 +10,8 @@
 #include <sys/mman.h>
 #include <time.h>
 
+enum { MOST_OWN_MAPPINGS = 1 << 16 };
+
 static int (*fast_clock)(clockid_t, struct timespec *);
 static uint64_t mapped_bytes;
 
@@ -53,12 +55,65 @@ size_t os_page_size(void)
     return getauxval(AT_PAGESZ);
 }
 
+/* The shim's own mappings, which a scan for lost blocks must pass over. The kernel joins them to
+ * their neighbours, so only a list can tell them apart. A free place has start 0. */
+static struct own_mapping {
+    uintptr_t start, end;
+} own_mappings[MOST_OWN_MAPPINGS];
+static uint32_t own_count, first_free;
+
+static void list_own(uintptr_t start, size_t size)
+{
+    uint32_t place = __atomic_load_n(&first_free, __ATOMIC_RELAXED);
+    for (uintptr_t none = 0; place < MOST_OWN_MAPPINGS; place++, none = 0)
+        if (__atomic_compare_exchange_n(&own_mappings[place].start, &none, start, false,
+                                        __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+            break;
+    if (place == MOST_OWN_MAPPINGS)
+        return;
+    own_mappings[place].end = start + size + (-size & (os_page_size() - 1));
+    __atomic_store_n(&first_free, place + 1, __ATOMIC_RELAXED);
+    for (uint32_t count = 0;
+         count <= place && !__atomic_compare_exchange_n(&own_count, &count, place + 1, false,
+                                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED);)
+        continue;
+}
+
+static void unlist_own(uintptr_t start)
+{
+    for (uint32_t place = __atomic_load_n(&own_count, __ATOMIC_RELAXED); place-- > 0;) {
+        if (__atomic_load_n(&own_mappings[place].start, __ATOMIC_RELAXED) != start)
+            continue;
+        own_mappings[place].end = 0;
+        __atomic_store_n(&own_mappings[place].start, 0, __ATOMIC_RELEASE);
+        if (place < __atomic_load_n(&first_free, __ATOMIC_RELAXED))
+            __atomic_store_n(&first_free, place, __ATOMIC_RELAXED);
+        return;
+    }
+}
+
+void os_for_own_memory(void (*visit)(uintptr_t start, uintptr_t end))
+{
+    for (uint32_t place = 0; place < own_count; place++)
+        if (own_mappings[place].end)
+            visit(own_mappings[place].start, own_mappings[place].end);
+}
+
+bool os_is_own_memory(uintptr_t start, uintptr_t end)
+{
+    for (uint32_t place = 0; place < own_count; place++)
+        if (own_mappings[place].start <= start && end <= own_mappings[place].end)
+            return true;
+    return false;
+}
+
 static void *map(size_t size, int flags)
 {
     long address = OS_CALL(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, MAP_ANONYMOUS | flags, -1);
     if (address < 0)
         return NULL;
     __atomic_fetch_add(&mapped_bytes, size, __ATOMIC_ACQUIRE);
+    list_own((uintptr_t)address, size);
     return (void *)address;
 }
 
@@ -81,6 +136,7 @@ void os_unmap(void *address, size_t size)
 {
     if (!address)
         return;
+    unlist_own((uintptr_t)address);
     /* The release orders this use of the addresses before the next, for ThreadSanitizer. */
     __atomic_fetch_sub(&mapped_bytes, size, __ATOMIC_RELEASE);
     if (OS_CALL(SYS_munmap, address, size) != 0)
@@ -136,12 +192,9 @@ void os_wait_for_thread(uint32_t *running, uint32_t id, uint64_t timeout)
     wait_on(running, FUTEX_WAIT, id, timeout);
 }
 
-int os_clone_thread(void (*work)(void *), void *context, char *stack_top, void *thread_pointer,
-                    uint32_t *running)
+static int start_task(void (*work)(void *), void *context, char *stack_top, long flags,
+                      void *thread_pointer, uint32_t *running)
 {
-    /* A pthread's flags, which emulators and sandboxes know. */
-    const long flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
-                       CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
     if (!OS_MAY_CALL(SYS_clone, flags, (long)stack_top, (long)running))
         return -EPERM;
     /* The new thread pops these two, calls the one with the other, and exits. */
@@ -173,6 +226,26 @@ int os_clone_thread(void (*work)(void *), void *context, char *stack_top, void *
     return (int)result;
 }
 
+int os_clone_thread(void (*work)(void *), void *context, char *stack_top, void *thread_pointer,
+                    uint32_t *running)
+{
+    /* A pthread's flags, which emulators and sandboxes know. */
+    const long flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
+                       CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
+    return start_task(work, context, stack_top, flags, thread_pointer, running);
+}
+
+int os_clone(void (*work)(void *), void *context, char *stack_top, long flags, uint32_t *running)
+{
+    return start_task(work, context, stack_top, flags, NULL, running);
+}
+
+bool os_leave_descriptors(void)
+{
+    enum { CLOSE_RANGE = 436, CLOSE_IN_NEW_TABLE = 2 };
+    return OS_CALL(CLOSE_RANGE, 0, ~0U, CLOSE_IN_NEW_TABLE) == 0;
+}
+
 /* The kernel's struct sigaction. */
 struct signal_action {
     void *handler;
@@ -190,7 +263,6 @@ void *os_signal_handler(int number)
 
 #ifdef __x86_64__
 /* The very bytes by which unwinders know a signal frame. They look at the one before, too. */
-void os_return_from_signal(void) __attribute__((visibility("hidden")));
 __asm__(".pushsection .text\n\tnop\n.globl os_return_from_signal\n.hidden os_return_from_signal\n"
         "os_return_from_signal:\n\tmovq $15, %rax\n\tsyscall\n.popsection");
 #endif

@@ -3,11 +3,7 @@
 #include "shim/base/os.h"
 #include "shim/base/raw_thread.h"
 
-#ifndef SYS_close_range
-#define SYS_close_range 436
-#endif
-
-enum { CLOSE_IN_NEW_TABLE = 2, STACK_SIZE = 32 << 10 };
+enum { STACK_SIZE = 32 << 10 };
 
 struct task {
     void (*work)(void *);
@@ -17,8 +13,7 @@ struct task {
 static void start(void *argument)
 {
     const struct task *task = argument;
-    /* Before Linux 5.9 this fails, and the table stays shared. */
-    OS_CALL(SYS_close_range, 0, ~0U, CLOSE_IN_NEW_TABLE);
+    os_leave_descriptors();
     task->work(task->context);
 }
 

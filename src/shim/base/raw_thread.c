@@ -29,23 +29,11 @@ void raw_thread_set_tls_size(size_t size)
     tls_reach = size ? (size + DESCRIPTOR_SIZE + GRANULE - 1) & -(size_t)GRANULE : 0;
 }
 
-/* gcc has the builtin for x86-64 only from version 11. */
-static char *thread_pointer(void)
-{
-#ifdef __x86_64__
-    char *pointer;
-    __asm__("movq %%fs:0, %0" : "=r"(pointer));
-    return pointer;
-#else
-    return __builtin_thread_pointer();
-#endif
-}
-
 /* On x86-64 the TLS lies below the thread pointer and the descriptor above, and on AArch64 the
  * other way round. `tls_size` may count the descriptor too, so the far end may not be there. */
 static void copy_tls(char *pointer)
 {
-    const char *own = thread_pointer();
+    const char *own = os_thread_pointer();
 #ifdef __x86_64__
     const char *start = own - tls_size, *end = own + DESCRIPTOR_PART;
 #else
@@ -63,14 +51,14 @@ static char *prepare_tls(char *area, enum raw_thread_tls tls)
 {
     char *pointer = area + tls_reach;
     if (tls == RAW_THREAD_COPIED_TLS) {
-        pointer += (uintptr_t)thread_pointer() % GRANULE;
+        pointer += (uintptr_t)os_thread_pointer() % GRANULE;
         copy_tls(pointer);
     }
 #ifdef __x86_64__
     ((char **)pointer)[0] = ((char **)pointer)[2] =
         pointer; /* the ABI's, and libc's, own address */
 #endif
-    struct thread_state *state = (void *)(pointer + ((char *)&thread_self - thread_pointer()));
+    struct thread_state *state = (void *)(pointer + ((char *)&thread_self - os_thread_pointer()));
     *state = (struct thread_state){.busy = true,
                                    .filters_spared = thread_self.filters_spared,
                                    .knows_filters = thread_self.knows_filters};
@@ -124,7 +112,7 @@ bool raw_thread_run(void (*work)(void *), void *context, char *stack_top)
     struct raw_thread thread = {0};
     /* No handler may run here while the TLS is lent out. */
     uint64_t mask = os_block_signals(UINT64_MAX);
-    thread.id = os_clone_thread(work, context, stack_top, thread_pointer(), &thread.running);
+    thread.id = os_clone_thread(work, context, stack_top, os_thread_pointer(), &thread.running);
     for (uint32_t id; (id = __atomic_load_n(&thread.running, __ATOMIC_ACQUIRE));)
         os_wait_for_thread(&thread.running, id, 0);
     if (thread.id > 0)

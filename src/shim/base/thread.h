@@ -5,14 +5,22 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
+
+/* A wait that the thread is in, noted so that a scan's stop does not change its length. */
+struct timed_wait {
+    uint64_t deadline;        /* or 0 */
+    struct timespec *timeout; /* the call's argument, unless that is in milliseconds */
+    uintptr_t first_argument;
+    const struct timed_wait *outer;
+};
 
 struct thread_state {
     /* The gap to the next sample is bytes_until_slow_path + bytes_in_reserve. */
     uint64_t bytes_until_slow_path, bytes_in_reserve;
     uint64_t interval; /* that drew the gap, or 0 if none is drawn */
     uint64_t random;
-    /* Of the latest allocation that took the slow path. Inverted, or leak checkers would follow it.
-     */
+    /* Of the latest allocation that took the slow path. Hashed, or a scan would follow it. */
     uintptr_t last_block;
     /* While operator new asks malloc for more than the program did. */
     size_t padded_size, requested_size;
@@ -27,6 +35,9 @@ struct thread_state {
 
     uint64_t filters_spared; /* a bit for each seccomp filter that does not bind this thread */
     bool knows_filters;
+
+    const struct timed_wait *wait;
+    uint32_t resize_depth; /* reallocs under way, with HEAP_PROFILE_REACH */
 
     int32_t id;
     uint32_t name_generation;

@@ -133,6 +133,16 @@ bool blocks_take(const void *block, unsigned kind, struct sample *out)
     return found;
 }
 
+uint32_t blocks_last_id(void)
+{
+    return *samples.count;
+}
+
+const struct sample *blocks_sample_at(uint32_t id)
+{
+    return sample_at(id);
+}
+
 uint64_t blocks_bytes_used(void)
 {
     return (uint64_t)sample_count * (sizeof(struct sample) + 3 * sizeof *buckets);

@@ -68,6 +68,10 @@ void blocks_put(const struct sample *sample);
  * the allocator: after that another thread may be given the same address. */
 bool blocks_take(const void *block, unsigned kind, struct sample *out);
 
+/* Every sample has an id from 1 to the last. An id that is not in use gives address 0. */
+uint32_t blocks_last_id(void);
+const struct sample *blocks_sample_at(uint32_t id);
+
 /* Memory that the samples now in the table take up. */
 uint64_t blocks_bytes_used(void);
 

@@ -3,6 +3,7 @@
 #include "shim/loader/next.h"
 #include "shim/loader/operator_list.h"
 #include "shim/loader/rebind.h"
+#include "shim/reach/tracking.h"
 #include "shim/recording/allocation.h"
 
 struct entry_points entry_points_real;
@@ -30,8 +31,10 @@ static bool release_within(const void *heap, const void *area, void *block, size
                            void *context)
 {
     (void)heap, (void)area, (void)context;
-    for (size_t offset = 0; block && offset < size; offset += sizeof(void *))
+    for (size_t offset = 0; block && offset < size; offset += sizeof(void *)) {
         allocation_release((char *)block + offset, RECORD_MALLOC);
+        tracking_remove((char *)block + offset);
+    }
     return true;
 }
 

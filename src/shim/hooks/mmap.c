@@ -2,6 +2,8 @@
 #include "shim/base/os.h"
 #include "shim/hooks/startup.h"
 #include "shim/loader/next.h"
+#include "shim/reach/allocator_memory.h"
+#include "shim/reach/tracking.h"
 
 #include <stdarg.h>
 #include <sys/mman.h>
@@ -9,17 +11,9 @@
 
 enum { KEEP_OLD_MAPPING = 4 /* MREMAP_DONTUNMAP */ };
 
-static bool is_recording(void)
+static bool is_wanted(void)
 {
-    return startup_mode() & LIFECYCLE_MMAP;
-}
-
-/* An allocator's arenas are left out while its blocks are counted. glibc's never pass through here.
- */
-static bool should_add(const void *caller)
-{
-    return !thread_self.busy &&
-           !(startup_mode() & LIFECYCLE_MALLOC && next_is_allocator_code((uintptr_t)caller));
+    return startup_mode() & LIFECYCLE_MMAP || tracking_is_on;
 }
 
 static uintptr_t end_of(const void *start, size_t length)
@@ -27,13 +21,41 @@ static uintptr_t end_of(const void *start, size_t length)
     return ((uintptr_t)start + length + os_page_size() - 1) & ~(os_page_size() - 1);
 }
 
+/* An allocator's arenas are left out while its blocks are counted. glibc's never pass through here.
+ */
+static void note_mapped(uintptr_t start, uintptr_t end, const void *caller, const void *origin)
+{
+    uint32_t mode = lifecycle_mode();
+    bool is_allocators = next_is_allocator_code((uintptr_t)caller);
+    if (tracking_is_on)
+        allocator_memory_note(start, end, is_allocators);
+    if (mode & LIFECYCLE_MMAP && !thread_self.busy && !(mode & LIFECYCLE_MALLOC && is_allocators))
+        recorder_map(start, end, origin);
+}
+
+/* Returns the time, for note_unmapped. */
+static uint64_t before_unmapping(uintptr_t start, uintptr_t end)
+{
+    if (tracking_is_on)
+        allocator_memory_note(start, end, false);
+    return os_now();
+}
+
+static void note_unmapped(uintptr_t start, uintptr_t end, uint64_t began)
+{
+    if (lifecycle_mode() & LIFECYCLE_MMAP)
+        recorder_unmap(start, end, began);
+}
+
+#define CALLER __builtin_return_address(0), __builtin_frame_address(0)
+
 HOOK void *mmap(void *hint, size_t length, int protection, int flags, int file, off_t offset)
 {
-    if (!is_recording())
+    if (!is_wanted())
         return next.mmap(hint, length, protection, flags, file, offset);
     void *start = next.mmap(hint, length, protection, flags, file, offset);
-    if (start != MAP_FAILED && should_add(__builtin_return_address(0)))
-        recorder_map((uintptr_t)start, end_of(start, length), __builtin_frame_address(0));
+    if (start != MAP_FAILED)
+        note_mapped((uintptr_t)start, end_of(start, length), CALLER);
     return start;
 }
 
@@ -42,12 +64,12 @@ HOOK void *mmap64(void *hint, size_t length, int protection, int flags, int file
 
 HOOK int munmap(void *start, size_t length)
 {
-    if (!is_recording())
+    if (!is_wanted())
         return next.munmap(start, length);
-    uint64_t began = os_now();
+    uint64_t began = before_unmapping((uintptr_t)start, end_of(start, length));
     int result = next.munmap(start, length);
     if (result == 0)
-        recorder_unmap((uintptr_t)start, end_of(start, length), began);
+        note_unmapped((uintptr_t)start, end_of(start, length), began);
     return result;
 }
 
@@ -57,32 +79,32 @@ HOOK void *mremap(void *old, size_t old_length, size_t length, int flags, ...)
     va_start(rest, flags);
     void *place = flags & (MREMAP_FIXED | KEEP_OLD_MAPPING) ? va_arg(rest, void *) : NULL;
     va_end(rest);
-    if (!is_recording())
+    if (!is_wanted())
         return next.mremap(old, old_length, length, flags, place);
 
-    uint64_t began = os_now();
+    uint64_t began = before_unmapping((uintptr_t)old, end_of(old, old_length));
     void *start = next.mremap(old, old_length, length, flags, place);
     if (start == MAP_FAILED)
         return start;
     if (old_length && !(flags & KEEP_OLD_MAPPING))
-        recorder_unmap((uintptr_t)old, end_of(old, old_length), began);
-    if (should_add(__builtin_return_address(0)))
-        recorder_map((uintptr_t)start, end_of(start, length), __builtin_frame_address(0));
+        note_unmapped((uintptr_t)old, end_of(old, old_length), began);
+    note_mapped((uintptr_t)start, end_of(start, length), CALLER);
     return start;
 }
 
 HOOK void *sbrk(intptr_t change)
 {
-    if (!is_recording() || !change)
+    if (!is_wanted() || !change)
         return next.sbrk(change);
     uint64_t began = os_now();
     void *result = next.sbrk(change);
     uintptr_t old_end = (uintptr_t)result, new_end = old_end + (uintptr_t)change;
     if (old_end == UINTPTR_MAX)
         return result;
+    allocator_memory_note_foreign_break();
     if (change < 0)
-        recorder_unmap(new_end, old_end, began);
-    else if (should_add(__builtin_return_address(0)))
-        recorder_map(old_end, new_end, __builtin_frame_address(0));
+        note_unmapped(new_end, old_end, began);
+    else
+        note_mapped(old_end, new_end, CALLER);
     return result;
 }

@@ -8,8 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct operator_table operator_routes;
-static struct operator_table real;
+struct operator_table operator_routes, operator_routes_real;
 
 static const char *const NAMES[] = {NEW_OPERATORS(OPERATOR_NAME) DELETE_OPERATORS(OPERATOR_NAME)};
 
@@ -52,7 +51,7 @@ static void stand_in_delete(void *block, size_t second, size_t third)
 
 /* clang-format off */
 #define DEFINE_NEW(symbol, form)                                                                   \
-    ALLOCATING_HOOK(static, count##symbol, real.of##symbol,                                       \
+    ALLOCATING_HOOK(static, count##symbol, operator_routes_real.of##symbol,                                       \
                     (size_t size, size_t second, size_t third), (size, second, third), size)       \
     static void *stand_in##symbol(size_t size, size_t second, size_t third)                        \
     {                                                                                              \
@@ -61,7 +60,7 @@ static void stand_in_delete(void *block, size_t second, size_t third)
     }
 
 #define DEFINE_DELETE(symbol, form)                                                                \
-    FREEING_HOOK(static, count##symbol, real.of##symbol,                                          \
+    FREEING_HOOK(static, count##symbol, operator_routes_real.of##symbol,                                          \
                  (void *block, size_t second, size_t third), (block, second, third))
 
 NEW_OPERATORS(DEFINE_NEW)
@@ -91,7 +90,7 @@ void operator_routes_connect(void)
 {
 #define CONNECT(symbol, stand_in)                                                                  \
     operator_routes.of##symbol = choose_route(#symbol, &found, count##symbol, stand_in);           \
-    real.of##symbol = found;
+    operator_routes_real.of##symbol = found;
 #define CONNECT_NEW(symbol, form) CONNECT(symbol, stand_in##symbol)
 #define CONNECT_DELETE(symbol, form) CONNECT(symbol, stand_in_delete)
     void *found;
@@ -100,6 +99,6 @@ void operator_routes_connect(void)
 
     /* A C program may later load C++ plugins, each with its own runtime or its own operators. We
      * could not tell whose to call, so they must not find ours. Their blocks come from malloc. */
-    if (!real.of_Znwm)
+    if (!operator_routes_real.of_Znwm)
         rebind_withdraw(is_operator, NAMES, sizeof NAMES / sizeof *NAMES);
 }

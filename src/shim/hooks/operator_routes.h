@@ -23,5 +23,8 @@ struct operator_table {
 
 extern struct operator_table operator_routes __attribute__((visibility("hidden")));
 
+/* What the routes that count blocks go on to call. */
+extern struct operator_table operator_routes_real __attribute__((visibility("hidden")));
+
 /* Fills operator_routes. For start-up. */
 void operator_routes_connect(void);

@@ -5,6 +5,7 @@
 #include "shim/loader/next.h"
 #include "shim/output/dump.h"
 #include "shim/output/dump_thread.h"
+#include "shim/reach/pause.h"
 
 #include <fcntl.h>
 #include <linux/seccomp.h>
@@ -73,6 +74,8 @@ static long on_prctl(const long *words)
     long result = pass_on(SYS_prctl, words);
     if (option == PR_SET_NAME)
         thread_self.name_generation = 0;
+    if (option == PR_SET_PTRACER && result == 0)
+        pause_note_allowed_tracer((unsigned long)words[1]);
     return result;
 }
 

@@ -1,13 +1,18 @@
 #include "shim/hooks/startup.h"
 
+#include "shim/base/environment.h"
 #include "shim/base/os.h"
 #include "shim/base/raw_thread.h"
 #include "shim/base/seccomp.h"
 #include "shim/hooks/entry_points.h"
 #include "shim/hooks/extensions.h"
 #include "shim/hooks/operator_routes.h"
+#include "shim/hooks/timed_waits.h"
+#include "shim/hooks/tracked_entries.h"
 #include "shim/loader/modules.h"
 #include "shim/loader/next.h"
+#include "shim/reach/allocator_memory.h"
+#include "shim/reach/tracking.h"
 
 #include <errno.h>
 
@@ -15,6 +20,22 @@ enum { POLL_TIME = 100000 };
 
 bool startup_is_done;
 static uint32_t has_begun;
+
+/* It must be known before the first block, even if HeapProfilerStart comes much later. A sanitizer
+ * has its own scan, and terabytes of memory that ours could not search. */
+static bool wants_reach(void)
+{
+    return environment_is_set(OPTION_REACH) && !environment_is_set(OPTION_ONLY_MMAP) &&
+           !next.ignore_leak && !elf_object_symbol(&next.preemptor, "__sanitizer_get_ownership");
+}
+
+static void connect_reach(void)
+{
+    tracking_start();
+    allocator_memory_start();
+    tracked_entries_connect();
+    timed_waits_connect();
+}
 
 void startup_run(void)
 {
@@ -34,6 +55,8 @@ void startup_run(void)
     operator_routes_connect();
     entry_points_connect();
     extensions_connect();
+    if (wants_reach())
+        connect_reach();
     lifecycle_start_from_environment();
     errno = saved;
     __atomic_store_n(&startup_is_done, true, __ATOMIC_RELEASE);

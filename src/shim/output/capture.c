@@ -8,6 +8,7 @@
 #include "shim/heap/progress.h"
 #include "shim/heap/sites.h"
 #include "shim/output/activity.h"
+#include "shim/output/scan.h"
 #include "shim/stack/stacks.h"
 
 #include <fcntl.h>
@@ -94,6 +95,8 @@ void capture_measure_process(struct snapshot_moment *moment)
 
 static void freeze(struct snapshot_moment *moment)
 {
+    struct scan_skip skip;
+    const struct scan_result *scan = scan_latest(&skip);
     bool locked = lock_acquire(&lock_tables);
     moment->elapsed = run_elapsed(os_now());
     moment->unix_time = os_unix_time();
@@ -106,6 +109,8 @@ static void freeze(struct snapshot_moment *moment)
         .module_count = modules_count(),
         .site_count = sites_count(),
         .module_is_loaded = frozen.module_is_loaded,
+        .scan = scan,
+        .skip = skip,
         .module = get_module,
         .node = get_node,
         .thread_name = get_thread_name,

@@ -142,9 +142,28 @@ static bool have_kernel_write(void *place)
     return (result == -EPERM ? OS_CALL(SYS_clock_gettime, CLOCK_MONOTONIC, place) : result) == 0;
 }
 
+/* The last quarter of the file is for the results of scans. */
+static uint64_t log_limit(void)
+{
+    return file_size / 4 * 3 & -(uint64_t)LIVE_ALIGNMENT;
+}
+
+struct scan_result *live_file_place_scan(uint64_t size, uint64_t *offset)
+{
+    uint64_t room = (file_size - log_limit()) / 2 & -(uint64_t)LIVE_ALIGNMENT;
+    long moved =
+        size > room ? -EFBIG : OS_CALL(SYS_mremap, live_file, mapped, file_size, MREMAP_MAYMOVE);
+    if (moved < 0)
+        return NULL;
+    live_file = (struct live_header *)moved;
+    mapped = file_size;
+    *offset = log_limit() + (live_file->scan.result_offset == log_limit() ? room : 0);
+    return (struct scan_result *)((char *)live_file + *offset);
+}
+
 bool live_file_reserve(uint64_t size)
 {
-    if (size > file_size)
+    if (size > log_limit())
         return false;
     while (size > mapped) {
         uint64_t larger = 2 * mapped < file_size ? 2 * mapped : file_size;

@@ -2,6 +2,7 @@
  * the process. Needs the table lock, but for live_writer_share_series. */
 #pragma once
 
+#include "common/live_layout.h"
 #include "shim/heap/blocks.h"
 
 extern bool live_writer_is_on __attribute__((visibility("hidden")));
@@ -33,3 +34,11 @@ void live_writer_catch_up(uint64_t now);
 
 /* Tells the tool where the series stands, and returns the higher of our last number and its. */
 uint64_t live_writer_share_series(const char *prefix, uint64_t last_number);
+
+/* Where the tool asks for scans and learns of them, or NULL. It moves when the file grows. */
+struct live_scan *live_writer_scan(uint64_t now);
+
+/* For a scan's copy: publishes the result, unless `skip` has an obstacle, and when the next is due.
+ */
+void live_writer_publish_scan(const struct scan_result *result, struct scan_skip skip,
+                              uint64_t due);

@@ -17,6 +17,7 @@
 #include "shim/output/dump.h"
 #include "shim/output/dump_thread.h"
 #include "shim/output/live_writer.h"
+#include "shim/output/scan.h"
 #include "shim/output/series.h"
 #include "shim/output/triggers.h"
 #include "shim/recording/recorder.h"
@@ -71,6 +72,8 @@ static void begin_series(bool is_forked)
     triggers_start(&counters_totals.counts, os_now());
     if (run.options[OPTION_LIVE])
         live_writer_start(series_prefix(), is_forked);
+    scan_reset(is_forked);
+    scan_announce();
 }
 
 /* The part of starting that needs nothing of libc's. The options have been read. */
@@ -194,6 +197,7 @@ void lifecycle_exit(void)
     if (is_root && os_pid() == run.record.pid)
         dump_thread_check_signal();
     unjoined_flush();
+    scan_at_exit();
     dump_final();
     publish_mode();
     errno = saved;
@@ -223,7 +227,7 @@ void lifecycle_construct(void)
     int saved = errno;
     __cxa_atexit(at_exit, NULL, NULL);
     __cxa_at_quick_exit(at_exit, NULL);
-    pthread_atfork(NULL, after_fork_in_parent, after_fork_in_child);
+    pthread_atfork(scan_before_fork, after_fork_in_parent, after_fork_in_child);
     if (is_root)
         environment_mark_root();
     if (run.is_active) {
@@ -257,6 +261,7 @@ void lifecycle_start(const char *prefix)
 void lifecycle_stop(void)
 {
     dump_thread_stop();
+    scan_cancel();
     bool was_busy = thread_enter();
     if (lock_acquire(&lock_dump)) {
         if (run.is_active && lock_acquire(&lock_tables)) {
@@ -287,6 +292,7 @@ bool lifecycle_before_exec(void)
 {
     if (lifecycle_mode() == LIFECYCLE_READY || os_pid() != run.record.pid)
         return false;
+    scan_cancel();
     snapshot_before_exec();
     if (!run.options[OPTION_LIVE])
         return false;
@@ -305,6 +311,7 @@ void lifecycle_exec_failed(void)
     if (lock_acquire(&lock_tables)) {
         if (run.is_active && !live_writer_is_on)
             live_writer_start(series_prefix(), false);
+        scan_announce();
         lock_release(&lock_tables);
     }
     thread_leave(was_busy);

@@ -9,7 +9,9 @@
 #include "shim/heap/sites.h"
 #include "shim/output/dump.h"
 #include "shim/output/live_writer.h"
+#include "shim/output/scan.h"
 #include "shim/output/triggers.h"
+#include "shim/reach/tracking.h"
 #include "shim/stack/generated_code.h"
 
 /* One visit to the tables. */
@@ -42,12 +44,15 @@ static void end_visit(const struct visit *visit)
     bool has_readers =
         live_writer_is_on || run.options[OPTION_TIME_INTERVAL] || run.options[OPTION_SIGNAL];
     bool wants_figures = may_dump && has_readers && allocator_stats_take_turn(visit->now);
+    bool wants_scan = tracking_is_on && may_dump && scan_take_turn(visit->now);
     lock_release(&lock_tables);
 
     if (trigger)
         dump_snapshot(trigger, NULL);
     if (may_dump && dump_is_unattended() && visit->now >= triggers_next_due())
         dump_due(false);
+    if (wants_scan)
+        scan_serve();
     if (wants_figures)
         allocator_stats_refresh(false);
     thread_leave(visit->was_busy);

@@ -6,8 +6,10 @@
 
 #if defined(__x86_64__) && defined(__LP64__)
 enum { MACHINE_FP = 6, MACHINE_SP = 7, MACHINE_PC = 16, MACHINE_REGISTERS = 17 };
+enum { MACHINE_RED_ZONE = 128 };
 #elif defined(__aarch64__) && defined(__LP64__)
 enum { MACHINE_FP = 29, MACHINE_SP = 31, MACHINE_PC = 32, MACHINE_REGISTERS = 33 };
+enum { MACHINE_RED_ZONE = 0 };
 #else
 #error "the shim supports x86-64 and AArch64"
 #endif

@@ -2,13 +2,14 @@
 
 #include "util/intern.h"
 
-static void read_section(struct symbol_table *table, Elf *elf, Elf_Scn *section, size_t names)
+static void read_section(struct symbol_table *table, int wanted, Elf *elf, Elf_Scn *section,
+                         size_t names)
 {
     Elf_Data *data = elf_getdata(section, NULL);
     GElf_Sym symbol;
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
         int type = GELF_ST_TYPE(symbol.st_info);
-        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF)
+        if ((type == STT_GNU_IFUNC ? STT_FUNC : type) != wanted || symbol.st_shndx == SHN_UNDEF)
             continue;
         const char *name = elf_strptr(elf, names, symbol.st_name);
         if (!name || !*name)
@@ -19,7 +20,7 @@ static void read_section(struct symbol_table *table, Elf *elf, Elf_Scn *section,
     }
 }
 
-void symbol_table_read(struct symbol_table *table, const struct elf_file *const *files,
+void symbol_table_read(struct symbol_table *table, int type, const struct elf_file *const *files,
                        size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -28,7 +29,7 @@ void symbol_table_read(struct symbol_table *table, const struct elf_file *const 
             GElf_Shdr header;
             if (gelf_getshdr(section, &header) &&
                 (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
-                read_section(table, elf, section, header.sh_link);
+                read_section(table, type, elf, section, header.sh_link);
         }
     }
     ranges_sort(&table->ranges);

@@ -1,4 +1,4 @@
-/* The functions in ELF symbol tables, by address. A zeroed table is empty. */
+/* The functions or variables in ELF symbol tables, by address. A zeroed table is empty. */
 #pragma once
 
 #include "symbol/elf/elf_file.h"
@@ -19,8 +19,8 @@ struct symbol_table {
     struct ranges ranges;
 };
 
-/* Reads the files that are open. */
-void symbol_table_read(struct symbol_table *table, const struct elf_file *const *files,
+/* Reads the files that are open. `type` is STT_FUNC, STT_OBJECT or STT_TLS. */
+void symbol_table_read(struct symbol_table *table, int type, const struct elf_file *const *files,
                        size_t count);
 
 /* The interned name of the function whose bytes include the address, or NULL: never a neighbour. */

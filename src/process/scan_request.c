@@ -1,0 +1,198 @@
+#include "process/scan_request.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "process/remote_call.h"
+#include "util/intern.h"
+
+#define MILLISECOND UINT64_C(1000000)
+/* A process that allocates answers within this time. */
+#define ANSWER_TIME (60 * MILLISECOND)
+/* Only the process can tell that its copy has been killed, so it is asked this often. */
+#define REMINDER_TIME (1000 * MILLISECOND)
+#define SIGNAL_DELAY (1000 * MILLISECOND)
+#define PATIENCE (5000 * MILLISECOND)
+#define LAST_SCAN_TIME (60000 * MILLISECOND)
+
+enum { POLL_MICROSECONDS = 1000 };
+
+static uint64_t now(void)
+{
+    return process_clock(CLOCK_MONOTONIC);
+}
+
+/* Zeroed if it cannot be read. */
+static struct live_scan read_state(const struct source *source)
+{
+    struct live_scan state;
+    bool is_read = pread(source->file, &state, sizeof(state), offsetof(struct live_header, scan)) ==
+                   sizeof(state);
+    return is_read ? state : (struct live_scan){0};
+}
+
+static pid_t choose_thread(pid_t pid)
+{
+    DIR *folder = opendir(intern_format("/proc/%d/task", pid));
+    pid_t chosen = 0;
+    for (const struct dirent *entry; folder && !chosen && (entry = readdir(folder));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        char name[32];
+        snprintf(name, sizeof(name), "task/%d/stat", id);
+        char *stat = id ? process_file(pid, name, NULL) : NULL;
+        /* Not the shim's own, and none that is stopped, has ended, or waits for a disk. */
+        if (stat && !strstr(stat, " (heapsamp) ") && strchr("RS", strrchr(stat, ')')[2]))
+            chosen = id;
+        free(stat);
+    }
+    if (folder)
+        closedir(folder);
+    return chosen;
+}
+
+/* The file says where to jump, so it must be this very process's, and not from before an exec. */
+static bool has_mapped(pid_t id, const struct source *source)
+{
+    struct stat status;
+    char *map = fstat(source->file, &status) == 0 ? process_file(id, "maps", NULL) : NULL;
+    bool is_mapped = false;
+    for (char *rest = map, *line; !is_mapped && (line = strsep(&rest, "\n"));) {
+        char wanted[64];
+        snprintf(wanted, sizeof(wanted), " rw-s 00000000 %02x:%02x %" PRIu64 " ",
+                 major(status.st_dev), minor(status.st_dev), (uint64_t)status.st_ino);
+        is_mapped = strstr(line, wanted);
+    }
+    free(map);
+    return is_mapped;
+}
+
+static struct error *call_shim(struct remote_thread *thread, const struct source *source)
+{
+    const struct live_scan state = read_state(source);
+    struct user_regs_struct *registers = &thread->registers;
+    if (!has_mapped(thread->id, source))
+        return error_new("the process no longer has its live profile");
+    if (remote_stack_pointer(thread) - state.stack_start < state.stack_end - state.stack_start)
+        return NULL; /* It is in an earlier call, whose tool has died. */
+    uint64_t place = state.stack_end - sizeof(*registers);
+    TRY(remote_write(thread->id, place, registers, sizeof(*registers)));
+    TRY(remote_call(thread,
+                    &(struct remote_call){state.function, {place}, place, state.signal_return}));
+    return remote_read(thread->id, place, registers, sizeof(*registers));
+}
+
+static struct error *wake(const struct source *source)
+{
+    pid_t pid = source->process.pid;
+    struct remote_thread thread = {.id = pid ? choose_thread(pid) : 0};
+    if (!thread.id)
+        return error_new("no thread of it can run");
+    thread.is_own_child = thread.id == pid && source->process.parent == getpid();
+    /* There is one stack for such calls. */
+    int lock = source_reopen(source);
+    struct error *error = NULL;
+    if (lock >= 0 && lockf(lock, F_TLOCK, 0) == 0 && !(error = remote_stop(&thread))) {
+        error = call_shim(&thread, source);
+        remote_resume(&thread);
+    }
+    if (lock >= 0)
+        close(lock);
+    return error;
+}
+
+/* Asks for a scan that starts after now, and waits until one has started. `*number` is its. */
+static struct error *start(const struct source *source, bool is_before_signal, uint64_t deadline,
+                           uint64_t *number)
+{
+    uint64_t request[] = {is_before_signal, *number = read_state(source).started + 1};
+    TRY(source_write(source, offsetof(struct live_header, scan.is_before_signal), request,
+                     sizeof(request)));
+    struct error *refusal = NULL;
+    for (uint64_t due = now() + ANSWER_TIME; read_state(source).started < *number;) {
+        struct live_scan state = read_state(source);
+        if (source_state(source) != SOURCE_RUNNING)
+            return error_free(refusal), error_new("the process has ended");
+        if (state.finished < state.started && !is_before_signal)
+            deadline = now() + PATIENCE; /* Another tool's scan comes first. */
+        if (now() > deadline)
+            return refusal ? error_context(refusal, "it does not allocate, and cannot be woken")
+                           : error_new("the process does not answer");
+        if (now() >= due) {
+            error_free(refusal);
+            refusal = wake(source);
+            due = now() + 4 * ANSWER_TIME;
+            deadline = refusal && is_before_signal ? 0 : deadline;
+        } else {
+            usleep(POLL_MICROSECONDS);
+        }
+    }
+    error_free(refusal);
+    return NULL;
+}
+
+/* The copy holds the file's lock, as the process does. */
+static bool is_anyone_alive(const struct source *source)
+{
+    if (flock(source->file, LOCK_SH | LOCK_NB) != 0)
+        return true;
+    flock(source->file, LOCK_UN);
+    return false;
+}
+
+struct error *scan_request_now(const struct source *source)
+{
+    if (!read_state(source).is_on)
+        return error_new("it was started without HEAP_PROFILE_REACH=1, which 'heapsamp run' sets");
+    for (uint64_t deadline = now() + PATIENCE, number;;) {
+        TRY(start(source, false, now() + PATIENCE, &number));
+        for (uint64_t due = now() + REMINDER_TIME; read_state(source).finished < number;) {
+            if (source_state(source) == SOURCE_CLOSED || !is_anyone_alive(source))
+                return error_new("the process has ended");
+            if (now() >= due) {
+                error_free(wake(source));
+                due = now() + REMINDER_TIME;
+            }
+            usleep(POLL_MICROSECONDS);
+        }
+        uint32_t obstacle = read_state(source).skip.obstacle;
+        if (!obstacle)
+            return NULL;
+        if ((obstacle != SCAN_BUSY && obstacle != SCAN_MISSED_UNFORKED) || now() > deadline)
+            return error_new("%s",
+                             scan_record_explain(obstacle < SCAN_OBSTACLES ? obstacle : SCAN_DIED));
+    }
+}
+
+void scan_request_before_signal(const struct source *source)
+{
+    uint64_t number;
+    if (read_state(source).is_on)
+        error_free(start(source, true, now() + SIGNAL_DELAY, &number));
+}
+
+bool scan_request_if_overdue(const struct source *source)
+{
+    struct live_header header;
+    struct error *error = live_read_header(source->file, &header);
+    const struct live_scan *state = &header.scan;
+    if (!error && state->is_on && state->started == state->finished && state->due != UINT64_MAX &&
+        (header.last_change >= state->skip.time || state->skip.obstacle == SCAN_MISSED_UNFORKED) &&
+        source_elapsed(source, &header) > state->due + ANSWER_TIME)
+        error = wake(source);
+    error_free(error);
+    return !error;
+}
+
+void scan_request_wait(const struct source *source)
+{
+    uint64_t deadline = now() + LAST_SCAN_TIME;
+    for (struct live_scan state; state = read_state(source), state.finished < state.started &&
+                                                                 is_anyone_alive(source) &&
+                                                                 now() < deadline;)
+        usleep(POLL_MICROSECONDS);
+}

@@ -1,0 +1,84 @@
+#include "shim/hooks/tracked_entries.h"
+
+#include "shim/hooks/entry_points.h"
+#include "shim/hooks/operator_routes.h"
+#include "shim/reach/tracking.h"
+
+static struct entry_points real;
+static struct operator_table real_operators;
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations and calls */
+#define ALLOCATES(name, arguments, bytes)                                                          \
+    static void *track_##name ENTRY_PARAMETERS arguments                                           \
+    {                                                                                              \
+        return tracking_add(real.name arguments, bytes, 0);                                        \
+    }
+
+#define STORES(name, arguments)                                                                    \
+    static int track_##name ENTRY_PARAMETERS arguments                                             \
+    {                                                                                              \
+        int error = real.name arguments;                                                           \
+        tracking_add(error ? NULL : *out, size, 0);                                                \
+        return error;                                                                              \
+    }
+
+#define RESIZES(name, arguments, bytes, was_freed)                                                 \
+    static void *track_##name ENTRY_PARAMETERS arguments                                           \
+    {                                                                                              \
+        size_t old_size = tracking_begin_resize(block);                                            \
+        void *result = real.name arguments;                                                        \
+        tracking_end_resize(block, old_size, was_freed, result, bytes);                            \
+        return result;                                                                             \
+    }
+
+#define FREES(name, arguments)                                                                     \
+    static void track_##name ENTRY_PARAMETERS arguments                                            \
+    {                                                                                              \
+        tracking_remove(block);                                                                    \
+        real.name arguments;                                                                       \
+    }
+
+#define REPORTS(name, arguments, type, old, made, bytes)                                           \
+    static type track_##name ENTRY_PARAMETERS arguments                                            \
+    {                                                                                              \
+        void *old_block = old;                                                                     \
+        size_t old_size = tracking_begin_resize(old_block);                                        \
+        type result = real.name arguments;                                                         \
+        void *new_block = made;                                                                    \
+        tracking_add(new_block, new_block ? bytes : 0, TRACKING_KEEP_ALL);                         \
+        tracking_end_resize(old_block, old_size, new_block, NULL, 0);                              \
+        return result;                                                                             \
+    }
+
+#define NEW(symbol, form)                                                                          \
+    static void *track##symbol(size_t size, size_t second, size_t third)                           \
+    {                                                                                              \
+        return tracking_add(real_operators.of##symbol(size, second, third), size, 0);              \
+    }
+
+#define DELETE(symbol, form)                                                                       \
+    static void track##symbol(void *block, size_t second, size_t third)                            \
+    {                                                                                              \
+        tracking_remove(block);                                                                    \
+        real_operators.of##symbol(block, second, third);                                           \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+STANDARD_ENTRIES(ALLOCATES, STORES, RESIZES, FREES, REPORTS)
+PRIVATE_ENTRIES(ALLOCATES, STORES, RESIZES, FREES, REPORTS)
+NEW_OPERATORS(NEW)
+DELETE_OPERATORS(DELETE)
+
+void tracked_entries_connect(void)
+{
+#define WRAP(name, ...) .name = track_##name,
+#define WRAP_OPERATOR(symbol, form) .of##symbol = track##symbol,
+    static const struct entry_points WRAPPERS = {STANDARD_ENTRIES(WRAP, WRAP, WRAP, WRAP, WRAP)
+                                                     PRIVATE_ENTRIES(WRAP, WRAP, WRAP, WRAP, WRAP)};
+    static const struct operator_table OPERATOR_WRAPPERS = {NEW_OPERATORS(WRAP_OPERATOR)
+                                                                DELETE_OPERATORS(WRAP_OPERATOR)};
+    real = entry_points_real;
+    entry_points_real = WRAPPERS;
+    real_operators = operator_routes_real;
+    operator_routes_real = OPERATOR_WRAPPERS;
+}

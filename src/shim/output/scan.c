@@ -1,0 +1,396 @@
+#include "shim/output/scan.h"
+
+#include "common/proc_text.h"
+#include "shim/base/lock.h"
+#include "shim/base/run.h"
+#include "shim/base/seccomp.h"
+#include "shim/heap/counters.h"
+#include "shim/heap/sites.h"
+#include "shim/loader/next.h"
+#include "shim/output/live_writer.h"
+#include "shim/reach/copy.h"
+#include "shim/reach/headroom.h"
+#include "shim/reach/interrupted_call.h"
+#include "shim/reach/summary.h"
+#include "shim/reach/tracking.h"
+#include "shim/reach/unforked.h"
+#include "shim/stack/callers.h"
+
+#include <linux/futex.h>
+#include <time.h>
+
+#define MILLISECOND 1000000UL
+#define SHORTEST_GAP (250 * MILLISECOND)
+#define MINUTE (60000 * MILLISECOND)
+#define POLL_TIME (20 * MILLISECOND)
+#define BRIEF_SCAN (100 * MILLISECOND)
+
+enum {
+    TIME_SHARE = 50, /* scans take one part in this many of a processor */
+    AGE_SHARE = 4,   /* and come more seldom as the process ages, up to a minute apart */
+    /* After a fork, the first write to each page faults. That costs a few times the pause. */
+    PAUSE_FACTOR = 5,
+    BYTES_PER_BLOCK = 40, /* of the copy's tables */
+    COST_PER_BLOCK = 100,
+    MOST_IDLE_POLLS = 1500,
+    REMOTE_STACK_SIZE = 48 << 10,
+};
+
+/* One scan, in memory that the process shares with its copy. */
+struct attempt {
+    uint32_t is_finished;
+    volatile uint32_t progress;
+    enum scan_obstacle obstacle;
+    uint64_t size, next_due;
+    struct scan_result result;
+};
+
+static struct attempt *running, *latest;
+static struct scan_skip skipped;
+static uint64_t attempts, due, next_turn = UINT64_MAX; /* times since the run began */
+static uint64_t forked_at, judged_from;
+static bool is_forked, had_threads, follows_signal, has_ended;
+
+/* A thread's state, as the scan is to see it. */
+struct caller {
+    uintptr_t sp;
+    const uintptr_t *words;
+    size_t word_count;
+};
+
+/* What the copy needs to know. */
+struct job {
+    struct paused_process process;
+    uint64_t number, began;
+};
+
+static uint64_t now(void)
+{
+    return run_elapsed(os_now());
+}
+
+static uint64_t longer(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static void discard(struct attempt **attempt)
+{
+    struct attempt *gone = *attempt;
+    *attempt = NULL;
+    if (gone)
+        os_unmap(gone, gone->size);
+}
+
+static uint64_t choose_due(uint64_t cost, bool has_restarted_timeout)
+{
+    int64_t setting = run.options[OPTION_SCAN_INTERVAL];
+    uint64_t age = now() - forked_at, gap = age / AGE_SHARE < MINUTE ? age / AGE_SHARE : MINUTE;
+    gap = setting > 0 ? (uint64_t)setting : longer(longer(gap, SHORTEST_GAP), cost * TIME_SHARE);
+    /* A wait that every scan began anew would never end. */
+    if (has_restarted_timeout)
+        gap = longer(gap, longer(MINUTE, age));
+#ifndef __x86_64__
+    /* A stop can make a call fail there, so threads are stopped only on request. */
+    if (!thread_is_programs_only())
+        return UINT64_MAX;
+#endif
+    return setting ? now() + gap : UINT64_MAX;
+}
+
+/* Needs the table lock. */
+static void publish_skip(void)
+{
+    struct live_scan *live = live_writer_scan(now());
+    if (live)
+        live_scan_finish(live, attempts, skipped, due);
+}
+
+static void scan_in_copy(void *context)
+{
+    const struct job *job = context;
+    struct scan_result *result = &running->result;
+    result->pause = now() - job->began;
+    lock_release(&lock_tables);
+    const struct summary_plan plan = {&job->process, latest ? &latest->result : NULL, is_forked,
+                                      judged_from, &running->progress};
+    running->obstacle = summary_scan(&plan, result);
+    result->duration = now() - job->began;
+    result->number = job->number;
+
+    struct timespec used = {0, 0};
+    OS_CALL(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &used);
+    uint64_t cost = (uint64_t)used.tv_sec * 1000 * MILLISECOND + (uint64_t)used.tv_nsec;
+    running->next_due =
+        running->obstacle == SCAN_MISSED_UNFORKED
+            ? 0
+            : choose_due(cost + PAUSE_FACTOR * result->pause, job->process.has_restarted_timeout);
+    __atomic_store_n(&running->is_finished, true, __ATOMIC_RELEASE);
+    OS_CALL(SYS_futex, &running->is_finished, FUTEX_WAKE, 1);
+    struct scan_skip skip = {result->time, result->cause, running->obstacle};
+    if (result->cause != SCAN_AT_EXIT)
+        live_writer_publish_scan(result, skip, running->next_due);
+}
+
+/* Takes over the result of a copy that has ended. */
+static void collect(void)
+{
+    if (!running || copy_is_running())
+        return;
+    enum scan_obstacle obstacle = running->is_finished ? running->obstacle : SCAN_DIED;
+    skipped = (struct scan_skip){running->result.time, running->result.cause, obstacle};
+    due = running->is_finished ? running->next_due : choose_due(now() - skipped.time, false);
+    if (obstacle == SCAN_MISSED_UNFORKED)
+        unforked_expect_memory();
+    if (obstacle == SCAN_DIED && lock_acquire(&lock_tables)) {
+        publish_skip();
+        lock_release(&lock_tables);
+    }
+    discard(obstacle ? &running : &latest);
+    latest = running ?: latest;
+    running = NULL;
+}
+
+static void cancel(void)
+{
+    collect();
+    copy_kill();
+    discard(&running);
+}
+
+/* While the program runs on, every page that it writes is copied. */
+static enum scan_obstacle check_resources(enum scan_cause cause)
+{
+    if (seccomp_has_own_filter())
+        return SCAN_SECCOMP;
+    if (!starts_is_complete())
+        return SCAN_UNKNOWN_BLOCKS;
+    char statm[96];
+    uint64_t rss, anonymous, blocks = counters_totals.counts.live_objects;
+    os_read_file("/proc/thread-self/statm", statm, sizeof statm);
+    proc_text_memory(statm, os_page_size(), &rss, &anonymous);
+    if (cause == SCAN_AT_EXIT && is_forked &&
+        blocks * COST_PER_BLOCK + anonymous > longer(BRIEF_SCAN, now() - forked_at))
+        return SCAN_BRIEF_CHILD;
+    uint64_t needed =
+        blocks * BYTES_PER_BLOCK + (cause == SCAN_AT_EXIT ? anonymous / 32 : anonymous);
+    return needed > headroom_bytes() ? SCAN_SHORT_OF_MEMORY : SCAN_NO_OBSTACLE;
+}
+
+/* Needs the table lock. */
+static enum scan_obstacle launch(struct job *job, enum scan_cause cause,
+                                 const struct caller *caller)
+{
+    size_t size = sizeof *running + scan_record_size(sites_count(), SCAN_MOST_MODULES);
+    if (!(running = os_map_shared(size)))
+        return SCAN_SHORT_OF_MEMORY;
+    running->size = size;
+    running->result = (struct scan_result){
+        .time = now(), .cause = (uint8_t)cause, .follows_signal = follows_signal};
+    pause_add_self(&job->process, caller->sp, caller->words, caller->word_count);
+    return copy_start(&job->process, cause == SCAN_AT_EXIT, scan_in_copy, job);
+}
+
+/* Needs the dump lock. */
+static void start(enum scan_cause cause, const struct caller *caller)
+{
+    cancel();
+    follows_signal |= cause == SCAN_BEFORE_SIGNAL;
+    struct job job = {{.pid = run.record.pid}, ++attempts, now()};
+    enum scan_obstacle obstacle = check_resources(cause);
+    if (!obstacle && !tracking_hold_resizes())
+        obstacle = SCAN_BUSY;
+    bool is_locked = lock_acquire(&lock_tables);
+    obstacle = obstacle ?: is_locked ? launch(&job, cause, caller) : SCAN_BUSY;
+    tracking_allow_resizes();
+    if (obstacle) {
+        copy_kill();
+        discard(&running);
+        skipped = (struct scan_skip){job.began, cause, obstacle};
+        due = choose_due(now() - job.began, job.process.has_restarted_timeout);
+    }
+    if (obstacle && is_locked)
+        publish_skip();
+    struct live_scan *live = is_locked ? live_writer_scan(now()) : NULL;
+    if (live)
+        __atomic_store_n(&live->started, attempts, __ATOMIC_RELEASE);
+    if (is_locked)
+        lock_release(&lock_tables);
+    scratch_release();
+}
+
+static bool may_scan(void)
+{
+    return tracking_is_on && !has_ended && run.is_active && os_pid() == run.record.pid;
+}
+
+/* SCAN_PERIODIC if the tool wants none. Needs the table lock. */
+static enum scan_cause find_request(uint64_t time)
+{
+    const struct live_scan *live = live_writer_scan(time);
+    if (live && !live->is_on)
+        scan_announce(); /* the file has been made anew */
+    if (!live || __atomic_load_n(&live->wanted, __ATOMIC_ACQUIRE) <= live->started)
+        return SCAN_PERIODIC;
+    return live->is_before_signal ? SCAN_BEFORE_SIGNAL : SCAN_BY_REQUEST;
+}
+
+static void serve(const struct caller *caller)
+{
+    uint64_t mask = os_block_signals(OS_DEFERRABLE_SIGNALS);
+    bool is_locked = !lock_is_mine(&lock_tables) && lock_acquire(&lock_dump);
+    if (is_locked && may_scan() && lock_acquire(&lock_tables)) {
+        enum scan_cause cause = find_request(now());
+        lock_release(&lock_tables);
+        collect();
+        bool may_displace = cause == SCAN_BEFORE_SIGNAL ||
+                            (cause && running && running->result.cause == SCAN_PERIODIC);
+        if (may_displace || (!running && (cause || now() >= due)))
+            start(cause, caller);
+        uint64_t turn = running ? now() + POLL_TIME : due;
+        __atomic_store_n(&next_turn, turn, __ATOMIC_RELAXED);
+    }
+    if (is_locked)
+        lock_release(&lock_dump);
+    os_restore_signals(mask);
+}
+
+bool scan_take_turn(uint64_t time)
+{
+    static uint64_t last_turn;
+    time = run_elapsed(time);
+    if (time < __atomic_load_n(&next_turn, __ATOMIC_RELAXED) &&
+        (!find_request(time) || time - last_turn < MILLISECOND))
+        return false;
+    last_turn = time;
+    __atomic_store_n(&next_turn, time + POLL_TIME, __ATOMIC_RELAXED);
+    return true;
+}
+
+static struct caller caller_of(const struct machine_state *state)
+{
+    return (struct caller){state->value[MACHINE_SP], state->value, MACHINE_REGISTERS};
+}
+
+__attribute__((noinline)) void scan_serve(void)
+{
+    struct machine_state state = {0};
+    machine_capture(&state);
+    struct caller caller = caller_of(&state);
+    serve(&caller);
+}
+
+#ifdef __x86_64__
+static uintptr_t remote_stack[REMOTE_STACK_SIZE / sizeof(uintptr_t)] __attribute__((aligned(64)));
+
+/* The tool has a thread call this when the program does not allocate. See struct live_scan. */
+static void serve_remotely(struct user_regs_struct *registers)
+{
+    const uintptr_t *frame = __builtin_frame_address(0);
+    const uintptr_t *top = remote_stack + sizeof remote_stack / sizeof *remote_stack;
+    bool was_busy = thread_enter();
+    serve(&(struct caller){registers->rsp - MACHINE_RED_ZONE, frame, (size_t)(top - frame)});
+    interrupted_call_repair(registers, (uintptr_t)os_thread_pointer());
+    thread_leave(was_busy);
+}
+#endif
+
+void scan_announce(void)
+{
+    struct live_scan *live = tracking_is_on ? live_writer_scan(now()) : NULL;
+    if (!live || live->is_on)
+        return;
+    live->started = live->finished = attempts;
+    live->due = due;
+#ifdef __x86_64__
+    live->function = (uintptr_t)serve_remotely;
+    live->stack_start = (uintptr_t)remote_stack;
+    live->stack_end = (uintptr_t)remote_stack + sizeof remote_stack;
+    live->signal_return = (uintptr_t)os_return_from_signal;
+#endif
+    __atomic_store_n(&live->is_on, true, __ATOMIC_RELEASE);
+}
+
+void scan_reset(bool forked)
+{
+    if (!tracking_is_on)
+        return;
+    if (forked) {
+        copy_forget();
+        tracking_reset_after_fork();
+    }
+    copy_kill();
+    discard(&running);
+    discard(&latest);
+    skipped = (struct scan_skip){0};
+    attempts = 0;
+    is_forked |= forked;
+    follows_signal = has_ended = false;
+    forked_at = forked ? now() : 0;
+    judged_from = !forked ? 0 : had_threads ? forked_at : judged_from;
+    next_turn = due = choose_due(0, false);
+}
+
+static void wait_for_copy(void)
+{
+    const struct timespec step = {0, POLL_TIME};
+    uint32_t seen = 0;
+    for (int polls = 0; running && polls < MOST_IDLE_POLLS; polls++) {
+        OS_CALL(SYS_futex, &running->is_finished, FUTEX_WAIT, false, &step);
+        if (__atomic_load_n(&running->is_finished, __ATOMIC_ACQUIRE) || !copy_is_running())
+            break;
+        polls = running->progress == seen ? polls : 0;
+        seen = running->progress;
+        lock_show_progress(&lock_dump);
+    }
+    copy_kill();
+    collect();
+}
+
+__attribute__((noinline)) void scan_at_exit(void)
+{
+    if (!may_scan())
+        return;
+    /* SIGCHLD stays blocked, in case the copy has to be an ordinary child. */
+    uint64_t mask = os_block_signals(OS_DEFERRABLE_SIGNALS) | 1UL << (SIGCHLD - 1);
+    bool was_busy = thread_enter();
+    if (lock_acquire(&lock_dump)) {
+        /* The frames of exit lie where the program's were, and their gaps hold its old pointers. */
+        struct machine_state state = {0};
+        machine_capture(&state);
+        callers_leave(&state, (uintptr_t)elf_object_function(&next.libc, "exit"));
+        struct caller caller = caller_of(&state);
+        for (int i = 0; i == 0 || (i == 1 && skipped.obstacle == SCAN_MISSED_UNFORKED); i++) {
+            start(SCAN_AT_EXIT, &caller);
+            wait_for_copy();
+        }
+        /* Threads that are still running must not start another. */
+        has_ended = true;
+        lock_release(&lock_dump);
+    }
+    thread_leave(was_busy);
+    os_restore_signals(mask);
+}
+
+void scan_before_fork(void)
+{
+    had_threads = !thread_is_programs_only();
+}
+
+void scan_cancel(void)
+{
+    bool was_busy = thread_enter();
+    if (may_scan() && lock_acquire(&lock_dump)) {
+        cancel();
+        due = choose_due(0, false);
+        lock_release(&lock_dump);
+    }
+    thread_leave(was_busy);
+}
+
+const struct scan_result *scan_latest(struct scan_skip *skip)
+{
+    collect();
+    *skip = skipped;
+    return latest ? &latest->result : NULL;
+}

@@ -1,0 +1,18 @@
+/* The memory that the allocator has taken from the kernel. Its free lists and freed blocks point to
+ * blocks that the program may have lost, so it is no root. What is in doubt is left out: that can
+ * hide a leak, but makes up none. */
+#pragma once
+
+#include "shim/reach/memory_map.h"
+
+/* For start-up. */
+void allocator_memory_start(void);
+
+/* For the hooks, after a range was mapped and before one is unmapped. It takes the table lock. */
+void allocator_memory_note(uintptr_t start, uintptr_t end, bool is_allocators);
+
+/* The break has been moved by another than glibc, so its heap is not all its own. */
+void allocator_memory_note_foreign_break(void);
+
+/* In the copy. */
+void allocator_memory_list(const mappings *map, range_set *out);

@@ -1,0 +1,25 @@
+/* Sets of addresses, in scratch memory. */
+#pragma once
+
+#include "shim/reach/scratch.h"
+
+struct range {
+    uintptr_t start, end;
+};
+
+typedef SCRATCH_ARRAY(struct range) range_set;
+
+void range_set_add(range_set *set, uintptr_t start, uintptr_t end);
+
+/* Sorts the ranges, and joins those that touch. */
+void range_set_normalize(range_set *set);
+
+/* The rest need a normalized set. */
+
+/* The index of the first range that ends above `address`. */
+size_t range_set_first_above(const range_set *set, uintptr_t address);
+
+bool range_set_cover(const range_set *set, uintptr_t start, uintptr_t end);
+
+/* Adds to `out` the parts of the range that are not in `set`. */
+void range_set_add_outside(range_set *out, uintptr_t start, uintptr_t end, const range_set *set);
