@@ -1,4 +1,4 @@
-#include "shim/hooks/entry_points.h"
+#include "shim/hooks/allocator/entry_points.h"
 
 #include "shim/loader/next.h"
 #include "shim/loader/operator_list.h"

@@ -1,7 +1,7 @@
-#include "shim/hooks/tracked_entries.h"
+#include "shim/hooks/allocator/tracked_entries.h"
 
-#include "shim/hooks/entry_points.h"
-#include "shim/hooks/operator_routes.h"
+#include "shim/hooks/allocator/entry_points.h"
+#include "shim/hooks/allocator/operator_routes.h"
 #include "shim/reach/tracking.h"
 
 static struct entry_points real;

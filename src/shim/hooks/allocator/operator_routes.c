@@ -1,4 +1,4 @@
-#include "shim/hooks/operator_routes.h"
+#include "shim/hooks/allocator/operator_routes.h"
 
 #include "shim/loader/next.h"
 #include "shim/loader/rebind.h"

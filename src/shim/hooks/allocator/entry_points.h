@@ -1,7 +1,7 @@
 /* Connects the hooks of hooks/entry_list.h to the allocators. */
 #pragma once
 
-#include "shim/hooks/entry_list.h"
+#include "shim/hooks/allocator/entry_list.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations */
 #define ENTRY_RETURNS_BLOCK(name, arguments, ...) void *(*name)ENTRY_PARAMETERS arguments;

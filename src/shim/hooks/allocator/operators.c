@@ -1,5 +1,5 @@
 /* C++'s operators new and delete. Each looks up its route at its first call. */
-#include "shim/hooks/operator_routes.h"
+#include "shim/hooks/allocator/operator_routes.h"
 #include "shim/hooks/startup.h"
 
 /* The runtime asks malloc for at least a byte, and a multiple of the alignment. */

@@ -1,5 +1,5 @@
 /* The C library's allocation functions. */
-#include "shim/hooks/entry_points.h"
+#include "shim/hooks/allocator/entry_points.h"
 #include "shim/hooks/startup.h"
 
 #include <errno.h>
