@@ -1,14 +1,14 @@
 #include "shim/reach/allocator_memory.h"
 
 #include "shim/base/lock.h"
-#include "shim/base/pool.h"
+#include "shim/base/ranges.h"
 #include "shim/loader/next.h"
 
 /* glibc reserves this much, aligned alike, for each heap of a thread's arena. */
 enum { ARENA_HEAP_SIZE = 64 << 20, LARGEST_HEAP_HEAD = 128 };
 
-/* Few and large, so they are searched from end to end. */
-POOL_DEFINE(noted, struct range, 10, 1U << 14);
+POOL_DEFINE(pieces, struct range, 10, 1U << 20);
+static struct ranges noted = {.pool = &pieces};
 
 static uintptr_t first_break;
 static bool has_foreign_break, has_missed_unmapping;
@@ -25,33 +25,23 @@ void allocator_memory_start(void)
 
 static void add(uintptr_t start, uintptr_t end)
 {
-    struct range *last = *noted.count ? pool_at(&noted, *noted.count) : NULL, *fresh;
-    if (last && last->end == start) {
-        last->end = end;
-    } else if ((fresh = pool_prepare(&noted))) {
-        *fresh = (struct range){start, end};
-        pool_commit(&noted);
-    }
+    if (start < end && ranges_reserve(&noted))
+        ranges_add(&noted, &(struct range){.start = start, .end = end});
 }
 
 static void subtract(uintptr_t start, uintptr_t end)
 {
-    for (uint32_t id = *noted.count; id > 0; id--) {
-        struct range *range = pool_at(&noted, id), whole = *range;
-        if (whole.end <= start || whole.start >= end)
-            continue;
-        *range = *(struct range *)pool_at(&noted, *noted.count);
-        --*noted.count;
-        if (whole.start < start)
-            add(whole.start, start);
-        if (whole.end > end)
-            add(end, whole.end);
+    for (struct range *range; (range = ranges_first_above(&noted, start)) && range->start < end;) {
+        const struct range whole = *range;
+        ranges_remove(&noted, range);
+        add(whole.start, start);
+        add(end, whole.end);
     }
 }
 
 void allocator_memory_note(uintptr_t start, uintptr_t end, bool is_allocators)
 {
-    if (!next.allocator_end)
+    if (!next.allocator_end || start >= end)
         return;
     bool was_busy = thread_enter();
     if (lock_acquire(&lock_tables)) {
@@ -86,10 +76,9 @@ static void add_if_arena_heap(uintptr_t start, uintptr_t end, range_set *out)
 
 void allocator_memory_list(const mappings *map, range_set *out)
 {
-    for (uint32_t id = 1; id <= *noted.count && !has_missed_unmapping; id++) {
-        const struct range *range = pool_at(&noted, id);
+    const struct range *range = has_missed_unmapping ? NULL : ranges_first_above(&noted, 0);
+    for (; range; range = ranges_first_above(&noted, range->end))
         range_set_add(out, range->start, range->end);
-    }
     if (!next.allocator_end && !has_foreign_break)
         range_set_add(out, first_break, present_break());
     for (size_t i = 0; i < map->count && !next.allocator_end; i++) {
@@ -102,4 +91,9 @@ void allocator_memory_list(const mappings *map, range_set *out)
             add_if_arena_heap(start, mapping->end, out);
     }
     range_set_normalize(out);
+}
+
+void allocator_memory_forget(void)
+{
+    ranges_clear(&noted);
 }

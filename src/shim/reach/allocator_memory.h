@@ -16,3 +16,6 @@ void allocator_memory_note_foreign_break(void);
 
 /* In the copy. */
 void allocator_memory_list(const mappings *map, range_set *out);
+
+/* After a fork that may have interrupted a change. */
+void allocator_memory_forget(void);

@@ -12,7 +12,7 @@ enum {
 struct graph graph;
 
 static const mappings *memory;
-static struct range readable; /* the part of the memory that the last block lay in */
+static struct span readable; /* the part of the memory that the last block lay in */
 static size_t capacity;
 static bool is_unsuited;
 
@@ -35,7 +35,7 @@ static bool make_readable(uintptr_t start, uintptr_t end)
         is_unsuited |= mapping->is_shared || mapping->is_device;
         if (!mapping->is_readable)
             OS_CALL(SYS_mprotect, mapping->start, mapping->end - mapping->start, PROT_READ);
-        readable = (struct range){mapping->start, mapping->end};
+        readable = (struct span){mapping->start, mapping->end};
     }
     return true;
 }

@@ -6,9 +6,9 @@ void range_set_add(range_set *set, uintptr_t start, uintptr_t end)
         SCRATCH_PUSH(set, {start, end});
 }
 
-static void sift_down(struct range *items, size_t place, size_t count)
+static void sift_down(struct span *items, size_t place, size_t count)
 {
-    struct range moved = items[place];
+    struct span moved = items[place];
     for (size_t child; (child = 2 * place + 1) < count; place = child) {
         child += child + 1 < count && items[child + 1].start > items[child].start;
         if (items[child].start <= moved.start)
@@ -19,12 +19,12 @@ static void sift_down(struct range *items, size_t place, size_t count)
 }
 
 /* qsort allocates, so this is a heapsort. */
-static void sort(struct range *items, size_t count)
+static void sort(struct span *items, size_t count)
 {
     for (size_t place = count / 2; place-- > 0;)
         sift_down(items, place, count);
     while (count-- > 1) {
-        struct range highest = items[0];
+        struct span highest = items[0];
         items[0] = items[count];
         items[count] = highest;
         sift_down(items, 0, count);
@@ -33,7 +33,7 @@ static void sort(struct range *items, size_t count)
 
 void range_set_normalize(range_set *set)
 {
-    struct range *items = set->items;
+    struct span *items = set->items;
     sort(items, set->count);
     size_t kept = 0;
     for (size_t i = 0; i < set->count; i++) {

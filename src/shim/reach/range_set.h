@@ -3,11 +3,11 @@
 
 #include "shim/reach/scratch.h"
 
-struct range {
+struct span {
     uintptr_t start, end;
 };
 
-typedef SCRATCH_ARRAY(struct range) range_set;
+typedef SCRATCH_ARRAY(struct span) range_set;
 
 void range_set_add(range_set *set, uintptr_t start, uintptr_t end);
 

@@ -208,7 +208,7 @@ enum scan_obstacle roots_find(const struct paused_process *process, const mappin
         rest.count = 0;
         range_set_add_outside(&rest, is_forked ? mapping->start : end_of_dead_stack(mapping),
                               mapping->end, &no_roots);
-        for (const struct range *part = rest.items; part < rest.items + rest.count; part++) {
+        for (const struct span *part = rest.items; part < rest.items + rest.count; part++) {
             if (part->end - part->start > LARGEST_MAPPING)
                 return SCAN_UNSUITED_MEMORY;
             add_between_blocks((struct root_area){part->start, part->end, SCAN_MAPPING,

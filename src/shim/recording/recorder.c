@@ -11,6 +11,7 @@
 #include "shim/output/live_writer.h"
 #include "shim/output/scan.h"
 #include "shim/output/triggers.h"
+#include "shim/reach/allocator_memory.h"
 #include "shim/reach/tracking.h"
 #include "shim/stack/generated_code.h"
 
@@ -241,6 +242,7 @@ void recorder_reset_after_fork(void)
         return;
     blocks_repair();
     regions_repair();
+    allocator_memory_forget();
     generated_code_repair();
     sites_repair();
     counters_repair();
