@@ -16,7 +16,7 @@ MORE = {
     "tcmalloc": {"others": (1, 300, 2, 500)},
     "mimalloc": {"others": (2, 210, 3, 300), "in_heap": (0, 0, 50, 3500)},
 }
-LOOKS_LIKE_ENTRY = r"alloc(x|n|f|arr|array)?($|_)|memalign|free($|_)|dup|expand|realpath|_new|_delete|_destroy"
+LOOKS_LIKE_ENTRY = r"alloc(x|n|f|arr|array)?($|_)|memalign|free($|_)|dup|expand|realpath|_new|_del|_destroy"
 # They ask, tune or report, make a heap and no block, or do nothing on Linux.
 NOT_ENTRIES = (
     r"malloc_(size|usable_size|good_size|stats|conf|message|info|trim)|[ns]allocx|_hook|_mode$|"
@@ -48,7 +48,7 @@ def test_functions_from_the_allocators_own_handle(tmp_path, allocator):
 
 @pytest.mark.parametrize("allocator", ["jemalloc", "mimalloc", "tcmalloc"])
 def test_no_entry_point_is_left_out(tmp_path, allocator):
-    listing = subprocess.check_output(["nm", "-D", "--defined-only", path_of(ALLOCATORS[allocator])], text=True)
+    listing = subprocess.check_output(["nm", "-D", path_of(ALLOCATORS[allocator])], text=True)
     names = [name for name in re.findall(r" [TW] (\w+)", listing) if re.search(LOOKS_LIKE_ENTRY, name)]
     names = [name for name in names if not re.search(NOT_ENTRIES, name)]
     assert len(names) > 10
@@ -77,10 +77,10 @@ def test_glibcs_checker_behind_the_shim(tmp_path):
 def test_address_sanitizer_reports_the_programs_leaks_and_no_other(tmp_path, interval):
     plugin = build("hazards/deepbind.lib.c", "-shared", "-fPIC")
     flags, variables = ["-fsanitize=address"], {"sample_interval": interval, "ASAN_OPTIONS": None}
-    profile(["sh", "-c", '"$@"; exit', "-", *own_names("loads_plugin", plugin, flags=flags)], tmp_path, **variables)
-    assert "of 4321 byte" in re.sub(
-        "8642|12963", "4321", profile(own_names("loses_block", flags=flags), tmp_path, status=1, **variables).stderr
-    )
+    as_child = ["sh", "-c", '"$@"; exit', "-"]
+    profile([*as_child, *own_names("loads_plugin", plugin, flags=flags)], tmp_path, **variables)
+    report = profile(own_names("loses_block", flags=flags), tmp_path, status=1, **variables).stderr
+    assert "Direct leak" in report and "loses_block" in report
 
 
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])

@@ -128,7 +128,8 @@ def test_each_of_the_shims_allocations_fails_in_turn(tmp_path):
         dropped = int(snapshot.records["drops"]["samples"])
         assert snapshot.totals[2] + dropped == blocks, inject
         assert snapshot.records["sampling"]["exact"] == str(int(not dropped)), inject
-        assert all("cut" in site.keys or "main" in snapshot.functions(site) for site in snapshot.sites), inject
+        whole = [site for site in snapshot.sites if "cut" not in site.keys]
+        assert all("main" in snapshot.functions(site) for site in whole), inject
         drops += dropped
     assert drops > 0
 

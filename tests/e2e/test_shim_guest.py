@@ -68,7 +68,8 @@ def test_emptying_the_live_profile(tmp_path, state, size):
         for _ in range(rounds):
             os.truncate(path, size)
             if not state:
-                assert "has been emptied" in wait_for(lambda: warnings(process.stderr.readline()), "a line")[0]
+                [line] = wait_for(lambda: warnings(process.stderr.readline()), "a line")
+                assert "has been emptied" in line
                 wait_for(lambda: is_whole(path), "a new file")
         assert len(warnings(process.finish())) == len(state)
     assert last_snapshot(tmp_path).counts("kept")[1] == 1111 and not path.exists()
@@ -80,7 +81,8 @@ def is_whole(path):
 
 
 def test_the_programs_own_bus_error_still_ends_it(tmp_path):
-    profile(guest("own_bus_error"), tmp_path, status=-signal.SIGBUS, live=1, live_dir=tmp_path, sample_interval=1)
+    variables = {"live": 1, "live_dir": tmp_path, "sample_interval": 1}
+    profile(guest("own_bus_error"), tmp_path, status=-signal.SIGBUS, **variables)
 
 
 def test_exec_writes_one_snapshot(tmp_path):
@@ -143,3 +145,11 @@ def test_a_symbol_table_that_cannot_be_changed_is_counted(tmp_path):
     snapshot = last_snapshot(tmp_path)
     assert int(snapshot.records["drops"]["hooks"]) > 0 and snapshot.records["sampling"]["exact"] == "0"
     assert "cannot change the program's symbol tables" in done.stderr
+
+
+def test_modules_past_the_limit_are_counted(tmp_path):
+    library = build("hazards/deepbind.lib.c", "-shared", "-fPIC", "-fno-optimize-sibling-calls")
+    profile(guest("loads_many", library, 16400, tmp_path), tmp_path, sample_interval=1)
+    snapshot = last_snapshot(tmp_path)
+    assert len(snapshot.modules) == 16383 and int(snapshot.records["drops"]["modules"]) >= 17
+    assert any(site.keys.get("cut") == "unwind" for site in snapshot.sites)

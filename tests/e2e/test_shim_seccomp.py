@@ -13,20 +13,25 @@ PROGRAMS_OWN = {"brk", "getrandom", "exit_group"}
 # Those that the loader and libc make to start a program, and env to run one.
 STARTING = set(
     """execve access arch_prctl set_tid_address set_robust_list rseq pread64 mprotect getuid
-    clock_nanosleep pause rt_sigreturn""".split()
+    clone3 clock_nanosleep pause rt_sigreturn""".split()
 )
 
 
 @functools.cache
 def numbers():
-    macros = subprocess.check_output(["gcc", "-dM", "-E", "-include", "sys/syscall.h", "-xc", "/dev/null"], text=True)
+    macros = subprocess.check_output("gcc -dM -E -include sys/syscall.h -xc /dev/null".split(), text=True)
     return dict(re.findall(r"#define __NR_(\w+) (\d+)", macros))
 
 
 def manual():
     """The system calls of each row, by its first word."""
     text = (ROOT / "docs/variables.md").read_text().partition("\n## System calls\n")[2].partition("\n#")[0]
-    return {row[0]: set(re.findall(r"`(\w+)`", row[1])) for row in re.findall(r"^\| (\w+).*\|(.*)\|$", text, re.M)}
+    rows = re.findall(r"^\| (\w+).*\|(.*)\|$", text, re.M)
+    return {word: set(re.findall(r"`(\w+)`", calls)) for word, calls in rows}
+
+
+def under_inherited_filter():
+    return set().union(*(calls for word, calls in manual().items() if word not in ("Never", "Scan")))
 
 
 def confined(scenario, calls):
@@ -50,7 +55,7 @@ def test_the_least_that_the_manual_asks_for_is_enough(tmp_path, scenario, probe)
     assert all("main" in snapshot.functions(site) for site in snapshot.under("under_filter"))
 
 
-@pytest.mark.parametrize("scenario, reason", [("killing", "forbids writing files"), ("strict", "strict mode")])
+@pytest.mark.parametrize("scenario, reason", [("killing", "forbids writing"), ("strict", "strict mode")])
 def test_a_filter_that_forbids_files_gets_a_snapshot_first(tmp_path, scenario, reason):
     done = profile(confined(scenario, {"write"}), tmp_path, sample_interval=1, time_interval=100)
     assert reason in warnings(done.stderr)[0]
@@ -63,8 +68,8 @@ def test_one_threads_filter_does_not_bind_the_others(tmp_path):
 
 
 def test_an_inherited_filter_that_allows_the_manuals_list_costs_no_feature(tmp_path):
-    launcher = confined("launcher", set().union(STARTING, *manual().values()))
-    variables = {"live": 1, "live_dir": tmp_path, "time_interval": "10ms", "HEAPPROFILESIGNAL": 12, "keep": 50}
+    launcher = confined("launcher", STARTING | under_inherited_filter())
+    variables = {"live": 1, "live_dir": tmp_path, "time_interval": "10ms", "HEAPPROFILESIGNAL": 12}
     command = [*launcher, "env", f"LD_PRELOAD={SHIM}", *lives("idle")]
     with running(command, tmp_path, LD_PRELOAD=None, mmap=1, **variables) as process:
         process.meet()
@@ -75,6 +80,16 @@ def test_an_inherited_filter_that_allows_the_manuals_list_costs_no_feature(tmp_p
     assert set(triggers(tmp_path)) == {"timer", "signal", "exit"} and not list(tmp_path.glob("*.live"))
 
 
+def test_unjoined_threads_are_measured_under_an_inherited_filter(tmp_path):
+    def stack_bytes(*launcher):
+        command = [*launcher, "env", f"LD_PRELOAD={SHIM}", build("shim/guest.c"), "forgets_threads"]
+        profile(command, tmp_path, LD_PRELOAD=None)
+        sites = last_snapshot(tmp_path).sites
+        return sum(site.counts[1] for site in sites if site.keys.get("kind") == "thread")
+
+    assert stack_bytes(*confined("launcher", STARTING | under_inherited_filter())) == stack_bytes() > 0
+
+
 def test_systemd_allows_a_service_the_manuals_list():
     def members(group):
         listing = subprocess.check_output(["systemd-analyze", "syscall-filter", group], text=True)
@@ -82,4 +97,4 @@ def test_systemd_allows_a_service_the_manuals_list():
         return set().union(*(members(name) if name[0] == "@" else {name} for name in names))
 
     allowed = members("@system-service") - members("@privileged") - members("@resources")
-    assert set().union(*(calls for row, calls in manual().items() if row != "Scan")) - allowed == set()
+    assert under_inherited_filter() - allowed == set()

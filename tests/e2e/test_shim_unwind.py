@@ -85,7 +85,7 @@ def rare_frames(folder, *scenario):
 
 
 @pytest.mark.parametrize(
-    "scenario", [["expression"], ["registered", 0], ["registered", 4], ["registered", 8]], ids=str
+    "scenario", [["expression"], ["frame_pointer"], *(["registered", size] for size in (0, 4, 8))], ids=str
 )
 def test_unusual_rules(tmp_path, scenario):
     """The number is the size of the id in entries with a 64-bit length."""

@@ -1,5 +1,7 @@
 /* prctl and syscall, through which a program confines itself with seccomp. */
 #include "shim/base/log.h"
+#include "shim/base/os.h"
+#include "shim/base/run.h"
 #include "shim/base/seccomp.h"
 #include "shim/hooks/startup.h"
 #include "shim/loader/next.h"
@@ -37,10 +39,18 @@ static void take_last_snapshot(const char *why)
     log_warning("%s", why);
 }
 
+/* It shares our memory, but its filter is not its parent's. */
+static bool is_vfork_child(void)
+{
+    int pid = os_pid();
+    return run.is_active && pid > 0 && run.record.pid > 0 && pid != run.record.pid;
+}
+
 static long install_filter(long number, const long *words, bool is_for_all_threads)
 {
     const struct sock_fprog *program = (const struct sock_fprog *)words[2];
-    if (!seccomp_is_readable(program)) /* as when libseccomp asks what the kernel supports */
+    /* libseccomp passes no program to learn what the kernel supports. */
+    if (!seccomp_is_readable(program) || is_vfork_child())
         return pass_on(number, words);
     if (!allows_snapshots(program))
         take_last_snapshot("the program's seccomp filter forbids writing files, so it can write no "

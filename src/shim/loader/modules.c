@@ -1,6 +1,7 @@
 #include "shim/loader/modules.h"
 
 #include "common/proc_text.h"
+#include "shim/base/key_index.h"
 #include "shim/base/lock.h"
 #include "shim/base/pool.h"
 #include "shim/loader/elf_object.h"
@@ -190,9 +191,8 @@ static void describe(struct module *module, const struct elf_object *object, cha
 static uint32_t find_loaded(uintptr_t bias, const char *loader_name)
 {
     for (uint32_t id = modules_count(); id > 0; id--) {
-        const struct module *module = modules_at(id);
-        if (module->record.bias == bias && __atomic_load_n(&modules_loaded[id], __ATOMIC_ACQUIRE) &&
-            module->loader_name == loader_name)
+        if (__atomic_load_n(&modules_loaded[id], __ATOMIC_ACQUIRE) &&
+            modules_at(id)->record.bias == bias && modules_at(id)->loader_name == loader_name)
             return id;
     }
     return 0;
@@ -201,7 +201,15 @@ static uint32_t find_loaded(uintptr_t bias, const char *loader_name)
 /* A library that comes back to the same place gets its old id, so reloading uses no memory. */
 static uint32_t find_twin(const struct module *module)
 {
+    /* Compared first, since they lie close together. */
+    static uint16_t path_hashes[RECORD_MAX_MODULES];
+    uint64_t key = 0;
+    for (const char *letter = module->path; *letter; letter++)
+        key = key_mix(key, (unsigned char)*letter);
+    path_hashes[*modules.count + 1] = (uint16_t)key;
     for (uint32_t id = *modules.count; id > 0; id--) {
+        if (path_hashes[id] != (uint16_t)key)
+            continue;
         const struct module *old = modules_at(id);
         if (!modules_loaded[id] && memcmp(&old->record, &module->record, sizeof old->record) == 0 &&
             strcmp(old->path, module->path) == 0)

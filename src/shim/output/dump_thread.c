@@ -35,7 +35,7 @@ static void on_signal(int number)
 void dump_thread_handle_signal(void)
 {
     int number = (int)run.options[OPTION_SIGNAL];
-    void *before = number ? os_signal_handler(number) : SIG_ERR;
+    void *before = number ? os_signal_handler(number) : (void *)SIG_ERR;
     if (before == SIG_ERR || before == on_signal)
         return;
     if (before != SIG_DFL && before != SIG_IGN)
@@ -47,7 +47,7 @@ void dump_thread_handle_signal(void)
 
 void dump_thread_check_signal(void)
 {
-    void *now = handled_signal ? os_signal_handler(handled_signal) : SIG_ERR;
+    void *now = handled_signal ? os_signal_handler(handled_signal) : (void *)SIG_ERR;
     if (now != SIG_ERR && now != on_signal && now != SIG_DFL)
         log_warning("the program took over signal %d; choose another HEAPPROFILESIGNAL",
                     handled_signal);

@@ -2,6 +2,7 @@
 
 #include "shim/base/lock.h"
 #include "shim/base/run.h"
+#include "shim/base/seccomp.h"
 #include "shim/heap/counters.h"
 #include "shim/heap/sample_interval.h"
 #include "shim/heap/sites.h"
@@ -9,6 +10,8 @@
 #include "shim/output/live_writer.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 enum {
     GRACE = 100 * 1000 * 1000, /* nanoseconds */
@@ -72,6 +75,25 @@ uint64_t unjoined_find_creator(const void *origin)
     return site ? generation << 32 | site : 0;
 }
 
+/* Slower than mincore, which systemd's usual filter answers by killing the process. */
+static size_t count_in_page_map(uintptr_t first_page, size_t count)
+{
+    enum { BATCH = 32, PRESENT_BIT = 63 };
+    uint64_t entries[BATCH];
+    size_t resident = 0;
+    int file = os_open("/proc/self/pagemap", O_RDONLY, 0);
+    if (file < 0)
+        return 0;
+    if (OS_CALL(SYS_lseek, file, first_page * sizeof *entries, SEEK_SET) >= 0)
+        for (size_t done = 0;
+             done < count && os_read(file, entries, sizeof entries) == sizeof entries;
+             done += BATCH)
+            for (size_t i = 0; i < BATCH && done + i < count; i++)
+                resident += entries[i] >> PRESENT_BIT;
+    os_close(file);
+    return resident;
+}
+
 static uint64_t resident_bytes(const struct ended *ended)
 {
     unsigned char states[MOST_PAGES];
@@ -79,6 +101,8 @@ static uint64_t resident_bytes(const struct ended *ended)
     uintptr_t low = ended->low & ~(page - 1);
     size_t count = (ended->high - low + page - 1) / page;
     count = count < MOST_PAGES ? count : MOST_PAGES;
+    if (seccomp_has_inherited_filter())
+        return count_in_page_map(low / page, count) * page;
     if (OS_CALL(SYS_mincore, low, count * page, states) != 0)
         return 0;
     for (size_t i = 0; i < count; i++)

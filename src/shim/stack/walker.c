@@ -4,7 +4,7 @@
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 
-enum { LARGEST_GUESSED_FRAME = 1 << 20, LOWEST_CODE = 4096 };
+enum { LARGEST_GUESSED_FRAME = 1 << 20, LARGEST_SEARCHED_FRAME = 4096, LOWEST_CODE = 4096 };
 
 /* The slot of a frame that was reached by a general step. It never holds that frame's pc. */
 static const uintptr_t NOWHERE;
@@ -157,15 +157,36 @@ static enum step_result step_generally(struct walk *walk, struct unwind_frame *f
     return STEP_DONE;
 }
 
-/* A function with no CFI may not have set the frame pointer, and then the step has passed over its
- * caller. JIT compilers do set it, so in their code only evidence counts: a frame that was called
- * directly, by and within a module, is not theirs. */
-static __attribute__((noinline)) bool may_have_skipped(const struct unwind_frame *frame,
-                                                       struct cfi_frame *scratch)
+/* Whether a word between the stack and frame pointers could be a return address into compiled code.
+ * A stale one only gives a mark too many. */
+static bool may_hold_return_address(struct walk *walk, const struct unwind_frame *frame)
 {
-    if (frame->rule.module || modules_failures() || frame[1].pc < LOWEST_CODE)
+    if (frame->fp - frame->sp > LARGEST_SEARCHED_FRAME)
         return true;
-    const union rule rule = {rules_find(frame[1].pc, scratch)};
+    for (uintptr_t at = frame->sp, word; at < frame->fp; at += sizeof word) {
+        if (!stack_view_read(&walk->view, at, &word))
+            return true;
+        word = machine_strip(word);
+        uint32_t id = modules_find(word);
+        if (id && word > modules_at(id)->record.text_start &&
+            word < modules_at(id)->record.text_end &&
+            (union rule){rules_find(word, &walk->workspace->cfi)}.kind != RULE_GUESS)
+            return true;
+    }
+    return false;
+}
+
+/* A function with no CFI may not have set the frame pointer, and then the step has passed over its
+ * caller. JIT compilers do set it, and their frames are many, so there only cheap evidence counts:
+ * a frame that was called directly, by and within a module, is not theirs. */
+static __attribute__((noinline)) bool may_have_skipped(struct walk *walk)
+{
+    const struct unwind_frame *frame = walk->frame;
+    if (frame[1].pc < LOWEST_CODE || (!frame->rule.module && modules_failures()))
+        return true;
+    if (frame->rule.module)
+        return may_hold_return_address(walk, frame);
+    const union rule rule = {rules_find(frame[1].pc, &walk->workspace->cfi)};
     const struct record_module *caller = rule.module ? &modules_at(rule.module)->record : NULL;
     if (!caller || frame[1].pc < caller->text_start + MACHINE_CALL_SIZE ||
         frame[1].pc > caller->text_end)
@@ -205,8 +226,7 @@ static inline __attribute__((always_inline)) bool walk_stack(struct workspace *w
         enum step_result result;
         if (kind == RULE_GUESS || (kind < RULE_GUESS && !thorough)) {
             result = step_by_rule(&walk.view, walk.frame);
-            is_doubtful |= kind == RULE_GUESS && result == STEP_DONE &&
-                           may_have_skipped(walk.frame, &workspace->cfi);
+            is_doubtful |= kind == RULE_GUESS && result == STEP_DONE && may_have_skipped(&walk);
         } else {
             result = step_generally(&walk, walk.frame, described == walk.frame);
             described = walk.frame + 1;

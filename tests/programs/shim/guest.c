@@ -1,5 +1,6 @@
 /* Programs that a profiler's locks, thread, live profile or files could harm. */
 #include "scenario.h"
+#include <dlfcn.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -47,6 +48,17 @@ static void has_threads(void)
 {
     start(idle, NULL);
     leak(100, 100000);
+}
+
+static void *end_at_once(void *unused)
+{
+    return unused;
+}
+
+static void forgets_threads(void)
+{
+    for (int i = 0; i < 4; i++, usleep(20000))
+        start(end_at_once, NULL);
 }
 
 static void on_alarm(int number)
@@ -173,6 +185,21 @@ static void maps(void)
     free((void *)pages);
 }
 
-SCENARIOS(SCENARIO(pauses_thread), SCENARIO(has_threads), SCENARIO(forks_in_handler),
-          SCENARIO(changes_user), SCENARIO(allocates), SCENARIO(own_bus_error), SCENARIO(execs),
-          SCENARIO(reuses_pid), SCENARIO(forks_often), SCENARIO(maps))
+/* Each name makes the library another module. */
+static void loads_many(void)
+{
+    for (int i = 0; i < atoi(scenario_arguments[1]); i++) {
+        char name[4096];
+        snprintf(name, sizeof name, "%s/%d.so", scenario_arguments[2], i);
+        CHECK(symlink(scenario_arguments[0], name) == 0);
+        void *library = dlopen(name, RTLD_NOW);
+        CHECK(library && unlink(name) == 0);
+        keep(((void *(*)(size_t))dlsym(library, "give"))(77));
+        dlclose(library);
+    }
+}
+
+SCENARIOS(SCENARIO(loads_many), SCENARIO(forgets_threads), SCENARIO(pauses_thread),
+          SCENARIO(has_threads), SCENARIO(forks_in_handler), SCENARIO(changes_user),
+          SCENARIO(allocates), SCENARIO(own_bus_error), SCENARIO(execs), SCENARIO(reuses_pid),
+          SCENARIO(forks_often), SCENARIO(maps))

@@ -13,7 +13,7 @@ SITE(called_back)
 #ifdef __x86_64__
 void __register_frame(void *frames);
 void __deregister_frame(void *frames);
-caller by_expression, without_rules;
+caller by_expression, without_rules, with_frame_pointer;
 
 /* The first one's CFA is %rsp + 24 + 8, by way of: bregx, lit, neg, abs, div, lit, bra (over a
  * `not`), lit, rot, plus, plus. */
@@ -24,6 +24,7 @@ __asm__(".pushsection .text\n"
         "              0x20, 0x38, 0x17, 0x22, 0x22, 0x96\n"
         "  call *%rdi; add $24, %rsp; ret; .cfi_endproc\n"
         "without_rules: sub $24, %rsp; call *%rdi; add $24, %rsp; ret\n"
+        "with_frame_pointer: push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret\n"
         ".popsection");
 
 static caller *generate(void)
@@ -104,7 +105,14 @@ static void no_rules(void)
     keep(NULL);
 }
 
-SCENARIOS(SCENARIO(registered), SCENARIO(deregistered), SCENARIO(expression), SCENARIO(no_rules))
+static void frame_pointer(void)
+{
+    serve(with_frame_pointer);
+    keep(NULL);
+}
+
+SCENARIOS(SCENARIO(frame_pointer), SCENARIO(registered), SCENARIO(deregistered),
+          SCENARIO(expression), SCENARIO(no_rules))
 #else
 #include <arm_sve.h>
 

@@ -103,10 +103,10 @@
     RESIZES(mi_new_reallocn, (block, count, size), count * size, result)                           \
     RESIZES(mi_expand, (block, size), size, result)                                                \
     RESIZES(mi__expand, (block, size), size, result)                                               \
-    REPORTS(reallocarr, (out, count, size), int, out ? *out : NULL, result ? NULL : *out,          \
-            count * size)                                                                          \
-    REPORTS(mi_reallocarr, (out, count, size), int, out ? *out : NULL, result ? NULL : *out,       \
-            count * size)                                                                          \
+    REPORTS(reallocarr, (out, count, size), int, out ? *out : NULL,                                \
+            result || !out ? NULL : *out, count * size)                                            \
+    REPORTS(mi_reallocarr, (out, count, size), int, out ? *out : NULL,                             \
+            result || !out ? NULL : *out, count * size)                                            \
     REPORTS(mi_mbsdup, (text), char *, NULL, result, strlen(result) + 1)                           \
     REPORTS(mi_wcsdup, (text), void *, NULL, result, entry_utf16_size(result))                     \
     REPORTS(mi_dupenv_s, (out, tag, text), int, NULL, result ? NULL : *out, strlen(*out) + 1)      \
