@@ -31,7 +31,7 @@ def manual():
 
 
 def under_inherited_filter():
-    return set().union(*(calls for word, calls in manual().items() if word not in ("Never", "Scan")))
+    return set().union(*(calls for word, calls in manual().items() if word != "Never"))
 
 
 def confined(scenario, calls):

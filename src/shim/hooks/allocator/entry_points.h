@@ -1,4 +1,4 @@
-/* Connects the hooks of hooks/entry_list.h to the allocators. */
+/* Connects the hooks of entry_list.h to the allocators. */
 #pragma once
 
 #include "shim/hooks/allocator/entry_list.h"
