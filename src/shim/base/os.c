@@ -12,6 +12,10 @@
 
 enum { MOST_OWN_MAPPINGS = 1 << 16 };
 
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
 static int (*fast_clock)(clockid_t, struct timespec *);
 static uint64_t mapped_bytes;
 
@@ -242,8 +246,8 @@ int os_clone(void (*work)(void *), void *context, char *stack_top, long flags, u
 
 bool os_leave_descriptors(void)
 {
-    enum { CLOSE_RANGE = 436, CLOSE_IN_NEW_TABLE = 2 };
-    return OS_CALL(CLOSE_RANGE, 0, ~0U, CLOSE_IN_NEW_TABLE) == 0;
+    enum { CLOSE_IN_NEW_TABLE = 2 };
+    return OS_CALL(SYS_close_range, 0, ~0U, CLOSE_IN_NEW_TABLE) == 0;
 }
 
 /* The kernel's struct sigaction. */
