@@ -42,9 +42,9 @@ static void end_visit(const struct visit *visit)
     bool may_dump = run.is_active && !visit->was_busy;
     enum record_trigger trigger =
         may_dump ? triggers_check(&counters_totals.counts) : RECORD_NO_TRIGGER;
-    bool has_readers =
-        live_writer_is_on || run.options[OPTION_TIME_INTERVAL] || run.options[OPTION_SIGNAL];
-    bool wants_figures = may_dump && has_readers && allocator_stats_take_turn(visit->now);
+    bool has_readers = may_dump && (live_writer_is_on || run.options[OPTION_TIME_INTERVAL] ||
+                                    run.options[OPTION_SIGNAL]);
+    bool wants_figures = has_readers && allocator_stats_take_turn(visit->now);
     bool wants_scan = tracking_is_on && may_dump && scan_take_turn(visit->now);
     lock_release(&lock_tables);
 
