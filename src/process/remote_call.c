@@ -136,7 +136,7 @@ struct error *remote_stop(struct remote_thread *thread)
     int stop = wait_for_stop(thread);
     if (!stop)
         return has_ended();
-    struct iovec vectors = {thread->vectors, sizeof(thread->vectors) - sizeof(uint32_t)};
+    struct iovec vectors = {thread->vectors, sizeof(thread->vectors) - sizeof(uint64_t)};
     bool is_known = trace(PTRACE_GETREGS, thread, 0, &thread->registers) == 0;
     if (is_known)
         set_registers(thread, undisturbed(thread->registers));

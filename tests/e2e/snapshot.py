@@ -27,9 +27,14 @@ class Site:
     addresses: list
     keys: dict = field(default_factory=dict)
     functions: list = field(default_factory=list)
+    reach: dict = field(default_factory=dict)
 
     def numbers(self, key):
         return [int(number) for number in self.keys.get(key, "0").split(",")]
+
+    def lost(self):
+        """Objects, bytes, and the variances of the two."""
+        return [int(number) for number in self.reach.get("lost", "0,0,0,0").split(",")]
 
     def live_bytes_variance(self):
         return self.numbers("variance")[1] if "variance" in self.keys else 0
@@ -53,6 +58,8 @@ class Snapshot:
             keys = {key: unquote(value) for key, value in (pair.split("=", 1) for pair in pairs)}
             if name == "site":
                 self.sites[-1].keys = keys
+            elif name == "reach":
+                self.sites[-1].reach = keys
             elif name == "module":
                 self.modules[keys["id"]] = keys
             else:
@@ -89,6 +96,11 @@ class Snapshot:
 
     def under(self, function):
         return [site for site in self.sites if function in self.functions(site)]
+
+    def lost(self, function=None):
+        """Lost bytes, in all or under a function."""
+        assert "scan" in self.records, self.records.get("scan_skipped")
+        return sum(site.lost()[1] for site in (self.under(function) if function else self.sites))
 
     def counts(self, function):
         return add(self.under(function))

@@ -15,6 +15,7 @@ MODES = {
     "4096": {"sample_interval": 4096},
     "exact": {"sample_interval": 1},
     "jemalloc": {"sample_interval": 4096, "behind": ALLOCATORS["jemalloc"]},
+    "scanned": {"sample_interval": 4096, "reach": 1, "scan_interval": "1ms", "live": 1},
     "everything": {
         "sample_interval": 1,
         "live": 1,

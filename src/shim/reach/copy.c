@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -31,10 +32,10 @@ struct launch {
     char *copy_stack, *helper_stack;
     bool is_ending;
     uint32_t may_trace, is_forking;
+    uint32_t *has_closed; /* shared with the copy */
     enum scan_obstacle obstacle;
 };
 
-/* A pipe that the program closes must not stay open here. */
 static void close_descriptors(void)
 {
     if (os_leave_descriptors())
@@ -52,6 +53,8 @@ static void run_copy(void *context)
 {
     const struct launch *launch = context;
     close_descriptors();
+    __atomic_store_n(launch->has_closed, true, __ATOMIC_RELEASE);
+    OS_CALL(SYS_futex, launch->has_closed, FUTEX_WAKE, 1);
     OS_CALL(SYS_prctl, PR_SET_NAME, "heapsamp-scan");
     /* If memory runs out after all, the kernel is to end the copy and not the program. */
     int file = os_open("/proc/self/oom_score_adj", O_WRONLY, 0);
@@ -60,8 +63,8 @@ static void run_copy(void *context)
     launch->work(launch->context);
 }
 
-/* Until the copy has left them, it shares the descriptors: with one of its own, a socket that the
- * program closes would stay in the program's epoll set. */
+/* The program waits until the copy has no descriptors. Otherwise a pipe that it closed would stay
+ * open for a moment, and a socket would stay in its epoll set. */
 static enum scan_obstacle fork_copy(struct launch *launch, int flags)
 {
     enum scan_obstacle obstacle =
@@ -72,6 +75,10 @@ static enum scan_obstacle fork_copy(struct launch *launch, int flags)
     if (pid == -EINVAL && launch->is_ending && !flags) /* as under qemu-user */
         pid = os_clone(run_copy, launch, launch->copy_stack, SIGCHLD, NULL);
     copy_pid = pid > 0 ? pid : 0;
+    for (int i = 0;
+         copy_pid && i < MOST_IDLE_WAITS && !__atomic_load_n(launch->has_closed, __ATOMIC_ACQUIRE);
+         i++)
+        os_wait_for_thread(launch->has_closed, false, WAIT_STEP);
     return pid > 0 ? SCAN_NO_OBSTACLE : pid == -ENOMEM ? SCAN_SHORT_OF_MEMORY : SCAN_FORK_REFUSED;
 }
 
@@ -173,17 +180,20 @@ enum scan_obstacle copy_start(struct paused_process *process, bool is_ending,
 {
     enum scan_obstacle obstacle = check_namespaces(process->pid);
     char *stacks = obstacle ? NULL : scratch_get(2 * STACK_SIZE);
-    if (!stacks)
+    uint32_t *has_closed = stacks ? os_map_shared(sizeof *has_closed) : NULL;
+    if (!has_closed)
         return obstacle ?: SCAN_SHORT_OF_MEMORY;
     struct launch launch = {process,
                             work,
                             context,
                             stacks + STACK_SIZE,
                             stacks + 2 * STACK_SIZE,
-                            .is_ending = is_ending};
+                            .is_ending = is_ending,
+                            .has_closed = has_closed};
     uint64_t mask = os_block_signals(UINT64_MAX);
     obstacle = thread_is_programs_only() ? fork_copy(&launch, 0) : fork_through_helper(&launch);
     os_restore_signals(mask);
+    os_unmap(has_closed, sizeof *has_closed);
     return obstacle;
 }
 

@@ -6,7 +6,7 @@
 #include "shim/loader/next.h"
 
 enum {
-    PAGES_AT_ONCE = 256,
+    BYTES_AT_ONCE = 1 << 20,
     LARGEST_SEARCHED = 1 << 20, /* anything larger is most likely fresh from the kernel */
     COUNTERS = 64,
     WAIT_STEP = 200000,
@@ -24,10 +24,21 @@ static struct {
 
 static uint32_t are_resizes_held;
 
+static size_t (*real_usable_size)(void *block);
+
+/* tcmalloc's allocates when it is first called. */
+static size_t first_usable_size(void *block)
+{
+    tracking_usable_size = NULL;
+    size_t size = real_usable_size(block);
+    tracking_usable_size = real_usable_size;
+    return size;
+}
+
 void tracking_start(void)
 {
-    tracking_usable_size =
-        (size_t(*)(void *))elf_object_function(&next.allocator, "malloc_usable_size");
+    real_usable_size = elf_object_function(&next.allocator, "malloc_usable_size");
+    tracking_usable_size = real_usable_size ? first_usable_size : NULL;
     tracking_is_on = true;
 }
 
@@ -40,10 +51,11 @@ static void clear_if_dirty(char *start, size_t size)
 
 static void clear_pages(char *first, size_t count, size_t page)
 {
-    uint8_t is_resident[PAGES_AT_ONCE];
+    uint8_t is_resident[BYTES_AT_ONCE / TRACKING_SMALL];
+    const size_t at_once = BYTES_AT_ONCE / page;
     bool may_ask = !seccomp_has_inherited_filter() && !seccomp_has_own_filter();
-    for (size_t done = 0; done < count; done += PAGES_AT_ONCE) {
-        size_t part = count - done < PAGES_AT_ONCE ? count - done : PAGES_AT_ONCE;
+    for (size_t done = 0; done < count; done += at_once) {
+        size_t part = count - done < at_once ? count - done : at_once;
         char *start = first + done * page;
         bool is_known = may_ask && OS_CALL(SYS_mincore, start, part * page, is_resident) == 0;
         if (!is_known && done * page >= LARGEST_SEARCHED)

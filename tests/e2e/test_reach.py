@@ -1,0 +1,153 @@
+"""The scan for lost blocks: what it calls lost, and what it says of the rest."""
+import math
+import re
+import subprocess
+
+import pytest
+
+from shim_support import ALLOCATORS
+from snapshot import last_snapshot
+from support import PROGRAMS, build, profile, series
+from test_shim_aarch64 import emulate
+from tool import heapsamp, heapsamp_json, pprof_rows, refusal
+
+EXACT = {"reach": 1, "sample_interval": 1, "scan_interval": "off"}
+TRAPS = set(re.findall(r"(?:TRAP\(|static void \*trap_)(?!name)(\w+)", (PROGRAMS / "reach/traps.c").read_text()))
+each_allocator = pytest.mark.parametrize("allocator", ALLOCATORS)
+
+
+def losses(scenario):
+    return [build("reach/losses.cc"), scenario]
+
+
+def traps_that_are_lost(snapshot):
+    return {trap for trap in TRAPS if snapshot.lost(f"trap_{trap}")}
+
+
+@each_allocator
+def test_no_trap_makes_a_false_alarm(tmp_path, allocator):
+    profile([build("reach/traps.c")], tmp_path, behind=ALLOCATORS[allocator], **EXACT)
+    snapshot = last_snapshot(tmp_path)
+    assert all(snapshot.under(f"trap_{trap}") for trap in TRAPS) and len(TRAPS) > 20
+    assert traps_that_are_lost(snapshot) == set()
+    assert snapshot.records["scan"]["lost_blocks"] == "0"
+
+
+@each_allocator
+def test_each_traps_block_is_lost_without_its_pointer(tmp_path, allocator):
+    profile([build("reach/traps.c"), "drop"], tmp_path, behind=ALLOCATORS[allocator], **EXACT)
+    assert traps_that_are_lost(last_snapshot(tmp_path)) == TRAPS - {"own_break"}
+
+
+@pytest.mark.parametrize("page_size", [4096, 65536])
+def test_on_aarch64(tmp_path, page_size):
+    for mode in "keep", "drop":
+        (tmp_path / mode).mkdir()
+        snapshot, _ = emulate("reach/traps.c", tmp_path / mode, mode, "plain", page_size=page_size, **EXACT)
+        made = {trap for trap in TRAPS if snapshot.under(f"trap_{trap}")}
+        assert len(made) >= 15 and traps_that_are_lost(snapshot) == (made if mode == "drop" else set())
+
+
+@pytest.fixture(scope="module")
+def valgrinds_lost_bytes():
+    report = subprocess.run(["valgrind", "--leak-check=summary", *losses("shapes")], capture_output=True,
+                            text=True, check=True).stderr
+    return sum(int(size.replace(",", "")) for size in re.findall(r"(?:definitely|indirectly) lost: (\S+)", report))
+
+
+@each_allocator
+def test_lost_bytes_are_valgrinds(tmp_path, allocator, valgrinds_lost_bytes):
+    profile(losses("shapes"), tmp_path, behind=ALLOCATORS[allocator], **EXACT)
+    snapshot = last_snapshot(tmp_path)
+    assert snapshot.lost() == pytest.approx(valgrinds_lost_bytes, rel=0.001)
+    assert snapshot.lost("_ZL11lose_recordv") == 2000 * (32 + 50 + 3 * 700)
+    assert snapshot.lost("_ZL20lose_behind_a_bufferv") == (2 + 30 + 300) * 50
+    assert snapshot.lost("_ZL12open_sessionv") == 0
+
+
+@pytest.mark.parametrize("interval", ["auto", "4096", "65536"])
+def test_estimates_have_honest_errors(tmp_path, interval, valgrinds_lost_bytes):
+    profile(losses("shapes"), tmp_path, reach=1, sample_interval=interval, seed=1)
+    snapshot = last_snapshot(tmp_path)
+    error = math.sqrt(sum(site.lost()[3] for site in snapshot.sites))
+    assert 0 < error < valgrinds_lost_bytes / 2
+    assert snapshot.lost() == pytest.approx(valgrinds_lost_bytes, abs=4.5 * error)
+    # The count of blocks is no estimate.
+    assert int(snapshot.records["scan"]["lost_blocks"]) == pytest.approx(2000 * 7 + 332 + 100, abs=3)
+
+
+def owners(snapshot, function):
+    by_id = {site.keys["id"]: snapshot.functions(site)[0] for site in snapshot.sites}
+    pairs = [site.reach.get("owners") for site in snapshot.under(function) if "owners" in site.reach]
+    return {by_id[pair.split(":")[0]] for listed in pairs for pair in listed.split(",")}
+
+
+@pytest.mark.parametrize("interval", [1, 2048])
+def test_members_name_their_owner(tmp_path, interval):
+    profile(losses("shapes"), tmp_path, **{**EXACT, "sample_interval": interval, "seed": 1})
+    snapshot = last_snapshot(tmp_path)
+    assert owners(snapshot, "_ZL9make_notev") == owners(snapshot, "_ZL9make_namev") == {"_ZL11make_recordv"}
+    assert owners(snapshot, "_ZL11make_recordv") == set()
+    [notes] = {(site.reach["indirect"] == site.reach["scanned"]) for site in snapshot.under("_ZL9make_notev")}
+    assert notes and "indirect" not in snapshot.under("_ZL11make_recordv")[0].reach
+
+
+@each_allocator
+def test_holders_are_named(tmp_path, allocator):
+    profile(losses("shapes"), tmp_path, behind=ALLOCATORS[allocator], **EXACT)
+    report = heapsamp_json("leaks", tmp_path / "heap", "--limit", 0)
+    sites = {site["blame"]: site for site in report["sites"]}
+    holder = sites["open_session"]["holder"]
+    assert (sites["open_session"]["reach"], holder["kind"], holder["root"]) == ("held", "global", "g_sessions")
+    assert len(holder["chain"]) == 1, "the way down a tree is folded"
+    holder = sites["fill_thread_buffer"]["holder"]
+    assert (holder["kind"], holder["root"]) == ("thread_local", "t_buffer")
+
+
+def test_resident_and_pinned_bytes(tmp_path):
+    profile(losses("pages"), tmp_path, inuse_interval=0, allocation_interval=0, **EXACT)
+    snapshot = last_snapshot(tmp_path)
+
+    def total(function, key):
+        return sum(int(site.reach.get(key, 0)) for site in snapshot.under(function))
+
+    assert total("_ZL9untouchedv", "scanned") > 600 << 20
+    # Only the pages that a block shares with the allocator's header.
+    assert total("_ZL9untouchedv", "resident") <= 56 * 2 * 4096
+    assert total("_ZL7touchedv", "resident") == 8 << 20
+    assert total("_ZL3pinv", "pinned") == pytest.approx(400 * 50000, rel=0.02)
+    assert total("_ZL7touchedv", "pinned") == 0
+
+
+@each_allocator
+def test_clearing_makes_no_untouched_page_resident(tmp_path, allocator):
+    def rss(reach):
+        profile(losses("pages"), tmp_path, behind=ALLOCATORS[allocator], reach=reach, HEAPPROFILE=f"h{reach}")
+        return int(last_snapshot(tmp_path, f"h{reach}").records["memory"]["rss"])
+
+    assert rss(1) < rss(0) + (8 << 20)
+
+
+def test_a_forked_child_is_scanned(tmp_path):
+    profile(losses("in_a_child"), tmp_path, **EXACT)
+    [child] = {path.name.split(".")[0] for path in tmp_path.glob("heap_*")}
+    assert (last_snapshot(tmp_path).lost(), last_snapshot(tmp_path, child).lost()) == (0, 1000)
+
+
+def test_the_lost_types_in_every_command(tmp_path):
+    for name, variables in {"scanned": EXACT, "plain": {"sample_interval": 1}}.items():
+        profile(losses("shapes"), tmp_path, HEAPPROFILE=name, **variables)
+    scanned, plain = series(tmp_path, "scanned")[-1], series(tmp_path, "plain")[-1]
+    lost = last_snapshot(tmp_path, "scanned").lost()
+    assert heapsamp_json("top", "--type", "lost_space", scanned)["total"]["value"] == lost
+    assert heapsamp_json("top", "--type", "lost_objects", scanned)["total"]["value"] == 2000 * 7 + 332 + 100
+    assert heapsamp_json("diff", "--type", "lost_space", scanned, scanned)["sites"] == []
+    heapsamp("convert", "--type", "lost_space", scanned, "-o", tmp_path / "lost.pb.gz")
+    assert pprof_rows(tmp_path / "lost.pb.gz")["total"] == lost
+    assert "holds no scan" in refusal("top", "--type", "lost_space", plain)
+    assert "holds no scan" in refusal("diff", "--type", "lost_space", plain, scanned)
+
+    live = last_snapshot(tmp_path, "scanned").totals[1]
+    assert pprof_rows(scanned, "-inuse_space")["total"] == live
+    text = subprocess.check_output(["google-pprof", "--text", "--show_bytes", losses("")[0], scanned], text=True)
+    assert f"Total: {live} B" in text
