@@ -1,4 +1,4 @@
-/* A small service with a leak, a cache that levels off, and plenty of short-lived buffers, all
+/* A small service with two leaks, a cache that levels off, and plenty of short-lived buffers, all
  * allocated through one wrapper. usage: service [SECONDS] */
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,9 +40,23 @@ NOINLINE static void open_session(long request)
     current_session = session;
 }
 
+struct event {
+    struct event *next;
+    char text[200];
+} * audit_log;
+
+NOINLINE static void log_event(long request)
+{
+    struct event *event = checked_alloc(sizeof *event); /* kept, but the log is never trimmed */
+    snprintf(event->text, sizeof event->text, "served %ld", request);
+    event->next = audit_log;
+    audit_log = event;
+}
+
 NOINLINE static void handle_request(long request)
 {
     open_session(request);
+    log_event(request);
     char *page = checked_alloc(PAGE_SIZE);
     snprintf(page, PAGE_SIZE, "<p>Request %ld</p>", request);
     cache_page(request, page);

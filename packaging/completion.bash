@@ -15,6 +15,8 @@ _heapsamp() {
         return
     elif [[ $before == --type ]]; then
         choices="inuse_space inuse_objects alloc_space alloc_objects peak_space"
+    elif [[ $before == --group-by ]]; then
+        choices="path line function module thread"
     elif [[ $before == --to ]]; then
         choices="pprof folded heapprofile cpuprofile"
     elif [[ $word == -* ]]; then

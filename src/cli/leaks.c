@@ -82,7 +82,7 @@ static void print_text(const struct series_list *list, const struct leaks *leaks
 /* Why the run that does worst fails, or NULL if all pass. */
 static struct error *check_gate(const struct series_list *list, const struct leaks *leaks)
 {
-    struct gate worst = {GATE_PASSED};
+    struct gate worst = {.outcome = GATE_PASSED};
     size_t run = 0;
     for (size_t i = 0; i < list->count; i++) {
         struct gate gate = gate_check(&list->items[i], &leaks[i], (double)shared.fail_above);

@@ -63,7 +63,7 @@ struct error *table_check_limit(const struct profile *before, const struct profi
     if (shared.fail_above < 0)
         return NULL;
     struct ranking ranking;
-    TRY(ranking_make(before, after, type_name, (struct grouping){GROUP_PATH}, &ranking));
+    TRY(ranking_make(before, after, type_name, (struct grouping){.key = GROUP_PATH}, &ranking));
     struct sample_type type = ranking.type;
     int64_t total = ranking.total.value, drops = after->snapshot.drops.samples;
     ranking_free(&ranking);

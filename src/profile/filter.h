@@ -23,6 +23,12 @@ struct filter {
     bool for_cpuprofile;
 };
 
+#define FILTER_DEFAULTS                                                                            \
+    {                                                                                              \
+        FILTER_UNSET, FILTER_UNSET, FILTER_UNSET, FILTER_UNSET, FILTER_UNSET,                      \
+            .short_stacks = FILTER_UNSET                                                           \
+    }
+
 /* `text` is an extended regular expression for functions, or after "file:" or "module:" for those.
  */
 struct error *filter_add_pattern(struct filter *filter, enum filter_action action,

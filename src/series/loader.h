@@ -21,14 +21,7 @@ struct loader {
 
 #define LOADER_DEFAULTS                                                                            \
     {                                                                                              \
-        .filter = {                                                                                \
-            FILTER_UNSET,                                                                          \
-            FILTER_UNSET,                                                                          \
-            FILTER_UNSET,                                                                          \
-            FILTER_UNSET,                                                                          \
-            FILTER_UNSET,                                                                          \
-            FILTER_UNSET                                                                           \
-        }                                                                                          \
+        .filter = FILTER_DEFAULTS                                                                  \
     }
 
 /* The path "-" is stdin. */

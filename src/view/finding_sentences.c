@@ -20,8 +20,8 @@ static const char *of_lost(const struct series *series, const struct finding *fi
                                      readable_count(finding->lost_objects).text,
                                      round(finding->lost_objects) == 1 ? "" : "s");
     if (finding->is_dropped_at_exit)
-        return intern_format("Dropped at exit: %s had a pointer until the program began to end.",
-                             what);
+        return intern_format(
+            "Dropped at exit: nothing points to %s, but most was not lost before the end.", what);
     const char *when = series->last.scan.cause == intern("exit")
                            ? "exit"
                            : moment(series, series->last.scan.elapsed);
@@ -55,7 +55,9 @@ static const char *of_growing(const struct series *series, const struct finding 
                          : growth->has_pauses ? ", in bursts"
                          : growth->is_slowing ? ", ever more slowly but towards no limit"
                                               : "",
-                         has_every_age && !finding->is_resized ? ", holds blocks of every age" : "",
+                         has_every_age && !finding->is_resized
+                             ? intern_format(", %sholds blocks of every age", *frees ? "" : "and ")
+                             : "",
                          frees, finding->is_torn_down ? "; only the exit freed it" : "");
 }
 

@@ -17,7 +17,7 @@ static PRINTF_LIKE(2) const char *add(const char *text, const char *format, ...)
     va_start(arguments, format);
     char *added = memory_format_list(format, arguments);
     va_end(arguments);
-    text = intern_format("%s%s%s", text ?: "", text ? " " : "", added);
+    text = intern_format("%s%s%s", text ?: "", text && *added != '\n' ? " " : "", added);
     free(added);
     return text;
 }
@@ -68,7 +68,7 @@ const char *sentence_headline(const struct series *series, const struct leaks *l
             BYTES(leaks->growing_bytes));
     if (leaks->resident.cause > RESIDENT_TRACKED)
         return "No leak found in the heap, but the heap does not explain the process's RSS.";
-    if (leaks->needs_samples || leaks->needs_time)
+    if ((leaks->needs_samples || leaks->needs_time) && leaks->program != PROGRAM_JOB)
         return intern_format("No leak found, but %s %s unsure.", counted(unsure, "site"),
                              unsure == 1 ? "is" : "are");
     return "No leak found.";
@@ -112,11 +112,11 @@ const char *sentence_coverage(const struct series *series, const struct leaks *l
         text = add(text, "Growth of less than %s at one line could have been missed.",
                    BYTES(leaks->smallest_seen));
     if (leaks->counts[VERDICT_GROWING])
-        return add(text,
-                   "It counts as a job, since it worked without waiting and came to its own end.");
+        return add(
+            text, "\nIt counts as a job, since it worked without waiting and came to its own end.");
     for (size_t i = 0; i < leaks->counts[VERDICT_LEAK] && services[leaks->program]; i++)
         if (leaks->findings.items[i].basis > BASIS_UNJOINED)
-            return add(text, "It counts as a service, whose heap should level off, since %s.",
+            return add(text, "\nIt counts as a service, whose heap should level off, since %s.",
                        services[leaks->program]);
     return text;
 }

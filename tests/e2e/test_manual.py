@@ -30,7 +30,8 @@ def test_the_readmes_usage_names_the_leak(tmp_path):
         for block in re.findall(r"```sh\n(.*?)```", usage, re.S)
     )
     shown = re.findall(r"^(?:leak|plateau|transient) .*|^ +(?:via|from) .*", usage, re.M)
-    assert len(shown) == 6 and all(line in first.splitlines() for line in shown), first
+    assert len(shown) == 9 and all(line in first.splitlines() for line in shown), first
+    assert "Lost: nothing pointed to" in first and "Held by the global audit_log" in first
     assert "open_session" in (tmp_path / "report.html").read_text()
     assert re.search(r"^ *\+.* open_session  examples/service.c:38$", second, re.M), second
     assert re.search(r"%  open_session$", second, re.M), second

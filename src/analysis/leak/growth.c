@@ -159,8 +159,8 @@ static enum shape shape_of(const struct fit *fit, struct growth *growth)
     size_t last = fit->last, warm = point_at(time, 0, last, WARM_UP);
     double rise = floor[last] - floor[point_at(time, 0, last, 0.5)];
     double risen = floor[last] - floor[warm];
-    if (rise < LEAST_BYTES / 2 || rise <= DOUBT_MARGIN * fit->noise ||
-        risen <= WAVE_MARGIN * fit->fall)
+    if (rise <= LEAST_BYTES / 2 || floor[last] - floor[0] <= LEAST_BYTES ||
+        rise <= DOUBT_MARGIN * fit->noise || risen <= WAVE_MARGIN * fit->fall)
         return bounded_shape(fit);
 
     struct steps steps = find_steps(fit, fmax(STEP_SHARE * risen, DOUBT_MARGIN * fit->noise));

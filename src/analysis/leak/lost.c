@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "analysis/leak/program_kind.h"
+
 #define MOST 0.5
 #define SMALL_REST 0.1       /* Of a line's live bytes: not worth a row of its own. */
 #define LEAST_SEEN_SHARE 0.2 /* Of the growth: a scan that saw less cannot call it held. */
@@ -10,15 +12,17 @@
 struct lost_totals lost_totals_of(const struct series *series)
 {
     const struct scan *scan = &series->last.scan;
-    double bytes = 0, variance = 0;
+    double bytes = 0, variance = 0, late = 0;
     for (size_t i = 0; i < series->sites.count; i++) {
         bytes += series->sites.items[i].lost.bytes;
+        late += series->sites.items[i].lost.late_bytes;
         variance += series->sites.items[i].lost.variance;
     }
     /* The scan counts in the allocator's sizes, and the sites in the program's. */
     double sampled = (double)scan->sampled_lost_bytes;
-    return (struct lost_totals){
-        ((double)scan->lost_bytes - sampled) * (sampled ? bytes / sampled : 1), variance};
+    return (struct lost_totals){((double)scan->lost_bytes - sampled) *
+                                    (sampled ? bytes / sampled : 1),
+                                variance, late > 0 && program_kind_of(series) == PROGRAM_JOB};
 }
 
 /* The error is shared out by variance, so exact sites stay as they are. What a site's own samples
@@ -55,6 +59,19 @@ static void note_holder(const struct series *series, struct finding *finding)
     finding->reach = scanned && saw_growth ? REACH_HELD : REACH_UNKNOWN;
 }
 
+/* The scan before the exit knows only the blocks that were there by then. In a job that skips its
+ * clean-up, the later ones most likely went the same way, unless the line was losing already or is
+ * the user's own and has dropped nothing. */
+static bool is_dropped_at_exit(const struct series *series, struct lost_totals totals,
+                               const struct finding *finding, struct series_lost lost)
+{
+    if (lost.late_bytes > MOST * lost.bytes)
+        return true;
+    return totals.skips_clean_up && !lost.earlier_bytes &&
+           (lost.late_bytes || origin_of(series_blamed_frame(series, *finding->sites.items), NULL,
+                                         NULL) != ORIGIN_OWN);
+}
+
 static struct finding split_off_rest(struct finding *finding, double lost_bytes, bool grows_too)
 {
     struct finding rest = *finding;
@@ -83,6 +100,7 @@ bool lost_apply(const struct series *series, struct lost_totals totals, struct f
         lost.bytes += site->bytes;
         lost.objects += site->objects;
         lost.variance += site->variance;
+        lost.earlier_bytes += site->earlier_bytes;
         lost.late_bytes += site->late_bytes;
     }
     note_holder(series, finding);
@@ -96,9 +114,7 @@ bool lost_apply(const struct series *series, struct lost_totals totals, struct f
         fmax(0, series->points.items[finding->last_point].elapsed - series->last.scan.elapsed);
     bool loses_growth = growth->shape >= SHAPE_SLOWING &&
                         lost.bytes > MOST * (growth->bytes - growth->rate * unscanned);
-    double leaked = loses_growth && grows
-                        ? fmax(lost.bytes, fmin(growth->bytes, finding->live_bytes))
-                        : lost.bytes;
+    double leaked = lost.bytes + (loses_growth && grows ? growth->rate * unscanned : 0);
     bool has_rest = finding->live_bytes - leaked > SMALL_REST * finding->live_bytes;
     if (has_rest)
         *rest =
@@ -116,7 +132,7 @@ bool lost_apply(const struct series *series, struct lost_totals totals, struct f
     finding->live_bytes = fmax(finding->live_bytes, leaked) + (scale - 1) * leaked;
     finding->lost_bytes = scale * lost.bytes;
     finding->lost_objects = fmax(1, scale * lost.objects);
-    finding->is_dropped_at_exit = lost.late_bytes > MOST * lost.bytes;
+    finding->is_dropped_at_exit = is_dropped_at_exit(series, totals, finding, lost);
     finding->verdict = VERDICT_LEAK;
     finding->basis = BASIS_LOST;
     finding->reach = REACH_LOST;

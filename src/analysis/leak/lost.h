@@ -5,8 +5,9 @@
 
 /* A scan counts every lost block, but only sampled ones have a site. */
 struct lost_totals {
-    double error;    /* By how many bytes the sites fall short of the count. */
-    double variance; /* Of the sites' sum. */
+    double error;        /* By how many bytes the sites fall short of the count. */
+    double variance;     /* Of the sites' sum. */
+    bool skips_clean_up; /* It is a job, and dropped something at exit. */
 };
 
 struct lost_totals lost_totals_of(const struct series *series);

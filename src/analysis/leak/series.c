@@ -162,7 +162,11 @@ static void set_time(struct series *series, const struct profile *profile, doubl
     }
     double before = index ? point[-1].elapsed : 0;
     if (series->clock == SERIES_RECORDED) {
-        point->elapsed = fmax(before, profile->snapshot.elapsed);
+        /* The program has ended when the scan at exit begins. */
+        const struct scan *scan = &profile->snapshot.scan;
+        point->elapsed = fmax(before, scan->cause == intern("exit") && scan->elapsed
+                                          ? scan->elapsed
+                                          : profile->snapshot.elapsed);
         return;
     }
     point->elapsed = (profile->time ?: file_time) - series->start_time;
@@ -197,11 +201,12 @@ static struct series_point *add_point(struct series *series, const struct profil
                     snapshot->allocator.elapsed <= series->last.allocator.elapsed;
     if (snapshot->allocator.held > 0 && snapshot->allocator.allocated >= 0 && !is_stale) {
         point->allocator_allocated = snapshot->allocator.allocated;
-        point->allocator_elapsed = snapshot->allocator.elapsed ?: point->elapsed;
+        point->allocator_elapsed = fmin(snapshot->allocator.elapsed ?: INFINITY, point->elapsed);
         point->allocator_held = snapshot->allocator.held;
     }
     add_progress(series, snapshot, point);
     series->last = *snapshot;
+    series->last.elapsed = series->clock == SERIES_RECORDED ? point->elapsed : snapshot->elapsed;
     memset(&series->last.progress, 0, sizeof(series->last.progress));
     return point;
 }
@@ -260,8 +265,7 @@ static void add_reach(struct series *series, const struct profile *profile,
 static void add_scan(struct series *series, const struct profile *profile, const uint32_t *site_of)
 {
     const struct scan *scan = &profile->snapshot.scan, *known = &series->last.scan;
-    series->was_signalled |=
-        scan->cause == intern("signal") || scan->skipped.cause == intern("signal");
+    series->was_signalled |= scan->follows_signal || scan->skipped.cause == intern("signal");
     if (scan->cause == known->cause && scan->number == known->number &&
         scan->elapsed == known->elapsed)
         return;
@@ -272,7 +276,7 @@ static void add_scan(struct series *series, const struct profile *profile, const
     struct series_site *sites = series->sites.items;
     struct series_held *held = memory_zeroed(series->sites.count, sizeof(*held));
     for (size_t i = 0; i < series->sites.count; i++)
-        sites[i].lost = (struct series_lost){0};
+        sites[i].lost = (struct series_lost){.earlier_bytes = sites[i].lost.bytes};
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
         if (sample->site && sample->site->reach)

@@ -30,6 +30,7 @@ enum series_clock {
 /* What the latest scan found unreachable at a site. */
 struct series_lost {
     double bytes, objects, variance, indirect_bytes, late_bytes;
+    double earlier_bytes;            /* What the scan before had found. */
     const struct lost_owner *owners; /* With sites of the series, not of a snapshot. */
     size_t owner_count;
 };

@@ -56,7 +56,7 @@ static void decide_by_ages(const struct history *history, struct finding *findin
         decide_by_shape(finding, growth, BASIS_AGES);
         return;
     }
-    decide_by_shape(finding, (struct growth){SHAPE_FLAT}, BASIS_AGES);
+    decide_by_shape(finding, (struct growth){.shape = SHAPE_FLAT}, BASIS_AGES);
     if (history->bytes < LEAST_SUSPECT_BYTES)
         return;
     if (finding->is_resized && history_share_before(history, RECENT_SHARE * history->now) < MOST)
@@ -110,6 +110,13 @@ static void decide_by_growth(const struct history *history, struct finding *find
     } else {
         decide(finding, finding->is_torn_down ? VERDICT_TRANSIENT : VERDICT_STEADY, BASIS_TREND);
     }
+}
+
+/* The last snapshot may show a block or two of a line that frees all it takes. */
+static bool is_caught_at_work(const struct history *history)
+{
+    return history->width && history->bytes < FLEETING_SHARE * history->freed &&
+           history_share_before(history, (1 - RECENT_SHARE) * history->now) == 0;
 }
 
 /* For a line that does not grow: says what it does instead. */
@@ -195,6 +202,8 @@ struct finding verdict_of(const struct timeline *timeline, const uint32_t *sites
     };
     vector_append(&finding.sites, sites, count);
     decide_by_growth(&history, &finding);
+    if (finding.verdict == VERDICT_UNSURE && is_caught_at_work(&history))
+        decide_by_shape(&finding, (struct growth){.shape = SHAPE_WAVES}, BASIS_TREND);
     if (finding.verdict >= VERDICT_STEADY)
         describe_bounded(&history, &finding);
     consider_peak(&history, &finding);

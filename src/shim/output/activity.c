@@ -3,6 +3,7 @@
 #include "common/proc_text.h"
 #include "common/units.h"
 #include "shim/base/os.h"
+#include "shim/base/run.h"
 
 #include <string.h>
 #include <sys/auxv.h>
@@ -12,6 +13,7 @@
 
 enum { DISK_BLOCK = 512 };
 
+struct record_activity activity_at_exit;
 static bool reads_pipe, listens;
 
 void activity_start(void)
@@ -52,8 +54,10 @@ static void add_usage(int whose, struct record_activity *activity)
     }
 }
 
-void activity_measure(uint64_t started, struct record_activity *activity)
+void activity_finish(void)
 {
+    struct record_activity *activity = &activity_at_exit;
+    uint64_t started = run_process_start();
     *activity = (struct record_activity){0};
     struct timespec now;
     uint64_t ticks = getauxval(AT_CLKTCK);

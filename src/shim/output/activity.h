@@ -8,5 +8,8 @@ void activity_start(void);
 
 void activity_note_listening(void);
 
-/* All zero if the kernel does not tell. `started` is the process's start, in clock ticks. */
-void activity_measure(uint64_t started, struct record_activity *activity);
+/* Call it at exit, before the scan, whose time is not the program's. */
+void activity_finish(void);
+
+/* What activity_finish found; all zero if the kernel does not tell. */
+extern struct record_activity activity_at_exit __attribute__((visibility("hidden")));

@@ -89,7 +89,7 @@ void capture_measure_process(struct snapshot_moment *moment)
     moment->profiler_bytes = os_mapped_bytes();
     run_process_start();
     if (moment->trigger == RECORD_AT_EXIT)
-        activity_measure(run.record.started, &moment->activity);
+        moment->activity = activity_at_exit;
     modules_find_program();
 }
 

@@ -196,7 +196,10 @@ void lifecycle_exit(void)
     int saved = errno;
     if (is_root && os_pid() == run.record.pid)
         dump_thread_check_signal();
-    unjoined_flush();
+    if (os_pid() == run.record.pid) { /* and not a vfork child */
+        unjoined_flush();
+        activity_finish();
+    }
     scan_at_exit();
     dump_final();
     publish_mode();

@@ -337,8 +337,10 @@ void leaks_text_summary(const struct series *series, const struct leaks *leaks, 
     bool shows_unsure = !leaks->counts[VERDICT_LEAK] && leaks->program != PROGRAM_JOB;
     for (size_t i = 0; i < leaks->findings.count && i < SUMMARY_ROWS; i++) {
         const struct finding *finding = &leaks->findings.items[i];
+        bool is_own =
+            origin_of(series_blamed_frame(series, *finding->sites.items), NULL, NULL) == ORIGIN_OWN;
         if (finding->verdict <= (shows_unsure ? VERDICT_UNSURE : VERDICT_LEAK) &&
-            !finding->is_dropped_at_exit && !finding->suppression &&
+            (!finding->is_dropped_at_exit || is_own) && !finding->suppression &&
             leaks_is_notable(series, leaks, finding))
             print_finding(&printer, finding, NULL);
     }

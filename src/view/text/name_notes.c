@@ -55,7 +55,9 @@ void name_notes_add(const struct frame *frames, size_t count, size_t blamed)
             blamed++;
     for (size_t i = blamed; i < count; i++) {
         const struct name_gap *gap = frames[i].gap;
-        if (!gap || (i > blamed && is_system_code(&frames[i])))
+        /* What the runtime allocates for itself is in every program, and needs no name. */
+        if (!gap ||
+            origin_of(&frames[i], NULL, NULL) <= (i > blamed ? ORIGIN_LIBRARY : ORIGIN_RUNTIME))
             continue;
         if (gap->cause != GAP_NOT_COVERED || (i == blamed && !is_entry_point(frames, i)))
             note(gap);

@@ -1,15 +1,20 @@
 #include "view/text/run_summary.h"
 
+#include <math.h>
 #include <unistd.h>
 
 #include "series/series_load.h"
 #include "util/intern.h"
+#include "util/map.h"
 #include "util/readable.h"
 #include "util/terminal.h"
 #include "util/text.h"
 #include "view/text/leaks_text.h"
 
 enum { MOST_SHOWN = 3, MOST_NAMED = 5, COMMAND_COLUMNS = 60 };
+
+/* Seconds: a process's age is known only to a tick. */
+#define CLOCK_TICKS 0.02
 
 /* After this long, no further small process is searched for leaks. */
 #define SEARCH_NANOSECONDS UINT64_C(3000000000)
@@ -81,6 +86,7 @@ struct judged {
     const struct collected_series *files;
     struct series series;
     struct leaks leaks;
+    double news; /* The bytes for which it comes before a larger process. */
 };
 
 static void print_judged(const struct judged *judged)
@@ -151,7 +157,18 @@ static int by_peak(const void *left, const void *right)
 static int by_news(const void *left, const void *right)
 {
     const struct judged *a = left, *b = right;
-    return COMPARE(b->leaks.urgent_bytes, a->leaks.urgent_bytes) ?: COMPARE(a->files, b->files);
+    return COMPARE(b->news, a->news) ?: COMPARE(a->files, b->files);
+}
+
+/* A fork begins with its parent's heap and clock, and so with the parent's leaks. */
+static void discount_inherited(struct judged *judged, struct map *leaked_by_pid)
+{
+    const struct snapshot *last = &judged->series.last;
+    bool is_fork = last->activity.cpu && last->elapsed > last->activity.age + CLOCK_TICKS;
+    double own = judged->leaks.urgent_bytes;
+    double inherited = is_fork ? (double)map_get(leaked_by_pid, last->parent) : 0;
+    judged->news = own > (1 + LEAST_SHARE) * inherited ? own - inherited : 0;
+    *map_at(leaked_by_pid, last->pid) = (uint64_t)ceil(own);
 }
 
 static bool is_large(const struct run_summary *summary, const struct collected_series *files,
@@ -169,14 +186,16 @@ static void print_processes(const struct run_summary *summary, struct collected_
     vector_sort(list, by_peak);
     struct judged shown[MOST_SHOWN + 1];
     size_t count = 0, searched = 0;
+    struct map leaked = {0};
     uint64_t deadline = process_clock(CLOCK_MONOTONIC) + SEARCH_NANOSECONDS;
     for (; searched < list->count &&
            (searched < MOST_NAMED || process_clock(CLOCK_MONOTONIC) < deadline);
          searched++) {
         if (!judge(summary->loader, &list->items[searched], &shown[count]))
             continue;
-        bool is_wanted = shown[count].leaks.urgent_bytes ||
-                         is_large(summary, &list->items[searched], list->items);
+        discount_inherited(&shown[count], &leaked);
+        bool is_wanted =
+            shown[count].news || is_large(summary, &list->items[searched], list->items);
         if (is_wanted)
             qsort(shown, count + 1, sizeof(*shown), by_news);
         if (is_wanted && count < MOST_SHOWN)
@@ -184,6 +203,7 @@ static void print_processes(const struct run_summary *summary, struct collected_
         else
             judged_free(&shown[count]);
     }
+    map_free(&leaked);
     const struct collected_series *first = count ? shown->files : list->items;
     for (size_t i = 0; i < count; i++) {
         print_judged(&shown[i]);

@@ -22,7 +22,9 @@ static KEPT_APART void leak_requests(int count)
 
 static KEPT_APART void fill_cache(void)
 {
-    sink = malloc(30000000);
+    static void *volatile cache;
+    cache = malloc(30000000);
+    (void)cache;
 }
 
 static KEPT_APART void last_words(void)

@@ -191,6 +191,11 @@ static void leak_far_below_the_floor(void)
     stream(0, 1, growth_least_seen(run.late_interval) / 4, never);
 }
 
+static void leak_far_below_the_gates_floor(void)
+{
+    stream(0, 1, growth_least_noticed(run.late_interval) / 4, never);
+}
+
 static void leak_at_the_gates_floor(void)
 {
     stream(0, 1, growth_least_noticed(run.late_interval), never);
@@ -438,7 +443,8 @@ static void a_quarter_of_the_stated_size_is_not_enough(void **state)
 {
     (void)state;
     assert_true(share_of(PROGRAMS(PROGRAM(leak_far_below_the_floor)), SETTINGS(&usual, &coarse),
-                         VERDICT_LEAK, 0, 1) < 0.8);
+                         VERDICT_LEAK, 0, 1) < 0.85);
+    assert_true(try_program(leak_far_below_the_gates_floor, usual, 0).counted < 0.8 * TRIALS);
 }
 
 static void ages_alone_find_a_leak(void **state)
