@@ -21,8 +21,8 @@ const char *scan_record_explain(enum scan_obstacle obstacle)
         [SCAN_SHORT_OF_MEMORY] = "there is too little free memory for a copy of the process",
         [SCAN_NO_PROC] = "the process cannot read its own files in /proc",
         [SCAN_SECCOMP] = "the program has installed a seccomp filter",
-        [SCAN_PTRACE_REFUSED] = "ptrace, which stops the other threads, is refused; a debugger, a "
-                                "change of user or a sandbox can do that",
+        [SCAN_PTRACE_REFUSED] = ("ptrace, which stops the other threads, is refused; a debugger, a "
+                                 "change of user or a sandbox can do that"),
         [SCAN_FORK_REFUSED] = "the kernel refuses to copy the process",
         [SCAN_PID_NAMESPACE] = "the process's children would enter another pid namespace",
         [SCAN_BUSY] = "a thread stayed inside realloc or the profiler",
