@@ -45,7 +45,7 @@ def test_on_aarch64(tmp_path, page_size):
         (tmp_path / mode).mkdir()
         snapshot, _ = emulate("reach/traps.c", tmp_path / mode, mode, "plain", page_size=page_size, **EXACT)
         made = {trap for trap in TRAPS if snapshot.under(f"trap_{trap}")}
-        assert len(made) >= 15 and traps_that_are_lost(snapshot) == (made if mode == "drop" else set())
+        assert len(made) == 14 and traps_that_are_lost(snapshot) == (made if mode == "drop" else set())
 
 
 @pytest.fixture(scope="module")

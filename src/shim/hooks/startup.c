@@ -67,5 +67,6 @@ void startup_run(void)
 static __attribute__((constructor)) void construct(void)
 {
     startup_mode();
+    allocator_memory_find_tls();
     lifecycle_construct();
 }

@@ -11,7 +11,8 @@ POOL_DEFINE(pieces, struct range, 10, 1U << 20);
 static struct ranges noted = {.pool = &pieces};
 
 static uintptr_t first_break;
-static bool has_foreign_break, has_missed_unmapping;
+static struct span tls; /* from the thread pointer */
+static bool is_known_library, has_foreign_break, has_missed_unmapping;
 
 static uintptr_t present_break(void)
 {
@@ -21,6 +22,33 @@ static uintptr_t present_break(void)
 void allocator_memory_start(void)
 {
     first_break = present_break();
+    /* Another library that defines malloc may keep the program's pointers as well. */
+    is_known_library = elf_object_symbol(&next.allocator, "mallctl") ||
+                       elf_object_symbol(&next.allocator, "tc_malloc") ||
+                       elf_object_symbol(&next.allocator, "mi_malloc");
+}
+
+static int note_tls(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    for (int i = 0; object->dlpi_name == next.allocator.name && i < object->dlpi_phnum; i++) {
+        if (object->dlpi_phdr[i].p_type == PT_TLS && object->dlpi_tls_data) {
+            tls.start = (uintptr_t)object->dlpi_tls_data - (uintptr_t)os_thread_pointer();
+            tls.end = tls.start + object->dlpi_phdr[i].p_memsz;
+        }
+    }
+    return 0;
+}
+
+void allocator_memory_find_tls(void)
+{
+    if (is_known_library)
+        dl_iterate_phdr(note_tls, NULL);
+}
+
+struct span allocator_memory_tls(uintptr_t thread_pointer)
+{
+    return (struct span){thread_pointer + tls.start, thread_pointer + tls.end};
 }
 
 static void add(uintptr_t start, uintptr_t end)
@@ -41,7 +69,7 @@ static void subtract(uintptr_t start, uintptr_t end)
 
 void allocator_memory_note(uintptr_t start, uintptr_t end, bool is_allocators)
 {
-    if (!next.allocator_end || start >= end)
+    if (!is_known_library || start >= end)
         return;
     bool was_busy = thread_enter();
     if (lock_acquire(&lock_tables)) {

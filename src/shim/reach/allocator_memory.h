@@ -8,6 +8,13 @@
 /* For start-up. */
 void allocator_memory_start(void);
 
+/* Finds the allocator's thread-local variables, which are no roots either. It takes the loader's
+ * lock, so it is for the shim's constructor. */
+void allocator_memory_find_tls(void);
+
+/* Where those lie in the thread with this thread pointer. It may be empty. */
+struct span allocator_memory_tls(uintptr_t thread_pointer);
+
 /* For the hooks, after a range was mapped and before one is unmapped. It takes the table lock. */
 void allocator_memory_note(uintptr_t start, uintptr_t end, bool is_allocators);
 

@@ -4,6 +4,7 @@
 #include "shim/base/os.h"
 #include "shim/loader/modules.h"
 #include "shim/loader/next.h"
+#include "shim/reach/allocator_memory.h"
 #include "shim/reach/graph.h"
 
 #include <sys/mman.h>
@@ -153,8 +154,12 @@ static void add_threads(const struct paused_process *process)
         add_area((struct root_area){base + tls.program_start, base + tls.program_end,
                                     SCAN_THREAD_LOCAL, tls.program, base + tls.program_start,
                                     .name = thread->name});
-        add_area((struct root_area){base + tls.start, base + tls.end, SCAN_THREAD_LOCAL,
+        struct span own = allocator_memory_tls(base);
+        range_set_add(&no_roots, own.start, own.end);
+        add_area((struct root_area){base + tls.start, own.start, SCAN_THREAD_LOCAL,
                                     .name = thread->name});
+        add_area(
+            (struct root_area){own.end, base + tls.end, SCAN_THREAD_LOCAL, .name = thread->name});
     }
     for (const struct paused_thread *thread = first; thread < end; thread++) {
         add_stack(thread, &tls);

@@ -29,8 +29,9 @@ static inline void *tracking_add(void *block, size_t size, size_t kept)
     if (!block)
         return block;
     size_t (*usable_size)(void *) = __atomic_load_n(&tracking_usable_size, __ATOMIC_RELAXED);
-    if (usable_size)
-        size = usable_size(block);
+    /* tcmalloc answers 0 until its constructor has run. */
+    size_t usable = usable_size ? usable_size(block) : 0;
+    size = usable > size ? usable : size;
     starts_add((uintptr_t)block, size);
     if (kept < size && size - kept < TRACKING_SMALL)
         memset((char *)block + kept, 0, size - kept);
