@@ -24,6 +24,7 @@ struct trait_cache {
 struct blame {
     const struct blame_rules *rules;
     const char *program;
+    const char *module_with_source; /* That of `main`, if it has debug information. */
     struct wrappers wrappers;
     struct trait_cache *cache;
 };
@@ -87,8 +88,7 @@ static bool has_named_caller(const struct frame *frames, size_t count)
 {
     for (size_t i = 1; i < count && i <= MOST_UNNAMED && frames[i].module == frames->module; i++)
         if (!frames[i].unresolved)
-            return strcmp(frames[i].function, "main") != 0 &&
-                   strcmp(frames[i].function, "_start") != 0;
+            return !origin_is_main(&frames[i]) && strcmp(frames[i].function, "_start") != 0;
     return false;
 }
 
@@ -102,7 +102,8 @@ static bool may_be_blamed(const struct blame *blame, const struct stack *stack, 
         return true;
     /* Code without source, under code that has it, is a static library or a script's engine. */
     if (source && !traits.is_claimed &&
-        (source->module == frame->module || (is_script(source) && origin_is_in_executable(frame))))
+        ((source->module == frame->module && frame->module == blame->module_with_source) ||
+         (is_script(source) && origin_is_in_executable(frame))))
         return false;
     return !frame->unresolved || !has_named_caller(frame, stack->count - level);
 }
@@ -170,9 +171,13 @@ struct blame *blame_learn(const struct paths *paths, const struct path_facts *fa
         (struct blame){.rules = rules,
                        .wrappers = {.signature_of = rules->signature_of, .context = rules->context},
                        .cache = memory_zeroed(1, sizeof(*blame->cache))};
-    for (size_t i = 0; i < paths->frames.count && !blame->program; i++)
-        if (origin_is_in_executable(&paths->frames.items[i]))
-            blame->program = paths->frames.items[i].module;
+    for (size_t i = 0; i < paths->frames.count; i++) {
+        const struct frame *frame = &paths->frames.items[i];
+        if (!blame->program && origin_is_in_executable(frame))
+            blame->program = frame->module;
+        if (frame->file && origin_is_main(frame))
+            blame->module_with_source = frame->module;
+    }
 
     struct wrapper_uses uses = {0};
     struct frame_list frames = {0};

@@ -112,6 +112,12 @@ bool origin_is_in_executable(const struct frame *frame)
     return name && !strstr(name, ".so") && !text_ends_with(name, ".node") && *name != '[';
 }
 
+bool origin_is_main(const struct frame *frame)
+{
+    const char *name = frame->function ?: "", *colon = strrchr(name, ':');
+    return strcmp(colon ? colon + 1 : name, "main") == 0;
+}
+
 /* Many an installed NAME is only a launcher for its libNAME. */
 static bool is_named_after(const char *library, const char *program)
 {

@@ -24,3 +24,6 @@ enum origin origin_of(const struct frame *frame, const char *program,
 bool origin_is_claimed(const struct frame *frame, const struct origin_rules *rules);
 
 bool origin_is_in_executable(const struct frame *frame);
+
+/* Also Rust's "crate::main". False for a zeroed frame. */
+bool origin_is_main(const struct frame *frame);

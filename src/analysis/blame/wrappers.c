@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analysis/blame/name_hints.h"
+#include "analysis/blame/origin.h"
 
 /* Callers differ if the shares of their bytes that stay live are this far apart, or if one's blocks
  * are all this many times as large as another's. */
@@ -158,19 +159,13 @@ static bool allocates_in_many_ways(struct group function)
     return count > MOST_WAYS;
 }
 
-static bool is_main(const struct frame *frame)
-{
-    const char *name = frame->function ?: "", *colon = strrchr(name, ':');
-    return strcmp(colon ? colon + 1 : name, "main") == 0;
-}
-
 /* `has_siblings`: the function has one caller, which alone calls another such function. Blaming
  * that caller would hide which of them it was, so that takes both a name and a signature. */
 static bool line_wraps(const struct wrappers *wrappers, struct group function, struct group line,
                        bool has_siblings)
 {
     const struct frame *frame = line.uses->chain;
-    if ((line.uses->length < 2 && line.count == 1) || is_main(frame))
+    if ((line.uses->length < 2 && line.count == 1) || origin_is_main(frame))
         return false;
     unsigned hints = frame->unresolved ? 0 : name_hints_of(frame->function);
     enum signature signature = signature_of(wrappers, frame);
@@ -185,7 +180,7 @@ static bool line_wraps(const struct wrappers *wrappers, struct group function, s
         return false;
     bool by_name = allocates || hints & HINT_CONSTRUCTS || (hints & HINT_MAKES && signature);
     int signs_needed =
-        agree_at(function, 1, function_key) ? 1 + has_siblings + is_main(&frame[1]) : 1;
+        agree_at(function, 1, function_key) ? 1 + has_siblings + origin_is_main(&frame[1]) : 1;
     /* Sizes speak only for a function that allocates nothing else. */
     return by_name + like_malloc >= signs_needed ||
            callers_decide(wrappers, line, line.count == function.count);

@@ -180,15 +180,15 @@ static enum shape shape_of(const struct fit *fit, struct growth *growth)
         third--;
     bool rises_late =
         !fit->noise || !fit->fall || bytes[last] - bytes[third] > DOUBT_MARGIN * fit->noise;
-    if (!rises_late || rise <= NOISE_MARGIN * fit->noise)
+    growth->is_certain = rise > NOISE_MARGIN * fit->noise;
+    if (!growth->is_certain || !rises_late)
         return SHAPE_NOISY;
-    growth->is_certain = true;
     if (steps.count < (last > LEAST_STEPS ? LEAST_STEPS : LEAST_STEPS - 1) ||
         stretch <= LEAST_PAUSE * fit->length)
         return SHAPE_BRIEF;
     /* Growth that comes in bursts is measured up to the last one, since the next is due. */
-    growth->has_pauses =
-        steps.longest > LEAST_PAUSE * fit->length && samples > LEAST_SAMPLES * (double)steps.count;
+    growth->has_pauses = steps.count + 1 < last && steps.longest > LEAST_PAUSE * fit->length &&
+                         samples > LEAST_SAMPLES * (double)steps.count;
     return pace_shape(fit, growth->has_pauses ? steps.last : last, growth);
 }
 
@@ -211,9 +211,11 @@ static void measure_rate(const struct fit *fit, struct growth *growth)
     growth->bytes = change;
     if (growth->shape == SHAPE_LEVELLED || growth->shape == SHAPE_FADING)
         growth->bytes = bytes[last] - bytes[0];
-    /* It grew before the stretch too, as far as there were bytes to show for it. */
+    /* It grew before the stretch too, as far as there were bytes to show for it; and if it is
+     * slowing, faster. A square root has made 1.4 times as much by the warm-up as after it. */
+    double earlier = growth->is_slowing ? 2 * change : growth->rate * time[first];
     if (growth->shape > SHAPE_FADING && !growth->is_late)
-        growth->bytes += fmin(bytes[first], growth->rate * time[first]);
+        growth->bytes += fmin(bytes[first], earlier);
 }
 
 struct growth growth_of(const struct curve *curve)

@@ -130,7 +130,9 @@ static void a_start_up_is_no_part_of_the_leak(void **state)
         growth_of_example(&(struct example){"", after_start_up, 0.3, .bytes = MB});
     assert_in_range(growth.bytes, 0.99 * MB, 1.01 * MB);
     assert_false(growth.is_slowing);
-    assert_true(growth_of_example(&(struct example){"", power, 0.5, .bytes = MB}).is_slowing);
+    growth = growth_of_example(&(struct example){"", power, 0.5, .bytes = MB});
+    assert_true(growth.is_slowing);
+    assert_in_range(growth.bytes, 0.99 * MB, 1.01 * MB);
 }
 
 static void a_service_is_idle_and_a_job_is_not(void **state)
