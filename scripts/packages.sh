@@ -19,7 +19,8 @@ TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKA
     redis-server nginx-light nodejs 'linux-perf?' llvm dwz gfortran xz-utils iproute2
     gcc-aarch64-linux-gnu g++-aarch64-linux-gnu qemu-user)
 
-BENCH_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKAGES[@]}" heaptrack)
+BENCH_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKAGES[@]}" heaptrack
+    redis-server nginx-light)
 
 missing_packages() {
     local word name

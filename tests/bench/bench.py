@@ -6,6 +6,7 @@ import leak_trials
 import overhead
 import report_speed
 import scale
+import scans
 
 PARTS: dict[str, Callable[[int], None]] = {
     "instructions": overhead.measure_instructions,
@@ -16,6 +17,9 @@ PARTS: dict[str, Callable[[int], None]] = {
     "memory": scale.measure_memory,
     "sites": scale.measure_sites,
     "daemon": scale.measure_daemon,
+    "reach": scans.measure_cost,
+    "pause": scans.measure_pause,
+    "healthy": scans.measure_healthy,
     "leaks": leak_trials.measure,
     "report": report_speed.measure,
 }

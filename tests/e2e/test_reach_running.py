@@ -12,6 +12,7 @@ from shim_support import ALLOCATORS, running
 from snapshot import Snapshot, last_snapshot
 from support import build, profile, series, shim_env, wait_for
 from test_reach import EXACT, losses
+from test_shim_real_programs import WORKLOADS
 from tool import TOOL, heapsamp, refusal
 
 LOSE_TEN = "_ZL8lose_tenv"
@@ -80,6 +81,14 @@ def test_constant_scans_disturb_no_thread_and_find_nothing(tmp_path, allocator):
     scans = [Snapshot(path).records.get("scan") for path in series(tmp_path)]
     assert len({scan["number"] for scan in scans if scan}) > 3
     assert {scan["lost_blocks"] for scan in scans if scan} == {"0"}
+
+
+@pytest.mark.parametrize("name, allocator", [("python", "mimalloc"), ("sqlite", "glibc"), ("clang", "tcmalloc")])
+def test_healthy_programs_lose_nothing(tmp_path, name, allocator):
+    profile(WORKLOADS[name], tmp_path, behind=ALLOCATORS[allocator], reach=1, scan_interval="100ms",
+            time_interval="100ms")
+    scans = [Snapshot(path).records.get("scan") for path in series(tmp_path)]
+    assert {(scan["cause"], scan["lost_blocks"]) for scan in scans if scan} == {("periodic", "0"), ("exit", "0")}
 
 
 def test_the_program_sees_no_child(tmp_path):
