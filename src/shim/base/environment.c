@@ -164,6 +164,13 @@ struct environment_lineage environment_find_lineage(void)
     return lineage;
 }
 
+static struct environment_array moved;
+
+struct environment_array environment_moved_array(void)
+{
+    return moved;
+}
+
 /* setenv would allocate, and some programs, bash among them, replace it. */
 void environment_mark_root(void)
 {
@@ -191,4 +198,5 @@ void environment_mark_root(void)
     longer[count] = mark;
     memcpy(longer + count + 2, environ + count + 1, behind * sizeof *longer);
     environ = longer;
+    moved = (struct environment_array){longer, count + 1};
 }

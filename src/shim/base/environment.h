@@ -3,6 +3,8 @@
 
 #include "common/options.h"
 
+#include <stddef.h>
+
 /* The value, or NULL. Works before libc has started. Under setuid there are no variables. */
 const char *environment_get(const char *name);
 
@@ -25,3 +27,11 @@ struct environment_lineage environment_find_lineage(void);
 
 /* Marks this process as the first of its tree. Call it only after libc has started. */
 void environment_mark_root(void);
+
+struct environment_array {
+    char **entries;
+    size_t count;
+};
+
+/* The longer array that marking made, if any. The program may store its own pointers there. */
+struct environment_array environment_moved_array(void);

@@ -147,8 +147,8 @@ static void collect(void)
         lock_release(&lock_tables);
     }
     discard(obstacle ? &running : &latest);
-    latest = running ?: latest;
-    running = NULL;
+    /* Never in both places, or a child that is forked just then would unmap it twice. */
+    latest = __atomic_exchange_n(&running, NULL, __ATOMIC_SEQ_CST) ?: latest;
 }
 
 static void cancel(void)
@@ -317,6 +317,7 @@ void scan_reset(bool forked)
         return;
     if (forked) {
         copy_forget();
+        scratch_release();
         tracking_reset_after_fork();
     }
     copy_kill();

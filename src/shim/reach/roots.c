@@ -1,6 +1,7 @@
 #include "shim/reach/roots.h"
 
 #include "common/live_layout.h"
+#include "shim/base/environment.h"
 #include "shim/base/os.h"
 #include "shim/loader/modules.h"
 #include "shim/loader/next.h"
@@ -77,11 +78,9 @@ static void add_globals(void)
             add_area((struct root_area){module->record.start, module->record.end, SCAN_GLOBAL, id,
                                         .is_allocators = link->l_ld == next.allocator.dynamic});
     }
-    /* The shim has moved the array to its own memory. */
-    size_t count = 0;
-    while (environ && environ[count])
-        count++;
-    add_words(SCAN_GLOBAL, "environ", environ, count);
+    /* It lies in the shim's memory, but stands in for the array on the first stack. */
+    struct environment_array moved = environment_moved_array();
+    add_words(SCAN_GLOBAL, "environ", moved.entries, moved.count);
 }
 
 /* Where a thread's variables lie, measured from its thread pointer. */

@@ -27,7 +27,8 @@ void *scratch_get(size_t size)
             return NULL;
         }
         chunks[chunk_count].start = start;
-        chunks[chunk_count++].size = whole;
+        chunks[chunk_count].size = whole;
+        __atomic_store_n(&chunk_count, chunk_count + 1, __ATOMIC_RELEASE);
         used = 0;
     }
     used += size;
@@ -41,8 +42,11 @@ bool scratch_has_failed(void)
 
 void scratch_release(void)
 {
-    for (; chunk_count; chunk_count--)
-        os_unmap(chunks[chunk_count - 1].start, chunks[chunk_count - 1].size);
+    /* Another thread may fork at any moment, so the list never has a chunk that is gone. */
+    while (chunk_count) {
+        size_t last = __atomic_sub_fetch(&chunk_count, 1, __ATOMIC_SEQ_CST);
+        os_unmap(chunks[last].start, chunks[last].size);
+    }
     has_failed = false;
 }
 

@@ -16,7 +16,7 @@ enum {
 
 /* A byte below STARTS_LONG is a size in words, or 0 for no block. After STARTS_LONG the size comes
  * in bytes of 7 bits each, with the top bit set. STARTS_LONG plus 1, 2 or 3 has a bit for each of
- * two one-word blocks. */
+ * two one-word blocks. Blocks of a page or more have no byte, and are recorded by page. */
 enum { STARTS_LONG = 124, STARTS_DIGIT = 128 };
 
 extern uint8_t **starts_table[STARTS_LEVEL_SIZE] __attribute__((visibility("hidden")));
@@ -58,7 +58,8 @@ static inline void starts_remove(uintptr_t address)
     uint8_t *byte = starts_byte(address);
     if (!byte)
         return;
-    if (__builtin_expect(__atomic_load_n(byte, __ATOMIC_RELAXED) <= STARTS_LONG, 1))
+    uint8_t code = __atomic_load_n(byte, __ATOMIC_RELAXED);
+    if (__builtin_expect(code && code <= STARTS_LONG, 1))
         *byte = 0;
     else
         starts_remove_rare(address, byte);

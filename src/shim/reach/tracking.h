@@ -7,8 +7,8 @@
 
 #include <string.h>
 
-/* No system has smaller pages, so a smaller block covers no whole one. */
-enum { TRACKING_SMALL = 4096 };
+/* Only so small a block is cleared unread: the program is about to write to its page anyway. */
+enum { TRACKING_SMALL = 256 };
 
 /* For a block whose contents must all stay. */
 #define TRACKING_KEEP_ALL SIZE_MAX
@@ -33,7 +33,7 @@ static inline void *tracking_add(void *block, size_t size, size_t kept)
     size_t usable = usable_size ? usable_size(block) : 0;
     size = usable > size ? usable : size;
     starts_add((uintptr_t)block, size);
-    if (kept < size && size - kept < TRACKING_SMALL)
+    if (kept < size && size - kept <= TRACKING_SMALL)
         memset((char *)block + kept, 0, size - kept);
     else if (kept < size)
         tracking_clear_large((char *)block + kept, size - kept);

@@ -87,11 +87,13 @@ TRAP(empty_array)
     (void)array;
 }
 
-/* It replaces an entry of the array that the shim has moved. */
+/* As nginx does: it replaces an entry of the array that the shim has moved, and then the array. */
 TRAP(environment)
 {
     char *entry = strdup("HEAPPROFILE=other");
     CHECK(drops || putenv(entry) == 0);
+    static char *no_variables[1];
+    environ = no_variables;
     keep(NULL);
 }
 
