@@ -60,6 +60,7 @@ static bool same_frames(const struct location *left, const struct location *righ
     for (size_t i = 0; i < left->frame_count; i++)
         if (left->frames[i].function != right->frames[i].function ||
             left->frames[i].parameters != right->frames[i].parameters ||
+            left->frames[i].file != right->frames[i].file ||
             left->frames[i].line != right->frames[i].line)
             return false;
     return true;

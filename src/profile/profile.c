@@ -9,6 +9,7 @@
 const char *const profile_kind_names[KIND_COUNT] = {"malloc", "mmap", "pool", "thread"};
 const char *const profile_root_names[ROOT_COUNT] = {"", "global", "thread_local", "stack",
                                                     "mapping"};
+const char *const profile_language_names[LANGUAGE_COUNT] = {NULL, "python"};
 const char *const profile_cut_names[CUT_COUNT] = {"none", "depth", "table", "unwind"};
 
 void profile_free(struct profile *profile)
@@ -83,7 +84,8 @@ uint32_t profile_add_location(struct profile *profile, uint32_t module, uint64_t
         key[words++] = (uintptr_t)frame->symbol;
         key[words++] = (uintptr_t)frame->file;
         key[words++] = (uintptr_t)frame->module;
-        key[words++] = (uint64_t)frame->line << 2 | frame->inlined << 1 | frame->unresolved;
+        key[words++] = (uint64_t)frame->line << 16 | frame->language << 2 | frame->inlined << 1 |
+                       frame->unresolved;
     }
     uint32_t index = keyset_add(&profile->location_keys, key, words * sizeof(*key));
     if (key != usual)

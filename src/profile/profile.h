@@ -39,6 +39,10 @@ struct module {
     bool has_bias, main, unloaded;
 };
 
+/* A Python frame has a qualified name, a file and a line, and neither module nor address. */
+enum language { LANGUAGE_NATIVE, LANGUAGE_PYTHON, LANGUAGE_COUNT };
+extern const char *const profile_language_names[LANGUAGE_COUNT]; /* NULL for native code. */
+
 struct frame {
     const char *function;   /* Never NULL. Demangled, without parameters. */
     const char *parameters; /* Of a C++ function, as "(int) const". They tell overloads apart. */
@@ -47,9 +51,10 @@ struct frame {
     const char *module;         /* The path of its module. */
     const struct name_gap *gap; /* NULL if nothing is known to be missing. */
     uint32_t line;              /* 0 if unknown. */
-    bool inlined;               /* Into the next frame. */
-    bool unresolved;            /* `function` is only "module+0xoffset" or an address. */
-    bool overloaded;            /* The profile has the same `function` with other parameters. */
+    uint8_t language;
+    bool inlined;    /* Into the next frame. */
+    bool unresolved; /* `function` is only "module+0xoffset" or an address. */
+    bool overloaded; /* The profile has the same `function` with other parameters. */
 };
 
 struct frame_list {

@@ -36,6 +36,8 @@ json_t *json_of_stack(const struct frame *frames, size_t count)
         json_object_set_new(object, "parameters",
                             shared_text(strings, &numbers, frame->parameters));
         json_object_set_new(object, "folded", json_boolean(name_gap_is_folded(frame->gap)));
+        json_object_set_new(object, "language",
+                            json_of_text(profile_language_names[frame->language]));
         json_array_append_new(stack, object);
     }
     json_decref(strings);
