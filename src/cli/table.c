@@ -23,8 +23,8 @@ static struct error *set_group_key(const char *value)
 
 const struct flag table_flags[] = {
     {"type", 0, "TYPE",
-     "inuse_space (default), inuse_objects, alloc_space, alloc_objects or peak_space. Other "
-     "kinds of profile have their own.",
+     "inuse_space (default), inuse_objects, alloc_space, alloc_objects, peak_space, "
+     "lost_space or lost_objects. Other kinds of profile have their own.",
      .text = &type_name},
     {"limit", 'n', "N", "Show N sites; 0 shows all. Default: 10, and all with --json.",
      .count = &limit},
