@@ -100,6 +100,7 @@ struct record_run {
     int32_t pid, parent;
     uint32_t depth;
     uint8_t automatic, libunwind, records_malloc, records_mmap;
+    uint8_t is_attached;
     char command[1024];
 };
 

@@ -77,8 +77,9 @@ static void write_sampling(struct emitter *out, const struct record_run *run,
                 exact && !totals->dropped_samples && !totals->dropped_frees &&
                     !totals->dropped_hooks,
                 totals->samples);
-    emit_format(out, " depth=%u unwinder=%s malloc=%d mmap=%d\n", run->depth,
-                run->libunwind ? "libunwind" : "builtin", run->records_malloc, run->records_mmap);
+    emit_format(out, " depth=%u unwinder=%s malloc=%d mmap=%d%s\n", run->depth,
+                run->libunwind ? "libunwind" : "builtin", run->records_malloc, run->records_mmap,
+                run->is_attached ? " attached=1" : "");
     emit_format(out, "# drops samples=%lu frees=%lu shortened=%lu snapshots=%lu",
                 totals->dropped_samples, totals->dropped_frees, totals->shortened_samples,
                 totals->failed_snapshots);

@@ -33,6 +33,7 @@ struct snapshot {
         const char *mode, *unwinder;
         int64_t interval, max_interval, samples, depth;
         bool exact, records_malloc, records_mmap;
+        bool is_attached; /* Blocks from before the recording are unknown. */
     } sampling;
     struct {
         int64_t samples, frees, shortened, snapshots;

@@ -38,6 +38,7 @@ static const struct field profile_fields[] = {
     {"sampling", "unwinder", TEXT, SNAPSHOT(sampling.unwinder)},
     {"sampling", "malloc", FLAG, SNAPSHOT(sampling.records_malloc)},
     {"sampling", "mmap", FLAG, SNAPSHOT(sampling.records_mmap)},
+    {"sampling", "attached", FLAG, SNAPSHOT(sampling.is_attached)},
     {"drops", "samples", COUNT, SNAPSHOT(drops.samples)},
     {"drops", "frees", COUNT, SNAPSHOT(drops.frees)},
     {"drops", "shortened", COUNT, SNAPSHOT(drops.shortened)},

@@ -1,0 +1,87 @@
+#include <unistd.h>
+
+#include "cli/record/settings.h"
+#include "cli/shared_flags.h"
+#include "process/child.h"
+#include "process/inspect.h"
+#include "process/preload.h"
+#include "symbol/find/system_package.h"
+#include "util/intern.h"
+#include "view/text/name_notes.h"
+#include "view/text/run_summary.h"
+
+static const char *allocator;
+
+static const struct flag flags[] = {
+    {"allocator", 0, "NAME", "Run on jemalloc, tcmalloc, mimalloc, or the library at this path.",
+     .text = &allocator},
+    {0},
+};
+
+static const char *prepare_for(const char *command)
+{
+    struct inspection inspection = inspect_command(command);
+    if (inspection.obstacle)
+        error_warn("%s", inspection.obstacle);
+    if (inspection.uses_address_sanitizer)
+        setenv("ASAN_OPTIONS",
+               intern_format("verify_asan_link_order=0:%s", getenv("ASAN_OPTIONS") ?: ""), true);
+    return inspection.obstacle;
+}
+
+static struct error *run(struct invocation *invocation)
+{
+    child_reserve_streams();
+    char buffer[PATH_MAX];
+    const char *here = getcwd(buffer, sizeof(buffer));
+    struct collector_plan plan = {0};
+    TRY(settings_export());
+    settings_set(OPTION_REACH, "1", false);
+    TRY(preload_set(allocator));
+    TRY(settings_plan(here, &plan));
+    struct run_summary summary = {.loader = &shared.loader,
+                                  .name = invocation->operands[0],
+                                  .folder = here,
+                                  .is_brief = settings_is_quiet};
+    summary.obstacle = prepare_for(summary.name);
+
+    struct error *error = child_start(invocation->operands, &plan.program, &invocation->status);
+    if (error) {
+        error_print(error);
+        return NULL;
+    }
+    struct collector *collector = collector_new(&plan);
+    while (!child_wait(collector_step(collector), collector_before_signal, collector))
+        continue;
+    summary.ending = child_ending();
+    collector_finish(collector, intern_format("The program %s", summary.ending));
+
+    child_allow_interrupts();
+    summary.collector = collector;
+    summary.prefix = plan.prefix;
+    summary.program = plan.program;
+    summary.was_killed = child_was_killed();
+    run_summary_print(&summary);
+    name_notes_print(system_package_of); /* Passing on a signal ends the tool. */
+    collector_free(collector);
+    invocation->status = child_pass_on_ending();
+    return NULL;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .operands = "-- PROGRAM ARGUMENTS...",
+    .summary = "Profile a program and summarise",
+    .description =
+        "Runs a program under the profiler, gathers snapshots of it and its children as\n"
+        "heap.0001.heap and so on, and then prints the peak and the leaks on stderr.\n"
+        "If a process is killed or crashes, its last state becomes a snapshot.\n"
+        "Signals and the terminal pass through, and run ends as the program did.",
+    .example = "heapsamp run -- ./server --port 8080\n"
+               "heapsamp run -o /var/tmp/build --allocator jemalloc -- make",
+    .flags = {settings_option_flags, flags, settings_flags, blame_flags},
+    .least_operands = 1,
+    .most_operands = ANY_NUMBER,
+    .runs_program = true,
+    .run = run,
+};
