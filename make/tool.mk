@@ -9,7 +9,7 @@ TOOL_UNIT_TESTS := $(patsubst tests/unit/tool/%.c,$(BUILD)/asan/unit/%,$(wildcar
 PKG_CONFIG ?= pkg-config
 TOOL_FLAGS = $(BASE_FLAGS) -I$(TOOL_GENERATED) $(CPPFLAGS) $(CFLAGS)
 TOOL_LIBS = $(shell $(PKG_CONFIG) --libs libdw libelf zlib libprotobuf-c jansson ncursesw libmicrohttpd \
-	libzstd liblzma libpcre2-8) -liberty -ldl -lm -pthread
+	libdeflate libzstd liblzma libpcre2-8) -liberty -ldl -lm -pthread
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
 	-fno-sanitize-recover=all
 
@@ -17,7 +17,7 @@ SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined,float-ca
 TOOL_HEADERS := elfutils/libdw.h:libdw-dev libiberty/demangle.h:libiberty-dev zlib.h:zlib1g-dev \
 	protobuf-c/protobuf-c.h:libprotobuf-c-dev jansson.h:libjansson-dev curses.h:libncurses-dev \
 	microhttpd.h:libmicrohttpd-dev zstd.h:libzstd-dev lzma.h:liblzma-dev pcre2posix.h:libpcre2-dev \
-	elfutils/debuginfod.h:libdebuginfod-dev
+	elfutils/debuginfod.h:libdebuginfod-dev libdeflate.h:libdeflate-dev
 TOOL_PROGRAMS := $(firstword $(CC)):gcc $(PKG_CONFIG):pkg-config protoc-c:protobuf-c-compiler
 
 .PHONY: test-builds unit unit-tool

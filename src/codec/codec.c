@@ -171,9 +171,16 @@ struct error *codec_read(const struct input *input, struct profile *profile)
 
 struct error *codec_read_file(const char *path, struct profile *profile)
 {
+    return codec_read_in_series(path, NULL, profile);
+}
+
+struct error *codec_read_in_series(const char *path, struct known_stacks *known,
+                                   struct profile *profile)
+{
     *profile = (struct profile){0};
     struct input input;
     TRY(input_read(path, is_known, &input));
+    input.known_stacks = known;
     struct error *error = codec_read(&input, profile);
     input_free(&input);
     return error;

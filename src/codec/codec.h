@@ -9,6 +9,10 @@
 struct error *codec_read(const struct input *input, struct profile *profile);
 struct error *codec_read_file(const char *path, struct profile *profile);
 
+/* The same, but a snapshot's samples lack the stacks that are `known`, which may be NULL. */
+struct error *codec_read_in_series(const char *path, struct known_stacks *known,
+                                   struct profile *profile);
+
 /* Finds the writer called `name`, or if that is NULL the one that the ending of `path` asks for. */
 struct error *codec_choose_writer(const char *name, const char *path, const struct codec **codec);
 

@@ -148,6 +148,10 @@ static size_t filter_samples(const struct filter *filter, struct profile *profil
     size_t kept = 0, too_short = 0;
     for (size_t i = 0; i < profile->samples.count; i++) {
         struct sample sample = profile->samples.items[i];
+        if (sample.known_path) { /* It has passed before. */
+            profile->samples.items[kept++] = sample;
+            continue;
+        }
         size_t switched = 0;
         bool focused = !has_focus, ignored = false;
         stack.count = 0;

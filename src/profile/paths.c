@@ -54,6 +54,16 @@ uint32_t paths_add(struct paths *paths, const struct frame *frames, size_t depth
     return index;
 }
 
+static uint32_t add_known(struct paths *paths, const struct sample *sample, struct words *key)
+{
+    const struct path *path = &paths->list.items[sample->known_path - 1];
+    if (path->kind == sample->kind && path->cut == sample->cut)
+        return sample->known_path - 1;
+    start_key(key, sample->kind, sample->cut);
+    vector_append(key, path->frames, path->depth);
+    return add_key(paths, key);
+}
+
 uint32_t *paths_add_profile(struct paths *paths, const struct profile *profile)
 {
     /* Each location is looked up once, when a sample first uses it. */
@@ -65,6 +75,10 @@ uint32_t *paths_add_profile(struct paths *paths, const struct profile *profile)
     uint32_t *indexes = memory_zeroed(profile->samples.count, sizeof(*indexes));
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
+        if (sample->known_path) {
+            indexes[i] = add_known(paths, sample, &key);
+            continue;
+        }
         start_key(&key, sample->kind, sample->cut);
         for (size_t level = 0; level < sample->depth; level++) {
             struct span *span = &spans[sample->stack[level]];

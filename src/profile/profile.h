@@ -92,6 +92,9 @@ struct sample {
     const char *thread;
     int64_t time;   /* Nanoseconds on any clock, if the profile is `timed`. */
     uint32_t depth; /* May be 0. */
+    /* In a series; see profile/known_stacks.h. With a `known_path`, which is a path plus 1, the
+     * stack is left empty. */
+    uint32_t stack_number, known_path;
     uint8_t kind, cut;
     bool base;  /* In a diff: a sample of the older profile, with its values negated. */
     bool exact; /* Its values are known to be counts, not estimates. */

@@ -54,8 +54,14 @@ static void prepare(struct loader *loader, struct profile *profile)
 
 struct error *loader_read_file(struct loader *loader, const char *path, struct profile *profile)
 {
+    return loader_read_in_series(loader, path, NULL, profile);
+}
+
+struct error *loader_read_in_series(struct loader *loader, const char *path,
+                                    struct known_stacks *known, struct profile *profile)
+{
     progress_begin("reading %s", input_name(path));
-    struct error *error = codec_read_file(path, profile);
+    struct error *error = codec_read_in_series(path, known, profile);
     if (!error)
         prepare(loader, profile);
     progress_end();

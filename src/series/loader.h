@@ -5,6 +5,7 @@
 #include "analysis/blame/blame.h"
 #include "process/source.h"
 #include "profile/filter.h"
+#include "profile/known_stacks.h"
 #include "symbol/jit_map.h"
 
 /* Start from LOADER_DEFAULTS, and change the settings before the first load. */
@@ -13,6 +14,7 @@ struct loader {
     struct jit_map jit_map;
     struct filter filter;
     struct blame_rules blame_rules;
+    bool keeps_tallies; /* In each series; see analysis/leak/series.h. */
 
     /* Private. */
     struct symbolizer *symbolizer;
@@ -26,6 +28,10 @@ struct loader {
 
 /* The path "-" is stdin. */
 struct error *loader_read_file(struct loader *loader, const char *path, struct profile *profile);
+
+/* The same, but a snapshot's samples lack the stacks that are `known`, which may be NULL. */
+struct error *loader_read_in_series(struct loader *loader, const char *path,
+                                    struct known_stacks *known, struct profile *profile);
 
 /* The present profile of a running or killed process. */
 struct error *loader_read_process(struct loader *loader, const struct source *source,

@@ -1,6 +1,7 @@
 #include "series/series_load.h"
 
 #include "series/series_files.h"
+#include "symbol/demangle.h"
 #include "util/progress.h"
 
 struct reading {
@@ -15,14 +16,18 @@ static void load_run(struct reading *reading, size_t first, size_t end, struct s
         const struct series_file *file = &reading->files.items[i];
         progress_step(i, reading->files.count);
         struct profile profile;
-        struct error *error = loader_read_file(reading->loader, file->path, &profile);
+        struct error *error =
+            loader_read_in_series(reading->loader, file->path, &series->known_stacks, &profile);
         error = error ?: series_add(series, &profile, file->modified);
         if (error)
             vector_push(&reading->skipped, error);
         profile_free(&profile);
     }
+    known_stacks_free(&series->known_stacks);
     if (!series->points.count)
         return;
+    /* Two overloads may have come in different snapshots. */
+    demangle_mark_overloaded_frames(&series->paths.frames);
     const char *source = series->points.items[series->points.count - 1].source;
     loader_warn_of_drops(&(struct profile){.source = source, .snapshot = series->last});
     series_finish(series, &reading->loader->blame_rules);
@@ -56,7 +61,7 @@ struct error *series_load_all(struct loader *loader, char *const *operands, size
     for (size_t first = 0, end = 0; !error && first < reading.files.count; first = end) {
         while (end < reading.files.count && files[end].run == files[first].run)
             end++;
-        struct series series = {0};
+        struct series series = {.keeps_tallies = loader->keeps_tallies};
         load_run(&reading, first, end, &series);
         if (series.points.count)
             vector_push(list, series);

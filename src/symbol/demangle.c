@@ -186,23 +186,36 @@ void demangle_profile(struct profile *profile)
     vector_free(&frames);
 }
 
-void demangle_mark_overloads(struct profile *profile)
+/* The marks are right once every frame has been seen twice. */
+static void mark_overloads(struct map *parameters_of_function, struct frame *frames, size_t count)
 {
     const uint64_t several = UINT64_MAX;
+    for (struct frame *frame = frames; count && frame < frames + count; frame++) {
+        if (!frame->parameters)
+            continue;
+        uint64_t *seen = map_at(parameters_of_function, (uintptr_t)frame->function);
+        *seen = !*seen || *seen == (uintptr_t)frame->parameters ? (uintptr_t)frame->parameters
+                                                                : several;
+        frame->overloaded = *seen == several;
+    }
+}
+
+void demangle_mark_overloads(struct profile *profile)
+{
     struct map parameters_of_function = {0};
     for (int pass = 0; pass < 2; pass++)
         for (size_t i = 0; i < profile->locations.count; i++) {
             const struct location *location = &profile->locations.items[i];
-            for (size_t j = 0; j < location->frame_count; j++) {
-                struct frame *frame = (struct frame *)&location->frames[j];
-                if (!frame->parameters)
-                    continue;
-                uint64_t *seen = map_at(&parameters_of_function, (uintptr_t)frame->function);
-                *seen = !*seen || *seen == (uintptr_t)frame->parameters
-                            ? (uintptr_t)frame->parameters
-                            : several;
-                frame->overloaded = *seen == several;
-            }
+            mark_overloads(&parameters_of_function, (struct frame *)location->frames,
+                           location->frame_count);
         }
+    map_free(&parameters_of_function);
+}
+
+void demangle_mark_overloaded_frames(struct frame_list *frames)
+{
+    struct map parameters_of_function = {0};
+    for (int pass = 0; pass < 2; pass++)
+        mark_overloads(&parameters_of_function, frames->items, frames->count);
     map_free(&parameters_of_function);
 }

@@ -17,3 +17,4 @@ void demangle_profile(struct profile *profile);
 
 /* Sets `overloaded` in the frames of a symbolized profile. */
 void demangle_mark_overloads(struct profile *profile);
+void demangle_mark_overloaded_frames(struct frame_list *frames);

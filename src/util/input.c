@@ -1,7 +1,9 @@
 #include "util/input.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -108,8 +110,37 @@ static struct error *inflate_members(z_stream *stream, struct cursor packed, str
     }
 }
 
+/* libdeflate is about three times as fast as zlib, but must know the size beforehand, and explains
+ * no failure. So it gets the usual file: one sound member, whose last four bytes tell its size. */
+static bool gunzip_at_once(struct buffer *buffer)
+{
+    uint32_t size;
+    if (buffer->size < sizeof(size))
+        return false;
+    memcpy(&size, buffer->bytes + buffer->size - sizeof(size), sizeof(size));
+    size = le32toh(size);
+    if (size > INPUT_FREE_EXPANSION)
+        return false;
+    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
+    if (!decompressor)
+        memory_exhausted();
+    struct buffer plain = {memory_resize(NULL, size, 1), size, size};
+    size_t used = 0;
+    bool is_whole =
+        libdeflate_gzip_decompress_ex(decompressor, buffer->bytes, buffer->size, plain.bytes, size,
+                                      &used, NULL) == LIBDEFLATE_SUCCESS &&
+        used == buffer->size;
+    libdeflate_free_decompressor(decompressor);
+    free(is_whole ? buffer->bytes : plain.bytes);
+    if (is_whole)
+        *buffer = plain;
+    return is_whole;
+}
+
 static struct error *gunzip(struct buffer *buffer)
 {
+    if (gunzip_at_once(buffer))
+        return NULL;
     z_stream stream = {0};
     if (inflateInit2(&stream, 16 + MAX_WBITS) != Z_OK)
         memory_exhausted();

@@ -18,9 +18,10 @@
 struct input {
     const char *name;
     struct cursor bytes;
-    char *owned;          /* NULL when the bytes are borrowed. */
-    size_t stored_size;   /* Before gzip was undone; 0 for a buffer. */
-    size_t lines_skipped; /* Those of the file that come before `bytes`. */
+    char *owned;                       /* NULL when the bytes are borrowed. */
+    size_t stored_size;                /* Before gzip was undone; 0 for a buffer. */
+    size_t lines_skipped;              /* Those of the file that come before `bytes`. */
+    struct known_stacks *known_stacks; /* Of the series that it belongs to; may be NULL. */
 };
 
 /* Reads all of `path`, or stdin for "-", and undoes gzip. If `wanted` is given and rejects the

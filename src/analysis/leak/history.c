@@ -57,11 +57,14 @@ struct history history_of(const struct timeline *timeline, const uint32_t *sites
     history.frees = history.freed > NEGLIGIBLE_SHARE * history.bytes ||
                     (!series->has_allocated && points < POINTS_TO_SHOW_FREES &&
                      series->points.items[history.end].interval);
+    double top = 0, sum = 0;
     for (size_t i = 0; i <= history.end; i++) {
-        history.top = fmax(history.top, history.live[i]);
-        history.mean += history.live[i] / (double)(history.end + 1);
+        top = history.live[i] > top ? history.live[i] : top;
+        sum += history.live[i];
         history.frees |= i && history.live[i] < history.live[i - 1];
     }
+    history.top = top;
+    history.mean = sum / (double)(history.end + 1);
     return history;
 }
 

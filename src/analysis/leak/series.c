@@ -1,60 +1,45 @@
 #include "analysis/leak/series.h"
 
 #include <math.h>
+#include <stddef.h>
 
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/text.h"
 
-/* A site's history is a list of changes, each three numbers of 7 bits a byte: the points since the
- * last change, and the signed steps of the live bytes and of their standard deviation. */
-static void put_number(struct series_site *site, int64_t number)
+static int64_t bounded(double value)
 {
-    uint64_t bits = (uint64_t)number << 1 ^ (uint64_t)(number >> 63);
-    for (; bits >= 0x80; bits >>= 7)
-        vector_push(&site->history.changes, bits | 0x80);
-    vector_push(&site->history.changes, bits);
+    return value < 0x1p61 ? (int64_t)value : INT64_C(1) << 61;
 }
 
-static int64_t take_number(const uint8_t **at)
+static void record_change(struct series *series, uint32_t index)
 {
-    uint64_t bits = 0;
-    for (int shift = 0;; shift += 7) {
-        uint8_t byte = *(*at)++;
-        bits |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return (int64_t)(bits >> 1 ^ -(bits & 1));
-    }
-}
-
-static void record_change(struct series_site *site, uint32_t point)
-{
-    int64_t deviation = (int64_t)fmin(sqrt(site->variance), 0x1p61);
-    if (site->live_bytes == site->history.live_bytes && deviation == site->history.deviation)
+    struct series_site *site = &series->sites.items[index];
+    uint32_t point = series->points.count - 1;
+    const int64_t now[HISTORY_FIELDS] = {site->live_bytes, bounded(sqrt(site->variance))};
+    change_log_add(&site->history.changes, point, site->history.last, now, HISTORY_FIELDS);
+    if (index >= series->tallies.count)
         return;
-    put_number(site, point - site->history.point);
-    put_number(site, site->live_bytes - site->history.live_bytes);
-    put_number(site, deviation - site->history.deviation);
-    site->history.point = point;
-    site->history.live_bytes = site->live_bytes;
-    site->history.deviation = deviation;
+    int64_t tally[TALLY_FIELDS] = {bounded(site->variance), site->allocated_bytes,
+                                   bounded(site->allocated_variance), site->smallest};
+    for (size_t i = 0; i < SNAPSHOT_BIRTH_BUCKETS; i++)
+        tally[TALLY_BIRTHS + i] = bounded(series->ages[0].sites.items[index].bytes[i]);
+    struct series_tally *kept = &series->tallies.items[index];
+    change_log_add(&kept->changes, point, kept->last, tally, TALLY_FIELDS);
 }
 
 void series_add_history(const struct series *series, uint32_t site, double *live, double *variances)
 {
-    const struct series_site *chosen = &series->sites.items[site];
-    if (!chosen->history.changes.count)
-        return;
-    const uint8_t *at = chosen->history.changes.items, *end = at + chosen->history.changes.count;
-    int64_t bytes = 0, deviation = 0;
-    for (size_t point = take_number(&at); point < series->points.count;) {
-        bytes += take_number(&at);
-        deviation += take_number(&at);
-        size_t next = at < end ? point + take_number(&at) : series->points.count;
-        for (; point < next; point++) {
-            live[point] += (double)bytes;
+    struct change_reader reader = change_log_read(&series->sites.items[site].history.changes);
+    for (size_t point; (point = reader.next) < series->points.count;) {
+        change_log_advance(&reader, point);
+        double bytes = (double)reader.values[HISTORY_LIVE];
+        double deviation = (double)reader.values[HISTORY_DEVIATION];
+        for (; (bytes || deviation) && point < reader.next && point < series->points.count;
+             point++) {
+            live[point] += bytes;
             if (variances)
-                variances[point] += (double)deviation * (double)deviation;
+                variances[point] += deviation * deviation;
         }
     }
 }
@@ -119,6 +104,8 @@ static void add_sample(struct series_site *site, struct series_births *births,
         site->variance += sample->variances[columns->live_bytes];
         if (columns->peak_bytes >= 0)
             site->peak_variance += sample->variances[columns->peak_bytes];
+        if (columns->allocated_bytes >= 0)
+            site->allocated_variance += sample->variances[columns->allocated_bytes];
     }
     site->history.many_threads |= site->thread && site->thread != sample->thread;
     site->thread = site->history.many_threads ? NULL : sample->thread;
@@ -188,6 +175,7 @@ static struct series_point *add_point(struct series *series, const struct profil
     *point = (struct series_point){
         .source = profile->source,
         .trigger = snapshot->trigger,
+        .birth_width = snapshot->birth_width,
         .rss = snapshot->memory.rss,
         .anonymous = snapshot->memory.anonymous,
         .profiler = snapshot->memory.profiler,
@@ -217,8 +205,9 @@ static struct series_births *start_ages(struct series *series, double width)
     memmove(series->ages + 1, series->ages, sizeof(series->ages) - sizeof(spare));
     spare.point = series->points.count - 1;
     spare.width = width;
-    spare.sites.count = 0;
-    vector_extend(&spare.sites, series->sites.count);
+    for (; spare.listed.count; spare.listed.count--)
+        spare.sites.items[spare.listed.items[spare.listed.count - 1]] = (struct series_births){0};
+    vector_extend(&spare.sites, series->sites.count - spare.sites.count);
     series->ages[0] = spare;
     return spare.sites.items;
 }
@@ -292,34 +281,49 @@ static void add_scan(struct series *series, const struct profile *profile, const
     map_free(&site_of_id);
 }
 
+/* Only the sites that this snapshot or the one before has rows for can have changed. */
+static void add_samples(struct series *series, const struct profile *profile,
+                        const struct columns *columns, const uint32_t *site_of)
+{
+    struct series_point *point = &series->points.items[series->points.count - 1];
+    struct series_births *births = start_ages(series, profile->snapshot.birth_width);
+    const struct series_ages *before = &series->ages[1];
+    vector_append(&series->ages[0].listed, site_of, profile->samples.count);
+    for (size_t i = 0; i < before->listed.count; i++) {
+        struct series_site *site = &series->sites.items[before->listed.items[i]];
+        memset(site, 0, offsetof(struct series_site, lost));
+    }
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        const struct sample *sample = &profile->samples.items[i];
+        struct series_site *site = &series->sites.items[site_of[i]];
+        double variance = site->variance;
+        add_sample(site, &births[site_of[i]], sample, columns);
+        if (!profile->has_variances)
+            site->variance = (double)site->live_bytes * (double)point->interval;
+        point->variance += site->variance - variance;
+        point->live_bytes += sample->values[columns->live_bytes];
+        point->live_objects += value_of(sample, columns->live_objects);
+        point->allocated_bytes += value_of(sample, columns->allocated_bytes);
+    }
+    if (series->keeps_tallies && (point->interval || profile->snapshot.sampling.mode))
+        vector_extend(&series->tallies, series->sites.count - series->tallies.count);
+    for (size_t i = 0; i < profile->samples.count; i++)
+        record_change(series, site_of[i]);
+    for (size_t i = 0; i < before->listed.count; i++)
+        record_change(series, before->listed.items[i]);
+}
+
 struct error *series_add(struct series *series, const struct profile *profile, double file_time)
 {
     struct columns columns;
     TRY(find_columns(profile, &columns));
     uint32_t *site_of = paths_add_profile(&series->paths, profile);
+    known_stacks_learn(&series->known_stacks, profile, site_of);
     vector_extend(&series->sites, series->paths.list.count - series->sites.count);
     add_scan(series, profile, site_of);
-    struct series_point *point = add_point(series, profile, file_time);
-    struct series_births *births = start_ages(series, profile->snapshot.birth_width);
-    for (size_t i = 0; i < series->sites.count; i++) {
-        struct series_site *site = &series->sites.items[i];
-        *site =
-            (struct series_site){.history = site->history, .lost = site->lost, .held = site->held};
-    }
-    for (size_t i = 0; i < profile->samples.count; i++)
-        add_sample(&series->sites.items[site_of[i]], &births[site_of[i]],
-                   &profile->samples.items[i], &columns);
+    const struct series_point *point = add_point(series, profile, file_time);
+    add_samples(series, profile, &columns, site_of);
     free(site_of);
-    for (size_t i = 0; i < series->sites.count; i++) {
-        struct series_site *site = &series->sites.items[i];
-        if (!profile->has_variances)
-            site->variance = (double)site->live_bytes * (double)point->interval;
-        record_change(site, series->points.count - 1);
-        point->live_bytes += site->live_bytes;
-        point->variance += site->variance;
-        point->live_objects += site->live_objects;
-        point->allocated_bytes += site->allocated_bytes;
-    }
     series->has_variances = profile->has_variances;
     series->has_allocated = point->allocated_bytes > 0;
     series->has_peak = columns.peak_bytes >= 0;
@@ -343,17 +347,20 @@ bool series_ends_at_exit(const struct series *series)
 }
 
 /* As they were before the exit, which frees what had leaked as readily as the rest. */
-static struct path_facts facts_of(const struct series *series, uint32_t index, double *live)
+static struct path_facts facts_of(const struct series *series, uint32_t index)
 {
     const struct series_site *site = &series->sites.items[index];
-    size_t count = series->points.count, point = count - 1;
-    memset(live, 0, count * sizeof(*live));
-    series_add_history(series, index, live, NULL);
-    point -= point && series_ends_at_exit(series) && live[point] < live[point - 1];
+    size_t point = series->points.count - 1;
+    double live = (double)site->live_bytes;
+    if (point && series_ends_at_exit(series)) {
+        struct change_reader reader = change_log_read(&site->history.changes);
+        change_log_advance(&reader, point - 1);
+        point -= live < (double)reader.values[HISTORY_LIVE];
+        live = fmax(live, (double)reader.values[HISTORY_LIVE]);
+    }
     const struct series_births *births = series_births_at(series, index, point);
-    struct path_facts facts = {.live_bytes = live[point],
-                               .allocated_bytes =
-                                   series->has_allocated ? live[point] + births->freed : 0,
+    struct path_facts facts = {.live_bytes = live,
+                               .allocated_bytes = series->has_allocated ? live + births->freed : 0,
                                .smallest = (double)site->smallest,
                                .largest = (double)site->largest};
     if (!site->largest && site->allocated_objects > 0)
@@ -365,9 +372,8 @@ static struct path_facts facts_of(const struct series *series, uint32_t index, d
 void series_finish(struct series *series, const struct blame_rules *rules)
 {
     struct path_facts *facts = memory_zeroed(series->sites.count, sizeof(*facts));
-    double *live = memory_zeroed(series->points.count, sizeof(*live));
     for (size_t i = 0; i < series->sites.count; i++)
-        facts[i] = facts_of(series, i, live);
+        facts[i] = facts_of(series, i);
     struct blame *blame = blame_learn(&series->paths, facts, rules);
     struct frame_list frames = {0};
     for (size_t i = 0; i < series->sites.count; i++) {
@@ -376,7 +382,6 @@ void series_finish(struct series *series, const struct blame_rules *rules)
     }
     vector_free(&frames);
     blame_free(blame);
-    free(live);
     free(facts);
 }
 
@@ -389,9 +394,15 @@ const struct frame *series_blamed_frame(const struct series *series, uint32_t si
 void series_free(struct series *series)
 {
     for (size_t i = 0; i < series->sites.count; i++)
-        vector_free(&series->sites.items[i].history.changes);
-    for (size_t i = 0; i < COUNT_OF(series->ages); i++)
+        vector_free(&series->sites.items[i].history.changes.bytes);
+    for (size_t i = 0; i < series->tallies.count; i++)
+        vector_free(&series->tallies.items[i].changes.bytes);
+    for (size_t i = 0; i < COUNT_OF(series->ages); i++) {
         vector_free(&series->ages[i].sites);
+        vector_free(&series->ages[i].listed);
+    }
+    vector_free(&series->tallies);
+    known_stacks_free(&series->known_stacks);
     vector_free(&series->sites);
     vector_free(&series->points);
     vector_free(&series->progress_names);

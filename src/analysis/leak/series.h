@@ -3,6 +3,8 @@
 #pragma once
 
 #include "analysis/blame/blame.h"
+#include "analysis/leak/change_log.h"
+#include "profile/known_stacks.h"
 #include "profile/paths.h"
 
 /* One snapshot. Unknown numbers are 0, and unknown strings NULL. */
@@ -14,8 +16,9 @@ struct series_point {
     int64_t allocator_allocated, allocator_held; /* Fresh figures only. */
     double allocator_elapsed;                    /* When they were read. */
     int64_t present_interval;                    /* Between samples, at this moment. */
-    int64_t interval;        /* The longest between samples so far; 0 while all is exact. */
-    double variance;         /* Of the live bytes. */
+    int64_t interval; /* The longest between samples so far; 0 while all is exact. */
+    double variance;  /* Of the live bytes. */
+    double birth_width;
     const int64_t *progress; /* Hits of the first `progress_count` of the series' names. */
     size_t progress_count;
 };
@@ -43,20 +46,39 @@ struct series_held {
         holder; /* Its links have sites of the series plus 1, and its module means nothing. */
 };
 
+/* The fields of a site's history. */
+enum { HISTORY_LIVE, HISTORY_DEVIATION, HISTORY_FIELDS };
+
+/* What else `diff` reads of a site to tell a change of its live bytes from noise. */
+enum {
+    TALLY_VARIANCE,
+    TALLY_ALLOCATED,
+    TALLY_ALLOCATED_VARIANCE,
+    TALLY_SMALLEST,
+    TALLY_BIRTHS,
+    TALLY_FIELDS = TALLY_BIRTHS + SNAPSHOT_BIRTH_BUCKETS
+};
+
+struct series_tally {
+    struct change_log changes;
+    int64_t last[TALLY_FIELDS];
+};
+
 /* Its values are those of the last snapshot. */
 struct series_site {
     const char *thread; /* NULL if unknown, or if several threads allocate here. */
     int64_t live_bytes, live_objects, allocated_bytes, allocated_objects, peak_bytes;
     int64_t smallest, largest, lifetimes[SNAPSHOT_LIFETIME_BUCKETS];
-    double variance, peak_variance; /* Of the live bytes and of the peak bytes. */
-    uint32_t blamed;                /* An index into its path's frames; set by series_finish. */
+    double variance, peak_variance, allocated_variance; /* Of those bytes. */
+    uint32_t blamed; /* An index into its path's frames; set by series_finish. */
+
+    /* From here on, a new snapshot does not reset it. */
     struct series_lost lost;
     struct series_held held;
 
-    struct { /* Private. */
-        VECTOR(uint8_t) changes;
-        int64_t live_bytes, deviation;
-        uint32_t point;
+    struct {
+        struct change_log changes;
+        int64_t last[HISTORY_FIELDS];
         bool many_threads;
     } history;
 };
@@ -71,6 +93,7 @@ struct series_ages {
     size_t point;
     double width;                       /* Of a bucket; 0 if the snapshot has no ages. */
     VECTOR(struct series_births) sites; /* Lacks the sites that came later. */
+    VECTOR(uint32_t) listed;            /* The sites that it has rows for; some may come twice. */
 };
 
 struct series {
@@ -84,7 +107,11 @@ struct series {
     struct snapshot last;                /* The last point's, with no progress points. */
     VECTOR(const char *) progress_names; /* Coz's throughput points, and the ends of its pairs. */
     struct series_ages ages[4];          /* Of the last point, the one before, and so on. */
+    struct known_stacks known_stacks;    /* For whoever reads its snapshots. */
     struct arena arena;
+
+    bool keeps_tallies;                  /* Set it before adding. */
+    VECTOR(struct series_tally) tallies; /* By site; none unless the files tell of sampling. */
 };
 
 /* Adds a symbolized profile as the next point, and keeps no pointer into it. Fails, adding

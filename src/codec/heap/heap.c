@@ -3,6 +3,7 @@
 #include "codec/heap/heap_records.h"
 #include "codec/heap/rows.h"
 #include "codec/maps.h"
+#include "profile/known_stacks.h"
 #include "util/intern.h"
 #include "util/readable.h"
 
@@ -24,6 +25,8 @@ struct reader {
     struct profile *profile;
     struct heap_records records;
     struct rows rows;
+    struct known_stacks *known; /* May be NULL. */
+    size_t modules_above;       /* How many are listed above the rows. */
     const struct variant *variant;
     int64_t promised[HEAP_PEAK_SPACE]; /* The header's totals. */
     double live_bytes;                 /* In the rows, as they are written. */
@@ -73,15 +76,33 @@ static struct error *read_header(struct reader *reader)
     return NULL;
 }
 
+static struct error *add_sample(struct reader *reader, struct cursor stack, struct sample **sample)
+{
+    struct profile *profile = reader->profile;
+    if (reader->known && !profile->samples.count) {
+        reader->modules_above = profile->modules.count;
+        if (!profile->snapshot.version || !known_stacks_begin(reader->known, profile))
+            reader->known = NULL;
+    }
+    uint32_t number = reader->known ? known_stacks_number(reader->known, stack) : 0;
+    uint32_t path = number ? reader->known->paths.items[number - 1] : 0;
+    if (!path)
+        TRY(rows_read_stack(&reader->rows, &reader->lines, stack));
+    *sample =
+        profile_add_sample(profile, reader->rows.stack.items, path ? 0 : reader->rows.stack.count);
+    (*sample)->stack_number = number;
+    (*sample)->known_path = path;
+    return NULL;
+}
+
 static struct error *read_row(struct reader *reader, struct cursor line)
 {
     struct profile *profile = reader->profile;
     int64_t values[HEAP_PEAK_SPACE];
     if (!take_counts(&line, values))
         return lines_error(&reader->lines, "expected a row like '1: 64 [2: 128] @ 0x401000'");
-    TRY(rows_read_stack(&reader->rows, &reader->lines, line));
-    struct sample *sample =
-        profile_add_sample(profile, reader->rows.stack.items, reader->rows.stack.count);
+    struct sample *sample;
+    TRY(add_sample(reader, line, &sample));
     memcpy(sample->values, values, sizeof(values));
     reader->live_bytes += values[HEAP_INUSE_SPACE];
     /* A snapshot's rows are weighted already, and its records say whether they are exact. */
@@ -166,6 +187,8 @@ static struct error *read_lines(struct reader *reader)
         return finish_foreign(reader);
     if (!reader->records.ended)
         return lacks(reader, "end mark");
+    if (reader->known && reader->profile->samples.count)
+        reader->known->is_off = reader->profile->modules.count != reader->modules_above;
     TRY(heap_records_finish(&reader->records));
     maps_assign(reader->profile);
     return NULL;
@@ -176,6 +199,7 @@ static struct error *read_input(const struct input *input, struct profile *profi
     struct reader reader = {.lines = lines_of_input(input),
                             .profile = profile,
                             .rows.profile = profile,
+                            .known = input->known_stacks,
                             .has_names = has_names};
     reader.records = (struct heap_records){.lines = &reader.lines, .profile = profile};
     struct error *error = read_lines(&reader);
