@@ -52,6 +52,8 @@ const struct flag load_flags[] = {
      .parse = add_focus},
     {"ignore", 0, "REGEX", "Leave out stacks with a matching function.", .parse = add_ignore},
     {"hide", 0, "REGEX", "Remove matching functions from stacks.", .parse = add_hide},
+    {"python-internals", 0, NULL, "Keep the interpreter's own frames among Python's.",
+     .toggle = &shared.loader.filter.python_internals},
     {"unresolveds", 0, NULL,
      "Keep frames that are only an address. This and the next four are off when perf's or DTrace's "
      "text is written as a .cpuprofile.",

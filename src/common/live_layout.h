@@ -18,7 +18,7 @@
 #define LIVE_NAME_FORMAT LIVE_NAME_START "%d-%016lx" LIVE_NAME_END /* pid, run */
 #define LIVE_MAGIC 0x6576696c706d6173UL
 
-enum { LIVE_VERSION = 3, LIVE_RECENT_SAMPLES = 4096, LIVE_ALIGNMENT = 16 };
+enum { LIVE_VERSION = 4, LIVE_RECENT_SAMPLES = 4096, LIVE_ALIGNMENT = 16 };
 
 struct live_sample {
     uint64_t time, bytes;
@@ -68,10 +68,12 @@ struct live_header {
 } __attribute__((aligned(LIVE_ALIGNMENT)));
 
 enum live_entry_type {
-    LIVE_MODULE = 1,  /* a record_module, then its terminated path */
-    LIVE_THREAD_NAME, /* RECORD_THREAD_NAME_SIZE bytes */
-    LIVE_NODE,        /* a record_node */
-    LIVE_SITE,        /* a record_site */
+    LIVE_MODULE = 1,   /* a record_module, then its terminated path */
+    LIVE_THREAD_NAME,  /* RECORD_THREAD_NAME_SIZE bytes */
+    LIVE_NODE,         /* a record_node */
+    LIVE_SITE,         /* a record_site */
+    LIVE_PYTHON_TEXT,  /* terminated */
+    LIVE_PYTHON_FRAME, /* a record_python_frame */
 };
 
 struct live_entry {

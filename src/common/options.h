@@ -32,6 +32,7 @@ enum option_id {
     OPTION_SEED,
     OPTION_REACH,
     OPTION_SCAN_INTERVAL,
+    OPTION_PYTHON,
     OPTION_COUNT
 };
 

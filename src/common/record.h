@@ -16,6 +16,7 @@ enum {
     RECORD_MAX_THREAD_NAMES = 1024,
     RECORD_MAX_PROGRESS_POINTS = 64,
     RECORD_THREAD_NAME_SIZE = 16,
+    RECORD_PYTHON_TEXT_SIZE = 2048,
 };
 
 enum record_kind { RECORD_MALLOC, RECORD_MMAP, RECORD_POOL, RECORD_THREAD };
@@ -44,6 +45,14 @@ struct record_node {
     uint64_t address;
     uint32_t parent; /* the caller, or 0 */
     uint32_t module; /* or 0 */
+};
+
+/* A node whose address has this bit is a Python frame, and the other bits are that frame's id. */
+#define RECORD_PYTHON_FRAME (1UL << 63)
+
+struct record_python_frame {
+    uint32_t function, file; /* ids of texts */
+    uint32_t line;           /* or 0 */
 };
 
 struct record_site {

@@ -239,33 +239,63 @@ static void write_reach(struct emitter *out, const struct snapshot_source *sourc
     emit_bytes(out, "\n", 1);
 }
 
-/* Returns whether any frame lies in an unloaded module. */
-static bool write_row(struct emitter *out, const struct snapshot_source *source,
-                      const struct record_site *site)
+static void write_python_frames(struct emitter *out, const struct snapshot_source *source)
 {
-    const struct record_counts *counts = &site->counts;
-    bool any_unloaded = false;
-    emit_format(out, "%lu: %lu [%lu: %lu] @%s", counts->live_objects, counts->live_bytes,
-                counts->allocated_objects, counts->allocated_bytes, site->node ? "" : " 0x1");
-    for (uint32_t id = site->node; id;) {
-        const struct record_node *node = source->node(source->context, id);
-        emit_address(out, node->address);
-        any_unloaded |= node->module && !source->module_is_loaded[node->module];
-        id = node->parent;
+    for (uint32_t id = 1; id <= source->python_frame_count; id++) {
+        const struct record_python_frame *frame = source->python_frame(source->context, id);
+        emit_format(out, "# python_frame id=%u line=%u", id, frame->line);
+        write_escaped(out, "function", source->python_text(source->context, frame->function));
+        write_escaped(out, "file", source->python_text(source->context, frame->file));
+        emit_bytes(out, "\n", 1);
     }
-    return any_unloaded;
 }
 
-static void write_unloaded_frames(struct emitter *out, const struct snapshot_source *source,
-                                  uint32_t id)
+/* What a site's record has to add about some frames of its row. */
+enum frame_note { NOTE_UNLOADED = 1, NOTE_PYTHON = 2 };
+
+static unsigned note_of(const struct snapshot_source *source, const struct record_node *node)
 {
-    const char *separator = " unloaded=";
-    for (uint32_t frame = 0; id; frame++) {
+    if (node->address & RECORD_PYTHON_FRAME)
+        return NOTE_PYTHON;
+    return node->module && !source->module_is_loaded[node->module] ? NOTE_UNLOADED : 0;
+}
+
+/* Returns the notes that its frames need. */
+static unsigned write_row(struct emitter *out, const struct snapshot_source *source,
+                          const struct record_site *site)
+{
+    const struct record_counts *counts = &site->counts;
+    unsigned notes = 0, written = 0;
+    emit_format(out, "%lu: %lu [%lu: %lu] @", counts->live_objects, counts->live_bytes,
+                counts->allocated_objects, counts->allocated_bytes);
+    for (uint32_t id = site->node; id;) {
         const struct record_node *node = source->node(source->context, id);
-        if (node->module && !source->module_is_loaded[node->module]) {
-            emit_format(out, "%s%u:%u", separator, frame, node->module);
+        unsigned note = note_of(source, node);
+        if (note != NOTE_PYTHON) {
+            emit_address(out, node->address);
+            written++;
+        }
+        notes |= note;
+        id = node->parent;
+    }
+    if (!written)
+        emit_address(out, 1);
+    return notes;
+}
+
+static void write_notes(struct emitter *out, const struct snapshot_source *source, uint32_t id,
+                        enum frame_note wanted)
+{
+    const char *separator = wanted == NOTE_PYTHON ? " python=" : " unloaded=";
+    for (uint32_t level = 0; id;) {
+        const struct record_node *node = source->node(source->context, id);
+        unsigned note = note_of(source, node);
+        if (note == wanted) {
+            emit_format(out, "%s%u:%u", separator, level,
+                        note == NOTE_PYTHON ? (uint32_t)node->address : node->module);
             separator = ",";
         }
+        level += note != NOTE_PYTHON;
         id = node->parent;
     }
 }
@@ -298,12 +328,14 @@ static void write_site(struct emitter *out, const struct snapshot_source *source
     struct record_site *site = source->site(source->context, id);
     if (!site->counts.allocated_objects)
         return;
-    bool any_unloaded = write_row(out, source, site);
+    unsigned notes = write_row(out, source, site);
     emit_format(out, "\n# site id=%u%s%s", id, KINDS[site->kind], CUTS[site->cut]);
     if (site->thread)
         write_escaped(out, "thread", source->thread_name(source->context, site->thread));
-    if (any_unloaded)
-        write_unloaded_frames(out, source, site->node);
+    if (notes & NOTE_UNLOADED)
+        write_notes(out, source, site->node, NOTE_UNLOADED);
+    if (notes & NOTE_PYTHON)
+        write_notes(out, source, site->node, NOTE_PYTHON);
     write_statistics(out, source->totals, site);
     emit_bytes(out, "\n", 1);
     const struct scan_site *scanned = scan_record_find_site(source->scan, id);
@@ -361,6 +393,7 @@ void snapshot_writer_write(struct emitter *out, const struct snapshot_source *so
         write_point(out, &source->points[i]);
     write_scan(out, source);
     write_modules(out, source);
+    write_python_frames(out, source);
     for (uint32_t id = 1; id <= source->site_count && !out->error; id++)
         write_site(out, source, id);
 

@@ -123,12 +123,25 @@ static struct error *add_node(struct live_copy *copy, const char *body)
 {
     struct live_copy_node node;
     memcpy(&node.record, body, sizeof(node.record));
-    if (node.record.parent > copy->nodes.count || node.record.module > copy->modules.count)
+    uint64_t python_id = node.record.address ^ RECORD_PYTHON_FRAME;
+    if (node.record.parent > copy->nodes.count || node.record.module > copy->modules.count ||
+        (node.record.address & RECORD_PYTHON_FRAME && python_id - 1 >= copy->python_frames.count))
         return damaged("a frame refers to something that does not precede it");
     node.depth = node.record.parent ? copy->nodes.items[node.record.parent - 1].depth + 1 : 1;
     if (node.depth > DEEPEST_STACK)
         return damaged("a stack is too deep");
     vector_push(&copy->nodes, node);
+    return NULL;
+}
+
+static struct error *add_python_frame(struct live_copy *copy, const char *body)
+{
+    struct record_python_frame frame;
+    memcpy(&frame, body, sizeof(frame));
+    if (frame.function - 1 >= copy->python_texts.count ||
+        frame.file - 1 >= copy->python_texts.count)
+        return damaged("a Python frame has no name");
+    vector_push(&copy->python_frames, frame);
     return NULL;
 }
 
@@ -211,6 +224,12 @@ static struct error *add_entry(struct reader *reader, const struct live_entry *h
         return add_node(copy, body);
     if (head->type == LIVE_SITE && size >= sizeof(struct record_site))
         return add_site(reader, bytes, offset);
+    if (head->type == LIVE_PYTHON_FRAME && size >= sizeof(struct record_python_frame))
+        return add_python_frame(copy, body);
+    if (head->type == LIVE_PYTHON_TEXT) {
+        vector_push(&copy->python_texts, intern_bytes(body, strnlen(body, size)));
+        return NULL;
+    }
     if (head->type != LIVE_THREAD_NAME || size < RECORD_THREAD_NAME_SIZE ||
         copy->thread_names.count >= RECORD_MAX_THREAD_NAMES)
         return damaged("an entry is of no known kind");
@@ -288,6 +307,8 @@ void live_copy_free(struct live_copy *copy)
     copy->scan = NULL;
     vector_free(&copy->modules);
     vector_free(&copy->thread_names);
+    vector_free(&copy->python_texts);
+    vector_free(&copy->python_frames);
     vector_free(&copy->nodes);
     vector_free(&copy->sites);
 }

@@ -1,5 +1,6 @@
 #include "profile/filter.h"
 
+#include "profile/python_frames.h"
 #include "profile/script_name.h"
 #include "util/cursor.h"
 #include "util/text.h"
@@ -96,7 +97,7 @@ static struct outcome filter_location(const struct filter *filter, struct profil
     for (size_t i = 0; i < frames->count; i++) {
         struct frame frame = frames->items[i];
         bool switched_off = is_switched_off(filter, &frame);
-        if (filter->tiers != FILTER_UNSET)
+        if (filter->tiers != FILTER_UNSET && frame.language == LANGUAGE_NATIVE)
             script_name_split(&frame, filter->tiers);
         outcome.switched += !switched_off;
         outcome.focused |= matches(filter, FILTER_FOCUS, &frame);
@@ -180,6 +181,8 @@ static size_t filter_samples(const struct filter *filter, struct profile *profil
 
 size_t filter_apply(const struct filter *asked, struct profile *profile)
 {
+    if (asked->python_internals != 1)
+        python_frames_fold(profile);
     struct filter filter = with_defaults(*asked, profile);
     if (filter.unresolved && filter.system_internals && filter.v8_internals &&
         filter.v8_collector && filter.short_stacks && filter.tiers == FILTER_UNSET &&

@@ -19,6 +19,7 @@ struct filter_pattern {
 
 struct filter {
     int unresolved, system_internals, v8_internals, v8_collector, tiers, short_stacks;
+    int python_internals; /* Removed unless it is 1. */
     VECTOR(struct filter_pattern) patterns;
     bool for_cpuprofile;
 };

@@ -52,6 +52,7 @@ struct snapshot {
     } peak;
     struct activity_record activity;
     struct scan scan;
+    bool has_python; /* Its frames were recorded, and so its small objects. */
     double birth_width;
     VECTOR(struct progress_point) progress;
 };

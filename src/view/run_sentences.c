@@ -133,7 +133,8 @@ static const char *release_advice(const char *allocator)
 static const char *outside_advice(const struct snapshot *snapshot)
 {
     struct cursor command = cursor_of(snapshot->command ?: ""), program = cursor_word(&command);
-    if (memmem(program.at, cursor_size(program), "python", strlen("python")))
+    if (!snapshot->has_python &&
+        memmem(program.at, cursor_size(program), "python", strlen("python")))
         return "run with PYTHONMALLOC=malloc to see Python's objects, or with HEAP_PROFILE_MMAP=1";
     if (snapshot->sampling.records_mmap && !snapshot->sampling.records_malloc)
         return "only mappings were recorded, so use HEAP_PROFILE_MMAP=1 to see malloc too";

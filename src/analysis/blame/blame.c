@@ -175,7 +175,7 @@ struct blame *blame_learn(const struct paths *paths, const struct path_facts *fa
         const struct frame *frame = &paths->frames.items[i];
         if (!blame->program && origin_is_in_executable(frame))
             blame->program = frame->module;
-        if (frame->file && origin_is_main(frame))
+        if (frame->file && frame->module && origin_is_main(frame))
             blame->module_with_source = frame->module;
     }
 

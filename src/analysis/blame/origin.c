@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "profile/python_frames.h"
 #include "util/text.h"
 
 /* Each list is patterns for text_matches, and ends with NULL. */
@@ -11,9 +12,10 @@ static const char *const installed_paths[] = {
     "/usr/include/*", "/usr/share/*", "/usr/local/bin/*", "/usr/local/sbin/*", "/usr/local/lib*",
     "/usr/local/include/*", "/usr/*-linux-gnu/*", "/nix/store/*", "/snap/*",
     /* Package managers'. */
-    "*/site-packages/*", "*/dist-packages/*", "*/lib/python*/*", "*/node_modules/*", "node:*",
-    "*cargo/registry/*", "*cargo/git/*", "*/pkg/mod/*", "*/.conan*/*", "*/vcpkg_installed/*",
-    "*conda*/lib/*", "*conda*/include/*", "*mamba*/lib/*", "*mamba*/include/*",
+    "*/site-packages/*", "*/dist-packages/*", "*/lib/python*/*", "*/include/python3*/*",
+    "*/node_modules/*", "node:*", "*cargo/registry/*", "*cargo/git/*", "*/pkg/mod/*", "*/.conan*/*",
+    "*/vcpkg_installed/*", "*conda*/lib/*", "*conda*/include/*", "*mamba*/lib/*",
+    "*mamba*/include/*",
     /* Copies inside a project. */
     "*/vendor/*", "*/third_party/*", "*/_deps/*", NULL};
 
@@ -35,6 +37,16 @@ static const char *const rust_names[] = {"std::*", "core::*", "alloc::*", "hashb
 /* These stand in for the allocator, or come before main, wherever they are defined. */
 static const char *const runtime_functions[] = {
     "operator new*", "*GlobalAlloc>::*", "__rust_*", "__rg_*", "*::__rust_*", "_start", NULL};
+
+/* Python's standard library is what lies in its folder, but for the packages installed there. */
+static const char *const python_folders[] = {"*/lib/python3*/*", "*/lib64/python3*/*", "<frozen *>",
+                                             NULL};
+static const char *const python_packages[] = {"*/site-packages/*", "*/dist-packages/*", NULL};
+
+/* Code that has no file was made by a library, as a dataclass's methods are, unless it was typed.
+ */
+static const char *const python_prompts[] = {"<stdin>", "<stdin-*>", "<python-input-*>",
+                                             "<ipython-input-*>", NULL};
 
 static bool is_listed(const char *const *patterns, const char *text)
 {
@@ -67,7 +79,11 @@ static bool is_standard_rust(const char *name)
 
 static bool is_runtime(const struct frame *frame)
 {
-    if (frame->module && is_listed(runtime_modules, text_basename(frame->module)))
+    if (frame->language == LANGUAGE_PYTHON)
+        return false;
+    if (is_listed(runtime_functions, frame->function) ||
+        python_frames_is_interpreter(frame->module) ||
+        (frame->module && is_listed(runtime_modules, text_basename(frame->module))))
         return true;
     if (frame->file)
         return is_listed(runtime_sources, frame->file);
@@ -132,15 +148,43 @@ static bool is_named_after(const char *library, const char *program)
     return strncmp(library, program, length) == 0 && !isalpha((unsigned char)library[length]);
 }
 
+static bool is_standard_python(const char *path)
+{
+    return is_listed(python_folders, path) && !is_listed(python_packages, path);
+}
+
+/* What pip puts in an environment's bin only calls an installed package. */
+static bool is_python_launcher(const struct frame *frame)
+{
+    const char *name = text_basename(frame->file);
+    return strcmp(frame->function, "<module>") == 0 && !text_ends_with(name, ".py") &&
+           name - frame->file >= 4 && text_starts_with(name - 4, "bin/");
+}
+
+static enum origin origin_of_python(const struct frame *frame)
+{
+    if (!frame->file || is_standard_python(frame->file))
+        return ORIGIN_RUNTIME;
+    bool is_generated = *frame->file == '<' && !is_listed(python_prompts, frame->file);
+    return is_generated || is_listed(installed_paths, frame->file) || is_python_launcher(frame)
+               ? ORIGIN_LIBRARY
+               : ORIGIN_OWN;
+}
+
 enum origin origin_of(const struct frame *frame, const char *program,
                       const struct origin_rules *rules)
 {
-    if (is_listed(runtime_functions, frame->function) || is_runtime(frame))
+    if (is_runtime(frame))
         return ORIGIN_RUNTIME;
     if (rules && matches_frame(rules->library.items, rules->library.count, frame))
         return ORIGIN_LIBRARY;
     if (origin_is_claimed(frame, rules))
         return ORIGIN_OWN;
+    if (frame->language == LANGUAGE_PYTHON)
+        return origin_of_python(frame);
+    /* The standard library's extension modules lie in its folder too. */
+    if (is_standard_python(frame->module))
+        return ORIGIN_RUNTIME;
     if (is_listed(installed_paths, frame->file) || (frame->unresolved && !frame->module))
         return ORIGIN_LIBRARY;
     if (!is_listed(installed_paths, frame->module))

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stddef.h>
 
+#include "profile/python_frames.h"
 #include "util/intern.h"
 
 enum { MOST_GROUP_NUMBERS = 192 };
@@ -118,6 +119,19 @@ static const struct field module_fields[] = {
     {"module", "path", TEXT, MODULE(module.path)},
     {"module", "size", COUNT, MODULE(module.size)},
     {"module", "mtime", COUNT, MODULE(module.mtime)},
+    {0},
+};
+
+struct python_frame_record {
+    int64_t id, line;
+    const char *function, *file;
+};
+
+static const struct field python_frame_fields[] = {
+    {"python_frame", "id", COUNT, offsetof(struct python_frame_record, id)},
+    {"python_frame", "line", COUNT, offsetof(struct python_frame_record, line)},
+    {"python_frame", "function", TEXT, offsetof(struct python_frame_record, function)},
+    {"python_frame", "file", TEXT, offsetof(struct python_frame_record, file)},
     {0},
 };
 
@@ -259,6 +273,19 @@ static struct error *read_module(struct heap_records *records, struct cursor rec
     return NULL;
 }
 
+static struct error *read_python_frame(struct heap_records *records, struct cursor record,
+                                       struct cursor line)
+{
+    struct python_frame_record read = {0};
+    TRY(read_fields(records, record, line, python_frame_fields, &read));
+    if (read.line > UINT32_MAX)
+        return bad_value(records, cursor_of("line"));
+    records->profile->snapshot.has_python = true;
+    *map_at(&records->python.location_of_id, read.id) =
+        1 + python_frames_add(records->profile, read.function ?: intern("?"), read.file, read.line);
+    return NULL;
+}
+
 static bool parse_list(struct cursor value, size_t most, struct arena *arena, const int64_t **list,
                        uint32_t *count)
 {
@@ -315,6 +342,8 @@ static bool parse_site_field(struct heap_records *records, struct sample *sample
                           &site->lifetime_count);
     if (cursor_equals(key, "unloaded"))
         return parse_unloaded(records, value, sample->depth);
+    if (cursor_equals(key, "python"))
+        return python_records_place(&records->python, records->profile, value);
     if (cursor_equals(key, "variance")) {
         for (size_t i = 0; i < COUNT_OF(row_order); i++)
             if (!parse_variance(cursor_until(&value, ','), &sample->variances[row_order[i]]))
@@ -438,6 +467,8 @@ struct error *heap_records_read(struct heap_records *records, struct cursor line
         return read_reach(records, record, line);
     if (cursor_equals(record, "module"))
         return read_module(records, record, line);
+    if (cursor_equals(record, "python_frame"))
+        return read_python_frame(records, record, line);
     if (cursor_equals(record, "progress")) {
         struct progress_point point = {0};
         TRY(read_fields(records, record, line, progress_fields, &point));
@@ -472,6 +503,7 @@ struct error *heap_records_finish(struct heap_records *records)
         uint64_t address = profile->locations.items[*location].address;
         *location = profile_add_location(profile, module - 1, address, NULL, 0);
     }
+    python_records_finish(&records->python, profile);
     return NULL;
 }
 
@@ -479,4 +511,5 @@ void heap_records_free(struct heap_records *records)
 {
     map_free(&records->module_of_id);
     vector_free(&records->unloaded);
+    python_records_free(&records->python);
 }

@@ -1,6 +1,7 @@
 /* Reads the "#" lines that make a heap profile a heapsamp snapshot (docs/snapshot-format.md). */
 #pragma once
 
+#include "codec/heap/python_records.h"
 #include "profile/profile.h"
 #include "util/lines.h"
 #include "util/map.h"
@@ -17,6 +18,7 @@ struct heap_records {
     bool ended;
     struct map module_of_id; /* Plus 1. */
     VECTOR(struct unloaded_frame) unloaded;
+    struct python_records python;
 };
 
 /* Reads what follows a "#". Until the `heapsamp` record is seen, such lines are comments. */

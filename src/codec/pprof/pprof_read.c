@@ -6,6 +6,7 @@
 #include "pprof.pb-c.h"
 #include "util/intern.h"
 #include "util/map.h"
+#include "util/text.h"
 
 struct reader {
     const Pprof__Profile *message;
@@ -125,6 +126,11 @@ static struct error *read_frames(struct reader *reader, const Pprof__Location *l
         frame.symbol = symbol == name ? NULL : symbol;
         frame.file = string_at(reader, function->file);
         frame.line = line->line > 0 && line->line <= UINT32_MAX ? line->line : 0;
+        /* The format has no field for it. */
+        if (!module && frame.file &&
+            (text_ends_with(frame.file, ".py") || text_matches("<frozen *>", frame.file) ||
+             strcmp(frame.file, "<string>") == 0))
+            frame.language = LANGUAGE_PYTHON;
         frame.inlined = true;
         vector_push(&reader->frames, frame);
     }

@@ -2,6 +2,7 @@
 #include "shim/base/os.h"
 #include "shim/hooks/startup.h"
 #include "shim/loader/next.h"
+#include "shim/python/python.h"
 #include "shim/reach/allocator_memory.h"
 #include "shim/reach/tracking.h"
 
@@ -29,7 +30,8 @@ static void note_mapped(uintptr_t start, uintptr_t end, const void *caller, cons
     bool is_allocators = next_is_allocator_code((uintptr_t)caller);
     if (tracking_is_on)
         allocator_memory_note(start, end, is_allocators);
-    if (mode & LIFECYCLE_MMAP && !thread_self.busy && !(mode & LIFECYCLE_MALLOC && is_allocators))
+    if (mode & LIFECYCLE_MMAP && !thread_self.busy && !(mode & LIFECYCLE_MALLOC && is_allocators) &&
+        !python_is_arena((uintptr_t)caller, end - start))
         recorder_map(start, end, origin);
 }
 
@@ -64,6 +66,7 @@ HOOK void *mmap64(void *hint, size_t length, int protection, int flags, int file
 
 HOOK int munmap(void *start, size_t length)
 {
+    python_before_unmapping();
     if (!is_wanted())
         return next.munmap(start, length);
     uint64_t began = before_unmapping((uintptr_t)start, end_of(start, length));

@@ -6,6 +6,7 @@
 #include "shim/base/seccomp.h"
 #include "shim/hooks/allocator/entry_points.h"
 #include "shim/hooks/allocator/operator_routes.h"
+#include "shim/hooks/allocator/python_objects.h"
 #include "shim/hooks/allocator/tracked_entries.h"
 #include "shim/hooks/extensions.h"
 #include "shim/hooks/timed_waits.h"
@@ -55,6 +56,7 @@ void startup_run(void)
     operator_routes_connect();
     entry_points_connect();
     extensions_connect();
+    python_objects_connect();
     if (wants_reach())
         connect_reach();
     lifecycle_start_from_environment();

@@ -26,6 +26,7 @@ enum { PATH_CHUNK = 64 << 10 };
 
 uint8_t modules_loaded[RECORD_MAX_MODULES];
 uint32_t modules_generation;
+bool modules_have_python;
 
 POOL_DEFINE(modules, struct module, 6, RECORD_MAX_MODULES);
 static int (*finder)(void *, struct found_object *);
@@ -161,6 +162,10 @@ static void describe(struct module *module, const struct elf_object *object, cha
 {
     *module = (struct module){.path = path, .is_shim = elf_object_is_shim(object->dynamic)};
     module->is_loader = object->bias && object->bias == _r_debug.r_ldbase;
+    module->dynamic = object->dynamic;
+    module->is_python = elf_object_symbol(object, MODULES_PYTHON_SYMBOL);
+    if (module->is_python)
+        __atomic_store_n(&modules_have_python, true, __ATOMIC_RELAXED);
     struct record_module *record = &module->record;
     record->bias = object->bias;
     record->is_main = !object->name[0];

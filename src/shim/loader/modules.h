@@ -5,13 +5,17 @@
 #include "common/record.h"
 #include "shim/loader/operator_list.h"
 
+/* Every version of CPython exports it. */
+#define MODULES_PYTHON_SYMBOL "Py_GetVersion"
+
 struct module {
     struct record_module record;
     const char *path;
     const char *loader_name;  /* the loader frees this string when it unloads the module */
     const void *eh_frame_hdr; /* or NULL */
     const uint8_t *eh_frame, *eh_frame_end; /* looked for only if there is no such header */
-    bool is_shim, is_loader;
+    const void *dynamic;
+    bool is_shim, is_loader, is_python;
     void *operators_new[OPERATOR_NEW_COUNT]; /* a library's own, or NULL */
 };
 
@@ -20,6 +24,9 @@ extern uint8_t modules_loaded[RECORD_MAX_MODULES] __attribute__((visibility("hid
 
 /* Grows whenever modules_loaded changes. Readable without a lock. */
 extern uint32_t modules_generation __attribute__((visibility("hidden")));
+
+/* Whether any module `is_python`. Readable without a lock. */
+extern bool modules_have_python __attribute__((visibility("hidden")));
 
 /* Arranges a call of modules_unloaded(id) for when `block` is freed, or returns false. It is called
  * with the table lock. */

@@ -9,6 +9,7 @@
 #include "shim/heap/sites.h"
 #include "shim/output/activity.h"
 #include "shim/output/scan.h"
+#include "shim/python/names.h"
 #include "shim/stack/stacks.h"
 
 #include <fcntl.h>
@@ -50,6 +51,18 @@ static const char *get_thread_name(void *context, uint32_t id)
 {
     (void)context;
     return thread_name(id);
+}
+
+static const struct record_python_frame *get_python_frame(void *context, uint32_t id)
+{
+    (void)context;
+    return names_frame(id);
+}
+
+static const char *get_python_text(void *context, uint32_t id)
+{
+    (void)context;
+    return names_text(id);
 }
 
 static struct record_site *get_site(void *context, uint32_t id)
@@ -108,12 +121,15 @@ static void freeze(struct snapshot_moment *moment)
         .point_count = progress_copy(frozen.points, 0),
         .module_count = modules_count(),
         .site_count = sites_count(),
+        .python_frame_count = names_frame_count(),
         .module_is_loaded = frozen.module_is_loaded,
         .scan = scan,
         .skip = skip,
         .module = get_module,
         .node = get_node,
         .thread_name = get_thread_name,
+        .python_frame = get_python_frame,
+        .python_text = get_python_text,
         .site = get_site,
         .memory_map = copy_memory_map,
     };

@@ -3,13 +3,9 @@
 #include "shim/base/os.h"
 #include "shim/heap/sample_interval.h"
 #include "shim/loader/next.h"
+#include "shim/python/python.h"
 #include "shim/recording/lifecycle.h"
 #include "shim/stack/machine.h"
-
-static uintptr_t hash_of(const void *block)
-{
-    return (uintptr_t)block * 0x9e3779b97f4a7c15UL;
-}
 
 struct allocation allocation_begin(size_t size)
 {
@@ -42,7 +38,7 @@ void allocation_end(const struct allocation *allocation, const void *block, enum
     thread_self.has_allocated |= block && kind == RECORD_MALLOC;
     /* If the real function got the block through another hook, as some allocators' calloc and
      * operator new do, then that one has had its chance to sample it. */
-    if (allocation->interval && block && hash_of(block) != thread_self.last_block) {
+    if (allocation->interval && block && allocation_hash_of(block) != thread_self.last_block) {
         size_t size = allocation->size;
         size_t requested =
             size && size == thread_self.padded_size ? thread_self.requested_size : size;
@@ -50,8 +46,11 @@ void allocation_end(const struct allocation *allocation, const void *block, enum
     } else if (sample_interval_is_automatic() && sample_interval_is_review_due(os_now_coarse())) {
         recorder_review_interval();
     }
-    thread_self.last_block = hash_of(block);
-    sampler_arm(sample_interval_fine(), sample_interval_is_automatic());
+    thread_self.last_block = allocation_hash_of(block);
+    bool awaits_python = __atomic_load_n(&python_is_starting, __ATOMIC_RELAXED);
+    if (awaits_python)
+        python_poll();
+    sampler_arm(sample_interval_fine(), sample_interval_is_automatic() || awaits_python);
 }
 
 void allocation_release(const void *block, enum record_kind kind)

@@ -13,6 +13,12 @@ struct allocation {
     bool is_tracked;   /* false when not recording, and for the shim's own */
 };
 
+/* The form in which thread_self.last_block holds a block. */
+static inline uintptr_t allocation_hash_of(const void *block)
+{
+    return (uintptr_t)block * 0x9e3779b97f4a7c15UL;
+}
+
 /* Call it when sampler_skip has said no, and before the real allocation. */
 struct allocation allocation_begin(size_t size);
 

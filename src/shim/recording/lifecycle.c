@@ -20,6 +20,7 @@
 #include "shim/output/scan.h"
 #include "shim/output/series.h"
 #include "shim/output/triggers.h"
+#include "shim/python/python.h"
 #include "shim/recording/recorder.h"
 #include "shim/recording/unjoined.h"
 
@@ -114,6 +115,7 @@ static void finish_starting(void)
 {
     if (run.options[OPTION_UNWINDER] && !(run.record.libunwind = unwind_use_libunwind()))
         log_warning("cannot load libunwind.so.8; using the built-in unwinder");
+    python_set_active(true);
     dump_thread_start();
     /* Last, because a script may send the signal as soon as it reads this. */
     log_progress("Starting tracking the heap");
@@ -266,6 +268,7 @@ void lifecycle_stop(void)
     dump_thread_stop();
     scan_cancel();
     bool was_busy = thread_enter();
+    python_set_active(false);
     if (lock_acquire(&lock_dump)) {
         if (run.is_active && lock_acquire(&lock_tables)) {
             run.is_active = false;

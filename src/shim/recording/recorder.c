@@ -11,6 +11,8 @@
 #include "shim/output/live_writer.h"
 #include "shim/output/scan.h"
 #include "shim/output/triggers.h"
+#include "shim/python/mixed_stack.h"
+#include "shim/python/python.h"
 #include "shim/reach/allocator_memory.h"
 #include "shim/reach/tracking.h"
 #include "shim/stack/generated_code.h"
@@ -73,9 +75,19 @@ static void count_allocation(const struct sample *sample)
         live_writer_add_sample(sample);
 }
 
+static const struct unwind_stack *walk(const void *origin)
+{
+    const struct unwind_stack *stack = unwind_begin(origin);
+    if (stack && __atomic_load_n(&modules_have_python, __ATOMIC_RELAXED))
+        python_notice(stack);
+    return stack;
+}
+
 static uint32_t find_site(const struct unwind_stack *stack, enum record_kind kind)
 {
     static const struct unwind_stack NO_STACK = {NULL, 0, RECORD_CUT_UNWIND};
+    if (stack && python_has_frames())
+        stack = mixed_stack_of(stack, run.record.depth);
     return sites_find(stack ? stack : &NO_STACK, kind, thread_name_id(),
                       sample_interval_site_budget(counters_totals.counts.live_bytes));
 }
@@ -112,7 +124,7 @@ void recorder_add(const void *block, enum record_kind kind, struct sample_weight
     struct visit visit = begin_visit();
     /* Likely a cache miss, which the walk hides. */
     __builtin_prefetch(blocks_filter_byte(block), 1);
-    const struct unwind_stack *stack = unwind_begin(origin);
+    const struct unwind_stack *stack = walk(origin);
     bool is_locked = lock_or_drop(&visit, COUNTERS_DROPPED_SAMPLE);
     if (is_locked && run.is_active) {
         struct sample sample = {.address = (uintptr_t)block, .weight = weight, .kind = kind};
@@ -183,7 +195,7 @@ static void remove_region(const struct region *region, uint64_t bytes, int piece
 void recorder_map(uintptr_t start, uintptr_t end, const void *origin)
 {
     struct visit visit = begin_visit();
-    const struct unwind_stack *stack = unwind_begin(origin);
+    const struct unwind_stack *stack = walk(origin);
     bool is_locked = lock_or_drop(&visit, COUNTERS_DROPPED_SAMPLE);
     if (is_locked && run.is_active) {
         regions_remove(start, end, UINT64_MAX, remove_region);
@@ -238,6 +250,7 @@ void recorder_reset(void)
 void recorder_reset_after_fork(void)
 {
     unwind_reset_after_fork();
+    python_reset_after_fork();
     if (!lock_reset_after_fork(&lock_tables))
         return;
     blocks_repair();

@@ -1,0 +1,47 @@
+#include "codec/heap/python_records.h"
+
+bool python_records_place(struct python_records *records, const struct profile *profile,
+                          struct cursor value)
+{
+    size_t sample = profile->samples.count - 1;
+    while (!cursor_done(value)) {
+        uint64_t level, id;
+        if (!cursor_unsigned(&value, &level) || !cursor_take_byte(&value, ':') ||
+            !cursor_unsigned(&value, &id) || level > profile->samples.items[sample].depth)
+            return false;
+        const struct python_place *last =
+            records->places.count ? &records->places.items[records->places.count - 1] : NULL;
+        uint64_t location = map_get(&records->location_of_id, id);
+        if (!location || (last && last->sample == sample && last->level > level))
+            return false;
+        vector_push(&records->places, {sample, level, location - 1});
+        cursor_take_byte(&value, ',');
+    }
+    return true;
+}
+
+void python_records_finish(const struct python_records *records, struct profile *profile)
+{
+    const struct python_place *places = records->places.items;
+    VECTOR(uint32_t) stack = {0};
+    for (size_t next = 0; next < records->places.count;) {
+        size_t index = places[next].sample, level = 0;
+        struct sample *sample = &profile->samples.items[index];
+        for (stack.count = 0; next < records->places.count && places[next].sample == index;
+             next++) {
+            for (; level < places[next].level; level++)
+                vector_push(&stack, sample->stack[level]);
+            vector_push(&stack, places[next].location);
+        }
+        for (; level < sample->depth; level++)
+            vector_push(&stack, sample->stack[level]);
+        profile_set_stack(profile, sample, stack.items, stack.count);
+    }
+    vector_free(&stack);
+}
+
+void python_records_free(struct python_records *records)
+{
+    map_free(&records->location_of_id);
+    vector_free(&records->places);
+}

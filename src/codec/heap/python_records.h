@@ -1,0 +1,26 @@
+/* A snapshot's rows hold native frames only. This puts the Python frames back among them. */
+#pragma once
+
+#include "profile/profile.h"
+#include "util/cursor.h"
+#include "util/map.h"
+
+struct python_place {
+    size_t sample;
+    uint32_t level, location; /* `level` native frames are nearer to the leaf. */
+};
+
+/* Start it zeroed. */
+struct python_records {
+    struct map location_of_id; /* Plus 1. */
+    VECTOR(struct python_place) places;
+};
+
+/* Takes a site's `python` value, for the profile's last sample. False if it is malformed. */
+bool python_records_place(struct python_records *records, const struct profile *profile,
+                          struct cursor value);
+
+/* Call it once nothing else will refer to a row's frames by level. */
+void python_records_finish(const struct python_records *records, struct profile *profile);
+
+void python_records_free(struct python_records *records);

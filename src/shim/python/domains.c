@@ -1,0 +1,69 @@
+#include "shim/python/domains.h"
+
+/* PyMemAllocatorDomain counts from this one, which is malloc's. */
+enum { RAW_DOMAIN = 0 };
+
+struct python_allocator domains_real[DOMAINS];
+static const struct python_allocator *wrappers;
+static bool is_wrapped[DOMAINS];
+
+void domains_connect(const struct python_allocator all[DOMAINS])
+{
+    wrappers = all;
+}
+
+static struct python_allocator allocator_of(int domain)
+{
+    struct python_allocator allocator;
+    interpreter.get_allocator(domain, &allocator);
+    return allocator;
+}
+
+/* Python's own allocators have no context, but its hooks, such as tracemalloc's, do. */
+static bool wraps_nothing(const struct python_allocator *allocator)
+{
+    return !allocator->context && interpreter_has_code_at((uintptr_t)allocator->malloc);
+}
+
+static void wrap(enum domain domain)
+{
+    struct python_allocator present = allocator_of(RAW_DOMAIN + 1 + (int)domain);
+    /* Ours may lie under it, and would then call itself. */
+    if (is_wrapped[domain] && !wraps_nothing(&present))
+        return;
+    if (wraps_nothing(&present) && present.malloc == allocator_of(RAW_DOMAIN).malloc)
+        return;
+    struct python_allocator wrapper = wrappers[domain];
+    wrapper.context = present.context;
+    domains_real[domain] = present;
+    __atomic_store_n(&is_wrapped[domain], true, __ATOMIC_SEQ_CST);
+    interpreter.set_allocator(RAW_DOMAIN + 1 + (int)domain, &wrapper);
+}
+
+void domains_wrap(void)
+{
+    for (enum domain domain = 0; wrappers && domain < DOMAINS; domain++)
+        wrap(domain);
+}
+
+void domains_unwrap(void)
+{
+    for (int domain = 0; domain < DOMAINS; domain++) {
+        if (is_wrapped[domain] &&
+            allocator_of(RAW_DOMAIN + 1 + domain).malloc == wrappers[domain].malloc) {
+            interpreter.set_allocator(RAW_DOMAIN + 1 + domain, &domains_real[domain]);
+            __atomic_store_n(&is_wrapped[domain], false, __ATOMIC_RELAXED);
+        }
+    }
+}
+
+void domains_forget(void)
+{
+    for (int domain = 0; domain < DOMAINS; domain++)
+        __atomic_store_n(&is_wrapped[domain], false, __ATOMIC_RELAXED);
+}
+
+bool domains_are_wrapped(void)
+{
+    return __atomic_load_n(&is_wrapped[DOMAIN_OBJECT], __ATOMIC_RELAXED);
+}

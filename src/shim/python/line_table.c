@@ -1,0 +1,62 @@
+#include "shim/python/line_table.h"
+
+/* Pairs of steps, in position and in line, to where each line starts. */
+static int find_in_3_9(struct line_table table, int64_t position)
+{
+    int line = table.first_line;
+    for (; table.end - table.at >= 2 && (position -= table.at[0]) >= 0; table.at += 2)
+        line += (int8_t)table.at[1];
+    return line;
+}
+
+/* Pairs of a range's length and the step to its line. */
+static int find_in_3_10(struct line_table table, int64_t position)
+{
+    enum { NO_LINE = -128 };
+    for (int line = table.first_line; table.end - table.at >= 2; table.at += 2) {
+        int step = (int)(int8_t)table.at[1];
+        line += step == NO_LINE ? 0 : step;
+        if ((position -= table.at[0]) < 0)
+            return step == NO_LINE ? 0 : line;
+    }
+    return 0;
+}
+
+/* Six bits a byte, the lowest first; the very lowest is the sign. */
+static int64_t read_signed(const uint8_t *at, const uint8_t *end)
+{
+    uint64_t bits = 0;
+    for (unsigned shift = 0; at < end && shift < 36; shift += 6) {
+        bits |= (uint64_t)(*at & 63) << shift;
+        if (!(*at++ & 64))
+            break;
+    }
+    return bits & 1 ? -(int64_t)(bits >> 1) : (int64_t)(bits >> 1);
+}
+
+/* An entry's first byte, and no other, has the top bit, then a form and a count of code units. */
+static int find_in_3_11(struct line_table table, int64_t position)
+{
+    enum { SAME_LINE = 10, NO_COLUMNS = 13, NO_LINE = 15 };
+    int64_t line = table.first_line;
+    while (table.at < table.end) {
+        uint8_t head = *table.at++;
+        if (head < 128)
+            continue;
+        int form = head >> 3 & 15;
+        if (form > SAME_LINE && form != NO_LINE)
+            line += form < NO_COLUMNS ? form - SAME_LINE : read_signed(table.at, table.end);
+        if ((position -= 2L * ((head & 7) + 1)) < 0)
+            return form == NO_LINE ? 0 : (int)line;
+    }
+    return 0;
+}
+
+uint32_t line_table_find(struct line_table table, unsigned minor, int64_t position)
+{
+    int line = position < 0  ? table.first_line
+               : minor >= 11 ? find_in_3_11(table, position)
+               : minor == 10 ? find_in_3_10(table, position)
+                             : find_in_3_9(table, position);
+    return line > 0 ? (uint32_t)line : 0;
+}

@@ -1,0 +1,117 @@
+#include "shim/python/mixed_stack.h"
+
+#include "common/options.h"
+#include "shim/python/frames.h"
+#include "shim/python/interpreter.h"
+
+/* Both stacks are taken from the leaf. Of the native one, the first `left` frames remain. */
+struct merge {
+    const struct unwind_stack *native;
+    unsigned left;
+    struct frames python;
+    unsigned group, host; /* Python frames still to come before `left` falls below `host` */
+    unsigned steps;       /* how many more Python frames may be looked at */
+    struct unwind_frame made;
+};
+
+bool mixed_stack_has_interpreter(const struct unwind_stack *native)
+{
+    for (unsigned i = native->count; i-- > 0;)
+        if (native->frames[i].rule.module == interpreter.module)
+            return true;
+    return native->cut != RECORD_WHOLE;
+}
+
+static bool is_host(const struct unwind_stack *native, unsigned index, uintptr_t anchor)
+{
+    const struct unwind_frame *frame = &native->frames[index];
+    /* The compiler moves parts of the evaluator outside its symbol, so an anchor is surer. */
+    if (anchor && frame->sp && index)
+        return anchor >= frame->sp && anchor < frame[-1].sp;
+    return frame->pc > interpreter.evaluator_start && frame->pc <= interpreter.evaluator_end;
+}
+
+/* How many native frames lie outside the next group, the evaluator's call that runs it included.
+ * The last group's host is not searched again. */
+static unsigned find_host(const struct merge *merge, uintptr_t anchor)
+{
+    const struct unwind_stack *native = merge->native;
+    bool is_first = merge->host > native->count;
+    for (unsigned i = merge->left - (!is_first && merge->left); i-- > 0;)
+        if (is_host(native, i, anchor))
+            return i + 1;
+    if (native->cut != RECORD_WHOLE)
+        return 0;
+    /* With no host in sight, the nearest frame of the interpreter's will do. */
+    unsigned host = merge->left;
+    while (host && native->frames[host - 1].rule.module != interpreter.module)
+        host--;
+    return host;
+}
+
+static bool open_merge(struct merge *merge, const struct unwind_stack *native, bool is_interrupted)
+{
+    enum { MOST_STEPS = 8 * OPTIONS_MAX_DEPTH };
+    *merge = (struct merge){native, native->count, .host = native->count + 1, .steps = MOST_STEPS};
+    return mixed_stack_has_interpreter(native) && frames_open(&merge->python, is_interrupted);
+}
+
+/* The next frame outwards that is not hidden, or NULL. */
+static const struct unwind_frame *next_frame(struct merge *merge)
+{
+    while (merge->steps) {
+        uintptr_t anchor;
+        if (!merge->group && (merge->group = frames_next_group(&merge->python, &anchor)))
+            merge->host = find_host(merge, anchor);
+        if (merge->left > (merge->group ? merge->host : 0)) {
+            const struct unwind_frame *frame = &merge->native->frames[--merge->left];
+            if (!frame->rule.is_hidden)
+                return frame;
+            continue;
+        }
+        if (!merge->group)
+            break;
+        merge->group--;
+        merge->steps--;
+        uint32_t id = frames_take(&merge->python);
+        merge->made.pc = RECORD_PYTHON_FRAME | id;
+        if (id)
+            return &merge->made;
+    }
+    return NULL;
+}
+
+const struct unwind_stack *mixed_stack_of(const struct unwind_stack *native, unsigned depth)
+{
+    static struct unwind_frame frames[2 * OPTIONS_MAX_DEPTH];
+    static struct unwind_stack mixed;
+    static struct merge merge;
+    if (!open_merge(&merge, native, false))
+        return native;
+    struct unwind_frame *const end = frames + sizeof frames / sizeof *frames, *first = end;
+    const struct unwind_frame *frame;
+    while ((frame = next_frame(&merge)) && first > frames && (frame != &merge.made || depth--)) {
+        first--;
+        first->pc = frame->pc;
+        first->rule = frame->rule;
+    }
+    mixed = (struct unwind_stack){first, (unsigned)(end - first), native->cut};
+    if (frame || !merge.steps)
+        mixed.cut = RECORD_CUT_DEPTH;
+    else if (merge.python.has_gaps)
+        mixed.cut = RECORD_CUT_TABLE;
+    for (uint64_t key = UNWIND_ROOT_KEY; first < end; first++)
+        key = first->key = unwind_extend_key(key, first);
+    return &mixed;
+}
+
+unsigned mixed_stack_addresses(const struct unwind_stack *native, uintptr_t *out, unsigned capacity)
+{
+    struct merge merge;
+    unsigned count = 0;
+    if (!open_merge(&merge, native, true))
+        return 0;
+    for (const struct unwind_frame *frame; count < capacity && (frame = next_frame(&merge));)
+        out[count++] = frame->pc;
+    return count;
+}

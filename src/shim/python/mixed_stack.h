@@ -1,0 +1,17 @@
+/* Puts the calling thread's Python frames in their places in its native stack. Such a frame's
+ * address is RECORD_PYTHON_FRAME plus its id (names.h). An interpreter must be loaded. */
+#pragma once
+
+#include "shim/stack/frame.h"
+
+/* Whether the interpreter is on the stack, or may be on the part that is missing. */
+bool mixed_stack_has_interpreter(const struct unwind_stack *native);
+
+/* Returns `native` if there are no Python frames, and else a stack with up to `depth` of them. It
+ * needs the table lock, and the result lasts as long. */
+const struct unwind_stack *mixed_stack_of(const struct unwind_stack *native, unsigned depth);
+
+/* For a signal handler: it takes no lock and cannot fault. Stores the addresses of both kinds of
+ * frame, leaf first, and returns how many; or 0 if there are no Python frames. */
+unsigned mixed_stack_addresses(const struct unwind_stack *native, uintptr_t *out,
+                               unsigned capacity);

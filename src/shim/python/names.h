@@ -1,0 +1,25 @@
+/* The Python frames that stacks have run through, each a function, a file and a line. They are
+ * copied and known by content, since Python reuses the addresses of code objects.
+ *
+ * Nothing here waits, so it may be used in a signal handler. Entries never change. */
+#pragma once
+
+#include "common/record.h"
+
+#include <stddef.h>
+
+/* The characters of a str, of 1, 2 or 4 bytes each. */
+struct names_text {
+    const void *characters;
+    size_t length, width;
+};
+
+/* Returns the frame's id, or 0 if it is new and cannot be added. */
+uint32_t names_add_frame(const struct names_text *function, const struct names_text *file,
+                         uint32_t line);
+
+/* Ids count from 1. A frame's texts are counted before it is. */
+uint32_t names_frame_count(void);
+const struct record_python_frame *names_frame(uint32_t id);
+uint32_t names_text_count(void);
+const char *names_text(uint32_t id); /* UTF-8, but for the bytes of a path that is not */
