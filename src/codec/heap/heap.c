@@ -84,7 +84,11 @@ static struct error *add_sample(struct reader *reader, struct cursor stack, stru
         if (!profile->snapshot.version || !known_stacks_begin(reader->known, profile))
             reader->known = NULL;
     }
-    uint32_t number = reader->known ? known_stacks_number(reader->known, stack) : 0;
+    uint32_t number =
+        reader->known ? known_stacks_number(reader->known,
+                                            python_records_stack_text(&reader->records.python,
+                                                                      stack, reader->lines.rest))
+                      : 0;
     uint32_t path = number ? reader->known->paths.items[number - 1] : 0;
     if (!path)
         TRY(rows_read_stack(&reader->rows, &reader->lines, stack));

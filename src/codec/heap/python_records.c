@@ -1,10 +1,25 @@
 #include "codec/heap/python_records.h"
 
+struct cursor python_records_stack_text(struct python_records *records, struct cursor addresses,
+                                        struct cursor rest)
+{
+    static const char key[] = " python=";
+    if (!records->location_of_id.count)
+        return addresses;
+    struct cursor site = cursor_until(&rest, '\n');
+    site.at = memmem(site.at, cursor_size(site), key, strlen(key)) ?: site.end;
+    struct cursor frames = cursor_word(&site);
+    records->text.count = 0;
+    vector_append(&records->text, addresses.at, cursor_size(addresses));
+    vector_append(&records->text, frames.at, cursor_size(frames));
+    return (struct cursor){records->text.items, records->text.items + records->text.count};
+}
+
 bool python_records_place(struct python_records *records, const struct profile *profile,
                           struct cursor value)
 {
     size_t sample = profile->samples.count - 1;
-    while (!cursor_done(value)) {
+    while (!cursor_done(value) && !profile->samples.items[sample].known_path) {
         uint64_t level, id;
         if (!cursor_unsigned(&value, &level) || !cursor_take_byte(&value, ':') ||
             !cursor_unsigned(&value, &id) || level > profile->samples.items[sample].depth)
@@ -44,4 +59,5 @@ void python_records_free(struct python_records *records)
 {
     map_free(&records->location_of_id);
     vector_free(&records->places);
+    vector_free(&records->text);
 }

@@ -14,7 +14,13 @@ struct python_place {
 struct python_records {
     struct map location_of_id; /* Plus 1. */
     VECTOR(struct python_place) places;
+    VECTOR(char) text;
 };
+
+/* Text that tells a row's stack from any other's: its addresses, and the Python frames that its
+ * site names on the first line of `rest`. It lasts until the next call. */
+struct cursor python_records_stack_text(struct python_records *records, struct cursor addresses,
+                                        struct cursor rest);
 
 /* Takes a site's `python` value, for the profile's last sample. False if it is malformed. */
 bool python_records_place(struct python_records *records, const struct profile *profile,
