@@ -11,8 +11,23 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Callable, Iterator, Optional, Sequence
 
-from harness import (GLIBC, HERE, TOOL, Setup, Spread, Workload, compile_program, finish, heapsamp,
-                     print_table, print_target, real_workloads, seconds, shared_ratio, start)
+from harness import (
+    GLIBC,
+    HERE,
+    TOOL,
+    Setup,
+    Spread,
+    Workload,
+    compile_program,
+    finish,
+    heapsamp,
+    print_table,
+    print_target,
+    real_workloads,
+    seconds,
+    shared_ratio,
+    start,
+)
 
 Scan = dict[str, str]
 
@@ -30,28 +45,45 @@ def peak_rss(workload: Workload, setup: Setup) -> int:
 def measure_cost(rounds: int) -> None:
     workloads = real_workloads()
     names = ["", *(workload.name for workload in workloads)]
-    times = {setup.name: [shared_ratio(workload, setup, 2 * rounds) for workload in workloads]
-             for setup in (REACH, LSAN)}
+    times = {
+        setup.name: [shared_ratio(workload, setup, 2 * rounds) for workload in workloads]
+        for setup in (REACH, LSAN)
+    }
     rows = [[name, *(ratio.show(2) for ratio in ratios)] for name, ratios in times.items()]
     rows.append(["valgrind, once", *(f"{seconds(w, VALGRIND) / seconds(w, GLIBC):.0f}" for w in workloads)])
     print_table("Processor time with a scan for lost blocks", names, rows)
 
-    sizes = {setup.name: [peak_rss(workload, setup) / peak_rss(workload, GLIBC) for workload in workloads]
-             for setup in (REACH, LSAN)}
+    sizes = {
+        setup.name: [peak_rss(workload, setup) / peak_rss(workload, GLIBC) for workload in workloads]
+        for setup in (REACH, LSAN)
+    }
     print_table("Peak RSS", names, [[name, *(f"{x:.2f}" for x in ratios)] for name, ratios in sizes.items()])
     print_target("at most 10% of time", all(ratio.median <= 1.10 for ratio in times[REACH.name]))
     print_target("at most 15% of RSS", max(sizes[REACH.name]) <= 1.15)
 
 
 @contextlib.contextmanager
-def scannable(command: Sequence[str], folder: str, env: Optional[dict[str, str]] = None,
-              stdin: Optional[Path] = None) -> Iterator["subprocess.Popen[bytes]"]:
-    variables = {**os.environ, **REACH.env, "HEAP_PROFILE_LIVE": "1", "HEAP_PROFILE_LIVE_DIR": folder,
-                 "HEAP_PROFILE_SCAN_INTERVAL": "off", **(env or {})}
+def scannable(
+    command: Sequence[str], folder: str, env: Optional[dict[str, str]] = None, stdin: Optional[Path] = None
+) -> Iterator["subprocess.Popen[bytes]"]:
+    variables = {
+        **os.environ,
+        **REACH.env,
+        "HEAP_PROFILE_LIVE": "1",
+        "HEAP_PROFILE_LIVE_DIR": folder,
+        "HEAP_PROFILE_SCAN_INTERVAL": "off",
+        **(env or {}),
+    }
     with contextlib.ExitStack() as files:
         source = files.enter_context(open(stdin)) if stdin else subprocess.PIPE
-        with subprocess.Popen(command, cwd=folder, env=variables, stdin=source, stdout=subprocess.PIPE,
-                              stderr=subprocess.DEVNULL) as process:
+        with subprocess.Popen(
+            command,
+            cwd=folder,
+            env=variables,
+            stdin=source,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        ) as process:
             try:
                 yield process
             finally:
@@ -70,7 +102,9 @@ def measure_pause(rounds: int) -> None:
         command = [compile_program(HERE / "linked_heap.c"), str(megabytes), str(size)]
         with tempfile.TemporaryDirectory() as folder, scannable(command, folder) as process:
             assert process.stdout and process.stdout.readline()
-            resident = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+            resident = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf(
+                "SC_PAGESIZE"
+            )
             scans = [found for _ in range(rounds) if (found := scan(process.pid))]
         pause = Spread.of([1000 * float(found["pause"]) for found in scans])
         duration = Spread.of([float(found["duration"]) for found in scans])
@@ -118,8 +152,12 @@ def scan_server(command: Sequence[str], folder: str, port: int, load: Callable[[
 def scan_redis(folder: str) -> list[Scan]:
     port = free_port()
     load = f"redis-benchmark -p {port} -q -n 600 -c 8 -r 100000 -P 4 -t set,lpush,sadd,hset,zadd".split()
-    return scan_server(["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""], folder, port,
-                       lambda: subprocess.run(load, check=True, capture_output=True))
+    return scan_server(
+        ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""],
+        folder,
+        port,
+        lambda: subprocess.run(load, check=True, capture_output=True),
+    )
 
 
 def scan_nginx(folder: str) -> list[Scan]:
@@ -127,10 +165,15 @@ def scan_nginx(folder: str) -> list[Scan]:
     paths = "".join(f"{kind}_temp_path {folder};" for kind in "client_body proxy fastcgi uwsgi scgi".split())
     Path(folder, "nginx.conf").write_text(
         "daemon off; master_process off; pid pid; events {}"
-        f"http {{ access_log off; {paths} server {{ listen 127.0.0.1:{port}; return 200 hello; }} }}")
+        f"http {{ access_log off; {paths} server {{ listen 127.0.0.1:{port}; return 200 hello; }} }}"
+    )
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    return scan_server(["/usr/sbin/nginx", "-p", folder, "-c", "nginx.conf", "-e", "errors"], folder, port,
-                       lambda: [opener.open(f"http://127.0.0.1:{port}/").read() for _ in range(50)])
+    return scan_server(
+        ["/usr/sbin/nginx", "-p", folder, "-c", "nginx.conf", "-e", "errors"],
+        folder,
+        port,
+        lambda: [opener.open(f"http://127.0.0.1:{port}/").read() for _ in range(50)],
+    )
 
 
 def measure_healthy(rounds: int) -> None:
@@ -138,6 +181,13 @@ def measure_healthy(rounds: int) -> None:
     for name, scan_it in ("nginx", scan_nginx), ("redis", scan_redis):
         with tempfile.TemporaryDirectory() as folder:
             results[name] = scan_it(folder)
-    rows = [[name, str(len(scans)), f"{sum(int(each['blocks']) for each in scans):,}",
-             str(max(int(each["lost_blocks"]) for each in scans))] for name, scans in results.items()]
+    rows = [
+        [
+            name,
+            str(len(scans)),
+            f"{sum(int(each['blocks']) for each in scans):,}",
+            str(max(int(each["lost_blocks"]) for each in scans)),
+        ]
+        for name, scans in results.items()
+    ]
     print_table("Healthy programs", ["", "scans", "blocks judged", "most lost in one scan"], rows)

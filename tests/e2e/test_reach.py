@@ -12,7 +12,9 @@ from test_shim_aarch64 import emulate
 from tool import heapsamp, heapsamp_json, pprof_rows, refusal
 
 EXACT = {"reach": 1, "sample_interval": 1, "scan_interval": "off"}
-TRAPS = set(re.findall(r"(?:TRAP\(|static void \*trap_)(?!name)(\w+)", (PROGRAMS / "reach/traps.c").read_text()))
+TRAPS = set(
+    re.findall(r"(?:TRAP\(|static void \*trap_)(?!name)(\w+)", (PROGRAMS / "reach/traps.c").read_text())
+)
 each_allocator = pytest.mark.parametrize("allocator", ALLOCATORS)
 
 
@@ -45,14 +47,17 @@ def test_on_aarch64(tmp_path, page_size):
         (tmp_path / mode).mkdir()
         snapshot, _ = emulate("reach/traps.c", tmp_path / mode, mode, "plain", page_size=page_size, **EXACT)
         made = {trap for trap in TRAPS if snapshot.under(f"trap_{trap}")}
-        assert len(made) == 14 and traps_that_are_lost(snapshot) == (made if mode == "drop" else set())
+        assert len(made) == 15 and traps_that_are_lost(snapshot) == (made if mode == "drop" else set())
 
 
 @pytest.fixture(scope="module")
 def valgrinds_lost_bytes():
-    report = subprocess.run(["valgrind", "--leak-check=summary", *losses("shapes")], capture_output=True,
-                            text=True, check=True).stderr
-    return sum(int(size.replace(",", "")) for size in re.findall(r"(?:definitely|indirectly) lost: (\S+)", report))
+    report = subprocess.run(
+        ["valgrind", "--leak-check=summary", *losses("shapes")], capture_output=True, text=True, check=True
+    ).stderr
+    return sum(
+        int(size.replace(",", "")) for size in re.findall(r"(?:definitely|indirectly) lost: (\S+)", report)
+    )
 
 
 @each_allocator
@@ -98,7 +103,11 @@ def test_holders_are_named(tmp_path, allocator):
     report = heapsamp_json("leaks", tmp_path / "heap", "--limit", 0)
     sites = {site["blame"]: site for site in report["sites"]}
     holder = sites["open_session"]["holder"]
-    assert (sites["open_session"]["reach"], holder["kind"], holder["root"]) == ("held", "global", "g_sessions")
+    assert (sites["open_session"]["reach"], holder["kind"], holder["root"]) == (
+        "held",
+        "global",
+        "g_sessions",
+    )
     assert len(holder["chain"]) == 1, "the way down a tree is folded"
     holder = sites["fill_thread_buffer"]["holder"]
     assert (holder["kind"], holder["root"]) == ("thread_local", "t_buffer")
@@ -149,5 +158,7 @@ def test_the_lost_types_in_every_command(tmp_path):
 
     live = last_snapshot(tmp_path, "scanned").totals[1]
     assert pprof_rows(scanned, "-inuse_space")["total"] == live
-    text = subprocess.check_output(["google-pprof", "--text", "--show_bytes", losses("")[0], scanned], text=True)
+    text = subprocess.check_output(
+        ["google-pprof", "--text", "--show_bytes", losses("")[0], scanned], text=True
+    )
     assert f"Total: {live} B" in text

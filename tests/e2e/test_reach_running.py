@@ -65,6 +65,7 @@ def test_a_process_that_only_computes_keeps_its_registers(stage):
 def test_a_request_disturbs_no_wait(stage, wait):
     """A timeout that each scan began anew would never end."""
     with scannable(undisturbed("alone", wait), stage, children=0) as process:
+
         def request():
             stage.start(TOOL, "dump", process.pid, "--reach", "-o", "/dev/null").wait()
             return process.poll() is not None
@@ -76,19 +77,36 @@ def test_a_request_disturbs_no_wait(stage, wait):
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_constant_scans_disturb_no_thread_and_find_nothing(tmp_path, allocator):
-    profile(undisturbed("together"), tmp_path, behind=ALLOCATORS[allocator], children=0, time_interval="20ms",
-            **CONSTANT)
+    profile(
+        undisturbed("together"),
+        tmp_path,
+        behind=ALLOCATORS[allocator],
+        children=0,
+        time_interval="20ms",
+        **CONSTANT,
+    )
     scans = [Snapshot(path).records.get("scan") for path in series(tmp_path)]
     assert len({scan["number"] for scan in scans if scan}) > 3
     assert {scan["lost_blocks"] for scan in scans if scan} == {"0"}
 
 
-@pytest.mark.parametrize("name, allocator", [("python", "mimalloc"), ("sqlite", "glibc"), ("clang", "tcmalloc")])
+@pytest.mark.parametrize(
+    "name, allocator", [("python", "mimalloc"), ("sqlite", "glibc"), ("clang", "tcmalloc")]
+)
 def test_healthy_programs_lose_nothing(tmp_path, name, allocator):
-    profile(WORKLOADS[name], tmp_path, behind=ALLOCATORS[allocator], reach=1, scan_interval="100ms",
-            time_interval="100ms")
+    profile(
+        WORKLOADS[name],
+        tmp_path,
+        behind=ALLOCATORS[allocator],
+        reach=1,
+        scan_interval="100ms",
+        time_interval="100ms",
+    )
     scans = [Snapshot(path).records.get("scan") for path in series(tmp_path)]
-    assert {(scan["cause"], scan["lost_blocks"]) for scan in scans if scan} == {("periodic", "0"), ("exit", "0")}
+    assert {(scan["cause"], scan["lost_blocks"]) for scan in scans if scan} == {
+        ("periodic", "0"),
+        ("exit", "0"),
+    }
 
 
 def test_the_program_sees_no_child(tmp_path):
@@ -136,13 +154,21 @@ def test_without_the_mode(stage):
 
 @pytest.mark.parametrize(
     "option, reason",
-    [("-einject=getpid:when=60000:delay_exit=1", "ptrace, which stops the other threads, is refused"),
-     ("-einject=clone:error=EAGAIN", "the kernel refuses to copy")],
+    [
+        ("-einject=getpid:when=60000:delay_exit=1", "ptrace, which stops the other threads, is refused"),
+        ("-einject=clone:error=EAGAIN", "the kernel refuses to copy"),
+    ],
 )
 def test_a_refusal_is_recorded_and_does_no_harm(tmp_path, option, reason):
     variables = [f"-E{name}={value}" for name, value in shim_env(**EXACT).items() if name not in os.environ]
-    subprocess.run(["strace", "-fo", "/dev/null", option, *variables, *losses("on_demand_with_a_thread")],
-                   cwd=tmp_path, input=b"\n\n\n", stdout=subprocess.DEVNULL, check=True, timeout=60)
+    subprocess.run(
+        ["strace", "-fo", "/dev/null", option, *variables, *losses("on_demand_with_a_thread")],
+        cwd=tmp_path,
+        input=b"\n\n\n",
+        stdout=subprocess.DEVNULL,
+        check=True,
+        timeout=60,
+    )
     snapshot = last_snapshot(tmp_path)
     assert "scan" not in snapshot.records and reason in snapshot.records["scan_skipped"]["reason"]
 
@@ -168,8 +194,10 @@ def test_the_cgroups_limit_is_minded(stage, limit, is_enough):
 @needs_namespaces("-rp")
 def test_no_copy_takes_a_new_pid_namespace(tmp_path):
     """As its first process, the copy would close the namespace by ending."""
-    script = ("import ctypes, os, time; assert ctypes.CDLL(None).unshare(0x20000000) == 0\n"
-              "end = time.time() + 0.2\nwhile time.time() < end: bytes(100000)\n"
-              "if not os.fork(): print(os.getpid(), flush=True); os._exit(0)\nos.wait()")
+    script = (
+        "import ctypes, os, time; assert ctypes.CDLL(None).unshare(0x20000000) == 0\n"
+        "end = time.time() + 0.2\nwhile time.time() < end: bytes(100000)\n"
+        "if not os.fork(): print(os.getpid(), flush=True); os._exit(0)\nos.wait()"
+    )
     done = profile(["unshare", "-r", "/usr/bin/python3", "-c", script], tmp_path, **CONSTANT)
     assert done.stdout == "1\n"

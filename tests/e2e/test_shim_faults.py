@@ -118,7 +118,8 @@ def test_each_of_the_shims_allocations_fails_in_turn(tmp_path):
     blocks = last_snapshot(tmp_path).totals[2]
     assert len(numbers) > 10 and last_snapshot(tmp_path).counts("descend")[2] == 20000
     drops = 0
-    for number, span in itertools.product(numbers, ("", "+")):
+    # With "+" all later calls fail too. Each block then tries again, which is slow under strace.
+    for number, span in [*itertools.product(numbers, [""]), *itertools.product(numbers[::8], "+")]:
         folder = tmp_path / f"{number}{span}"
         folder.mkdir()
         inject = f"-einject=mmap:error=ENOMEM:when={number}{span}"

@@ -48,12 +48,16 @@ static bool can_write(void)
 
 static void write_line(const char *start, const char *format, va_list arguments)
 {
-    /* Too large for the caller's stack. Two threads at once could only garble a line. A pipe that
-     * polls as writable takes this much without blocking. */
-    static char line[PIPE_BUF];
+    /* Too large for the caller's stack. A pipe that polls as writable takes this much without
+     * blocking. No thread waits for another's line: it maps a buffer of its own. */
+    static char shared[PIPE_BUF];
+    static bool is_taken;
     if (!can_write())
         return;
-    struct emitter out = emit_into(line, sizeof line);
+    char *line = __atomic_test_and_set(&is_taken, __ATOMIC_ACQUIRE) ? os_map(PIPE_BUF) : shared;
+    if (!line)
+        return;
+    struct emitter out = emit_into(line, PIPE_BUF);
     emit_format(&out, "%s", start);
     emit_format_list(&out, format, arguments);
     for (size_t i = 0; i < out.used; i++)
@@ -61,6 +65,10 @@ static void write_line(const char *start, const char *format, va_list arguments)
             line[i] = '?';
     line[out.used] = '\n';
     os_write(STDERR_FILENO, line, out.used + 1);
+    if (line == shared)
+        __atomic_clear(&is_taken, __ATOMIC_RELEASE);
+    else
+        os_unmap(line, PIPE_BUF);
 }
 
 void log_progress(const char *format, ...)

@@ -3,6 +3,7 @@
 #include "common/live_layout.h"
 #include "shim/base/environment.h"
 #include "shim/base/os.h"
+#include "shim/base/thread.h"
 #include "shim/loader/modules.h"
 #include "shim/loader/next.h"
 #include "shim/reach/allocator_memory.h"
@@ -141,6 +142,24 @@ static void add_stack(const struct paused_thread *thread, const struct tls_layou
         range_set_add(&no_roots, mapping->start, thread->sp & -8UL);
 }
 
+/* All but the allocator's and the shim's. */
+static void add_libraries_tls(const struct paused_thread *thread, const struct tls_layout *tls)
+{
+    static range_set holes, rest;
+    uintptr_t base = thread->thread_pointer;
+    uintptr_t shims = base + ((uintptr_t)&thread_self - (uintptr_t)os_thread_pointer());
+    struct span allocators = allocator_memory_tls(base);
+    holes.count = rest.count = 0;
+    range_set_add(&holes, shims, shims + sizeof thread_self);
+    range_set_add(&holes, allocators.start, allocators.end);
+    range_set_normalize(&holes);
+    range_set_add_outside(&rest, base + tls->start, base + tls->end, &holes);
+    for (const struct span *part = rest.items; part < rest.items + rest.count; part++)
+        add_area(
+            (struct root_area){part->start, part->end, SCAN_THREAD_LOCAL, .name = thread->name});
+    range_set_add(&no_roots, base + tls->start, base + tls->end);
+}
+
 static void add_threads(const struct paused_process *process)
 {
     const struct tls_layout tls = find_tls_layout();
@@ -153,12 +172,7 @@ static void add_threads(const struct paused_process *process)
         add_area((struct root_area){base + tls.program_start, base + tls.program_end,
                                     SCAN_THREAD_LOCAL, tls.program, base + tls.program_start,
                                     .name = thread->name});
-        struct span own = allocator_memory_tls(base);
-        range_set_add(&no_roots, own.start, own.end);
-        add_area((struct root_area){base + tls.start, own.start, SCAN_THREAD_LOCAL,
-                                    .name = thread->name});
-        add_area(
-            (struct root_area){own.end, base + tls.end, SCAN_THREAD_LOCAL, .name = thread->name});
+        add_libraries_tls(thread, &tls);
     }
     for (const struct paused_thread *thread = first; thread < end; thread++) {
         add_stack(thread, &tls);

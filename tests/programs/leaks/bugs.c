@@ -94,6 +94,7 @@ static NAMED void keep_in_a_library(int step)
 {
     catalogue = catalogue ?: json_array();
     json_array_append_new(catalogue, json_pack("{si ss}", "step", step, "state", "done"));
+    __asm__ volatile(""); /* A tail call would leave this function no frame. */
 }
 
 static NAMED void record(void)

@@ -17,7 +17,7 @@ static sem_t ready;
 
 /* The block's address travels with this added, so that no copy on the way keeps it alive. */
 #define DISGUISE (1UL << 45)
-#define MAKE() ((uintptr_t)keep((void *)((uintptr_t)malloc(SIZE) + DISGUISE)))
+#define MAKE() ((uintptr_t)keep((char *)keep(malloc(SIZE)) + DISGUISE))
 #define KEPT(value) (drops ? 0 : (value))
 #define REAL(hidden) (((uintptr_t)keep((void *)(hidden)) & -(uintptr_t)!drops) - KEPT(DISGUISE))
 #define TRAP(name) NOINLINE static void trap_##name(void)
@@ -56,7 +56,7 @@ TRAP(epoll)
     CHECK(pipe(ends) == 0);
     struct epoll_event event = {EPOLLIN, {.u64 = REAL(MAKE())}};
     CHECK(epoll_ctl(set, EPOLL_CTL_ADD, ends[0], &event) == 0);
-    *(volatile uint64_t *)&event.data.u64 = 0;
+    explicit_bzero(&event, sizeof event);
 }
 
 NOINLINE static void map_with(uintptr_t hidden, int flags, int advice, int protection)
