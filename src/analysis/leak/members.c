@@ -5,6 +5,8 @@
 #include "util/map.h"
 
 #define MOST 0.5
+#define SMALLEST_CONTAINER 4096.0
+#define LEAST_CONTAINER_SHARE 0.004 /* Of its objects' bytes: a slot for each 2 KiB. */
 
 /* Comparing stacks takes time for each pair, so it is for the worst leaks only. */
 enum { MOST_COMPARED = 256 };
@@ -136,6 +138,34 @@ static bool is_held_leak(const struct finding *finding)
     return finding->verdict == VERDICT_LEAK && finding->holder && !finding->suppression;
 }
 
+static bool is_python(const struct folder *folder, size_t index)
+{
+    return series_blamed_frame(folder->series, *folder->findings[index].sites.items)->language ==
+           LANGUAGE_PYTHON;
+}
+
+/* The table of the list, dict or set that the finding's objects fill, or NULL. */
+static const struct chain_link *container_of(const struct finding *finding)
+{
+    const struct chain_link *largest = finding->holder->chain;
+    for (size_t i = 0; i < finding->holder->link_count; i++)
+        if (finding->holder->chain[i].size > largest->size)
+            largest = &finding->holder->chain[i];
+    bool is_large =
+        largest && (double)largest->size >=
+                       fmax(SMALLEST_CONTAINER, LEAST_CONTAINER_SHARE * finding->growth.bytes);
+    return is_large ? largest : NULL;
+}
+
+/* All of Python's objects hang from a few roots, so only the container says that two lines are one
+ * leak. It also finds the floats and tuples that a free list has passed from one line to another.
+ */
+static bool share_container(const struct finding *one, const struct finding *other)
+{
+    const struct chain_link *ours = container_of(one), *theirs = container_of(other);
+    return ours && theirs && ours->size == theirs->size && ours->site == theirs->site;
+}
+
 static void group_held(const struct folder *folder)
 {
     size_t count = folder->count < MOST_COMPARED ? folder->count : MOST_COMPARED;
@@ -146,6 +176,11 @@ static void group_held(const struct folder *folder)
             if (i == j || !is_held_leak(&folder->findings[j]) || inner->kind != outer->kind ||
                 inner->name != outer->name)
                 continue;
+            if (is_python(folder, i) || is_python(folder, j)) {
+                if (share_container(&folder->findings[i], &folder->findings[j]))
+                    join(folder, i, j);
+                continue;
+            }
             /* A thread's stack or a mapping holds many things; a variable is more of a hint. */
             bool is_same_root = inner->address == outer->address;
             bool is_variable = inner->name && inner->kind <= ROOT_THREAD_LOCAL;
@@ -161,6 +196,9 @@ static bool is_better_owner(const struct folder *folder, size_t one, size_t othe
 {
     if (folder->nodes[one].is_direct != folder->nodes[other].is_direct)
         return folder->nodes[one].is_direct;
+    /* A Python line is often a member by mere chance, so there the largest stays first. */
+    if (is_python(folder, one))
+        return false;
     return encloses(folder, one, other) && !encloses(folder, other, one);
 }
 

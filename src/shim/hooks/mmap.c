@@ -2,6 +2,7 @@
 #include "shim/base/os.h"
 #include "shim/hooks/startup.h"
 #include "shim/loader/next.h"
+#include "shim/output/scan.h"
 #include "shim/python/python.h"
 #include "shim/reach/allocator_memory.h"
 #include "shim/reach/tracking.h"
@@ -69,6 +70,8 @@ HOOK int munmap(void *start, size_t length)
     python_before_unmapping();
     if (!is_wanted())
         return next.munmap(start, length);
+    if (!thread_self.busy)
+        scan_if_python_ends();
     uint64_t began = before_unmapping((uintptr_t)start, end_of(start, length));
     int result = next.munmap(start, length);
     if (result == 0)

@@ -8,6 +8,7 @@
 #include "shim/heap/sites.h"
 #include "shim/loader/next.h"
 #include "shim/output/live_writer.h"
+#include "shim/python/python.h"
 #include "shim/reach/copy.h"
 #include "shim/reach/headroom.h"
 #include "shim/reach/interrupted_call.h"
@@ -16,6 +17,7 @@
 #include "shim/reach/unforked.h"
 #include "shim/stack/callers.h"
 
+#include <errno.h>
 #include <linux/futex.h>
 #include <time.h>
 
@@ -348,7 +350,7 @@ static void wait_for_copy(void)
     collect();
 }
 
-__attribute__((noinline)) void scan_at_exit(void)
+static __attribute__((noinline)) void scan_last(bool is_in_exit)
 {
     if (!may_scan())
         return;
@@ -359,9 +361,11 @@ __attribute__((noinline)) void scan_at_exit(void)
         /* The frames of exit lie where the program's were, and their gaps hold its old pointers. */
         struct machine_state state = {0};
         machine_capture(&state);
-        callers_leave(&state, (uintptr_t)elf_object_function(&next.libc, "exit"));
+        if (is_in_exit)
+            callers_leave(&state, (uintptr_t)elf_object_function(&next.libc, "exit"));
         struct caller caller = caller_of(&state);
-        for (int i = 0; i == 0 || (i == 1 && skipped.obstacle == SCAN_MISSED_UNFORKED); i++) {
+        for (int i = 0;
+             !has_ended && (i == 0 || (i == 1 && skipped.obstacle == SCAN_MISSED_UNFORKED)); i++) {
             start(SCAN_AT_EXIT, &caller);
             wait_for_copy();
         }
@@ -371,6 +375,20 @@ __attribute__((noinline)) void scan_at_exit(void)
     }
     thread_leave(was_busy);
     os_restore_signals(mask);
+}
+
+void scan_at_exit(void)
+{
+    scan_last(true);
+}
+
+void scan_if_python_ends(void)
+{
+    if (tracking_is_on && python_is_ending() && !lock_is_mine(&lock_tables)) {
+        int saved = errno;
+        scan_last(false);
+        errno = saved;
+    }
 }
 
 void scan_before_fork(void)

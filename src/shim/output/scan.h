@@ -21,6 +21,10 @@ void scan_serve(void);
 /* Scans, and waits for the result. */
 void scan_at_exit(void);
 
+/* Python's finalization frees most objects and abandons the rest, so where the interpreter is the
+ * program, the last scan is made as that begins. Call it at any chance, without the table lock. */
+void scan_if_python_ends(void);
+
 /* Ends a scan that is under way. After an exec its copy would be a child that the program sees. */
 void scan_cancel(void);
 

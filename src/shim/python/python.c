@@ -7,11 +7,14 @@
 #include "shim/python/mixed_stack.h"
 
 #include <errno.h>
+#include <string.h>
+#include <sys/auxv.h>
 
 /* Every version's arenas, and mimalloc's, are multiples of this. */
 enum { SMALLEST_ARENA = 256 << 10 };
 
 bool python_is_starting, python_is_on;
+static bool is_program;
 
 /* Held while the interpreter or its allocators are changed. Whoever finds it taken goes on. */
 static uint32_t is_changing;
@@ -58,6 +61,14 @@ static int examine_object(struct dl_phdr_info *info, size_t size, void *found)
     return *(void **)found != NULL;
 }
 
+static bool is_named_python(uint32_t module)
+{
+    const char *name = module ? modules_at(module)->path : "";
+    for (const char *slash; (slash = strchr(name, '/'));)
+        name = slash + 1;
+    return strncmp(name, "python", strlen("python")) == 0;
+}
+
 void python_find(void)
 {
     void *function = NULL;
@@ -65,6 +76,7 @@ void python_find(void)
         dl_iterate_phdr(examine_object, &function) ? modules_find((uintptr_t)function) : 0;
     if (module && begin_change()) {
         adopt(module);
+        is_program = is_named_python(modules_find(getauxval(AT_ENTRY)));
         end_change();
     }
 }
@@ -112,6 +124,11 @@ void python_notice(const struct unwind_stack *stack)
     /* Stopping tracemalloc, or starting Python anew, may have taken the wrappers out. */
     if (python_has_frames() && mixed_stack_has_interpreter(stack))
         python_poll();
+}
+
+bool python_is_ending(void)
+{
+    return python_has_frames() && is_program && interpreter.is_finalizing();
 }
 
 bool python_is_arena(uintptr_t caller, size_t size)

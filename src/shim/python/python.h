@@ -30,6 +30,10 @@ static inline bool python_has_frames(void)
     return interpreter_is_loaded() && __atomic_load_n(&python_is_on, __ATOMIC_RELAXED);
 }
 
+/* Whether the program is Python itself, rather than one that embeds it, and has begun to finalize.
+ */
+bool python_is_ending(void);
+
 /* Whether that code maps memory for blocks that are themselves recorded. */
 bool python_is_arena(uintptr_t caller, size_t size);
 

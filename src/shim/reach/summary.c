@@ -6,6 +6,7 @@
 #include "shim/heap/sites.h"
 #include "shim/reach/allocator_memory.h"
 #include "shim/reach/mark.h"
+#include "shim/reach/python_blocks.h"
 #include "shim/reach/unforked.h"
 
 #include <sys/prctl.h>
@@ -278,6 +279,9 @@ enum scan_obstacle summary_scan(const struct summary_plan *plan, struct scan_res
     result->knows_resident = memory_map_open_pages();
     /* From here on a fault is possible, and must leave no core. */
     OS_CALL(SYS_prctl, PR_SET_DUMPABLE, 0);
+    python_blocks_add(&map, &allocator_memory);
+    if (!starts_is_complete())
+        return SCAN_SHORT_OF_MEMORY;
     if ((obstacle = graph_build(&map)) || !link_samples())
         return obstacle ?: SCAN_SHORT_OF_MEMORY;
     ++*plan->progress;

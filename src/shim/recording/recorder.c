@@ -54,6 +54,8 @@ static void end_visit(const struct visit *visit)
         dump_snapshot(trigger, NULL);
     if (may_dump && dump_is_unattended() && visit->now >= triggers_next_due())
         dump_due(false);
+    if (may_dump && tracking_is_on)
+        scan_if_python_ends();
     if (wants_scan)
         scan_serve();
     if (wants_figures)
