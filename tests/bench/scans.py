@@ -75,7 +75,7 @@ def scannable(
         **(env or {}),
     }
     with contextlib.ExitStack() as files:
-        source = files.enter_context(open(stdin)) if stdin else subprocess.PIPE
+        source = files.enter_context(open(stdin)).fileno() if stdin else subprocess.PIPE
         with subprocess.Popen(
             command,
             cwd=folder,

@@ -83,7 +83,7 @@ TRAP(wiped) { map_with(MAKE(), MAP_PRIVATE, MADV_WIPEONFORK, WRITABLE); keep(NUL
 TRAP(empty_array)
 {
     static volatile uintptr_t array;
-    array = REAL((uintptr_t)calloc(1, 8) + 8 + DISGUISE);
+    array = REAL((uintptr_t)keep(calloc(1, 8)) + 8 + DISGUISE);
     (void)array;
 }
 
