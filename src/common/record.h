@@ -105,7 +105,7 @@ struct record_activity {
 
 /* Fixed for the length of a run. */
 struct record_run {
-    uint64_t id, started;
+    uint64_t id, started, forked;
     int32_t pid, parent;
     uint32_t depth;
     uint8_t automatic, libunwind, records_malloc, records_mmap;

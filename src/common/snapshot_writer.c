@@ -59,6 +59,8 @@ static void write_run(struct emitter *out, const struct record_run *run,
     emit_format(out, " number=%lu trigger=%s", moment->number, TRIGGERS[moment->trigger]);
     write_seconds(out, "time", moment->unix_time);
     write_seconds(out, "elapsed", moment->elapsed);
+    if (run->forked)
+        write_seconds(out, "forked", run->forked);
     if (moment->reason) {
         emit_format(out, "\n# reason");
         write_escaped(out, "text", moment->reason);

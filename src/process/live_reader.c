@@ -80,8 +80,8 @@ struct error *live_read_header(int file, struct live_header *header)
         totals->birth_shift > WIDEST_BIRTH_SHIFT || run->pid <= 0 || run->parent < 0 ||
         header->unix_origin > INT64_MAX ||
         !ARE_PLAUSIBLE(header->used, header->last_number, header->clock_origin, header->last_change,
-                       header->profiler_bytes, run->started, totals->peak_bytes, totals->peak_time,
-                       totals->samples, totals->interval, totals->max_interval,
+                       header->profiler_bytes, run->started, run->forked, totals->peak_bytes,
+                       totals->peak_time, totals->samples, totals->interval, totals->max_interval,
                        totals->dropped_samples, totals->dropped_frees, totals->shortened_samples,
                        totals->failed_snapshots, allocator->time))
         return damaged("its header has an impossible number");

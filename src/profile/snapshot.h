@@ -28,7 +28,7 @@ struct snapshot {
     int64_t version; /* 0 if the profile is not one heapsamp snapshot. */
     const char *run, *trigger, *reason, *command;
     int64_t pid, parent, started, number;
-    double elapsed;
+    double elapsed, forked;
     struct {
         const char *mode, *unwinder;
         int64_t interval, max_interval, samples, depth;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/leak/python_habits.h"
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/text.h"
@@ -155,10 +156,27 @@ static const char *of_root(const struct holder *holder)
     }
 }
 
+/* The way from the interpreter's roots tells a Python programmer nothing; the line that fills the
+ * container does. NULL if that is not known. */
+static const char *of_python_container(const struct series *series, const struct holder *holder)
+{
+    const struct chain_link *link = python_habits_container(holder);
+    if (!link || !link->site || link == &holder->chain[holder->link_count - 1])
+        return NULL;
+    const struct frame *frame = series_blamed_frame(series, link->site - 1);
+    if (frame->language != LANGUAGE_PYTHON || !frame->file)
+        return NULL;
+    return intern_format("a container of %s that %s fills at %s:%u", BYTES((double)link->size),
+                         frame->function, text_basename(frame->file), frame->line);
+}
+
 const char *sentence_of_holder(const struct series *series, const struct holder *holder)
 {
     enum { MOST_LINKS = 4, NAME_COLUMNS = 32 };
-    const char *text = intern(of_root(holder));
+    const char *text = of_python_container(series, holder);
+    if (text)
+        return text;
+    text = intern(of_root(holder));
     for (size_t i = 0; i < holder->link_count; i++) {
         const struct chain_link *link = &holder->chain[i];
         bool is_last = i + 1 == holder->link_count;

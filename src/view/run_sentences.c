@@ -140,6 +140,9 @@ static const char *outside_advice(const struct snapshot *snapshot)
         return "only mappings were recorded, so use HEAP_PROFILE_MMAP=1 to see malloc too";
     if (snapshot->sampling.records_mmap)
         return "mappings were recorded, so look for thread stacks and direct system calls";
+    if (snapshot->has_python)
+        return "Python keeps a whole arena for one live object; run with HEAP_PROFILE_MMAP=1 to "
+               "see if something else maps it";
     return "run with HEAP_PROFILE_MMAP=1 to see who maps it";
 }
 

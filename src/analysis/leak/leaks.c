@@ -5,6 +5,7 @@
 #include "analysis/leak/history.h"
 #include "analysis/leak/lost.h"
 #include "analysis/leak/members.h"
+#include "analysis/leak/python_habits.h"
 #include "analysis/leak/verdict.h"
 #include "util/map.h"
 
@@ -196,6 +197,8 @@ void leaks_analyze(const struct series *series, struct leaks_options options, st
     }
     free(entries);
     leaks->unplaced_bytes = fmax(0, round(leaks->unplaced_bytes));
+    if (python_habits_explain_loss(series, NULL, leaks->unplaced_bytes))
+        leaks->unplaced_bytes = 0;
     leaks->findings.count = members_fold(series, leaks->findings.items, leaks->findings.count);
     settle_findings(leaks);
     add_up(series, leaks);

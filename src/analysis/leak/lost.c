@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analysis/leak/program_kind.h"
+#include "analysis/leak/python_habits.h"
 
 #define MOST 0.5
 #define SMALL_REST 0.1       /* Of a line's live bytes: not worth a row of its own. */
@@ -107,6 +108,14 @@ bool lost_apply(const struct series *series, struct lost_totals totals, struct f
     if (!lost.bytes || finding->basis == BASIS_UNJOINED)
         return false;
 
+    double scale = corrected(lost, totals) / lost.bytes;
+    /* A sample stands for more than the scan found lost in all, if the loss is small. */
+    if (python_habits_explain_loss(
+            series, finding, fmin(scale * lost.bytes, (double)series->last.scan.lost_bytes))) {
+        *unplaced -= (scale - 1) * lost.bytes;
+        return false;
+    }
+
     /* A line that was losing its growth at the scan has gone on losing it since. */
     struct growth *growth = &finding->growth;
     bool grows = finding->verdict == VERDICT_LEAK;
@@ -120,7 +129,6 @@ bool lost_apply(const struct series *series, struct lost_totals totals, struct f
         *rest =
             split_off_rest(finding, leaked, finding->verdict <= VERDICT_UNSURE && !loses_growth);
 
-    double scale = corrected(lost, totals) / lost.bytes;
     *unplaced -= (scale - 1) * lost.bytes;
     if (!loses_growth)
         *growth = (struct growth){.shape = has_rest ? SHAPE_FLAT : growth->shape,

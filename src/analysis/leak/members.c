@@ -2,10 +2,10 @@
 
 #include <math.h>
 
+#include "analysis/leak/python_habits.h"
 #include "util/map.h"
 
 #define MOST 0.5
-#define SMALLEST_CONTAINER 4096.0
 #define LEAST_CONTAINER_SHARE 0.004 /* Of its objects' bytes: a slot for each 2 KiB. */
 
 /* Comparing stacks takes time for each pair, so it is for the worst leaks only. */
@@ -144,17 +144,11 @@ static bool is_python(const struct folder *folder, size_t index)
            LANGUAGE_PYTHON;
 }
 
-/* The table of the list, dict or set that the finding's objects fill, or NULL. */
 static const struct chain_link *container_of(const struct finding *finding)
 {
-    const struct chain_link *largest = finding->holder->chain;
-    for (size_t i = 0; i < finding->holder->link_count; i++)
-        if (finding->holder->chain[i].size > largest->size)
-            largest = &finding->holder->chain[i];
-    bool is_large =
-        largest && (double)largest->size >=
-                       fmax(SMALLEST_CONTAINER, LEAST_CONTAINER_SHARE * finding->growth.bytes);
-    return is_large ? largest : NULL;
+    const struct chain_link *link = python_habits_container(finding->holder);
+    return link && (double)link->size >= LEAST_CONTAINER_SHARE * finding->growth.bytes ? link
+                                                                                       : NULL;
 }
 
 /* All of Python's objects hang from a few roots, so only the container says that two lines are one

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analysis/leak/history.h"
+#include "analysis/leak/python_habits.h"
 
 #define MOST 0.5
 #define NEARLY_ALL 0.9
@@ -119,6 +120,13 @@ static bool is_caught_at_work(const struct history *history)
            history_share_before(history, (1 - RECENT_SHARE) * history->now) == 0;
 }
 
+/* The ages of what a forked child inherits tell of its parent's growth, not its own. */
+static bool is_inherited(const struct history *history, const struct finding *finding)
+{
+    return finding->basis != BASIS_TREND && history->width &&
+           history_share_before(history, history->timeline->series->last.forked) > MOST;
+}
+
 /* For a line that does not grow: says what it does instead. */
 static void describe_bounded(const struct history *history, struct finding *finding)
 {
@@ -207,6 +215,9 @@ struct finding verdict_of(const struct timeline *timeline, const uint32_t *sites
     if (finding.verdict >= VERDICT_STEADY)
         describe_bounded(&history, &finding);
     consider_peak(&history, &finding);
+    if (finding.verdict <= VERDICT_UNSURE &&
+        (is_inherited(&history, &finding) || python_habits_is_import(series, &finding)))
+        decide_by_shape(&finding, (struct growth){.shape = SHAPE_FLAT}, BASIS_START_UP);
     consider_threads(series, &finding);
     if (finding.verdict == VERDICT_PLATEAU && series->last.drops.samples)
         decide(&finding, VERDICT_UNSURE, BASIS_DROPS);

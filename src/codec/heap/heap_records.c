@@ -28,6 +28,7 @@ static const struct field profile_fields[] = {
     {"heapsamp", "trigger", TEXT, SNAPSHOT(trigger)},
     {"heapsamp", "time", SECONDS, offsetof(struct profile, time)},
     {"heapsamp", "elapsed", SECONDS, SNAPSHOT(elapsed)},
+    {"heapsamp", "forked", SECONDS, SNAPSHOT(forked)},
     {"reason", "text", TEXT, SNAPSHOT(reason)},
     {"command", "line", TEXT, SNAPSHOT(command)},
     {"sampling", "mode", TEXT, SNAPSHOT(sampling.mode)},

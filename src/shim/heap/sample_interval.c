@@ -12,6 +12,8 @@ enum {
     ALL_RARE_SHARE = 16,
 
     TIME_SHARE = 100,
+    /* A sample with Python's frames costs three times as much, and as many are needed. */
+    PYTHON_TIME_SHARE = 33,
     /* Only the allocation's half is timed. The free, and the caches that both disturb, cost about
      * as much again. */
     COST_FACTOR = 2,
@@ -103,12 +105,17 @@ static void fade_demand(uint64_t passed)
     demand.elapsed = horizon - fade(horizon - demand.elapsed, passed);
 }
 
+static uint64_t time_share(void)
+{
+    return sample_interval.has_python ? PYTHON_TIME_SHARE : TIME_SHARE;
+}
+
 /* The shortest interval at which the recent past would have fitted the budget. Blocks longer than
  * an interval are one sample each, and shorter ones one sample for each interval of bytes. */
 static int shift_for_time(void)
 {
     uint64_t cost = demand.samples ? demand.cost / demand.samples + 1 : 1;
-    uint64_t affordable = demand.elapsed / TIME_SHARE * SCALE / cost;
+    uint64_t affordable = demand.elapsed / time_share() * SCALE / cost;
     uint64_t large_objects = 0, small_bytes = 0;
     for (int shift = 0; shift <= LONGEST_SHIFT; shift++)
         large_objects += demand.objects[shift];
@@ -155,7 +162,7 @@ static int larger(int a, int b)
 void sample_interval_review(uint64_t now, uint64_t live_bytes, uint64_t sample_bytes)
 {
     uint64_t passed = now > last_review ? now - last_review : 0;
-    int64_t saved = (int64_t)(passed / TIME_SHARE) - (int64_t)cost_since_review;
+    int64_t saved = (int64_t)(passed / time_share()) - (int64_t)cost_since_review;
     credit = credit + saved < LARGEST_CREDIT ? credit + saved : LARGEST_CREDIT;
     credit = credit > -LARGEST_CREDIT ? credit : -LARGEST_CREDIT;
     fade_demand(passed);

@@ -11,6 +11,7 @@ struct sample_interval {
     uint32_t rare_sizes;    /* a bit for each power of two that is sampled at the fine interval */
     uint64_t review_due;    /* on the monotonic clock */
     bool is_automatic;
+    bool has_python; /* set it before a review */
 } __attribute__((aligned(64)));
 
 extern struct sample_interval sample_interval __attribute__((visibility("hidden")));

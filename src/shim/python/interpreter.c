@@ -81,12 +81,13 @@ bool interpreter_adopt(uint32_t module)
     elf_object_open(&object, modules_at(module)->record.bias, "", modules_at(module)->dynamic);
     const char *(*get_version)(void) = elf_object_function(&object, MODULES_PYTHON_SYMBOL);
     struct interpreter found = {.layout = find_layout(&object, get_version())};
-    if (elf_object_symbol(&object, "_Py_NegativeRefcount") ||
-        elf_object_symbol(&object, "_Py_ForgetReference")) {
+    if (elf_object_symbol(&object, "_Py_NegativeRefcount")) {
         refuse(get_version(), "is a debug build");
         return false;
     }
-    if (!found.layout || !find_symbols(&object, &found)) {
+    /* --with-trace-refs gave every object a longer header, until 3.13. */
+    if (!found.layout || elf_object_symbol(&object, "PyModule_Create2TraceRefs") ||
+        !find_symbols(&object, &found)) {
         refuse(get_version(), "is not a build that this heapsamp knows (3.9 to 3.15)");
         return false;
     }

@@ -69,6 +69,7 @@ static void begin_series(bool is_forked)
 {
     live_bytes_at_start = counters_totals.counts.live_bytes;
     has_tried_exec = false;
+    run.record.forked = is_forked ? run_elapsed(os_now()) : 0;
     sampler_seed(run.options[OPTION_SEED] ? (uint64_t)run.options[OPTION_SEED] : run.record.id);
     triggers_start(&counters_totals.counts, os_now());
     if (run.options[OPTION_LIVE])

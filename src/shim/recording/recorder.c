@@ -96,6 +96,7 @@ static uint32_t find_site(const struct unwind_stack *stack, enum record_kind kin
 
 static void review_interval(uint64_t now)
 {
+    sample_interval.has_python = python_has_frames();
     sample_interval_review(now, counters_totals.counts.live_bytes, blocks_bytes_used());
     counters_set_interval(sample_interval_current());
 }
