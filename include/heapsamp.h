@@ -28,6 +28,9 @@ int IsHeapProfilerRunning(void);
  * when memory runs out. */
 char *GetHeapProfile(void);
 
+/* The library also has the functions of gperftools' profiler.h, for CPU profiles. Their
+ * declarations are in heapsamp-profiler.h, so that this header can stand beside gperftools' own. */
+
 /* For pools and arenas: report each object that the pool hands out and takes back. Their rows are
  * marked kind=pool, and stand beside the row of the memory that the pool itself got from malloc.
  *

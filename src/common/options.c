@@ -50,6 +50,16 @@ const struct option_spec options_table[OPTION_COUNT] = {
                               "auto", "time between scans while the program runs"},
     [OPTION_PYTHON] = {"HEAP_PROFILE_PYTHON", "python", OPTION_IS_BOOLEAN, "true",
                        "record CPython's frames and small objects"},
+    [OPTION_CPU_FILE] = {"CPUPROFILE", "cpuprofile", OPTION_IS_PATH, "",
+                         "write a CPU profile in gperftools' format"},
+    [OPTION_CPU_FREQUENCY] = {"CPUPROFILE_FREQUENCY", "frequency", OPTION_IS_FREQUENCY, "100",
+                              "samples of time each second"},
+    [OPTION_CPU_REALTIME] = {"CPUPROFILE_REALTIME", "realtime", OPTION_IS_BOOLEAN, "false",
+                             "make CPUPROFILE a profile of wall-clock time"},
+    [OPTION_CPU_SIGNAL] = {"CPUPROFILESIGNAL", "cpu-signal", OPTION_IS_SIGNAL, "none",
+                           "start and stop recording time on this signal"},
+    [OPTION_CPU_USE_PID] = {"CPUPROFILE_USE_PID", "cpu-use-pid", OPTION_IS_BOOLEAN, "false",
+                            "add _PID to the first process's CPUPROFILE too"},
 };
 
 static bool parse_trigger(bool (*parse)(const char *, int64_t *), const char *text, int64_t *value)
@@ -116,6 +126,8 @@ bool options_parse(const struct option_spec *spec, const char *text, int64_t *va
         return units_parse_count(filled, value);
     case OPTION_IS_COUNT:
         return units_parse_count(filled, value) && *value >= 0;
+    case OPTION_IS_FREQUENCY:
+        return units_parse_count(filled, value) && *value >= 1;
     case OPTION_IS_DEPTH:
         return units_parse_count(filled, value) && *value >= 1 && *value <= OPTIONS_MAX_DEPTH;
     case OPTION_IS_SAMPLE_INTERVAL:
@@ -138,6 +150,7 @@ const char *options_expected(const struct option_spec *spec)
         [OPTION_IS_BOOLEAN] = "true or false",
         [OPTION_IS_LEVEL] = "a whole number",
         [OPTION_IS_COUNT] = "a whole number, 0 or more",
+        [OPTION_IS_FREQUENCY] = "a whole number, 1 or more",
         [OPTION_IS_DEPTH] = "a number from 1 to 1024",
         [OPTION_IS_SAMPLE_INTERVAL] = "auto, or a size up to 1G",
         [OPTION_IS_UNWINDER] = "builtin or libunwind",

@@ -7,6 +7,7 @@
 
 /* Set by the first profiled process, so that its descendants know they are children. */
 #define OPTIONS_ROOT_VARIABLE "HEAPSAMP_ROOT"
+#define OPTIONS_CPU_ROOT_VARIABLE "HEAPSAMP_CPU_ROOT"
 
 enum { OPTIONS_MAX_DEPTH = 1024, OPTIONS_MAX_SAMPLE_INTERVAL = 1 << 30 };
 
@@ -33,6 +34,11 @@ enum option_id {
     OPTION_REACH,
     OPTION_SCAN_INTERVAL,
     OPTION_PYTHON,
+    OPTION_CPU_FILE,
+    OPTION_CPU_FREQUENCY,
+    OPTION_CPU_REALTIME,
+    OPTION_CPU_SIGNAL,
+    OPTION_CPU_USE_PID,
     OPTION_COUNT
 };
 
@@ -46,6 +52,7 @@ enum option_kind {
     OPTION_IS_BOOLEAN,         /* 1 or 0 */
     OPTION_IS_LEVEL,           /* any whole number */
     OPTION_IS_COUNT,           /* 0 or more */
+    OPTION_IS_FREQUENCY,       /* 1 or more */
     OPTION_IS_DEPTH,           /* 1 to OPTIONS_MAX_DEPTH */
     OPTION_IS_SAMPLE_INTERVAL, /* bytes, or 0 for auto */
     OPTION_IS_UNWINDER,        /* 1 for libunwind */
@@ -66,3 +73,8 @@ bool options_parse(const struct option_spec *spec, const char *text, int64_t *va
 
 /* Completes "it should be …" in a message about a bad value. */
 const char *options_expected(const struct option_spec *spec);
+
+static inline bool options_is_of_time(enum option_id id)
+{
+    return id >= OPTION_CPU_FILE && id <= OPTION_CPU_USE_PID;
+}

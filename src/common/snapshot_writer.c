@@ -346,7 +346,7 @@ static void write_site(struct emitter *out, const struct snapshot_source *source
 }
 
 /* Go cuts the short form at a blank, and then would not find the program at all. */
-static void write_short_map_line(struct emitter *out, const struct record_module *module,
+void snapshot_writer_short_map_line(struct emitter *out, const struct record_module *module,
                                  const char *path)
 {
     if (!module->is_main || !module->build_id_size || strpbrk(path, " \t\r\n="))
@@ -357,16 +357,21 @@ static void write_short_map_line(struct emitter *out, const struct record_module
     emit_format(out, "\n");
 }
 
+void snapshot_writer_code_map_line(struct emitter *out, const struct record_module *module,
+                                   const char *path)
+{
+    if (!strchr(path, '\n'))
+        emit_format(out, "%08lx-%08lx r-xp %08lx 00:00 0 %s\n", module->text_start,
+                    module->text_end, module->text_offset, path);
+}
+
 static void write_map_lines(struct emitter *out, const struct record_module *module,
                             const char *path)
 {
-    if (strchr(path, '\n'))
-        return;
-    if (module->start < module->text_start)
+    if (module->start < module->text_start && !strchr(path, '\n'))
         emit_format(out, "%08lx-%08lx r--p 00000000 00:00 0 %s\n", module->start,
                     module->text_start, path);
-    emit_format(out, "%08lx-%08lx r-xp %08lx 00:00 0 %s\n", module->text_start, module->text_end,
-                module->text_offset, path);
+    snapshot_writer_code_map_line(out, module, path);
 }
 
 static void for_loaded_modules(struct emitter *out, const struct snapshot_source *source,
@@ -400,7 +405,7 @@ void snapshot_writer_write(struct emitter *out, const struct snapshot_source *so
         write_site(out, source, id);
 
     emit_format(out, "\nMAPPED_LIBRARIES:\n");
-    for_loaded_modules(out, source, write_short_map_line);
+    for_loaded_modules(out, source, snapshot_writer_short_map_line);
     if (!source->memory_map || !source->memory_map(source->context, out))
         for_loaded_modules(out, source, write_map_lines);
     emit_format(out, "# end\n");

@@ -40,3 +40,10 @@ struct snapshot_source {
 
 void snapshot_writer_write(struct emitter *out, const struct snapshot_source *source,
                            const struct snapshot_moment *moment);
+
+/* Lines of the memory map, which a CPU profile has too: pprof's short form with the build ID, for
+ * the program alone, and the kernel's form for a module's code. */
+void snapshot_writer_short_map_line(struct emitter *out, const struct record_module *module,
+                                    const char *path);
+void snapshot_writer_code_map_line(struct emitter *out, const struct record_module *module,
+                                   const char *path);

@@ -13,8 +13,21 @@
 
 extern void *__libc_stack_end;
 
-static char absolute_prefix[PATH_MAX];
-static uint64_t prefix_key; /* of HEAPPROFILE and the rank, as this process was given them */
+/* The processes that share one value of HEAPPROFILE, or of CPUPROFILE. */
+static struct tree {
+    uint64_t key; /* of the value and the rank, as this process was given them */
+    char prefix[PATH_MAX], mark[PATH_MAX + 128];
+} trees[2];
+
+static struct tree *tree_of(enum option_id id)
+{
+    return &trees[id == OPTION_CPU_FILE];
+}
+
+static const char *mark_variable(enum option_id id)
+{
+    return id == OPTION_CPU_FILE ? OPTIONS_CPU_ROOT_VARIABLE : OPTIONS_ROOT_VARIABLE;
+}
 
 /* The kernel leaves argc, the arguments and then the variables at the top of the stack. */
 static char **first_variables(void)
@@ -48,13 +61,23 @@ const char *environment_get(const char *name)
     return NULL;
 }
 
-bool environment_is_set(enum option_id id)
+int64_t environment_option(enum option_id id, bool complain)
 {
     const struct option_spec *spec = &options_table[id];
+    const char *text = environment_get(spec->variable);
     int64_t value;
-    if (!options_parse(spec, environment_get(spec->variable) ?: "", &value))
-        options_parse(spec, spec->fallback, &value);
+    if (text && options_parse(spec, text, &value))
+        return value;
+    if (text && complain)
+        log_warning("%s=%.*s should be %s; using %s", spec->variable, 200, text,
+                    options_expected(spec), spec->fallback);
+    options_parse(spec, spec->fallback, &value);
     return value;
+}
+
+bool environment_is_set(enum option_id id)
+{
+    return environment_option(id, false);
 }
 
 static void complain_if_unknown(const char *entry)
@@ -77,16 +100,8 @@ static void complain_if_unknown(const char *entry)
 
 void environment_read_options(bool complain)
 {
-    for (int id = 0; id < OPTION_COUNT; id++) {
-        const struct option_spec *spec = &options_table[id];
-        const char *text = environment_get(spec->variable);
-        if (text && options_parse(spec, text, &run.options[id]))
-            continue;
-        if (text && complain)
-            log_warning("%s=%.*s should be %s; using %s", spec->variable, 200, text,
-                        options_expected(spec), spec->fallback);
-        options_parse(spec, spec->fallback, &run.options[id]);
-    }
+    for (int id = 0; id < OPTION_COUNT; id++)
+        run.options[id] = environment_option(id, complain && !options_is_of_time(id));
     for (char **entry = variables(); complain && *entry; entry++)
         complain_if_unknown(*entry);
 
@@ -132,24 +147,25 @@ static uint64_t key_of_text(uint64_t key, const char *text)
 
 /* The mark is "key:pid:start:stderr:prefix". A process with another key has been given a prefix or
  * a rank of its own, and begins a new tree. */
-struct environment_lineage environment_find_lineage(void)
+struct environment_lineage environment_find_lineage(enum option_id id)
 {
+    struct tree *tree = tree_of(id);
     enum { KEY, PID, STARTED, STDERR, FIELDS };
-    const char *given = environment_get(options_table[OPTION_PREFIX].variable);
+    const char *given = environment_get(options_table[id].variable);
     char suffix[32];
     bool needs_pid = find_rank_suffix(suffix, sizeof suffix);
-    prefix_key = key_of_text(key_of_text(1, given), suffix);
+    tree->key = key_of_text(key_of_text(1, given), suffix);
 
     uint64_t fields[FIELDS] = {0};
-    const char *mark = environment_get(OPTIONS_ROOT_VARIABLE);
+    const char *mark = environment_get(mark_variable(id));
     for (int i = 0; mark && i < FIELDS; i++) {
         fields[i] = proc_text_number(&mark, 16);
         mark = *mark == ':' ? mark + 1 : NULL;
     }
 
-    struct environment_lineage lineage = {.prefix = absolute_prefix, .needs_pid = needs_pid};
-    struct emitter out = emit_into(absolute_prefix, sizeof absolute_prefix);
-    if (mark && fields[KEY] == prefix_key) {
+    struct environment_lineage lineage = {.prefix = tree->prefix, .needs_pid = needs_pid};
+    struct emitter out = emit_into(tree->prefix, sizeof tree->prefix);
+    if (mark && fields[KEY] == tree->key) {
         emit_format(&out, "%s", mark);
         bool same_start =
             !fields[STARTED] || !run_process_start() || fields[STARTED] == run_process_start();
@@ -172,21 +188,23 @@ struct environment_array environment_moved_array(void)
 }
 
 /* setenv would allocate, and some programs, bash among them, replace it. */
-void environment_mark_root(void)
+void environment_mark_root(enum option_id id)
 {
-    static char mark[PATH_MAX + 128];
-    emit_string(mark, sizeof mark, OPTIONS_ROOT_VARIABLE "=%lx:%lx:%lx:%lx:%s", prefix_key,
-                (uint64_t)os_pid(), run_process_start(), log_remember_stderr(), absolute_prefix);
+    struct tree *tree = tree_of(id);
+    char *mark = tree->mark;
+    emit_string(mark, sizeof tree->mark, "%s=%lx:%lx:%lx:%lx:%s", mark_variable(id), tree->key,
+                (uint64_t)os_pid(), run_process_start(), log_remember_stderr(), tree->prefix);
     size_t count = 0;
     for (; environ && environ[count]; count++) {
-        if (value_in(environ[count], OPTIONS_ROOT_VARIABLE)) {
+        if (value_in(environ[count], mark_variable(id))) {
             environ[count] = mark;
             return;
         }
     }
     /* Some programs look for the auxiliary vector behind the variables, so it comes along. */
     size_t behind = 0;
-    if (environ && environ == first_variables())
+    static char **with_vector;
+    if (environ && (environ == first_variables() || environ == with_vector))
         do
             behind += 2;
         while (environ[count + behind - 1]);
@@ -198,5 +216,6 @@ void environment_mark_root(void)
     longer[count] = mark;
     memcpy(longer + count + 2, environ + count + 1, behind * sizeof *longer);
     environ = longer;
+    with_vector = behind ? longer : NULL;
     moved = (struct environment_array){longer, count + 1};
 }

@@ -8,6 +8,9 @@
 /* The value, or NULL. Works before libc has started. Under setuid there are no variables. */
 const char *environment_get(const char *name);
 
+/* An option's present value, or its default. With `complain`, a bad one gets a line on stderr. */
+int64_t environment_option(enum option_id id, bool complain);
+
 /* Whether a boolean option is on, for a choice that comes before the options are read. */
 bool environment_is_set(enum option_id id);
 
@@ -22,11 +25,11 @@ struct environment_lineage {
     bool is_redirected;
 };
 
-/* Where HEAPPROFILE, which must be set, puts this process's snapshots. */
-struct environment_lineage environment_find_lineage(void);
+/* Where HEAPPROFILE or CPUPROFILE, which must be set, puts this process's files. */
+struct environment_lineage environment_find_lineage(enum option_id id);
 
 /* Marks this process as the first of its tree. Call it only after libc has started. */
-void environment_mark_root(void);
+void environment_mark_root(enum option_id id);
 
 struct environment_array {
     char **entries;

@@ -6,6 +6,8 @@
 struct lock lock_tables = {.bit = 1, .patience = 2, .is_held_awake = true};
 struct lock lock_dump = {.bit = 2, .patience = 10};
 struct lock lock_dump_thread = {.bit = 4, .patience = 20};
+struct lock lock_timed_threads = {.bit = 64, .patience = 2};
+struct lock lock_time_session = {.bit = 128, .patience = 10};
 
 enum { SPINS = 400, WAITS_PER_SECOND = 100, WAITS_PER_LOOK = 5 };
 
@@ -36,6 +38,8 @@ static bool is_hopeless(const struct lock *lock, int idle_waits)
 
 bool lock_wait(struct lock *lock)
 {
+    if (thread_self.may_not_wait)
+        return false;
     for (int i = 0; i < SPINS; i++) {
         if (__atomic_load_n(&lock->state, __ATOMIC_RELAXED) == LOCK_FREE &&
             thread_claim(&lock->state))

@@ -24,6 +24,8 @@ struct lock {
 extern struct lock lock_tables;      /* samples, sites, modules, totals and the live profile */
 extern struct lock lock_dump;        /* writing snapshots, and starting and stopping */
 extern struct lock lock_dump_thread; /* starting and ending that thread */
+extern struct lock lock_timed_threads; /* the list of threads whose time is recorded */
+extern struct lock lock_time_session;  /* starting, writing and stopping a time profile */
 
 bool lock_wait(struct lock *lock);
 void lock_wake(struct lock *lock);

@@ -147,6 +147,30 @@ void os_unmap(void *address, size_t size)
         __atomic_fetch_add(&mapped_bytes, size, __ATOMIC_RELAXED);
 }
 
+void *os_reserve(size_t size, int file)
+{
+    int flags = file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
+    long address = OS_CALL(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, flags, file);
+    if (address < 0)
+        return NULL;
+    OS_CALL(SYS_madvise, address, size, MADV_NOHUGEPAGE);
+    list_own((uintptr_t)address, size);
+    return (void *)address;
+}
+
+void os_release(void *address, size_t size)
+{
+    unlist_own((uintptr_t)address);
+    OS_CALL(SYS_munmap, address, size);
+}
+
+/* The second call is for a seccomp filter that refuses the first. */
+bool os_try_writing(void *place)
+{
+    long result = OS_CALL(SYS_rt_sigprocmask, SIG_BLOCK, NULL, place, OS_SIGNAL_SET_SIZE);
+    return (result == -EPERM ? OS_CALL(SYS_clock_gettime, CLOCK_MONOTONIC, place) : result) == 0;
+}
+
 uint64_t os_mapped_bytes(void)
 {
     return __atomic_load_n(&mapped_bytes, __ATOMIC_RELAXED);
@@ -273,8 +297,13 @@ __asm__(".pushsection .text\n\tnop\n.globl os_return_from_signal\n.hidden os_ret
 
 bool os_handle_signal(int number, void *handler)
 {
-    struct signal_action action = {.handler = handler,
-                                   .flags = SA_RESTART | SA_ONSTACK | SA_SIGINFO};
+    return os_handle_signal_masked(number, handler, 0);
+}
+
+bool os_handle_signal_masked(int number, void *handler, uint64_t mask)
+{
+    struct signal_action action = {
+        .handler = handler, .flags = SA_RESTART | SA_ONSTACK | SA_SIGINFO, .mask = mask};
 #ifdef __x86_64__
     enum { HAS_RESTORER = 0x04000000 };
     action.flags |= HAS_RESTORER;

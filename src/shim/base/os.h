@@ -21,6 +21,14 @@ void *os_map_shared(size_t size);
 void os_unmap(void *address, size_t size);
 uint64_t os_mapped_bytes(void);
 
+/* Address space of which little will be used, so os_mapped_bytes leaves it out. It is private, or
+ * shared with `file` unless that is -1. */
+void *os_reserve(size_t size, int file);
+void os_release(void *address, size_t size);
+
+/* Has the kernel write up to 16 bytes. On a full disk that fails, where a store raises SIGBUS. */
+bool os_try_writing(void *place);
+
 /* What the functions above have mapped. No other thread may be running. */
 void os_for_own_memory(void (*visit)(uintptr_t start, uintptr_t end));
 bool os_is_own_memory(uintptr_t start, uintptr_t end);
@@ -71,3 +79,5 @@ void os_return_from_signal(void) __attribute__((visibility("hidden")));
 void *os_signal_handler(int number);
 /* `handler` is SIG_DFL, or a function that may take the arguments of SA_SIGINFO. */
 bool os_handle_signal(int number, void *handler);
+/* The same, with the signals in `mask` held back while the handler runs. */
+bool os_handle_signal_masked(int number, void *handler, uint64_t mask);

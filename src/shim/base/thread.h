@@ -45,6 +45,8 @@ struct thread_state {
     bool has_allocated, is_becoming_daemon;
     /* Inside the shim: allocations are ours or a signal handler's, and are not recorded. */
     volatile bool busy;
+    /* Taking a time sample, which gives up a lock that is not free at once. */
+    volatile bool may_not_wait;
     volatile uint8_t locks_held;
 };
 

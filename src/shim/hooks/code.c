@@ -3,6 +3,7 @@
 #include "shim/loader/modules.h"
 #include "shim/loader/next.h"
 #include "shim/stack/generated_code.h"
+#include "shim/wall/wall_sampler.h"
 
 #include <dlfcn.h>
 
@@ -11,12 +12,15 @@
 HOOK int dlclose(void *library)
 {
     startup_mode();
-    if (!next.preemptor.name)
+    if (!next.preemptor.name && !wall_sampler_is_wanted())
         return next.dlclose(library);
+    wall_sampler_begin_unloading();
     int result = next.dlclose(library);
     bool was_busy = thread_enter();
-    modules_find_unloaded();
+    if (next.preemptor.name)
+        modules_find_unloaded();
     thread_leave(was_busy);
+    wall_sampler_end_unloading();
     return result;
 }
 

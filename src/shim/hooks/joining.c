@@ -1,6 +1,9 @@
 /* Calls that create a thread, and calls that release what it leaves behind. */
+#include "shim/base/os.h"
+#include "shim/cpu/cpu_timer.h"
 #include "shim/hooks/startup.h"
 #include "shim/loader/next.h"
+#include "shim/recording/time_session.h"
 #include "shim/recording/unjoined.h"
 
 #include <errno.h>
@@ -9,11 +12,11 @@ typedef void *thread_routine(void *argument);
 
 /* A new thread must learn who created it. Its argument stays the program's, since that may be the
  * only pointer to a block; so each slot here has a start routine of its own. While all are taken,
- * further threads go unwatched. */
-enum { SLOTS = 64 };
+ * further threads go unwatched, unless time is recorded: then their creator waits for a slot. */
+enum { SLOTS = 64, SLOT_WAIT = 100000, MOST_SLOT_WAITS = 10000 };
 static struct {
     thread_routine *routine; /* NULL while the slot is free */
-    uint64_t creator;
+    uint64_t creator;        /* or 0 */
 } slots[SLOTS];
 
 static pthread_once_t key_once = PTHREAD_ONCE_INIT;
@@ -36,7 +39,9 @@ static void make_key(void)
 static __attribute__((noinline)) thread_routine *leave_slot(int index)
 {
     bool was_busy = thread_enter();
-    pthread_setspecific(key, (void *)slots[index].creator);
+    if (slots[index].creator)
+        pthread_setspecific(key, (void *)slots[index].creator);
+    time_session_add_thread((uintptr_t)slots[index].routine);
     thread_leave(was_busy);
     return __atomic_exchange_n(&slots[index].routine, NULL, __ATOMIC_ACQ_REL);
 }
@@ -65,32 +70,55 @@ static bool can_leave_a_stack(const pthread_attr_t *attributes)
 }
 
 /* Returns the slot's index, or -1. */
-static int take_slot(thread_routine *routine, uint64_t creator)
+static int take_slot(thread_routine *routine, uint64_t creator, bool is_timed)
 {
-    pthread_once(&key_once, make_key);
-    for (int i = 0; has_key && creator && i < SLOTS; i++) {
-        thread_routine *none = NULL;
-        if (__atomic_compare_exchange_n(&slots[i].routine, &none, routine, false, __ATOMIC_ACQ_REL,
-                                        __ATOMIC_RELAXED)) {
-            slots[i].creator = creator;
-            return i;
+    if (creator)
+        pthread_once(&key_once, make_key);
+    creator = has_key ? creator : 0;
+    for (int waits = 0; (creator || is_timed) && waits < MOST_SLOT_WAITS; waits++) {
+        for (int i = 0; i < SLOTS; i++) {
+            thread_routine *none = NULL;
+            if (__atomic_compare_exchange_n(&slots[i].routine, &none, routine, false,
+                                            __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) {
+                slots[i].creator = creator;
+                return i;
+            }
         }
+        if (!is_timed)
+            break;
+        os_wait(&(uint32_t){0}, 0, SLOT_WAIT);
     }
     return -1;
+}
+
+static int after_creating(int slot, int error)
+{
+    if (error)
+        __atomic_store_n(&slots[slot].routine, NULL, __ATOMIC_RELEASE);
+    cpu_timer_reclaim_signal();
+    return error;
 }
 
 HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                         thread_routine *routine, void *argument)
 {
-    int slot = -1;
+    uint64_t creator = 0;
     if (startup_mode() & LIFECYCLE_MALLOC && !thread_self.busy && can_leave_a_stack(attributes))
-        slot = take_slot(routine, unjoined_find_creator(__builtin_frame_address(0)));
+        creator = unjoined_find_creator(__builtin_frame_address(0));
+    int slot = take_slot(routine, creator, time_session_wants_threads());
     if (slot < 0)
         return next.pthread_create(thread, attributes, routine, argument);
-    int error = next.pthread_create(thread, attributes, starts[slot], argument);
-    if (error)
-        __atomic_store_n(&slots[slot].routine, NULL, __ATOMIC_RELEASE);
-    return error;
+    return after_creating(slot, next.pthread_create(thread, attributes, starts[slot], argument));
+}
+
+/* Inside libc, it passes by the hook above. Its routine differs only in the type of the result. */
+HOOK int thrd_create(pthread_t *thread, thread_routine *routine, void *argument)
+{
+    startup_mode();
+    int slot = take_slot(routine, 0, time_session_wants_threads());
+    if (slot < 0)
+        return next.thrd_create(thread, routine, argument);
+    return after_creating(slot, next.thrd_create(thread, starts[slot], argument));
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations and calls */

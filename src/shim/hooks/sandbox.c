@@ -8,6 +8,7 @@
 #include "shim/output/dump.h"
 #include "shim/output/dump_thread.h"
 #include "shim/reach/pause.h"
+#include "shim/recording/time_session.h"
 
 #include <fcntl.h>
 #include <linux/seccomp.h>
@@ -22,7 +23,7 @@ static long pass_on(long number, const long *words)
     return next.syscall(number, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 
-static bool allows_snapshots(const struct sock_fprog *program)
+static bool allows_files(const struct sock_fprog *program)
 {
     const long ANY_FILE = 3, FLAGS = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC | O_NOCTTY;
     return seccomp_allows(program, SYS_openat, (long[OS_ARGUMENTS]){AT_FDCWD, 0, FLAGS, 0666}) &&
@@ -52,17 +53,23 @@ static long install_filter(long number, const long *words, bool is_for_all_threa
     /* libseccomp passes no program to learn what the kernel supports. */
     if (!seccomp_is_readable(program) || is_vfork_child())
         return pass_on(number, words);
-    if (!allows_snapshots(program))
+    if (!allows_files(program) ||
+        !seccomp_allows(program, SYS_rt_sigreturn, (long[OS_ARGUMENTS]){0}) ||
+        !seccomp_allows(program, SYS_clock_gettime, (long[OS_ARGUMENTS]){CLOCK_THREAD_CPUTIME_ID}))
+        time_session_give_up("the program's seccomp filter forbids what it needs");
+    if (!allows_files(program))
         take_last_snapshot("the program's seccomp filter forbids writing files, so it can write no "
                            "more snapshots; heapsamp run and dump take them from outside");
     /* A thread of ours must not stay outside the sandbox. The new one inherits the filter. */
-    bool is_paused = dump_thread_pause();
+    bool is_paused = dump_thread_pause(), is_wall_paused = time_session_pause_thread();
     unsigned id = seccomp_add(program, is_for_all_threads);
     long result = pass_on(number, words);
     if (result < 0)
         seccomp_withdraw(id);
     if (is_paused)
         dump_thread_resume();
+    if (is_wall_paused)
+        time_session_resume_thread();
     return result;
 }
 
@@ -71,6 +78,7 @@ static long enter_strict_mode(long number, const long *words)
 {
     take_last_snapshot("the program enters seccomp's strict mode, so recording ends here");
     lifecycle_stop();
+    time_session_give_up("the program enters seccomp's strict mode");
     return pass_on(number, words);
 }
 
@@ -83,7 +91,7 @@ static long on_prctl(const long *words)
         return enter_strict_mode(SYS_prctl, words);
     long result = pass_on(SYS_prctl, words);
     if (option == PR_SET_NAME)
-        thread_self.name_generation = 0;
+        thread_names_changed();
     if (option == PR_SET_PTRACER && result == 0)
         pause_note_allowed_tracer((unsigned long)words[1]);
     return result;

@@ -14,6 +14,7 @@
 #include "shim/loader/next.h"
 #include "shim/reach/allocator_memory.h"
 #include "shim/reach/tracking.h"
+#include "shim/recording/time_session.h"
 
 #include <errno.h>
 
@@ -71,4 +72,5 @@ static __attribute__((constructor)) void construct(void)
     startup_mode();
     allocator_memory_find_tls();
     lifecycle_construct();
+    time_session_construct();
 }

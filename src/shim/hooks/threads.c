@@ -2,6 +2,7 @@
 #include "shim/hooks/startup.h"
 #include "shim/loader/next.h"
 #include "shim/output/dump_thread.h"
+#include "shim/recording/time_session.h"
 
 #include <grp.h>
 #include <sched.h>
@@ -16,12 +17,15 @@ HOOK int pthread_setname_np(pthread_t thread, const char *name)
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations and calls */
-#define WITHOUT_DUMP_THREAD_HOOK(name, parameters, arguments, condition)                           \
+#define WITHOUT_OWN_THREADS_HOOK(name, parameters, arguments, condition)                           \
     HOOK int name parameters                                                                       \
     {                                                                                              \
         startup_mode();                                                                            \
         bool is_paused = (condition) && dump_thread_pause();                                       \
-        int result = next.name arguments;                                                          \
+        bool is_wall_paused = (condition) && time_session_pause_thread(); \
+        int result = next.name arguments; \
+        if (is_wall_paused) \
+            time_session_resume_thread();                                                          \
         if (is_paused)                                                                             \
             dump_thread_resume();                                                                  \
         return result;                                                                             \
@@ -30,7 +34,7 @@ HOOK int pthread_setname_np(pthread_t thread, const char *name)
 
 /* libc carries a change of user only to the threads that it knows. Ours inherits it anew. */
 #define IDENTITY_HOOK(name, parameters, arguments)                                                 \
-    WITHOUT_DUMP_THREAD_HOOK(name, parameters, arguments, true)
+    WITHOUT_OWN_THREADS_HOOK(name, parameters, arguments, true)
 
 /* What the kernel refuses to a process with several threads. setns takes 0 for "any kind". */
 #define ONE_THREAD_FLAGS                                                                           \
@@ -38,8 +42,8 @@ HOOK int pthread_setname_np(pthread_t thread, const char *name)
      0x80 /* CLONE_NEWTIME */)
 
 /* clang-format off */
-WITHOUT_DUMP_THREAD_HOOK(unshare, (int flags), (flags), flags & ONE_THREAD_FLAGS)
-WITHOUT_DUMP_THREAD_HOOK(setns, (int file, int kind), (file, kind), !kind || kind & ONE_THREAD_FLAGS)
+WITHOUT_OWN_THREADS_HOOK(unshare, (int flags), (flags), flags & ONE_THREAD_FLAGS)
+WITHOUT_OWN_THREADS_HOOK(setns, (int file, int kind), (file, kind), !kind || kind & ONE_THREAD_FLAGS)
 IDENTITY_HOOK(setuid, (uid_t user), (user))
 IDENTITY_HOOK(seteuid, (uid_t user), (user))
 IDENTITY_HOOK(setreuid, (uid_t real, uid_t effective), (real, effective))

@@ -290,9 +290,20 @@ static int match_object(struct dl_phdr_info *info, size_t size, void *context)
     return holds;
 }
 
+static uint32_t find_known(uintptr_t address)
+{
+    uint32_t id = modules_count();
+    while (id && !(__atomic_load_n(&modules_loaded[id], __ATOMIC_ACQUIRE) &&
+                   address >= modules_at(id)->record.start && address < modules_at(id)->record.end))
+        id--;
+    return id;
+}
+
 uint32_t modules_find(uintptr_t address)
 {
     struct elf_object object;
+    if (!finder && thread_self.may_not_wait)
+        return find_known(address);
     if (!finder) {
         struct search search = {address, &object};
         return dl_iterate_phdr(match_object, &search) ? find_or_add(&object) : 0;
@@ -312,6 +323,20 @@ void modules_find_program(void)
     static bool has_looked;
     if (!__atomic_exchange_n(&has_looked, true, __ATOMIC_RELAXED))
         modules_find(getauxval(AT_ENTRY));
+}
+
+static int add_object(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size, (void)context;
+    for (unsigned i = 0; i < info->dlpi_phnum; i++)
+        if (info->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            modules_find(info->dlpi_addr + info->dlpi_phdr[i].p_vaddr);
+    return 0;
+}
+
+void modules_find_all(void)
+{
+    dl_iterate_phdr(add_object, NULL);
 }
 
 static bool is_still_loaded(const struct module *module)

@@ -42,6 +42,9 @@ uint32_t modules_find(uintptr_t address);
 /* Adds the program, which readers want even when no stack reaches it. */
 void modules_find_program(void);
 
+/* Adds every loaded module, so that a signal handler need not. It takes the loader's lock. */
+void modules_find_all(void);
+
 /* Needs the table lock. */
 void modules_unloaded(uint32_t id);
 

@@ -49,12 +49,18 @@
     X(int, prctl, (int, ...))                                                                      \
     X(int, pthread_setname_np, (pthread_t, const char *))                                          \
     X(int, pthread_create, (pthread_t *, const pthread_attr_t *, void *(*)(void *), void *))       \
+    X(int, thrd_create, (pthread_t *, void *, void *))                                             \
     X(int, pthread_detach, (pthread_t))                                                            \
     X(int, pthread_join, (pthread_t, void **))                                                     \
     X(int, pthread_tryjoin_np, (pthread_t, void **))                                               \
     X(int, pthread_timedjoin_np, (pthread_t, void **, const struct timespec *))                    \
     X(int, pthread_clockjoin_np, (pthread_t, void **, clockid_t, const struct timespec *))         \
     X(int, listen, (int, int))                                                                     \
+    X(int, ProfilerStartWithOptions, (const char *, const void *))                                 \
+    X(void, ProfilerStop, (void)) \
+    X(void, ProfilerFlush, (void)) \
+    X(void, ProfilerRegisterThread, (void)) \
+    X(void, ProfilerGetCurrentState, (void *)) \
     X(void *, _coz_get_counter, (int, const char *))
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are parts of a declaration */

@@ -135,13 +135,6 @@ int live_file_create(void)
     return result < 0 ? (int)-result : ENOSPC;
 }
 
-/* The second call is for a seccomp filter that refuses the first. */
-static bool have_kernel_write(void *place)
-{
-    long result = OS_CALL(SYS_rt_sigprocmask, SIG_BLOCK, NULL, place, OS_SIGNAL_SET_SIZE);
-    return (result == -EPERM ? OS_CALL(SYS_clock_gettime, CLOCK_MONOTONIC, place) : result) == 0;
-}
-
 /* The last quarter of the file is for the results of scans. */
 static uint64_t log_limit(void)
 {
@@ -177,7 +170,7 @@ bool live_file_reserve(uint64_t size)
     /* When the kernel is the first to write to a page, lack of space is an error and no signal. */
     for (; reserved < size; reserved += os_page_size()) {
         char *page = (char *)live_file + reserved;
-        if (!have_kernel_write(page))
+        if (!os_try_writing(page))
             return false;
         live_guard_watch(live_file, mapped, reserved + os_page_size());
         memset(page, 0, sizeof(struct timespec));

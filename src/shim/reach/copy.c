@@ -3,6 +3,7 @@
 #include "common/proc_text.h"
 #include "shim/base/lock.h"
 #include "shim/base/seccomp.h"
+#include "shim/cpu/cpu_timer.h"
 #include "shim/reach/tracking.h"
 #include "shim/reach/unforked.h"
 
@@ -139,6 +140,7 @@ static enum scan_obstacle fork_through_helper(struct launch *launch)
 {
     if (!filter_allows_ptrace(launch->helper_stack))
         return SCAN_PTRACE_REFUSED;
+    cpu_timer_postpone_all();
     uint32_t is_running = 0;
     launch->obstacle = SCAN_THREAD_STUCK;
     int pid =

@@ -8,6 +8,7 @@
 #include "shim/loader/next.h"
 #include "shim/reach/allocator_memory.h"
 #include "shim/reach/graph.h"
+#include "shim/time/timed_threads.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -129,6 +130,10 @@ static bool holds(const struct mapping *mapping, uintptr_t address)
 /* A coroutine's or a signal handler's stack is no more than a block or a mapping. */
 static void add_stack(const struct paused_thread *thread, const struct tls_layout *tls)
 {
+    /* In a time sample, the kernel has put the thread's registers on a stack of the shim's. */
+    uintptr_t signal_top = timed_threads_signal_stack_top(thread->sp);
+    if (signal_top)
+        add_area((struct root_area){thread->sp & -8UL, signal_top, SCAN_STACK, .name = thread->name});
     const struct mapping *mapping = memory_map_find(memory, thread->sp);
     if (!mapping || graph_find(thread->sp))
         return;

@@ -22,6 +22,7 @@
 #include "shim/output/triggers.h"
 #include "shim/python/python.h"
 #include "shim/recording/recorder.h"
+#include "shim/recording/time_session.h"
 #include "shim/recording/unjoined.h"
 
 #include <errno.h>
@@ -128,7 +129,7 @@ void lifecycle_start_from_environment(void)
     if (!prefix || !*prefix)
         return;
     log_remember_stderr();
-    struct environment_lineage lineage = environment_find_lineage();
+    struct environment_lineage lineage = environment_find_lineage(OPTION_PREFIX);
     environment_read_options(!lineage.is_child);
     is_root = !lineage.is_child;
     if (elf_object_symbol(&next.preemptor, "HeapProfilerStart"))
@@ -174,11 +175,10 @@ uint32_t lifecycle_catch_up(void)
 
 static void after_fork_in_child(void)
 {
-    if (!run.generation)
-        return;
-    if (run.record.pid != os_pid()) /* the kernel may not have wiped the page */
+    if (run.generation && run.record.pid != os_pid()) /* the kernel may not have wiped the page */
         *lifecycle_word = 0;
     lifecycle_mode();
+    time_session_after_fork();
     /* Only libc's allocator is sure to be unlocked by now. */
     if (!next.allocator_end && !next.preemptor.name)
         lifecycle_after_fork();
@@ -194,6 +194,7 @@ void lifecycle_after_fork(void)
 
 void lifecycle_exit(void)
 {
+    time_session_stop();
     if (lifecycle_mode() == LIFECYCLE_READY)
         return;
     int saved = errno;
@@ -235,7 +236,7 @@ void lifecycle_construct(void)
     __cxa_at_quick_exit(at_exit, NULL);
     pthread_atfork(scan_before_fork, after_fork_in_parent, after_fork_in_child);
     if (is_root)
-        environment_mark_root();
+        environment_mark_root(OPTION_PREFIX);
     if (run.is_active) {
         dump_thread_handle_signal();
         finish_starting();
@@ -297,6 +298,7 @@ static void snapshot_before_exec(void)
 
 bool lifecycle_before_exec(void)
 {
+    time_session_before_exec();
     if (lifecycle_mode() == LIFECYCLE_READY || os_pid() != run.record.pid)
         return false;
     scan_cancel();

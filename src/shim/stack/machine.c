@@ -4,7 +4,6 @@
 
 #include <string.h>
 #include <sys/auxv.h>
-#include <ucontext.h>
 
 uintptr_t machine_call_target(uintptr_t return_address)
 {
@@ -73,4 +72,62 @@ uintptr_t machine_signal_slot(uintptr_t sp, int number)
     return sp + sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs) +
            sizeof(uintptr_t) * (size_t)number;
 #endif
+}
+
+void machine_interrupted(const ucontext_t *context, struct machine_state *state)
+{
+#ifdef __x86_64__
+    uintptr_t frame = (uintptr_t)context;
+#else
+    uintptr_t frame = (uintptr_t)context - sizeof(siginfo_t);
+#endif
+    for (int number = 0; number < MACHINE_REGISTERS; number++)
+        state->value[number] = *(const uintptr_t *)machine_signal_slot(frame, number);
+    state->value[MACHINE_PC]++;
+    state->known = MACHINE_BIT(MACHINE_REGISTERS) - 1;
+}
+
+enum { LONGEST_CALL = 7, LONGEST_STUB = 8 };
+
+#ifdef __x86_64__
+/* Opcode 0xff with 2 in the middle field of the next byte, and up to five more bytes. */
+static bool follows_indirect_call(const uint8_t *after)
+{
+    for (int length = 2; length <= LONGEST_CALL; length++)
+        if (after[-length] == 0xff && (after[1 - length] & 0x38) == 0x10)
+            return true;
+    return false;
+}
+
+/* A jump through the GOT, perhaps after endbr64 and a prefix. */
+static bool is_linker_stub(const uint8_t *code)
+{
+    code += code[0] == 0xf3 ? 4 : 0;
+    code += code[0] == 0xf2;
+    return code[0] == 0xff && code[1] == 0x25;
+}
+#else
+static bool follows_indirect_call(const uint8_t *after)
+{
+    return ((const uint32_t *)after)[-1] >> 10 == 0xd63f0000 >> 10; /* blr */
+}
+
+static bool is_linker_stub(const uint8_t *code)
+{
+    return (*(const uint32_t *)code & 0x9f00001f) == 0x90000010; /* adrp x16 */
+}
+#endif
+
+enum machine_call machine_judge_call(uintptr_t return_address, uintptr_t function, uintptr_t start,
+                                     uintptr_t end)
+{
+    if (return_address < start + LONGEST_CALL || return_address > end)
+        return MACHINE_NO_CALL;
+    uintptr_t target = machine_call_target(return_address);
+    if (target == function)
+        return MACHINE_CALLS;
+    if (target >= start && target < end - LONGEST_STUB)
+        return is_linker_stub((const uint8_t *)target) ? MACHINE_MAY_CALL : MACHINE_CALLS_OTHER;
+    return follows_indirect_call((const uint8_t *)return_address) ? MACHINE_MAY_CALL
+                                                                  : MACHINE_NO_CALL;
 }

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <ucontext.h>
 
 #if defined(__x86_64__) && defined(__LP64__)
 enum { MACHINE_FP = 6, MACHINE_SP = 7, MACHINE_PC = 16, MACHINE_REGISTERS = 17 };
@@ -99,3 +100,12 @@ bool machine_is_signal_return(uintptr_t address);
 
 /* Where the kernel saved a register, in the signal frame at `sp`. */
 uintptr_t machine_signal_slot(uintptr_t sp, int number);
+
+/* The registers that a signal interrupted. The pc gains 1, to read like a return address. */
+void machine_interrupted(const ucontext_t *context, struct machine_state *state);
+
+/* What the instruction before a return address says of whether it called `function`. It reads code
+ * only from `start` to `end`. */
+enum machine_call { MACHINE_NO_CALL, MACHINE_CALLS_OTHER, MACHINE_MAY_CALL, MACHINE_CALLS };
+enum machine_call machine_judge_call(uintptr_t return_address, uintptr_t function, uintptr_t start,
+                                     uintptr_t end);

@@ -2,6 +2,8 @@
 
 #include "shim/base/os.h"
 
+#include <sys/uio.h>
+
 enum { GRANULE = STACK_VIEW_GRANULE, FARTHEST_GROWTH = 16 << 20 };
 
 extern void *__libc_stack_end;
@@ -22,8 +24,11 @@ static uintptr_t own_stack_top(void)
 bool stack_view_extend_own(uintptr_t sp)
 {
     struct thread_state *self = &thread_self;
-    if (!self->stack_high)
-        self->stack_low = self->stack_high = own_stack_top();
+    if (!self->stack_high) {
+        self->stack_low = own_stack_top();
+        __atomic_signal_fence(__ATOMIC_SEQ_CST); /* a CPU sample must not see a range from 0 */
+        self->stack_high = self->stack_low;
+    }
     if (sp <= self->stack_floor || sp >= self->stack_low || self->stack_low - sp > FARTHEST_GROWTH)
         return false;
     for (uintptr_t page = round_down(sp) + GRANULE; page < self->stack_low; page += GRANULE) {
@@ -36,8 +41,20 @@ bool stack_view_extend_own(uintptr_t sp)
     return true;
 }
 
+/* The kernel copies as far as the first page that it cannot read. */
+static __attribute__((noinline)) bool copy_from(struct stack_view *view, uintptr_t address)
+{
+    struct iovec to = {view->copy, STACK_VIEW_COPY_SIZE}, from = {(void *)address, to.iov_len};
+    long length = OS_CALL(SYS_process_vm_readv, thread_id(), &to, 1, &from, 1);
+    view->low = address;
+    view->high = address + (length > 0 ? (uintptr_t)length : 0);
+    return length > 0;
+}
+
 bool stack_view_probe(struct stack_view *view, uintptr_t address)
 {
+    if (view->copy)
+        return copy_from(view, address);
     if (!os_is_readable(address))
         return false;
     if (!view->is_own) {

@@ -47,7 +47,7 @@ static struct workspace *create(struct slot *slot)
     return workspace;
 }
 
-static struct workspace *borrow(void)
+static inline __attribute__((always_inline)) struct workspace *borrow(void)
 {
     if (!thread_self.workspace)
         thread_self.workspace =
@@ -74,6 +74,14 @@ const struct unwind_stack *unwind_begin(const void *origin)
     else
         walker_walk(workspace, origin);
     return &workspace->stack;
+}
+
+const struct unwind_stack *unwind_begin_interrupted(const ucontext_t *context)
+{
+    struct workspace *workspace = borrow();
+    if (workspace)
+        walker_walk_interrupted(workspace, context);
+    return workspace ? &workspace->stack : NULL;
 }
 
 void unwind_end(const struct unwind_stack *stack)

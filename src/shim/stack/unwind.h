@@ -13,6 +13,9 @@ bool unwind_use_libunwind(void);
  * frames below it need not be walked. Returns NULL if there is no memory. Otherwise the stack is
  * the caller's until unwind_end. Call it without the table lock, and with the thread busy. */
 const struct unwind_stack *unwind_begin(const void *origin);
+/* The same from where a signal struck, always with the built-in walker. It waits for no lock if
+ * the thread may not. */
+const struct unwind_stack *unwind_begin_interrupted(const ucontext_t *context);
 void unwind_end(const struct unwind_stack *stack);
 
 /* In a forked child: takes back what the other threads were using. */

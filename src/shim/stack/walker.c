@@ -1,5 +1,6 @@
 #include "shim/stack/walker.h"
 
+#include "shim/base/os.h"
 #include "shim/stack/step.h"
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -261,4 +262,22 @@ void walker_walk(struct workspace *workspace, const void *origin)
         machine_capture(&workspace->states[0]);
     if (!walk_stack(workspace, false))
         walk_thoroughly(workspace);
+}
+
+void walker_walk_interrupted(struct workspace *workspace, const ucontext_t *context)
+{
+    struct machine_state *state = &workspace->states[0];
+    machine_interrupted(context, state);
+    /* Unlike a caller's, this stack pointer may be in a page that is not there. */
+    uintptr_t sp = state->value[MACHINE_SP];
+    if ((sp < thread_self.stack_low || sp >= thread_self.stack_high) &&
+        !os_is_readable(sp & -sizeof sp)) {
+        place_frame(workspace->fresh, state);
+        workspace->fresh->rule.bits = rules_find(workspace->fresh->pc, &workspace->cfi);
+        workspace_assemble(workspace, 0, 1, RECORD_CUT_UNWIND);
+        workspace->memo_top = 0;
+        return;
+    }
+    for (bool thorough = false; !walk_stack(workspace, thorough); thorough = true)
+        machine_interrupted(context, state);
 }

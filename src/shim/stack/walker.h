@@ -6,3 +6,6 @@
 
 /* `origin` is as for unwind_begin. */
 void walker_walk(struct workspace *workspace, const void *origin);
+
+/* Walks from the instruction that a signal interrupted. */
+void walker_walk_interrupted(struct workspace *workspace, const ucontext_t *context);

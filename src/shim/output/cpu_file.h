@@ -1,0 +1,15 @@
+/* Writes a time table in gperftools' binary format. For one caller at a time. */
+#pragma once
+
+#include "common/time_table.h"
+
+struct cpu_file_totals {
+    uint64_t samples, bytes;
+};
+
+/* Writes the wall-clock time if `is_wall`, and else the CPU time. Returns 0 or an errno value. */
+int cpu_file_write(const char *path, const struct time_table *table, bool is_wall,
+                   struct cpu_file_totals *totals);
+
+/* Makes the file empty, to learn early whether it can be written. Returns the same. */
+int cpu_file_create(const char *path);

@@ -1,0 +1,519 @@
+#include "shim/recording/time_session.h"
+
+#include "common/proc_text.h"
+#include "common/units.h"
+#include "shim/base/environment.h"
+#include "shim/base/lock.h"
+#include "shim/base/log.h"
+#include "shim/base/private_files.h"
+#include "shim/base/run.h"
+#include "shim/cpu/cpu_timer.h"
+#include "shim/loader/next.h"
+#include "shim/output/cpu_file.h"
+#include "shim/recording/recorder.h"
+#include "shim/stack/unwind.h"
+#include "shim/time/time_store.h"
+#include "shim/wall/wall_sampler.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+enum {
+    MICROSECOND = 1000,
+    SHORTEST_PERIOD = 10 * MICROSECOND,
+    /* A wrapper such as env or a shell spends less before its exec. */
+    LEAST_CPU_AT_EXEC = 50000000,
+};
+
+/* Under lock_time_session. */
+static struct {
+    uint64_t period;
+    unsigned depth;
+    bool file_is_wall, run_wants_wall, follows_children;
+    char variable_path[PATH_MAX]; /* CPUPROFILE, or empty */
+    char run_folder[PATH_MAX];    /* or empty */
+} settings;
+
+static struct {
+    struct time_filter filter;
+    char name[PATH_MAX]; /* as it was asked for; empty if only `heapsamp run` reads the table */
+    bool is_from_variable;
+    uint64_t cpu_at_exec; /* at the last one, which failed */
+} current;
+
+static int pid; /* that all this describes; 0 until time is first asked for */
+static bool has_constructed, has_given_up, adds_pid;
+static unsigned toggles;
+static pthread_key_t end_key;
+static bool has_end_key;
+
+/* No handler may run on a thread that holds one of the two locks: it could end the program. */
+struct turn {
+    struct lock *lock;
+    uint64_t mask;
+    int error_number;
+    bool was_busy;
+};
+
+static void end_turn(const struct turn *turn)
+{
+    if (turn->lock)
+        lock_release(turn->lock);
+    errno = turn->error_number;
+    thread_leave(turn->was_busy);
+    os_restore_signals(turn->mask);
+}
+
+/* If it returns true, call end_turn. */
+static bool begin_turn(struct turn *turn, struct lock *lock)
+{
+    *turn = (struct turn){NULL, os_block_signals(OS_DEFERRABLE_SIGNALS), errno, thread_enter()};
+    if (lock_acquire(lock))
+        turn->lock = lock;
+    else
+        end_turn(turn);
+    return turn->lock;
+}
+
+/* False too in a vfork child, and in one that ran no fork handlers. Neither has timers. */
+static bool is_in_use(void)
+{
+    int known = __atomic_load_n(&pid, __ATOMIC_ACQUIRE), now = known ? os_pid() : 0;
+    return known && (now == known || now < 0);
+}
+
+static bool is_wall(void)
+{
+    return settings.run_wants_wall || (settings.file_is_wall && current.name[0]);
+}
+
+/* The next three need lock_timed_threads. */
+static void start_thread(struct timed_thread *thread)
+{
+    static bool has_complained;
+    if (!thread || !accounts_table)
+        return;
+    accounts_open(thread);
+    int error = cpu_timer_start(thread);
+    /* A thread that was found running may have ended since. */
+    if (error && !thread->is_adopted && !has_complained) {
+        has_complained = true;
+        log_warning("cannot make a CPU timer: %s; threads without one get no stacks",
+                    os_error_text(error));
+    }
+}
+
+static void adopt_thread(int id)
+{
+    start_thread(timed_threads_adopt(id));
+}
+
+static void remove_thread(struct timed_thread *thread)
+{
+    cpu_timer_stop(thread);
+    if (accounts_table)
+        accounts_settle(accounts_table, thread);
+    timed_threads_remove(thread);
+}
+
+static void at_thread_end(void *unused)
+{
+    struct turn turn;
+    (void)unused;
+    if (!is_in_use() || !begin_turn(&turn, &lock_timed_threads))
+        return;
+    struct timed_thread *thread = timed_threads_self();
+    if (thread)
+        remove_thread(thread);
+    end_turn(&turn);
+}
+
+void time_session_add_thread(uintptr_t routine)
+{
+    struct turn turn;
+    if (!is_in_use() || !has_end_key || pthread_setspecific(end_key, &end_key) != 0 ||
+        !begin_turn(&turn, &lock_timed_threads))
+        return;
+    struct timed_thread *known = timed_threads_self();
+    if (known && known->is_adopted)
+        remove_thread(known);
+    if (!known || !known->id)
+        start_thread(timed_threads_add_self(routine));
+    end_turn(&turn);
+}
+
+bool time_session_wants_threads(void)
+{
+    time_session_construct(); /* another library's constructor may start threads before ours runs */
+    return is_in_use();
+}
+
+/* Where the recording goes. `suffix` follows the pid. */
+static const char *file_path(const char *suffix)
+{
+    static char path[PATH_MAX + 64];
+    struct emitter out = emit_into(path, sizeof path);
+    emit_format(&out, "%s", current.name);
+    if (adds_pid)
+        emit_format(&out, "_%d", pid);
+    if (toggles && current.is_from_variable)
+        emit_format(&out, ".%u", toggles - 1);
+    emit_format(&out, "%s", suffix);
+    emit_terminate(&out);
+    return path;
+}
+
+static bool has_failed(int error, const char *what, const char *path)
+{
+    if (error)
+        log_warning("cannot %s%s: %s", what, path, os_error_text(error));
+    return error;
+}
+
+/* These three need lock_time_session. */
+static bool begin_recording(void)
+{
+    struct time_table *table;
+    const char *folder = settings.run_folder[0] ? settings.run_folder : NULL;
+    if (has_given_up || has_failed(time_store_create(folder, settings.period, &table),
+                                   folder ? "record time in " : "record time", folder ?: ""))
+        return false;
+    time_store_add_program(table);
+    current.cpu_at_exec = 0;
+    bool is_locked = lock_acquire(&lock_timed_threads);
+    bool has_begun = is_locked && cpu_timer_begin(settings.period);
+    if (has_begun) {
+        accounts_begin(table, current.filter);
+        struct timed_thread *thread;
+        for (uint32_t place = 0; (thread = timed_threads_next(&place));)
+            start_thread(thread);
+        if (!thread_is_programs_only())
+            timed_threads_for_unknown(adopt_thread);
+    }
+    if (is_locked)
+        lock_release(&lock_timed_threads);
+    if (has_failed(has_begun ? 0 : EPERM, "handle the CPU timers' signal", ""))
+        time_store_release(table);
+    else if (is_wall())
+        wall_sampler_start(settings.period, settings.depth,
+                           (struct wall_sampler_calls){adopt_thread, remove_thread});
+    return has_begun;
+}
+
+struct job {
+    const char *path;
+    const struct time_table *table;
+    struct cpu_file_totals totals;
+    int error;
+};
+
+static void run_job(void *context)
+{
+    struct job *job = context;
+    job->error = cpu_file_write(job->path, job->table, settings.file_is_wall, &job->totals);
+}
+
+static struct job write_file(const struct time_table *table, const char *suffix)
+{
+    struct job job = {.path = file_path(suffix), .table = table};
+    run_job(&job);
+    if (job.error == EMFILE && lock_acquire(&lock_dump)) {
+        private_files_run(run_job, &job);
+        lock_release(&lock_dump);
+    }
+    has_failed(job.error, "write the CPU profile ", job.path);
+    return job;
+}
+
+static void warn(const char *sentence)
+{
+    log_warning("%s", sentence);
+}
+
+static void end_recording(void)
+{
+    struct time_table *table = accounts_table;
+    if (!table)
+        return;
+    wall_sampler_stop();
+    /* Even if a thread is stuck with the lock, the timers must stop and the file be written. */
+    bool is_locked = lock_acquire(&lock_timed_threads);
+    struct timed_thread *thread;
+    for (uint32_t place = 0; (thread = timed_threads_next(&place));)
+        cpu_timer_stop(thread);
+    cpu_timer_end();
+    bool is_unused = accounts_end(is_wall()) && is_locked;
+    for (uint32_t place = 0; is_unused && (thread = timed_threads_next(&place));)
+        if (thread->is_adopted)
+            timed_threads_remove(thread);
+    if (is_locked)
+        lock_release(&lock_timed_threads);
+    if (current.name[0]) {
+        struct job job = write_file(table, "");
+        /* gperftools' words, which scripts may look for. */
+        if (!job.error)
+            log_progress("PROFILE: interrupts/evictions/bytes = %lu/0/%lu", job.totals.samples,
+                         job.totals.bytes);
+        time_table_explain_gaps(table, warn);
+    }
+    if (is_unused)
+        time_store_release(table);
+}
+
+/* Needs lock_time_session. A child's file waits until its end, since most children soon exec. */
+static bool begin_from_variables(bool is_child)
+{
+    current.filter = (struct time_filter){0};
+    current.is_from_variable = true;
+    memcpy(current.name, settings.variable_path, sizeof current.name);
+    if (current.name[0] && !is_child &&
+        has_failed(cpu_file_create(file_path("")), "write the CPU profile ", file_path("")))
+        current.name[0] = '\0';
+    return (current.name[0] || settings.run_folder[0]) && begin_recording();
+}
+
+static void on_toggle(int number)
+{
+    struct turn turn;
+    (void)number;
+    if (!is_in_use() || !begin_turn(&turn, &lock_time_session))
+        return;
+    if (accounts_table) {
+        end_recording();
+    } else {
+        toggles++;
+        begin_from_variables(false);
+    }
+    end_turn(&turn);
+}
+
+/* The part of starting that a signal handler could not do. */
+static void prepare(bool complain)
+{
+    bool was_busy = thread_enter();
+    log_remember_stderr();
+    uint64_t period =
+        (uint64_t)(NANOSECONDS_PER_SECOND / environment_option(OPTION_CPU_FREQUENCY, complain));
+    settings.period = period < SHORTEST_PERIOD ? SHORTEST_PERIOD : period - period % MICROSECOND;
+    settings.depth = unwind_set_depth((unsigned)environment_option(OPTION_DEPTH, false));
+    settings.file_is_wall = environment_option(OPTION_CPU_REALTIME, complain);
+    settings.follows_children = environment_is_set(OPTION_CHILDREN);
+    if (!run.generation)
+        log_show_progress(complain && environment_option(OPTION_VERBOSE, false) >= 0);
+    has_end_key = has_end_key || pthread_key_create(&end_key, at_thread_end) == 0;
+    __atomic_store_n(&pid, os_pid(), __ATOMIC_RELEASE);
+    time_session_add_thread(thread_id() == pid ? getauxval(AT_ENTRY) : 0);
+    thread_leave(was_busy);
+}
+
+/* Returns whether this process is a child in CPUPROFILE's tree. */
+static bool read_path_variable(void)
+{
+    const char *path = environment_get(options_table[OPTION_CPU_FILE].variable);
+    if (!path || !*path)
+        return false;
+    log_remember_stderr();
+    struct environment_lineage lineage = environment_find_lineage(OPTION_CPU_FILE);
+    if (next.ProfilerStartWithOptions) /* gperftools' own library will write that file */
+        return lineage.is_child;
+    if (!lineage.is_child)
+        environment_mark_root(OPTION_CPU_FILE);
+    adds_pid = lineage.is_child || lineage.needs_pid || environment_option(OPTION_CPU_USE_PID, true);
+    if (!lineage.is_child || environment_is_set(OPTION_CHILDREN))
+        emit_string(settings.variable_path, sizeof settings.variable_path, "%s", lineage.prefix);
+    return lineage.is_child;
+}
+
+/* "cpu:PID:FOLDER", where PID is the parent of the first process. Returns whether this is a child. */
+static bool read_run_variable(void)
+{
+    const char *text = environment_get(TIME_TABLE_VARIABLE);
+    const char *cursor = text ? strchr(text, ':') : NULL;
+    if (!cursor++)
+        return false;
+    bool is_child = proc_text_number(&cursor, 10) != (uint64_t)OS_CALL(SYS_getppid);
+    if (*cursor == ':' && (!is_child || environment_is_set(OPTION_CHILDREN))) {
+        settings.run_wants_wall = text[0] == 'w';
+        emit_string(settings.run_folder, sizeof settings.run_folder, "%s", cursor + 1);
+    }
+    return is_child;
+}
+
+/* Returns whether recording is to wait for CPUPROFILESIGNAL. */
+static bool handle_toggle(bool complain)
+{
+    int number = (int)environment_option(OPTION_CPU_SIGNAL, complain);
+    void *before = number ? os_signal_handler(number) : NULL;
+    if (number && (before == SIG_DFL || before == SIG_IGN))
+        os_handle_signal(number, on_toggle);
+    else if (number && complain)
+        log_warning("signal %d is in use; choose another CPUPROFILESIGNAL", number);
+    return number;
+}
+
+void time_session_construct(void)
+{
+    if (__atomic_load_n(&has_constructed, __ATOMIC_RELAXED) ||
+        __atomic_exchange_n(&has_constructed, true, __ATOMIC_RELAXED))
+        return;
+    int saved = errno;
+    bool is_child = read_path_variable();
+    is_child |= read_run_variable();
+    struct turn turn;
+    if (settings.variable_path[0] || settings.run_folder[0]) {
+        modules_find_all();
+        prepare(!is_child);
+        if (!handle_toggle(!is_child) && begin_turn(&turn, &lock_time_session)) {
+            begin_from_variables(adds_pid);
+            end_turn(&turn);
+        }
+    }
+    errno = saved;
+}
+
+bool time_session_start(const char *path, struct time_filter filter)
+{
+    time_session_construct();
+    time_session_after_fork();
+    struct turn turn;
+    modules_find_all();
+    if (!path || !*path || !begin_turn(&turn, &lock_time_session))
+        return false;
+    bool has_begun = false;
+    if (!accounts_table) {
+        prepare(true);
+        struct emitter out = emit_into(current.name, sizeof current.name);
+        os_absolute_path(&out, path);
+        current.filter = filter;
+        current.is_from_variable = adds_pid = false;
+        has_begun = emit_terminate(&out) && cpu_file_create(current.name) == 0 && begin_recording();
+    }
+    end_turn(&turn);
+    return has_begun;
+}
+
+void time_session_stop(void)
+{
+    struct turn turn;
+    if (is_in_use() && begin_turn(&turn, &lock_time_session)) {
+        end_recording();
+        end_turn(&turn);
+    }
+}
+
+void time_session_give_up(const char *why)
+{
+    if (!is_in_use())
+        return;
+    has_given_up = true;
+    if (__atomic_load_n(&accounts_table, __ATOMIC_ACQUIRE))
+        log_warning("the time profile ends here: %s", why);
+    time_session_stop();
+}
+
+/* Needs lock_time_session. */
+static void settle_threads(void)
+{
+    if (!lock_acquire(&lock_timed_threads))
+        return;
+    struct timed_thread *thread;
+    for (uint32_t place = 0; (thread = timed_threads_next(&place));)
+        accounts_settle(accounts_table, thread);
+    lock_release(&lock_timed_threads);
+}
+
+void time_session_flush(void)
+{
+    struct turn turn;
+    if (!is_in_use() || !begin_turn(&turn, &lock_time_session))
+        return;
+    if (accounts_table && current.name[0]) {
+        settle_threads();
+        write_file(accounts_table, "");
+    }
+    end_turn(&turn);
+}
+
+/* The next program would take CPUPROFILE's name, so this one's file gets its own name added. A search
+ * along PATH tries many times, and writes once. */
+void time_session_before_exec(void)
+{
+    struct turn turn;
+    if (!is_in_use() || !begin_turn(&turn, &lock_time_session))
+        return;
+    if (accounts_table) {
+        settle_threads();
+        uint64_t spent = settings.file_is_wall ? accounts_table->elapsed : accounts_process_cpu();
+        bool is_own_file = !current.is_from_variable && !adds_pid;
+        if (current.name[0] && (is_own_file || spent >= current.cpu_at_exec + LEAST_CPU_AT_EXEC)) {
+            const char *program = (const char *)getauxval(AT_EXECFN), *slash = strrchr(program, '/');
+            char suffix[48];
+            emit_string(suffix, sizeof suffix, ".%s", slash ? slash + 1 : program);
+            write_file(accounts_table, is_own_file ? "" : suffix);
+            current.cpu_at_exec = spent;
+        }
+    }
+    end_turn(&turn);
+}
+
+bool time_session_describe(struct time_session_state *state, char *path, size_t size)
+{
+    struct turn turn;
+    if (!is_in_use() || !begin_turn(&turn, &lock_time_session))
+        return false;
+    const struct time_table *table = accounts_table;
+    if (table) {
+        *state = (struct time_session_state){table->unix_time,
+                                             __atomic_load_n(&table->samples, __ATOMIC_RELAXED)};
+        emit_string(path, size, "%s", current.name[0] ? file_path("") : "");
+    }
+    end_turn(&turn);
+    return table;
+}
+
+static bool change_wall_sampler(void (*change)(void))
+{
+    struct turn turn;
+    if (!is_in_use() || !begin_turn(&turn, &lock_time_session))
+        return false;
+    change();
+    end_turn(&turn);
+    return true;
+}
+
+bool time_session_pause_thread(void)
+{
+    return change_wall_sampler(wall_sampler_pause);
+}
+
+void time_session_resume_thread(void)
+{
+    change_wall_sampler(wall_sampler_resume);
+}
+
+void time_session_after_fork(void)
+{
+    if (!pid || is_in_use())
+        return;
+    thread_self.id = 0;
+    if (!run.generation) /* otherwise the heap profiler has seen to it */
+        recorder_reset_after_fork();
+    lock_reset_after_fork(&lock_time_session);
+    lock_reset_after_fork(&lock_timed_threads);
+    struct time_table *parents = accounts_table;
+    accounts_table = NULL;
+    if (parents)
+        time_store_release(parents);
+    timed_threads_forget();
+    cpu_timer_forget();
+    wall_sampler_forget();
+    pid = os_pid();
+    adds_pid = true;
+    time_session_add_thread(0);
+    struct turn turn;
+    if (parents && settings.follows_children && begin_turn(&turn, &lock_time_session)) {
+        begin_recording();
+        end_turn(&turn);
+    }
+}

@@ -1,0 +1,179 @@
+#include "shim/time/timed_threads.h"
+
+#include "common/proc_text.h"
+#include "common/units.h"
+#include "shim/base/os.h"
+#include "shim/base/pool.h"
+#include "shim/base/thread.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+/* The program's handlers run here too, if they ask for a signal stack and have made none. */
+enum { SIGNAL_STACK_SIZE = 256 << 10 };
+
+POOL_DEFINE(records, struct timed_thread, 6, 1U << 16);
+static struct timed_thread *first_free;
+static uint32_t adopted_count;
+static __thread struct timed_thread *own __attribute__((tls_model("initial-exec")));
+
+struct timed_thread *timed_threads_next(uint32_t *place)
+{
+    while (*place < pool_count(&records)) {
+        struct timed_thread *thread = pool_at(&records, ++*place);
+        if (__atomic_load_n(&thread->id, __ATOMIC_ACQUIRE))
+            return thread;
+    }
+    return NULL;
+}
+
+struct timed_thread *timed_threads_find(int id)
+{
+    struct timed_thread *thread;
+    for (uint32_t place = 0; (thread = timed_threads_next(&place));)
+        if (__atomic_load_n(&thread->id, __ATOMIC_RELAXED) == id)
+            break;
+    return thread;
+}
+
+struct timed_thread *timed_threads_self(void)
+{
+    if (own && __atomic_load_n(&own->id, __ATOMIC_RELAXED) == thread_id())
+        return own;
+    return own = __atomic_load_n(&adopted_count, __ATOMIC_RELAXED) ? timed_threads_find(thread_id())
+                                                                   : NULL;
+}
+
+static struct timed_thread *add(int id, uintptr_t routine, bool is_adopted)
+{
+    struct timed_thread *thread = first_free ?: pool_prepare(&records);
+    if (!thread)
+        return NULL;
+    if (first_free)
+        first_free = thread->next_free;
+    else
+        pool_commit(&records);
+    thread->timer = TIMED_THREADS_NO_TIMER;
+    thread->routine = routine;
+    thread->is_adopted = is_adopted;
+    thread->account = (struct thread_account){0};
+    __atomic_fetch_add(&adopted_count, is_adopted, __ATOMIC_RELAXED);
+    __atomic_store_n(&thread->id, id, __ATOMIC_RELEASE);
+    return thread;
+}
+
+static void give_signal_stack(struct timed_thread *thread)
+{
+    stack_t present = {0};
+    if (OS_CALL(SYS_sigaltstack, NULL, &present) != 0 || !(present.ss_flags & SS_DISABLE))
+        return;
+    if (!thread->signal_stack) {
+        char *guard = os_reserve(os_page_size() + SIGNAL_STACK_SIZE, -1);
+        if (!guard)
+            return;
+        OS_CALL(SYS_mprotect, guard, os_page_size(), PROT_NONE);
+        thread->signal_stack = guard + os_page_size();
+    }
+    const stack_t stack = {.ss_sp = thread->signal_stack, .ss_size = SIGNAL_STACK_SIZE};
+    OS_CALL(SYS_sigaltstack, &stack, NULL);
+}
+
+/* Unless the thread lets go of its signal stack, no other can have it. */
+static void take_back_signal_stack(struct timed_thread *thread)
+{
+    stack_t present = {.ss_sp = thread->signal_stack};
+    OS_CALL(SYS_sigaltstack, NULL, &present);
+    if (thread->signal_stack && present.ss_sp == thread->signal_stack &&
+        OS_CALL(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, NULL) != 0)
+        thread->signal_stack = NULL;
+}
+
+struct timed_thread *timed_threads_add_self(uintptr_t routine)
+{
+    if ((own = add(thread_id(), routine, false)))
+        give_signal_stack(own);
+    return own;
+}
+
+struct timed_thread *timed_threads_adopt(int id)
+{
+    return add(id, 0, true);
+}
+
+static void free_record(struct timed_thread *thread)
+{
+    __atomic_store_n(&thread->id, 0, __ATOMIC_RELEASE);
+    thread->next_free = first_free;
+    first_free = thread;
+}
+
+void timed_threads_remove(struct timed_thread *thread)
+{
+    if (thread->is_adopted)
+        __atomic_fetch_sub(&adopted_count, 1, __ATOMIC_RELAXED);
+    else if (thread == own)
+        take_back_signal_stack(thread);
+    free_record(thread);
+}
+
+/* libc gives the kernel a list of robust mutexes for each of its threads. Any other, as the shim's
+ * own, may have no TLS that a signal handler could use. */
+static bool is_libcs(int id)
+{
+    void *list = NULL;
+    size_t size;
+    long result = OS_CALL(SYS_get_robust_list, id, &list, &size);
+    return list || (result != 0 && result != -ESRCH && !thread_has_raw_sibling);
+}
+
+static void visit_if_unknown(int folder, const char *name, void *context)
+{
+    int id = (int)proc_text_number(&name, 10);
+    (void)folder;
+    if (id && !timed_threads_find(id) && is_libcs(id))
+        (*(void (**)(int))context)(id);
+}
+
+void timed_threads_for_unknown(void (*visit)(int id))
+{
+    char entries[1024] __attribute__((aligned(8)));
+    os_list_folder("/proc/self/task", entries, sizeof entries, visit_if_unknown, &visit);
+}
+
+int timed_threads_clock(int id)
+{
+    enum { SCHEDULER_CLOCK = 2, OF_THREAD = 4 };
+    return (int)(~(unsigned)id << 3) | SCHEDULER_CLOCK | OF_THREAD;
+}
+
+uint64_t timed_threads_cpu(int id)
+{
+    struct timespec time = {0, 0};
+    OS_CALL(SYS_clock_gettime, id ? timed_threads_clock(id) : CLOCK_THREAD_CPUTIME_ID, &time);
+    return (uint64_t)(time.tv_sec * NANOSECONDS_PER_SECOND + time.tv_nsec);
+}
+
+uintptr_t timed_threads_signal_stack_top(uintptr_t address)
+{
+    for (uint32_t place = pool_count(&records); place; place--) {
+        uintptr_t start = (uintptr_t)((struct timed_thread *)pool_at(&records, place))->signal_stack;
+        if (start && address - start < SIGNAL_STACK_SIZE)
+            return start + SIGNAL_STACK_SIZE;
+    }
+    return 0;
+}
+
+void timed_threads_forget(void)
+{
+    first_free = NULL;
+    adopted_count = 0;
+    for (uint32_t place = pool_count(&records); place; place--) {
+        struct timed_thread *thread = pool_at(&records, place);
+        thread->is_sampling = false;
+        if (thread != own)
+            free_record(thread);
+    }
+    if (own)
+        free_record(own); /* last, so that this thread gets it back */
+    own = NULL;
+}

@@ -1,0 +1,57 @@
+/* The threads whose time can be recorded. A record never moves, and is used again after its thread
+ * has ended. Adding and removing need lock_timed_threads; looking does not. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What one recording knows of a thread. Sites and the entry are offsets in its table. */
+struct thread_account {
+    uint64_t cpu_at_start, cpu_charged; /* readings of its CPU clock */
+    uint64_t wall_owed;                 /* spent running, and due to its next CPU sample */
+    uint64_t cpu_when_blocked;          /* while its clock reads this, `blocked_site` stands */
+    uint32_t running_site, blocked_site;
+    uint32_t entry, serial, name_generation;
+    bool is_filtered_out;
+};
+
+enum { TIMED_THREADS_NO_TIMER = -1 };
+
+struct timed_thread {
+    int32_t id; /* 0 while the record is free */
+    int32_t timer;
+    uint32_t is_sampling; /* its handler is using the table */
+    bool is_adopted;      /* it was found running, so nothing will tell of its end */
+    uintptr_t routine;    /* where it started, or 0 */
+    char *signal_stack;
+    struct timed_thread *next_free;
+    struct thread_account account;
+} __attribute__((aligned(64)));
+
+/* These return NULL if there is no memory. The first also gives the calling thread a stack for
+ * signals if it has none, since a sample may strike with no room left on its own. */
+struct timed_thread *timed_threads_add_self(uintptr_t routine);
+struct timed_thread *timed_threads_adopt(int id);
+
+void timed_threads_remove(struct timed_thread *thread);
+
+/* The calling thread's record, or NULL. */
+struct timed_thread *timed_threads_self(void);
+struct timed_thread *timed_threads_find(int id);
+
+/* Steps through the records in use. `*place` starts at 0. */
+struct timed_thread *timed_threads_next(uint32_t *place);
+
+/* Calls `visit` for each thread of libc's that has no record. */
+void timed_threads_for_unknown(void (*visit)(int id));
+
+/* The kernel's id of a thread's CPU clock; and its reading, or 0 if the thread has ended. For the
+ * second, 0 is the calling thread. */
+int timed_threads_clock(int id);
+uint64_t timed_threads_cpu(int id);
+
+/* The top of the signal stack that holds `address`, or 0. */
+uintptr_t timed_threads_signal_stack_top(uintptr_t address);
+
+/* In a forked child: frees every record. Signal stacks stay with their threads. */
+void timed_threads_forget(void);
