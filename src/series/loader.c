@@ -33,7 +33,7 @@ static void apply_filter(struct loader *loader, struct profile *profile)
         loader->has_warned_of_filter = false;
 }
 
-static void prepare(struct loader *loader, struct profile *profile)
+void loader_prepare(struct loader *loader, struct profile *profile)
 {
     if (!loader->symbolizer) {
         loader->symbolizer =
@@ -63,7 +63,7 @@ struct error *loader_read_in_series(struct loader *loader, const char *path,
     progress_begin("reading %s", input_name(path));
     struct error *error = codec_read_in_series(path, known, profile);
     if (!error)
-        prepare(loader, profile);
+        loader_prepare(loader, profile);
     progress_end();
     return error;
 }
@@ -93,7 +93,7 @@ static void prepare_live(struct loader *loader, const struct source *source,
         paths[i] = modules[i].path;
         modules[i].path = reachable_path(source, &modules[i]);
     }
-    prepare(loader, profile);
+    loader_prepare(loader, profile);
     for (size_t i = 0; i < profile->modules.count; i++)
         profile->modules.items[i].path = paths[i];
     free(paths);

@@ -33,6 +33,9 @@ struct error *loader_read_file(struct loader *loader, const char *path, struct p
 struct error *loader_read_in_series(struct loader *loader, const char *path,
                                     struct known_stacks *known, struct profile *profile);
 
+/* Symbolizes and filters a profile that the caller has made. */
+void loader_prepare(struct loader *loader, struct profile *profile);
+
 /* The present profile of a running or killed process. */
 struct error *loader_read_process(struct loader *loader, const struct source *source,
                                   struct profile *profile);

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "cli/record/settings.h"
+#include "cli/record/time_outputs.h"
 #include "cli/shared_flags.h"
 #include "process/child.h"
 #include "process/inspect.h"
@@ -39,6 +40,7 @@ static struct error *run(struct invocation *invocation)
     settings_set(OPTION_REACH, "1", false);
     TRY(preload_set(allocator));
     TRY(settings_plan(here, &plan));
+    TRY(time_outputs_prepare(plan.folder));
     struct run_summary summary = {.loader = &shared.loader,
                                   .name = invocation->operands[0],
                                   .folder = here,
@@ -47,14 +49,16 @@ static struct error *run(struct invocation *invocation)
 
     struct error *error = child_start(invocation->operands, &plan.program, &invocation->status);
     if (error) {
+        time_outputs_free();
         error_print(error);
         return NULL;
     }
     struct collector *collector = collector_new(&plan);
     while (!child_wait(collector_step(collector), collector_before_signal, collector))
-        continue;
+        time_outputs_step();
     summary.ending = child_ending();
     collector_finish(collector, intern_format("The program %s", summary.ending));
+    time_outputs_write(plan.program);
 
     child_allow_interrupts();
     summary.collector = collector;
@@ -62,6 +66,9 @@ static struct error *run(struct invocation *invocation)
     summary.program = plan.program;
     summary.was_killed = child_was_killed();
     run_summary_print(&summary);
+    if (!settings_is_quiet)
+        time_outputs_summarise();
+    time_outputs_free();
     name_notes_print(system_package_of); /* Passing on a signal ends the tool. */
     collector_free(collector);
     invocation->status = child_pass_on_ending();
@@ -78,8 +85,9 @@ const struct command run_command = {
         "If a process is killed or crashes, its last state becomes a snapshot.\n"
         "Signals and the terminal pass through, and run ends as the program did.",
     .example = "heapsamp run -- ./server --port 8080\n"
+               "heapsamp run --cpu cpu.pb.gz -- ./job\n"
                "heapsamp run -o /var/tmp/build --allocator jemalloc -- make",
-    .flags = {settings_option_flags, flags, settings_flags, blame_flags},
+    .flags = {settings_option_flags, flags, time_outputs_flags, settings_flags, blame_flags},
     .least_operands = 1,
     .most_operands = ANY_NUMBER,
     .runs_program = true,

@@ -56,6 +56,7 @@ static __attribute__((constructor)) void make_option_flags(void)
     }
     settings_option_flags[OPTION_PREFIX].letter = 'o';
     settings_option_flags[OPTION_PREFIX].value = "PREFIX";
+    settings_option_flags[OPTION_CPU_FILE].value = "FILE";
 }
 
 void settings_set(enum option_id id, const char *text, bool overwrite)
@@ -88,6 +89,7 @@ struct error *settings_export(void)
     settings_set(OPTION_LIVE, "1", option_toggles[OPTION_LIVE] < 0);
     settings_set(OPTION_VERBOSE, "-1", false);
     unsetenv(OPTIONS_ROOT_VARIABLE);
+    unsetenv(OPTIONS_CPU_ROOT_VARIABLE);
     return NULL;
 }
 

@@ -37,10 +37,13 @@ static int drain(void *context, const char *text, size_t length)
     emit_bytes(out, (const char *)(const uint64_t[]){__VA_ARGS__},                                 \
                sizeof((const uint64_t[]){__VA_ARGS__}))
 
-static const struct time_node *caller_of(const struct time_table *table,
-                                         const struct time_node *node)
+/* The format has no place for Python's frames, so this passes over them. */
+static const struct time_node *native_node(const struct time_table *table, uint32_t offset)
 {
-    return TIME_TABLE_AT(node, table, node->record.parent);
+    const struct time_node *node;
+    while ((node = TIME_TABLE_AT(node, table, offset)) && node->record.address & RECORD_PYTHON_FRAME)
+        offset = node->record.parent;
+    return node;
 }
 
 static void write_site(const struct time_table *table, struct time_site *site, void *context)
@@ -52,13 +55,13 @@ static void write_site(const struct time_table *table, struct time_site *site, v
     writer->remainder %= table->period;
     if (!count)
         return;
-    const struct time_node *leaf = TIME_TABLE_AT(node, table, site->node), *node;
-    for (node = leaf; node && (node = caller_of(table, node));)
+    const struct time_node *leaf = native_node(table, site->node), *node;
+    for (node = leaf; node && (node = native_node(table, node->record.parent));)
         depth++;
     /* The leaf is an instruction's own address, and the rest are return addresses. */
     writer->last_leaf = leaf ? leaf->record.address - 1 : UNKNOWN_ADDRESS;
     WRITE_WORDS(&writer->out, count, depth, writer->last_leaf);
-    for (node = leaf; node && (node = caller_of(table, node));)
+    for (node = leaf; node && (node = native_node(table, node->record.parent));)
         WRITE_WORDS(&writer->out, node->record.address);
     writer->rows++;
     writer->totals->samples += count;

@@ -176,8 +176,9 @@ static bool begin_recording(void)
 {
     struct time_table *table;
     const char *folder = settings.run_folder[0] ? settings.run_folder : NULL;
-    if (has_given_up || has_failed(time_store_create(folder, settings.period, &table),
-                                   folder ? "record time in " : "record time", folder ?: ""))
+    int error = has_given_up ? ENOENT : time_store_create(folder, settings.period, &table);
+    /* The folder goes when `heapsamp run` ends, which a daemon outlives. */
+    if (error == ENOENT || has_failed(error, folder ? "record time in " : "record time", folder ?: ""))
         return false;
     time_store_add_program(table);
     current.cpu_at_exec = 0;

@@ -89,6 +89,13 @@ void unwind_end(const struct unwind_stack *stack)
     __atomic_store_n(((const struct workspace *)stack)->in_use, false, __ATOMIC_RELEASE);
 }
 
+uintptr_t *unwind_scratch(const struct unwind_stack *stack, unsigned *count)
+{
+    const struct workspace *workspace = (const struct workspace *)stack;
+    *count = workspace->capacity * (unsigned)(sizeof *workspace->fresh / sizeof(uintptr_t));
+    return (uintptr_t *)workspace->fresh;
+}
+
 void unwind_reset_after_fork(void)
 {
     for (struct slot *slot = slots; slot < slots + WORKSPACES; slot++) {

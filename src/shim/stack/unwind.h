@@ -18,5 +18,8 @@ const struct unwind_stack *unwind_begin(const void *origin);
 const struct unwind_stack *unwind_begin_interrupted(const ucontext_t *context);
 void unwind_end(const struct unwind_stack *stack);
 
+/* Room for `*count` words, which is the caller's as long as the stack is. */
+uintptr_t *unwind_scratch(const struct unwind_stack *stack, unsigned *count);
+
 /* In a forked child: takes back what the other threads were using. */
 void unwind_reset_after_fork(void);

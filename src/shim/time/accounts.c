@@ -3,6 +3,8 @@
 #include "common/units.h"
 #include "shim/base/os.h"
 #include "shim/base/thread.h"
+#include "shim/python/mixed_stack.h"
+#include "shim/python/python.h"
 #include "shim/stack/unwind.h"
 #include "shim/time/time_store.h"
 
@@ -121,11 +123,23 @@ static uint64_t take_cpu(struct thread_account *account, uint64_t now)
     return charged < now ? now - charged : 0;
 }
 
+static uint32_t running_site(struct time_table *table, struct timed_thread *thread,
+                             const struct unwind_stack *stack)
+{
+    unsigned capacity, count = 0;
+    uintptr_t *addresses = stack && python_has_frames() ? unwind_scratch(stack, &capacity) : NULL;
+    if (!addresses || !(count = mixed_stack_addresses(stack, addresses, capacity)))
+        return site_of(table, thread, stack, false);
+    enum record_cut cut = count == capacity ? RECORD_CUT_DEPTH : stack->cut;
+    uint32_t node = time_store_add_mixed_stack(table, stack, addresses, count, &cut);
+    return time_store_add_site(table, accounts_thread_entry(table, thread), node, cut, false);
+}
+
 static void add_sample(struct time_table *table, struct timed_thread *thread,
                        const ucontext_t *context, uint64_t cpu, uint64_t wall)
 {
     const struct unwind_stack *stack = unwind_begin_interrupted(context);
-    uint32_t site = site_of(table, thread, stack, false);
+    uint32_t site = running_site(table, thread, stack);
     if (stack)
         unwind_end(stack);
     uint32_t before = __atomic_exchange_n(&thread->account.running_site, site, __ATOMIC_ACQ_REL);

@@ -1,6 +1,7 @@
 #include "shim/time/time_store.h"
 
 #include "shim/base/os.h"
+#include "shim/python/names.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,7 +19,7 @@ enum {
 };
 
 /* The hashes of the kinds start apart, since they share one trie. A frame's is the unwinder's. */
-enum { MODULE_KEY = UNWIND_ROOT_KEY + 1, THREAD_KEY, SITE_KEY };
+enum { MODULE_KEY = UNWIND_ROOT_KEY + 1, PYTHON_KEY, THREAD_KEY, SITE_KEY };
 
 static bool is_file;
 static uint64_t written_granule;
@@ -152,19 +153,48 @@ void time_store_add_program(struct time_table *table)
     add_module(table, modules_find(getauxval(AT_ENTRY)));
 }
 
+static uint32_t add_python_frame(struct time_table *table, uint32_t id)
+{
+    uint64_t hash = key_mix(key_mix(0, PYTHON_KEY), id);
+    uint32_t known = find(table, hash);
+    if (known)
+        return known;
+    const struct record_python_frame *frame = names_frame(id);
+    const char *function = names_text(frame->function), *file = names_text(frame->file);
+    size_t function_size = strlen(function) + 1, file_size = strlen(file) + 1;
+    struct time_python_frame *entry = allocate(table, sizeof *entry + function_size + file_size);
+    if (!entry)
+        return 0;
+    *entry = (struct time_python_frame){.key.hash = hash, .line = frame->line};
+    memcpy(entry->names, function, function_size);
+    memcpy(entry->names + function_size, file, file_size);
+    return publish(table, &entry->key, NULL, NULL);
+}
+
 /* Replaces `*node` with its child, or returns false. */
 static bool add_frame(struct time_table *table, uint32_t *node, uint64_t hash,
                       const struct unwind_frame *frame)
 {
     if (__atomic_load_n(&table->used, __ATOMIC_RELAXED) > table->size / 8 * EIGHTHS_FOR_FRAMES)
         return false;
-    uint32_t module = add_module(table, frame->rule.module);
+    /* A wrong step can give any address, but a native frame always has a rule. */
+    bool is_python = frame->pc & RECORD_PYTHON_FRAME && !frame->rule.bits;
+    uint32_t module = is_python ? add_python_frame(table, (uint32_t)frame->pc)
+                                : add_module(table, frame->rule.module);
     struct time_node *entry = allocate(table, sizeof *entry);
     if (!entry)
         return false;
     *entry = (struct time_node){.key.hash = hash, .record = {frame->pc, *node, module}};
     *node = publish(table, &entry->key, NULL, NULL);
     return true;
+}
+
+static bool find_or_add_frame(struct time_table *table, uint32_t *node, uint64_t hash,
+                              const struct unwind_frame *frame)
+{
+    uint32_t known = find(table, hash);
+    *node = known ?: *node;
+    return known || add_frame(table, node, hash, frame);
 }
 
 uint32_t time_store_add_stack(struct time_table *table, const struct unwind_stack *stack,
@@ -179,13 +209,31 @@ uint32_t time_store_add_stack(struct time_table *table, const struct unwind_stac
     for (; frame < end && has_room; frame++)
         has_room = frame->rule.is_hidden || add_frame(table, &node, frame->key, frame);
     /* The shim's frames are left out, but time in its own code must not pass for the caller's. */
-    if (has_room && stack->count && end[-1].rule.is_hidden) {
-        uint64_t hash = unwind_extend_key(end[-1].key, &end[-1]);
-        uint32_t known = find(table, hash);
-        has_room = known || add_frame(table, &node, hash, &end[-1]);
-        node = known ?: node;
-    }
+    if (has_room && stack->count && end[-1].rule.is_hidden)
+        has_room = find_or_add_frame(table, &node, unwind_extend_key(end[-1].key, end - 1), end - 1);
     *cut = has_room ? stack->cut : RECORD_CUT_TABLE;
+    return node;
+}
+
+uint32_t time_store_add_mixed_stack(struct time_table *table, const struct unwind_stack *native,
+                                    const uintptr_t *addresses, unsigned count, enum record_cut *cut)
+{
+    const struct unwind_frame *twin = native->frames, *last = twin + native->count - 1;
+    uint64_t key = UNWIND_ROOT_KEY;
+    uint32_t node = 0;
+    bool has_room = true;
+    while (count-- && has_room) {
+        struct unwind_frame frame = {.pc = addresses[count]};
+        if ((frame.pc ^ RECORD_PYTHON_FRAME) - 1 >= names_frame_count()) {
+            while (twin < last && twin->pc != frame.pc)
+                twin++;
+            frame.rule = twin->rule;
+        }
+        has_room = find_or_add_frame(table, &node, key = unwind_extend_key(key, &frame), &frame);
+    }
+    if (has_room && last->rule.is_hidden)
+        has_room = find_or_add_frame(table, &node, unwind_extend_key(key, last), last);
+    *cut = has_room ? *cut : RECORD_CUT_TABLE;
     return node;
 }
 

@@ -1,0 +1,32 @@
+/* Gathers the time tables (common/time_table.h) that a program and its children leave in a folder,
+ * into one profile of CPU time and one of wall-clock time. */
+#pragma once
+
+#include "profile/profile.h"
+
+enum time_kind { TIME_CPU, TIME_WALL, TIME_KINDS };
+
+struct time_tables;
+
+/* Makes a private folder for the tables, within `parent` if that can be written. */
+struct error *time_tables_new(const char *parent, struct time_tables **tables);
+const char *time_tables_folder(const struct time_tables *tables);
+
+/* Reads and removes the tables of processes that have ended. It is cheap to call often. */
+void time_tables_sweep(struct time_tables *tables);
+
+/* Reads the rest, warns of what the samples lack, and returns how many tables there were. */
+size_t time_tables_finish(struct time_tables *tables);
+
+/* After that. The profile has no names yet, and lasts as long as `tables`. */
+struct profile *time_tables_profile(struct time_tables *tables, enum time_kind kind);
+
+/* How many threads a sample's label stands for, and whether they were idle. */
+struct time_label {
+    size_t threads;
+    bool is_idle;
+};
+struct time_label time_tables_label(const struct time_tables *tables, const char *label);
+
+/* Also removes the folder. NULL is allowed. */
+void time_tables_free(struct time_tables *tables);
