@@ -17,6 +17,7 @@ install-shim: $(BUILD)/libheapsamp.so
 	$(INSTALL) -D -m 644 $< "$(DESTDIR)$(LIBDIR)/$(SONAME)"
 	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libheapsamp.so"
 	$(INSTALL) -D -m 644 include/heapsamp.h "$(DESTDIR)$(INCLUDEDIR)/heapsamp.h"
+	$(INSTALL) -D -m 644 include/heapsamp-profiler.h "$(DESTDIR)$(INCLUDEDIR)/heapsamp-profiler.h"
 	$(INSTALL) -D -m 644 packaging/libheapsamp.7 "$(DESTDIR)$(MANDIR)/man7/libheapsamp.7"
 	sed -e 's|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|' \
 		packaging/heapsamp.pc.in | $(INSTALL) -D -m 644 /dev/stdin "$(DESTDIR)$(LIBDIR)/pkgconfig/heapsamp.pc"
@@ -29,6 +30,7 @@ install-tool: $(BUILD)/heapsamp $(BUILD)/heapsamp.1
 
 uninstall:
 	rm -f "$(DESTDIR)$(LIBDIR)/$(SONAME)" "$(DESTDIR)$(LIBDIR)/libheapsamp.so" \
+		"$(DESTDIR)$(INCLUDEDIR)/heapsamp-profiler.h" \
 		"$(DESTDIR)$(INCLUDEDIR)/heapsamp.h" "$(DESTDIR)$(MANDIR)/man7/libheapsamp.7" \
 		"$(DESTDIR)$(LIBDIR)/pkgconfig/heapsamp.pc" "$(DESTDIR)$(BINDIR)/heapsamp" \
 		"$(DESTDIR)$(MANDIR)/man1/heapsamp.1" "$(DESTDIR)$(DATADIR)/bash-completion/completions/heapsamp"

@@ -3,7 +3,9 @@
 #include "common/emit.h"
 
 enum {
-    IDLE_PERCENT = 99,
+    /* On busy cores, even a thread that does nothing may wait long for one before it blocks. */
+    LEAST_IDLE_PERCENT = 90,
+    MOST_BUSY_PERCENT = 1,
     /* Up to this many idle threads at one stack each count in full: they drown nothing. */
     LARGEST_UNSHARED = 8,
     MILLISECOND = 1000000,
@@ -29,8 +31,10 @@ static void tally(const struct time_table *table, struct time_site *site, void *
     struct time_thread *thread = TIME_TABLE_AT(thread, table, site->thread);
     struct time_node *node = TIME_TABLE_AT(node, table, site->node);
     enum pass pass = *(enum pass *)context;
-    if (thread && pass != COUNT_IDLE)
+    if (thread && pass != COUNT_IDLE) {
+        thread->cpu = pass == CLEAR ? 0 : thread->cpu + site->cpu;
         thread->wall = pass == CLEAR ? 0 : thread->wall + site->wall;
+    }
     if (node && pass != ADD_TIME)
         node->idle_threads = pass == CLEAR ? 0 : node->idle_threads + time_table_is_idle(table, site);
 }
@@ -45,7 +49,8 @@ bool time_table_is_idle(const struct time_table *table, const struct time_site *
 {
     const struct time_thread *thread = TIME_TABLE_AT(thread, table, site->thread);
     return site->is_blocked && site->wall && thread &&
-           site->wall >= thread->wall / 100 * IDLE_PERCENT;
+           site->wall >= thread->wall / 100 * LEAST_IDLE_PERCENT &&
+           thread->cpu <= thread->wall / 100 * MOST_BUSY_PERCENT;
 }
 
 uint64_t time_table_shared_wall(const struct time_table *table, const struct time_site *site)

@@ -45,7 +45,7 @@ struct time_node {
 
 struct time_thread {
     struct time_key key;
-    uint64_t wall; /* see time_table_find_idle */
+    uint64_t cpu, wall; /* see time_table_find_idle */
     int32_t id;    /* 0 if it stands for many threads of one name */
     char name[RECORD_THREAD_NAME_SIZE];
 };
@@ -86,7 +86,7 @@ void time_table_for_sites(const struct time_table *table,
                           void (*visit)(const struct time_table *, struct time_site *, void *),
                           void *context);
 
-/* A thread is idle if it spent nearly all its time in one wait. Call this before the next two. */
+/* A thread is idle if it spent nearly all its time blocked at one stack, and hardly ran. Call this before the next two. */
 void time_table_find_idle(const struct time_table *table);
 bool time_table_is_idle(const struct time_table *table, const struct time_site *site);
 

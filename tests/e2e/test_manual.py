@@ -38,7 +38,7 @@ def test_the_readmes_usage_names_the_leak(tmp_path):
 
 
 def test_the_variables_page_has_the_option_table():
-    assert len(OPTIONS) == len(re.findall(r"\(\s*(?:HEAP|PERF)\w+\)", heapsamp("run", "--help").stdout))
+    assert len(OPTIONS) == len(re.findall(r"\(\s*(?:HEAP|PERF|CPU)\w+\)", heapsamp("run", "--help").stdout))
     rows = re.findall(r"^\| `([A-Z_]+)` \| (?:`(.*?)` )?\|", (ROOT / "docs/variables.md").read_text(), re.M)
     assert dict(rows) == OPTIONS
 

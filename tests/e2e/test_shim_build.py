@@ -19,9 +19,11 @@ EXPORTS = """
     fork daemon _exit _Exit execl execle execlp execv execve execveat execvp execvpe fexecve
     dlclose __register_frame __deregister_frame
     prctl syscall pthread_setname_np setns unshare listen
-    pthread_create pthread_detach pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_clockjoin_np
+    thrd_create pthread_create pthread_detach pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_clockjoin_np
     initgroups setegid seteuid setgid setgroups setregid setresgid setresuid setreuid setuid
     HeapProfilerStart HeapProfilerStop HeapProfilerDump IsHeapProfilerRunning GetHeapProfile
+    ProfilerStart ProfilerStartWithOptions ProfilerStop ProfilerFlush ProfilerEnable ProfilerDisable
+    ProfilerRegisterThread ProfilerGetCurrentState ProfilerGetStackTrace ProfilingIsEnabledForAllThreads
     heapsamp_record_alloc heapsamp_record_free _coz_get_counter __asan_default_options""".split()
 
 # Before adding one, be sure that it neither allocates nor locks, or is kept out of the hooks.

@@ -7,6 +7,7 @@ import pytest
 from shim_support import ALLOCATORS
 from snapshot import Snapshot, add
 from support import PROGRAMS, build, profile
+from timing import HIGHEST_RATE
 
 HAZARDS = sorted(path.name for path in (PROGRAMS / "hazards").glob("*.c*") if ".lib." not in path.name)
 LEAKED = 8 << 20
@@ -16,6 +17,7 @@ MODES = {
     "exact": {"sample_interval": 1},
     "jemalloc": {"sample_interval": 4096, "behind": ALLOCATORS["jemalloc"]},
     "scanned": {"sample_interval": 4096, "reach": 1, "scan_interval": "1ms", "live": 1},
+    "timed": {"sample_interval": 4096, "reach": 1, "scan_interval": "1ms", "CPUPROFILE_REALTIME": 1, **HIGHEST_RATE},
     "everything": {
         "sample_interval": 1,
         "live": 1,
@@ -26,19 +28,25 @@ MODES = {
 }
 
 
+def command_of(source):
+    libraries = (PROGRAMS / "hazards").glob(f"{source.split('.')[0]}.lib.*")
+    return [build(f"hazards/{source}", "-lm"),
+            *(build(f"hazards/{path.name}", "-shared", "-fPIC") for path in libraries)]
+
+
+@pytest.mark.parametrize("source", HAZARDS)
+def test_hazard_with_cpu_samples_alone(tmp_path, source):
+    profile(command_of(source), tmp_path, HEAPPROFILE=None, **HIGHEST_RATE)
+    assert source == "file_limit.c" or (tmp_path / "cpu.prof").stat().st_size
+
+
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("source", HAZARDS)
 def test_hazard(tmp_path, source, mode):
     name = source.split(".")[0]
     if name == "deepbind" and mode == "jemalloc":
         pytest.skip("it crashes under any replacement allocator, profiled or not")
-    libraries = [
-        build(f"hazards/{path.name}", "-shared", "-fPIC")
-        for path in (PROGRAMS / "hazards").glob(f"{name}.lib.*")
-    ]
-    profile(
-        [build(f"hazards/{source}", "-lm"), *libraries], tmp_path, live_dir=tmp_path, seed=1, **MODES[mode]
-    )
+    profile(command_of(source), tmp_path, live_dir=tmp_path, seed=1, **MODES[mode])
     assert name == "tight_filter" or not list(tmp_path.glob("*.live"))
     if name == "file_limit":
         return

@@ -174,7 +174,7 @@ static enum origin origin_of_python(const struct frame *frame)
 enum origin origin_of(const struct frame *frame, const char *program,
                       const struct origin_rules *rules)
 {
-    if (is_runtime(frame))
+    if (is_runtime(frame) || (frame->module && strcmp(frame->module, "[vdso]") == 0))
         return ORIGIN_RUNTIME;
     if (rules && matches_frame(rules->library.items, rules->library.count, frame))
         return ORIGIN_LIBRARY;

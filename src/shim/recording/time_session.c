@@ -37,7 +37,8 @@ static struct {
 
 static struct {
     struct time_filter filter;
-    char name[PATH_MAX]; /* as it was asked for; empty if only `heapsamp run` reads the table */
+    char name[PATH_MAX]; /* absolute; empty if only `heapsamp run` reads the table */
+    char given_name[PATH_MAX]; /* to ProfilerStart */
     bool is_from_variable;
     uint64_t cpu_at_exec; /* at the last one, which failed */
 } current;
@@ -386,6 +387,7 @@ bool time_session_start(const char *path, struct time_filter filter)
         prepare(true);
         struct emitter out = emit_into(current.name, sizeof current.name);
         os_absolute_path(&out, path);
+        emit_string(current.given_name, sizeof current.given_name, "%s", path);
         current.filter = filter;
         current.is_from_variable = adds_pid = false;
         has_begun = emit_terminate(&out) && cpu_file_create(current.name) == 0 && begin_recording();
@@ -467,7 +469,8 @@ bool time_session_describe(struct time_session_state *state, char *path, size_t 
     if (table) {
         *state = (struct time_session_state){table->unix_time,
                                              __atomic_load_n(&table->samples, __ATOMIC_RELAXED)};
-        emit_string(path, size, "%s", current.name[0] ? file_path("") : "");
+        bool is_as_given = !current.is_from_variable && !adds_pid;
+        emit_string(path, size, "%s", is_as_given ? current.given_name : current.name[0] ? file_path("") : "");
     }
     end_turn(&turn);
     return table;

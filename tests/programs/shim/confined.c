@@ -59,6 +59,18 @@ static void strict(void)
     syscall(SYS_exit, 0);
 }
 
+SITE(spend)
+{
+    for (volatile int i = 0; i < 200000000; i++)
+        continue;
+}
+
+static void spending(void)
+{
+    allow_only(SECCOMP_RET_KILL_PROCESS);
+    spend();
+}
+
 /* As a container's runtime or a service manager does. */
 static void launcher(void)
 {
@@ -67,4 +79,4 @@ static void launcher(void)
 }
 
 SCENARIOS(SCENARIO(killing), SCENARIO(refusing), SCENARIO(one_thread), SCENARIO(strict),
-          SCENARIO(launcher))
+          SCENARIO(spending), SCENARIO(launcher))

@@ -268,6 +268,7 @@ NAMED void *serve(void *unused)
 {
     void (*const steps[])(void) = {network, compute, rest};
     int64_t times[3] = {0};
+    prctl(PR_SET_NAME, "worker");
     for (int64_t end = now(CLOCK_MONOTONIC) + scale; now(CLOCK_MONOTONIC) < end;) {
         for (int i = 0; i < 3; i++) {
             times[i] -= now(CLOCK_MONOTONIC);

@@ -1,0 +1,86 @@
+"""`run --cpu` and `--wall`."""
+import re
+import signal
+import subprocess
+
+import pytest
+
+from formats import stacks
+from timing import assert_true_to, reported, shares, spender, under, under_in_pprof
+from tool import go_pprof, heapsamp, heapsamp_json, refusal
+
+
+def run(stage, *words, **options):
+    return heapsamp("run", *words, **{**stage.options, **options})
+
+
+def by_thread(path):
+    sites = heapsamp_json("top", path, "--group-by", "thread")["sites"]
+    return {site["stack"][0]["function"]: site["value"] for site in sites}
+
+
+def test_threads_build_ids_and_a_summary(stage):
+    command = spender("shares", 80)
+    done = run(stage, "--cpu", "cpu.out", "--", *command)
+    truth, path = reported(done), stage.folder / "cpu.out"
+    assert_true_to(truth, under(path, truth))
+    assert_true_to(truth, under_in_pprof(path, truth))
+    threads = shares(by_thread(path))
+    assert [threads[name] for name in ("large", "middle", "small")] == pytest.approx([60, 30, 10], abs=3)
+    [build_id] = re.findall(r"Build ID: (\w+)", subprocess.check_output(["readelf", "-n", command[0]], text=True))
+    assert f"Build ID: {build_id}" in go_pprof("-top", path)
+    assert re.search(r"^CPU time: .*\n +\d+\.\d% +\d+ ms  sixty  spender.c$", done.stderr, re.M)
+    assert re.search(r"^By thread: large \d+%, middle \d+%, small \d+%", done.stderr, re.M)
+    assert list(stage.folder.glob("heap.*.heap")) and not list(stage.live.iterdir())
+
+
+def test_a_killed_program_keeps_its_profile(stage):
+    done = run(stage, "--cpu", "cpu.folded", "-q", "--", *spender("dies", 300), status=-signal.SIGKILL)
+    assert_true_to(reported(done), under(stage.folder / "cpu.folded", ["hot"]), total=0.2)
+    assert "CPU time" not in done.stderr
+
+
+def test_children_join_the_profile(stage):
+    truth = reported(run(stage, "--cpu", "cpu.pb.gz", "--", "sh", "-c", '"$@"; true', "sh", *spender("forks", 200)))
+    child = truth.pop("child")
+    assert_true_to(truth, under(stage.folder / "cpu.pb.gz", truth), total=0.1)
+    assert f"spender/{child}" in by_thread(stage.folder / "cpu.pb.gz")
+
+
+def test_idle_threads_drown_neither_the_profile_nor_the_summary(stage):
+    done = run(stage, "--wall", "wall.pb.gz", "--cpu", "cpu.pb.gz", "--frequency", 500, "--",
+               *spender("waits_in_worker", 2000))
+    truth, path = reported(done), stage.folder / "wall.pb.gz"
+    assert_true_to(truth, under(path, truth))
+    threads = by_thread(path)
+    worker = threads["worker"]
+    assert worker > 0.15 * sum(threads.values())
+    assert under(path, ["idle"], "--type", "all_threads")["idle"] > 80 * worker
+    assert re.search(r"^worker, .*\n.*network  spender.c  in \w*poll\n.*compute.*\n.*rest", done.stderr, re.M)
+    assert re.search(r"^Idle threads: (9\d|100) in idle", done.stderr, re.M)
+    cpu = under(stage.folder / "cpu.pb.gz", truth)
+    assert cpu["compute"] > 0.8 * sum(cpu.values())
+
+
+def test_python_frames(stage):
+    script = stage.folder / "job.py"
+    script.write_text("import time\ndef crunch():\n    while time.thread_time() < 0.5:\n"
+                      "        sum(range(10000))\ndef outer():\n    crunch()\nouter()\n")
+    run(stage, "--cpu", "cpu.pb.gz", "--", "/usr/bin/python3", script)
+    rows = stacks(stage.folder / "cpu.pb.gz")
+    assert sum(time for stack, time in rows.items() if "<module>;outer;crunch" in stack) > 0.6 * sum(rows.values())
+    [frame] = {(frame["file"], frame["line"])
+               for site in heapsamp_json("top", stage.folder / "cpu.pb.gz")["sites"]
+               for frame in site["stack"] if frame["function"] == "outer"}
+    assert frame == (str(script), 6)
+
+
+@pytest.mark.parametrize("flags, words", [
+    (["--cpu", "missing/cpu.pb.gz"], "--cpu: missing/cpu.pb.gz"),
+    (["--wall", "-"], "standard output is the program's"),
+    (["--cpu", "same", "--wall", "same"], "the same file"),
+    (["--cpu", "cpu", "--frequency", "fast"], "--frequency: 'fast'"),
+])
+def test_bad_flags_stop_it_before_the_program_runs(stage, flags, words):
+    assert words in refusal("run", *flags, "--", "touch", "ran", **stage.options)
+    assert not list(stage.folder.glob("ran")) and not list(stage.live.iterdir())
