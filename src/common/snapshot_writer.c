@@ -347,7 +347,7 @@ static void write_site(struct emitter *out, const struct snapshot_source *source
 
 /* Go cuts the short form at a blank, and then would not find the program at all. */
 void snapshot_writer_short_map_line(struct emitter *out, const struct record_module *module,
-                                 const char *path)
+                                    const char *path)
 {
     if (!module->is_main || !module->build_id_size || strpbrk(path, " \t\r\n="))
         return;

@@ -36,7 +36,8 @@ static void tally(const struct time_table *table, struct time_site *site, void *
         thread->wall = pass == CLEAR ? 0 : thread->wall + site->wall;
     }
     if (node && pass != ADD_TIME)
-        node->idle_threads = pass == CLEAR ? 0 : node->idle_threads + time_table_is_idle(table, site);
+        node->idle_threads =
+            pass == CLEAR ? 0 : node->idle_threads + time_table_is_idle(table, site);
 }
 
 void time_table_find_idle(const struct time_table *table)
@@ -56,7 +57,8 @@ bool time_table_is_idle(const struct time_table *table, const struct time_site *
 uint64_t time_table_shared_wall(const struct time_table *table, const struct time_site *site)
 {
     const struct time_node *node = TIME_TABLE_AT(node, table, site->node);
-    bool is_shared = node && node->idle_threads > LARGEST_UNSHARED && time_table_is_idle(table, site);
+    bool is_shared =
+        node && node->idle_threads > LARGEST_UNSHARED && time_table_is_idle(table, site);
     return is_shared ? site->wall / node->idle_threads : site->wall;
 }
 

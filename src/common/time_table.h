@@ -7,7 +7,8 @@
 
 #include <stddef.h>
 
-/* Set by `heapsamp run`: "cpu" or "wall", its own pid and the folder for the tables, with colons. */
+/* Set by `heapsamp run`: "cpu" or "wall", its own pid and the folder for the tables, with colons.
+ */
 #define TIME_TABLE_VARIABLE "HEAPSAMP_TIME"
 
 /* The last byte is the layout's version. */
@@ -46,7 +47,7 @@ struct time_node {
 struct time_thread {
     struct time_key key;
     uint64_t cpu, wall; /* see time_table_find_idle */
-    int32_t id;    /* 0 if it stands for many threads of one name */
+    int32_t id;         /* 0 if it stands for many threads of one name */
     char name[RECORD_THREAD_NAME_SIZE];
 };
 
@@ -86,7 +87,8 @@ void time_table_for_sites(const struct time_table *table,
                           void (*visit)(const struct time_table *, struct time_site *, void *),
                           void *context);
 
-/* A thread is idle if it spent nearly all its time blocked at one stack, and hardly ran. Call this before the next two. */
+/* A thread is idle if it spent nearly all its time blocked at one stack, and hardly ran. Call this
+ * before the next two. */
 void time_table_find_idle(const struct time_table *table);
 bool time_table_is_idle(const struct time_table *table, const struct time_site *site);
 

@@ -111,12 +111,13 @@ static uint32_t add_native(struct profile *profile, const struct time_table *tab
                             .has_bias = true,
                             .main = record->is_main};
     size_t index = 0;
-    while (index < profile->modules.count && !merge_same_file(&profile->modules.items[index], &module))
+    while (index < profile->modules.count &&
+           !merge_same_file(&profile->modules.items[index], &module))
         index++;
     if (index == profile->modules.count)
         profile_add_module(profile, &module);
-    return profile_add_location(profile, index,
-                                address - module.bias + profile->modules.items[index].bias, NULL, 0);
+    return profile_add_location(
+        profile, index, address - module.bias + profile->modules.items[index].bias, NULL, 0);
 }
 
 static uint32_t add_location(struct profile *profile, const struct time_table *table,
@@ -209,7 +210,8 @@ static void read_table(struct time_tables *tables, const struct time_table *tabl
 static bool read_file(struct time_tables *tables, int file)
 {
     struct time_table header;
-    if (pread(file, &header, sizeof(header), 0) != sizeof(header) || header.magic != TIME_TABLE_MAGIC)
+    if (pread(file, &header, sizeof(header), 0) != sizeof(header) ||
+        header.magic != TIME_TABLE_MAGIC)
         return false;
     /* A process that still runs may add entries beyond `used` meanwhile. Those are passed over. */
     size_t size = header.used < header.size ? header.used : header.size;

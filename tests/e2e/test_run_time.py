@@ -27,7 +27,8 @@ def test_threads_build_ids_and_a_summary(stage):
     assert_true_to(truth, under_in_pprof(path, truth))
     threads = shares(by_thread(path))
     assert [threads[name] for name in ("large", "middle", "small")] == pytest.approx([60, 30, 10], abs=3)
-    [build_id] = re.findall(r"Build ID: (\w+)", subprocess.check_output(["readelf", "-n", command[0]], text=True))
+    notes = subprocess.check_output(["readelf", "-n", command[0]], text=True)
+    [build_id] = re.findall(r"Build ID: (\w+)", notes)
     assert f"Build ID: {build_id}" in go_pprof("-top", path)
     assert re.search(r"^CPU time: .*\n +\d+\.\d% +\d+ ms  sixty  spender.c$", done.stderr, re.M)
     assert re.search(r"^By thread: large \d+%, middle \d+%, small \d+%", done.stderr, re.M)
@@ -41,7 +42,8 @@ def test_a_killed_program_keeps_its_profile(stage):
 
 
 def test_children_join_the_profile(stage):
-    truth = reported(run(stage, "--cpu", "cpu.pb.gz", "--", "sh", "-c", '"$@"; true', "sh", *spender("forks", 200)))
+    command = ["sh", "-c", '"$@"; true', "sh", *spender("forks", 200)]
+    truth = reported(run(stage, "--cpu", "cpu.pb.gz", "--", *command))
     child = truth.pop("child")
     assert_true_to(truth, under(stage.folder / "cpu.pb.gz", truth), total=0.1)
     assert f"spender/{child}" in by_thread(stage.folder / "cpu.pb.gz")
@@ -68,7 +70,8 @@ def test_python_frames(stage):
                       "        sum(range(10000))\ndef outer():\n    crunch()\nouter()\n")
     run(stage, "--cpu", "cpu.pb.gz", "--", "/usr/bin/python3", script)
     rows = stacks(stage.folder / "cpu.pb.gz")
-    assert sum(time for stack, time in rows.items() if "<module>;outer;crunch" in stack) > 0.6 * sum(rows.values())
+    crunching = sum(time for stack, time in rows.items() if "<module>;outer;crunch" in stack)
+    assert crunching > 0.6 * sum(rows.values())
     [frame] = {(frame["file"], frame["line"])
                for site in heapsamp_json("top", stage.folder / "cpu.pb.gz")["sites"]
                for frame in site["stack"] if frame["function"] == "outer"}

@@ -19,7 +19,8 @@ EXPORTS = """
     fork daemon _exit _Exit execl execle execlp execv execve execveat execvp execvpe fexecve
     dlclose __register_frame __deregister_frame
     prctl syscall pthread_setname_np setns unshare listen
-    thrd_create pthread_create pthread_detach pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_clockjoin_np
+    thrd_create
+    pthread_create pthread_detach pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_clockjoin_np
     initgroups setegid seteuid setgid setgroups setregid setresgid setresuid setreuid setuid
     HeapProfilerStart HeapProfilerStop HeapProfilerDump IsHeapProfilerRunning GetHeapProfile
     ProfilerStart ProfilerStartWithOptions ProfilerStop ProfilerFlush ProfilerEnable ProfilerDisable

@@ -17,7 +17,8 @@ MODES = {
     "exact": {"sample_interval": 1},
     "jemalloc": {"sample_interval": 4096, "behind": ALLOCATORS["jemalloc"]},
     "scanned": {"sample_interval": 4096, "reach": 1, "scan_interval": "1ms", "live": 1},
-    "timed": {"sample_interval": 4096, "reach": 1, "scan_interval": "1ms", "CPUPROFILE_REALTIME": 1, **HIGHEST_RATE},
+    "timed": {"sample_interval": 4096, "reach": 1, "scan_interval": "1ms", "CPUPROFILE_REALTIME": 1,
+              **HIGHEST_RATE},
     "everything": {
         "sample_interval": 1,
         "live": 1,

@@ -39,7 +39,8 @@ static __attribute__((constructor)) void make_option_flags(void)
         [OPTION_IS_TIME] = "TIME",     [OPTION_IS_SIGNAL] = "NAME",
         [OPTION_IS_LEVEL] = "N",       [OPTION_IS_COUNT] = "N",
         [OPTION_IS_DEPTH] = "N",       [OPTION_IS_SAMPLE_INTERVAL] = "SIZE",
-        [OPTION_IS_UNWINDER] = "NAME", [OPTION_IS_AUTO_TIME] = "TIME", [OPTION_IS_FREQUENCY] = "N",
+        [OPTION_IS_UNWINDER] = "NAME", [OPTION_IS_AUTO_TIME] = "TIME",
+        [OPTION_IS_FREQUENCY] = "N",
     };
     static char helps[OPTION_COUNT][160];
     for (int id = 0; id < OPTION_COUNT; id++) {

@@ -21,9 +21,9 @@ struct lock {
     bool is_held_awake; /* its holder never sleeps, unless a signal handler has paused it */
 } __attribute__((aligned(64)));
 
-extern struct lock lock_tables;      /* samples, sites, modules, totals and the live profile */
-extern struct lock lock_dump;        /* writing snapshots, and starting and stopping */
-extern struct lock lock_dump_thread; /* starting and ending that thread */
+extern struct lock lock_tables;        /* samples, sites, modules, totals and the live profile */
+extern struct lock lock_dump;          /* writing snapshots, and starting and stopping */
+extern struct lock lock_dump_thread;   /* starting and ending that thread */
 extern struct lock lock_timed_threads; /* the list of threads whose time is recorded */
 extern struct lock lock_time_session;  /* starting, writing and stopping a time profile */
 

@@ -45,7 +45,8 @@ static long arm(int timer, uint64_t first, uint64_t interval)
 
 static int create(int id, int signal, int *timer)
 {
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = signal, ._sigev_un._tid = id};
+    struct sigevent event = {
+        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = signal, ._sigev_un._tid = id};
     int made;
     long result = OS_CALL(SYS_timer_create, timed_threads_clock(id), &event, &made);
     if (result == 0)
@@ -64,8 +65,9 @@ static void destroy(int *timer)
  * half a tick late on average. */
 static uint64_t next_gap(uint64_t spent)
 {
-    return spent < YOUNG_PERIODS * period ? NEXT_TICK
-                                          : (period - tick) / 2 + NEXT_TICK + key_mix(0, spent) % period;
+    return spent < YOUNG_PERIODS * period
+               ? NEXT_TICK
+               : (period - tick) / 2 + NEXT_TICK + key_mix(0, spent) % period;
 }
 
 static void sample(const ucontext_t *context)
@@ -156,7 +158,8 @@ static uint64_t interval(void)
 
 int cpu_timer_start(struct timed_thread *thread)
 {
-    return create(thread->id, SAMPLE_SIGNAL, &thread->timer) ?: (int)-arm(thread->timer, NEXT_TICK, interval());
+    return create(thread->id, SAMPLE_SIGNAL, &thread->timer)
+               ?: (int)-arm(thread->timer, NEXT_TICK, interval());
 }
 
 void cpu_timer_stop(struct timed_thread *thread)

@@ -90,10 +90,6 @@ int ProfilerGetStackTrace(void **addresses, int most, int skipped, const void *c
     return count;
 }
 
-void ProfilerEnable(void)
-{
-}
+void ProfilerEnable(void) {}
 
-void ProfilerDisable(void)
-{
-}
+void ProfilerDisable(void) {}

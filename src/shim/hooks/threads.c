@@ -22,9 +22,9 @@ HOOK int pthread_setname_np(pthread_t thread, const char *name)
     {                                                                                              \
         startup_mode();                                                                            \
         bool is_paused = (condition) && dump_thread_pause();                                       \
-        bool is_wall_paused = (condition) && time_session_pause_thread(); \
-        int result = next.name arguments; \
-        if (is_wall_paused) \
+        bool is_wall_paused = (condition) && time_session_pause_thread();                          \
+        int result = next.name arguments;                                                          \
+        if (is_wall_paused)                                                                        \
             time_session_resume_thread();                                                          \
         if (is_paused)                                                                             \
             dump_thread_resume();                                                                  \

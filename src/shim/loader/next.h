@@ -57,10 +57,10 @@
     X(int, pthread_clockjoin_np, (pthread_t, void **, clockid_t, const struct timespec *))         \
     X(int, listen, (int, int))                                                                     \
     X(int, ProfilerStartWithOptions, (const char *, const void *))                                 \
-    X(void, ProfilerStop, (void)) \
-    X(void, ProfilerFlush, (void)) \
-    X(void, ProfilerRegisterThread, (void)) \
-    X(void, ProfilerGetCurrentState, (void *)) \
+    X(void, ProfilerStop, (void))                                                                  \
+    X(void, ProfilerFlush, (void))                                                                 \
+    X(void, ProfilerRegisterThread, (void))                                                        \
+    X(void, ProfilerGetCurrentState, (void *))                                                     \
     X(void *, _coz_get_counter, (int, const char *))
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are parts of a declaration */

@@ -41,7 +41,8 @@ static int drain(void *context, const char *text, size_t length)
 static const struct time_node *native_node(const struct time_table *table, uint32_t offset)
 {
     const struct time_node *node;
-    while ((node = TIME_TABLE_AT(node, table, offset)) && node->record.address & RECORD_PYTHON_FRAME)
+    while ((node = TIME_TABLE_AT(node, table, offset)) &&
+           node->record.address & RECORD_PYTHON_FRAME)
         offset = node->record.parent;
     return node;
 }
@@ -77,7 +78,8 @@ static bool is_covered(const struct time_table *table, const struct time_module 
          at = other->earlier)
         if (other->record.text_start < module->record.text_end &&
             module->record.text_start < other->record.text_end &&
-            (other->id > module->id || __atomic_load_n(&modules_loaded[other->id], __ATOMIC_RELAXED)))
+            (other->id > module->id ||
+             __atomic_load_n(&modules_loaded[other->id], __ATOMIC_RELAXED)))
             return true;
     return false;
 }

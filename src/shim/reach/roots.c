@@ -133,7 +133,8 @@ static void add_stack(const struct paused_thread *thread, const struct tls_layou
     /* In a time sample, the kernel has put the thread's registers on a stack of the shim's. */
     uintptr_t signal_top = timed_threads_signal_stack_top(thread->sp);
     if (signal_top)
-        add_area((struct root_area){thread->sp & -8UL, signal_top, SCAN_STACK, .name = thread->name});
+        add_area(
+            (struct root_area){thread->sp & -8UL, signal_top, SCAN_STACK, .name = thread->name});
     const struct mapping *mapping = memory_map_find(memory, thread->sp);
     if (!mapping || graph_find(thread->sp))
         return;

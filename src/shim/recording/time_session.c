@@ -37,7 +37,7 @@ static struct {
 
 static struct {
     struct time_filter filter;
-    char name[PATH_MAX]; /* absolute; empty if only `heapsamp run` reads the table */
+    char name[PATH_MAX];       /* absolute; empty if only `heapsamp run` reads the table */
     char given_name[PATH_MAX]; /* to ProfilerStart */
     bool is_from_variable;
     uint64_t cpu_at_exec; /* at the last one, which failed */
@@ -179,7 +179,8 @@ static bool begin_recording(void)
     const char *folder = settings.run_folder[0] ? settings.run_folder : NULL;
     int error = has_given_up ? ENOENT : time_store_create(folder, settings.period, &table);
     /* The folder goes when `heapsamp run` ends, which a daemon outlives. */
-    if (error == ENOENT || has_failed(error, folder ? "record time in " : "record time", folder ?: ""))
+    if (error == ENOENT ||
+        has_failed(error, folder ? "record time in " : "record time", folder ?: ""))
         return false;
     time_store_add_program(table);
     current.cpu_at_exec = 0;
@@ -321,13 +322,15 @@ static bool read_path_variable(void)
         return lineage.is_child;
     if (!lineage.is_child)
         environment_mark_root(OPTION_CPU_FILE);
-    adds_pid = lineage.is_child || lineage.needs_pid || environment_option(OPTION_CPU_USE_PID, true);
+    adds_pid =
+        lineage.is_child || lineage.needs_pid || environment_option(OPTION_CPU_USE_PID, true);
     if (!lineage.is_child || environment_is_set(OPTION_CHILDREN))
         emit_string(settings.variable_path, sizeof settings.variable_path, "%s", lineage.prefix);
     return lineage.is_child;
 }
 
-/* "cpu:PID:FOLDER", where PID is the parent of the first process. Returns whether this is a child. */
+/* "cpu:PID:FOLDER", where PID is the parent of the first process. Returns whether this is a child.
+ */
 static bool read_run_variable(void)
 {
     const char *text = environment_get(TIME_TABLE_VARIABLE);
@@ -438,8 +441,8 @@ void time_session_flush(void)
     end_turn(&turn);
 }
 
-/* The next program would take CPUPROFILE's name, so this one's file gets its own name added. A search
- * along PATH tries many times, and writes once. */
+/* The next program would take CPUPROFILE's name, so this one's file gets its own name added. A
+ * search along PATH tries many times, and writes once. */
 void time_session_before_exec(void)
 {
     struct turn turn;
@@ -450,7 +453,8 @@ void time_session_before_exec(void)
         uint64_t spent = settings.file_is_wall ? accounts_table->elapsed : accounts_process_cpu();
         bool is_own_file = !current.is_from_variable && !adds_pid;
         if (current.name[0] && (is_own_file || spent >= current.cpu_at_exec + LEAST_CPU_AT_EXEC)) {
-            const char *program = (const char *)getauxval(AT_EXECFN), *slash = strrchr(program, '/');
+            const char *program = (const char *)getauxval(AT_EXECFN),
+                       *slash = strrchr(program, '/');
             char suffix[48];
             emit_string(suffix, sizeof suffix, ".%s", slash ? slash + 1 : program);
             write_file(accounts_table, is_own_file ? "" : suffix);
@@ -470,7 +474,10 @@ bool time_session_describe(struct time_session_state *state, char *path, size_t 
         *state = (struct time_session_state){table->unix_time,
                                              __atomic_load_n(&table->samples, __ATOMIC_RELAXED)};
         bool is_as_given = !current.is_from_variable && !adds_pid;
-        emit_string(path, size, "%s", is_as_given ? current.given_name : current.name[0] ? file_path("") : "");
+        emit_string(path, size, "%s",
+                    is_as_given       ? current.given_name
+                    : current.name[0] ? file_path("")
+                                      : "");
     }
     end_turn(&turn);
     return table;

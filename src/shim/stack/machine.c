@@ -126,7 +126,7 @@ enum machine_call machine_judge_call(uintptr_t return_address, uintptr_t functio
     uintptr_t target = machine_call_target(return_address);
     if (target == function)
         return MACHINE_CALLS;
-    if (target >= start && target < end - LONGEST_STUB)
+    if (target && target >= start && target < end - LONGEST_STUB)
         return is_linker_stub((const uint8_t *)target) ? MACHINE_MAY_CALL : MACHINE_CALLS_OTHER;
     return follows_indirect_call((const uint8_t *)return_address) ? MACHINE_MAY_CALL
                                                                   : MACHINE_NO_CALL;

@@ -61,10 +61,11 @@ void accounts_begin(struct time_table *table, struct time_filter new_filter)
 void accounts_open(struct timed_thread *thread)
 {
     uint64_t cpu = timed_threads_cpu(thread->id);
-    thread->account = (struct thread_account){.cpu_at_start = cpu,
-                                              .cpu_charged = cpu,
-                                              .serial = serials < MOST_DISTINCT_THREADS ? ++serials : 0,
-                                              .is_filtered_out = filter.passes};
+    thread->account =
+        (struct thread_account){.cpu_at_start = cpu,
+                                .cpu_charged = cpu,
+                                .serial = serials < MOST_DISTINCT_THREADS ? ++serials : 0,
+                                .is_filtered_out = filter.passes};
 }
 
 void accounts_note_elapsed(struct time_table *table)
@@ -84,8 +85,9 @@ static __attribute__((noinline)) uint32_t look_up_thread(struct time_table *tabl
         name[length > 0 ? length - 1 : 0] = '\0';
     }
     uint32_t known = __atomic_load_n(&thread->account.entry, __ATOMIC_RELAXED);
-    return known && !name[0] ? known
-                             : time_store_add_thread(table, thread->account.serial, thread->id, name);
+    return known && !name[0]
+               ? known
+               : time_store_add_thread(table, thread->account.serial, thread->id, name);
 }
 
 uint32_t accounts_thread_entry(struct time_table *table, struct timed_thread *thread)

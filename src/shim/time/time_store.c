@@ -210,13 +210,15 @@ uint32_t time_store_add_stack(struct time_table *table, const struct unwind_stac
         has_room = frame->rule.is_hidden || add_frame(table, &node, frame->key, frame);
     /* The shim's frames are left out, but time in its own code must not pass for the caller's. */
     if (has_room && stack->count && end[-1].rule.is_hidden)
-        has_room = find_or_add_frame(table, &node, unwind_extend_key(end[-1].key, end - 1), end - 1);
+        has_room =
+            find_or_add_frame(table, &node, unwind_extend_key(end[-1].key, end - 1), end - 1);
     *cut = has_room ? stack->cut : RECORD_CUT_TABLE;
     return node;
 }
 
 uint32_t time_store_add_mixed_stack(struct time_table *table, const struct unwind_stack *native,
-                                    const uintptr_t *addresses, unsigned count, enum record_cut *cut)
+                                    const uintptr_t *addresses, unsigned count,
+                                    enum record_cut *cut)
 {
     const struct unwind_frame *twin = native->frames, *last = twin + native->count - 1;
     uint64_t key = UNWIND_ROOT_KEY;
@@ -267,8 +269,8 @@ uint32_t time_store_add_thread(struct time_table *table, uint32_t serial, int id
 uint32_t time_store_add_site(struct time_table *table, uint32_t thread, uint32_t node,
                              enum record_cut cut, bool is_blocked)
 {
-    uint64_t hash =
-        key_mix(key_mix(key_mix(0, SITE_KEY), (uint64_t)thread << 32 | node), cut * 2U + is_blocked);
+    uint64_t hash = key_mix(key_mix(key_mix(0, SITE_KEY), (uint64_t)thread << 32 | node),
+                            cut * 2U + is_blocked);
     uint32_t known = find(table, hash);
     struct time_site *site = known ? NULL : allocate(table, sizeof *site);
     if (!site)

@@ -16,7 +16,8 @@ uint32_t time_store_add_stack(struct time_table *table, const struct unwind_stac
 
 /* The same for what mixed_stack_addresses made of `native`. The caller has set `cut`. */
 uint32_t time_store_add_mixed_stack(struct time_table *table, const struct unwind_stack *native,
-                                    const uintptr_t *addresses, unsigned count, enum record_cut *cut);
+                                    const uintptr_t *addresses, unsigned count,
+                                    enum record_cut *cut);
 
 /* A stack of one frame. */
 uint32_t time_store_add_function(struct time_table *table, uintptr_t start);

@@ -156,7 +156,8 @@ uint64_t timed_threads_cpu(int id)
 uintptr_t timed_threads_signal_stack_top(uintptr_t address)
 {
     for (uint32_t place = pool_count(&records); place; place--) {
-        uintptr_t start = (uintptr_t)((struct timed_thread *)pool_at(&records, place))->signal_stack;
+        uintptr_t start =
+            (uintptr_t)((struct timed_thread *)pool_at(&records, place))->signal_stack;
         if (start && address - start < SIGNAL_STACK_SIZE)
             return start + SIGNAL_STACK_SIZE;
     }

@@ -106,8 +106,9 @@ static enum machine_call guess_frame_pointer(struct walk *walk, enum machine_cal
                              ? workspace->cfi.function
                              : UINTPTR_MAX;
     int guesses = 0;
-    for (uintptr_t slot = frame.sp, word; slot - frame.sp < LARGEST_FRAME && guesses < MOST_GUESSES &&
-                                          stack_view_read(&walk->view, slot, &word);
+    for (uintptr_t slot = frame.sp, word;
+         slot - frame.sp < LARGEST_FRAME && guesses < MOST_GUESSES &&
+         stack_view_read(&walk->view, slot, &word);
          slot += sizeof word) {
         enum machine_call call = judge(machine_strip(word), function);
         if (call < least)
@@ -129,7 +130,8 @@ static enum machine_call guess_frame_pointer(struct walk *walk, enum machine_cal
 static bool has_workspace(unsigned depth)
 {
     size_t capacity = depth + HIDDEN_FRAMES;
-    if (!workspace && (workspace = os_map(sizeof *workspace + 2 * capacity * sizeof *workspace->fresh))) {
+    if (!workspace &&
+        (workspace = os_map(sizeof *workspace + 2 * capacity * sizeof *workspace->fresh))) {
         workspace->stack.frames = (struct unwind_frame *)(workspace + 1);
         workspace->fresh = workspace->stack.frames + capacity;
         workspace->capacity = (unsigned)capacity;
@@ -147,12 +149,13 @@ const struct unwind_stack *blocked_stack_walk(uintptr_t sp, uintptr_t pc, unsign
                                   MACHINE_BIT(MACHINE_SP) | MACHINE_BIT(MACHINE_PC)}};
     enum ending ending = follow(&walk);
     /* After a tail call, the caller is seen to call another function. That is the last resort. */
-    bool is_sure = ending != AT_FRAME_POINTER ||
-                   (guess_frame_pointer(&walk, MACHINE_MAY_CALL, &ending)
-                        ?: guess_frame_pointer(&walk, MACHINE_CALLS_OTHER, &ending)) == MACHINE_CALLS;
-    enum record_cut cut = !is_sure || ending == AT_FAILURE            ? RECORD_CUT_UNWIND
+    bool is_sure =
+        ending != AT_FRAME_POINTER ||
+        (guess_frame_pointer(&walk, MACHINE_MAY_CALL, &ending)
+             ?: guess_frame_pointer(&walk, MACHINE_CALLS_OTHER, &ending)) == MACHINE_CALLS;
+    enum record_cut cut = !is_sure || ending == AT_FAILURE           ? RECORD_CUT_UNWIND
                           : ending == AT_DEPTH || walk.count > depth ? RECORD_CUT_DEPTH
-                                                                      : RECORD_WHOLE;
+                                                                     : RECORD_WHOLE;
     workspace_assemble(workspace, 0, walk.count < depth ? walk.count : depth, cut);
     return &workspace->stack;
 }

@@ -137,7 +137,8 @@ static void apply(void)
     }
 }
 
-void wall_sampler_start(uint64_t new_period, unsigned new_depth, struct wall_sampler_calls new_calls)
+void wall_sampler_start(uint64_t new_period, unsigned new_depth,
+                        struct wall_sampler_calls new_calls)
 {
     period = new_period > SHORTEST_PERIOD ? new_period : SHORTEST_PERIOD;
     depth = new_depth;

@@ -1,6 +1,6 @@
-/* Wall-clock time. A thread of the shim's looks at every thread in turn, and signals none. A blocked
- * thread's time goes to the stack that it sleeps in; a running one's is owed to its next CPU sample.
- * Starting, stopping and pausing need lock_time_session, and not lock_timed_threads. */
+/* Wall-clock time. A thread of the shim's looks at every thread in turn, and signals none. A
+ * blocked thread's time goes to the stack that it sleeps in; a running one's is owed to its next
+ * CPU sample. Starting, stopping and pausing need lock_time_session, and not lock_timed_threads. */
 #pragma once
 
 #include "shim/time/timed_threads.h"

@@ -83,7 +83,8 @@ static const struct frame *own_frame(const struct summary *summary, const struct
 /* The addresses of a stripped module would each be a row. */
 static const char *name_of(const struct frame *frame)
 {
-    return frame->unresolved && frame->module ? intern(text_basename(frame->module)) : frame->function;
+    return frame->unresolved && frame->module ? intern(text_basename(frame->module))
+                                              : frame->function;
 }
 
 /* CPU time goes by the leaf, whose companion is the user's own function above it. For waiting, the
@@ -98,13 +99,13 @@ static void add_stack(struct summary *summary, enum time_kind kind, const struct
     struct tally *of_thread = tally_add(&summary->threads, sample->thread, NULL, time);
     if (kind == TIME_CPU)
         of_thread->total += time;
-    struct tally *companions =
-        tally_add(kind == TIME_CPU ? &summary->functions : of_thread, name_of(main), main->file, time);
+    struct tally *companions = tally_add(kind == TIME_CPU ? &summary->functions : of_thread,
+                                         name_of(main), main->file, time);
     tally_add(companions, name_of(companion), NULL, time)->total += time;
 }
 
-static void print_functions(const struct summary *summary, const struct tally *functions, size_t most,
-                            const char *relation)
+static void print_functions(const struct summary *summary, const struct tally *functions,
+                            size_t most, const char *relation)
 {
     const struct terminal *terminal = &summary->terminal;
     for (size_t i = 0; i < functions->items.count && i < most; i++) {
@@ -114,14 +115,17 @@ static void print_functions(const struct summary *summary, const struct tally *f
             break;
         const char *detail = item->file ? intern_format("  %s", text_basename(item->file)) : "";
         if (companion->name != item->name)
-            detail = intern_format("%s  %s%s %s", detail,
-                                   companion->parts.total < item->parts.total * 0.9 ? "most often " : "",
-                                   relation, companion->name);
-        size_t room = terminal->columns > FIGURE_COLUMNS ? terminal->columns - FIGURE_COLUMNS : SIZE_MAX;
+            detail =
+                intern_format("%s  %s%s %s", detail,
+                              companion->parts.total < item->parts.total * 0.9 ? "most often " : "",
+                              relation, companion->name);
+        size_t room =
+            terminal->columns > FIGURE_COLUMNS ? terminal->columns - FIGURE_COLUMNS : SIZE_MAX;
         const char *name = text_fit(item->name, room);
         fprintf(terminal->stream, "  %s%5.1f%%%s %9s  %s%s%s%s\n", terminal->bold, 100 * share,
                 terminal->reset, readable_value(item->parts.total, "nanoseconds").text, name,
-                terminal->dim, text_width(detail) <= room - text_width(name) ? text_printable(detail) : "",
+                terminal->dim,
+                text_width(detail) <= room - text_width(name) ? text_printable(detail) : "",
                 terminal->reset);
     }
 }
@@ -130,7 +134,8 @@ static const char *thread_title(const struct summary *summary, const struct item
 {
     size_t count = time_tables_label(summary->tables, thread->name).threads;
     const char *name = text_printable(thread->name);
-    return count > 1 ? intern_format("%s (%s threads)", name, readable_count((double)count).text) : name;
+    return count > 1 ? intern_format("%s (%s threads)", name, readable_count((double)count).text)
+                     : name;
 }
 
 static void print_cpu(const struct summary *summary)
@@ -143,7 +148,8 @@ static void print_cpu(const struct summary *summary)
         double share = thread->parts.total / threads->total;
         if (i == THREADS_SHOWN || (i && share < LEAST_SHARE))
             break;
-        fprintf(stream, "%s%s %.0f%%", i ? ", " : "By thread: ", thread_title(summary, thread), 100 * share);
+        fprintf(stream, "%s%s %.0f%%", i ? ", " : "By thread: ", thread_title(summary, thread),
+                100 * share);
     }
     if (threads->items.count > 1)
         fputc('\n', stream);
@@ -153,7 +159,8 @@ static void print_cpu(const struct summary *summary)
 static void print_wall(const struct summary *summary)
 {
     const struct terminal *terminal = &summary->terminal;
-    const struct item *first = summary->threads.items.items, *end = first + summary->threads.items.count;
+    const struct item *first = summary->threads.items.items,
+                      *end = first + summary->threads.items.count;
     bool are_all_idle = true;
     for (const struct item *thread = first; thread < end; thread++)
         are_all_idle &= time_tables_label(summary->tables, thread->name).is_idle;
@@ -176,8 +183,9 @@ static void print_wall(const struct summary *summary)
         fprintf(terminal->stream, "And %zu more thread%s.\n", hidden, hidden == 1 ? "" : "s");
     tally_sort(&idle);
     for (size_t i = 0; i < idle.items.count && i < ROWS_PER_THREAD; i++)
-        fprintf(terminal->stream, "%s%.0f in %s", i ? ", " : "Idle threads: ",
-                idle.items.items[i].parts.total, text_printable(idle.items.items[i].name));
+        fprintf(terminal->stream, "%s%.0f in %s",
+                i ? ", " : "Idle threads: ", idle.items.items[i].parts.total,
+                text_printable(idle.items.items[i].name));
     if (idle.items.count)
         fputs(idle.items.count > ROWS_PER_THREAD ? ", and more\n" : "\n", terminal->stream);
     tally_free(&idle);
@@ -203,9 +211,11 @@ void time_summary_print(struct time_tables *tables, enum time_kind kind,
     struct readable duration = readable_seconds(profile->duration);
     if (kind == TIME_CPU)
         fprintf(stderr, "\n%sCPU time: %s in %s%s\n", terminal->bold,
-                readable_value(summary.threads.total, "nanoseconds").text, duration.text, terminal->reset);
+                readable_value(summary.threads.total, "nanoseconds").text, duration.text,
+                terminal->reset);
     else
-        fprintf(stderr, "\n%sWall-clock time: %s%s\n", terminal->bold, duration.text, terminal->reset);
+        fprintf(stderr, "\n%sWall-clock time: %s%s\n", terminal->bold, duration.text,
+                terminal->reset);
     (kind == TIME_CPU ? print_cpu : print_wall)(&summary);
     fprintf(stderr, "%sMore: heapsamp top %s%s\n", terminal->dim, text_printable(profile->source),
             terminal->reset);

@@ -1,5 +1,6 @@
-/* Single-steps through malloc, the shim, the loader and half-built frames, and has a sample strike at
- * each instruction. Prints how many there were, and how many of their stacks reached `stepped`. */
+/* Single-steps through malloc, the shim, the loader and half-built frames, and has a sample strike
+ * at each instruction. Prints how many there were, and how many of their stacks reached `stepped`.
+ */
 #include <alloca.h>
 #include <dlfcn.h>
 #include <setjmp.h>
@@ -25,7 +26,8 @@ static void on_step(int number, siginfo_t *info, void *context)
     /* Held back until this handler returns, so that it strikes the same instruction. */
     uint64_t held = 1UL << (SAMPLE_SIGNAL - 1);
     syscall(SYS_rt_sigprocmask, SIG_BLOCK, &held, NULL, sizeof held);
-    syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), SAMPLE_SIGNAL, &(siginfo_t){.si_code = SI_TIMER});
+    syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), SAMPLE_SIGNAL,
+            &(siginfo_t){.si_code = SI_TIMER});
 
     void *frames[MOST_FRAMES];
     int count = ProfilerGetStackTrace(frames, MOST_FRAMES, 0, context);

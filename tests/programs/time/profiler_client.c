@@ -41,8 +41,10 @@ static int choose(void *argument)
 NAMED void check_stack_trace(void)
 {
     void *frames[2];
-    CHECK(ProfilerGetStackTrace(frames, 2, 0, NULL) == 2 && frames[1] == __builtin_return_address(0));
-    CHECK(ProfilerGetStackTrace(frames, 1, 1, NULL) == 1 && frames[0] == __builtin_return_address(0));
+    CHECK(ProfilerGetStackTrace(frames, 2, 0, NULL) == 2 &&
+          frames[1] == __builtin_return_address(0));
+    CHECK(ProfilerGetStackTrace(frames, 1, 1, NULL) == 1 &&
+          frames[0] == __builtin_return_address(0));
 }
 
 int main(void)

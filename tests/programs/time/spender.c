@@ -180,9 +180,11 @@ static void own_sigprof(void)
 
 NAMED void in_kernel(void)
 {
-    for (int64_t begin = now(CLOCK_THREAD_CPUTIME_ID); now(CLOCK_THREAD_CPUTIME_ID) - begin < scale;) {
+    for (int64_t begin = now(CLOCK_THREAD_CPUTIME_ID);
+         now(CLOCK_THREAD_CPUTIME_ID) - begin < scale;) {
         const size_t SIZE = 128 << 20;
-        void *area = mmap(NULL, SIZE, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+        void *area =
+            mmap(NULL, SIZE, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
         CHECK(area != MAP_FAILED && munmap(area, SIZE) == 0);
     }
     KEEP_FRAME();
@@ -318,16 +320,32 @@ static void undumpable(void)
 
 int main(int count, char **words)
 {
-#define SCENARIO(name) {#name, name}
+#define SCENARIO(name)                                                                             \
+    {                                                                                              \
+#name, name                                                                                \
+    }
     static const struct {
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        SCENARIO(shares), SCENARIO(masked_shares), SCENARIO(in_step), SCENARIO(short_lives),
-        SCENARIO(alone), SCENARIO(c11_thread), SCENARIO(libcs_thread_first),
-        SCENARIO(libcs_thread_busy), SCENARIO(changes_group), SCENARIO(own_sigprof),
-        SCENARIO(long_calls), SCENARIO(forks), SCENARIO(execs), SCENARIO(dies), SCENARIO(toggles),
-        SCENARIO(waits), SCENARIO(waits_in_worker), SCENARIO(undumpable),
+        SCENARIO(shares),
+        SCENARIO(masked_shares),
+        SCENARIO(in_step),
+        SCENARIO(short_lives),
+        SCENARIO(alone),
+        SCENARIO(c11_thread),
+        SCENARIO(libcs_thread_first),
+        SCENARIO(libcs_thread_busy),
+        SCENARIO(changes_group),
+        SCENARIO(own_sigprof),
+        SCENARIO(long_calls),
+        SCENARIO(forks),
+        SCENARIO(execs),
+        SCENARIO(dies),
+        SCENARIO(toggles),
+        SCENARIO(waits),
+        SCENARIO(waits_in_worker),
+        SCENARIO(undumpable),
     };
     CHECK(count == 3);
     scale = strtol(words[2], NULL, 10) * MILLISECOND;

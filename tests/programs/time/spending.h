@@ -30,7 +30,7 @@ static inline void report(const char *name, int64_t value)
 #define SPENDER(name)                                                                              \
     NAMED int64_t name(int64_t time)                                                               \
     {                                                                                              \
-        __asm__ volatile("/* " #name " */");                                                              \
+        __asm__ volatile("/* " #name " */");                                                       \
         int64_t begin = now(CLOCK_THREAD_CPUTIME_ID), spent;                                       \
         while ((spent = now(CLOCK_THREAD_CPUTIME_ID) - begin) < time)                              \
             SPIN();                                                                                \
