@@ -31,6 +31,7 @@ struct live_sample {
  * given stack, with the address of a copy of its registers, which the function may change. */
 struct live_scan {
     uint64_t is_before_signal, wanted;
+    uint64_t is_waking; /* the tool traces a thread, so no other thread can stop that one */
     uint64_t is_on, started, finished, due;
     struct scan_skip skip; /* of the scan that finished last; its obstacle is 0 if there was none */
     uint64_t result_offset; /* of a scan_result beyond the log, or 0 */

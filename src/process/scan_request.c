@@ -86,6 +86,12 @@ static struct error *call_shim(struct remote_thread *thread, const struct source
     return remote_read(thread->id, place, registers, sizeof(*registers));
 }
 
+static void announce_waking(const struct source *source, uint64_t is_waking)
+{
+    error_free(source_write(source, offsetof(struct live_header, scan.is_waking), &is_waking,
+                            sizeof(is_waking)));
+}
+
 static struct error *wake(const struct source *source)
 {
     pid_t pid = source->process.pid;
@@ -96,9 +102,13 @@ static struct error *wake(const struct source *source)
     /* There is one stack for such calls. */
     int lock = source_reopen(source);
     struct error *error = NULL;
-    if (lock >= 0 && lockf(lock, F_TLOCK, 0) == 0 && !(error = remote_stop(&thread))) {
-        error = call_shim(&thread, source);
-        remote_resume(&thread);
+    if (lock >= 0 && lockf(lock, F_TLOCK, 0) == 0) {
+        announce_waking(source, true);
+        if (!(error = remote_stop(&thread))) {
+            error = call_shim(&thread, source);
+            remote_resume(&thread);
+        }
+        announce_waking(source, false);
     }
     if (lock >= 0)
         close(lock);

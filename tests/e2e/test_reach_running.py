@@ -1,5 +1,6 @@
 """Scans of a running process: when they happen, when they are skipped, and that it sees none."""
 import contextlib
+import fcntl
 import os
 import signal
 import subprocess
@@ -60,11 +61,12 @@ def test_a_process_that_only_computes_keeps_its_registers(stage):
 
 
 @pytest.mark.parametrize(
-    "wait", ["in_epoll", "in_sigtimedwait", "in_sleep", "in_poll", "in_write", "in_sendmsg", "in_recv"]
+    "wait",
+    ["epoll", "sigtimedwait", "sleep", "poll", "write", "sendmsg", "recv", "long_reads", "long_copies"],
 )
 def test_a_request_disturbs_no_wait(stage, wait):
     """A timeout that each scan began anew would never end."""
-    with scannable(undisturbed("alone", wait), stage, children=0) as process:
+    with scannable(undisturbed("alone", f"in_{wait}"), stage, children=0) as process:
 
         def request():
             stage.start(TOOL, "dump", process.pid, "--reach", "-o", "/dev/null").wait()
@@ -112,6 +114,22 @@ def test_healthy_programs_lose_nothing(tmp_path, name, allocator):
 def test_the_program_sees_no_child(tmp_path):
     profile(undisturbed("childless"), tmp_path, **CONSTANT)
     assert int(last_snapshot(tmp_path).records["scan"]["number"]) > 2
+
+
+def test_no_copy_outlives_an_exec(tmp_path):
+    profile(undisturbed("replaced", "x" * 40), tmp_path, **CONSTANT)
+    assert last_snapshot(tmp_path).records["scan"]["cause"] == "exit", "scans resume if an exec fails"
+
+
+def test_a_kill_during_the_pause_makes_no_false_alarm(stage):
+    variables = {**EXACT, **CONSTANT, "children": 0, "live": 1, "live_dir": stage.live}
+    with running(undisturbed("killed"), stage.folder, **variables) as process:
+        assert process.wait() == -signal.SIGKILL
+    with open(next(stage.live.rglob("*.live"))) as live:
+        fcntl.flock(live, fcntl.LOCK_SH)  # A copy holds the lock until it has published its result.
+    heapsamp("dump", process.pid, "-o", "killed.heap", **stage.options)
+    snapshot = Snapshot(stage.folder / "killed.heap")
+    assert snapshot.under("hold_and_be_killed") and snapshot.lost() == 0
 
 
 def start_run(stage, *flags):

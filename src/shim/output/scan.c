@@ -35,6 +35,7 @@ enum {
     BYTES_PER_BLOCK = 40, /* of the copy's tables */
     COST_PER_BLOCK = 100,
     MOST_IDLE_POLLS = 1500,
+    MOST_DEFERRALS = 50,
     REMOTE_STACK_SIZE = 48 << 10,
 };
 
@@ -52,6 +53,7 @@ static struct scan_skip skipped;
 static uint64_t attempts, due, next_turn = UINT64_MAX; /* times since the run began */
 static uint64_t forked_at, judged_from;
 static bool is_forked, had_threads, follows_signal, has_ended;
+static uint32_t execs; /* under way */
 
 /* A thread's state, as the scan is to see it. */
 struct caller {
@@ -193,9 +195,18 @@ static enum scan_obstacle launch(struct job *job, enum scan_cause cause,
     return copy_start(&job->process, cause == SCAN_AT_EXIT, scan_in_copy, job);
 }
 
-/* Needs the dump lock. */
-static void start(enum scan_cause cause, const struct caller *caller)
+/* Needs the table lock. */
+static bool is_tool_waking(void)
 {
+    const struct live_scan *live = live_writer_scan(now());
+    return live && __atomic_load_n(&live->is_waking, __ATOMIC_RELAXED);
+}
+
+/* Returns false if the attempt does not count, because the tool held a thread. That thread is to
+ * have the dump lock next, which this needs. */
+static bool start(enum scan_cause cause, const struct caller *caller)
+{
+    static unsigned deferrals; /* in a row; the tool may have died */
     cancel();
     follows_signal |= cause == SCAN_BEFORE_SIGNAL;
     struct job job = {{.pid = run.record.pid}, ++attempts, now()};
@@ -203,27 +214,42 @@ static void start(enum scan_cause cause, const struct caller *caller)
     if (!obstacle && !tracking_hold_resizes())
         obstacle = SCAN_BUSY;
     bool is_locked = lock_acquire(&lock_tables);
+    bool was_waking = is_locked && is_tool_waking();
     obstacle = obstacle ?: is_locked ? launch(&job, cause, caller) : SCAN_BUSY;
     tracking_allow_resizes();
+    bool is_deferred = obstacle == SCAN_PTRACE_REFUSED && (was_waking || is_tool_waking()) &&
+                       deferrals < MOST_DEFERRALS;
+    deferrals = is_deferred ? deferrals + 1 : 0;
     if (obstacle) {
         copy_kill();
         discard(&running);
+    }
+    if (is_deferred) {
+        attempts--;
+    } else if (obstacle) {
         skipped = (struct scan_skip){job.began, cause, obstacle};
         due = choose_due(now() - job.began, job.process.has_restarted_timeout);
+        if (is_locked)
+            publish_skip();
     }
-    if (obstacle && is_locked)
-        publish_skip();
     struct live_scan *live = is_locked ? live_writer_scan(now()) : NULL;
     if (live)
         __atomic_store_n(&live->started, attempts, __ATOMIC_RELEASE);
     if (is_locked)
         lock_release(&lock_tables);
     scratch_release();
+    return !is_deferred;
+}
+
+/* False in a vfork child, too. */
+static bool is_scanned_process(void)
+{
+    return tracking_is_on && !has_ended && run.is_active && os_pid() == run.record.pid;
 }
 
 static bool may_scan(void)
 {
-    return tracking_is_on && !has_ended && run.is_active && os_pid() == run.record.pid;
+    return is_scanned_process() && !__atomic_load_n(&execs, __ATOMIC_RELAXED);
 }
 
 /* SCAN_PERIODIC if the tool wants none. Needs the table lock. */
@@ -247,9 +273,9 @@ static void serve(const struct caller *caller)
         collect();
         bool may_displace = cause == SCAN_BEFORE_SIGNAL ||
                             (cause && running && running->result.cause == SCAN_PERIODIC);
-        if (may_displace || (!running && (cause || now() >= due)))
-            start(cause, caller);
-        uint64_t turn = running ? now() + POLL_TIME : due;
+        bool is_deferred =
+            (may_displace || (!running && (cause || now() >= due))) && !start(cause, caller);
+        uint64_t turn = running || is_deferred ? now() + POLL_TIME : due;
         __atomic_store_n(&next_turn, turn, __ATOMIC_RELAXED);
     }
     if (is_locked)
@@ -318,6 +344,7 @@ void scan_reset(bool forked)
     if (!tracking_is_on)
         return;
     if (forked) {
+        execs = 0;
         copy_forget();
         scratch_release();
         tracking_reset_after_fork();
@@ -350,6 +377,22 @@ static void wait_for_copy(void)
     collect();
 }
 
+/* Returns false if it has to be tried again. */
+static bool try_last_scan(const struct caller *caller)
+{
+    if (!lock_acquire(&lock_dump))
+        return true;
+    bool counts = true;
+    for (int i = 0; counts && may_scan() && (i == 0 || (i == 1 && skipped.obstacle == SCAN_MISSED_UNFORKED)); i++) {
+        counts = start(SCAN_AT_EXIT, caller);
+        wait_for_copy();
+    }
+    /* Threads that are still running must not start another. */
+    has_ended |= counts;
+    lock_release(&lock_dump);
+    return counts;
+}
+
 static __attribute__((noinline)) void scan_last(bool is_in_exit)
 {
     if (!may_scan())
@@ -357,22 +400,14 @@ static __attribute__((noinline)) void scan_last(bool is_in_exit)
     /* SIGCHLD stays blocked, in case the copy has to be an ordinary child. */
     uint64_t mask = os_block_signals(OS_DEFERRABLE_SIGNALS) | 1UL << (SIGCHLD - 1);
     bool was_busy = thread_enter();
-    if (lock_acquire(&lock_dump)) {
-        /* The frames of exit lie where the program's were, and their gaps hold its old pointers. */
-        struct machine_state state = {0};
-        machine_capture(&state);
-        if (is_in_exit)
-            callers_leave(&state, (uintptr_t)elf_object_function(&next.libc, "exit"));
-        struct caller caller = caller_of(&state);
-        for (int i = 0;
-             !has_ended && (i == 0 || (i == 1 && skipped.obstacle == SCAN_MISSED_UNFORKED)); i++) {
-            start(SCAN_AT_EXIT, &caller);
-            wait_for_copy();
-        }
-        /* Threads that are still running must not start another. */
-        has_ended = true;
-        lock_release(&lock_dump);
-    }
+    /* The frames of exit lie where the program's were, and their gaps hold its old pointers. */
+    struct machine_state state = {0};
+    machine_capture(&state);
+    if (is_in_exit)
+        callers_leave(&state, (uintptr_t)elf_object_function(&next.libc, "exit"));
+    struct caller caller = caller_of(&state);
+    while (!try_last_scan(&caller))
+        os_wait(&(uint32_t){0}, 0, POLL_TIME);
     thread_leave(was_busy);
     os_restore_signals(mask);
 }
@@ -399,12 +434,26 @@ void scan_before_fork(void)
 void scan_cancel(void)
 {
     bool was_busy = thread_enter();
-    if (may_scan() && lock_acquire(&lock_dump)) {
+    if (is_scanned_process() && lock_acquire(&lock_dump)) {
         cancel();
         due = choose_due(0, false);
         lock_release(&lock_dump);
     }
     thread_leave(was_busy);
+}
+
+void scan_before_exec(void)
+{
+    if (!tracking_is_on || os_pid() != run.record.pid)
+        return;
+    __atomic_fetch_add(&execs, 1, __ATOMIC_SEQ_CST);
+    scan_cancel();
+}
+
+void scan_exec_failed(void)
+{
+    if (__atomic_load_n(&execs, __ATOMIC_RELAXED) && os_pid() == run.record.pid)
+        __atomic_fetch_sub(&execs, 1, __ATOMIC_RELAXED);
 }
 
 const struct scan_result *scan_latest(struct scan_skip *skip)

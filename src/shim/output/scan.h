@@ -25,8 +25,13 @@ void scan_at_exit(void);
  * program, the last scan is made as that begins. Call it at any chance, without the table lock. */
 void scan_if_python_ends(void);
 
-/* Ends a scan that is under way. After an exec its copy would be a child that the program sees. */
+/* Ends a scan that is under way. */
 void scan_cancel(void);
+
+/* No scan runs between these. The new program would inherit its copy as a child, and the kernel can
+ * deadlock if threads are being stopped while one of them execs. */
+void scan_before_exec(void);
+void scan_exec_failed(void);
 
 /* The latest result, or NULL, and the latest attempt if that failed. Needs the dump lock. */
 const struct scan_result *scan_latest(struct scan_skip *skip);

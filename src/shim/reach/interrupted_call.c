@@ -6,6 +6,8 @@
 
 #include <errno.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/uio.h>
 
 enum { DEEPEST_WRAPPER = 512, MILLISECOND = 1000000 };
@@ -40,6 +42,8 @@ static void shorten(const struct timed_wait *wait, unsigned long long *milliseco
 
 /* The kernel's ERESTARTNOHAND: begin again, unless a signal handler runs. */
 enum { RESTART_UNLESS_HANDLED = 514 };
+
+enum { LONGEST_TRANSFER = 0x7ffff000 }; /* in one call */
 
 #define HIDDEN __attribute__((visibility("hidden")))
 /* The interrupted code expects its vector registers to survive a system call. */
@@ -85,30 +89,65 @@ static GENERAL_REGISTERS bool wants_all(long socket, long flags)
     return (flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL && type == SOCK_STREAM;
 }
 
+/* For sendfile and copy_file_range, whose offsets the kernel has already advanced. */
+static GENERAL_REGISTERS long finish_copy(long number, const long *words, long done)
+{
+    bool is_sendfile = number == SYS_sendfile;
+    unsigned long size = (unsigned long)words[is_sendfile ? 3 : 4];
+    for (long total = size < LONGEST_TRANSFER ? (long)size : LONGEST_TRANSFER; done < total;) {
+        struct outcome outcome = transfer_call(number, words[0], words[1], words[2],
+                                               is_sendfile ? total - done : words[3], total - done);
+        done += outcome.result > 0 ? outcome.result : 0;
+        if (outcome.result <= 0 || outcome.flags)
+            break;
+    }
+    return done;
+}
+
+/* Moves one buffer, as the call with this number and these arguments would. */
+static GENERAL_REGISTERS struct outcome transfer_part(long number, const long *words, long start,
+                                                      long size)
+{
+    switch (number) {
+    case SYS_getrandom:
+        return transfer_call(number, start, size, words[2], 0, 0);
+    case SYS_sendto:
+    case SYS_recvfrom:
+        return transfer_call(number, words[0], start, size, words[3], 0);
+    case SYS_sendmsg:
+        return transfer_call(SYS_sendto, words[0], start, size, words[2], 0);
+    case SYS_recvmsg:
+        return transfer_call(SYS_recvfrom, words[0], start, size, words[2], 0);
+    case SYS_write:
+    case SYS_writev:
+        return transfer_call(SYS_write, words[0], start, size, 0, 0);
+    default: /* from a device that has no offset */
+        return transfer_call(SYS_read, words[0], start, size, 0, 0);
+    }
+}
+
 /* Transfers the rest of the call's buffers, and returns the total. */
 HIDDEN GENERAL_REGISTERS __attribute__((used)) long transfer_finish(long number, const long *words,
                                                                     long done)
 {
+    if (number == SYS_sendfile || number == SYS_copy_file_range)
+        return finish_copy(number, words, done);
     bool is_message = number == SYS_sendmsg || number == SYS_recvmsg;
     bool is_receiving = number == SYS_recvfrom || number == SYS_recvmsg;
     const struct msghdr *message = (const struct msghdr *)words[1];
-    const struct iovec single = {(void *)words[1], (size_t)words[2]}, *part = &single;
+    const long *buffer = number == SYS_getrandom ? words : words + 1;
+    const struct iovec single = {(void *)buffer[0], (size_t)buffer[1]}, *part = &single;
     size_t parts = 1, skipped = (size_t)done;
-    if (is_message || number == SYS_writev) {
+    if (is_message || number == SYS_writev || number == SYS_readv) {
         part = is_message ? message->msg_iov : (const struct iovec *)words[1];
         parts = is_message ? message->msg_iovlen : (size_t)words[2];
     }
-    long flags = words[is_message ? 2 : 3];
-    if (is_receiving && !wants_all(words[0], flags))
+    if (is_receiving && !wants_all(words[0], words[is_message ? 2 : 3]))
         return done;
-    number = is_receiving                                  ? SYS_recvfrom
-             : number == SYS_write || number == SYS_writev ? SYS_write
-                                                           : SYS_sendto;
     for (; parts; parts--, skipped -= part++->iov_len) {
         while (skipped < part->iov_len) {
             long wanted = (long)(part->iov_len - skipped);
-            struct outcome outcome = transfer_call(
-                number, words[0], (long)((char *)part->iov_base + skipped), wanted, flags, 0);
+            struct outcome outcome = transfer_part(number, words, (long)((char *)part->iov_base + skipped), wanted);
             if (outcome.result <= 0)
                 return done;
             done += outcome.result;
@@ -120,9 +159,37 @@ HIDDEN GENERAL_REGISTERS __attribute__((used)) long transfer_finish(long number,
     return done;
 }
 
+static struct stat status_of(unsigned long long file)
+{
+    struct stat status = {0};
+    OS_CALL(SYS_fstat, file, &status);
+    return status;
+}
+
+/* /dev/zero, full, random or urandom, from which programs count on getting all they ask for. */
+static bool is_endless(unsigned long long file)
+{
+    struct stat status = status_of(file);
+    unsigned kind = minor(status.st_rdev);
+    return S_ISCHR(status.st_mode) && major(status.st_rdev) == 1 &&
+           (kind == 5 || (kind >= 7 && kind <= 9));
+}
+
+/* Whether the call would have gone on, had it not been stopped. */
 static bool is_transfer(const struct user_regs_struct *registers)
 {
     switch (registers->orig_rax) {
+    case SYS_read:
+    case SYS_pread64:
+    case SYS_readv:
+        return is_endless(registers->rdi);
+    case SYS_sendfile: /* it stops by itself at a full pipe */
+        return !S_ISFIFO(status_of(registers->rdi).st_mode);
+    case SYS_copy_file_range:
+    case SYS_getrandom:
+    case SYS_writev:
+    case SYS_sendmsg:
+        return true;
     case SYS_write:
     case SYS_sendto:
         return registers->rax < registers->rdx;
@@ -131,7 +198,7 @@ static bool is_transfer(const struct user_regs_struct *registers)
     case SYS_recvmsg:
         return registers->rdx & MSG_WAITALL;
     default:
-        return registers->orig_rax == SYS_writev || registers->orig_rax == SYS_sendmsg;
+        return false;
     }
 }
 
@@ -163,6 +230,7 @@ bool interrupted_call_repair(struct user_regs_struct *registers, uintptr_t threa
         registers->rcx = registers->rip;
         registers->r11 = registers->orig_rax;
         registers->rip = (uintptr_t)transfer_resume;
+        registers->orig_rax = -1ULL; /* The next stop may come before the thread has run. */
     }
     /* A failed close has closed the descriptor all the same. */
     if (result != -EINTR || registers->orig_rax == SYS_close)

@@ -8,6 +8,7 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -23,7 +24,10 @@ enum { VECTOR_REGISTERS = NT_FPREGSET };
 enum {
     VECTOR_WORDS = 2688 / 8, /* up to the end of AVX-512's */
     STAT_FLAGS = 9,
+    STAT_PENDING_SIGNALS = 31,
     KERNEL_IO_WORKER = 0x10,
+    KERNEL_DYING = 0x404, /* PF_EXITING and PF_SIGNALED */
+    STAT_SIZE = 768,
 };
 
 static unsigned long allowed_tracer;
@@ -78,12 +82,28 @@ static struct paused_thread *find_thread(struct round *round, int id)
     return NULL;
 }
 
+static long read_stat(int pid, int id, char stat[STAT_SIZE])
+{
+    char path[64];
+    emit_string(path, sizeof path, "/proc/%d/task/%d/stat", pid, id);
+    return os_read_file(path, stat, STAT_SIZE);
+}
+
+/* The helper outlives a process that is killed. It would take the threads for ones that had ended,
+ * and what only their stacks hold for lost. */
+static bool is_being_killed(const struct paused_process *process)
+{
+    char stat[STAT_SIZE];
+    return read_stat(process->pid, process->threads.items[0].id, stat) <= 0 ||
+           proc_text_stat_number(stat, STAT_PENDING_SIGNALS) & 1 << (SIGKILL - 1) ||
+           proc_text_stat_number(stat, STAT_FLAGS) & KERNEL_DYING;
+}
+
 /* False for a thread that has ended, or that is the kernel's. */
 static bool runs_program(int pid, struct paused_thread *thread)
 {
-    char path[64], stat[512];
-    emit_string(path, sizeof path, "/proc/%d/task/%d/stat", pid, thread->id);
-    long length = os_read_file(path, stat, sizeof stat);
+    char stat[STAT_SIZE];
+    long length = read_stat(pid, thread->id, stat);
     if (length <= 0)
         return length != -ENOENT && length != -ESRCH && length != 0;
     const char *name = strchr(stat, '('), *end = strrchr(stat, ')');
@@ -181,7 +201,7 @@ enum scan_obstacle pause_others(struct paused_process *process)
             round.obstacle = SCAN_NO_PROC;
         wait_for_stops(&round);
     }
-    return round.obstacle;
+    return round.obstacle ?: is_being_killed(process) ? SCAN_DIED : SCAN_NO_OBSTACLE;
 }
 
 void pause_resume(const struct paused_process *process)

@@ -7,7 +7,11 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <time.h>
@@ -96,9 +100,36 @@ static void in_recv(void)
     reap(peer);
 }
 
+/* These never sleep, but the kernel looks for signals after each page. */
+static void in_long_reads(void)
+{
+    static char buffer[BYTES];
+    const struct iovec halves[] = {{buffer, BYTES / 2}, {buffer + BYTES / 2, BYTES / 2}};
+    int zeros = open("/dev/zero", O_RDONLY), noise = open("/dev/urandom", O_RDONLY);
+    for (long end = now_ms() + WAIT_MS; now_ms() < end;) {
+        CHECK(getrandom(buffer, BYTES, 0) == BYTES && readv(noise, halves, 2) == BYTES);
+        CHECK(read(noise, buffer, BYTES) == BYTES && pread(zeros, buffer, BYTES, 0) == BYTES);
+        CHECK(!buffer[0] && memcmp(buffer, buffer + 1, BYTES - 1) == 0);
+    }
+}
+
+static void in_long_copies(void)
+{
+    int from = memfd_create("from", 0), to = memfd_create("to", 0);
+    CHECK(write(from, pattern, BYTES) == BYTES);
+    const void *copy = mmap(NULL, 2 * BYTES, PROT_READ, MAP_SHARED, to, 0);
+    for (long end = now_ms() + WAIT_MS; now_ms() < end;) {
+        off_t sent = 0, copied = 0;
+        CHECK(ftruncate(to, 0) == 0 && lseek(to, 0, SEEK_SET) == 0);
+        CHECK(sendfile(to, from, &sent, BYTES) == BYTES && sent == BYTES);
+        CHECK(copy_file_range(from, &copied, to, NULL, SIZE_MAX / 2, 0) == BYTES);
+        CHECK(memcmp((const char *)copy + BYTES, pattern, BYTES) == 0);
+    }
+}
+
 static const struct scenario WAITS[] = {
     SCENARIO(in_epoll), SCENARIO(in_sigtimedwait), SCENARIO(in_sleep), SCENARIO(in_poll),
-    SCENARIO(in_write), SCENARIO(in_sendmsg),      SCENARIO(in_recv)};
+    SCENARIO(in_write), SCENARIO(in_sendmsg),      SCENARIO(in_recv), SCENARIO(in_long_reads), SCENARIO(in_long_copies)};
 enum { WAIT_COUNT = sizeof WAITS / sizeof *WAITS };
 
 static void *do_wait(void *scenario)
@@ -179,4 +210,43 @@ static void childless(void)
     CHECK(sigpending(&pending) == 0 && !sigismember(&pending, SIGCHLD));
 }
 
-SCENARIOS(SCENARIO(together), SCENARIO(alone), SCENARIO(childless))
+static void *churn_on(void *unused)
+{
+    while (!unused)
+        churn(100);
+    return unused;
+}
+
+/* Execs itself as often as its argument is long. The last one's exec fails. */
+static void replaced(void)
+{
+    const char *turns = scenario_arguments[0];
+    CHECK(waitpid(-1, NULL, __WALL | WNOHANG) == -1 && errno == ECHILD);
+    start(churn_on, NULL);
+    leak(8, 1 << 16); /* enough for a snapshot at the exec, which takes time */
+    execl(*turns ? "/proc/self/exe" : "/", "undisturbed", "replaced", turns + 1, NULL);
+    CHECK(!*turns);
+}
+
+/* A thread in vfork does not stop, so a scan is still waiting for it when the process dies. */
+static void *hold_and_be_killed(void *unused)
+{
+    void *volatile held = malloc(1000);
+    pid_t process = getpid();
+    /* NOLINTBEGIN(clang-analyzer-*fork) */
+    if (!vfork()) {
+        usleep(300000);
+        _exit(kill(process, SIGKILL));
+    }
+    /* NOLINTEND(clang-analyzer-*fork) */
+    free(held);
+    return unused;
+}
+
+static void killed(void)
+{
+    start(hold_and_be_killed, NULL);
+    churn_on(NULL);
+}
+
+SCENARIOS(SCENARIO(together), SCENARIO(alone), SCENARIO(childless), SCENARIO(replaced), SCENARIO(killed))
