@@ -128,6 +128,13 @@ def test_resident_and_pinned_bytes(tmp_path):
     assert total("_ZL7touchedv", "pinned") == 0
 
 
+def test_a_mapping_is_measured_but_not_judged(tmp_path):
+    profile(losses("pages"), tmp_path, mmap=1, **EXACT)
+    report = heapsamp_json("leaks", tmp_path / "heap", "--limit", 0)
+    [site] = [site for site in report["sites"] if site["blame"] == "reserve"]
+    assert (site["live_bytes"], site["resident_bytes"], site["reach"]) == (1 << 30, 4 << 20, None)
+
+
 @each_allocator
 def test_clearing_makes_no_untouched_page_resident(tmp_path, allocator):
     def rss(reach):

@@ -233,7 +233,9 @@ static void add_reach(struct series *series, const struct profile *profile,
         lost->owner_count = reach->owner_count;
     }
 
-    double bytes = fmax(0, (double)reach->scanned_bytes - (double)sample->values[HEAP_LOST_SPACE]);
+    /* A scan measures mappings, but does not judge them. */
+    double judged = sample->kind == KIND_MMAP ? 0 : (double)reach->scanned_bytes;
+    double bytes = fmax(0, judged - (double)sample->values[HEAP_LOST_SPACE]);
     if (bytes > held->bytes) {
         size_t count = reach->holder.link_count;
         struct chain_link *chain =

@@ -24,6 +24,9 @@ void regions_add(const struct region *region);
  * mapping, made between our munmap and this call. */
 void regions_remove(uintptr_t start, uintptr_t end, uint64_t born_by, regions_listener *listener);
 
+/* Gives the lowest region that ends above `address`, or returns false. */
+bool regions_first_above(uintptr_t address, struct region *out);
+
 void regions_clear(void);
 
 /* Restores the order, after a fork interrupted a change. */

@@ -383,7 +383,9 @@ static bool try_last_scan(const struct caller *caller)
     if (!lock_acquire(&lock_dump))
         return true;
     bool counts = true;
-    for (int i = 0; counts && may_scan() && (i == 0 || (i == 1 && skipped.obstacle == SCAN_MISSED_UNFORKED)); i++) {
+    for (int i = 0;
+         counts && may_scan() && (i == 0 || (i == 1 && skipped.obstacle == SCAN_MISSED_UNFORKED));
+         i++) {
         counts = start(SCAN_AT_EXIT, caller);
         wait_for_copy();
     }

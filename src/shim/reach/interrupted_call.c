@@ -147,7 +147,8 @@ HIDDEN GENERAL_REGISTERS __attribute__((used)) long transfer_finish(long number,
     for (; parts; parts--, skipped -= part++->iov_len) {
         while (skipped < part->iov_len) {
             long wanted = (long)(part->iov_len - skipped);
-            struct outcome outcome = transfer_part(number, words, (long)((char *)part->iov_base + skipped), wanted);
+            struct outcome outcome =
+                transfer_part(number, words, (long)((char *)part->iov_base + skipped), wanted);
             if (outcome.result <= 0)
                 return done;
             done += outcome.result;

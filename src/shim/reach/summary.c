@@ -3,6 +3,7 @@
 #include "shim/base/key_index.h"
 #include "shim/base/os.h"
 #include "shim/heap/blocks.h"
+#include "shim/heap/regions.h"
 #include "shim/heap/sites.h"
 #include "shim/reach/allocator_memory.h"
 #include "shim/reach/mark.h"
@@ -31,9 +32,22 @@ static struct scan_site *record_of(const struct block *block)
     return &result->sites[place_of_site[site_of(block)] - 1];
 }
 
-static bool link_samples(void)
+/* Only of private, anonymous memory does the copy have the same pages as the process. */
+static bool next_private_region(const mappings *map, struct region *region)
+{
+    while (result->knows_resident && regions_first_above(region->end, region)) {
+        const struct mapping *mapping = memory_map_find(map, region->start);
+        if (mapping && mapping->is_anonymous && !mapping->is_shared)
+            return true;
+    }
+    return false;
+}
+
+static bool link_samples(const mappings *map)
 {
     place_of_site = scratch_get((sites_count() + 1) * sizeof *place_of_site);
+    for (struct region region = {0}; place_of_site && next_private_region(map, &region);)
+        place_of_site[region.site] = true;
     for (uint32_t id = 1; place_of_site && id <= blocks_last_id(); id++) {
         const struct sample *sample = blocks_sample_at(id);
         uint32_t block = sample->address && sample->kind == RECORD_MALLOC
@@ -74,6 +88,22 @@ static void measure_pages(const range_set *allocator_memory)
             site->resident_bytes +=
                 (uint64_t)((unsigned __int128)weight->bytes *
                            memory_map_resident_bytes(block->start, block->start + size) / size);
+    }
+}
+
+/* A mapping is never judged. It may be a vast reservation, so only its dirty parts are looked at.
+ */
+static void measure_regions(const mappings *map)
+{
+    for (struct region region = {0}; next_private_region(map, &region);) {
+        struct scan_site *site = &result->sites[place_of_site[region.site] - 1];
+        site->scanned_bytes += region.end - region.start;
+        for (const struct mapping *part = memory_map_find(map, region.start);
+             part < map->items + map->count && part->start < region.end; part++)
+            if (part->is_dirty)
+                site->resident_bytes += memory_map_resident_bytes(
+                    part->start > region.start ? part->start : region.start,
+                    part->end < region.end ? part->end : region.end);
     }
 }
 
@@ -282,11 +312,12 @@ enum scan_obstacle summary_scan(const struct summary_plan *plan, struct scan_res
     python_blocks_add(&map, &allocator_memory);
     if (!starts_is_complete())
         return SCAN_SHORT_OF_MEMORY;
-    if ((obstacle = graph_build(&map)) || !link_samples())
+    if ((obstacle = graph_build(&map)) || !link_samples(&map))
         return obstacle ?: SCAN_SHORT_OF_MEMORY;
     ++*plan->progress;
     allocator_memory_list(&map, &allocator_memory);
     measure_pages(&allocator_memory);
+    measure_regions(&map);
     if ((obstacle = roots_find(plan->process, &map, &allocator_memory, plan->is_forked, &areas)))
         return obstacle;
     mark_all(&areas, &roots, plan->progress);

@@ -121,6 +121,13 @@ SITE(touched)
     kept.push_back(memset(malloc(8 << 20), 1, 8 << 20));
 }
 
+SITE(reserve)
+{
+    void *area = mmap(nullptr, 1 << 30, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(area != MAP_FAILED && mprotect(area, 4 << 20, PROT_READ | PROT_WRITE) == 0);
+    memset(area, 1, 4 << 20);
+}
+
 SITE(pin)
 {
     kept.push_back(malloc(24));
@@ -131,6 +138,7 @@ static void pages()
     kept.reserve(1000);
     untouched();
     touched();
+    reserve();
     std::vector<void *> passing(400);
     for (void *&block : passing) {
         block = memset(malloc(50000), 1, 50000);

@@ -128,8 +128,9 @@ static void in_long_copies(void)
 }
 
 static const struct scenario WAITS[] = {
-    SCENARIO(in_epoll), SCENARIO(in_sigtimedwait), SCENARIO(in_sleep), SCENARIO(in_poll),
-    SCENARIO(in_write), SCENARIO(in_sendmsg),      SCENARIO(in_recv), SCENARIO(in_long_reads), SCENARIO(in_long_copies)};
+    SCENARIO(in_epoll), SCENARIO(in_sigtimedwait), SCENARIO(in_sleep),
+    SCENARIO(in_poll),  SCENARIO(in_write),        SCENARIO(in_sendmsg),
+    SCENARIO(in_recv),  SCENARIO(in_long_reads),   SCENARIO(in_long_copies)};
 enum { WAIT_COUNT = sizeof WAITS / sizeof *WAITS };
 
 static void *do_wait(void *scenario)
@@ -249,4 +250,5 @@ static void killed(void)
     churn_on(NULL);
 }
 
-SCENARIOS(SCENARIO(together), SCENARIO(alone), SCENARIO(childless), SCENARIO(replaced), SCENARIO(killed))
+SCENARIOS(SCENARIO(together), SCENARIO(alone), SCENARIO(childless), SCENARIO(replaced),
+          SCENARIO(killed))
