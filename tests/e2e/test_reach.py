@@ -47,7 +47,8 @@ def test_on_aarch64(tmp_path, page_size):
         (tmp_path / mode).mkdir()
         snapshot, _ = emulate("reach/traps.c", tmp_path / mode, mode, "plain", page_size=page_size, **EXACT)
         made = {trap for trap in TRAPS if snapshot.under(f"trap_{trap}")}
-        assert len(made) == 15 and traps_that_are_lost(snapshot) == (made if mode == "drop" else set())
+        assert len(made - {"own_break"}) == 14 and ("own_break" in made) == (mode == "keep")
+        assert traps_that_are_lost(snapshot) == (made if mode == "drop" else set())
 
 
 @pytest.fixture(scope="module")
