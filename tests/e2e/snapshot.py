@@ -45,7 +45,7 @@ class Snapshot:
         """Checks on the way that the file is whole and adds up."""
         lines = Path(path).read_text(errors="replace").splitlines()
         assert lines[-1] == "# end"
-        self.records, self.sites, self.modules = {}, [], {}
+        self.records, self.sites, self.modules, self.python_frames = {}, [], {}, {}
         end = lines.index("MAPPED_LIBRARIES:") - 1
         for line in lines[1:end]:
             if row := ROW.fullmatch(line):
@@ -62,6 +62,8 @@ class Snapshot:
                 self.sites[-1].reach = keys
             elif name == "module":
                 self.modules[keys["id"]] = keys
+            elif name == "python_frame":
+                self.python_frames[keys["id"]] = (keys["function"], keys["file"], int(keys["line"]))
             else:
                 self.records[name] = keys
         header = re.fullmatch(r"heap profile: (\d+): (\d+) \[(\d+): (\d+)\] @ heapprofile", lines[0])
@@ -93,6 +95,11 @@ class Snapshot:
             is_inside = index >= 0 and address <= table[index][0] + table[index][1]
             names.append(table[index][2] if is_inside else "?")
         return names
+
+    def python_stack(self, site):
+        """(function, file, line) for each Python frame, leaf first."""
+        pairs = site.keys.get("python", "").split(",")
+        return [self.python_frames[pair.split(":")[1]] for pair in pairs if pair]
 
     def under(self, function):
         return [site for site in self.sites if function in self.functions(site)]

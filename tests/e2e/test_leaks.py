@@ -183,7 +183,7 @@ def test_python_is_told_how_to_show_its_objects(tmp_path):
         "    kept.append([str(n) * 20 for n in range(30000)])\n"
         "    ctypes.CDLL(None).HeapProfilerDump(None)\n    __import__('time').sleep(0.05)\n"
     )
-    profile(["/usr/bin/python3", "-c", script], tmp_path, PYTHONMALLOC=None)
+    profile(["/usr/bin/python3", "-c", script], tmp_path, PYTHONMALLOC=None, python=0)
     assert "PYTHONMALLOC=malloc" in heapsamp("leaks", tmp_path).stdout
 
 

@@ -58,6 +58,34 @@ static void code_is_known_by_where_it_lies(void **state)
     }
 }
 
+static void python_code_is_known_by_its_file(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *function, *file;
+        enum origin origin;
+    } cases[] = {
+        {"_start", "/srv/app/server.py", ORIGIN_OWN},
+        {"Order.__init__", "orders.py", ORIGIN_OWN},
+        {"<module>", "/srv/app/bin/serve.py", ORIGIN_OWN},
+        {"serve", "/home/me/bin/serve", ORIGIN_OWN},
+        {"<module>", "<stdin>", ORIGIN_OWN},
+        {"<module>", "/srv/venv/bin/gunicorn", ORIGIN_LIBRARY},
+        {"__create_fn__.<locals>.__init__", "<string>", ORIGIN_LIBRARY},
+        {"ones", "/srv/venv/lib/python3.12/site-packages/numpy/numeric.py", ORIGIN_LIBRARY},
+        {"ones", "/usr/lib/python3/dist-packages/numpy/numeric.py", ORIGIN_LIBRARY},
+        {"loads", "/home/me/.pyenv/versions/3.13.1/lib/python3.13/json/__init__.py", ORIGIN_RUNTIME},
+        {"loads", "/usr/lib64/python3.9/json/__init__.py", ORIGIN_RUNTIME},
+        {"walk", "<frozen os>", ORIGIN_RUNTIME},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct frame frame = {
+            .function = cases[i].function, .file = cases[i].file, .language = LANGUAGE_PYTHON};
+        if (origin_of(&frame, NULL, NULL) != cases[i].origin)
+            fail_msg("%s in %s", frame.function, frame.file);
+    }
+}
+
 static void a_pattern_names_a_file_or_a_folder_anywhere_in_a_path(void **state)
 {
     (void)state;
@@ -90,6 +118,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(code_is_known_by_where_it_lies),
+        cmocka_unit_test(python_code_is_known_by_its_file),
         cmocka_unit_test(a_pattern_names_a_file_or_a_folder_anywhere_in_a_path),
         cmocka_unit_test(hints_come_from_whole_words_of_the_last_name),
     };

@@ -1,0 +1,159 @@
+"""What the tool makes of Python programs: verdicts, blame, views and formats."""
+import http.client
+import re
+import socket
+import subprocess
+import sysconfig
+
+import pytest
+
+from pythons import DEBIAN, SCRIPTS, line_of, python, sites_at
+from snapshot import add, child_prefixes, last_snapshot
+from support import build, profile, series, shim_env, wait_for
+from tool import (TOOL, functions, go_pprof, heapsamp, heapsamp_json, marked_line, refusal, row,
+                  write_snapshot)
+
+STEADY_SAMPLES = ["--sample-interval", "8K", "--seed", "1"]
+NO_CACHE = {"PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def leaks_of(stage, *command, flags=STEADY_SAMPLES, env=()):
+    heapsamp("run", "-q", *flags, "-o", "heap", "--", *command, cwd=stage.folder,
+             env={**stage.env, **dict(env)})
+    return [site for site in heapsamp_json("leaks", stage.folder)["sites"] if site["verdict"] == "leak"]
+
+
+def place_of(site):
+    frame = next(frame for frame in site["stack"] if frame["function"] == site["blame"])
+    return frame["file"], frame["line"]
+
+
+def test_a_service_has_one_finding_for_each_container(stage):
+    made, named = leaks_of(stage, DEBIAN, SCRIPTS / "service.py")
+    assert (place_of(made), made["reach"]) == (line_of("service.py", "made"), "held")
+    assert [member["blame"] for member in made["members"]] == ["answer"]
+    # A path, a number, their tuple and its slot.
+    assert made["live_bytes"] == pytest.approx(20000 * (260 + 129 + 56 + 8), rel=0.2)
+    assert place_of(named) == line_of("service.py", "named") and not named["members"]
+    text = " ".join(heapsamp("leaks", stage.folder).stdout.split())
+    assert re.search(rf"Held by a container of \S+ KiB that answer fills at service.py:"
+                     rf"{line_of('service.py', 'kept')[1]}\.", text)
+
+
+def test_an_extension_is_blamed_for_the_small_objects_that_it_loses(stage):
+    module = build("python/extension.c", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}")
+    script = "import extension\nfor n in range(20000): extension.measure('%0100d' % n)"
+    [site] = leaks_of(stage, DEBIAN, "-c", script, env={"PYTHONPATH": str(module.parent)})
+    assert place_of(site)[1] == marked_line("python/extension.c", "leak") and site["reach"] == "lost"
+    assert site["lost_bytes"] == pytest.approx(20000 * 133, rel=0.05)
+    assert functions(site)[:3] == ["PyUnicode_AsUTF8String", "measure_name", "<module>"]
+
+
+@pytest.mark.parametrize("version", ["debian", "3.9", "3.12", "3.14t", "3.15"])
+def test_a_healthy_program_loses_nothing_and_gives_the_same_result(stage, version):
+    command = [python(version), SCRIPTS / "healthy.py"]
+    done = profile(command, stage.folder, reach=1, scan_interval="100ms", sample_interval="16K", seed=1)
+    assert done.stdout.split() == ["21325334300", *["62499750000"] * (version == "debian")]
+    report = heapsamp_json("leaks", stage.folder)
+    assert [site for site in report["sites"] if site["verdict"] == "leak"] == []
+    assert not any(run["unplaced_lost_bytes"] for run in report["runs"])
+
+    # The scan itself, of every block: numpy's import loses 6 KiB, as valgrind confirms.
+    snapshot = last_snapshot(stage.folder)
+    scan = snapshot.records["scan"]
+    assert int(scan["lost_bytes"]) < (16384 if version == "debian" else 1024)
+    assert int(scan["blocks"]) > 50000 or version.endswith("t")
+    workers = [last_snapshot(stage.folder, prefix) for prefix in child_prefixes(stage.folder)]
+    kept = [site for worker in workers for site in sites_at(worker, line_of("healthy.py", "worker"))]
+    assert add(kept)[1] == pytest.approx(4000 * 455, rel=0.4)
+    if version == "debian":
+        assert add(sites_at(snapshot, line_of("healthy.py", "product")))[3] == pytest.approx(2e6, rel=0.03)
+
+
+def test_a_forked_worker_is_not_accused_of_what_it_inherits(stage):
+    script = ("import os, time\nkept = []\nfor i in range(40):\n"
+              "    kept += [str(n) * 50 for n in range(1000)]; time.sleep(0.005)\n"
+              "if not os.fork(): os._exit(0)\nos.wait()")
+    profile([DEBIAN, "-c", script], stage.folder, sample_interval="8K", seed=1)
+    [child] = child_prefixes(stage.folder)
+    sites = heapsamp_json("leaks", stage.folder / child)["sites"]
+    assert [site["verdict"] for site in sites if site["live_bytes"] > 4e6] == ["steady"]
+
+
+def test_a_slow_import_is_no_leak(stage):
+    (stage.folder / "lib/site-packages").mkdir(parents=True)
+    (stage.folder / "lib/site-packages/heavy.py").write_text(
+        "import time\ntable = []\nfor i in range(40):\n"
+        "    table += [str(n) * 50 for n in range(1000)]; time.sleep(0.005)\n")
+    (stage.folder / "app.py").write_text("import heavy, os\nos._exit(0)\n")
+    profile([DEBIAN, "app.py"], stage.folder, sample_interval="8K", seed=1, PYTHONPATH="lib/site-packages")
+    [site] = [site for site in heapsamp_json("leaks", stage.folder)["sites"] if site["live_bytes"] > 4e6]
+    assert (site["verdict"], site["blame"]) == ("steady", "<module>")
+
+
+def test_a_worker_of_gunicorn_is_seen_while_it_serves(stage):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        server = stage.start(
+            "/usr/bin/gunicorn", "--pythonpath", SCRIPTS, "--bind", f"fd://{listener.fileno()}",
+            "service:application", pass_fds=[listener.fileno()], stderr=subprocess.DEVNULL,
+            env=shim_env(live=1, live_dir=stage.live, sample_interval="16K", seed=1, **NO_CACHE))
+    stage.cleanup.callback(lambda: (server.terminate(), server.wait()))
+    for _ in range(300):
+        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+        connection.request("GET", "/")
+        assert int(connection.getresponse().read()) == server.pid
+        connection.close()
+    [worker] = {path.name.split("-")[1] for path in stage.leftovers()} - {str(server.pid)}
+    heapsamp("dump", worker, "-o", "now.heap", **stage.options)
+    site = heapsamp_json("top", stage.folder / "now.heap", "--group-by", "line")["sites"][0]
+    assert place_of(site) == line_of("service.py", "served")
+    assert site["value"] == pytest.approx(300 * 100 * (249 + 9), rel=0.15)
+    watcher = stage.start(TOOL, "watch", worker, "--json")
+    wait_for(lambda: '"language": "python"' in watcher.stdout.readline().replace('":"', '": "'), "a frame")
+
+
+@pytest.fixture(scope="module")
+def snapshot(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("python")
+    (folder / "größe.py").write_text(
+        "import json, os\nclass Заказ:\n    def load(self):\n"
+        "        return json.loads('\"%s\"' % ('x' * 9000000))\nkept = Заказ().load()\nos._exit(0)\n")
+    profile([DEBIAN, folder / "größe.py"], folder, sample_interval="256K")
+    return series(folder)[-1]
+
+
+def test_the_interpreters_frames_are_folded_unless_asked_for(snapshot):
+    site = heapsamp_json("top", snapshot)["sites"][0]
+    assert site["blame"] == "Заказ.load"
+    assert [frame["function"] for frame in site["stack"] if frame["language"] == "python"] == [
+        "JSONDecoder.raw_decode", "JSONDecoder.decode", "loads", "Заказ.load", "<module>"]
+    assert not any("bin/python" in (frame["module"] or "") for frame in site["stack"])
+    assert re.search(r"Заказ.load  größe.py:4$", heapsamp("top", snapshot).stdout, re.M)
+
+    site = heapsamp_json("top", snapshot, "--python-internals")["sites"][0]
+    names = functions(site)
+    assert site["blame"] == "Заказ.load"
+    assert names[names.index("<module>") + 1] == "_PyEval_EvalFrameDefault"
+    assert site["stack"][0]["language"] is None
+
+
+@pytest.mark.parametrize("format", ["pprof", "folded", "heapprofile", "cpuprofile"])
+def test_every_format_has_the_names(snapshot, tmp_path, format):
+    heapsamp("convert", snapshot, "--to", format, "-o", tmp_path / "out")
+    site = heapsamp_json("top", tmp_path / "out")["sites"][0]
+    assert "loads Заказ.load <module>" in " ".join(functions(site))
+    if format == "pprof":
+        assert site["blame"] == "Заказ.load" and any(frame["language"] for frame in site["stack"])
+        assert re.search(r"Заказ.load \S+/größe.py:4", go_pprof("-top", "-lines", tmp_path / "out"))
+
+
+def test_gos_pprof_still_reads_the_snapshot(snapshot):
+    assert "_PyEval_EvalFrameDefault" in go_pprof("-traces", snapshot)
+
+
+@pytest.mark.parametrize("frames", ["0:2", "3:1", "1:1,0:1", "x"])
+def test_a_frame_that_has_no_place_is_refused(tmp_path, frames):
+    path = write_snapshot(tmp_path / "bad.heap", [row([0x10, 0x20], (1, 8), id=1, python=frames)],
+                          records=["python_frame id=1 line=2 function=f file=a.py"])
+    assert "the value of 'python' is malformed" in refusal("top", path)

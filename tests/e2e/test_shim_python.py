@@ -1,0 +1,143 @@
+"""Python's frames and small objects, against what Python itself says of them."""
+import ast
+import collections
+import json
+import subprocess
+import sysconfig
+
+import pytest
+
+from pythons import DEBIAN, SCRIPTS, VERSIONS, line_of, python, sites_at
+from shim_support import warnings
+from snapshot import add, last_snapshot
+from support import ROOT, build, profile
+
+BYTES_HEADER = 64  # at most
+DEBUG_HEADERS = 48
+LIBPYTHON = sysconfig.get_config_var("INSTSONAME")
+
+
+def native():
+    return build("python/native.c", "-shared", "-fPIC")
+
+
+def run_stacks(interpreter, folder, **variables):
+    """For each case, the stack that Python saw and the site of the block."""
+    done = profile([interpreter, SCRIPTS / "stacks.py", native()], folder, sample_interval="64K", **variables)
+    snapshot, cases = last_snapshot(folder), {}
+    for case, truth in json.loads(done.stdout).items():
+        [site] = [site for site in snapshot.sites
+                  if 0 <= site.numbers("sizes")[0] - truth["size"] < BYTES_HEADER]
+        cases[case] = [tuple(frame) for frame in truth["stack"]], site
+    return snapshot, cases
+
+
+@pytest.mark.parametrize("version, unwinder", [(version, "builtin") for version in VERSIONS]
+                         + [("debian", "libunwind")])
+def test_stacks_are_pythons_own(tmp_path, version, unwinder):
+    snapshot, cases = run_stacks(python(version), tmp_path, unwinder=unwinder, depth=256)
+    assert len(cases) == 14
+    for case, (stack, site) in cases.items():
+        assert snapshot.python_stack(site) == stack, case
+
+    # mark and from_c are called by the C function, and that by the module.
+    site = cases["callback"][1]
+    levels = [int(pair.split(":")[0]) for pair in site.keys["python"].split(",")]
+    assert levels[0] <= levels[1] < snapshot.functions(site).index("call_back") < levels[2]
+
+
+@pytest.mark.parametrize("version", ["debian", "3.9"])
+def test_a_deep_stack_keeps_its_inner_python_frames(tmp_path, version):
+    snapshot, cases = run_stacks(python(version), tmp_path, depth=12)
+    stack, site = cases["recursion"]
+    assert (snapshot.python_stack(site), site.keys["cut"]) == (stack[:12], "depth")
+
+
+@pytest.mark.parametrize("version", [version for version in VERSIONS if version[-1] != "t"])
+def test_the_table_of_layouts_is_what_the_headers_say(version):
+    rows = subprocess.check_output([ROOT / "scripts/python-layout", python(version)], text=True)
+    assert rows.partition("\n")[2] in (ROOT / "src/shim/python/layout_rows.inc").read_text()
+    assert ".code_file=" in rows
+
+
+@pytest.mark.parametrize("version, arguments, variables", [
+    *((version, [], {}) for version in VERSIONS),
+    ("debian", [], {"PYTHONMALLOC": "malloc"}),
+    ("debian", [], {"PYTHONMALLOC": "pymalloc"}),
+    ("debian", [], {"PYTHONMALLOC": "debug"}),
+    ("debian", [], {"PYTHONMALLOC": "malloc_debug"}),
+    ("3.13", [], {"PYTHONMALLOC": "mimalloc"}),
+    ("debian", [], {"PYTHONTRACEMALLOC": "1"}),
+    ("debian", ["trace"], {}),
+    ("debian", ["stop"], {"PYTHONTRACEMALLOC": "1"}),
+], ids=str)
+def test_each_object_counts_once(tmp_path, version, arguments, variables):
+    profile([python(version), "-S", SCRIPTS / "objects.py", *arguments], tmp_path, sample_interval=1,
+            **variables)
+    snapshot = last_snapshot(tmp_path)
+
+    def objects(mark, size):
+        """Live and allocated. The line's other blocks, such as tracemalloc's, have other sizes."""
+        sites = sites_at(snapshot, line_of("objects.py", mark))
+        return add([site for site in sites if 0 <= site.numbers("sizes")[0] - size <= DEBUG_HEADERS])[::2]
+
+    assert objects("small", 133) == objects("edge", 503) == objects("large", 1033) == (2000, 2000)
+    assert objects("freed", 233) == (0, 2000)
+    assert objects("grown", 740) == (0, 2000)
+
+
+def test_sampled_objects_add_up_and_their_arenas_are_not_added(tmp_path):
+    script = "import os\nn = 100\nkept = [bytes(n * (1 + i % 2 * 9)) for i in range(60000)]\nos._exit(0)"
+    profile([DEBIAN, "-S", "-c", script], tmp_path, sample_interval="16K", mmap=1, seed=1)
+    sites = sites_at(last_snapshot(tmp_path), ("<string>", 3))
+    small = [site for site in sites if site.numbers("sizes")[-1] < 512]
+    # About 2,100 and 240 samples.
+    assert add(sites)[1] == pytest.approx(30000 * (133 + 1033 + 16), rel=0.1)
+    assert add(small)[1] == pytest.approx(30000 * 133, rel=0.3)
+
+
+@pytest.mark.parametrize("job, version", [
+    ("records", "debian"), ("syntax", "debian"), ("words", "debian"), ("words", "3.14t")])
+def test_bytes_by_line_are_tracemallocs(tmp_path, job, version):
+    command = [python(version), "-S", SCRIPTS / "workloads.py", job]
+    subprocess.run(command, check=True)  # so that both runs find the modules compiled
+    truth = ast.literal_eval(subprocess.check_output([*command, "trace"], text=True))
+    profile(command, tmp_path, sample_interval=1)
+    snapshot, found = last_snapshot(tmp_path), collections.Counter()
+    for site in snapshot.sites:
+        stack = snapshot.python_stack(site)
+        if any(function == job for function, _, _ in stack):
+            found[stack[0][1:]] += site.counts[1]
+    large = {place: size for place, size in truth.items() if size > sum(truth.values()) / 30}
+    assert len(large) >= 3
+    assert {place: found[place] for place in large} == pytest.approx(large, rel=0.05)
+
+
+@pytest.mark.parametrize("flags", [[], ["-DLINKED", "-fno-pie", "-no-pie", f"-l:{LIBPYTHON}"]],
+                         ids=["dlopen", "linked"])
+def test_an_embedded_python_is_found_each_time_it_starts(tmp_path, flags):
+    script = "def fill():\n    return [bytes(100) for _ in range(50000)]\nfill()"
+    profile([build("python/embedder.c", *flags), LIBPYTHON, script], tmp_path, sample_interval="16K")
+    sites = sites_at(last_snapshot(tmp_path), ("<string>", 2))
+    small = [site for site in sites if site.numbers("sizes") == [133, 133]]
+    assert add(small)[:3] == (0, 0, pytest.approx(100000, rel=0.2))
+
+
+@pytest.mark.parametrize("version, flags, reason", [
+    ("3.8.20", [], "is not a build that"),
+    ("3.16.0", [], "is not a build that"),
+    ("3.14.0", [], "is not a build that"),
+    ("3.11.2", ["-DDEBUG_BUILD"], "is a debug build"),
+])
+def test_any_other_python_gets_native_frames_and_one_line(tmp_path, version, flags, reason):
+    program = build("python/impostor.c", f'-DVERSION="{version}"', "-rdynamic", *flags)
+    [line] = warnings(profile([program], tmp_path, sample_interval=1).stderr)
+    assert f"Python {version} {reason}" in line and "native frames only" in line
+    assert last_snapshot(tmp_path).counts("main") == (0, 0, 1, 1 << 20)
+
+
+def test_it_can_be_turned_off(tmp_path):
+    profile([DEBIAN, "-S", SCRIPTS / "objects.py"], tmp_path, sample_interval=1, python=0)
+    snapshot = last_snapshot(tmp_path)
+    assert not snapshot.python_frames
+    assert not any(site.numbers("sizes") == [133, 133] and site.counts[0] > 100 for site in snapshot.sites)
