@@ -130,6 +130,19 @@ def test_debug_files_under_a_containers_root(tmp_path, by):
     assert_named(heapsamp_json("top", snapshot_of([app], tmp_path), "--binary-dir", tmp_path / "root"))
 
 
+@pytest.mark.parametrize("place", ["app", ".debug/app", "store/app.debug"])
+def test_a_stripped_copy_does_not_hide_debug_information(tmp_path, place):
+    app, copy = installed(tmp_path), tmp_path / "copies/app"
+    if place != "app":
+        split_off(app, tmp_path / place)
+        run("objcopy", f"--add-gnu-debuglink={tmp_path / place}", app)
+    copy.parent.mkdir()
+    run("strip", "--strip-debug", app, "-o", copy)
+    shutil.copy(copy, copy.with_name("app.debug"))
+    folders = ["--binary-dir", copy.parent] + ["--binary-dir", tmp_path / "store"] * ("store" in place)
+    assert_named(heapsamp_json("top", snapshot_of([app], tmp_path), *folders))
+
+
 @pytest.mark.parametrize("command", ["top", "top --json", "leaks", "convert --to folded", "report -o -"])
 def test_a_stripped_program_gets_advice(tmp_path, command):
     app = installed(tmp_path)

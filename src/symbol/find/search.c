@@ -15,8 +15,8 @@ static const char system_debug_folder[] = "/usr/lib/debug";
 /* Paths to try, in order. */
 struct candidates {
     VECTOR(const char *) paths;
-    VECTOR(const char *)
-    roots; /* The user's folders, a container's root, and "" for this machine's. */
+    /* The user's folders, a container's root, and "" for this machine's. */
+    VECTOR(const char *) roots;
 };
 
 /* The length of "/proc/PID/root" in the path of a module of a running container, or 0. */
@@ -204,16 +204,34 @@ struct error *search_binary(struct search *search, const struct module *module,
                             path, cause == ENOEXEC ? "not an ELF file" : strerror(cause));
 }
 
-static void add_by_link(struct candidates *candidates, const struct module *module,
-                        const struct elf_file *binary, const char *link)
+static void add_beside(struct candidates *candidates, const char *binary, const char *link)
 {
-    const char *folder = folder_of(real_path(binary->path));
+    const char *folder = folder_of(real_path(binary));
     vector_push(&candidates->paths, intern_format("%s%s", folder, link));
     vector_push(&candidates->paths, intern_format("%s.debug/%s", folder, link));
     vector_push(&candidates->paths, intern_format("%s%s%s", system_debug_folder, folder, link));
+}
+
+static void add_by_link(struct candidates *candidates, const struct module *module,
+                        const struct elf_file *binary, const char *link)
+{
+    add_beside(candidates, binary->path, link);
+    if (binary->path != plain_path(module))
+        add_beside(candidates, plain_path(module), link);
     for (size_t i = 0; i < candidates->roots.count; i++)
         add_within(candidates, candidates->roots.items[i],
                    intern_format("%s%s%s", system_debug_folder, folder_of(own_path(module)), link));
+}
+
+/* A stripped copy of the binary has its build ID too, and must not end the search. The first that
+ * still has symbols is noted, in case nothing better turns up. */
+static void close_unless_dwarf(struct elf_file *file, const char **with_symbols)
+{
+    if (elf_file_has_debug_info(file))
+        return;
+    if (!*with_symbols && elf_file_section(file, ".symtab"))
+        *with_symbols = file->path;
+    elf_file_close(file);
 }
 
 bool search_debug_file(struct search *search, const struct module *module,
@@ -230,19 +248,23 @@ bool search_debug_file(struct search *search, const struct module *module,
     }
     if (link)
         add_by_link(&candidates, module, binary, link);
+    if (build_id && binary->path != plain_path(module))
+        vector_push(&candidates.paths, plain_path(module));
 
+    const char *with_symbols = NULL;
     *debug = (struct elf_file){0};
-    for (size_t i = 0; !debug->elf && i < candidates.paths.count; i++)
+    for (size_t i = 0; !debug->elf && i < candidates.paths.count; i++) {
         if (elf_file_open(candidates.paths.items[i], debug) &&
-            (debug->path == binary->path ||
-             (build_id ? debug->build_id != build_id : elf_file_checksum(debug) != checksum)))
+            (build_id ? debug->build_id != build_id : elf_file_checksum(debug) != checksum))
             elf_file_close(debug);
+        close_unless_dwarf(debug, &with_symbols);
+    }
     candidates_free(&candidates);
-    /* The stripped binary has the same build ID. */
-    if (!debug->elf && open_renamed(search, build_id, debug) &&
-        real_path(debug->path) == real_path(binary->path ?: ""))
-        elf_file_close(debug);
-    return debug->elf || open_fetched(search, DEBUGINFOD_DEBUG_FILE, build_id, module->path, debug);
+    if (!debug->elf && open_renamed(search, build_id, debug))
+        close_unless_dwarf(debug, &with_symbols);
+    return debug->elf ||
+           open_fetched(search, DEBUGINFOD_DEBUG_FILE, build_id, module->path, debug) ||
+           (with_symbols && elf_file_open(with_symbols, debug));
 }
 
 bool search_supplement(struct search *search, const struct module *module,
