@@ -63,6 +63,16 @@ bool trace_parse_perf_frame(struct cursor text, struct trace_frame *frame)
     return true;
 }
 
+bool trace_frame_is_whole(struct cursor text)
+{
+    struct cursor rest = text, word = cursor_last_word(&rest);
+    const char *after_module = memrchr(word.at, '`', cursor_size(word));
+    word.at = after_module ? after_module + 1 : word.at;
+    struct trace_frame frame = {0};
+    trace_parse_symbol(word, &frame);
+    return frame.offset || frame.address || take_module(&text);
+}
+
 struct frame trace_named_frame(const char *name, const char *module)
 {
     struct trace_frame parsed = {0};
@@ -84,10 +94,12 @@ static uint32_t locate(struct profile *profile, const struct trace_frame *traced
         return profile_add_location(profile, NO_MODULE, 0, &frame, 1);
     if (!frame.module)
         return profile_add_location(profile, NO_MODULE, traced->address, NULL, 0);
-    /* perf gives an address in a file relative to it. One in JIT code may yet be found in a map. */
+    /* An address in JIT code may yet be found in a map. */
     bool is_jit = text_ends_with(frame.module, ".map");
-    frame.function = intern_format("%s%s0x%" PRIx64, is_jit ? "" : text_basename(frame.module),
-                                   is_jit ? "" : "+", traced->address);
+    frame.function =
+        is_jit || traced->is_absolute
+            ? intern_format("0x%" PRIx64, traced->address)
+            : intern_format("%s+0x%" PRIx64, text_basename(frame.module), traced->address);
     frame.unresolved = true;
     return profile_add_location(profile, NO_MODULE, is_jit ? traced->address : 0, &frame, 1);
 }

@@ -9,6 +9,7 @@ struct trace_frame {
     const char *function, *module, *file;
     uint32_t line;
     uint64_t address; /* 0 if unknown. */
+    bool is_absolute; /* The address is the process's, and no offset into `module`. */
     bool inlined;
     uint64_t offset; /* Into the function. */
 };
@@ -23,6 +24,9 @@ void trace_parse_symbol(struct cursor text, struct trace_frame *frame);
 
 /* Parses perf's "401000 name+0xc (/bin/module)", whose last part is optional. */
 bool trace_parse_perf_frame(struct cursor text, struct trace_frame *frame);
+
+/* Whether a frame's text ends with an offset, an address or a module, so that its name is whole. */
+bool trace_frame_is_whole(struct cursor text);
 
 /* A frame that is `unresolved` if its name is only an address, or its module and an offset. */
 struct frame trace_named_frame(const char *name, const char *module);

@@ -64,3 +64,10 @@ struct error *lines_cut(const struct lines *lines, const char *part)
 {
     return lines_error(lines, "the file is cut: it ends inside %s; was the disk full?", part);
 }
+
+void lines_warn_if_unterminated(const struct lines *lines)
+{
+    if (lines->unterminated)
+        error_warn("%s:%zu: the last line has no line break, so the file may be cut", lines->name,
+                   lines->number);
+}

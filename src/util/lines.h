@@ -30,3 +30,6 @@ MUST_EXIST PRINTF_LIKE(2) struct error *lines_error(const struct lines *lines, c
 
 /* The error for a file that ends inside `part`, such as "a row". */
 MUST_EXIST struct error *lines_cut(const struct lines *lines, const char *part);
+
+/* For a format in which a cut last line may look whole. Call it after the last line. */
+void lines_warn_if_unterminated(const struct lines *lines);

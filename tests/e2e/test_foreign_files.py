@@ -41,6 +41,33 @@ def test_perf_without_stacks_may_lack_its_last_newline():
     assert stacks("-", input=(SEEDS / "perf.flat").read_text().splitlines()[0]) == {"unmap_vmas": 250000}
 
 
+@pytest.mark.parametrize("fields", [
+    "1 page-faults:     55d337a240c0 table+0x8 (/bin/app)     55d337a216a8 add+0x38 (/bin/app)",
+    "1 page-faults:                0      1e05080021 |OP N/A|BLK  N/A               0     55d337a216a8 add "
+    "(/my (old) app)               0 N/A",
+    "1 page-faults:      55d337a216a8 add+0x38 (/bin/app) ABI:2    AX:0x0    BX:0x3",
+    "1 page-faults:      55d337a216a8 add+0x38 (/bin/app) ilen: 3 insn: 0f 11 00",
+    "sched:sched_switch: prev_comm=app prev_pid=41 ==> next_pid=0 ffffffff8187cfb8 add ([kernel.kallsyms])",
+    "    55d337a216a8 add insn: 0f 11 00",
+    "    55d337a216a8 add",
+], ids=["addr", "data_src", "iregs", "insn", "tracepoint", "insn without dso", "sym alone"])
+def test_perfs_other_fields_stay_out_of_names(fields):
+    line = f"             app    41    50.000100: {fields}"
+    assert stacks("-", input=f"{line}\n{line}") == {"add": 2}
+
+
+def test_an_address_outside_a_stack_is_no_offset():
+    line = "app 41 50.000100: 1 cycles:      7f18db167622 [unknown] (/lib/libgomp.so.1)\n"
+    assert stacks("-", input=line) == {"0x7f18db167622": 1}
+
+
+@pytest.mark.parametrize("name", ["dtrace.timed", "dtrace.counted", "bpftrace.timed", "bpftrace.counted"])
+def test_a_trace_may_lack_its_last_newline(name):
+    done = heapsamp("convert", "-", "--to", "folded", input=(SEEDS / name).read_text().rstrip())
+    assert done.stdout == heapsamp("convert", SEEDS / name, "--to", "folded").stdout
+    assert "may be cut" in done.stderr
+
+
 def test_a_cpuprofile_of_cycles_shows_time():
     text = heapsamp("convert", "-", "--to", "cpuprofile", "--shortStack", input=PERF).stdout
     assert stacks("-", input=text) == {"main;tidy": 100000, "tidy": 100000, "crunch": 100000}

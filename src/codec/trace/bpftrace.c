@@ -139,22 +139,31 @@ static void add_sample(struct profile *profile, const struct bpftrace_sample *tr
     profile->timed &= traced->timed;
 }
 
+/* For a last line without its newline. */
+static bool looks_whole(struct cursor line)
+{
+    int64_t count;
+    return is_indented(line) ? trace_frame_is_whole(line)
+                             : is_message(line) || parse_count(line, &count);
+}
+
 static struct error *read_lines(struct bpftrace_parser *parser, struct lines *lines,
                                 struct profile *profile)
 {
     for (struct cursor line; lines_next(lines, &line);) {
+        if (lines->unterminated && !looks_whole(line))
+            return lines_cut(lines, "a sample");
         const struct bpftrace_sample *sample;
         struct error *error = bpftrace_feed(parser, line, &sample);
-        if (lines->unterminated) {
-            error_free(error);
-            return lines_cut(lines, "a sample");
-        }
         TRY(error_context(error, "%s:%zu", lines->name, lines->number));
         add_sample(profile, sample);
     }
     TRY(lines_finish(lines));
     add_sample(profile, bpftrace_finish(parser));
-    return parser->is_open ? lines_cut(lines, "a map's entry") : NULL;
+    if (parser->is_open)
+        return lines_cut(lines, "a map's entry");
+    lines_warn_if_unterminated(lines);
+    return NULL;
 }
 
 struct error *bpftrace_read(const struct input *input, struct profile *profile)

@@ -120,14 +120,15 @@ static struct error *read_line(struct reader *reader, struct cursor line)
     struct header header;
     struct trace_frame frame = {0};
     int64_t count;
-    if (reader->lines.unterminated)
+    bool is_count = is_whole_number(cursor_trim(line), &count);
+    if (reader->lines.unterminated && !is_count && !is_message(line) && !trace_frame_is_whole(line))
         return lines_cut(&reader->lines, "a sample");
     if (parse_header(line, &header)) {
         if (reader->has_header)
             close_sample(reader, 1);
         reader->header = header;
         reader->has_header = true;
-    } else if (is_whole_number(cursor_trim(line), &count)) {
+    } else if (is_count) {
         close_sample(reader, count);
     } else if (parse_frame(line, &frame)) {
         vector_push(&reader->frames, frame);
@@ -149,7 +150,10 @@ static struct error *read_lines(struct reader *reader)
     TRY(lines_finish(&reader->lines));
     if (reader->has_header)
         close_sample(reader, 1);
-    return reader->frames.count ? lines_cut(&reader->lines, "a stack") : NULL;
+    if (reader->frames.count)
+        return lines_cut(&reader->lines, "a stack");
+    lines_warn_if_unterminated(&reader->lines);
+    return NULL;
 }
 
 struct error *dtrace_read(const struct input *input, struct profile *profile)

@@ -125,9 +125,7 @@ static struct error *read_lines(struct reader *reader)
                    reader->skipped > 1 ? intern_format(", and %zu more", reader->skipped - 1) : "");
     if (reader->rounded)
         error_warn("%s: counts with fractions were rounded", name);
-    if (reader->lines.unterminated)
-        error_warn("%s:%zu: the last line has no line break, so the file may be cut", name,
-                   reader->lines.number);
+    lines_warn_if_unterminated(&reader->lines);
     return NULL;
 }
 

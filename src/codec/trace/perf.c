@@ -115,6 +115,43 @@ static bool parse_whole_frame(struct cursor line, struct trace_frame *frame)
     return ends_with_bracket(line) && trace_parse_perf_frame(line, frame);
 }
 
+/* Drops what -F adds after a frame: all that follows its module, or registers and instructions. */
+static struct cursor without_later_fields(struct cursor text)
+{
+    const char *module_end = NULL;
+    bool has_module = false;
+    for (struct cursor rest = text; !cursor_done(rest);) {
+        const char *field = rest.at;
+        struct cursor word = cursor_word(&rest);
+        if (cursor_take(&word, "ABI:") || cursor_equals(word, "ilen:") ||
+            cursor_equals(word, "insn:"))
+            return (struct cursor){text.at, module_end ?: field};
+        has_module |= cursor_take(&word, "(/") || cursor_take(&word, "([");
+        if (has_module && ends_with_bracket(word))
+            module_end = word.end;
+    }
+    return (struct cursor){text.at, module_end ?: text.end};
+}
+
+/* Without -g the header holds the sample's one frame, among other fields. Several of those are
+ * numbers 16 columns wide, and the frame's address is the last of them. */
+static bool parse_own_frame(const struct header *header, struct trace_frame *frame)
+{
+    enum { ADDRESS_WIDTH = 16 };
+    struct cursor rest = without_later_fields(header->rest), text = rest;
+    while (!cursor_done(rest)) {
+        const char *field = rest.at;
+        struct cursor word = cursor_word(&rest);
+        uint64_t address;
+        if (word.end - field > ADDRESS_WIDTH && cursor_hex(&word, &address) && cursor_done(word) &&
+            !cursor_done(rest))
+            text.at = field;
+    }
+    bool is_frame = trace_parse_perf_frame(text, frame);
+    frame->is_absolute = true; /* Only in a stack does perf give offsets. */
+    return is_frame;
+}
+
 /* Frames begin with a tab, unless the text was pasted. Without -g, the header is padded with spaces
  * and ends with the frame. */
 static bool parse_header(struct cursor line, struct header *header)
@@ -127,7 +164,7 @@ static bool parse_header(struct cursor line, struct header *header)
     if (!parse_plain_header(line, header))
         return false;
     /* A command such as "dd" is also an address. */
-    return (parse_whole_frame(header->rest, &frame) && frame.module) ||
+    return (parse_own_frame(header, &frame) && frame.module) ||
            (*line.at != ' ' && !parse_whole_frame(line, &frame));
 }
 
@@ -155,7 +192,7 @@ bool perf_detect(struct cursor head)
     if (!parse_header(line, &header))
         return false;
     if ((header.has_time && !cursor_done(header.event)) ||
-        (trace_parse_perf_frame(header.rest, &frame) && frame.module))
+        (parse_own_frame(&header, &frame) && (frame.module || (header.has_time && frame.function))))
         return true;
     return lines_next(&lines, &line) &&
            (*line.at == '\t' || *line.at == ' ' || ends_with_bracket(line)) &&
@@ -207,7 +244,7 @@ static void close_sample(struct reader *reader)
     const struct header *header = &reader->header;
     struct profile *profile = reader->profile;
     struct trace_frame frame;
-    if (!reader->frames.count && trace_parse_perf_frame(header->rest, &frame))
+    if (!reader->frames.count && parse_own_frame(header, &frame))
         vector_push(&reader->frames, frame);
     /* An inlined function shares its address and module with its caller. perf also gives the mark
      * to an outermost function whose name in DWARF is not its symbol's. */
@@ -241,7 +278,7 @@ static bool read_source_line(struct reader *reader, struct cursor line)
         return true;
     uint32_t number = cursor_drop_line_number(&line);
     struct trace_frame own;
-    if (number && !reader->frames.count && trace_parse_perf_frame(reader->header.rest, &own))
+    if (number && !reader->frames.count && parse_own_frame(&reader->header, &own))
         vector_push(&reader->frames, own);
     if (!number || !reader->frames.count)
         return number;
@@ -252,10 +289,10 @@ static bool read_source_line(struct reader *reader, struct cursor line)
     return true;
 }
 
-/* A last line without its newline is whole if it ends as the lines before it do. */
+/* A last line without its newline is whole if it has a module, or the lines before it have none. */
 static bool is_cut(const struct reader *reader, struct cursor line, bool is_header)
 {
-    if (!reader->lines.unterminated || ends_with_bracket(line) ||
+    if (!reader->lines.unterminated || ends_with_bracket(without_later_fields(line)) ||
         (is_header && line.end[-1] == ':'))
         return false;
     return reader->has_modules || memmem(line.at, cursor_size(line), " (", 2);
