@@ -20,9 +20,8 @@ enum detection {
 struct codec {
     const char *name;
 
-    /* Reading. `detect` may see just the first
-     * INPUT_HEAD_BYTES. `read` fills an empty profile, which the caller frees even after an
-     * error; its errors name the input. */
+    /* Reading. `detect` may see just the first INPUT_HEAD_BYTES. `read` fills an empty profile,
+     * which the caller frees even after an error; its errors name the input. */
     bool (*detect)(struct cursor head);
     struct error *(*read)(const struct input *input, struct profile *profile);
 

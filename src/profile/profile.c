@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "util/intern.h"
+#include "util/map.h"
 #include "util/text.h"
 
 const char *const profile_kind_names[KIND_COUNT] = {"malloc", "mmap", "pool", "thread"};
@@ -200,4 +201,44 @@ struct error *profile_check(const struct profile *profile)
         }
     }
     return NULL;
+}
+
+/* The marks are right once every frame has been seen twice. */
+static void mark_overloads(struct map *parameters_of_function, struct frame *frames, size_t count)
+{
+    const uint64_t several = UINT64_MAX;
+    for (struct frame *frame = frames; count && frame < frames + count; frame++) {
+        if (!frame->parameters)
+            continue;
+        uint64_t *seen = map_at(parameters_of_function, (uintptr_t)frame->function);
+        *seen = !*seen || *seen == (uintptr_t)frame->parameters ? (uintptr_t)frame->parameters
+                                                                : several;
+        frame->overloaded = *seen == several;
+    }
+}
+
+void profile_mark_overloads(struct profile *profile)
+{
+    struct map parameters_of_function = {0};
+    for (int pass = 0; pass < 2; pass++)
+        for (size_t i = 0; i < profile->locations.count; i++) {
+            const struct location *location = &profile->locations.items[i];
+            mark_overloads(&parameters_of_function, (struct frame *)location->frames,
+                           location->frame_count);
+        }
+    map_free(&parameters_of_function);
+}
+
+void frames_mark_overloads(struct frame_list *frames)
+{
+    struct map parameters_of_function = {0};
+    for (int pass = 0; pass < 2; pass++)
+        mark_overloads(&parameters_of_function, frames->items, frames->count);
+    map_free(&parameters_of_function);
+}
+
+const char *frame_distinct_name(const struct frame *frame)
+{
+    return frame->overloaded ? intern_format("%s%s", frame->function, frame->parameters)
+                             : frame->function;
 }

@@ -165,3 +165,10 @@ uint64_t profile_count_inlined(const struct profile *profile, uint64_t *deepest)
 /* Fails if a stack is too deep, or if values are so large that sums or differences of two checked
  * profiles could overflow. */
 struct error *profile_check(const struct profile *profile);
+
+/* Sets `overloaded` in every frame. */
+void profile_mark_overloads(struct profile *profile);
+void frames_mark_overloads(struct frame_list *frames);
+
+/* The function's interned name, with its parameters if it is `overloaded`. */
+const char *frame_distinct_name(const struct frame *frame);

@@ -49,7 +49,7 @@ void loader_prepare(struct loader *loader, struct profile *profile)
     drop_frames_apply(profile);
     allocator_frames_drop(profile);
     apply_filter(loader, profile);
-    demangle_mark_overloads(profile);
+    profile_mark_overloads(profile);
 }
 
 struct error *loader_read_file(struct loader *loader, const char *path, struct profile *profile)

@@ -1,7 +1,6 @@
 #include "series/series_load.h"
 
 #include "series/series_files.h"
-#include "symbol/demangle.h"
 #include "util/progress.h"
 
 struct reading {
@@ -27,7 +26,7 @@ static void load_run(struct reading *reading, size_t first, size_t end, struct s
     if (!series->points.count)
         return;
     /* Two overloads may have come in different snapshots. */
-    demangle_mark_overloaded_frames(&series->paths.frames);
+    frames_mark_overloads(&series->paths.frames);
     const char *source = series->points.items[series->points.count - 1].source;
     loader_warn_of_drops(&(struct profile){.source = source, .snapshot = series->last});
     series_finish(series, &reading->loader->blame_rules);

@@ -163,9 +163,10 @@ const struct name_gap *binary_frames(struct binary *binary, uint64_t address,
         frames->count = first;
         return gap;
     }
-    gap = folded                                         ? gap_of(binary, GAP_FOLDED, folded)
-          : outer->file || outer > &frames->items[first] ? NULL
-                                                         : gap;
+    if (folded)
+        gap = gap_of(binary, GAP_FOLDED, folded);
+    else if (outer->file || frames->count - first > 1)
+        gap = NULL; /* DWARF covered the address. */
     for (size_t i = first; i < frames->count; i++) {
         frames->items[i].module = binary->module.path;
         frames->items[i].gap = gap;

@@ -28,6 +28,7 @@ bool coprocess_start(struct coprocess *process, const char *const *words)
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    /* Without an environment it answers in English, and asks no debuginfod server. */
     int failure = posix_spawnp(&process->pid, words[0], &actions, NULL, (char *const *)words,
                                (char *[]){NULL});
     posix_spawn_file_actions_destroy(&actions);

@@ -6,7 +6,6 @@
 
 #include "util/cursor.h"
 #include "util/intern.h"
-#include "util/map.h"
 #include "util/text.h"
 
 /* libiberty refuses names over 1 KiB, which templates often exceed, to protect its stack. This
@@ -79,8 +78,7 @@ static const char *finish_rust(const char *name)
     return finished;
 }
 
-/* gfortran's "__mesh_MOD_refine" and flang's "_QMmeshPrefine". Fortran's own names are lower case.
- */
+/* gfortran's "__mesh_MOD_refine" and flang's "_QMmeshPrefine". Both lower the names' case. */
 static const char *demangle_fortran(const char *symbol)
 {
     static const char letters[] = "abcdefghijklmnopqrstuvwxyz0123456789_.";
@@ -184,38 +182,4 @@ void demangle_profile(struct profile *profile)
             profile_set_frames(profile, i, frames.items, frames.count);
     }
     vector_free(&frames);
-}
-
-/* The marks are right once every frame has been seen twice. */
-static void mark_overloads(struct map *parameters_of_function, struct frame *frames, size_t count)
-{
-    const uint64_t several = UINT64_MAX;
-    for (struct frame *frame = frames; count && frame < frames + count; frame++) {
-        if (!frame->parameters)
-            continue;
-        uint64_t *seen = map_at(parameters_of_function, (uintptr_t)frame->function);
-        *seen = !*seen || *seen == (uintptr_t)frame->parameters ? (uintptr_t)frame->parameters
-                                                                : several;
-        frame->overloaded = *seen == several;
-    }
-}
-
-void demangle_mark_overloads(struct profile *profile)
-{
-    struct map parameters_of_function = {0};
-    for (int pass = 0; pass < 2; pass++)
-        for (size_t i = 0; i < profile->locations.count; i++) {
-            const struct location *location = &profile->locations.items[i];
-            mark_overloads(&parameters_of_function, (struct frame *)location->frames,
-                           location->frame_count);
-        }
-    map_free(&parameters_of_function);
-}
-
-void demangle_mark_overloaded_frames(struct frame_list *frames)
-{
-    struct map parameters_of_function = {0};
-    for (int pass = 0; pass < 2; pass++)
-        mark_overloads(&parameters_of_function, frames->items, frames->count);
-    map_free(&parameters_of_function);
 }

@@ -14,7 +14,3 @@ const char *demangle_parameters(const char *symbol);
 
 /* Demangles the names that came with another tool's profile. */
 void demangle_profile(struct profile *profile);
-
-/* Sets `overloaded` in the frames of a symbolized profile. */
-void demangle_mark_overloads(struct profile *profile);
-void demangle_mark_overloaded_frames(struct frame_list *frames);

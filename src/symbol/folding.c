@@ -2,9 +2,10 @@
 
 #include "symbol/demangle.h"
 #include "util/intern.h"
+#include "util/text.h"
 
-/* Only DWARF can tell for sure a C function from an alias. Libraries make theirs weak, or begin
- * them with an underscore. C++ and Rust have none to speak of. */
+/* Whether a symbol is a function of its own rather than an alias. C++ and Rust hardly use aliases.
+ * For C only DWARF can tell; without it, a weak name or a leading underscore suggests an alias. */
 static bool is_own_function(struct debug_info *info, struct symbol symbol)
 {
     if (demangle_mangled(symbol.name))
@@ -41,17 +42,31 @@ static void add_by_symbols(struct debug_info *info, const struct symbol_list *sy
     }
 }
 
-/* gold leaves a local function that it folded in DWARF, but not among the symbols. A name that was
- * not mangled cannot be compared with one that is. */
-static void add_by_dwarf(struct debug_info *info, uint64_t address, bool is_mangled,
-                         struct names *names)
+/* DWARF puts an extern "C" function in its namespace, where the symbol has none. */
+static const char *as_in_symbols(const char *function, const struct symbol_list *symbols)
 {
+    for (size_t i = 0; i < symbols->count; i++) {
+        const char *name = demangle_any(symbols->items[i].name);
+        if (text_ends_with(function, intern_format("::%s", name)))
+            return name;
+    }
+    return function;
+}
+
+/* gold drops the symbol of a local function that it folded, but DWARF keeps its entry. An entry
+ * without a mangled name cannot be compared with a mangled symbol, and is left out. */
+static void add_by_dwarf(struct debug_info *info, uint64_t address,
+                         const struct symbol_list *symbols, struct names *names)
+{
+    bool is_mangled = symbols->count && demangle_mangled(symbols->items->name);
     struct frame_list functions = {0};
     debug_info_functions(info, address, &functions);
     for (size_t i = 0; i < functions.count; i++) {
         const struct frame *frame = &functions.items[i];
-        if (frame->symbol || (frame->function && !is_mangled))
+        if (frame->symbol)
             vector_push(names, intern_format("%s%s", frame->function, frame->parameters ?: ""));
+        else if (frame->function && !is_mangled)
+            vector_push(names, as_in_symbols(frame->function, symbols));
     }
     vector_free(&functions);
 }
@@ -64,7 +79,7 @@ const char *folding_list(const struct symbol_table *table, struct debug_info *in
     struct names names = {0};
     symbol_table_find_all(table, address, &symbols);
     if (info)
-        add_by_dwarf(info, address, symbols.count && demangle_mangled(symbols.items->name), &names);
+        add_by_dwarf(info, address, &symbols, &names);
     add_by_symbols(info, &symbols, &names);
     vector_sort(&names, by_text);
     const char *list = NULL;

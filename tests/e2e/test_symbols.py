@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from builds import LEAK, LEAKED, assert_named, assert_unnamed, installed, run, split_off
+from formats import stacks
 from support import PROGRAMS, build, series
 from tool import functions, go_pprof, heapsamp, heapsamp_json, marked_line, site_of, snapshot_of
 
@@ -39,7 +40,10 @@ def test_cpp_names(tmp_path, compiler):
     report = heapsamp_json("top", snapshot_of([build("tool/names.cc", compiler=compiler)], tmp_path))
     assert functions(site_of(report, 1001))[:2] == ["shop::Basket<char [1001]>::add", "shop::checkout"]
     assert functions(site_of(report, 1002))[:2] == ["(anonymous namespace)::Local::fill", "main"]
-    assert re.fullmatch(r"main::.*::operator\(\)", functions(site_of(report, 1003))[0])
+    lambda_name = r"main::(\{lambda.*\}|\$_\d)::operator\(\)"
+    assert all(re.fullmatch(lambda_name, functions(site_of(report, size))[0]) for size in (1003, 1004))
+    with_c_linkage = site_of(report, 1005)["stack"][0]
+    assert with_c_linkage["function"].endswith("open_shop") and not with_c_linkage["folded"]
 
 
 @pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"]], ids=["default", "v0"])
@@ -159,6 +163,13 @@ def test_overloads_are_separate_rows_even_without_lines(tmp_path):
         assert [(leaf["function"], leaf["parameters"]) for leaf in leaves] == [("store", "(int)"),
                                                                                ("store", "(char const*)")]
         assert "store(char const*)" in heapsamp("top", path).stdout
+
+
+@pytest.mark.parametrize("form", ["folded", "heapprofile", "cpuprofile"])
+def test_overloads_stay_apart_in_other_formats(tmp_path, form):
+    text = heapsamp("convert", snapshot_of([build("tool/overloads.cc")], tmp_path), "--to", form).stdout
+    assert {stack.split(";main;")[-1] for stack in stacks("-", input=text)} == {"store(int)",
+                                                                                "store(char const*)"}
 
 
 @pytest.mark.parametrize("flag", ["-g", "-g0"])

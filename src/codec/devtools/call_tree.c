@@ -4,12 +4,14 @@
 #include "util/map.h"
 
 /* Viewers tell functions apart by line too, so each function must keep a single line. */
-static uint32_t *number_functions(struct call_tree *tree, const struct frame_list *frames)
+static uint32_t *number_functions(struct call_tree *tree, struct frame_list *frames)
 {
+    frames_mark_overloads(frames);
     struct keyset keys = {0};
     uint32_t *functions = memory_zeroed(frames->count, sizeof(*functions));
     for (size_t i = 0; i < frames->count; i++) {
-        const struct frame *frame = &frames->items[i];
+        struct frame *frame = &frames->items[i];
+        frame->function = frame_distinct_name(frame);
         bool has_name = strcmp(frame->function, "(anonymous)") != 0;
         uint64_t key[] = {(uintptr_t)frame->function, (uintptr_t)frame->file,
                           has_name ? 0 : frame->line};

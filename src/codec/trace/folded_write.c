@@ -51,7 +51,7 @@ static void write_line(const struct line *line, const char **names, FILE *stream
 struct error *folded_write(const struct profile *profile, const struct write_options *options,
                            FILE *stream)
 {
-    struct paths paths = {.ignore_lines = true};
+    struct paths paths = {0};
     uint32_t *path_of_sample = paths_add_profile(&paths, profile);
     size_t count = paths.list.count;
     struct line *lines = memory_zeroed(count, sizeof(*lines));
@@ -59,13 +59,14 @@ struct error *folded_write(const struct profile *profile, const struct write_opt
         lines[i].path = &paths.list.items[i];
     for (size_t i = 0; i < profile->samples.count; i++)
         lines[path_of_sample[i]].value += profile->samples.items[i].values[options->type];
+    frames_mark_overloads(&paths.frames);
     const char **names = memory_zeroed(paths.frames.count, sizeof(*names));
     for (size_t i = 0; i < paths.frames.count; i++)
-        names[i] = folded_name(paths.frames.items[i].function);
+        names[i] = folded_name(frame_distinct_name(&paths.frames.items[i]));
 
     qsort_r(lines, count, sizeof(*lines), by_names_from_root, names);
     for (size_t i = 0; i < count; i++) {
-        /* Paths that differ only in kind or cut read the same here. */
+        /* Paths that differ only in lines, kind or cut read the same here. */
         if (i + 1 < count && by_names_from_root(&lines[i], &lines[i + 1], names) == 0)
             lines[i + 1].value += lines[i].value;
         else if (lines[i].value)

@@ -21,15 +21,14 @@ void debug_info_close(struct debug_info *info);
 
 /* Appends the frames at an ELF address, innermost first; none if it is not covered. A frame's
  * `function` is NULL where only a line is known, and its `symbol` is set if it had a mangled name.
- */
+ * Returns the split unit that would have had the frames, if that is missing. */
 struct split_unit debug_info_frames(struct debug_info *info, uint64_t address, bool is_folded,
                                     struct frame_list *frames);
 
-/* Appends the functions of one unit whose code is at the address: several if a linker folded them.
- */
+/* Appends one unit's functions at the address: several if a linker folded them. */
 void debug_info_functions(struct debug_info *info, uint64_t address, struct frame_list *functions);
 
-/* Whether the source defines a C function of this interned name, as it does not an alias. */
+/* Whether the source defines a C function of this interned name. False for a mere alias. */
 bool debug_info_defines(struct debug_info *info, const char *name);
 
 /* Of frame number `level` at an address; unknown unless the address has `count` frames. */

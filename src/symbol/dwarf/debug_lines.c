@@ -66,9 +66,9 @@ static bool ends_sequence(Dwarf_Line *row)
     return ends;
 }
 
-/* Each function that was folded into this code has a sequence of rows over it. Each sequence has
- * the same number of rows at one address, of which the last counts. The function's own is the
- * nearest below its declaration. */
+/* Folded code has one sequence of rows for each function in it, and libdw merges them by address.
+ * Every sequence has equally many rows at an address, and its last one holds. Of those, this picks
+ * the first line at or after the function's declaration. */
 static Dwarf_Line *row_of_function(Dwarf_Die *unit, Dwarf_Line *any, Dwarf_Die *function)
 {
     Dwarf_Lines *table;

@@ -4,6 +4,7 @@
 
 #include "symbol/demangle.h"
 #include "util/intern.h"
+#include "util/text.h"
 
 /* Bounds for damaged files, whose references may form a loop. */
 enum { MOST_REFERENCES = 16, MOST_SCOPES = 64 };
@@ -12,8 +13,7 @@ bool debug_name_follow(Dwarf_Attribute *reference, Dwarf_Die *target)
 {
     if (!reference)
         return false;
-    /* libdw 0.188 looks for the target of DWARF 5's form in the wrong file. GNU's means the same.
-     */
+    /* libdw 0.188 follows DWARF 5's form into the wrong file, but not GNU's equivalent. */
     if (reference->form == DW_FORM_ref_sup4)
         reference->form = DW_FORM_GNU_ref_alt;
     return dwarf_formref_die(reference, target);
@@ -66,6 +66,17 @@ static bool step_towards(Dwarf_Die *scope, const Dwarf_Die *target)
     return true;
 }
 
+/* gcc gives a lambda's class no name, and marks its operator() as the compiler's work. */
+static bool is_lambda(Dwarf_Die *type)
+{
+    Dwarf_Die member;
+    for (int end = dwarf_child(type, &member); !end; end = dwarf_siblingof(&member, &member))
+        if (dwarf_hasattr(&member, DW_AT_artificial) &&
+            text_starts_with(text_of(&member, DW_AT_name) ?: "", "operator()"))
+            return true;
+    return false;
+}
+
 static const char *scope_name(Dwarf_Die *scope)
 {
     switch (dwarf_tag(scope)) {
@@ -74,7 +85,7 @@ static const char *scope_name(Dwarf_Die *scope)
     case DW_TAG_class_type:
     case DW_TAG_structure_type:
     case DW_TAG_union_type:
-        return text_of(scope, DW_AT_name) ?: "{unnamed type}";
+        return text_of(scope, DW_AT_name) ?: is_lambda(scope) ? "{lambda}" : "{unnamed type}";
     case DW_TAG_subprogram:
     case DW_TAG_module:
         return text_of(scope, DW_AT_name);

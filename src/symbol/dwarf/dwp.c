@@ -72,8 +72,8 @@ static json_t *ask(struct coprocess *reader, uint64_t address)
     return json_loads(coprocess_ask(reader, question) ?: "", 0, NULL);
 }
 
-/* Where it cannot read the package, it answers from the symbol and line tables without a word.
- * Those know neither inlined calls, nor where a function is declared, nor its short name. */
+/* If llvm-symbolizer cannot read the package, it silently answers from the symbol and line tables.
+ * An inlined call, a declaration's line or a short name can only have come from the package. */
 static bool can_read(struct dwp *dwp, const struct elf_file *skeleton, uint64_t address,
                      const json_t *list)
 {

@@ -16,6 +16,11 @@ __attribute__((noinline)) void checkout(int)
 {
     Basket<char[1001]>().add();
 }
+
+extern "C" __attribute__((noinline)) void open_shop()
+{
+    kept = malloc(1005);
+}
 } // namespace shop
 
 namespace
@@ -37,4 +42,6 @@ int main(int count, char **)
         kept = malloc(1003);
     };
     lambda();
+    [](int size) { kept = malloc(size); }(1004);
+    shop::open_shop();
 }
