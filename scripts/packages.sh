@@ -13,7 +13,7 @@ WORKLOAD_PACKAGES=(g++ clang python3 sqlite3 jq valgrind libjemalloc-dev libgoog
 BROWSER_PACKAGES=('chromium?' 'chromium-driver?' 'chromium-sandbox?' python3-selenium)
 
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKAGES[@]}"
-    'clang-format-14?' 'clang-tidy-14?' shellcheck flake8 mypy dpkg-dev groff-base
+    'firefox-esr?' 'clang-format-14?' 'clang-tidy-14?' shellcheck flake8 mypy dpkg-dev groff-base
     libcmocka-dev python3-pytest python3-pytest-xdist 'libclang-rt-dev?'
     libunwind-dev libmimalloc-dev 'google-perftools?' 'coz-profiler?' lld rustc strace systemd tmux procps
     redis-server nginx-light nodejs 'linux-perf?' llvm dwz gfortran xz-utils iproute2

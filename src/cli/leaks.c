@@ -36,41 +36,22 @@ static const struct flag flags[] = {
     {0},
 };
 
-static bool has_news(const struct series *series, const struct leaks *leaks)
-{
-    return leaks->counts[VERDICT_LEAK] || leaks->unplaced_bytes || series->last.drops.samples ||
-           leaks->resident.cause > RESIDENT_TRACKED;
-}
-
-/* With no leak of note anywhere, the run to show is the one with the most memory. */
-static size_t worst_run(const struct series_list *list, const struct leaks *leaks)
-{
-    size_t worst = 0;
-    for (size_t i = 1; i < list->count; i++) {
-        int64_t live = list->items[i].points.items[leaks[i].point].live_bytes;
-        int order =
-            COMPARE(leaks[i].urgent_bytes, leaks[worst].urgent_bytes)
-                ?: COMPARE(live, list->items[worst].points.items[leaks[worst].point].live_bytes);
-        worst = order > 0 ? i : worst;
-    }
-    return worst;
-}
-
 static void print_text(const struct series_list *list, const struct leaks *leaks)
 {
     struct leaks_text_options options = {limit == SIZE_MAX ? DEFAULT_ROWS : limit, callers};
-    size_t worst = worst_run(list, leaks), quiet = 0;
+    size_t *order = leaks_order_runs(list->items, leaks, list->count), worst = *order, quiet = 0;
+    free(order);
     if (list->count > 1)
         printf("These files are from %zu processes or runs, each judged alone.\n\n", list->count);
     leaks_text_print(&list->items[worst], &leaks[worst], options, stdout);
     for (size_t i = 0; i < list->count; i++) {
-        if (i != worst && (has_news(&list->items[i], &leaks[i]) || !limit)) {
+        if (i != worst && (leaks_has_news(&list->items[i], &leaks[i]) || !limit)) {
             fputs("\n----\n\n", stdout);
             leaks_text_print(&list->items[i], &leaks[i], options, stdout);
         }
     }
     for (size_t i = 0; i < list->count && limit; i++) {
-        if (i == worst || has_news(&list->items[i], &leaks[i]) || ++quiet > MOST_QUIET_RUNS)
+        if (i == worst || leaks_has_news(&list->items[i], &leaks[i]) || ++quiet > MOST_QUIET_RUNS)
             continue;
         fputs(quiet == 1 ? "\nNo leak found in:\n  " : "  ", stdout);
         leaks_text_title(&list->items[i], stdout);

@@ -10,7 +10,7 @@
 #include "util/text.h"
 
 static const char *output_path = "report.html";
-static struct report_options options = {.most_changes = REPORT_MOST_CHANGES};
+static struct report_options options = {.most_changes = REPORT_MOST_CHANGES, .filter = &shared.loader.filter, .blame_rules = &shared.loader.blame_rules};
 
 static const struct flag flags[] = {
     {"output", 'o', "FILE", "Where to write; report.html by default, and - is standard output.",
@@ -20,7 +20,7 @@ static const struct flag flags[] = {
      .parse = add_suppressions},
     {"source-dir", 0, "DIR", "Look here first for source files.", .text = &options.source_folder},
     {"no-source", 0, NULL, "Put no lines of source code in the page.", .on = &options.omits_source},
-    {"max-changes", 0, "N", "Thin the timeline past N changes of live bytes; 0 never does.",
+    {"max-changes", 0, "N", "Thin the timeline past N changes of live bytes, and leave out the call paths of healthy processes past N/10; 0 keeps all.",
      .count = &options.most_changes},
     {0},
 };
@@ -44,14 +44,18 @@ static bool measures_bytes(const struct profile *profile)
     return false;
 }
 
-/* Frees the series. */
-static struct error *write_run(struct series *series, FILE *stream)
+/* Frees the list. */
+static struct error *write_runs(struct series_list *list, FILE *stream)
 {
-    struct leaks leaks;
-    leaks_analyze(series, (struct leaks_options){.suppressions = &shared.suppressions}, &leaks);
-    struct error *error = report_write_run(series, &leaks, &options, stream);
-    leaks_free(&leaks);
-    series_free(series);
+    struct leaks *leaks = memory_zeroed(list->count, sizeof(*leaks));
+    for (size_t i = 0; i < list->count; i++)
+        leaks_analyze(&list->items[i], (struct leaks_options){.suppressions = &shared.suppressions},
+                      &leaks[i]);
+    struct error *error = report_write_runs(list->items, leaks, list->count, &options, stream);
+    for (size_t i = 0; i < list->count; i++)
+        leaks_free(&leaks[i]);
+    free(leaks);
+    series_list_free(list);
     return error;
 }
 
@@ -61,7 +65,9 @@ static struct error *write_snapshot(const struct profile *profile, FILE *stream)
     loader_warn_of_drops(profile);
     TRY(series_add(&series, profile, 0));
     series_finish(&series, &shared.loader.blame_rules);
-    return write_run(&series, stream);
+    struct series_list list = {0};
+    vector_push(&list, series);
+    return write_runs(&list, stream);
 }
 
 /* `sum` is the first operand's profile. */
@@ -84,10 +90,10 @@ static struct error *write_sum(const struct invocation *invocation, struct profi
 
 static struct error *write_series(const struct invocation *invocation, FILE *stream)
 {
-    struct series series;
-    TRY(series_load(&shared.loader, &shared.suppressions, invocation->operands, invocation->count,
-                    &series));
-    return write_run(&series, stream);
+    struct series_list list;
+    shared.loader.keeps_tallies = true;
+    TRY(series_load_all(&shared.loader, invocation->operands, invocation->count, &list));
+    return write_runs(&list, stream);
 }
 
 /* The first input decides: heap profiles make a run, and others are summed. */
@@ -143,8 +149,9 @@ const struct command report_command = {
     .summary = "Write one HTML page: verdicts, timeline, flame graph and table",
     .description =
         "Writes a page that opens offline in any browser. A run's snapshots give verdicts\n"
-        "and a timeline. Any other profile, such as a CPU profile, gives the flame graph\n"
-        "and the table, and several of those are summed. The input - is standard input.",
+        "and a timeline for each of its processes. Any other profile, such as a CPU\n"
+        "profile, gives the flame graph and the table, and several of those are summed.\n"
+        "The input - is standard input.",
     .example = "heapsamp report heap -o report.html\n"
                "heapsamp report app.cpuprofile -o cpu.html",
     .flags = {flags, blame_flags, load_flags},

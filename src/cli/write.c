@@ -10,9 +10,7 @@ static enum direction direction;
 
 static struct error *choose_direction(const char *word)
 {
-    direction = strcmp(word, "growth") == 0      ? GROWTH
-                : strcmp(word, "shrinkage") == 0 ? SHRINKAGE
-                                                 : BOTH_WAYS;
+    direction = direction_named(word);
     return direction ? NULL : error_new("'%s' is neither growth nor shrinkage", word);
 }
 

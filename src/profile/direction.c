@@ -43,6 +43,7 @@ void direction_keep(struct profile *profile, size_t type, enum direction directi
     if (direction == BOTH_WAYS)
         return;
     sum_by_path(profile);
+    profile->direction = profile->direction ?: direction;
     profile->timed = profile->has_variances = false;
     size_t kept = 0;
     for (size_t i = 0; i < profile->samples.count; i++) {
@@ -55,4 +56,21 @@ void direction_keep(struct profile *profile, size_t type, enum direction directi
             profile->samples.items[kept++] = sample;
     }
     profile->samples.count = kept;
+}
+
+const char *direction_name_of(const struct profile *profile)
+{
+    if (profile->direction)
+        return profile->direction == GROWTH ? "growth" : "shrinkage";
+    for (size_t i = 0; i < profile->samples.count; i++)
+        if (profile->samples.items[i].base)
+            return "both";
+    return NULL;
+}
+
+enum direction direction_named(const char *name)
+{
+    return strcmp(name ?: "", "growth") == 0      ? GROWTH
+           : strcmp(name ?: "", "shrinkage") == 0 ? SHRINKAGE
+                                                  : BOTH_WAYS;
 }

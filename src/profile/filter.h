@@ -15,6 +15,7 @@ struct filter_pattern {
     enum filter_action action;
     enum { PART_FUNCTION, PART_FILE, PART_MODULE } part;
     regex_t *expression;
+    const char *text; /* As it was given. */
 };
 
 struct filter {

@@ -130,6 +130,7 @@ static void forget_origin(struct profile *profile, const struct profile *other)
     vector_free(&profile->snapshot.progress);
     profile->snapshot = (struct snapshot){0};
     profile->timed = false;
+    profile->direction = profile->direction == other->direction ? profile->direction : 0;
     profile->has_variances &= other->has_variances;
     for (size_t i = 0; i < profile->samples.count; i++) {
         profile->samples.items[i].site = NULL;
@@ -143,6 +144,7 @@ static struct error *merge(struct profile *profile, const struct profile *other,
     size_t other_types[PROFILE_MAX_TYPES] = {0};
     TRY(keep_common_types(profile, other, other_types));
     forget_origin(profile, other);
+    profile->direction *= !as_base;
     uint32_t *locations = adopt_locations(profile, other);
     struct joiner joiner = {0};
     for (size_t i = 0; i < profile->samples.count; i++)

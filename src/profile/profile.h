@@ -108,6 +108,7 @@ struct profile {
     int64_t period;
     double time, duration; /* Unix time and length in seconds; 0 if unknown. */
     bool timed;            /* The samples are in order of time. */
+    int direction;         /* Of a difference that was cut down; see profile/direction.h. */
     bool has_variances;    /* Set it before adding samples. */
     bool allocator_frames; /* Stacks may begin inside the allocator, as other profilers' do. */
     const char *drop_frames, *keep_frames; /* pprof's patterns, until drop_frames_apply. */

@@ -70,58 +70,6 @@ struct error *series_load_all(struct loader *loader, char *const *operands, size
     return error ?: report_skipped(&reading, list->count > 0);
 }
 
-static int64_t heap_growth(const struct series *series)
-{
-    int64_t most = series->last.peak.bytes;
-    for (size_t i = 0; i < series->points.count; i++)
-        if (series->points.items[i].live_bytes > most)
-            most = series->points.items[i].live_bytes;
-    /* A forked child starts with its parent's heap, so growth counts twice. */
-    return most + (series->points.count > 1 ? most - series->points.items[0].live_bytes : 0);
-}
-
-static size_t choose_run(const struct series_list *list, const struct suppressions *suppressions,
-                         bool *leaks_most)
-{
-    size_t chosen = 0;
-    double most = 0;
-    for (size_t i = 0; list->count > 1 && i < list->count; i++) {
-        struct leaks leaks;
-        leaks_analyze(&list->items[i], (struct leaks_options){.suppressions = suppressions},
-                      &leaks);
-        if ((COMPARE(leaks.urgent_bytes, most)
-                 ?: COMPARE(heap_growth(&list->items[i]), heap_growth(&list->items[chosen]))) > 0) {
-            chosen = i;
-            most = leaks.urgent_bytes;
-        }
-        leaks_free(&leaks);
-    }
-    *leaks_most = most > 0;
-    return chosen;
-}
-
-struct error *series_load(struct loader *loader, const struct suppressions *suppressions,
-                          char *const *operands, size_t count, struct series *series)
-{
-    *series = (struct series){0};
-    struct series_list list;
-    TRY(series_load_all(loader, operands, count, &list));
-    bool leaks_most;
-    size_t chosen = choose_run(&list, suppressions, &leaks_most);
-    if (list.count > 1)
-        error_warn("the files are from %zu processes or runs, and this is the one that %s most, "
-                   "from %s on; for another, such as %s, give only its files",
-                   list.count, leaks_most ? "leaked" : "grew",
-                   list.items[chosen].points.items[0].source,
-                   list.items[!chosen].points.items[0].source);
-    if (list.count) {
-        *series = list.items[chosen];
-        list.items[chosen] = (struct series){0};
-    }
-    series_list_free(&list);
-    return NULL;
-}
-
 void series_list_free(struct series_list *list)
 {
     for (size_t i = 0; i < list->count; i++)

@@ -15,9 +15,4 @@ struct series_list {
 struct error *series_load_all(struct loader *loader, char *const *operands, size_t count,
                               struct series_list *list);
 
-/* Only the run that leaked most, or else whose heap grew most. A warning says how to name the
- * others. `suppressions` may be NULL. */
-struct error *series_load(struct loader *loader, const struct suppressions *suppressions,
-                          char *const *operands, size_t count, struct series *series);
-
 void series_list_free(struct series_list *list);

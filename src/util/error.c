@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "util/intern.h"
 #include "util/progress.h"
 #include "util/text.h"
 
@@ -53,12 +54,23 @@ void error_print(struct error *error)
     error_free(error);
 }
 
+enum { MOST_KEPT_WARNINGS = 100 };
+static _Thread_local const char *warnings[MOST_KEPT_WARNINGS];
+static _Thread_local size_t warning_count;
+
+const char *error_warning(size_t index)
+{
+    return index < warning_count ? warnings[index] : NULL;
+}
+
 void error_warn(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     char *message = memory_format_list(format, arguments);
     va_end(arguments);
+    if (warning_count < MOST_KEPT_WARNINGS)
+        warnings[warning_count++] = intern(message);
     progress_erase();
     fprintf(stderr, "heapsamp: warning: %s\n", text_printable(message));
     free(message);

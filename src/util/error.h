@@ -20,6 +20,9 @@ void error_print(struct error *error);
 /* Prints "heapsamp: warning: message" likewise. */
 PRINTF_LIKE(1) void error_warn(const char *format, ...);
 
+/* The first hundred of this thread's warnings, one by one and then NULL. They are interned. */
+const char *error_warning(size_t index);
+
 /* Returns from the calling function if `call` fails. */
 #define TRY(call)                                                                                  \
     do {                                                                                           \

@@ -9,6 +9,9 @@ from support import ROOT
 sys.path.append(str(ROOT / "tests/bench"))
 import chromium  # noqa: E402
 
+pytest.register_assert_rewrite("report_page")
+from report_page import firefox_browser, page, shop, steps  # noqa: E402, F401
+
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():

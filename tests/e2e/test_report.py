@@ -7,100 +7,12 @@ from urllib.parse import quote_from_bytes
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
-from support import PUBLIC, build, profile, series
+from report_page import in_both_browsers
+from support import PUBLIC, series
 from tool import heapsamp, refusal, row, write_snapshot
 
-KIB = 1024
 
-
-class Page:
-    def __init__(self, browser, folder):
-        self.browser, self.folder = browser, folder
-
-    def load(self, path, width=1400, scheme="light"):
-        self.browser.execute_cdp_cmd("Emulation.setEmulatedMedia",
-                                     {"features": [{"name": "prefers-color-scheme", "value": scheme}]})
-        screen = {"width": width, "height": 1000, "deviceScaleFactor": 1, "mobile": False}
-        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-        self.browser.get(path.as_uri())
-        return self
-
-    def report(self, *words, **options):
-        heapsamp("report", *words, "-o", self.folder / "report.html", **options)
-        return self.load(self.folder / "report.html")
-
-    def folded(self, text, *words):
-        (self.folder / "stacks").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return self.report(self.folder / "stacks", *words)
-
-    def texts(self, selector):
-        return self.browser.execute_script(
-            "return [...document.querySelectorAll(arguments[0])]"
-            ".filter((e) => e.getClientRects().length).map((e) => e.textContent)", selector)
-
-    def text(self, selector):
-        (text,) = self.texts(selector)
-        return text
-
-    def find(self, selector, start=""):
-        found = self.browser.execute_script(
-            "const e = [...document.querySelectorAll(arguments[0])]"
-            ".find((e) => (e.ariaLabel ?? e.textContent).startsWith(arguments[1]));"
-            "e?.scrollIntoView({block: 'center'}); return e", selector, start)
-        assert found, f"no {selector} starts with {start!r}"
-        return found
-
-    def click(self, selector, start=""):
-        self.find(selector, start).click()
-
-    def press(self, *keys):
-        ActionChains(self.browser, duration=0).send_keys(*keys).perform()
-
-    def focused(self):
-        return self.browser.execute_script(
-            "const e = document.activeElement; return e.ariaLabel ?? e.textContent")
-
-    def frames(self):
-        """The flame graph, level by level."""
-        return self.browser.execute_script(
-            "return [...document.querySelectorAll('.frame')].map((e) => e.ariaLabel)")
-
-    def column(self, label):
-        return self.texts(f".row td:nth-child({self.texts('th').index(label) + 1})")
-
-    def rows(self):
-        return self.texts(".row .name")
-
-
-@pytest.fixture
-def page(browser, tmp_path):
-    yield Page(browser, tmp_path)
-    assert browser.get_log("browser") == [], "a script failed, or the security policy was broken"
-
-
-@pytest.fixture(scope="module")
-def shop(tmp_path_factory):
-    """The report of a real run, in which every allocation is recorded."""
-    folder = tmp_path_factory.mktemp("shop")
-    profile([build("report/shop.c"), 40000, 500], folder, sample_interval=1, allocation_interval="24M")
-    heapsamp("report", "heap", "--not-wrapper", "session_open", cwd=folder)
-    return folder / "report.html"
-
-
-@pytest.fixture(scope="module")
-def steps(tmp_path_factory):
-    """Eleven snapshots a second apart: 0x10 grows by 100 KiB each, 0x20 shrinks by 10, 0x30 stays."""
-    folder = tmp_path_factory.mktemp("steps")
-    for second in range(11):
-        sizes = {0x11: 100 * second, 0x21: 200 - 10 * second, 0x31: 50}
-        rows = [row([leaf, 0x101], (size, size * KIB), (1000, 1000 * KIB), id=leaf)
-                for leaf, size in sizes.items()]
-        write_snapshot(folder / f"heap.{second + 1:04}.heap", rows, elapsed=second,
-                       records=[f"memory rss={(2000 + 90 * second) * KIB}"])
-    heapsamp("report", "heap", cwd=folder)
-    return folder / "report.html"
-
-
+@in_both_browsers
 def test_the_leak_comes_first_with_its_evidence_and_source(page, shop):
     page.load(shop)
     first = ".verdict:first-child"
@@ -111,7 +23,7 @@ def test_the_leak_comes_first_with_its_evidence_and_source(page, shop):
     assert re.fullmatch(r"session_openshop\.c:\d+return xmalloc\(token_size\);",
                         page.text(f"{first} .blamed"))
     assert page.texts(f"{first} .wrapper code:first-child") == ["xmalloc"]
-    facts = dict(zip(page.texts(f"{first} dt"), page.texts(f"{first} dd")))
+    facts = page.facts(first)
     assert facts["Live blocks at the end"] == "30,000"
     assert facts["Block size"] == "256 B – 384 B"
     assert facts["Thread"] == "http-worker"
@@ -135,6 +47,7 @@ def test_rss_that_the_heap_does_not_explain_comes_first(page, tmp_path):
     assert page.texts(".gauges > *")[:4] == ["RSS", "", "600 MiB", "+550 MiB"]
 
 
+@in_both_browsers
 def test_a_verdict_is_shown_in_the_other_views(page, shop):
     page.load(shop)
     page.click("#verdict-filter button", "All")
@@ -182,6 +95,7 @@ def test_rows_are_filtered_by_thread_and_by_caller(page, shop):
     assert page.text("#table-body") == "No row matches the filter."
 
 
+@in_both_browsers
 def test_dragging_picks_two_moments(page, steps):
     page.load(steps)
     plot = page.find("#plot")
@@ -240,6 +154,7 @@ def test_tab_reaches_every_view_with_a_visible_focus(page, steps):
 STACKS = "main;parse;copy 30\nmain;parse 10\nmain;draw;copy 20\nmain;draw;draw;fill 40\n"
 
 
+@in_both_browsers
 def test_the_flame_graph_zooms_by_mouse_and_by_keyboard(page):
     page.folded(STACKS)
     whole = page.frames()
@@ -256,6 +171,7 @@ def test_the_flame_graph_zooms_by_mouse_and_by_keyboard(page):
     assert (page.frames(), page.focused()) == (zoomed, "parse, 40, 40.0%")
 
 
+@in_both_browsers
 def test_callers_callees_and_search_count_recursion_once(page):
     page.folded(STACKS)
     page.press("/", "DRAW")
@@ -347,6 +263,7 @@ def test_other_tools_profiles_show_the_total_that_top_shows(page, name):
 MARKUP = "</script><!--<script>document.title='x'</script><img src=x onerror=alert(1)>\"'&amp@DATA@"
 
 
+@in_both_browsers
 def test_function_and_file_names_and_source_stay_text(page, tmp_path):
     source = tmp_path / "<b>\"a'.js"
     source.write_bytes(b"\r\n\t" + MARKUP.encode() + b"\xff\r\n")
@@ -444,13 +361,6 @@ def test_the_theme_follows_the_system_until_toggled(page, steps, scheme):
     assert is_dark() == (scheme == "dark")
     page.click("#theme")
     assert is_dark() != (scheme == "dark")
-
-
-def test_a_phone_needs_no_sideways_scrolling(page, shop):
-    page.load(shop, width=360)
-    page.click(".row .name")
-    assert page.browser.execute_script(
-        "return document.documentElement.scrollWidth - document.documentElement.clientWidth") == 0
 
 
 def test_bad_input_is_refused_and_leaves_the_output_alone(steps, tmp_path):

@@ -221,6 +221,42 @@ bool leaks_is_notable(const struct series *series, const struct leaks *leaks,
            NOTABLE_SHARE * (double)whole;
 }
 
+bool leaks_has_news(const struct series *series, const struct leaks *leaks)
+{
+    return leaks->counts[VERDICT_LEAK] || leaks->unplaced_bytes || series->last.drops.samples ||
+           leaks->resident.cause > RESIDENT_TRACKED;
+}
+
+struct runs {
+    const struct series *series;
+    const struct leaks *leaks;
+    bool news_first;
+};
+
+static int worst_run_first(const void *left, const void *right, void *context)
+{
+    const struct runs *runs = context;
+    size_t a = *(const size_t *)left, b = *(const size_t *)right;
+    const struct series *series = runs->series;
+    const struct leaks *leaks = runs->leaks;
+    return COMPARE(leaks[b].urgent_bytes, leaks[a].urgent_bytes)
+        ?: runs->news_first * COMPARE(leaks_has_news(&series[b], &leaks[b]), leaks_has_news(&series[a], &leaks[a]))
+        ?: COMPARE(series[b].points.items[leaks[b].point].live_bytes, series[a].points.items[leaks[a].point].live_bytes)
+        ?: COMPARE(a, b);
+}
+
+size_t *leaks_order_runs(const struct series *series, const struct leaks *leaks, size_t count)
+{
+    size_t *order = memory_zeroed(count, sizeof(*order));
+    for (size_t i = 0; i < count; i++)
+        order[i] = i;
+    qsort_r(order, count, sizeof(*order), worst_run_first, &(struct runs){series, leaks, false});
+    if (count > 1)
+        qsort_r(order + 1, count - 1, sizeof(*order), worst_run_first,
+                &(struct runs){series, leaks, true});
+    return order;
+}
+
 void leaks_free(struct leaks *leaks)
 {
     for (size_t i = 0; i < leaks->findings.count; i++)

@@ -152,7 +152,7 @@ struct error *cpuprofile_write(const struct profile *profile, const struct write
         write_nodes(&tree, &timeline, stream);
         fputs("],\n", stream);
         write_timeline(&timeline, stream);
-        fputs("}\n", stream);
+        devtools_write_end(profile, stream);
         vector_free(&timeline.ticks);
     }
     call_tree_free(&tree);

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "codec/trace.h"
+#include "profile/direction.h"
 #include "util/intern.h"
 #include "util/lines.h"
 #include "util/text.h"
@@ -114,6 +115,7 @@ struct error *devtools_read(const struct input *input, struct profile *profile,
         return explain(input, &problem);
     /* The inspector protocol wraps its answer. */
     struct error *error = read(json_object_get(document, "profile") ?: document, profile);
+    profile->direction = direction_named(json_string_value(json_object_get(document, "only")));
     json_decref(document);
     return error_context(error, "%s", input->name);
 }
@@ -168,4 +170,12 @@ void devtools_write_frame(const struct frame *frame, FILE *stream)
     write_string(frame && frame->file ? frame->file : "", stream);
     fprintf(stream, ",\"lineNumber\":%" PRId64 ",\"columnNumber\":-1}",
             (frame ? (int64_t)frame->line : 0) - 1);
+}
+
+void devtools_write_end(const struct profile *profile, FILE *stream)
+{
+    /* These formats hold no negative values, so in a whole difference nothing has shrunk. */
+    if (direction_name_of(profile))
+        fprintf(stream, ",\"only\":\"%s\"", profile->direction == SHRINKAGE ? "shrinkage" : "growth");
+    fputs("}\n", stream);
 }

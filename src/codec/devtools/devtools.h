@@ -20,3 +20,6 @@ uint32_t devtools_locate(struct profile *profile, const json_t *node);
 
 /* Writes the "callFrame" member. NULL is the root. */
 void devtools_write_frame(const struct frame *frame, FILE *stream);
+
+/* Closes the document. A difference gets the member "only", with its direction. */
+void devtools_write_end(const struct profile *profile, FILE *stream);

@@ -88,7 +88,8 @@ struct error *heapprofile_write(const struct profile *profile, const struct writ
         write_nodes(&tree, stream);
         fputs(",\n\"samples\":[", stream);
         write_samples(&tree, stream);
-        fputs("]}\n", stream);
+        fputc(']', stream);
+        devtools_write_end(profile, stream);
     }
     call_tree_free(&tree);
     return error;

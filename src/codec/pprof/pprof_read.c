@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "codec/trace.h"
+#include "codec/pprof/pprof_write.h"
 #include "pprof.pb-c.h"
+#include "profile/direction.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/text.h"
@@ -80,6 +82,12 @@ static struct error *read_header(struct reader *reader)
     profile->period = message->period;
     profile->time = message->time_nanos / 1e9;
     profile->duration = message->duration_nanos / 1e9;
+    for (size_t i = 0; i < message->n_comments; i++) {
+        bool exists = (uint64_t)message->comments[i] < message->n_strings;
+        struct cursor comment = cursor_of(exists ? reader->strings[message->comments[i]] ?: "" : "");
+        if (cursor_take(&comment, PPROF_ONE_WAY))
+            profile->direction = direction_named(comment.at);
+    }
     profile->drop_frames = string_at(reader, message->drop_frames);
     profile->keep_frames = string_at(reader, message->keep_frames);
     /* Go's list for a profile that it converted from gperftools' text. The allocator's library is

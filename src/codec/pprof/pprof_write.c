@@ -7,6 +7,8 @@
 #include <zlib.h>
 
 #include "pprof.pb-c.h"
+#include "profile/direction.h"
+#include "util/intern.h"
 #include "util/map.h"
 #include "util/text.h"
 
@@ -247,6 +249,12 @@ static void write_strings_and_header(struct writer *writer, size_t chosen)
     header.time_nanos = nanoseconds(profile->time);
     header.duration_nanos = nanoseconds(profile->duration);
     header.default_sample_type = string_id(writer, profile->types.items[chosen].name);
+    int64_t comment;
+    if (profile->direction) {
+        comment = string_id(writer, intern_format(PPROF_ONE_WAY "%s", direction_name_of(profile)));
+        header.comments = &comment;
+        header.n_comments = 1;
+    }
     for (size_t i = 0; i < writer->strings.keys.count; i++) {
         const struct key *text = &writer->strings.keys.items[i];
         EMIT_ONE(writer, strings, ((ProtobufCBinaryData){text->size, (uint8_t *)text->bytes}));

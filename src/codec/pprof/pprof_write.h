@@ -4,5 +4,8 @@
 
 #include "codec/format.h"
 
+/* The comment of a difference that was cut down to one direction, up to the name of that. */
+#define PPROF_ONE_WAY "A difference, with only its "
+
 struct error *pprof_write(const struct profile *profile, const struct write_options *options,
                           FILE *stream);

@@ -1,8 +1,8 @@
 /* What the user chooses about a report. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "analysis/blame/blame.h"
+#include "profile/filter.h"
 
 /* A page of this size still opens in a second or two. */
 #define REPORT_MOST_CHANGES 3000000
@@ -13,6 +13,10 @@ struct report_options {
     const char *source_folder; /* Searched first for source files; may be NULL. */
 
     /* Snapshots are left out evenly until the sites' live bytes change about this many times in
-     * all. 0 keeps every snapshot. */
+     * all, and processes with no leak of note past a tenth as many call paths. 0 keeps everything. */
     size_t most_changes;
+
+    /* What the profiles were loaded with, which the page tells of. */
+    const struct filter *filter;
+    const struct blame_rules *blame_rules;
 };

@@ -3,159 +3,96 @@
 #include <math.h>
 
 #include "util/intern.h"
-#include "util/readable.h"
-#include "util/text.h"
 #include "view/finding_sentences.h"
+#include "view/report/report_timeline.h"
+#include "view/resident_share.h"
 #include "view/run_sentences.h"
 
-enum { SHORT_LIVED_BUCKETS = 3, LEAST_MOMENTS = 20 };
+enum { SHORT_LIVED_BUCKETS = 3 };
 
-/* The points of the series that the page gets. */
-struct moments {
-    size_t *items;
-    size_t count, capacity;
-};
-
-/* Null if it is not finite. */
-static json_t *number_of(double value)
+static json_t *holder_of(struct report_data *data, const struct series *series,
+                         const struct holder *holder)
 {
-    if (!isfinite(value))
+    if (!holder)
         return json_null();
-    return value == floor(value) && fabs(value) < 0x1p53 ? json_integer((json_int_t)value)
-                                                         : json_real(value);
-}
-
-static void read_history(const struct series *series, uint32_t site, double *live)
-{
-    memset(live, 0, series->points.count * sizeof(*live));
-    series_add_history(series, site, live, NULL);
-}
-
-/* The least stride that is sure to keep within the budget. */
-static size_t choose_stride(const struct series *series, size_t most_changes, double *live)
-{
-    size_t points = series->points.count;
-    size_t *sites_by_changes = memory_zeroed(points + 1, sizeof(*sites_by_changes));
-    for (size_t site = 0; site < series->sites.count; site++) {
-        read_history(series, site, live);
-        size_t changes = 0;
-        for (size_t i = 1; i < points; i++)
-            changes += live[i] != live[i - 1];
-        sites_by_changes[changes]++;
+    json_t *chain = json_array();
+    for (size_t i = 0; i < holder->link_count; i++) {
+        const struct chain_link *link = &holder->chain[i];
+        json_array_append_new(chain, json_pack("{sI sI sI}", "site", (json_int_t)link->site - 1,
+                                               "size", (json_int_t)link->size, "count",
+                                               (json_int_t)link->count));
     }
-    size_t stride = 1;
-    for (; points / (stride + 1) >= LEAST_MOMENTS; stride++) {
-        size_t kept = points / stride, total = 0;
-        for (size_t changes = 1; changes < points; changes++)
-            total += sites_by_changes[changes] * (changes < kept ? changes : kept);
-        if (total <= most_changes)
-            break;
-    }
-    free(sites_by_changes);
-    return stride;
+    return json_pack("{ss so so so}", "kind", profile_root_names[holder->kind], "name",
+                     report_data_string(data, holder->name), "chain", chain, "sentence",
+                     report_data_string(data, sentence_of_holder(series, holder)));
 }
 
-static struct moments choose_moments(const struct series *series, size_t end, size_t stride)
+static json_t *members_of(const struct finding *finding)
 {
-    size_t highest = 0;
-    for (size_t i = 0; i < series->points.count; i++)
-        if (series->points.items[i].live_bytes > series->points.items[highest].live_bytes)
-            highest = i;
-    struct moments moments = {0};
-    for (size_t i = 0; i < series->points.count; i++)
-        if (i % stride == 0 || i == highest || i == end || i + 1 == series->points.count)
-            vector_push(&moments, i);
-    return moments;
-}
-
-static void add_moments(json_t *run, const struct series *series, const struct moments *moments,
-                        size_t end)
-{
-    json_t *table = json_object_get(run, "moments");
-    for (size_t i = 0; i < moments->count; i++) {
-        const struct series_point *point = &series->points.items[moments->items[i]];
-        report_data_append(table, "source", report_data_text(text_basename(point->source)));
-        report_data_append(table, "trigger", report_data_text(point->trigger));
-        report_data_append(table, "elapsed", number_of(point->elapsed));
-        report_data_append(table, "live", json_integer(point->live_bytes));
-        report_data_append(table, "rss", json_integer(point->rss));
-        report_data_append(table, "anonymous", json_integer(point->anonymous));
-        report_data_append(table, "held", json_integer(point->allocator_held));
-        if (moments->items[i] == end)
-            json_object_set_new(run, "end", json_integer(i));
-    }
-}
-
-static char *put_number(char *at, uint64_t number)
-{
-    for (; number >= 32; number >>= 5)
-        *at++ = (char)(63 + 32 + (number & 31));
-    *at++ = (char)(63 + number);
-    return at;
-}
-
-static void add_histories(json_t *run, const struct series *series, const struct moments *moments,
-                          double *live)
-{
-    enum { MOST_CHANGE_BYTES = 2 * 13 };
-    char *text = memory_zeroed(moments->count, MOST_CHANGE_BYTES);
-    for (size_t site = 0; site < series->sites.count; site++) {
-        read_history(series, site, live);
-        char *at = text;
-        double before = 0;
-        for (size_t i = 0, changed = 0; i < moments->count; i++) {
-            double now = live[moments->items[i]];
-            if (now == before)
-                continue;
-            at = put_number(at, 2 * (i - changed) + (now < before));
-            at = put_number(at, (uint64_t)fabs(now - before));
-            before = now;
-            changed = i;
-        }
-        report_data_append(run, "histories", json_stringn(text, at - text));
-    }
-    free(text);
+    json_t *members = json_array();
+    for (size_t i = 0; i < finding->members.count; i++)
+        json_array_append_new(members,
+                              json_pack("{sI so}", "site", (json_int_t)finding->members.items[i].site,
+                                        "bytes", report_data_number(round(finding->members.items[i].bytes))));
+    return members;
 }
 
 static void add_finding(struct report_data *data, json_t *table, const struct series *series,
-                        const struct finding *finding, double *live)
+                        const struct finding *finding)
 {
+    static const char *const reach_names[] = {"", [REACH_LOST] = "lost", [REACH_HELD] = "held"};
     json_t *sites = json_array(), *per_progress = json_array();
     for (size_t i = 0; i < finding->sites.count; i++)
         json_array_append_new(sites, json_integer(finding->sites.items[i]));
     for (size_t i = 0; i < series->progress_names.count; i++)
-        json_array_append_new(per_progress, number_of(finding_per_progress(series, finding, i)));
-    finding_history(series, finding, live);
-    double most = 0;
-    for (size_t i = 0; i < series->points.count; i++)
-        most = live[i] > most ? live[i] : most;
-    const char *verdict = intern(finding_verdict_names[finding->verdict]),
-               *evidence = sentence_of_finding(series, finding);
-    if (finding->holder && finding->verdict <= VERDICT_UNSURE)
-        evidence =
-            intern_format("%s Held by %s.", evidence, sentence_of_holder(series, finding->holder));
-    if (finding->members.count)
-        evidence = intern_format("%s It includes members from %zu more line%s.", evidence,
-                                 finding->members.count, finding->members.count == 1 ? "" : "s");
+        json_array_append_new(per_progress,
+                              report_data_number(finding_per_progress(series, finding, i)));
+    const char *verdict = finding_verdict_names[finding->verdict],
+               *evidence = sentence_of_finding(series, finding),
+               *reach = finding->is_dropped_at_exit ? "dropped" : reach_names[finding->reach];
     if (finding->suppression) {
-        verdict = intern("suppressed");
+        verdict = "suppressed";
         evidence =
             intern_format("%s Suppressed by the pattern %s.", evidence, finding->suppression);
     }
-    report_data_append(table, "verdict", report_data_string(data, verdict));
+    double resident = finding->resident_share * finding->live_bytes;
+    report_data_append(table, "verdict", report_data_string(data, intern(verdict)));
+    report_data_append(table, "reach", report_data_string(data, intern(reach)));
     report_data_append(table, "evidence", report_data_string(data, evidence));
     report_data_append(table, "sites", sites);
     report_data_append(table, "perProgress", per_progress);
-    report_data_append(table, "live", number_of(finding->live_bytes));
-    report_data_append(table, "most", number_of(most));
-    report_data_append(table, "rate", number_of(finding->growth.rate));
-    report_data_append(table, "low", number_of(finding->growth.rate_interval.low));
-    report_data_append(table, "high", number_of(finding->growth.rate_interval.high));
+    report_data_append(table, "holder", holder_of(data, series, finding->holder));
+    report_data_append(table, "members", members_of(finding));
+    report_data_append(table, "isUntouched",
+                       json_integer(resident_differs(resident, finding->live_bytes)));
+    const struct {
+        const char *name;
+        double value;
+    } figures[] = {
+        {"live", round(finding->live_bytes)},
+        {"most", round(finding->top_bytes)},
+        {"growth", round(finding->growth.bytes)},
+        {"lost", round(finding->lost_bytes)},
+        {"lostBlocks", round(finding->lost_objects)},
+        {"resident", round(resident)},
+        {"pinned", round(finding->pinned_bytes)},
+        {"peak", round(finding->peak_bytes)},
+        {"rate", finding->growth.rate},
+        {"low", finding->growth.rate_interval.low},
+        {"high", finding->growth.rate_interval.high},
+    };
+    /* The page shows a rate only for what may grow, and reals are slow to write. */
+    size_t whole_count = COUNT_OF(figures) - 3;
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        report_data_append(table, figures[i].name,
+                           i < whole_count || finding->verdict <= VERDICT_UNSURE
+                               ? report_data_number(figures[i].value)
+                               : json_integer(0));
 }
 
 static void add_sites(struct report_data *data, const struct series *series)
 {
-    json_t *table = json_object_get(data->root, "sites");
+    json_t *table = json_object_get(data->profile, "sites");
     const char *several = series->last.version ? intern("(several)") : NULL;
     bool has_threads = false;
     for (size_t i = 0; i < series->sites.count; i++)
@@ -177,69 +114,95 @@ static void add_sites(struct report_data *data, const struct series *series)
     }
 }
 
-/* Leaves out each measure that the format lacks, which shows as zero at every site. */
-static void add_measures(struct report_data *data, const struct series *series)
+/* Each site's part of its finding's lost bytes, which the scan's count has corrected. */
+static double *lost_by_site(const struct series *series, const struct leaks *leaks)
 {
-    static const struct sample_type types[] = {{"peak_space", "bytes"},
-                                               {"alloc_space", "bytes"},
-                                               {"alloc_objects", "count"},
-                                               {"inuse_objects", "count"},
-                                               {"short_lived", "count"}};
-    json_t *columns[COUNT_OF(types)];
-    bool is_used[COUNT_OF(types)] = {0};
-    for (size_t type = 0; type < COUNT_OF(types); type++)
-        columns[type] = report_data_add_measure(data, types[type].name, types[type].unit);
-    for (size_t i = 0; i < series->sites.count; i++) {
-        const struct series_site *site = &series->sites.items[i];
-        double short_lived = 0;
-        for (size_t bucket = 0; bucket < SHORT_LIVED_BUCKETS; bucket++)
-            short_lived += (double)site->lifetimes[bucket];
-        const double values[] = {(double)site->peak_bytes, (double)site->allocated_bytes,
-                                 (double)site->allocated_objects, (double)site->live_objects,
-                                 short_lived};
-        for (size_t type = 0; type < COUNT_OF(types); type++) {
-            json_array_append_new(columns[type], number_of(values[type]));
-            is_used[type] |= values[type] != 0;
-        }
+    double *lost = memory_zeroed(series->sites.count, sizeof(*lost));
+    for (size_t i = 0; i < leaks->findings.count; i++) {
+        const struct finding *finding = &leaks->findings.items[i];
+        const uint32_t *sites = finding->sites.items;
+        double sampled = 0;
+        for (size_t j = 0; finding->lost_bytes && j < finding->sites.count; j++)
+            sampled += series->sites.items[sites[j]].lost.bytes;
+        for (size_t j = 0; sampled && j < finding->sites.count; j++)
+            lost[sites[j]] =
+                round(series->sites.items[sites[j]].lost.bytes * finding->lost_bytes / sampled);
     }
-    for (size_t type = COUNT_OF(types); type--;)
-        if (!is_used[type])
-            json_array_remove(json_object_get(data->root, "measures"), type);
+    return lost;
+}
+
+static const struct sample_type measures[] = {
+    {"peak_space", "bytes"},    {"alloc_space", "bytes"}, {"alloc_objects", "count"},
+    {"inuse_objects", "count"}, {"short_lived", "count"}, {"lost_space", "bytes"}};
+
+static void measure_site(const struct series_site *site, double lost, double *values)
+{
+    double short_lived = 0;
+    for (size_t bucket = 0; bucket < SHORT_LIVED_BUCKETS; bucket++)
+        short_lived += (double)site->lifetimes[bucket];
+    const double measured[COUNT_OF(measures)] = {(double)site->peak_bytes,
+                                                 (double)site->allocated_bytes,
+                                                 (double)site->allocated_objects,
+                                                 (double)site->live_objects,
+                                                 short_lived,
+                                                 lost};
+    memcpy(values, measured, sizeof(measured));
+}
+
+bool report_run_has_measure(const struct series *series, const char *name)
+{
+    for (size_t type = 0; type < COUNT_OF(measures); type++)
+        for (size_t i = 0; !strcmp(measures[type].name, name) && i < series->sites.count; i++) {
+            double values[COUNT_OF(measures)];
+            measure_site(&series->sites.items[i], series->sites.items[i].lost.bytes, values);
+            if (values[type])
+                return true;
+        }
+    return strcmp(name, "inuse_space") == 0;
+}
+
+static void add_measures(struct report_data *data, const struct series *series,
+                         const struct leaks *leaks)
+{
+    json_t *columns[COUNT_OF(measures)] = {0};
+    for (size_t type = 0; type < COUNT_OF(measures); type++)
+        if (report_run_has_measure(series, measures[type].name))
+            columns[type] = report_data_add_measure(data, measures[type].name, measures[type].unit);
+    double *lost = lost_by_site(series, leaks);
+    for (size_t i = 0; i < series->sites.count; i++) {
+        double values[COUNT_OF(measures)];
+        measure_site(&series->sites.items[i], lost[i], values);
+        for (size_t type = 0; type < COUNT_OF(measures); type++)
+            if (columns[type])
+                json_array_append_new(columns[type], report_data_number(values[type]));
+    }
+    free(lost);
 }
 
 void report_run_add(struct report_data *data, const struct series *series,
                     const struct leaks *leaks, size_t most_changes)
 {
-    json_t *run = json_pack("{so so so sb s{sI so} s[] s[] s{} s{s[]}}", "headline",
-                            report_data_text(sentence_headline(series, leaks)), "memory",
-                            report_data_text(sentence_memory(series, leaks)), "leaked",
-                            number_of(leaks->leaked_bytes), "timed", series->clock != SERIES_ORDER,
-                            "peak", "bytes", (json_int_t)series->last.peak.bytes, "elapsed",
-                            number_of(series->last.peak.elapsed), "progress", "histories",
-                            "moments", "findings", "sites");
-    if (json_object_set_new(data->root, "run", run) != 0)
+    const struct snapshot *last = &series->last;
+    json_t *run = json_pack(
+        "{so so sb so sb sb sb s{sI so sI} s[] s{s[]}}", "coverage",
+        report_data_prose(sentence_coverage(series, leaks)), "memory",
+        report_data_prose(sentence_memory(series, leaks)), "memoryIsNews",
+        leaks->resident.cause > RESIDENT_TRACKED, "unplaced",
+        report_data_number(leaks->unplaced_bytes), "timed", series->clock != SERIES_ORDER, "isJob",
+        leaks->program == PROGRAM_JOB, "isScanned", last->scan.cause != NULL, "peak", "bytes",
+        (json_int_t)last->peak.bytes, "elapsed", report_data_number(last->peak.elapsed), "rss",
+        (json_int_t)(resident_differs((double)last->activity.peak_rss, (double)last->peak.bytes)
+                         ? last->activity.peak_rss
+                         : 0),
+        "progress", "findings", "sites");
+    if (json_object_set_new(data->profile, "run", run) != 0)
         memory_exhausted();
+    json_object_set_new(run, "isAttached", json_boolean(last->sampling.is_attached));
     for (size_t i = 0; i < series->progress_names.count; i++)
         report_data_append(run, "progress", report_data_text(series->progress_names.items[i]));
-    json_object_set_new(run, "memoryIsNews",
-                        json_boolean(leaks->resident.cause > RESIDENT_TRACKED));
     add_sites(data, series);
-    add_measures(data, series);
-
-    double *live = memory_zeroed(series->points.count, sizeof(*live));
-    size_t stride = most_changes ? choose_stride(series, most_changes, live) : 1;
-    struct moments moments = choose_moments(series, leaks->point, stride);
-    add_moments(run, series, &moments, leaks->point);
-    add_histories(run, series, &moments, live);
+    add_measures(data, series, leaks);
     for (size_t i = 0; i < leaks->findings.count; i++)
-        add_finding(data, json_object_get(run, "findings"), series, &leaks->findings.items[i],
-                    live);
-    if (moments.count < series->points.count)
-        report_data_say(data, "notes",
-                        "To keep this file small, the timeline holds %s of the %s snapshots; "
-                        "--max-changes 0 keeps them all. The verdicts use every one.",
-                        readable_count((double)moments.count).text,
-                        readable_count((double)series->points.count).text);
-    vector_free(&moments);
-    free(live);
+        add_finding(data, json_object_get(run, "findings"), series, &leaks->findings.items[i]);
+    report_timeline_add(data, series, leaks->point, most_changes);
 }

@@ -1,18 +1,23 @@
 /* The report's data for a whole run: the sites' details and measures, and under `run`
  *
- *   headline, memory, leaked, peak {bytes, elapsed}, progress (names)
- *   memoryIsNews  true if the sites do not account for RSS
+ *   coverage, memory    sentences
+ *   memoryIsNews        true if the sites do not account for RSS
+ *   isJob, isScanned, isAttached, unplaced (bytes lost at no known site), progress (names)
+ *   peak       bytes, elapsed, and rss: the most there was, if that is far less, and otherwise 0
  *   timed      false if `elapsed` only counts snapshots
- *   end        the last moment before any teardown
- *   moments    the snapshots kept: source, trigger, elapsed, live, rss, anonymous, held
- *   findings   verdict, sites, live, most (at any moment), rate, low, high, perProgress, evidence
- *   histories  for each site, the changes of its live bytes. A change is two numbers: twice the
- *              moments since the last change, plus 1 for a fall; and the size of the step. A number
- *              is 5 bits a character, lowest first, plus 32 if more follow, plus 63.
+ *   findings   verdict, reach ("lost", "dropped", "held" or ""), evidence, sites, holder, members;
+ *              the bytes live, most, growth, lost, resident, pinned and peak; lostBlocks;
+ *              isUntouched, if much is not in RAM; rate, low, high, perProgress
+ *
+ * and what report_timeline.h lists.
  */
 #pragma once
 
+#include "analysis/leak/leaks.h"
 #include "view/report/report_data.h"
+
+/* A measure that is zero at every site is one that the format lacks. */
+bool report_run_has_measure(const struct series *series, const char *name);
 
 void report_run_add(struct report_data *data, const struct series *series,
                     const struct leaks *leaks, size_t most_changes);

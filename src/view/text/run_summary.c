@@ -123,7 +123,10 @@ static bool judge(struct loader *loader, const struct collected_series *files,
             free(path);
     }
     judged->files = files;
-    struct error *error = series_load(loader, NULL, paths.items, paths.count, &judged->series);
+    struct series_list list;
+    struct error *error = series_load_all(loader, paths.items, paths.count, &list);
+    judged->series = list.count ? list.items[--list.count] : (struct series){0};
+    series_list_free(&list);
     bool is_loaded = judged->series.points.count;
     if (error)
         error_print(error);

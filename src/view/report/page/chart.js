@@ -111,7 +111,7 @@ const Chart = (() => {
         svg("polygon.band", {points, style: {fill: `var(--${band.color})`}}),
         band.sites &&
           !band.faded &&
-          bandLabel(Format.shorten(Format.brief(band.name, 28), 28), xs, tops, bottoms),
+          bandLabel(Format.shorten(Names.brief(band.name, 28), 28), xs, tops, bottoms),
       );
     });
 

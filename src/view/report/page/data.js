@@ -1,38 +1,64 @@
-/* The profile, as view/report/report_data.h lays it out, and the questions that the views ask of it. */
+/* The documents of view/report/report_data.h, and the questions that the views ask of them. Data has
+ * the fields of the head, and those of the one profile that is open. */
 const Data = (() => {
-  const raw = JSON.parse(byId("data").textContent);
-  byId("data").remove();
-  const {strings, frames, nodes, sites, run} = raw;
-  const siteCount = sites.node.length;
-  const moments = run?.moments,
-    momentCount = moments?.elapsed.length ?? 0;
-
-  /* Site i has the frames stacks[starts[i]] up to stacks[starts[i + 1]], leaf first. */
-  const starts = new Uint32Array(siteCount + 1);
-  const depths = new Uint32Array(nodes.frame.length);
-  nodes.back.forEach((back, node) => {
-    depths[node] = back ? depths[node - back] + 1 : 1;
-  });
-  sites.node.forEach((node, site) => {
-    starts[site + 1] = starts[site] + depths[node];
-  });
-  const stacks = new Uint32Array(starts[siteCount]);
-  sites.node.forEach((node, site) => {
-    for (let at = starts[site]; at < starts[site + 1]; node -= nodes.back[node])
-      stacks[at++] = nodes.frame[node];
-  });
+  const head = JSON.parse(byId("data").textContent);
+  const profiles = [...document.querySelectorAll("script.profile")];
+  const {strings, frames} = head;
+  const packed = new Packed(),
+    recentMoments = new Map();
 
   /* A function is known by the first of its frames. Namesakes in other files are other functions,
    * and so is each anonymous one. */
   const firstFrames = new Map();
   const functionOf = frames.function.map((name, index) => {
-    const line = strings[name] === "(anonymous)" ? frames.line[index] : 0;
+    const line = ["(anonymous)", "<lambda>"].includes(strings[name]) ? frames.line[index] : 0;
     const key = `${name} ${frames.file[index]} ${frames.module[index]} ${line}`;
     return firstFrames.get(key) ?? firstFrames.set(key, index).get(key);
   });
 
-  const stackOf = (site) => stacks.subarray(starts[site], starts[site + 1]);
-  const blamedFrame = (site) => stacks[starts[site] + sites.blamed[site]];
+  /* Site i has the frames stacks[starts[i]] up to stacks[starts[i + 1]], leaf first. */
+  function unpackStacks(nodes, leaves) {
+    const [frameOf, backs, depths] = [0, 1, 2].map(() => new Uint32Array(nodes.length / 2));
+    packed.open(nodes);
+    for (let node = 0; !packed.isDone; node++) {
+      frameOf[node] = packed.number();
+      backs[node] = packed.number();
+      depths[node] = backs[node] ? depths[node - backs[node]] + 1 : 1;
+    }
+    const starts = new Uint32Array(leaves.length + 1);
+    leaves.forEach((node, site) => {
+      starts[site + 1] = starts[site] + depths[node];
+    });
+    const stacks = new Uint32Array(starts[leaves.length]);
+    leaves.forEach((node, site) => {
+      for (let at = starts[site]; at < starts[site + 1]; node -= backs[node])
+        stacks[at++] = frameOf[node];
+    });
+    return {starts, stacks};
+  }
+
+  function open(index) {
+    const profile = JSON.parse(profiles[index].textContent);
+    const {run, sites, change, headline} = profile;
+    const momentCount = run?.moments.elapsed.length ?? 0;
+    const {starts, stacks} = unpackStacks(profile.nodes, sites.node);
+    recentMoments.clear();
+    Object.assign(data, profile, {
+      run,
+      change,
+      headline,
+      starts,
+      stacks,
+      momentCount,
+      moments: run?.moments,
+      siteCount: sites.node.length,
+      hasTimeline: momentCount > 1,
+      hasPython: frames.python.includes(1) && stacks.some((frame) => frames.python[frame]),
+    });
+  }
+
+  const stackOf = (site) => data.stacks.subarray(data.starts[site], data.starts[site + 1]);
+  const blamedFrame = (site) => data.stacks[data.starts[site] + data.sites.blamed[site]];
 
   function frame(index) {
     const file = strings[frames.file[index]],
@@ -52,73 +78,55 @@ const Data = (() => {
       fullPlace: file ? file + line : module,
       source: strings[frames.source[index]],
       inlined: Boolean(frames.inlined[index]),
+      isPython: Boolean(frames.python[index]),
     };
-  }
-
-  /* Calls visit(moment, step) for each change of the site's live bytes, up to the moment `last`. */
-  function eachChange(site, last, visit) {
-    const text = run.histories[site];
-    let at = 0;
-    const take = () => {
-      for (let number = 0, scale = 1; ; scale *= 32) {
-        const digit = text.charCodeAt(at++) - 63;
-        number += (digit & 31) * scale;
-        if (digit < 32) return number;
-      }
-    };
-    for (let moment = 0; at < text.length;) {
-      const head = take();
-      moment += head >> 1;
-      if (moment > last) return;
-      visit(moment, head & 1 ? -take() : take());
-    }
   }
 
   /* The live bytes of some sites together, at each moment. */
   function history(members) {
-    const live = new Float64Array(momentCount);
-    const add = (moment, step) => {
-      live[moment] += step;
-    };
-    for (const site of members) eachChange(site, momentCount, add);
-    for (let moment = 1; moment < momentCount; moment++) live[moment] += live[moment - 1];
+    const live = new Float64Array(data.momentCount);
+    for (const site of members) {
+      packed.open(data.run.histories[site]);
+      for (let moment = 0; !packed.isDone;) {
+        moment += packed.number();
+        live[moment] += packed.step();
+      }
+    }
+    for (let moment = 1; moment < live.length; moment++) live[moment] += live[moment - 1];
     return live;
   }
 
-  const recentMoments = new Map();
+  function readLive(last) {
+    const live = new Float64Array(data.siteCount);
+    data.run.histories?.forEach((text, site) => {
+      packed.open(text);
+      for (let moment = 0; !packed.isDone && (moment += packed.number()) <= last;)
+        live[site] += packed.step();
+    });
+    return live;
+  }
+
+  /* The live bytes of each site. */
   function liveAt(moment) {
-    const live = recentMoments.get(moment) ?? new Float64Array(siteCount);
-    if (!recentMoments.delete(moment)) {
-      let site = 0;
-      const add = (_, step) => {
-        live[site] += step;
-      };
-      for (; site < siteCount; site++) eachChange(site, moment, add);
-    }
+    const live = recentMoments.get(moment) ?? readLive(moment);
+    recentMoments.delete(moment);
     recentMoments.set(moment, live);
     if (recentMoments.size > 4) recentMoments.delete(recentMoments.keys().next().value);
     return live;
   }
 
-  const findings = [],
-    findingOf = new Array(siteCount);
-  run?.findings.sites.forEach((members, index) => {
-    const finding = {index};
-    for (const key in run.findings) finding[key] = run.findings[key][index];
-    finding.verdict = strings[finding.verdict];
-    finding.frame = blamedFrame(members[0]);
-    for (const site of members) findingOf[site] ??= finding; // The worst.
-    findings.push(finding);
-  });
-
-  /* Which strings hold the query, or one of its alternatives between bars. Null if it is empty. */
-  let lowerStrings;
-  function matchStrings(query) {
-    const words = query
+  /* The alternatives between a query's bars. */
+  const wordsOf = (query) =>
+    query
       .toLowerCase()
       .split(/(?<!operator\|?)\|/)
       .map((word) => word.trim())
       .filter(Boolean);
+
+  /* Which strings hold one of the query's words. Null if it has none. */
+  let lowerStrings;
+  function matchStrings(query) {
+    const words = wordsOf(query);
     if (!words.length) return null;
     lowerStrings ??= strings.map((text) => text.toLowerCase());
     return lowerStrings.map((text) => words.some((word) => text.includes(word)));
@@ -130,28 +138,33 @@ const Data = (() => {
         matches[name] || matches[frames.file[index]] || matches[frames.module[index]],
     );
 
-  const momentTime = (moment) =>
-    run.timed ? Format.seconds(moments.elapsed[moment]) : `snapshot ${moments.elapsed[moment] + 1}`;
+  function momentTime(moment) {
+    const elapsed = data.moments.elapsed[moment];
+    return data.run.timed ? Format.seconds(elapsed) : `snapshot ${elapsed + 1}`;
+  }
 
-  return {
-    ...raw,
-    siteCount,
-    moments,
-    momentCount,
-    starts,
-    stacks,
+  /* Processes go by their pid, and a later one with the same pid also by a number. */
+  const uses = new Map();
+  const processKeys = (head.processes?.pid ?? [0]).map((pid) => {
+    uses.set(pid, (uses.get(pid) ?? 0) + 1);
+    return uses.get(pid) > 1 ? `${pid}.${uses.get(pid)}` : `${pid}`;
+  });
+
+  const data = {
+    ...head,
+    processKeys,
     functionOf,
-    findings,
-    findingOf,
-    hasTimeline: momentCount > 1,
+    open,
     stackOf,
     blamedFrame,
     frame,
     history,
     liveAt,
+    wordsOf,
     matchStrings,
     matchFrames,
     momentTime,
     sum: (values, members) => members.reduce((total, site) => total + values[site], 0),
   };
+  return data;
 })();

@@ -7,27 +7,37 @@ const Detail = (() => {
     unwind: "Outer frames are missing: the stack could not be walked further.",
   };
   const CALLERS_SHOWN = 5,
-    WRAPPERS_SHOWN = 2;
-  const {sites, strings} = Data;
+    WRAPPERS_SHOWN = 2,
+    STACK_LETTERS = 48;
+  const {strings} = Data;
 
   const badge = (verdict) => html(`span.badge.${verdict}`, {}, verdict);
 
-  /* The button that opens a verdict or a row, and the place beside it. */
-  function title(key, frame, isOpen, ...more) {
+  const language = (frame) => frame.isPython && html("span.language", {title: "A Python frame"}, "py");
+
+  /* The button that opens a verdict or a row, and the place beside it. `fold` is a Names.folder. An
+   * open one has its whole name. */
+  function title(key, frame, isOpen, fold) {
+    const shown = isOpen ? frame.name : fold(frame.name);
     return html(
       "div.title",
       {},
       html(
-        "button.plain.name.clip",
-        {type: "button", "data-key": key, "aria-expanded": String(isOpen), title: frame.name},
-        frame.name,
+        "button.plain.name",
+        {
+          type: "button",
+          "data-key": key,
+          "aria-expanded": String(isOpen),
+          title: shown !== frame.name && frame.name,
+        },
+        Names.markUp(shown),
       ),
-      html("span.muted.clip", {title: frame.fullPlace}, frame.place, ...more),
+      html("span.muted.place", {title: frame.fullPlace}, language(frame), frame.place),
     );
   }
 
   function sparkline(members, tone = "") {
-    if (!Data.hasTimeline) return html("span");
+    if (!Data.hasTimeline || !members.length) return html("span");
     const live = Data.history(members),
       {elapsed} = Data.moments;
     const most = live.reduce((a, b) => Math.max(a, b), 1),
@@ -48,10 +58,10 @@ const Detail = (() => {
 
   /* Freed blocks by lifetime; null if none were freed. */
   function lifetimes(members) {
-    if (!sites.lifetimes) return null;
+    if (!Data.sites.lifetimes) return null;
     const counts = LIFETIMES.map(() => 0);
     for (const site of members)
-      sites.lifetimes[site].forEach((count, bucket) => {
+      Data.sites.lifetimes[site].forEach((count, bucket) => {
         counts[bucket] += count;
       });
     return counts.some(Boolean) ? counts : null;
@@ -65,13 +75,13 @@ const Detail = (() => {
   }
 
   const largest = (members) =>
-    members.reduce((most, site) => Math.max(most, sites.largest?.[site] ?? 0), 0);
+    members.reduce((most, site) => Math.max(most, Data.sites.largest?.[site] ?? 0), 0);
 
   function sizes(members) {
     const high = largest(members);
     if (!high) return "";
     const low = members.reduce(
-      (least, site) => Math.min(least, sites.smallest[site] || high),
+      (least, site) => Math.min(least, Data.sites.smallest[site] || high),
       high,
     );
     return [...new Set([low, high].map((size) => Format.round(Format.bytes(size))))].join(" – ");
@@ -89,15 +99,23 @@ const Detail = (() => {
 
   function stack(site) {
     const frames = Array.from(Data.stackOf(site), Data.frame),
-      blamed = sites.blamed[site];
+      blamed = Data.sites.blamed[site];
     const hasSource = frames.some((frame) => frame.source);
     const list = html(`ol.stack.${hasSource ? "" : "bare"}`, {tabindex: -1});
+    const names = frames.map(({name}) => name),
+      foldOther = Names.folder(names, STACK_LETTERS),
+      foldBlamed = Names.folder([names[blamed]]);
     const line = (frame, level) =>
       html(
-        `li.${level < blamed ? "wrapper" : level === blamed ? "blamed" : ""}`,
+        `li.${level < blamed ? "wrapper" : level === blamed ? "blamed" : ""}.${frame.isPython ? "python" : ""}`,
         {},
-        html("code", {}, frame.name, frame.inlined && html("span.muted", {}, " (inlined)")),
-        html("span.muted.clip", {title: frame.fullPlace}, frame.place),
+        html(
+          "code",
+          {title: frame.name},
+          Names.markUp((level === blamed ? foldBlamed : foldOther)(frame.name)),
+          frame.inlined && html("span.muted", {}, " (inlined)"),
+        ),
+        html("span.muted.clip", {title: frame.fullPlace}, language(frame), frame.place),
         hasSource && html("code.clip", {title: frame.source}, frame.source),
       );
     const gap = (count, noun) =>
@@ -118,10 +136,10 @@ const Detail = (() => {
         ),
       );
     function draw(first, end) {
-      const cut = CUTS[strings[sites.cut[site]]];
+      const cut = CUTS[strings[Data.sites.cut[site]]];
       Dom.fill(
         list,
-        gap(first, "more allocator frame"),
+        gap(first, "inner frame"),
         frames.slice(first, end).map((frame, index) => line(frame, first + index)),
         gap(frames.length - end, "more caller"),
         cut && html("li.gap", {}, cut),
@@ -193,13 +211,17 @@ const Detail = (() => {
     ];
   }
 
-  /* `note`, if given, stands above the rest. */
-  function panel(members, note) {
+  /* `above` stands over the call path, and the pairs `firstFacts` over the other facts. */
+  function panel(members, above, firstFacts = []) {
     const total = (name) => {
       const measure = Measures.named(name);
       return measure && measure.show(Data.sum(measure.values(), members));
     };
+    /* Blocks are counted in the last snapshot only, which may come after a teardown. */
+    const live = Data.hasTimeline && Data.history(members);
+    const isTornDown = live && live.at(-1) < live[Data.run.end] / 2;
     const facts = [
+      ...firstFacts,
       [
         "Allocated",
         total("alloc_space") &&
@@ -207,17 +229,16 @@ const Detail = (() => {
             (total("alloc_objects") ? ` in ${total("alloc_objects")} blocks` : ""),
       ],
       ["At the peak", total("peak_space")],
-      [Data.hasTimeline ? "Live blocks at the end" : "Live blocks", total("inuse_objects")],
+      [Data.hasTimeline ? "Live blocks at the end" : "Live blocks", !isTornDown && total("inuse_objects")],
       ["Block size", sizes(members)],
-      ["Thread", distinct(sites.thread, members)],
-      ["Kind", distinct(sites.kind, members)],
+      ["Thread", distinct(Data.sites.thread, members)],
+      ["Kind", distinct(Data.sites.kind, members)],
     ].filter(([, text]) => text);
     const counts = lifetimes(members);
     return html(
       "div.detail",
       {},
-      note && html("p", {}, note),
-      paths(members),
+      html("div.story", {}, above, paths(members)),
       html(
         "div",
         {},
@@ -234,12 +255,13 @@ const Detail = (() => {
   return {
     LIFETIMES,
     badge,
+    language,
     title,
     sparkline,
     medianLifetime,
     largest,
     sizes,
     panel,
-    threads: (members) => distinct(sites.thread, members),
+    threads: (members) => distinct(Data.sites.thread, members),
   };
 })();

@@ -16,7 +16,7 @@ const Dom = (() => {
 
   function fill(element, ...children) {
     element.replaceChildren();
-    for (const child of children.flat(2)) if (isPresent(child)) element.append(child);
+    for (const child of children.flat(Infinity)) if (isPresent(child)) element.append(child);
     return element;
   }
 
@@ -64,6 +64,12 @@ const Dom = (() => {
     );
   }
 
+  /* Shows the button only while some of a list is left out. */
+  function more(button, shown, all) {
+    button.hidden = all <= shown;
+    button.textContent = `Show more (${Format.count(all - shown)} left)`;
+  }
+
   function showTooltip(event, ...children) {
     const tip = fill(byId("tooltip"), ...children);
     tip.hidden = false;
@@ -97,6 +103,7 @@ const Dom = (() => {
     html,
     svg,
     choice,
+    more,
     showTooltip,
     onResize,
     hideTooltip: () => {

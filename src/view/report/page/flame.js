@@ -3,18 +3,20 @@ const Flame = (() => {
   const ROW = 22,
     LETTER_WIDTH = 7.3,
     LEAST_WIDTH = 4,
+    LEAST_TAGGED_WIDTH = 110,
     MOST_FRAMES = 3000,
     MOST_ROWS = 300,
-    MOST_ABOVE = 12;
+    MOST_ABOVE = 12,
+    LEAST_SHARE_SHOWN = 1 / 12; /* Of the width, for a frame that the reader is taken to. */
+  const TREE_FIELDS = ["measure", "from", "to", "direction", "pivot", "frames"],
+    UNZOOMED = {zoom: "", match: 0};
   const canvas = byId("frames"),
     boxOf = new WeakMap();
-  let upward = false,
-    pivot = null;
   let root,
     zoomed,
     cursor,
+    matches,
     boxes = [];
-  let matches = null; /* For each frame, while there is a search. */
 
   const nameOf = (node) =>
     node.members
@@ -30,18 +32,28 @@ const Flame = (() => {
     return node.hasManyLines ? Format.basename(frame.file || frame.module) : frame.place;
   }
 
-  function amount(node) {
-    const shown = Measures.current().show(node.value);
-    return isSigned() ? shown : `${shown}, ${Format.percent(node.weight, root.weight)}`;
+  function noiseOf(node) {
+    const {noise} = Measures.current(),
+      isAll = node === root && State.pivot < 0;
+    return noise && (node.noise ??= noise(isAll ? null : node.sites));
   }
 
-  function isMatch(node) {
-    if (node.members) return node.members.some(isMatch);
-    return "owner" in node && matches[node.frame];
+  const figure = (node) => (noiseOf(node)?.isNoise ? "~" : "") + Measures.current().show(node.value);
+
+  function amount(node) {
+    if (isSigned()) return figure(node) + (noiseOf(node)?.isNoise ? ", within noise" : "");
+    return `${figure(node)}, ${Format.percent(node.weight, root.weight)}`;
+  }
+
+  /* A frame whose children are not drawn stands for the matches among them. */
+  function matchClass({node, hasChildren}) {
+    if ("owner" in node && matches.frames[node.frame]) return "match";
+    return !hasChildren && Matches.leadsTo(matches, node) && "hides-match";
   }
 
   function tone(node) {
     if (node.members) return "rest";
+    if (noiseOf(node)?.isNoise) return "noise";
     if (isSigned())
       return Math.abs(node.value) < node.weight / 5
         ? "library"
@@ -50,6 +62,7 @@ const Flame = (() => {
           : "shrank";
     if (!node.parent) return "library";
     if (node.leaked > node.weight / 2) return "grew";
+    if (Data.frames.python[node.frame]) return "script";
     return Data.frames.library[node.frame] ? "library" : "own";
   }
 
@@ -57,7 +70,7 @@ const Flame = (() => {
   function layOut(width) {
     const line = Tree.ancestry(zoomed),
       above = line.length > MOST_ABOVE ? [root, ...line.slice(1 - MOST_ABOVE)] : line;
-    boxes = above.map((node, row) => ({node, row, left: 0, width, isAbove: node !== zoomed}));
+    boxes = above.map((node, row) => ({node, row, left: 0, width, isAbove: node !== zoomed, hasChildren: node !== zoomed}));
     const scale = width / zoomed.weight;
     for (let next = boxes.length - 1; next < boxes.length; next++) {
       const parent = boxes[next],
@@ -72,6 +85,7 @@ const Flame = (() => {
         );
       let {left} = parent;
       for (const node of parent.width < LEAST_WIDTH ? [] : wide) {
+        parent.hasChildren = true;
         boxes.push({node, row: parent.row + 1, left, width: node.weight * scale, parent});
         left += node.weight * scale;
       }
@@ -83,12 +97,18 @@ const Flame = (() => {
     const {node} = box,
       isSelected = node.parent && selected.size && node.sites.some((site) => selected.has(site));
     const name = nameOf(node),
-      letters = (box.width - 6) / LETTER_WIDTH;
+      isPython = "owner" in node && Data.frames.python[node.frame],
+      isTagged = isPython && box.width > LEAST_TAGGED_WIDTH,
+      letters = (box.width - 6) / LETTER_WIDTH - (isTagged ? 3.5 : 0);
+    box.tone = box.isAbove ? "above" : tone(node);
     const classes = [
-      box.isAbove ? "above" : tone(node),
+      box.tone,
+      isPython && "python",
+      isTagged && "tagged",
       isSelected && "selected",
-      matches && isMatch(node) && "match",
+      matches && matchClass(box),
     ];
+    const label = letters > 3 ? Names.brief(name, letters) : "";
     box.element = html(
       ["div.frame", ...classes.filter(Boolean)].join("."),
       {
@@ -102,8 +122,8 @@ const Flame = (() => {
           width: `${Math.max(1, box.width - 1)}px`,
         },
       },
-      letters > 3 && Format.brief(name, letters),
-      letters > name.length + 10 && html("span", {}, Measures.current().show(node.value)),
+      label,
+      letters > label.length + 10 && html("span", {}, figure(node)),
     );
     boxOf.set(box.element, box);
     return box.element;
@@ -119,7 +139,7 @@ const Flame = (() => {
     Dom.fill(
       byId("flame-detail"),
       node && [
-        html("span.name", {}, nameOf(node)),
+        html("span.name", {}, Names.markUp(nameOf(node))),
         html("span.muted", {}, ` ${placeOf(node)} `),
         amount(node),
       ],
@@ -128,43 +148,52 @@ const Flame = (() => {
       byId(id).disabled = !isFunction;
   }
 
-  function drawCaption(isWhole) {
-    const entry = (color, label) => html("span", {}, Dom.swatch(color), label);
+  function drawKey() {
+    const labels = {
+      grew: isSigned() ? "grew" : "mostly leaks",
+      shrank: "shrank",
+      noise: "~ within noise",
+      script: "Python",
+      own: Data.hasPython ? "native program" : "program",
+      library: isSigned() ? "both" : Data.hasPython ? "native libraries" : "libraries",
+    };
+    const tones = new Set(boxes.filter(({node}) => node.parent).map((box) => box.tone));
+    const used = Object.keys(labels).filter((tone) => tones.has(tone));
+    Dom.fill(
+      byId("flame-key"),
+      !matches && used.join() !== "own" &&
+        html(
+          "span.key",
+          {},
+          used.map((tone) => html("span", {}, Dom.swatch(`frame-${tone}`), labels[tone])),
+        ),
+    );
+  }
+
+  function drawMatches() {
+    const isFound = Boolean(matches) && !matches.isEmpty;
+    const total = isFound && Measures.current().show(matches.value);
+    Dom.fill(
+      byId("flame-matches"),
+      matches && (isFound ? `Matches: ${total}` : "No matches"),
+      isFound && !isSigned() && `, ${Format.percent(matches.value, root.weight)}`,
+    );
+    byId("flame-steps").hidden = !isFound;
+    Dom.fill(
+      byId("flame-match"),
+      currentMatch() && `${Format.count(State.match)} of ${Format.count(Matches.places(matches).length)}`,
+    );
+  }
+
+  function drawControls(isWhole) {
     Dom.fill(
       byId("flame-caption"),
       Measures.current().caption(),
-      pivot !== null && [
-        upward ? ": callers of " : ": callees of ",
-        html("span.name", {}, Data.frame(pivot).name),
+      State.pivot >= 0 && [
+        `: ${State.direction} of `,
+        html("span.name", {}, Names.brief(Data.frame(State.pivot).name, 80)),
       ],
       !isWhole && html("span.muted", {}, " (zoom in for deeper frames)"),
-    );
-    Dom.fill(
-      byId("flame-key"),
-      html(
-        "span.key",
-        {},
-        isSigned()
-          ? [
-              entry("frame-grew", "grew"),
-              entry("frame-shrank", "shrank"),
-              entry("frame-library", "both"),
-            ]
-          : [
-              root.leaked > 0 && entry("frame-grew", "mostly leaks"),
-              Data.frames.library.includes(1) && [
-                entry("frame-own", "program"),
-                entry("frame-library", "libraries"),
-              ],
-            ],
-      ),
-    );
-    let matched = 0;
-    for (const site of matches ? root.sites : [])
-      if (Data.stackOf(site).some((frame) => matches[frame])) matched += root.view.values[site];
-    Dom.fill(
-      byId("flame-matches"),
-      matches && (matched ? `Matches: ${amount({value: matched, weight: matched})}` : "No matches"),
     );
     Dom.choice(
       byId("flame-direction"),
@@ -172,50 +201,105 @@ const Flame = (() => {
         ["callees", "Callees"],
         ["callers", "Callers"],
       ],
-      upward ? "callers" : "callees",
-      (direction) => turn(direction === "callers", pivot),
+      State.direction,
+      (direction) => State.change({direction, ...UNZOOMED}),
     );
+    Dom.choice(
+      byId("flame-language"),
+      [
+        ["all", "All frames"],
+        ["python", "Python only"],
+      ],
+      State.frames,
+      (frames) => State.change({frames, pivot: -1, ...UNZOOMED}),
+    );
+    byId("flame-language").hidden = !Data.hasPython;
     Dom.choice(
       byId("flame-measure"),
       Measures.list.map(({name, label}) => [name, label]),
       State.measure,
-      (measure) => State.change({measure}),
+      (measure) => State.change({measure, match: 0, ...Table.sortAfterMeasure()}),
     );
     byId("flame-measure").hidden = Measures.list.length < 2;
+  }
+
+  const boxFor = (node) => boxes.find((box) => box.node === node);
+
+  function currentMatch() {
+    const place = matches && State.match && Matches.places(matches)[State.match - 1];
+    return place ? Tree.nodeOf(root, place.site, place.level) : null;
   }
 
   function draw() {
     const hadFocus = canvas.contains(document.activeElement),
       selected = new Set(State.selection?.sites);
     boxes = [];
-    drawCaption(!root.weight || layOut(canvas.clientWidth));
+    drawControls(!root.weight || layOut(canvas.clientWidth));
+    drawMatches();
     canvas.classList.toggle("searching", Boolean(matches));
     canvas.style.height = `${boxes.length ? (boxes.at(-1).row + 1) * ROW : 0}px`;
     Dom.fill(
       canvas,
       boxes.map((box) => drawBox(box, selected)),
     );
+    drawKey();
     byId("flame-empty").hidden = boxes.length > 0;
-    const boxFor = (node) => boxes.find((box) => box.node === node);
-    moveCursor(boxFor(cursor?.node) ?? boxFor(zoomed), hadFocus && "in place");
+    const current = boxFor(currentMatch());
+    current?.element.classList.add("current");
+    moveCursor(current ?? boxFor(cursor?.node) ?? boxFor(zoomed), hadFocus && "in place");
   }
 
-  function rebuild(keepsZoom) {
-    root = Tree.build(Measures.current().values(), upward, pivot);
-    zoomed = keepsZoom ? Tree.counterpart(zoomed, root) : root;
-    draw();
+  /* Scrolls the graph alone, to a matching frame if there is one. */
+  function scrollToNews() {
+    const box = boxFor(currentMatch()) ?? boxes.find((box) => matches && !box.isAbove && matchClass(box));
+    const scroller = byId("flame-scroll"),
+      top = (box?.row ?? 0) * ROW;
+    scroller.scrollTop = top + 2 * ROW > scroller.clientHeight ? top - scroller.clientHeight / 2 : 0;
   }
 
-  function turn(toCallers, owner) {
-    [upward, pivot] = [toCallers, owner];
-    rebuild(false);
-  }
-
+  let chosenNode; /* Its address alone would lose the groups above it. */
   function zoom(node) {
-    zoomed = node;
+    chosenNode = node;
     Dom.hideTooltip();
+    State.change({zoom: Tree.addressOf(node), match: 0});
+  }
+
+  function update(touches) {
+    if (touches(TREE_FIELDS)) root = Tree.build(State);
+    if (touches([...TREE_FIELDS, "search"])) matches = Matches.find(root, State.search);
+    if (touches([...TREE_FIELDS, "zoom"])) {
+      const isChosen = chosenNode?.view === root.view && Tree.addressOf(chosenNode) === State.zoom;
+      zoomed = isChosen ? chosenNode : Tree.nodeAt(root, State.zoom);
+    }
     draw();
-    byId("flame-scroll").scrollTop = 0;
+    if (touches(["zoom", "search", "match"])) scrollToNews();
+  }
+
+  /* The widest view in which the node is wide enough to read, and not too deep to be drawn. */
+  const zoomFor = (node) =>
+    Tree.addressOf(
+      Tree.ancestry(node).find(
+        (above) =>
+          node.weight >= above.weight * LEAST_SHARE_SHOWN && node.level - above.level < MOST_ROWS / 10,
+      ),
+    );
+
+  function stepMatch(by, takesFocus) {
+    const places = matches ? Matches.places(matches) : [];
+    if (!places.length) return;
+    const index = ((State.match || (by > 0 ? 0 : 1)) - 1 + by + places.length) % places.length;
+    const node = Tree.nodeOf(root, places[index].site, places[index].level);
+    const values = {match: index + 1, zoom: zoomFor(node)};
+    if (takesFocus) Address.visit("flame", values);
+    else State.change(values);
+    moveCursor(boxFor(node) ?? cursor, takesFocus);
+  }
+
+  /* A search leaves a zoom that would hide all that it finds. */
+  function withSearch(query) {
+    const found = Matches.find(root, query);
+    const isHidden = found && !found.isEmpty && !Matches.leadsTo(found, zoomed);
+    return isHidden ? UNZOOMED : {match: 0};
   }
 
   function neighbour(key) {
@@ -243,7 +327,8 @@ const Flame = (() => {
     const next = neighbour(event.key);
     if (next) moveCursor(next, true);
     else if (event.key === "Enter" || event.key === " ") zoom(cursor.node);
-    else if (event.key === "Escape" && (zoomed !== root || pivot !== null)) turn(upward, null);
+    else if (event.key === "Escape" && (State.zoom || State.pivot >= 0))
+      State.change({pivot: -1, ...UNZOOMED});
     else return;
     event.preventDefault();
   }
@@ -254,8 +339,8 @@ const Flame = (() => {
     const source = "owner" in node && !node.hasManyLines && Data.frame(node.frame).source;
     Dom.showTooltip(
       event,
-      html("div.name", {}, nameOf(node)),
-      html("div.muted", {}, placeOf(node)),
+      html("div.name", {}, Names.markUp(Names.folder([nameOf(node)])(nameOf(node)))),
+      html("div.muted", {}, "owner" in node && Detail.language(Data.frame(node.frame)), placeOf(node)),
       source && html("div.clip", {}, html("code", {}, source)),
       html(
         "div",
@@ -266,7 +351,7 @@ const Flame = (() => {
     );
   }
 
-  function start() {
+  function start(watch) {
     const onClick = (id, listener) => byId(id).addEventListener("click", listener);
     onClick("frames", (event) => {
       const box = boxOf.get(event.target.closest(".frame"));
@@ -274,56 +359,55 @@ const Flame = (() => {
       moveCursor(box, "in place");
       zoom(box.node);
     });
-    for (const [id, toCallers] of [
-      ["flame-callers", true],
-      ["flame-callees", false],
-    ]) {
-      onClick(id, () => {
-        turn(toCallers, cursor.node.owner);
+    for (const direction of ["callers", "callees"]) {
+      onClick(`flame-${direction}`, () => {
+        State.change({direction, pivot: cursor.node.owner, ...UNZOOMED});
         moveCursor(boxes[1], true);
       });
     }
-    onClick("flame-rows", () => Table.filter(nameOf(cursor.node)));
-    onClick("flame-reset", () => {
-      byId("flame-search").value = "";
-      matches = null;
-      turn(upward, null);
+    onClick("flame-rows", () => {
+      Address.visit("table", {filter: nameOf(cursor.node)});
+      byId("table-filter").focus();
     });
-    byId("flame-search").addEventListener("input", (event) => {
-      const found = Data.matchStrings(event.target.value);
-      matches = found && Data.matchFrames(found);
-      draw();
+    onClick("flame-reset", () => State.change({search: "", pivot: -1, ...UNZOOMED}));
+    onClick("flame-previous", () => stepMatch(-1));
+    onClick("flame-next", () => stepMatch(1));
+    Address.bind(byId("flame-search"), "search", withSearch);
+    byId("flame-search").addEventListener("keydown", (event) => {
+      if (event.key === "Enter") stepMatch(event.shiftKey ? -1 : 1);
     });
     Dom.set(canvas, {keydown: onKey, pointermove: onHover, pointerleave: Dom.hideTooltip});
-    State.watch(["measure", "from", "to"], () => rebuild(true));
-    State.watch(["selection"], draw);
-    rebuild(false);
-    Dom.onResize(canvas, draw);
+    watch([...TREE_FIELDS, "zoom", "search", "match", "mark"], update);
+    Dom.onResize(canvas, () => Data.siteCount && draw());
   }
 
-  /* Zooms to the selection's blamed frame, in a measure where it has something to show. */
+  /* Goes to the selection's blamed frame. The measure changes only if that frame has nothing of it,
+   * and the table's order stays even then. */
   function reveal() {
-    const {sites} = State.selection,
-      shows = (measure) => {
-        const values = measure.values();
-        return sites.find((site) => values[site]);
-      };
-    const measure = [Measures.current(), ...Measures.list].find(
-      (candidate) => shows(candidate) !== undefined,
-    );
-    if (!measure) return null;
-    State.change({measure: measure.name});
-    turn(upward, null);
-    const site = shows(measure),
-      owner = Data.functionOf[State.selection.frame];
-    let node = root;
-    while (node && node.owner !== owner)
-      node = Tree.children(node).find((child) => child.sites.includes(site));
-    if (!node) return null;
-    if (node.weight < root.weight / 20) zoom(node);
-    moveCursor(boxes.find((box) => box.node === node) ?? cursor);
-    return cursor.element;
+    const {sites, frame} = State.selection,
+      owner = Data.functionOf[frame];
+    const siteIn = (measure) => {
+      const values = measure.values();
+      return sites.find((site) => values[site]);
+    };
+    const measure = [Measures.current(), ...Measures.list].find((one) => siteIn(one) !== undefined);
+    if (!measure) return {find: () => null};
+    const site = siteIn(measure),
+      values = {measure: measure.name, pivot: -1, match: 0};
+    if (measure.name !== State.measure) values.sort = Table.sortedColumn();
+    if (!Data.frames.python[frame]) values.frames = "all";
+    const tree = Tree.build({...State, ...values});
+    let level = 0;
+    for (let at; (at = Tree.frameAt(tree.view, site, level++)) !== undefined;)
+      if (Data.functionOf[at] === owner) break;
+    return {
+      values: {...values, zoom: zoomFor(Tree.nodeOf(tree, site, level))},
+      find() {
+        moveCursor(boxFor(Tree.nodeOf(root, site, level)) ?? cursor);
+        return cursor.element;
+      },
+    };
   }
 
-  return {start, reveal};
+  return {start, reveal, stepMatch};
 })();

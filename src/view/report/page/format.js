@@ -47,26 +47,7 @@ const Format = (() => {
     return share && Math.abs(share) < 0.05 ? "<0.1%" : `${share.toFixed(1)}%`;
   }
 
-  /* Shortens a name that is over `letters` long by dropping what tells least: template arguments,
-   * then scopes from the outermost in. What is left may still be too long. */
-  function brief(name, letters) {
-    if (name.length <= letters) return name;
-    /* An operator's brackets come in no pairs. */
-    const sign = /operator(<=>|<<=?|>>=?|->\*?|[<>]=?)/g;
-    const hidden = { "<": "\x01", ">": "\x02" };
-    name = name.replace(sign, (text) => text.replace(/[<>]/g, (bracket) => hidden[bracket]));
-    if (!name.startsWith("<")) {
-      for (let depth = 0; depth < 16 && name.includes("<"); depth++)
-        name = name.replace(/ ?<[^<>]*>/g, "");
-    }
-    name = name.replaceAll(hidden["<"], "<").replaceAll(hidden[">"], ">");
-    const scope = /^(\w+|\(anonymous namespace\))::/;
-    while (name.length > letters && scope.test(name)) name = name.replace(scope, "");
-    return name;
-  }
-
   return {
-    brief,
     count,
     bytes,
     seconds,

@@ -1,46 +1,32 @@
-/* Starts the views that this profile can fill, the theme, and the bar that links a selection. */
+/* Shows the views that the open profile can fill, and the bar that links a selection to them. */
 (() => {
+  const hasSites = () => Data.siteCount > 0;
   const views = [
-    {id: "verdicts", label: "Verdict", view: Verdicts, isShown: Boolean(Data.run)},
-    {id: "timeline", label: "Timeline", view: Timeline, isShown: Data.hasTimeline},
-    {id: "flame", label: "Flame graph", view: Flame, isShown: Data.siteCount > 0},
-    {id: "table", label: "Table", view: Table, isShown: Data.siteCount > 0},
+    {id: "verdicts", label: "Verdict", key: "v", view: Verdicts, isShown: () => Boolean(Data.run)},
+    {id: "timeline", label: "Timeline", key: "l", view: Timeline, isShown: () => Data.hasTimeline},
+    {id: "flame", label: "Flame graph", key: "f", view: Flame, isShown: hasSites},
+    {id: "table", label: "Table", key: "t", view: Table, isShown: hasSites},
   ];
-
-  function startTheme() {
-    const system = matchMedia("(prefers-color-scheme: dark)");
-    let isInverted = false;
-    const apply = () => {
-      const isDark = system.matches !== isInverted;
-      document.documentElement.dataset.theme = isDark ? "dark" : "light";
-      byId("theme").textContent = isDark ? "Light theme" : "Dark theme";
-    };
-    const invert = (value) => {
-      isInverted = value;
-      apply();
-    };
-    system.addEventListener("change", () => invert(false));
-    byId("theme").addEventListener("click", () => invert(!isInverted));
-    apply();
-  }
+  const linkTo = (id) => document.querySelector(`nav [href="#${id}"]`);
 
   function goTo({id, view}) {
-    const target = view.reveal() ?? byId(id);
-    byId(id).scrollIntoView();
-    target.focus();
+    const {values, find} = view.reveal();
+    Address.visit(id, values);
+    (find() ?? byId(id)).focus();
   }
 
   const viewsOfSelection = () =>
-    views.filter(({id, isShown}) => isShown && (id !== "verdicts" || State.selection.finding));
+    views.filter(({id, isShown}) => isShown() && (id !== "verdicts" || State.selection.finding));
+  const clear = () => State.change({mark: "", row: -1});
 
   function drawSelection() {
     const bar = byId("selection");
     bar.hidden = !State.selection;
     if (bar.hidden) return;
-    const frame = Data.frame(State.selection.frame);
+    const {name} = Data.frame(State.selection.frame);
     Dom.fill(
       bar,
-      html("span.name.clip", {}, frame.name),
+      html("span.name.clip", {title: name}, Names.brief(name, 50)),
       html("span.muted", {}, "Show in"),
       viewsOfSelection().map((entry) =>
         html(
@@ -48,42 +34,45 @@
           {type: "button", "data-key": entry.id, click: () => goTo(entry)},
           entry.label,
           " ",
-          html("kbd", {}, entry.id === "timeline" ? "l" : entry.id[0]),
+          html("kbd", {}, entry.key),
         ),
       ),
-      html(
-        "button",
-        {type: "button", "data-key": "clear", click: () => State.change({selection: null})},
-        "Clear",
-      ),
+      html("button", {type: "button", "data-key": "clear", click: clear}, "Clear"),
     );
   }
 
   function onKey(event) {
-    if (
-      event.defaultPrevented ||
-      event.ctrlKey ||
-      event.metaKey ||
-      event.altKey ||
-      event.target.type === "search"
-    )
-      return;
-    const id = {v: "verdicts", l: "timeline", f: "flame", t: "table"}[event.key];
-    const entry = State.selection && viewsOfSelection().find((candidate) => candidate.id === id);
+    const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
+    if (event.defaultPrevented || hasModifier || event.target.type === "search") return;
+    const entry = State.selection && viewsOfSelection().find(({key}) => key === event.key);
     if (entry) goTo(entry);
     else if (event.key === "/")
       byId(event.target.closest("#table") ? "table-filter" : "flame-search").focus();
-    else if (event.key === "Escape") State.change({selection: null});
+    else if (event.key.toLowerCase() === "n" && State.search && hasSites())
+      Flame.stepMatch(event.shiftKey ? -1 : 1, true);
+    else if (event.key === "[" || event.key === "]") Processes.step(event.key === "[" ? -1 : 1);
+    else if (event.key === "Escape") clear();
     else return;
     event.preventDefault();
   }
 
-  startTheme();
+  Theme.start();
+  /* These two come first, since the views measure the room that they have. */
+  Processes.start();
+  State.watch([], () => {
+    for (const {id, isShown} of views) byId(id).hidden = linkTo(id).hidden = !isShown();
+  });
   Summary.start();
-  for (const {id, isShown} of views)
-    byId(id).hidden = document.querySelector(`nav [href="#${id}"]`).hidden = !isShown;
-  for (const {view, isShown} of views) if (isShown) view.start();
-  State.watch(["selection"], drawSelection);
+  for (const {id, view, isShown} of views) {
+    view.start((fields, listener) => State.watch(fields, (touches) => isShown() && listener(touches)));
+    linkTo(id).addEventListener("click", (event) => {
+      event.preventDefault();
+      Address.visit(id);
+      byId(id).focus({preventScroll: true});
+    });
+  }
+  State.watch(["mark"], drawSelection);
+  Address.start();
   document.addEventListener("keydown", onKey);
   addEventListener("scroll", Dom.hideTooltip, {passive: true});
 })();

@@ -1,7 +1,7 @@
 /* The table's contents: sites gathered into rows, and the columns that this profile can fill. */
 const Rows = (() => {
-  const {sites, stacks, starts} = Data,
-    functions = Data.functionOf;
+  const MOST_PARTS = 3;
+  const functions = Data.functionOf;
   const KEYS = {
     line: Data.blamedFrame,
     function: (site) => functions[Data.blamedFrame(site)],
@@ -10,15 +10,17 @@ const Rows = (() => {
 
   /* A row is {key, frame, sites}. By function it also has `through`: the sites that it is on the
    * stack of. Those are all that a function has if nothing is blamed on it. */
-  function gather(grouping, matches) {
-    const rows = new Map(),
+  function gather(grouping, filter) {
+    const {sites, stacks, starts} = Data,
+      rows = new Map(),
+      matches = Data.matchStrings(filter),
       frameMatches = matches && Data.matchFrames(matches);
     const rowFor = (key, frame) => rows.get(key) ?? rows.set(key, {key, frame, sites: []}).get(key);
     const isWanted = (site) =>
       !matches ||
       matches[sites.thread[site]] ||
       matches[sites.kind[site]] ||
-      matches[Data.run?.findings.verdict[Data.findingOf[site]?.index]] ||
+      Findings.partsOf([site]).some(({finding: {index}}) => matches[Data.run.findings.verdict[index]] || matches[Data.run.findings.reach[index]]) ||
       Data.stackOf(site).some((frame) => frameMatches[frame]);
     for (let site = 0; site < Data.siteCount; site++) {
       if (!isWanted(site)) continue;
@@ -31,54 +33,85 @@ const Rows = (() => {
     return [...rows.values()];
   }
 
-  const worstFinding = (members) =>
-    members.reduce((worst, site) => {
-      const finding = Data.findingOf[site];
-      return finding && !(worst?.index <= finding.index) ? finding : worst;
-    }, null);
+  /* The site with most of the current measure comes first. */
+  function membersOf(row) {
+    const values = Measures.current().values();
+    return [...(row.sites.length ? row.sites : row.through)].sort(
+      (a, b) => Math.abs(values[b]) - Math.abs(values[a]),
+    );
+  }
 
-  function measureColumn(measure, name, label, membersOf) {
+  /* The row's bytes by verdict, as [verdict, bytes], worst first. One that holds nothing is listed
+   * only if it is the worst. */
+  function verdictsOf(row) {
+    const sums = new Map();
+    for (const {finding, bytes} of Findings.partsOf(row.sites))
+      if (bytes >= 1 || !sums.size)
+        sums.set(finding.verdict, (sums.get(finding.verdict) ?? 0) + bytes);
+    return [...sums];
+  }
+
+  const mainVerdict = (row) => verdictsOf(row).sort((a, b) => b[1] - a[1])[0]?.[0];
+
+  function verdictCell(row) {
+    const parts = verdictsOf(row);
+    if (parts.length < 2) return parts.map(([verdict]) => Detail.badge(verdict));
+    const largest = parts.map(([, bytes]) => bytes).sort((a, b) => b - a);
+    const shown = parts.filter(([, bytes], index) => !index || largest.indexOf(bytes) < MOST_PARTS);
+    return html(
+      "div.mixed",
+      {title: "Live bytes at the end, by verdict"},
+      shown.map(([verdict, bytes]) => [Detail.badge(verdict), html("span", {}, Format.bytes(bytes))]),
+    );
+  }
+
+  function measureColumn(measure, name, label, sitesOf) {
     const values = measure.values(),
-      key = (row) => Data.sum(values, membersOf(row));
+      key = (row) => Data.sum(values, sitesOf(row));
     const whole = values.reduce((sum, value) => sum + Math.abs(value), 0);
+    const noise = (row) => measure.noise?.(sitesOf(row));
     return {
       name,
       label,
       key,
       whole,
+      noise,
       title: measure.caption(),
-      cell: (row) => (key(row) ? measure.show(key(row)) : html("span.muted", {}, "–")),
+      cell: (row) =>
+        key(row)
+          ? Noise.figure("span", measure.show(key(row)), noise(row))
+          : html("span.muted", {}, "–"),
     };
   }
 
-  /* A column is {name, label, cell(row)}, with key(row) if it sorts, `isText` if from A to Z, and
-   * `isOptional` if a narrow screen can do without it. */
+  /* A column is {name, label, cell(row)}, with key(row) if it sorts, `isText` if it is set to the
+   * left, and `startsLow` if it sorts upwards at first. */
   function columns(grouping) {
+    const {sites} = Data;
     const measures = Measures.list.filter(
-      ({name}) => name !== "inuse_objects" || name === State.measure || !Data.run,
+      ({name}) => name !== "inuse_objects" || name === State.measure || `measure ${name}` === State.sort || !Data.run,
     );
     const current = Measures.current(),
       own = measureColumn(current, "", "", (row) => row.sites);
-    const verdictOf = (row) => worstFinding(row.sites)?.verdict;
     return [
-      Data.findings.length && {
+      Findings.list.length && {
         name: "verdict",
         label: "Verdict",
         isText: true,
-        isOptional: true,
-        key: (row) => worstFinding(row.sites)?.index ?? Data.findings.length,
-        cell: (row) => verdictOf(row) && Detail.badge(verdictOf(row)),
+        startsLow: true,
+        key: (row) => Findings.worstOf(row.sites)?.index ?? Findings.list.length,
+        cell: verdictCell,
       },
       Data.hasTimeline && {
         name: "trend",
         label: "Trend",
         isText: true,
-        isOptional: true,
-        cell: (row) => (row.sites.length ? Detail.sparkline(row.sites, verdictOf(row)) : ""),
+        cell: (row) => Detail.sparkline(row.sites, mainVerdict(row)),
       },
-      ...measures.map((measure) =>
-        measureColumn(measure, `measure ${measure.name}`, measure.label, (row) => row.sites),
-      ),
+      ...measures.map((measure) => ({
+        ...measureColumn(measure, `measure ${measure.name}`, measure.label, (row) => row.sites),
+        measure: measure.name,
+      })),
       !Data.run &&
         !current.signed && {
           name: "share",
@@ -106,6 +139,7 @@ const Rows = (() => {
         name: "thread",
         label: "Thread",
         isText: true,
+        startsLow: true,
         key: (row) => Detail.threads(row.sites),
         cell: (row) =>
           html("div.thread.clip", {title: Detail.threads(row.sites)}, Detail.threads(row.sites)),
@@ -113,5 +147,5 @@ const Rows = (() => {
     ].filter(Boolean);
   }
 
-  return {gather, columns, worstFinding, keyOf: (grouping, site) => KEYS[grouping](site)};
+  return {gather, columns, membersOf, keyOf: (grouping, site) => KEYS[grouping](site)};
 })();

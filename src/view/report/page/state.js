@@ -1,90 +1,119 @@
-/* What the views share: the measure shown, the two moments, and the selected sites. */
+/* All that the reader has chosen. A view draws itself from these fields and changes only them, so
+ * that the page's address, which holds them, brings the same view back. */
 const State = (() => {
-  const listeners = [];
-  const state = {
-    measure: Data.firstMeasure,
-    from: 0,
-    to: Data.run?.end || Math.max(0, Data.momentCount - 1),
-    selection: null /* {sites, frame, finding}; the site that matters most comes first. */,
+  const count = (limit) => (text) => (/^\d+$/.test(text) && +text < limit() ? +text : undefined);
+  const oneOf = (...words) => (text) => words.find((word) => word === text);
+  const like = (pattern) => (text) => (pattern.test(text) ? text : undefined);
+  const any = (text) => text;
+  const frameNumber = count(() => Data.functionOf.length);
+  const moment = count(() => Data.momentCount);
 
-    /* Calls `listener` after a change to any of the fields named. */
-    watch: (fields, listener) => listeners.push({fields, listener}),
+  /* Each has its first value, and a way to read it from an address, which gives undefined for what
+   * this profile cannot show. One that `lasts` is kept when another process is opened. */
+  const FIELDS = {
+    process: {first: () => Data.processKeys[0], read: (text) => Data.processKeys.find((key) => key === text)},
+    processes: {first: "", read: any, lasts: true} /* The list's filter. */,
+    rank: {first: "worst", read: oneOf("worst", "largest", "started"), lasts: true},
+    measure: {
+      first: () => (Measures.named(Data.firstMeasure) ?? Measures.list[0])?.name ?? "",
+      read: (text) => Measures.named(text)?.name,
+      lasts: true,
+    },
+    from: {first: 0, read: moment},
+    to: {first: () => Data.run?.end || Math.max(0, Data.momentCount - 1), read: moment},
+    rss: {first: "on", read: oneOf("off"), lasts: true},
+    /* A finding, or a row of the table. */
+    mark: {first: "", read: like(/^(verdict|line|function|path)\.\d+$/)},
 
-    change(changes) {
-      const changed = Object.keys(changes).filter((field) => state[field] !== changes[field]);
-      Object.assign(state, changes);
-      for (const {fields, listener} of listeners)
-        if (fields.some((field) => changed.includes(field))) listener(changed);
+    verdicts: {first: "overview", read: (text) => (text === "all" || Findings.list.some(({verdict}) => verdict === text) ? text : undefined)},
+    open: {
+      first: () => (["leak", "growing"].includes(Findings.list[0]?.verdict) ? "0" : ""),
+      read: like(/^[\d.]*$/),
     },
 
-    selectFinding: (finding) =>
-      state.change({selection: {sites: finding.sites, frame: finding.frame, finding}}),
+    direction: {first: "callees", read: oneOf("callers"), lasts: true},
+    frames: {first: "all", read: (text) => (Data.hasPython ? oneOf("python")(text) : undefined), lasts: true},
+    pivot: {first: -1, read: frameNumber},
+    zoom: {first: "", read: like(/^\d+(\.\d+){1,3}$/)} /* See Tree.addressOf. */,
+    search: {first: "", read: any, lasts: true},
+    match: {first: 0, read: count(() => Infinity)} /* From 1. */,
+
+    group: {first: () => (Data.run ? "line" : "function"), read: oneOf("line", "function", "path"), lasts: true},
+    sort: {first: "", read: any, lasts: true} /* A column; by default that of the measure. */,
+    order: {first: "usual", read: oneOf("reversed"), lasts: true},
+    filter: {first: "", read: any, lasts: true},
+    row: {first: -1, read: count(() => Infinity)} /* The one that is open. */,
+  };
+  const names = Object.keys(FIELDS),
+    listeners = [];
+
+  function firstOf(name) {
+    const {first} = FIELDS[name];
+    return typeof first === "function" ? first() : first;
+  }
+
+  /* The marked sites, as {sites, frame, finding}, or null. The site that matters most is first. */
+  function findSelection() {
+    const [kind, key] = state.mark.split(".");
+    if (kind === "verdict") {
+      const finding = Findings.list[key];
+      return finding ? {sites: finding.sites, frame: finding.frame, finding} : null;
+    }
+    const rowIn = (filter) => Rows.gather(kind, filter).find((row) => row.key === +key);
+    const row = kind && (rowIn(state.filter) ?? rowIn(""));
+    if (!row) return null;
+    return {sites: Rows.membersOf(row), frame: row.frame, finding: Findings.worstOf(row.sites), row};
+  }
+
+  function apply(values) {
+    const changed = Object.keys(values).filter((name) => state[name] !== values[name]);
+    Object.assign(state, values);
+    const touches = (fields) => ["process", ...fields].some((name) => changed.includes(name));
+    if (touches(["mark"])) state.selection = findSelection();
+    for (const {fields, listener} of listeners) if (touches(fields)) listener(touches);
+    return changed;
+  }
+
+  /* Sets every field from its text in `parameters`, a URLSearchParams, or to its first value. */
+  function restore(parameters) {
+    const read = (name) =>
+      (parameters.has(name) ? FIELDS[name].read(parameters.get(name)) : undefined) ?? firstOf(name);
+    if (read("process") !== state.process) {
+      Data.open(Data.processKeys.indexOf(read("process")));
+      Findings.open();
+      Measures.open();
+    }
+    const values = Object.fromEntries(names.map((name) => [name, read(name)]));
+    if (values.from > values.to) [values.from, values.to] = [values.to, values.from];
+    apply(values);
+  }
+
+  const parametersOf = (chosen) =>
+    new URLSearchParams(
+      chosen.filter((name) => state[name] !== firstOf(name)).map((name) => [name, state[name]]),
+    );
+
+  const state = {
+    selection: null,
+    lasting: names.filter((name) => FIELDS[name].lasts),
+    restore,
+    firstOf: (...chosen) => Object.fromEntries(chosen.map((name) => [name, firstOf(name)])),
+    parameters: () => parametersOf(names),
+
+    /* Those that would open another process. */
+    parametersFor(process) {
+      const parameters = parametersOf(state.lasting);
+      return new URLSearchParams([["process", process], ...parameters]);
+    },
+
+    /* Calls `listener` when another process is opened, and after a change to any of the fields. It
+     * is given a function that asks the same about other fields. */
+    watch: (fields, listener) => listeners.push({fields, listener}),
+
+    /* Any field but `process`. */
+    change: (values) => Address.record(() => apply(values)),
+
+    markFinding: (finding) => ({mark: `verdict.${finding.index}`}),
   };
   return state;
-})();
-
-/* The values that a site has. Each is {name, label, unit, caption(), values(), show(value)}. */
-const Measures = (() => {
-  const moment = (letter, index) => `${letter} (${Data.momentTime(index)})`;
-  const HEAP = new Map([
-    ["inuse_space", ["Live", "Live bytes"]],
-    ["difference", ["Difference"]],
-    ["peak_space", ["Peak", "Live bytes at the heap's peak"]],
-    ["alloc_space", ["Allocated", "Bytes allocated, freed or not"]],
-    ["alloc_objects", ["Allocations", "Number of allocations"]],
-    ["short_lived", ["Short-lived", "Blocks freed within a millisecond"]],
-    [
-      "inuse_objects",
-      ["Live blocks", Data.hasTimeline ? "Live blocks in the last snapshot" : "Live blocks"],
-    ],
-  ]);
-
-  const titled = (name) => (name === "cpu" ? "CPU" : name.charAt(0).toUpperCase() + name.slice(1));
-  const list = Data.measures.map(({name, unit, values}) => {
-    const [label, caption] = HEAP.get(name) ?? [
-      titled(name),
-      titled(name) + (Format.isKnown(unit) ? "" : ` (${unit})`),
-    ];
-    return {
-      name,
-      label,
-      unit,
-      signed: values.some((value) => value < 0),
-      caption: () => caption,
-      values: () => values,
-    };
-  });
-
-  if (Data.run) {
-    list.push({
-      name: "inuse_space",
-      label: "Live",
-      unit: "bytes",
-      caption: () => (Data.hasTimeline ? `Live bytes at ${moment("B", State.to)}` : "Live bytes"),
-      values: () => Data.liveAt(State.to),
-    });
-  }
-  if (Data.hasTimeline) {
-    list.push({
-      name: "difference",
-      label: "Difference",
-      unit: "bytes",
-      signed: true,
-      caption: () =>
-        `Change in live bytes from ${moment("A", State.from)} to ${moment("B", State.to)}`,
-      values() {
-        const before = Data.liveAt(State.from);
-        return Data.liveAt(State.to).map((after, site) => after - before[site]);
-      },
-    });
-  }
-
-  const order = [...HEAP.keys()];
-  const rank = ({name}) => (HEAP.has(name) ? order.indexOf(name) : order.length);
-  list.sort((a, b) => rank(a) - rank(b));
-  for (const measure of list)
-    measure.show = (value) => (measure.signed ? Format.change : Format.value)(value, measure.unit);
-
-  const named = (name) => list.find((measure) => measure.name === name);
-  return {list, named, current: () => named(State.measure)};
 })();

@@ -1,6 +1,10 @@
 /* The table: sorting, filtering, and a page of rows at a time. */
 const Table = (() => {
-  const PAGE = 40;
+  const PAGE = 40,
+    MOST_SENTENCES = 4,
+    LETTER_WIDTH = 7.9,
+    NAME_MARGIN = 40,
+    LEAST_NAME_WIDTH = 280;
   const GROUPINGS = [
     ["line", "By line"],
     ["function", "By function"],
@@ -10,108 +14,107 @@ const Table = (() => {
     name: "name",
     label: "Site",
     isText: true,
+    startsLow: true,
     key: (row) => Data.frame(row.frame).name.toLowerCase(),
   };
-  let grouping = Data.run ? "line" : "function",
-    limit = PAGE;
-  let order,
-    rows,
-    columns,
-    openKey = null;
+  let limit, rows, columns, sorted;
 
-  const sortByMeasure = () => {
-    order = {name: `measure ${State.measure}`, sign: -1};
-  };
   const classesOf = (column) =>
-    `${column.isText ? "text" : ""}.${column.isOptional ? "optional" : ""}`;
-  const membersOf = (row) => (row.sites.length ? row.sites : row.through);
+    [
+      column.isText && "text",
+      column === sorted && "sorted",
+      ["verdict", "trend"].includes(column.name) && "glance",
+      column.measure === State.measure && "current",
+    ]
+      .filter(Boolean)
+      .join(".");
+  const signOf = (column) => (Boolean(column.startsLow) === (State.order === "usual") ? 1 : -1);
 
   function sort() {
-    columns = [NAME_COLUMN, ...Rows.columns(grouping)];
-    if (!columns.some(({name}) => name === order.name)) sortByMeasure();
-    const {key, whole} = columns.find(({name}) => name === order.name);
+    columns = [NAME_COLUMN, ...Rows.columns(State.group)];
+    sorted =
+      columns.find(({name, key}) => key && name === State.sort) ??
+      columns.find(({measure}) => measure === State.measure);
+    const {key, whole, noise} = sorted,
+      sign = signOf(sorted);
     const values = Measures.current().values();
-    for (const row of rows)
-      [row.rank, row.tie] = [key(row), Math.abs(Data.sum(values, row.through ?? row.sites))];
-    /* Zeros go last, or in a difference they would bury what shrank. */
-    const isZero = (row) => whole > 0 && !row.rank;
+    for (const row of rows) {
+      row.rank = key(row);
+      row.tie = Math.abs(Data.sum(values, row.through ?? row.sites));
+      /* Noise and then zeros go last, or in a difference they would bury what shrank. */
+      row.tier = whole > 0 && !row.rank ? 2 : noise?.(row)?.isNoise ? 1 : 0;
+    }
     rows.sort(
       (a, b) =>
-        isZero(a) - isZero(b) ||
-        order.sign * ((a.rank > b.rank) - (a.rank < b.rank)) ||
+        a.tier - b.tier ||
+        sign * ((a.rank > b.rank) - (a.rank < b.rank)) ||
         b.tie - a.tie ||
         a.key - b.key,
     );
-    draw();
   }
 
-  function gather() {
-    rows = Rows.gather(grouping, Data.matchStrings(byId("table-filter").value));
-    limit = PAGE;
-    sort();
-  }
+  const toggle = ({key}) =>
+    State.change(State.row === key ? {row: -1, mark: ""} : {row: key, mark: `${State.group}.${key}`});
 
-  function heaviestFirst(members) {
-    const values = Measures.current().values();
-    return [...members].sort((a, b) => Math.abs(values[b]) - Math.abs(values[a]));
-  }
-
-  function toggle(row) {
-    const sites = heaviestFirst(membersOf(row));
-    openKey = openKey === row.key ? null : row.key;
-    const finding = row.sites.length ? Rows.worstFinding(sites) : null;
-    State.change({selection: openKey === null ? null : {sites, frame: row.frame, finding, row}});
+  /* To sort by a measure is to choose it, for the flame graph too. */
+  function sortBy(column) {
+    const order = column === sorted && State.order === "usual" ? "reversed" : "usual";
+    State.change(
+      column.measure
+        ? {measure: column.measure, sort: "", order, match: 0}
+        : {sort: column.name, order},
+    );
   }
 
   function heading(column) {
-    const isSorted = column.name === order.name;
-    const click = () => {
-      order = {
-        name: column.name,
-        sign: isSorted ? -order.sign : column.isText || column.startsLow ? 1 : -1,
-      };
-      sort();
-    };
     return html(
-      `th.${classesOf(column)}`,
+      `th.${classesOf(column)}.${column.key ? "" : "unsortable"}`,
       {
         scope: "col",
         title: column.title,
-        "aria-sort": isSorted && (order.sign > 0 ? "ascending" : "descending"),
+        "aria-sort": column === sorted && (signOf(column) > 0 ? "ascending" : "descending"),
       },
       column.key
-        ? html("button.plain", {type: "button", "data-key": column.name, click}, column.label)
+        ? html(
+            "button.plain",
+            {type: "button", "data-key": column.name, click: () => sortBy(column)},
+            column.label,
+          )
         : column.label,
     );
   }
 
-  function nameCell(row) {
-    const frame = Data.frame(row.frame),
+  function nameCell(row, fold) {
+    const {group} = State,
+      frame = Data.frame(row.frame),
       [site] = row.sites;
-    if (grouping === "function")
+    if (group === "function")
       frame.place = Format.basename((frame.fullPlace = frame.file || frame.module));
-    const first = grouping === "path" && Data.sites.blamed[site] + 1;
+    const first = group === "path" && Data.sites.blamed[site] + 1;
     const below =
-      grouping === "line"
+      group === "line"
         ? frame.source
         : first &&
           Array.from(
             Data.stackOf(site).subarray(first, first + 8),
-            (caller) => `← ${Data.frame(caller).name}`,
+            (caller) => `← ${Names.brief(Data.frame(caller).name, 40)}`,
           ).join(" ");
     return html(
       "td.text",
       {},
-      Detail.title(row.key, frame, row.key === openKey),
+      Detail.title(row.key, frame, row.key === State.row, fold),
       below && html("code.source.clip", {title: below}, below),
     );
   }
 
   function cell(column, row) {
-    const share = column.name === order.name && column.whole && Math.abs(row.rank) / column.whole;
+    const share = column === sorted && column.whole && !row.tier && Math.abs(row.rank) / column.whole;
     return html(
       `td.${classesOf(column)}.${share ? "share" : ""}`,
-      {style: share ? {"--share": `calc((100% - 16px) * ${share})`} : {}},
+      {
+        "data-label": column.label,
+        style: share ? {"--share": `calc((100% - 16px) * ${share})`} : {},
+      },
       column.cell(row),
     );
   }
@@ -120,31 +123,56 @@ const Table = (() => {
   function selectedKey() {
     const {selection} = State;
     if (!selection) return null;
-    return grouping === "function"
+    return State.group === "function"
       ? Data.functionOf[selection.frame]
-      : Rows.keyOf(grouping, selection.sites[0]);
+      : Rows.keyOf(State.group, selection.sites[0]);
   }
 
-  function drawRow(row, isSelected) {
-    const finding = row.key === openKey && Rows.worstFinding(row.sites);
+  /* A sentence for each finding that has a part of the row. */
+  function sentences(row) {
+    const parts = Findings.partsOf(row.sites).slice(0, MOST_SENTENCES);
+    return parts.map(({finding, bytes}) => {
+      const {name, place} = Data.frame(finding.frame),
+        isMember = !row.sites.includes(finding.sites[0]) && finding.frame !== row.frame;
+      return html(
+        "p.part",
+        {},
+        Detail.badge(finding.verdict),
+        parts.length > 1 && [" ", html("b", {}, Format.bytes(bytes)), !isMember && ` at ${place}.`],
+        isMember && [" Part of the finding at ", html("code", {}, Names.brief(name, 50)), ` ${place}.`],
+        ` ${Data.strings[finding.evidence]}`,
+      );
+    });
+  }
+
+  function drawRow(row, isSelected, fold) {
     return [
       html(
         `tr.row.${isSelected ? "selected" : ""}`,
         {click: () => getSelection().isCollapsed && toggle(row)},
-        nameCell(row),
+        nameCell(row, fold),
         columns.slice(1).map((column) => cell(column, row)),
       ),
-      row.key === openKey &&
+      row.key === State.row &&
         html(
           "tr",
           {},
-          html(
-            "td.opened",
-            {colspan: columns.length},
-            Detail.panel(heaviestFirst(membersOf(row)), finding && Data.strings[finding.evidence]),
-          ),
+          html("td.opened", {colspan: columns.length}, Detail.panel(Rows.membersOf(row), sentences(row))),
         ),
     ];
+  }
+
+  /* A name that is too long for its column gets a line above the figures instead, and so does every
+   * name if the figures leave little room. */
+  function spreadLongNames() {
+    const table = byId("rows");
+    table.classList.remove("tight");
+    const room = byId("table-head").firstChild.offsetWidth;
+    table.classList.toggle("tight", room < LEAST_NAME_WIDTH);
+    for (const row of table.querySelectorAll(".row")) {
+      const width = LETTER_WIDTH * row.querySelector(".name").textContent.length + NAME_MARGIN;
+      row.classList.toggle("long", room < Math.max(width, LEAST_NAME_WIDTH));
+    }
   }
 
   function draw() {
@@ -152,55 +180,53 @@ const Table = (() => {
       shown = rows.slice(0, limit);
     const selected = key === null ? null : rows.find((row) => row.key === key);
     if (selected && !shown.includes(selected)) shown.push(selected);
-    Dom.choice(byId("table-group"), GROUPINGS, grouping, (chosen) => {
-      [grouping, openKey] = [chosen, null];
-      gather();
-    });
+    const fold = Names.folder(shown.map(({frame}) => Data.frame(frame).name));
+    Dom.choice(byId("table-group"), GROUPINGS, State.group, (group) => State.change({group, row: -1}));
+    Dom.set(byId("rows"), {style: {"--figures": columns.length - 1}});
     Dom.refill(byId("table-head"), columns.map(heading));
     Dom.refill(
       byId("table-body"),
       rows.length
-        ? shown.map((row) => drawRow(row, row === selected))
+        ? shown.map((row) => drawRow(row, row === selected, fold))
         : html("tr", {}, html("td.empty", {colspan: columns.length}, "No row matches the filter.")),
     );
+    spreadLongNames();
     Dom.fill(byId("table-count"), Format.plural(rows.length, "row"));
-    byId("table-more").hidden = rows.length <= limit;
-    byId("table-more").textContent = `Show more (${Format.count(rows.length - limit)} left)`;
+    byId("table-noise").hidden = !byId("table-body").querySelector(".noise");
+    Dom.more(byId("table-more"), limit, rows.length);
   }
 
-  function start() {
-    byId("table-filter").addEventListener("input", gather);
+  function start(watch) {
+    const ROW_FIELDS = ["group", "filter"],
+      ORDER_FIELDS = [...ROW_FIELDS, "measure", "from", "to", "sort", "order"];
+    Address.bind(byId("table-filter"), "filter");
     byId("table-more").addEventListener("click", () => {
       const firstNew = limit;
       limit *= 2;
       draw();
       byId("table-body").querySelectorAll(".row button")[firstNew].focus();
     });
-    State.watch(["measure", "from", "to"], (changed) => {
-      if (changed.includes("measure")) sortByMeasure();
-      sort();
-    });
-    State.watch(["selection"], () => {
-      if (!State.selection?.row) openKey = null;
+    watch([...ORDER_FIELDS, "mark", "row"], (touches) => {
+      if (touches(ROW_FIELDS)) [rows, limit] = [Rows.gather(State.group, State.filter), PAGE];
+      if (touches(ORDER_FIELDS)) sort();
       draw();
     });
-    sortByMeasure();
-    gather();
-  }
-
-  function filter(text) {
-    byId("table-filter").value = text;
-    gather();
-    byId("table").scrollIntoView();
-    byId("table-filter").focus();
+    Dom.onResize(byId("table"), () => Data.siteCount && spreadLongNames());
   }
 
   function reveal() {
-    openKey = selectedKey();
-    if (!rows.some((row) => row.key === openKey)) filter("");
-    draw();
-    return byId("table-body").querySelector(".selected button");
+    const row = selectedKey();
+    return {
+      values: {row, filter: rows.some(({key}) => key === row) ? State.filter : ""},
+      find: () => byId("table-body").querySelector(".selected button"),
+    };
   }
 
-  return {start, filter, reveal};
+  return {
+    start,
+    reveal,
+    sortedColumn: () => sorted.name,
+    /* A table that is sorted by a measure follows the flame graph's. Any other order stays. */
+    sortAfterMeasure: () => (sorted.measure ? {sort: "", order: "usual"} : {}),
+  };
 })();

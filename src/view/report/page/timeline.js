@@ -2,15 +2,12 @@
 const Timeline = (() => {
   const BANDS = 7,
     LEAK_BANDS = 3;
-  const {moments, findings} = Data,
-    last = Data.momentCount - 1;
-  const whole = {from: State.from, to: State.to};
-  const range = {...whole}; /* Runs ahead of State while a handle moves. */
-  let largest, bands, xs, pending;
+  const range = {}; /* Runs ahead of State while a handle moves. */
+  let moments, last, largest, bands, xs, pending;
 
   /* How far the band moves in all, for its height. */
-  const unrest = ({sites, most}) =>
-    Data.history(sites).reduce(
+  const unrest = ({ownSites, most}) =>
+    Data.history(ownSites).reduce(
       (sum, bytes, moment, live) => sum + Math.abs(bytes - (live[moment - 1] ?? bytes)),
       0,
     ) / most;
@@ -18,6 +15,7 @@ const Timeline = (() => {
   /* Leaks lie lowest, where a flat floor shows their slope, and restless sites highest, where they
    * bend no other band. The first colour is kept for a leak. */
   function chooseLargest() {
+    const findings = Findings.list.filter(({ownSites}) => ownSites.length);
     const leaks = findings.filter((finding) => finding.verdict === "leak").slice(0, LEAK_BANDS);
     const highest = moments.live.reduce((a, b) => Math.max(a, b));
     const firstColor = leaks.length ? 0 : 1;
@@ -31,7 +29,7 @@ const Timeline = (() => {
     return [...leaks, ...others].map((finding, index) => ({
       finding,
       frame: finding.frame,
-      sites: finding.sites,
+      sites: finding.ownSites,
       color: `band-${firstColor + index}`,
     }));
   }
@@ -63,21 +61,26 @@ const Timeline = (() => {
     const rest = moments.live.map((total, moment) =>
       bands.reduce((left, band) => left - band.live[moment], total),
     );
+    const shown = new Set(bands.flatMap(({sites}) => sites));
     if (rest.some(Boolean))
       bands.push({
         name: "All other sites",
         color: "band-rest",
         live: rest,
+        rest: [...Data.sites.node.keys()].filter((site) => !shown.has(site)),
         faded: Boolean(selection),
       });
   }
 
-  const showsRss = () => byId("timeline-rss").checked && moments.rss.some(Boolean);
+  const showsRss = () => State.rss === "on" && moments.rss.some(Boolean);
 
   function drawLegend() {
-    const figures = (live) => [
+    /* Noise takes too long to work out at every step of a drag. */
+    const isSettled = range.from === State.from && range.to === State.to;
+    const noiseOf = (sites) => isSettled && Measures.named("difference").noise(sites);
+    const figures = (live, noise) => [
       html("span", {}, Format.bytes(live[range.to])),
-      html("span", {}, Format.change(live[range.to] - live[range.from])),
+      Noise.figure("span", Format.change(live[range.to] - live[range.from]), noise),
     ];
     const entry = (band) => {
       const cells = [
@@ -87,12 +90,12 @@ const Timeline = (() => {
           {title: band.sites && `${band.name} ${band.place}`},
           band.sites
             ? [
-                html("code", {}, Format.brief(band.name, 22)),
+                html("code", {}, Names.brief(band.name, 22)),
                 html("span.muted", {}, ` ${band.place}`),
               ]
             : band.name,
         ),
-        figures(band.live),
+        figures(band.live, noiseOf(band.sites ?? band.rest)),
       ];
       if (!band.sites) return html("div", {}, ...cells);
       const isSelected = Boolean(State.selection) && !band.faded;
@@ -103,7 +106,7 @@ const Timeline = (() => {
           "data-key": band.color,
           "aria-pressed": String(isSelected),
           click: () =>
-            isSelected ? State.change({selection: null}) : State.selectFinding(band.finding),
+            State.change({row: -1, ...(isSelected ? {mark: ""} : State.markFinding(band.finding))}),
         },
         ...cells,
       );
@@ -123,7 +126,7 @@ const Timeline = (() => {
         html("span", {}, "B − A"),
       ),
       bands.map(entry).reverse(),
-      html("div.total", {}, html("span"), html("span", {}, "Tracked heap"), figures(moments.live)),
+      html("div.total", {}, html("span"), html("span", {}, "Tracked heap"), figures(moments.live, noiseOf(null))),
       moments.rss[range.from] && moments.rss[range.to]
         ? html("div", {}, html("i.swatch.dashed"), html("span", {}, "RSS"), figures(moments.rss))
         : null,
@@ -157,7 +160,7 @@ const Timeline = (() => {
     clearTimeout(pending);
     if (range.from === State.from && range.to === State.to) return;
     const followsLive = State.measure === "inuse_space" && range.from === State.from;
-    State.change({...range, measure: followsLive ? "inuse_space" : "difference"});
+    State.change({...range, match: 0, measure: followsLive ? "inuse_space" : "difference"});
   }
 
   function momentAt(event) {
@@ -171,7 +174,7 @@ const Timeline = (() => {
   function hover(event) {
     const moment = momentAt(event);
     const pair = (mark, name, bytes) =>
-      html("div.pair", {}, mark, html("span.clip", {}, name), html("b", {}, Format.bytes(bytes)));
+      html("div.pair", {}, mark, html("span.clip", {}, Names.brief(name, 50)), html("b", {}, Format.bytes(bytes)));
     Dom.set(byId("crosshair"), {style: {left: `${xs[moment]}px`}}).hidden = false;
     Dom.showTooltip(
       event,
@@ -249,24 +252,28 @@ const Timeline = (() => {
     });
   }
 
-  function start() {
-    largest = chooseLargest();
-    byId("timeline-rss-label").hidden = !moments.rss.some(Boolean);
-    byId("timeline-rss").addEventListener("change", draw);
-    byId("timeline-reset").addEventListener("click", () => {
-      State.change(Object.assign(range, whole));
-      drawRange();
-    });
+  function start(watch) {
+    byId("timeline-rss").addEventListener("change", ({target}) =>
+      State.change({rss: target.checked ? "on" : "off"}),
+    );
+    byId("timeline-reset").addEventListener("click", () => State.change(State.firstOf("from", "to")));
     listenToPointer(byId("plot"));
     ["from", "to"].forEach(listenToKeys);
-    const rebuild = () => {
-      makeBands();
-      draw();
-    };
-    State.watch(["selection"], rebuild);
-    Dom.onResize(byId("plot"), draw);
-    rebuild();
+    watch(["mark", "rss", "from", "to"], (touches) => {
+      if (touches([])) {
+        [moments, last] = [Data.moments, Data.momentCount - 1];
+        largest = chooseLargest();
+        byId("timeline-rss-label").hidden = !moments.rss.some(Boolean);
+      }
+      clearTimeout(pending);
+      Object.assign(range, {from: State.from, to: State.to});
+      byId("timeline-rss").checked = State.rss === "on";
+      if (touches(["mark"])) makeBands();
+      if (touches(["mark", "rss"])) draw();
+      else drawRange();
+    });
+    Dom.onResize(byId("plot"), () => Data.hasTimeline && draw());
   }
 
-  return {start, reveal: () => byId("legend").querySelector('[aria-pressed="true"]')};
+  return {start, reveal: () => ({find: () => byId("legend").querySelector('[aria-pressed="true"]')})};
 })();

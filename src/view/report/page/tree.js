@@ -2,8 +2,7 @@
 const Tree = (() => {
   const GROUPS = 10,
     MOST_UNGROUPED = 60;
-  const {stacks, starts} = Data,
-    functions = Data.functionOf;
+  const functions = Data.functionOf;
 
   /* `weight` is a node's width: it counts growth and shrinkage alike. `owner`, its function, is
    * absent from the root and from groups. */
@@ -13,42 +12,73 @@ const Tree = (() => {
     node.sites.push(site);
     node.value += value;
     node.weight += Math.abs(value);
-    if (Data.findingOf[site]?.verdict === "leak") node.leaked += Math.abs(value);
+    node.leaked += Math.abs(value) * node.view.leakedShare(site);
+  }
+
+  /* Each stack with only its Python frames, or whole if it has none. */
+  function pythonPaths() {
+    const stacks = [],
+      starts = [0],
+      blamed = [],
+      isPython = (frame) => Data.frames.python[frame];
+    for (let site = 0; site < Data.siteCount; site++) {
+      const whole = Data.stackOf(site),
+        kept = whole.filter(isPython),
+        inner = whole.subarray(0, Data.sites.blamed[site]);
+      blamed.push(kept.length ? Math.min(inner.filter(isPython).length, kept.length - 1) : inner.length);
+      for (const frame of kept.length ? kept : whole) stacks.push(frame);
+      starts.push(stacks.length);
+    }
+    return {stacks, starts, blamed};
   }
 
   /* The index into `stacks` of the first frame under the root; null if the site lacks `pivot`. */
-  function firstFrame(site, upward, pivot) {
+  function firstFrame({stacks, starts, blamed, step}, site, pivot) {
     const leaf = starts[site],
       outermost = starts[site + 1] - 1;
-    if (pivot === null) return upward ? leaf + Data.sites.blamed[site] : outermost;
-    const step = upward ? 1 : -1;
-    for (let at = upward ? leaf : outermost; at >= leaf && at <= outermost; at += step)
+    if (pivot < 0) return step > 0 ? leaf + blamed[site] : outermost;
+    for (let at = step > 0 ? leaf : outermost; at >= leaf && at <= outermost; at += step)
       if (functions[stacks[at]] === pivot) return at;
     return null;
   }
 
-  /* Callees from the outermost frame, or with `upward` callers from the blamed one. With a `pivot`
-   * function, only what it calls or what calls it. */
-  function build(values, upward, pivot) {
-    const view = {values, step: upward ? 1 : -1, firsts: new Uint32Array(Data.siteCount)};
+  /* Callees from the outermost frame, or callers from the blamed one. With a `pivot` function, only
+   * what it calls or what calls it. The arguments are fields of State. */
+  function build({measure, direction, pivot, frames}) {
+    const values = Measures.named(measure).values();
+    const view = {
+      ...(frames === "python"
+        ? pythonPaths()
+        : {stacks: Data.stacks, starts: Data.starts, blamed: Data.sites.blamed}),
+      values,
+      step: direction === "callers" ? 1 : -1,
+      firsts: new Int32Array(Data.siteCount).fill(-1),
+      leakedShare:
+        measure === "lost_space"
+          ? (site) => Math.ceil(Findings.leakedShare(site))
+          : Findings.leakedShare,
+    };
     const root = emptyNode({view, level: 0});
     values.forEach((value, site) => {
-      const first = value ? firstFrame(site, upward, pivot) : null;
-      if (first === null) return;
-      view.firsts[site] = first;
-      addSite(root, site, value);
+      view.firsts[site] = firstFrame(view, site, pivot) ?? -1;
+      if (value && view.firsts[site] >= 0) addSite(root, site, value);
     });
     return root;
+  }
+
+  /* The site's frame that lies `level` frames under the first; undefined if it has none. */
+  function frameAt({stacks, starts, firsts, step}, site, level) {
+    const at = firsts[site] + step * level;
+    return firsts[site] >= 0 && at >= starts[site] && at < starts[site + 1] ? stacks[at] : undefined;
   }
 
   function split(node) {
     const {view, level} = node,
       byOwner = new Map();
     for (const site of node.sites) {
-      const at = view.firsts[site] + view.step * level;
-      if (at < starts[site] || at >= starts[site + 1]) continue;
-      const frame = stacks[at],
+      const frame = frameAt(view, site, level),
         owner = functions[frame];
+      if (frame === undefined) continue;
       if (!byOwner.has(owner))
         byOwner.set(owner, emptyNode({view, level: level + 1, parent: node, owner, frame}));
       const child = byOwner.get(owner);
@@ -85,15 +115,33 @@ const Tree = (() => {
     return nodes.reverse();
   }
 
-  /* The deepest node of another tree that has the same functions above it. */
-  function counterpart(node, root) {
-    for (const {owner} of ancestry(node).filter((step) => "owner" in step)) {
-      const next = children(root).find((child) => child.owner === owner);
+  /* The node that a site passes through at a level, or the deepest above it that this tree has. */
+  function nodeOf(root, site, level) {
+    let node = root;
+    while (node.level < level) {
+      const owner = functions[frameAt(root.view, site, node.level)];
+      const next = children(node).find((child) => child.owner === owner);
       if (!next) break;
-      root = next;
+      node = next;
     }
-    return root;
+    return node;
   }
 
-  return {build, children, group, ancestry, counterpart};
+  /* "site.level", as for nodeOf, which holds in any measure. A group adds ".first.count" of that
+   * node's children. */
+  function addressOf(node) {
+    if (!node.members) return node.parent ? `${node.sites[0]}.${node.level}` : "";
+    const {parent} = node.members[0],
+      first = children(parent).indexOf(node.members[0]);
+    return `${parent.sites[0]}.${parent.level}.${first}.${node.members.length}`;
+  }
+
+  function nodeAt(root, address) {
+    const [site, level = 0, first, count] = address.split(".").map(Number);
+    const node = nodeOf(root, site, level);
+    const members = count && node.level === level ? children(node).slice(first, first + count) : [];
+    return members.length > 1 ? group(node, members) : node;
+  }
+
+  return {build, children, group, ancestry, frameAt, nodeOf, addressOf, nodeAt};
 })();

@@ -2,30 +2,35 @@
 const Verdicts = (() => {
   const PAGE = 25,
     OVERVIEW_LEAKS = 8,
+    OVERVIEW_QUIET = 3,
     OVERVIEW_ROWS = 5;
-  const {run, moments, findings} = Data;
-  const byVerdict = new Map();
-  for (const finding of findings) {
-    if (!byVerdict.has(finding.verdict)) byVerdict.set(finding.verdict, []);
-    byVerdict.get(finding.verdict).push(finding);
-  }
-  const opened = new Set(byVerdict.get("leak")?.slice(0, 1));
-  let filter = "overview",
-    limit = PAGE;
+  let byVerdict, overview, limit;
 
-  /* The worst leaks, then the other sites that held most. */
-  const leaks = byVerdict.get("leak")?.slice(0, OVERVIEW_LEAKS) ?? [];
-  const overview = [
-    ...leaks,
-    ...findings
-      .filter((finding) => finding.verdict !== "leak")
-      .sort((a, b) => b.most - a.most)
-      .slice(0, Math.max(3, OVERVIEW_ROWS - leaks.length))
-      .sort((a, b) => a.index - b.index),
-  ];
+  /* The worst leaks, a few that were dropped at exit or grew with a job, and then the other sites that
+   * held most. */
+  function gather() {
+    byVerdict = new Map();
+    for (const finding of Findings.list) {
+      if (!byVerdict.has(finding.verdict)) byVerdict.set(finding.verdict, []);
+      byVerdict.get(finding.verdict).push(finding);
+    }
+    const leaks = byVerdict.get("leak") ?? [];
+    const suspects = [
+      ...leaks.filter(({reach}) => reach !== "dropped").slice(0, OVERVIEW_LEAKS),
+      ...leaks.filter(({reach}) => reach === "dropped").slice(0, OVERVIEW_QUIET),
+      ...(byVerdict.get("growing") ?? []).slice(0, OVERVIEW_QUIET),
+    ];
+    const size = ({most, peak}) => Math.max(most, peak);
+    const others = Findings.list
+      .filter((finding) => finding.verdict !== "leak" && !suspects.includes(finding))
+      .sort((a, b) => size(b) - size(a))
+      .slice(0, Math.max(OVERVIEW_QUIET, OVERVIEW_ROWS - suspects.length));
+    overview = [...suspects, ...others].sort((a, b) => a.index - b.index);
+  }
 
   function rate(finding) {
-    if (!finding.rate || !["leak", "growing", "unsure"].includes(finding.verdict)) return null;
+    const {run} = Data;
+    if (!finding.rate || !Findings.mayGrow(finding)) return null;
     const [scale, unit] = !run.timed
       ? [1, "snapshot"]
       : finding.high < 1024
@@ -47,18 +52,20 @@ const Verdicts = (() => {
     ];
   }
 
+  const opened = () => State.open.split(".").filter(Boolean).map(Number);
+  const openedWith = ({index}) => [...new Set([...opened(), index])].join(".");
+
   function toggle(finding) {
-    if (opened.has(finding) && State.selection?.finding === finding) {
-      opened.delete(finding);
-      State.change({selection: null});
-    } else {
-      opened.add(finding);
-      State.selectFinding(finding);
-    }
+    const others = opened().filter((index) => index !== finding.index);
+    State.change(
+      others.length < opened().length && State.selection?.finding === finding
+        ? {open: others.join("."), mark: ""}
+        : {open: openedWith(finding), row: -1, ...State.markFinding(finding)},
+    );
   }
 
-  function card(finding) {
-    const isOpen = opened.has(finding),
+  function card(finding, fold) {
+    const isOpen = opened().includes(finding.index),
       isSelected = State.selection?.finding === finding;
     return html(
       `article.verdict.${finding.verdict}.${isSelected ? "selected" : ""}`,
@@ -66,34 +73,33 @@ const Verdicts = (() => {
       html(
         "div.verdict-head",
         {click: () => getSelection().isCollapsed && toggle(finding)},
-        Detail.badge(finding.verdict),
+        html(
+          "div.kind",
+          {},
+          Detail.badge(finding.verdict),
+          Findings.mayGrow(finding) && finding.reach && html("span.reach", {}, finding.reach),
+        ),
         html(
           "div",
           {},
-          Detail.title(finding.index, Data.frame(finding.frame), isOpen),
+          Detail.title(finding.index, Data.frame(finding.frame), isOpen, fold),
           html("p", {}, Data.strings[finding.evidence]),
         ),
-        Detail.sparkline(finding.sites),
+        Detail.sparkline(finding.ownSites),
         html("div.figure.rate", {}, rate(finding)),
         html(
           "div.figure",
           {},
           html("b", {}, Format.bytes(finding.live)),
-          html("span.hint", {}, "live"),
+          html("span.hint", {}, finding.isUntouched ? `${Format.bytes(finding.resident)} in RAM` : "live"),
         ),
       ),
-      isOpen && Detail.panel(finding.sites),
+      isOpen && Detail.panel(finding.sites, Evidence.story(finding), Evidence.facts(finding)),
     );
   }
 
-  function choose(verdict) {
-    [filter, limit] = [verdict, PAGE];
-    draw();
-  }
-
   function draw() {
-    const all =
-      filter === "overview" ? overview : filter === "all" ? findings : byVerdict.get(filter);
+    const all = {overview, all: Findings.list}[State.verdicts] ?? byVerdict.get(State.verdicts);
     const shown = all.slice(0, limit),
       selected = State.selection?.finding;
     if (selected && !shown.includes(selected)) shown.push(selected);
@@ -104,30 +110,34 @@ const Verdicts = (() => {
     Dom.choice(
       byId("verdict-filter"),
       [["overview", "Overview"], ...options, ["all", "All"]],
-      filter,
-      choose,
+      State.verdicts,
+      (verdicts) => State.change({verdicts}),
     );
-    byId("verdict-filter").hidden = !findings.length;
+    byId("verdict-filter").hidden = !Findings.list.length;
+    const fold = Names.folder(shown.map(({frame}) => Data.frame(frame).name));
     Dom.refill(
       byId("verdict-list"),
-      shown.length ? shown.map(card) : html("p.empty", {}, "There are no sites to judge."),
+      shown.length
+        ? shown.map((finding) => card(finding, fold))
+        : html("p.empty", {}, "There are no sites to judge."),
     );
-    byId("verdict-more").hidden = all.length <= limit;
-    byId("verdict-more").textContent = `Show more (${Format.count(all.length - limit)} left)`;
+    Dom.more(byId("verdict-more"), limit, all.length);
   }
 
   function drawResident() {
-    const {end} = run;
+    const {run, moments} = Data,
+      {end} = run,
+      panel = byId("resident");
     const figures = [
       ["RSS", moments.rss, "band-rest"],
       ["RSS that no file backs", moments.anonymous, "band-rest"],
       ["Held by the allocator", moments.held, "band-5"],
       ["Tracked heap", moments.live, "band-1"],
     ].filter(([, values]) => values[end]);
-    if (!run.memory && !moments.rss[end]) return;
+    panel.hidden = !run.memory && !moments.rss[end];
     const most = Math.max(...figures.map(([, values]) => values[end]));
     Dom.fill(
-      byId("resident"),
+      panel,
       html("div", {}, html("h3", {}, "What explains RSS"), html("p", {}, run.memory)),
       html(
         "div.gauges",
@@ -145,28 +155,36 @@ const Verdicts = (() => {
           ),
         ]),
       ),
-    ).hidden = false;
-    if (run.memoryIsNews)
-      byId("verdict-list").before(Dom.set(byId("resident"), {class: "panel news"}));
+    );
+    panel.classList.toggle("news", run.memoryIsNews);
+    if (run.memoryIsNews) byId("verdict-list").before(panel);
+    else byId("verdict-more").after(panel);
   }
 
-  function start() {
+  function start(watch) {
     byId("verdict-more").addEventListener("click", () => {
       const firstNew = limit;
       limit += PAGE;
       draw();
       byId("verdict-list").children[firstNew].querySelector("button").focus();
     });
-    State.watch(["selection"], draw);
-    draw();
-    drawResident();
+    watch([], () => {
+      gather();
+      drawResident();
+    });
+    watch(["mark", "open", "verdicts"], (touches) => {
+      if (touches(["verdicts"])) limit = PAGE;
+      draw();
+    });
   }
 
-  function reveal() {
-    opened.add(State.selection.finding);
-    draw();
-    return byId("verdict-list").querySelector(".selected button");
+  const find = () => byId("verdict-list").querySelector(".selected button");
+  const reveal = () => ({values: {open: openedWith(State.selection.finding)}, find});
+
+  function visit(finding) {
+    Address.visit("verdicts", {open: openedWith(finding), row: -1, ...State.markFinding(finding)});
+    find().focus();
   }
 
-  return {start, reveal};
+  return {start, reveal, visit};
 })();

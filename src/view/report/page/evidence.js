@@ -1,0 +1,140 @@
+/* What a scan adds to a finding: the way from a root to its blocks, its members, and its RAM. */
+const Evidence = (() => {
+  const ROOTS = {
+    global: ["global", "no name"],
+    thread_local: ["thread-local", "no name"],
+    stack: ["stack of the thread", "no name"],
+    mapping: ["mapping", "anonymous"],
+  };
+  const MOST_LINKS = 6,
+    MEMBERS_SHOWN = 5;
+
+  function box(selector, label, name, letters = 28) {
+    const shown = Format.shorten(Names.brief(name, letters), letters);
+    return html(
+      `div.box.${selector}`,
+      {},
+      html("span", {}, label),
+      name && html("code", {title: name}, shown),
+    );
+  }
+
+  const nameOf = (site) => Data.frame(Data.blamedFrame(site)).name;
+
+  /* Each step but the first has its arrow, so that the two wrap together. */
+  const picture = (label, steps) =>
+    html(
+      "div.chain",
+      {role: "img", "aria-label": label},
+      steps.map(([arrow, content]) => html("div.link", {}, arrow && html(`i.${arrow}`), content)),
+    );
+
+  function heldChain(finding) {
+    const {kind, name, chain, sentence} = finding.holder,
+      [label, nameless] = ROOTS[kind];
+    const root = kind === "mapping" ? Format.basename(Data.strings[name]) : Data.strings[name];
+    const links =
+      chain.length > MOST_LINKS ? [...chain.slice(0, MOST_LINKS - 3), {}, ...chain.slice(-2)] : chain;
+    const step = ({site, size, count}, index) => {
+      if (!count) return html("div.box.skipped", {title: "More blocks lie between"}, "…");
+      const isLast = index === links.length - 1;
+      return box(
+        `${count > 1 ? "many" : ""}.${isLast ? "last" : ""}`,
+        `${count > 1 ? `${Format.count(count)} × ` : ""}${Format.bytes(size)}`,
+        site >= 0 ? nameOf(site) : isLast ? Data.frame(finding.frame).name : "",
+      );
+    };
+    return [
+      html("h3", {}, "Held by"),
+      picture(`Held by ${Data.strings[sentence]}`, [
+        ["", box("root", label, root || nameless, 60)],
+        ...links.map((link, index) => ["arrow", step(link, index)]),
+      ]),
+    ];
+  }
+
+  function lostChain(finding) {
+    const members = finding.members.reduce((sum, {bytes}) => sum + bytes, 0);
+    const own = Format.bytes(Math.max(0, finding.growth - members));
+    const lines = finding.members.length;
+    return [
+      html("h3", {}, finding.reach === "dropped" ? "Dropped at exit" : "Lost"),
+      picture("No global, stack or mapping leads to these blocks", [
+        ["", box("root.none", "no global, stack or mapping", "")],
+        ["arrow.broken", box("last.many", own, Data.frame(finding.frame).name)],
+        ...(lines
+          ? [["arrow", box("many", Format.bytes(members), lines > 1 ? `${Format.count(lines)} other lines` : nameOf(finding.members[0].site))]]
+          : []),
+      ]),
+    ];
+  }
+
+  /* Rows of {frame, bytes, choose()}, each with a bar for its share of `whole`. */
+  function shares(rows, whole) {
+    const frames = rows.map((row) => Data.frame(row.frame)),
+      fold = Names.folder(frames.map(({name}) => name), 70);
+    return html(
+      "div.shares",
+      {},
+      rows.map(({bytes, choose}, index) => {
+        const frame = frames[index];
+        return html(
+          "button.plain",
+          {type: "button", click: choose, title: frame.name},
+          html("b", {}, Format.bytes(bytes)),
+          html("i", {style: {"--share": `${(100 * bytes) / whole}%`}}),
+          html(
+            "span",
+            {},
+            html("code.name", {}, Names.markUp(fold(frame.name))),
+            " ",
+            html("span.muted", {}, Detail.language(frame), frame.place),
+          ),
+          html("code.muted.clip", {}, frame.source),
+        );
+      }),
+    );
+  }
+
+  function members(finding) {
+    const rows = finding.members.map(({site, bytes}) => {
+      const frame = Data.blamedFrame(site);
+      function choose() {
+        Address.visit("table", {group: "line", filter: "", mark: `line.${frame}`, row: frame});
+        byId("table-body").querySelector(".selected button").focus();
+      }
+      return {frame, bytes, choose};
+    });
+    const list = html("div.members");
+    const draw = (count) =>
+      Dom.fill(
+        list,
+        html("h3", {}, `With members from ${Format.plural(rows.length, "other line")}`),
+        shares(rows.slice(0, count), finding.growth),
+        count < rows.length &&
+          html(
+            "button.plain.link",
+            {
+              type: "button",
+              click: () => draw(rows.length).querySelectorAll("button")[count].focus(),
+            },
+            `Show all ${Format.count(rows.length)}`,
+          ),
+      );
+    return draw(rows.length > MEMBERS_SHOWN + 1 ? MEMBERS_SHOWN : rows.length);
+  }
+
+  const story = (finding) => [
+    (finding.holder || finding.lost > 0) &&
+      html(`div.${finding.verdict}`, {}, finding.holder ? heldChain(finding) : lostChain(finding)),
+    finding.members.length > 0 && members(finding),
+  ];
+
+  const facts = ({lost, lostBlocks, resident, live, pinned}) => [
+    ["Lost", lost > 0 && `${Format.bytes(lost)} in ${Format.plural(lostBlocks, "block")}`],
+    ["In RAM", resident !== null && live > 0 && `${Format.bytes(resident)} of ${Format.bytes(live)}`],
+    ["Freed, but pinned", pinned > 0 && Format.bytes(pinned)],
+  ];
+
+  return {story, facts, shares};
+})();

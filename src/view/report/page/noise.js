@@ -1,0 +1,160 @@
+/* Tells whether sampling alone could explain a change between two moments. It must answer as `diff`
+ * does, so it follows analysis/interval.c and the tallies of analysis/rank/ranking.c, and a test
+ * compares the two. docs/sampling.md has the mathematics. */
+const Noise = (() => {
+  const Z = 1.959964;
+  /* The fields of analysis/leak/series.h. */
+  const [VARIANCE, ALLOCATED, ALLOCATED_VARIANCE, SMALLEST, BIRTHS] = [0, 1, 2, 3, 4];
+  const FIELDS = BIRTHS + 16;
+
+  const clamp = (value, least, most) => Math.max(least, Math.min(value, most));
+  const meanSlope = ({value, variance}) => (value > 0 ? variance / value : 0);
+  const steepestSlope = (estimate) =>
+    Math.max(meanSlope(estimate), Math.min(estimate.step, Math.sqrt(estimate.variance)));
+  const reach = (variance, slope) =>
+    (Z * Z * slope) / 2 + Z * Math.sqrt(variance + (Z * Z * slope * slope) / 4);
+  const unseen = ({sampled, variance, step}) => (sampled && !variance ? reach(0, step) : 0);
+
+  function reachUp(gain, loss) {
+    const variance = gain.variance + loss.variance;
+    if (!variance) return unseen(gain);
+    const skew = steepestSlope(gain) * gain.variance - meanSlope(loss) * loss.variance;
+    return reach(variance, skew / variance);
+  }
+
+  function intervalOfChange([gain, loss]) {
+    const change = gain.value - loss.value,
+      plain = reach(gain.variance + loss.variance, 0);
+    const side = (one, other) =>
+      Math.max(
+        reachUp(one, other),
+        Data.run.sharesSamples ? -Infinity : unseen(one),
+        Math.abs(change) <= plain ? plain : -Infinity,
+      );
+    const [low, high] = [change - side(loss, gain), change + side(gain, loss)];
+    return {low, high, isNoise: change !== 0 && low <= 0 && high >= 0};
+  }
+
+  /* Leaves out the samples that both moments hold. */
+  function split(before, after, allocated, allocatedVariance, youngShare) {
+    const change = after.value - before.value,
+      varianceChange = after.variance - before.variance;
+    const value = clamp(after.value * youngShare, Math.max(0, change), allocated);
+    const slope = Math.max(
+      meanSlope(after),
+      meanSlope({value: allocated, variance: allocatedVariance}),
+    );
+    const variance = clamp(
+      value * slope,
+      Math.max(0, varianceChange),
+      Math.min(after.variance, allocatedVariance),
+    );
+    return [
+      {...after, value, variance},
+      {
+        sampled: before.sampled,
+        value: value - change,
+        variance: value > change ? Math.max(0, variance - varianceChange) : 0,
+        step: allocated <= change ? 0 : before.step,
+      },
+    ];
+  }
+
+  /* Every site's fields at a moment. */
+  function readMoment(last) {
+    const fields = new Float64Array(Data.siteCount * FIELDS),
+      packed = new Packed();
+    Data.run.tallies.forEach((text, site) => {
+      packed.open(text);
+      for (let moment = 0; !packed.isDone && (moment += packed.number()) <= last;)
+        for (let changed = packed.number(), at = site * FIELDS; changed; changed >>= 1, at++)
+          if (changed & 1) fields[at] += packed.step();
+    });
+    const {interval, birthWidth} = Data.moments;
+    return {fields, live: Data.liveAt(last), interval: interval[last], width: birthWidth[last]};
+  }
+
+  /* `young` counts the live bytes that may have been allocated after `since`. */
+  function tally({fields, live, interval, width}, sites, since) {
+    const sum = {value: 0, variance: 0, allocated: 0, allocatedVariance: 0, young: 0};
+    let smallest = Infinity,
+      sampled = false;
+    for (const site of sites) {
+      const at = site * FIELDS;
+      sampled ||= interval > 0 && !["mmap", "thread"].includes(Data.strings[Data.sites.kind[site]]);
+      if (!live[site] && !fields[at + ALLOCATED]) continue;
+      sum.value += live[site];
+      sum.young += live[site];
+      sum.variance += Math.max(0, fields[at + VARIANCE]);
+      sum.allocated += fields[at + ALLOCATED];
+      sum.allocatedVariance += fields[at + ALLOCATED_VARIANCE];
+      smallest = Math.min(smallest, fields[at + SMALLEST]);
+      for (let bucket = 0; width && BIRTHS + bucket < FIELDS && (bucket + 1) * width <= since; bucket++)
+        sum.young -= fields[at + BIRTHS + bucket];
+    }
+    return Object.assign(sum, {smallest, sampled, interval});
+  }
+
+  function estimate({value, variance, smallest, sampled, interval}, other) {
+    if (!sampled) return {value, variance: 0, step: 0, sampled};
+    const size = [smallest, other.smallest, 0].find(Number.isFinite);
+    const step = interval > 1 ? Math.max(1, size) / Math.expm1((size + 1) / interval) : 0;
+    return {value, variance, step, sampled};
+  }
+
+  let kept;
+  function momentsOf(from, to) {
+    if (kept?.run !== Data.run || kept.from !== from || kept.to !== to)
+      kept = {run: Data.run, from, to, moments: [readMoment(from), readMoment(to)]};
+    return kept.moments;
+  }
+
+  function gainAndLoss(sites, from, to) {
+    const since = Data.moments.elapsed[from];
+    const [first, last] = momentsOf(from, to).map((moment) => tally(moment, sites, since));
+    const [before, after] = [estimate(first, last), estimate(last, first)];
+    if (!Data.run.sharesSamples) return [after, before];
+    return split(
+      before,
+      after,
+      last.allocated - first.allocated,
+      Math.max(0, last.allocatedVariance - first.allocatedVariance),
+      last.value > 0 ? last.young / last.value : 1,
+    );
+  }
+
+  /* {low, high, isNoise} for the sites together, or null if the run tells nothing of noise. */
+  const of = (sites, from, to) =>
+    Data.run.tallies ? intervalOfChange(gainAndLoss(sites, from, to)) : null;
+
+  /* The same for the whole heap, which is added up from what came and went at each site. */
+  function ofAll(from, to) {
+    if (!Data.run.tallies) return null;
+    const sums = [to, from].map((moment) => ({
+      value: 0,
+      variance: 0,
+      step: 0,
+      sampled: Data.moments.interval[moment] > 0,
+    }));
+    for (let site = 0; site < Data.siteCount; site++)
+      gainAndLoss([site], from, to).forEach((part, side) => {
+        sums[side].value += part.value;
+        sums[side].variance += part.variance;
+        sums[side].step = Math.max(sums[side].step, part.step);
+      });
+    return intervalOfChange(sums);
+  }
+
+  /* A change, with a "~" if it is within noise. */
+  function figure(selector, text, noise) {
+    const range = noise?.high - noise?.low >= 1 && [noise.low, noise.high].map((end) => Format.change(end));
+    return html(
+      `${selector}.${noise?.isNoise ? "noise" : ""}`,
+      {title: range && `95% interval: ${range.join(" to ")}`},
+      noise?.isNoise && "~",
+      text,
+    );
+  }
+
+  return {of, ofAll, figure};
+})();

@@ -1,0 +1,124 @@
+/* The list of a run's processes, beside the page on a wide screen and above it on a narrow one. */
+const Processes = (() => {
+  const PAGE = 50,
+    FEW = 8;
+  const {processKeys, processes, strings} = Data;
+  const all = processKeys.length < 2 ? [] : processKeys.map((key, index) => ({
+    key,
+    index,
+    pid: processes.pid[index],
+    command: processes.command[index],
+    started: processes.started[index],
+    most: processes.most[index],
+    verdict: strings[processes.verdict[index]],
+    remark: strings[processes.remark[index]],
+    blamed: processes.frame[index] === null ? "" : Data.frame(processes.frame[index]).name,
+  }));
+  const ORDERS = {
+    worst: ["Worst", (a, b) => a.index - b.index],
+    largest: ["Largest", (a, b) => b.most - a.most],
+    started: ["Oldest", (a, b) => a.started - b.started],
+  };
+  const leaking = all.filter(({verdict}) => verdict === "leak").length;
+  const most = all.reduce((bytes, process) => Math.max(bytes, process.most), 1);
+  const isBeside = matchMedia("(min-width: 1200px)");
+  let listed = [],
+    limit = PAGE;
+
+  /* The folder of a program tells least, and would fill the line. */
+  const shortCommand = (command) => command.replace(/^\S*\/(?=[^\s/])/, "");
+
+  function entry({key, pid, command, verdict, remark, blamed, most: bytes}) {
+    return html(
+      `a.process.${verdict}`,
+      {
+        href: Address.ofProcess(key),
+        "data-key": key,
+        "aria-current": key === State.process && "page",
+        style: {"--share": `${(100 * bytes) / most}%`},
+        click() {
+          byId("processes").open = isBeside.matches;
+        },
+      },
+      html("code.clip", {title: command}, shortCommand(command)),
+      html("span.muted", {}, pid ? `pid ${pid}` : ""),
+      html("span.remark.clip", {}, remark),
+      html("span.muted", {title: "The most that its heap held"}, Format.bytes(bytes)),
+      blamed && html("code.clip.blame", {title: blamed}, Names.brief(blamed, 30)),
+    );
+  }
+
+  function draw() {
+    const words = Data.wordsOf(State.processes);
+    const isWanted = ({pid, command, remark, blamed}) =>
+      words.some((word) => `${pid} ${command} ${remark} ${blamed}`.toLowerCase().includes(word));
+    listed = (words.length ? all.filter(isWanted) : [...all]).sort(ORDERS[State.rank][1]);
+    const shown = listed.slice(0, limit),
+      current = listed.find(({key}) => key === State.process);
+    if (current && !shown.includes(current)) shown.push(current);
+    Dom.refill(
+      byId("process-list"),
+      shown.length ? shown.map(entry) : html("p.empty", {}, "No process matches."),
+    );
+    Dom.more(byId("process-more"), limit, listed.length);
+    Dom.choice(
+      byId("process-order"),
+      Object.entries(ORDERS).map(([rank, [label]]) => [rank, label]),
+      State.rank,
+      (rank) => State.change({rank}),
+    );
+  }
+
+  /* Scrolls the list alone, and not the page. */
+  function showCurrent() {
+    const panel = byId("process-list").parentElement,
+      current = panel.querySelector("[aria-current]")?.getBoundingClientRect();
+    const {top, bottom} = panel.getBoundingClientRect();
+    if (current) panel.scrollTop += Math.min(0, current.top - top) + Math.max(0, current.bottom - bottom);
+  }
+
+  function step(by) {
+    const next = listed[listed.findIndex(({key}) => key === State.process) + by];
+    if (next) location.assign(Address.ofProcess(next.key));
+  }
+
+  /* What the page's headline is about, since it speaks of one process only. */
+  function describeCurrent() {
+    const current = all.find(({key}) => key === State.process);
+    if (!current) return "";
+    const others = leaking - (current.verdict === "leak");
+    const rest =
+      others === 0
+        ? "No other has a leak of note."
+        : others === 1
+          ? "One other leaks."
+          : `${Format.count(others)} others leak.`;
+    return `One of ${Format.count(all.length)} processes. ${rest}`;
+  }
+
+  function start() {
+    if (!all.length) return;
+    const box = byId("processes"),
+      count = Format.count(all.length);
+    const place = () => {
+      box.open = isBeside.matches;
+    };
+    box.hidden = false;
+    place();
+    isBeside.addEventListener("change", place);
+    byId("process-tools").hidden = all.length <= FEW;
+    Dom.fill(byId("process-count"), leaking ? `${Format.count(leaking)} of ${count} leaking` : count);
+    Address.bind(byId("process-filter"), "processes");
+    byId("process-more").addEventListener("click", () => {
+      const firstNew = limit;
+      limit *= 2;
+      draw();
+      byId("process-list").children[firstNew].focus();
+    });
+    /* Each link holds the fields that last. */
+    State.watch(State.lasting, draw);
+    State.watch([], showCurrent);
+  }
+
+  return {start, step, describeCurrent};
+})();
