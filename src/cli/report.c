@@ -10,7 +10,9 @@
 #include "util/text.h"
 
 static const char *output_path = "report.html";
-static struct report_options options = {.most_changes = REPORT_MOST_CHANGES, .filter = &shared.loader.filter, .blame_rules = &shared.loader.blame_rules};
+static struct report_options options = {.most_changes = REPORT_MOST_CHANGES,
+                                        .filter = &shared.loader.filter,
+                                        .blame_rules = &shared.loader.blame_rules};
 
 static const struct flag flags[] = {
     {"output", 'o', "FILE", "Where to write; report.html by default, and - is standard output.",
@@ -20,7 +22,9 @@ static const struct flag flags[] = {
      .parse = add_suppressions},
     {"source-dir", 0, "DIR", "Look here first for source files.", .text = &options.source_folder},
     {"no-source", 0, NULL, "Put no lines of source code in the page.", .on = &options.omits_source},
-    {"max-changes", 0, "N", "Thin the timeline past N changes of live bytes, and leave out the call paths of healthy processes past N/10; 0 keeps all.",
+    {"max-changes", 0, "N",
+     "Thin the timeline past N changes of live bytes, and leave out the call paths of healthy "
+     "processes past N/10; 0 keeps all.",
      .count = &options.most_changes},
     {0},
 };

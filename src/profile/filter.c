@@ -15,7 +15,8 @@ struct outcome {
 struct error *filter_add_pattern(struct filter *filter, enum filter_action action, const char *text)
 {
     struct cursor rest = cursor_of(text);
-    struct filter_pattern pattern = {action, PART_FUNCTION, memory_zeroed(1, sizeof(regex_t)), intern(text)};
+    struct filter_pattern pattern = {action, PART_FUNCTION, memory_zeroed(1, sizeof(regex_t)),
+                                     intern(text)};
     /* "file::open" is a function in a namespace. */
     if (!text_starts_with(text, "file::") && cursor_take(&rest, "file:"))
         pattern.part = PART_FILE;

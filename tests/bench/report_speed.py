@@ -1,9 +1,11 @@
-"""How long the report of a very large run takes to open and to respond."""
+"""How long the reports of a very long run and of very many processes take to write, open and respond."""
 import gzip
 import random
+import resource
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import chromium
@@ -12,6 +14,7 @@ from harness import TOOL, Spread, print_table, print_target
 SNAPSHOTS, SITES, DEPTH = 1000, 50_000, 20
 # This many sites change in each snapshot, which brings the page close to its largest size.
 BUSY_SITES = 2900
+PROCESSES = 2000
 TARGET_SECONDS = 3
 
 # Each ends when the browser has drawn the result.
@@ -21,6 +24,11 @@ ACTIONS = {
     "show callers": "document.querySelector('[data-key=callers]').click()",
     "search": "byId('flame-search').value = '0x1'; byId('flame-search').dispatchEvent(new Event('input'))",
     "sort the table": "document.querySelector('[data-key=\"measure alloc_space\"]').click()",
+}
+PROCESS_ACTIONS = {
+    "open another process": "document.querySelector('.process:nth-child(40)').click()",
+    "filter the processes":
+        "byId('process-filter').value = 'sort'; byId('process-filter').dispatchEvent(new Event('input'))",
 }
 UNTIL_DRAWN = "; requestAnimationFrame(() => setTimeout(arguments[0]))"
 
@@ -41,8 +49,15 @@ def write_run(folder: Path) -> None:
         (folder / f"heap.{number:04}.heap").write_bytes(gzip.compress(text.encode(), 1))
 
 
-def time_page(page: Path, rounds: int) -> dict[str, list[float]]:
-    times: dict[str, list[float]] = {name: [] for name in ["open", *ACTIONS]}
+def write_processes(folder: Path) -> None:
+    """A real run of a shell that starts one small program after another."""
+    script = f"for i in $(seq {PROCESSES // 2}); do ls -l /usr; sort /etc/passwd; done"
+    subprocess.run([TOOL, "run", "-q", "--", "sh", "-c", script], cwd=folder, check=True,
+                   stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def time_page(page: Path, actions: dict[str, str], is_whole: str, rounds: int) -> dict[str, list[float]]:
+    times: dict[str, list[float]] = {name: [] for name in ["open", *actions]}
     with chromium.start() as browser:
         for _ in range(rounds):
             browser.get("about:blank")
@@ -50,25 +65,38 @@ def time_page(page: Path, rounds: int) -> dict[str, list[float]]:
                 began = time.perf_counter()
                 if name == "open":
                     browser.get(page.as_uri())
-                browser.execute_async_script(ACTIONS.get(name, "") + UNTIL_DRAWN)
+                browser.execute_async_script(actions.get(name, "") + UNTIL_DRAWN)
                 times[name].append(time.perf_counter() - began)
-            facts, rows = browser.find_element("id", "facts").text, browser.find_elements("class name", "row")
-            if not rows or f"{SITES:,} call paths" not in facts or f"{SNAPSHOTS:,} snapshots" not in facts:
-                raise RuntimeError(f"the page is not whole: {facts}")
+            if not browser.find_elements("class name", "row") or not browser.execute_script(is_whole):
+                raise RuntimeError(f"the page is not whole: {browser.find_element('id', 'facts').text}")
     return times
 
 
-def measure(rounds: int) -> None:
+def children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure_report(title: str, write: Callable[[Path], None], actions: dict[str, str], is_whole: str,
+                   rounds: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_run(folder)
-        began = time.perf_counter()
-        subprocess.run([TOOL, "report", "heap", "-o", "report.html"], cwd=folder, check=True)
-        writing = time.perf_counter() - began
+        write(folder)
+        began, cpu = time.perf_counter(), children_cpu()
+        subprocess.run([TOOL, "report", "heap", "-o", "report.html"], cwd=folder, check=True,
+                       stderr=subprocess.DEVNULL)
+        writing = [["write it, once", f"{time.perf_counter() - began:.1f}"],
+                   ["the CPU time of that", f"{children_cpu() - cpu:.1f}"]]
         size = (folder / "report.html").stat().st_size
-        times = time_page(folder / "report.html", rounds)
+        times = time_page(folder / "report.html", actions, is_whole, rounds)
     rows = [[step, Spread.of(values).show(2)] for step, values in times.items()]
-    print_table(f"A report of {SNAPSHOTS:,} snapshots and {SITES:,} sites ({size / 2**20:.1f} MiB)",
-                ["Step", "Seconds"], [["write it, once", f"{writing:.1f}"], *rows])
+    print_table(f"A report of {title} ({size / 2**20:.1f} MiB)", ["Step", "Seconds"], [*writing, *rows])
     print_target(f"it opens in under {TARGET_SECONDS} seconds",
                  Spread.of(times["open"]).median < TARGET_SECONDS)
+
+
+def measure(rounds: int) -> None:
+    measure_report(f"{SNAPSHOTS:,} snapshots and {SITES:,} sites", write_run, ACTIONS,
+                   f"return Data.siteCount === {SITES} && Data.momentCount === {SNAPSHOTS}", rounds)
+    measure_report(f"{PROCESSES:,} processes", write_processes, PROCESS_ACTIONS,
+                   f"return Data.processKeys.length >= {PROCESSES}", rounds)

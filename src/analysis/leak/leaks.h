@@ -40,8 +40,8 @@ bool leaks_is_notable(const struct series *series, const struct leaks *leaks,
 /* Whether the run has more to tell than that nothing leaks. */
 bool leaks_has_news(const struct series *series, const struct leaks *leaks);
 
-/* The indexes of several runs, for the caller to free. First is the one with the worst leak of note,
- * or else with the most memory. Then come those with news. */
+/* The indexes of several runs, for the caller to free. First is the one with the worst leak of
+ * note, or else with the most memory. Then come those with news. */
 size_t *leaks_order_runs(const struct series *series, const struct leaks *leaks, size_t count);
 
 void leaks_free(struct leaks *leaks);

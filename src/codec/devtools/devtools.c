@@ -176,6 +176,7 @@ void devtools_write_end(const struct profile *profile, FILE *stream)
 {
     /* These formats hold no negative values, so in a whole difference nothing has shrunk. */
     if (direction_name_of(profile))
-        fprintf(stream, ",\"only\":\"%s\"", profile->direction == SHRINKAGE ? "shrinkage" : "growth");
+        fprintf(stream, ",\"only\":\"%s\"",
+                profile->direction == SHRINKAGE ? "shrinkage" : "growth");
     fputs("}\n", stream);
 }

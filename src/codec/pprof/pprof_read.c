@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "codec/trace.h"
 #include "codec/pprof/pprof_write.h"
+#include "codec/trace.h"
 #include "pprof.pb-c.h"
 #include "profile/direction.h"
 #include "util/intern.h"
@@ -84,7 +84,8 @@ static struct error *read_header(struct reader *reader)
     profile->duration = message->duration_nanos / 1e9;
     for (size_t i = 0; i < message->n_comments; i++) {
         bool exists = (uint64_t)message->comments[i] < message->n_strings;
-        struct cursor comment = cursor_of(exists ? reader->strings[message->comments[i]] ?: "" : "");
+        struct cursor comment =
+            cursor_of(exists ? reader->strings[message->comments[i]] ?: "" : "");
         if (cursor_take(&comment, PPROF_ONE_WAY))
             profile->direction = direction_named(comment.at);
     }

@@ -134,8 +134,8 @@ struct error *report_write_runs(const struct series *series, const struct leaks 
         double changes = (double)report_timeline_cost(&series[run], SIZE_MAX);
         size_t share = most && all_changes > most ? (size_t)ceil(most * changes / all_changes) : 0;
         paths += series[run].sites.count;
-        bool is_whole = !i || !most || paths * PATH_COST <= options->most_changes ||
-                        leaks[run].urgent_bytes;
+        bool is_whole =
+            !i || !most || paths * PATH_COST <= options->most_changes || leaks[run].urgent_bytes;
         write_run(&data, &series[run], &leaks[run], is_whole ? &share : NULL, stream);
     }
     free(order);

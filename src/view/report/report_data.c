@@ -199,9 +199,9 @@ static uint32_t *add_nodes(struct report_data *data, const struct paths *paths)
 
 struct report_data report_data_new(const struct report_options *options)
 {
-    json_t *head = json_pack("{ss s[s] s[] s[] s[] s{s[] s[]}}", "version", HEAPSAMP_VERSION,
-                             "strings", "", "filters", "rules", "warnings", "frames", "function",
-                             "python");
+    json_t *head =
+        json_pack("{ss s[s] s[] s[] s[] s{s[] s[]}}", "version", HEAPSAMP_VERSION, "strings", "",
+                  "filters", "rules", "warnings", "frames", "function", "python");
     if (!head)
         memory_exhausted();
     return (struct report_data){head, .options = options};

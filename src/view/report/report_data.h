@@ -5,8 +5,8 @@
  * The head:
  *   version, firstMeasure    text
  *   filters, rules, warnings  lists of text: what the report was made with, and what to beware of
- *   frames          function, file, line, module, inlined, library, python, source (the line's text)
- *   processes       for runs, in the order of the documents; see report_process.h
+ *   frames          function, file, line, module, inlined, library, python, source (the line's
+ * text) processes       for runs, in the order of the documents; see report_process.h
  *
  * A profile:
  *   subject         text

@@ -51,9 +51,11 @@ void report_process_add(struct report_data *data, const struct series *series,
     report_data_append(table, "started", report_data_number(series->start_time));
     report_data_append(table, "verdict", report_data_string(data, intern(standing.verdict)));
     report_data_append(table, "remark", report_data_string(data, intern(standing.remark)));
-    report_data_append(table, "frame",
-                       standing.names_finding
-                           ? report_data_frame(data, series_blamed_frame(series, *leaks->findings.items[0].sites.items))
-                           : json_null());
+    report_data_append(
+        table, "frame",
+        standing.names_finding
+            ? report_data_frame(data,
+                                series_blamed_frame(series, *leaks->findings.items[0].sites.items))
+            : json_null());
     report_data_append(table, "most", report_data_number(most));
 }

@@ -18,9 +18,9 @@ static json_t *holder_of(struct report_data *data, const struct series *series,
     json_t *chain = json_array();
     for (size_t i = 0; i < holder->link_count; i++) {
         const struct chain_link *link = &holder->chain[i];
-        json_array_append_new(chain, json_pack("{sI sI sI}", "site", (json_int_t)link->site - 1,
-                                               "size", (json_int_t)link->size, "count",
-                                               (json_int_t)link->count));
+        json_array_append_new(chain,
+                              json_pack("{sI sI sI}", "site", (json_int_t)link->site - 1, "size",
+                                        (json_int_t)link->size, "count", (json_int_t)link->count));
     }
     return json_pack("{ss so so so}", "kind", profile_root_names[holder->kind], "name",
                      report_data_string(data, holder->name), "chain", chain, "sentence",
@@ -31,9 +31,10 @@ static json_t *members_of(const struct finding *finding)
 {
     json_t *members = json_array();
     for (size_t i = 0; i < finding->members.count; i++)
-        json_array_append_new(members,
-                              json_pack("{sI so}", "site", (json_int_t)finding->members.items[i].site,
-                                        "bytes", report_data_number(round(finding->members.items[i].bytes))));
+        json_array_append_new(
+            members,
+            json_pack("{sI so}", "site", (json_int_t)finding->members.items[i].site, "bytes",
+                      report_data_number(round(finding->members.items[i].bytes))));
     return members;
 }
 

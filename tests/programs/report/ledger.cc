@@ -64,7 +64,8 @@ FRAME void sort_entries()
     scratch = nullptr;
 }
 
-namespace accounting::storage {
+namespace accounting::storage
+{
 template <class Rows> struct ShardedTable {
     static inline void *volatile shard;
     static FRAME void grow()

@@ -4,7 +4,7 @@ const Table = (() => {
     MOST_SENTENCES = 4,
     LETTER_WIDTH = 7.9,
     NAME_MARGIN = 40,
-    LEAST_NAME_WIDTH = 280;
+    LEAST_NAME_WIDTH = 230;
   const GROUPINGS = [
     ["line", "By line"],
     ["function", "By function"],
