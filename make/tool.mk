@@ -1,5 +1,9 @@
 # The heapsamp tool, its build under ASan and UBSan, and its unit tests.
 TOOL_SOURCES := $(filter-out src/shim/%,$(wildcard src/*/*.c src/*/*/*.c))
+# Attaching knows only x86-64's registers. Elsewhere the command says so.
+ifeq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
+TOOL_SOURCES := $(filter-out src/process/attach/%,$(TOOL_SOURCES))
+endif
 TOOL_GENERATED := $(BUILD)/generated
 TOOL_NAMES := $(TOOL_SOURCES:src/%.c=%.o) pprof.pb-c.o
 TOOL_OBJECTS := $(addprefix $(BUILD)/tool/,$(TOOL_NAMES))

@@ -42,12 +42,12 @@ static const char *shim_in_triplet(const char *folder)
     return shim;
 }
 
-static struct error *find_shim(const char **shim)
+struct error *preload_find_shim(const char **shim)
 {
     static const char *const places[] = {".", "../lib", "../lib64"};
     const char *tool = resolve("/proc/self/exe"), *found = NULL;
     if (!tool)
-        return error_new("/proc/self/exe: %s; run needs /proc", strerror(errno));
+        return error_new("/proc/self/exe: %s; heapsamp needs /proc", strerror(errno));
     const char *folder = intern_bytes(tool, text_basename(tool) - tool - 1);
     for (size_t i = 0; i < COUNT_OF(places) && !found; i++)
         found = shim_in(intern_format("%s/%s", folder, places[i]));
@@ -153,7 +153,7 @@ static struct error *find_allocator(const char *name, const char **library)
 struct error *preload_set(const char *allocator)
 {
     const char *list = "", *library = "";
-    TRY(find_shim(&list));
+    TRY(preload_find_shim(&list));
     TRY(make_preloadable(&list));
     if (allocator) {
         TRY(error_context(find_allocator(allocator, &library), "--allocator"));

@@ -55,6 +55,26 @@ static uint64_t status_number(const char *status, const char *key, size_t column
     return number;
 }
 
+uint64_t process_status_number(pid_t pid, const char *key, int base)
+{
+    const char *start = intern_format("\n%s:", key);
+    char *status = process_file(pid, "status", NULL), *line = status ? strstr(status, start) : NULL;
+    uint64_t number = line ? strtoull(line + strlen(start), NULL, base) : 0;
+    free(status);
+    return number;
+}
+
+void process_list_threads(pid_t pid, struct process_threads *threads)
+{
+    DIR *folder = opendir(intern_format("/proc/%d/task", pid));
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (entry->d_name[0] != '.')
+            vector_push(threads, (pid_t)strtol(entry->d_name, NULL, 10));
+    closedir(folder);
+}
+
 static bool read_stat(pid_t pid, struct process *process)
 {
     char *stat = process_file(pid, "stat", NULL);

@@ -34,6 +34,16 @@ void process_list_children(pid_t parent, struct process_list *children);
  * `size` may be NULL. */
 char *process_file(pid_t pid, const char *name, size_t *size);
 
+/* The first number after `key` in /proc/PID/status, or 0. A thread's id gives its own. */
+uint64_t process_status_number(pid_t pid, const char *key, int base);
+
+/* The ids of its threads, which the caller frees. */
+struct process_threads {
+    pid_t *items; /* A vector. */
+    size_t count, capacity;
+};
+void process_list_threads(pid_t pid, struct process_threads *threads);
+
 /* The value that a variable had when the process started, interned; NULL if unset or unreadable. */
 const char *process_variable(pid_t pid, const char *name);
 

@@ -2,11 +2,13 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -49,7 +51,9 @@ enum {
     XSAVE_HEADER = 512,
     XSAVE_SMALLEST = 576,
     XSAVE_LEAF = 0xd,
-    FRAME_HAS_XSTATE_AND_SS = 7,
+    CALL_BYTES = 2048, /* A frame, and a function that only makes a system call. */
+    TICK_MICROSECONDS = 10000,
+    MOVE_TO_EAX = 0xb8,
 };
 
 static long trace(int request, const struct remote_thread *thread, long address, const void *data)
@@ -57,13 +61,15 @@ static long trace(int request, const struct remote_thread *thread, long address,
     return syscall(SYS_ptrace, request, thread->id, address, data);
 }
 
-/* Returns the stop's status without its low byte, or 0 once the thread has ended. */
-static int wait_for_stop(struct remote_thread *thread)
+/* Returns the stop's status without its low byte, or 0 once the thread has ended. After the
+ * deadline, unless that is 0, it brings a stop about. */
+static int wait_for_stop(struct remote_thread *thread, uint64_t deadline)
 {
     siginfo_t event = {0};
-    while (waitid(P_PID, thread->id, &event, WEXITED | WSTOPPED | WNOWAIT | __WALL) != 0)
-        if (errno != EINTR)
-            break;
+    while (waitid(P_PID, thread->id, &event, WEXITED | WSTOPPED | WNOWAIT | __WALL) != 0 &&
+           errno == EINTR)
+        if (deadline && process_clock(CLOCK_MONOTONIC) > deadline)
+            trace(PTRACE_INTERRUPT, thread, 0, NULL);
     thread->has_ended = event.si_code != CLD_TRAPPED && event.si_code != CLD_STOPPED;
     int status = 0;
     if (!thread->has_ended || !thread->is_own_child)
@@ -97,6 +103,27 @@ static struct user_regs_struct rewound(struct user_regs_struct registers, bool k
     }
     registers.orig_rax = -1;
     return registers;
+}
+
+/* A sleep that an earlier stop has interrupted goes on as restart_syscall, which fails after a
+ * signal frame. Its own number shows in its arguments, or in the instruction before. */
+static uint64_t call_to_repeat(const struct remote_thread *thread)
+{
+    const struct user_regs_struct *r = &thread->registers;
+    struct __attribute__((packed)) {
+        uint8_t opcode;
+        uint32_t number;
+    } load = {0};
+    if (r->orig_rax != SYS_restart_syscall)
+        return r->orig_rax;
+    error_free(
+        remote_read(thread->id, r->rip - SYSCALL_LENGTH - sizeof(load), &load, sizeof(load)));
+    if (load.opcode == MOVE_TO_EAX && (load.number == SYS_nanosleep || load.number == SYS_poll ||
+                                       load.number == SYS_clock_nanosleep))
+        return load.number;
+    uint32_t operation = r->rsi & ~FUTEX_CLOCK_REALTIME;
+    return operation == FUTEX_WAIT_BITSET_PRIVATE || operation == FUTEX_WAIT_PRIVATE ? SYS_futex
+                                                                                     : r->orig_rax;
 }
 
 static void set_registers(const struct remote_thread *thread, struct user_regs_struct registers)
@@ -133,7 +160,7 @@ struct error *remote_stop(struct remote_thread *thread)
     if (trace(PTRACE_SEIZE, thread, 0, (void *)PTRACE_O_TRACESYSGOOD) != 0)
         return error_new("ptrace is refused: %s", strerror(errno));
     trace(PTRACE_INTERRUPT, thread, 0, NULL);
-    int stop = wait_for_stop(thread);
+    int stop = wait_for_stop(thread, 0);
     if (!stop)
         return has_ended();
     struct iovec vectors = {thread->vectors, sizeof(thread->vectors) - sizeof(uint64_t)};
@@ -173,87 +200,223 @@ static size_t mark_vectors(char *area)
     return mark.extended_size;
 }
 
-/* Writes the signal frame, and gives the stack pointer for the call. */
-static struct error *write_frame(const struct remote_thread *thread, const struct remote_call *call,
-                                 unsigned long long *sp)
-{
-    char area[REMOTE_VECTOR_BYTES];
-    memcpy(area, thread->vectors, sizeof(area));
-    size_t size = mark_vectors(area);
-    uint64_t vectors = (call->stack_top - size) & -64UL;
-    TRY(remote_write(thread->id, vectors, area, size));
+struct signal_frame {
+    uint64_t return_address;
+    ucontext_t context;
+};
 
-    const struct user_regs_struct r = rewound(thread->registers, false);
-    struct {
-        uint64_t return_address;
-        ucontext_t context;
-    } frame = {
+/* Puts a frame below `*sp`, by which a function that returns there goes on with `r`. */
+static struct error *push_frame(const struct remote_thread *thread, const struct remote_call *call,
+                                struct user_regs_struct r, uint64_t mask, uint64_t vectors,
+                                unsigned long long *sp)
+{
+    struct signal_frame frame = {
         call->signal_return,
-        {.uc_flags = FRAME_HAS_XSTATE_AND_SS,
+        {.uc_flags = 0, /* The kernel needs none, and a function sees it as a seventh argument. */
          .uc_stack.ss_flags = SS_ONSTACK | SS_DISABLE, /* Invalid, so the signal stack stays. */
          .uc_mcontext = {.gregs = {r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rdi,
                                    r.rsi, r.rbp, r.rbx, r.rdx, r.rax, r.rcx, r.rsp, r.rip, r.eflags,
                                    r.cs | r.ss << 48},
                          .fpregs = (fpregset_t)vectors}},
     };
-    memcpy(&frame.context.uc_sigmask, &thread->mask, sizeof(thread->mask));
-    *sp = ((vectors - sizeof(frame)) & -16UL) - sizeof(uint64_t);
+    memcpy(&frame.context.uc_sigmask, &mask, sizeof(mask));
+    *sp = ((*sp - sizeof(frame)) & -16UL) - sizeof(uint64_t);
     return remote_write(thread->id, *sp, &frame, sizeof(frame));
 }
 
-/* Returns whether the thread has come to the frame's rt_sigreturn. Otherwise it has faulted. */
-static bool run_to_return(struct remote_thread *thread, uint64_t sp)
+static struct user_regs_struct entry_to(const struct remote_thread *thread, uint64_t function,
+                                        const uint64_t words[REMOTE_MOST_ARGUMENTS], uint64_t sp)
 {
-    for (int stop; trace(PTRACE_SYSCALL, thread, 0, NULL), (stop = wait_for_stop(thread));) {
-        struct user_regs_struct now;
-        if (stop == SYSCALL_STOP && trace(PTRACE_GETREGS, thread, 0, &now) == 0 &&
-            now.orig_rax == SYS_rt_sigreturn && now.rsp == sp + sizeof(uint64_t))
-            return true;
+    struct user_regs_struct entry = thread->registers;
+    entry.rdi = words[0], entry.rsi = words[1], entry.rdx = words[2];
+    entry.rcx = words[3], entry.r8 = words[4], entry.r9 = words[5];
+    entry.rip = function;
+    entry.rsp = sp;
+    entry.rax = 0;
+    entry.orig_rax = -1;
+    entry.eflags &= ~DIRECTION_FLAG;
+    return entry;
+}
+
+/* A frame whose return is one more call. */
+static struct error *push_call(const struct remote_thread *thread, const struct remote_call *call,
+                               uint64_t function, const uint64_t words[REMOTE_MOST_ARGUMENTS],
+                               unsigned long long *sp)
+{
+    return push_frame(thread, call, entry_to(thread, function, words, *sp),
+                      thread->mask | OS_DEFERRABLE_SIGNALS, 0, sp);
+}
+
+/* A guard page may lie in between. Only ptrace's own read makes the main stack grow. */
+static struct error *check_room(const struct remote_thread *thread, uint64_t top, size_t size)
+{
+    char below[REMOTE_VECTOR_BYTES + CALL_BYTES];
+    long word = 0;
+    trace(PTRACE_PEEKDATA, thread, (long)(top - size), &word);
+    return error_context(remote_read(thread->id, top - size, below, size), "the stack is full");
+}
+
+/* Writes the frames, and gives the stack pointer for the call. `saved` has the variables. */
+static struct error *write_frames(const struct remote_thread *thread,
+                                  const struct remote_call *call,
+                                  const uint64_t saved[REMOTE_MOST_VARIABLES],
+                                  unsigned long long *sp)
+{
+    char area[REMOTE_VECTOR_BYTES];
+    memcpy(area, thread->vectors, sizeof(area));
+    size_t size = mark_vectors(area);
+    TRY(check_room(thread, call->stack_top, size + CALL_BYTES));
+    const uint64_t values = call->stack_top - REMOTE_MOST_VARIABLES * sizeof(*saved),
+                   vectors = *sp = (values - size) & -64UL;
+    TRY(remote_write(thread->id, values, saved, REMOTE_MOST_VARIABLES * sizeof(*saved)));
+    TRY(remote_write(thread->id, vectors, area, size));
+    struct user_regs_struct back = thread->registers;
+    back.orig_rax = call_to_repeat(thread);
+    TRY(push_frame(thread, call, rewound(back, false), thread->mask, vectors, sp));
+    for (size_t i = 0; i < REMOTE_MOST_VARIABLES; i++) {
+        const struct remote_variable *variable = &thread->variables[i];
+        const uint64_t words[REMOTE_MOST_ARGUMENTS] = {
+            variable->address, values + i * sizeof(*saved), variable->size / sizeof(wchar_t)};
+        if (variable->size)
+            TRY(push_call(thread, call, thread->copy_function, words, sp));
+    }
+    const uint64_t words[REMOTE_MOST_ARGUMENTS] = {call->cleanup.arguments[0],
+                                                   call->cleanup.arguments[1]};
+    return call->cleanup.function ? push_call(thread, call, call->cleanup.function, words, sp)
+                                  : NULL;
+}
+
+/* Reads the variables into `old`, or writes them from `new`, or both. */
+static void exchange_variables(const struct remote_thread *thread, uint64_t *old,
+                               const uint64_t *new)
+{
+    for (size_t i = 0; i < REMOTE_MOST_VARIABLES; i++) {
+        const struct remote_variable *variable = &thread->variables[i];
+        if (variable->size && old)
+            error_free(remote_read(thread->id, variable->address, &old[i], variable->size));
+        if (variable->size && new)
+            error_free(remote_write(thread->id, variable->address, &new[i], variable->size));
+    }
+}
+
+static uint64_t bit_of(int signal)
+{
+    return signal ? UINT64_C(1) << (signal - 1) : 0;
+}
+
+static void on_tick(int number)
+{
+    (void)number;
+}
+
+/* While it ticks, waitid fails now and then, so that a deadline can be kept. */
+static void set_ticking(bool is_on)
+{
+    const struct timeval period = {0, is_on ? TICK_MICROSECONDS : 0};
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_tick}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
+}
+
+enum outcome { RETURNED, FAULTED, ABANDONED, OVERDUE };
+
+static enum outcome run_to_return(struct remote_thread *thread, const struct remote_call *call,
+                                  uint64_t sp)
+{
+    const uint64_t deadline = call->patience ? process_clock(CLOCK_MONOTONIC) + call->patience : 0;
+    int request = call->done_signal ? PTRACE_CONT : PTRACE_SYSCALL;
+    for (int stop; trace(request, thread, 0, NULL), (stop = wait_for_stop(thread, deadline));) {
+        struct user_regs_struct now = {0};
+        trace(PTRACE_GETREGS, thread, 0, &now);
+        if (stop == SYSCALL_STOP && now.orig_rax == SYS_rt_sigreturn &&
+            now.rsp == sp + sizeof(uint64_t))
+            return RETURNED;
+        if (stop == SYSCALL_STOP)
+            thread->result = now.rax;
         if (stop == SIGSTOP)
             thread->signal = SIGSTOP;
+        else if (stop == call->done_signal)
+            request = PTRACE_SYSCALL;
         else if (stop != SYSCALL_STOP && !(stop >> 8))
-            return false;
+            return FAULTED;
+        bool is_waiting = now.orig_rax == SYS_futex && (long)now.rax == -RESTART;
+        if (is_waiting && deadline && process_clock(CLOCK_MONOTONIC) > deadline)
+            return call->may_abandon ? ABANDONED : OVERDUE;
     }
-    return false;
+    return FAULTED;
 }
 
 struct error *remote_call(struct remote_thread *thread, const struct remote_call *call)
 {
-    struct user_regs_struct entry = thread->registers;
-    TRY(write_frame(thread, call, &entry.rsp));
-    const uint64_t *words = call->arguments, blocked = thread->mask | OS_DEFERRABLE_SIGNALS;
-    entry.rdi = words[0], entry.rsi = words[1], entry.rdx = words[2];
-    entry.rcx = words[3], entry.r8 = words[4], entry.r9 = words[5];
-    entry.rip = call->function;
-    entry.rax = 0;
-    entry.orig_rax = -1;
-    entry.eflags &= ~DIRECTION_FLAG;
+    uint64_t saved[REMOTE_MOST_VARIABLES] = {0}, values[REMOTE_MOST_VARIABLES];
+    const uint64_t blocked = (thread->mask | OS_DEFERRABLE_SIGNALS) & ~bit_of(call->done_signal);
+    unsigned long long sp;
+    if (thread->has_ended || thread->is_released)
+        return has_ended();
+    for (size_t i = 0; i < REMOTE_MOST_VARIABLES; i++)
+        values[i] = thread->variables[i].value;
+    exchange_variables(thread, saved, NULL);
+    TRY(write_frames(thread, call, saved, &sp));
     /* At every step from here on, the thread is in a state that it can go on from. */
-    set_registers(thread, entry);
+    set_registers(thread, entry_to(thread, call->function, call->arguments, sp));
     trace(PTRACE_SETSIGMASK, thread, sizeof(blocked), &blocked);
-    bool has_returned = run_to_return(thread, entry.rsp);
+    exchange_variables(thread, NULL, values);
+    thread->has_called = true;
+    if (call->patience)
+        set_ticking(true);
+    enum outcome outcome = run_to_return(thread, call, sp);
+    if (call->patience)
+        set_ticking(false);
     if (thread->has_ended)
         return has_ended();
+    if (outcome == OVERDUE) {
+        thread->is_released = true;
+        return error_new("thread %d waits for a lock, and will finish the call by itself",
+                         thread->id);
+    }
 
     /* rt_sigreturn would forget the deadline of a sleep, so the tool does its work. */
+    exchange_variables(thread, values, saved);
+    for (size_t i = 0; i < REMOTE_MOST_VARIABLES; i++)
+        thread->variables[i].value = values[i];
     trace(PTRACE_SETREGSET, thread, NT_X86_XSTATE,
           &(struct iovec){thread->vectors, thread->vector_size});
     trace(PTRACE_SETSIGMASK, thread, sizeof(thread->mask), &thread->mask);
     set_registers(thread, rewound(thread->registers, true));
-    /* Only from this kind of stop does a signal that has come meanwhile interrupt the call. */
-    trace(PTRACE_INTERRUPT, thread, 0, NULL);
-    trace(PTRACE_CONT, thread, 0, NULL);
-    if (!wait_for_stop(thread))
-        return has_ended();
-    set_registers(thread, undisturbed(thread->registers));
-    return has_returned ? NULL : error_new("the call faulted, and was undone");
+    return outcome == RETURNED ? NULL
+                               : error_new("the call %s, and was undone",
+                                           outcome == FAULTED ? "faulted" : "waited for a lock");
+}
+
+int remote_spare_signal(const struct remote_thread *thread)
+{
+    const uint64_t used = thread->mask | process_status_number(thread->id, "SigCgt", 16);
+    return !(used & bit_of(SIGURG)) ? SIGURG : !(used & bit_of(SIGWINCH)) ? SIGWINCH : 0;
+}
+
+bool remote_was_waiting(const struct remote_thread *thread)
+{
+    return rewound(thread->registers, true).rip != thread->registers.rip;
+}
+
+void remote_forget_deadline(struct remote_thread *thread)
+{
+    if ((long)thread->registers.orig_rax >= 0 && (long)thread->registers.rax == -RESTART_BLOCK)
+        thread->registers.rax = -RESTART_UNLESS_HANDLED;
 }
 
 void remote_resume(struct remote_thread *thread)
 {
+    if (thread->has_called && !thread->has_ended && !thread->is_released) {
+        /* Only from this kind of stop does a signal that has come meanwhile interrupt the call. */
+        set_registers(thread, rewound(thread->registers, true));
+        trace(PTRACE_INTERRUPT, thread, 0, NULL);
+        trace(PTRACE_CONT, thread, 0, NULL);
+        wait_for_stop(thread, 0);
+    }
     if (thread->has_ended)
         return;
-    set_registers(thread, undisturbed(thread->registers));
+    if (!thread->is_released)
+        set_registers(thread, undisturbed(thread->registers));
     trace(PTRACE_DETACH, thread, 0, NULL);
     if (thread->signal)
         kill(thread->id, thread->signal);

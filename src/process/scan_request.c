@@ -1,6 +1,5 @@
 #include "process/scan_request.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -9,7 +8,6 @@
 #include <unistd.h>
 
 #include "process/remote_call.h"
-#include "util/intern.h"
 
 #define MILLISECOND UINT64_C(1000000)
 /* A process that allocates answers within this time. */
@@ -38,20 +36,20 @@ static struct live_scan read_state(const struct source *source)
 
 static pid_t choose_thread(pid_t pid)
 {
-    DIR *folder = opendir(intern_format("/proc/%d/task", pid));
+    struct process_threads threads = {0};
+    process_list_threads(pid, &threads);
     pid_t chosen = 0;
-    for (const struct dirent *entry; folder && !chosen && (entry = readdir(folder));) {
-        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+    for (size_t i = 0; i < threads.count && !chosen; i++) {
+        pid_t id = threads.items[i];
         char name[32];
         snprintf(name, sizeof(name), "task/%d/stat", id);
-        char *stat = id ? process_file(pid, name, NULL) : NULL;
+        char *stat = process_file(pid, name, NULL);
         /* Not the shim's own, and none that is stopped, has ended, or waits for a disk. */
         if (stat && !strstr(stat, " (heapsamp) ") && strchr("RS", strrchr(stat, ')')[2]))
             chosen = id;
         free(stat);
     }
-    if (folder)
-        closedir(folder);
+    vector_free(&threads);
     return chosen;
 }
 
@@ -81,8 +79,10 @@ static struct error *call_shim(struct remote_thread *thread, const struct source
         return NULL; /* It is in an earlier call, whose tool has died. */
     uint64_t place = state.stack_end - sizeof(*registers);
     TRY(remote_write(thread->id, place, registers, sizeof(*registers)));
-    TRY(remote_call(thread,
-                    &(struct remote_call){state.function, {place}, place, state.signal_return}));
+    TRY(remote_call(thread, &(struct remote_call){.function = state.function,
+                                                  .arguments = {place},
+                                                  .stack_top = place,
+                                                  .signal_return = state.signal_return}));
     return remote_read(thread->id, place, registers, sizeof(*registers));
 }
 
@@ -156,6 +156,9 @@ static bool is_anyone_alive(const struct source *source)
 
 struct error *scan_request_now(const struct source *source)
 {
+    if (source->run.is_attached)
+        return error_new("it was attached to, and a scan must know every block since the start; "
+                         "restart it with 'heapsamp run'");
     if (!read_state(source).is_on)
         return error_new("it was started without HEAP_PROFILE_REACH=1, which 'heapsamp run' sets");
     for (uint64_t deadline = now() + PATIENCE, number;;) {

@@ -135,7 +135,9 @@ struct error *source_take_snapshot(const struct source *source,
                       "%s", source->path));
     const struct live_header *header = copy.header;
     struct snapshot_moment moment = {
-        .trigger = has_died ? RECORD_AFTER_DEATH : RECORD_FROM_OUTSIDE,
+        .trigger = request->trigger
+                       ?: has_died ? RECORD_AFTER_DEATH
+                                   : RECORD_FROM_OUTSIDE,
         .reason = request->reason
                       ?: has_died ? "Killed or crashed"
                                   : "Read from the live profile",

@@ -21,6 +21,8 @@ struct source {
 
 struct source_request {
     const char *reason; /* NULL for the usual one. */
+    /* RECORD_NO_TRIGGER likewise. With another, the snapshot stands for one of the shim's own. */
+    enum record_trigger trigger;
     uint64_t number;
     uint64_t death; /* When the process died, on the monotonic clock, if the caller saw it. */
 };

@@ -137,6 +137,17 @@ static void add_member(struct collector *collector, const struct source *source,
     *latest = *map_at(&collector->member_of_run, source->run.id) = collector->members.count;
 }
 
+struct collector *collector_new_attached(const struct collector_plan *plan,
+                                         const struct source *source)
+{
+    struct collector *collector = collector_new(plan);
+    collector->plan.folder = NULL;
+    collector->plan.program = source->run.pid;
+    collector->program_started = source->run.started;
+    add_member(collector, source, intern(plan->prefix));
+    return collector;
+}
+
 static void consider(struct collector *collector, const struct find_entry *entry)
 {
     uint64_t known = map_get(&collector->member_of_run, entry->run);
@@ -170,17 +181,35 @@ static void consider(struct collector *collector, const struct find_entry *entry
 static void scan(struct collector *collector)
 {
     struct find_entries entries = {0};
-    find_list(collector->plan.folder, &entries);
+    if (collector->plan.folder)
+        find_list(collector->plan.folder, &entries);
     for (size_t i = 0; i < entries.count; i++)
         consider(collector, &entries.items[i]);
     find_free(&entries);
 }
 
+static void add_snapshot(struct collected_run *member, struct source_request request)
+{
+    uint64_t number;
+    warn_once(member, series_file_add(&member->writer, &member->source, request, &number));
+}
+
+void collector_take(struct collector *collector, struct source_request request)
+{
+    for (size_t i = 0; i < collector->open.count; i++) {
+        struct collected_run *member = &collector->members.items[collector->open.items[i]];
+        if (source_state(&member->source) == SOURCE_RUNNING)
+            add_snapshot(member, request);
+    }
+}
+
 static void take_snapshot(const struct collector *collector, struct collected_run *member)
 {
-    uint64_t cost = process_clock(CLOCK_THREAD_CPUTIME_ID), number;
-    struct source_request request = {.reason = "Gathered by heapsamp run"};
-    warn_once(member, series_file_add(&member->writer, &member->source, request, &number));
+    uint64_t cost = process_clock(CLOCK_THREAD_CPUTIME_ID);
+    struct source_request request = {.reason = member->source.run.is_attached
+                                                   ? "Gathered by heapsamp attach"
+                                                   : "Gathered by heapsamp run"};
+    add_snapshot(member, request);
     cost = process_clock(CLOCK_THREAD_CPUTIME_ID) - cost;
 
     uint64_t gap = (now() - member->first_seen) / collector->plan.snapshots;
@@ -230,6 +259,10 @@ static bool poll_member(const struct collector *collector, struct collected_run 
         /* A process that has changed its user cannot remove its own. */
         struct live_header header;
         struct error *error = live_read_header(member->source.file, &header);
+        member->has_exited = !error && header.finished && header.run.is_attached;
+        if (member->has_exited)
+            add_snapshot(member,
+                         (struct source_request){"Exited", RECORD_AT_EXIT, .death = checked});
         if (!error && header.finished)
             source_remove(&member->source);
         error_free(error);

@@ -23,16 +23,26 @@ struct collected_run {
     struct series_file_writer writer;
     uint64_t first_seen, last_seen, due;
     uint64_t final_number; /* The number of the snapshot made after its death, or 0. */
+    bool has_exited;       /* Known only of an attached process. */
     bool has_died, has_warned, cannot_be_woken;
 };
 
 struct collector;
 
 struct collector *collector_new(const struct collector_plan *plan);
+
+/* For one attached process, whose snapshots are all the collector's to write. It closes `source`.
+ */
+struct collector *collector_new_attached(const struct collector_plan *plan,
+                                         const struct source *source);
+
 void collector_free(struct collector *collector);
 
 /* Does what is due, and returns how long it may be until the next call. */
 uint64_t collector_step(struct collector *collector);
+
+/* Adds a snapshot of each running process now. */
+void collector_take(struct collector *collector, struct source_request request);
 
 /* Scans the program for lost blocks, since a signal is about to end it. */
 void collector_before_signal(void *collector);

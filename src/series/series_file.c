@@ -1,5 +1,6 @@
 #include "series/series_file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -7,7 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/options.h"
 #include "common/os_call.h"
+#include "process/find.h"
 #include "util/intern.h"
 #include "util/text.h"
 
@@ -149,7 +152,7 @@ static struct error *add_next(struct series_file_writer *writer, const struct so
     } else if (!cause) {
         *number = request.number;
         tell_shim(source, request.number);
-        advance(writer, true);
+        advance(writer, !request.trigger || writer->thins_all);
         thin(writer);
     } else if (cause != EEXIST) {
         error = error_new("%s: cannot write: %s", path, strerror(cause));
@@ -165,7 +168,7 @@ struct error *series_file_add(struct series_file_writer *writer, const struct so
                               struct source_request request, uint64_t *number)
 {
     *number = 0;
-    bool has_died = source_state(source) == SOURCE_DIED;
+    bool has_died = source_state(source) == SOURCE_DIED || request.trigger == RECORD_AT_EXIT;
     TRY(series_file_catch_up(writer, source));
     char unfinished[PATH_MAX];
     name_temporary(unfinished, writer, source, source->run.pid);
@@ -209,19 +212,91 @@ static void remove_kept_from_archives(const struct series_file_writer *writer)
     vector_free(&pattern);
 }
 
+typedef void snapshot_visitor(const char *path, const struct series_head *head, void *context);
+
+/* Only those of the prefix itself, and not its children's. */
+static void visit_series(const char *prefix, snapshot_visitor *visit, void *context)
+{
+    const char *name = text_basename(prefix), *folder = intern_bytes(prefix, name - prefix);
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        uint64_t child;
+        struct series_head head;
+        if (!series_name_is_snapshot(entry->d_name, name, &child) || child)
+            continue;
+        char *path = memory_format("%s%s", folder, entry->d_name);
+        series_file_peek(path, &head);
+        visit(path, &head, context);
+        free(path);
+    }
+    closedir(listing);
+}
+
+struct use_search {
+    struct find_entries live;
+    pid_t except;
+    bool is_in_use;
+};
+
+static void note_use(const char *path, const struct series_head *head, void *context)
+{
+    struct use_search *search = context;
+    struct process owner;
+    (void)path;
+    if (head->pid == search->except || !process_read(head->pid, &owner) ||
+        owner.started != head->started)
+        return;
+    search->is_in_use |= process_variable(owner.pid, options_table[OPTION_PREFIX].variable) != NULL;
+    for (size_t i = 0; i < search->live.count; i++)
+        search->is_in_use |= search->live.items[i].run == head->run;
+}
+
+bool series_file_is_in_use(const char *prefix, const char *live_folder, pid_t except)
+{
+    struct use_search search = {.except = except};
+    find_list(live_folder, &search.live);
+    visit_series(prefix, note_use, &search);
+    find_free(&search.live);
+    return search.is_in_use;
+}
+
+struct clearing {
+    const char *prefix;
+    bool deletes, has_archive;
+    char archive[PATH_MAX];
+};
+
+static void clear_file(const char *path, const struct series_head *head, void *context)
+{
+    struct clearing *clearing = context;
+    (void)head;
+    if (clearing->deletes) {
+        unlink(path);
+        return;
+    }
+    clearing->has_archive =
+        clearing->has_archive ||
+        series_store_make_archive(clearing->archive, clearing->prefix, time(NULL));
+    char *moved = memory_format("%s/%s", clearing->archive, text_basename(path));
+    if (clearing->has_archive)
+        series_store_move(path, moved);
+    free(moved);
+}
+
+void series_file_clear(const char *prefix, bool deletes)
+{
+    visit_series(prefix, clear_file, &(struct clearing){.prefix = prefix, .deletes = deletes});
+}
+
 static void move_aside(const struct series_file_writer *writer)
 {
-    char archive[PATH_MAX];
-    bool has_archive = false;
+    struct clearing clearing = {.prefix = writer->prefix};
     for (uint64_t number = 1; number <= writer->last_number; number++) {
-        if (occupant_of(writer, number) != THIS_RUN)
-            continue;
-        has_archive = has_archive || series_store_make_archive(archive, writer->prefix, time(NULL));
         char *path = series_file_name(writer->prefix, number);
-        char *moved = memory_format("%s/%s", archive, text_basename(path));
-        if (has_archive)
-            series_store_move(path, moved);
-        free(moved);
+        if (occupant_of(writer, number) == THIS_RUN)
+            clear_file(path, NULL, &clearing);
         free(path);
     }
 }

@@ -30,6 +30,12 @@ struct error *series_file_add(struct series_file_writer *writer, const struct so
 /* Takes note of what the shim has written, and thins the series. */
 struct error *series_file_catch_up(struct series_file_writer *writer, const struct source *source);
 
+/* Whether a process other than `except` is still adding to the series. */
+bool series_file_is_in_use(const char *prefix, const char *live_folder, pid_t except);
+
+/* Moves an earlier series aside, or deletes it, as a shim that writes its own files does. */
+void series_file_clear(const char *prefix, bool deletes);
+
 /* For a run that an exec has ended. Clears the way for the next, by deleting the snapshots that
  * the tool added or, if they are `worth_keeping`, by moving them aside as the shim would. */
 void series_file_retire(struct series_file_writer *writer, bool worth_keeping);

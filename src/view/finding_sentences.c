@@ -117,6 +117,10 @@ const char *sentence_of_finding(const struct series *series, const struct findin
     case BASIS_DROPS:
         return intern_format("Grew to %s; what came later may be in the samples that were dropped.",
                              BYTES(finding->live_bytes));
+    case BASIS_REPLACES_OLDER:
+        return intern_format("Grew by %s, but the process is not seen to grow as much: it may be "
+                             "replacing blocks from before the attach.",
+                             BYTES(finding->growth.bytes));
     case BASIS_SPIKE:
         return intern_format("Held %s at the heap's peak, which no snapshot saw.",
                              BYTES(finding->peak_bytes));

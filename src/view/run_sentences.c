@@ -78,6 +78,9 @@ static const char *of_scan(const struct series *series, const struct leaks *leak
 {
     const struct scan *scan = &series->last.scan;
     const char *text = NULL;
+    if (series->last.sampling.is_attached)
+        return "The profiler was attached to the running process, so older blocks are unknown, and "
+               "only growth could show a leak.";
     if (scan->cause)
         text = add(text, "A scan at %s found %s lost.",
                    scan->cause == intern("exit") ? "exit" : readable_seconds(scan->elapsed).text,
@@ -232,6 +235,8 @@ const char *sentence_advice(const struct series *series, const struct leaks *lea
             NULL, "%s For a firmer answer, take about %d snapshots: HEAP_PROFILE_TIME_INTERVAL=%g",
             count == 1 ? "One snapshot shows only the ages of blocks." : "There are few snapshots.",
             ENOUGH_SNAPSHOTS, round_down(fmax(0.001, series->last.elapsed / ENOUGH_SNAPSHOTS)));
+    else if (leaks->needs_time && series->last.sampling.is_attached)
+        more = "Stay attached for longer: a cache levels off once it has replaced its older blocks.";
     else if (leaks->needs_time)
         more = "A longer run would settle the unsure sites.";
     return text && more ? intern_format("%s\n%s", text, more) : text ?: more;

@@ -2,6 +2,7 @@
 import argparse
 from typing import Callable
 
+import attach_trials
 import leak_trials
 import overhead
 import report_speed
@@ -20,6 +21,7 @@ PARTS: dict[str, Callable[[int], None]] = {
     "reach": scans.measure_cost,
     "pause": scans.measure_pause,
     "healthy": scans.measure_healthy,
+    "attach": attach_trials.measure,
     "leaks": leak_trials.measure,
     "report": report_speed.measure,
 }

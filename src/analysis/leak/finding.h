@@ -28,6 +28,7 @@ enum basis {
     BASIS_FREED_AT_EXIT, /* Only the peak shows it, just before the exit. */
     BASIS_NO_AGES,       /* One profile, of another profiler's. */
     BASIS_DROPS,         /* It seemed to stop, but samples were being dropped. */
+    BASIS_REPLACES_OLDER, /* It grew in an attached profile, but the process did not. */
     BASIS_SPIKE,         /* It held much at the peak, between two snapshots. */
     BASIS_SHORT_LIVED,
     BASIS_NOT_KEPT,

@@ -5,6 +5,7 @@
 #include "analysis/leak/history.h"
 #include "analysis/leak/lost.h"
 #include "analysis/leak/members.h"
+#include "analysis/leak/older_blocks.h"
 #include "analysis/leak/python_habits.h"
 #include "analysis/leak/verdict.h"
 #include "util/map.h"
@@ -200,6 +201,7 @@ void leaks_analyze(const struct series *series, struct leaks_options options, st
     if (python_habits_explain_loss(series, NULL, leaks->unplaced_bytes))
         leaks->unplaced_bytes = 0;
     leaks->findings.count = members_fold(series, leaks->findings.items, leaks->findings.count);
+    older_blocks_weigh(series, leaks->findings.items, leaks->findings.count);
     settle_findings(leaks);
     add_up(series, leaks);
     timeline_free(&builder.timeline);

@@ -82,13 +82,20 @@ static enum resident_cause find_cause(const struct series *series, const struct 
 struct resident resident_explain(const struct series *series, size_t point)
 {
     const struct series_point *first = series->points.items, *last = first + point;
-    if (!last->rss)
+    /* Of an attached process, only a change can be explained. */
+    const bool is_attached = series->last.sampling.is_attached;
+    if (!last->rss || (is_attached && !point))
         return (struct resident){0};
     const struct series_point *figures = find_figures(series, point);
     /* Code and libraries are resident from the start, and are no news. */
     struct parts after = parts_at(last, figures),
                  before = {.all = after.files, .files = after.files};
     bool is_change = point && first->rss;
+    if (is_attached && figures) {
+        while (!first->allocator_held)
+            first++;
+        is_change = first->rss;
+    }
     if (is_change) {
         before = parts_at(first, first->allocator_held ? first : NULL);
         before.outside = first->allocator_held ? before.outside : before.all - before.files;

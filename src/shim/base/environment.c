@@ -36,11 +36,25 @@ static char **first_variables(void)
     return (char **)top + top[0] + 2;
 }
 
+static char *replacement[OPTION_COUNT + 1];
+static bool is_replaced;
+
+void environment_replace(const char *entries)
+{
+    size_t count = 0;
+    for (; *entries && count < OPTION_COUNT; entries += strlen(entries) + 1)
+        replacement[count++] = (char *)entries;
+    replacement[count] = NULL;
+    is_replaced = true;
+}
+
 static char **variables(void)
 {
     static char *none[1];
     static bool libc_has_started;
     libc_has_started |= environ != NULL;
+    if (is_replaced)
+        return replacement;
     if (getauxval(AT_SECURE))
         return none;
     /* A null `environ` later on is clearenv's doing. */

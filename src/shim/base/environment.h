@@ -11,6 +11,10 @@ const char *environment_get(const char *name);
 /* An option's present value, or its default. With `complain`, a bad one gets a line on stderr. */
 int64_t environment_option(enum option_id id, bool complain);
 
+/* From now on the shim sees these variables, and not the program's: terminated NAME=VALUE entries,
+ * and an empty one. They must stay where they are. */
+void environment_replace(const char *entries);
+
 /* Whether a boolean option is on, for a choice that comes before the options are read. */
 bool environment_is_set(enum option_id id);
 

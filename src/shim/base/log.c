@@ -2,6 +2,8 @@
 
 #include "shim/base/key_index.h"
 #include "shim/base/os.h"
+#include "shim/base/run.h"
+#include "shim/base/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,6 +15,8 @@
 
 static uint64_t first_stderr;
 static bool is_remembered, shows_progress;
+static struct emitter *diversion;
+static const struct thread_state *diverting_thread;
 
 static uint64_t identify_stderr(void)
 {
@@ -38,11 +42,17 @@ void log_show_progress(bool shown)
     shows_progress = shown;
 }
 
+void log_divert(struct emitter *lines)
+{
+    diversion = lines;
+    __atomic_store_n(&diverting_thread, lines ? &thread_self : NULL, __ATOMIC_RELAXED);
+}
+
 static bool can_write(void)
 {
     struct pollfd wanted = {STDERR_FILENO, POLLOUT, 0};
     struct timespec no_wait = {0, 0};
-    return first_stderr && identify_stderr() == first_stderr &&
+    return !run.record.is_attached && first_stderr && identify_stderr() == first_stderr &&
            OS_CALL(SYS_ppoll, &wanted, 1, &no_wait) != 0;
 }
 
@@ -84,6 +94,11 @@ void log_warning(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    write_line("heapsamp: ", format, arguments);
+    if (__atomic_load_n(&diverting_thread, __ATOMIC_RELAXED) == &thread_self) {
+        emit_format_list(diversion, format, arguments);
+        emit_bytes(diversion, "\n", 1);
+    } else {
+        write_line("heapsamp: ", format, arguments);
+    }
     va_end(arguments);
 }

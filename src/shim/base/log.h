@@ -2,6 +2,8 @@
  * when writing would block. Control characters are replaced. Formats are emit_format's. */
 #pragma once
 
+#include "common/emit.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -9,6 +11,9 @@
 uint64_t log_remember_stderr(void);
 
 void log_show_progress(bool shown);
+
+/* An attached process's stderr gets nothing. This thread's warnings go here instead, until NULL. */
+void log_divert(struct emitter *lines);
 
 /* gperftools' progress lines, as they are. */
 void log_progress(const char *format, ...) __attribute__((format(printf, 1, 2)));

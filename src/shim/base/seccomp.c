@@ -4,15 +4,7 @@
 #include "shim/base/thread.h"
 
 #include <fcntl.h>
-#include <linux/audit.h>
-#include <linux/seccomp.h>
 #include <string.h>
-
-#ifdef __x86_64__
-#define ARCHITECTURE AUDIT_ARCH_X86_64
-#else
-#define ARCHITECTURE AUDIT_ARCH_AARCH64
-#endif
 
 enum {
     MOST_FILTERS = 64, /* the bits of thread_self.filters_spared */
@@ -76,103 +68,6 @@ bool seccomp_is_readable(const struct sock_fprog *program)
            is_readable(program->filter, program->len * sizeof *program->filter);
 }
 
-static uint32_t calculate(unsigned operation, uint32_t left, uint32_t right)
-{
-    switch (operation) {
-    case BPF_ADD:
-        return left + right;
-    case BPF_SUB:
-        return left - right;
-    case BPF_MUL:
-        return left * right;
-    case BPF_DIV:
-        return right ? left / right : 0;
-    case BPF_OR:
-        return left | right;
-    case BPF_AND:
-        return left & right;
-    case BPF_XOR:
-        return left ^ right;
-    case BPF_LSH:
-        return left << (right & 31);
-    case BPF_RSH:
-        return left >> (right & 31);
-    default:
-        return -left;
-    }
-}
-
-static uint32_t jump_length(const struct sock_filter *jump, uint32_t left, uint32_t right)
-{
-    switch (BPF_OP(jump->code)) {
-    case BPF_JEQ:
-        return left == right ? jump->jt : jump->jf;
-    case BPF_JGT:
-        return left > right ? jump->jt : jump->jf;
-    case BPF_JGE:
-        return left >= right ? jump->jt : jump->jf;
-    case BPF_JSET:
-        return left & right ? jump->jt : jump->jf;
-    default:
-        return jump->k;
-    }
-}
-
-static uint32_t load(const struct sock_filter *step, const struct seccomp_data *call,
-                     const uint32_t *memory)
-{
-    uint32_t word = step->k;
-    if (BPF_MODE(step->code) == BPF_ABS && word <= sizeof *call - sizeof word)
-        memcpy(&word, (const char *)call + step->k, sizeof word);
-    else if (BPF_MODE(step->code) == BPF_MEM)
-        word = memory[word % BPF_MEMWORDS];
-    else if (BPF_MODE(step->code) == BPF_LEN)
-        word = sizeof *call;
-    return word;
-}
-
-/* Classic BPF. The kernel has yet to check the program, so no operand is trusted. */
-static uint32_t verdict_of(const struct sock_fprog *program, const struct seccomp_data *call)
-{
-    uint32_t a = 0, x = 0, memory[BPF_MEMWORDS] = {0};
-    for (size_t at = 0; at < program->len; at++) {
-        const struct sock_filter *step = &program->filter[at];
-        uint32_t operand = BPF_SRC(step->code) == BPF_X ? x : step->k;
-        switch (BPF_CLASS(step->code)) {
-        case BPF_LD:
-            a = load(step, call, memory);
-            break;
-        case BPF_LDX:
-            x = load(step, call, memory);
-            break;
-        case BPF_ST:
-        case BPF_STX:
-            memory[step->k % BPF_MEMWORDS] = BPF_CLASS(step->code) == BPF_ST ? a : x;
-            break;
-        case BPF_ALU:
-            a = calculate(BPF_OP(step->code), a, operand);
-            break;
-        case BPF_JMP:
-            at += jump_length(step, a, operand);
-            break;
-        case BPF_RET:
-            return BPF_RVAL(step->code) == BPF_A ? a : step->k;
-        default:
-            a = x = BPF_MISCOP(step->code) == BPF_TAX ? a : x;
-        }
-    }
-    return SECCOMP_RET_KILL;
-}
-
-bool seccomp_allows(const struct sock_fprog *program, long number,
-                    const long arguments[OS_ARGUMENTS])
-{
-    struct seccomp_data call = {(int)number, ARCHITECTURE, (uintptr_t)os_call, {0}};
-    memcpy(call.args, arguments, sizeof call.args);
-    uint32_t action = verdict_of(program, &call) & SECCOMP_RET_ACTION_FULL;
-    return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG;
-}
-
 /* A filter binds the thread that installs it, and threads made later. So one that comes after a
  * thread's first call through here is spared that thread. Of any other we cannot tell. */
 static uint64_t filters_spared(unsigned count)
@@ -192,7 +87,7 @@ static bool guard(long number, const long arguments[OS_ARGUMENTS])
         const struct filter *filter = &filters[id];
         if (__atomic_load_n(&filter->is_in_force, __ATOMIC_ACQUIRE) &&
             (filter->is_for_all_threads || !(spared >> id & 1)) &&
-            !seccomp_allows(&filter->program, number, arguments))
+            !seccomp_filter_allows(&filter->program, number, arguments))
             return false;
     }
     return !__atomic_load_n(&filters_not_copied, __ATOMIC_RELAXED);
@@ -201,6 +96,17 @@ static bool guard(long number, const long arguments[OS_ARGUMENTS])
 void seccomp_start(void)
 {
     os_set_guard(guard);
+}
+
+bool seccomp_has_copy(const struct sock_fprog *program)
+{
+    for (const struct filter *filter = filters; filter < filters + MOST_FILTERS; filter++)
+        if (filter->is_in_force && filter->is_for_all_threads &&
+            filter->program.len == program->len &&
+            memcmp(filter->program.filter, program->filter, program->len * sizeof *instructions) ==
+                0)
+            return true;
+    return false;
 }
 
 unsigned seccomp_add(const struct sock_fprog *program, bool is_for_all_threads)

@@ -2,9 +2,7 @@
  * own system calls through the copies first. So it makes none that a filter would punish. */
 #pragma once
 
-#include "common/os_call.h"
-
-#include <linux/filter.h>
+#include "common/seccomp_filter.h"
 
 /* Makes the copies the guard of OS_CALL. */
 void seccomp_start(void);
@@ -16,11 +14,11 @@ bool seccomp_has_own_filter(void);
  * The first call looks in /proc, and says yes if it cannot. */
 bool seccomp_has_inherited_filter(void);
 
-/* Whether the kernel could read `program`, which the next two need. */
+/* Whether the kernel could read `program`, which the functions below need. */
 bool seccomp_is_readable(const struct sock_fprog *program);
 
-bool seccomp_allows(const struct sock_fprog *program, long number,
-                    const long arguments[OS_ARGUMENTS]);
+/* Whether the same filter is already known to bind every thread. */
+bool seccomp_has_copy(const struct sock_fprog *program);
 
 /* Call it before the kernel gets the filter, and seccomp_withdraw with its result if the kernel
  * then rejects it. */

@@ -1,5 +1,6 @@
 #include "shim/heap/allocator_stats.h"
 
+#include "common/proc_text.h"
 #include "shim/base/lock.h"
 #include "shim/base/raw_thread.h"
 #include "shim/base/run.h"
@@ -19,13 +20,14 @@ enum {
     LARGEST_COST = 40000000,
     TIME_SHARE = 100,
     COST_PER_FREE_CHUNK = 20,
+    BYTES_PER_OLDER_CHUNK = 128, /* a free chunk and a used one, in a heap as bad as can be */
 };
 
 struct record_allocator allocator_stats;
 
 static bool (*ask)(struct record_allocator *out);
 static void *query;
-static uint64_t last_cost, next_turn;
+static uint64_t last_cost, next_turn, older_cost;
 static bool is_forbidden;
 
 /* One question at a time. It stays open for as long as its thread is running. */
@@ -69,6 +71,17 @@ static bool ask_tcmalloc(struct record_allocator *out)
     return known;
 }
 
+/* Of the heap from before an attach, only the size is known. */
+static uint64_t guess_older_cost(void)
+{
+    char statm[96];
+    uint64_t rss, anonymous;
+    if (os_read_file("/proc/self/statm", statm, sizeof statm) <= 0)
+        return LARGEST_COST + 1;
+    proc_text_memory(statm, os_page_size(), &rss, &anonymous);
+    return anonymous / BYTES_PER_OLDER_CHUNK * COST_PER_FREE_CHUNK;
+}
+
 void allocator_stats_start(void)
 {
     static const struct {
@@ -90,6 +103,7 @@ void allocator_stats_start(void)
     query = KINDS[kind].query ? elf_object_function(&next.allocator, KINDS[kind].query) : NULL;
     ask = query ? KINDS[kind].ask : NULL;
     last_cost = 0;
+    older_cost = run.record.is_attached && ask == ask_glibc ? guess_older_cost() : 0;
     next_turn = run.clock_origin + TURN_TIME;
 }
 
@@ -137,6 +151,7 @@ static uint64_t guess_cost(void)
         uint64_t chunk = (counts->allocated_bytes - counts->live_bytes) / freed_objects + 1;
         cost = (counters_totals.peak_bytes - counts->live_bytes) / chunk * COST_PER_FREE_CHUNK;
     }
+    cost += older_cost;
     return cost > last_cost ? cost : last_cost;
 }
 

@@ -26,8 +26,9 @@ static long pass_on(long number, const long *words)
 static bool allows_files(const struct sock_fprog *program)
 {
     const long ANY_FILE = 3, FLAGS = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC | O_NOCTTY;
-    return seccomp_allows(program, SYS_openat, (long[OS_ARGUMENTS]){AT_FDCWD, 0, FLAGS, 0666}) &&
-           seccomp_allows(program, SYS_write, (long[OS_ARGUMENTS]){ANY_FILE});
+    return seccomp_filter_allows(program, SYS_openat,
+                                 (long[OS_ARGUMENTS]){AT_FDCWD, 0, FLAGS, 0666}) &&
+           seccomp_filter_allows(program, SYS_write, (long[OS_ARGUMENTS]){ANY_FILE});
 }
 
 /* Afterwards it may be too late even to say why. */
@@ -54,8 +55,8 @@ static long install_filter(long number, const long *words, bool is_for_all_threa
     if (!seccomp_is_readable(program) || is_vfork_child())
         return pass_on(number, words);
     if (!allows_files(program) ||
-        !seccomp_allows(program, SYS_rt_sigreturn, (long[OS_ARGUMENTS]){0}) ||
-        !seccomp_allows(program, SYS_clock_gettime, (long[OS_ARGUMENTS]){CLOCK_THREAD_CPUTIME_ID}))
+        !seccomp_filter_allows(program, SYS_rt_sigreturn, (long[OS_ARGUMENTS]){0}) ||
+        !seccomp_filter_allows(program, SYS_clock_gettime, (long[OS_ARGUMENTS]){CLOCK_THREAD_CPUTIME_ID}))
         time_session_give_up("the program's seccomp filter forbids what it needs");
     if (!allows_files(program))
         take_last_snapshot("the program's seccomp filter forbids writing files, so it can write no "

@@ -33,6 +33,14 @@ bool elf_object_is_shim(const Elf64_Dyn *dynamic)
     return dynamic == _DYNAMIC;
 }
 
+const struct link_map *elf_object_own_link(void)
+{
+    const struct link_map *link = elf_object_list();
+    while (link && !elf_object_is_shim(link->l_ld))
+        link = link->l_next;
+    return link;
+}
+
 static uintptr_t dynamic_value(const struct elf_object *object, Elf64_Sxword tag)
 {
     for (const Elf64_Dyn *entry = object->dynamic; entry && entry->d_tag != DT_NULL; entry++)
@@ -93,9 +101,7 @@ static bool try_segments(struct elf_object *object, uintptr_t table, unsigned co
 /* Where a link_map has its link_segments, in words, as the shim's own shows; or 0. */
 static size_t find_place_of_segments(void)
 {
-    const struct link_map *own = elf_object_list();
-    while (own && !elf_object_is_shim(own->l_ld))
-        own = own->l_next;
+    const struct link_map *own = elf_object_own_link();
     for (size_t place = 1; own && place < LINK_MAP_WORDS; place++) {
         const struct link_segments *found = (const void *)((const uintptr_t *)own + place);
         if (found->table == (uintptr_t)&__ehdr_start + __ehdr_start.e_phoff &&
@@ -204,6 +210,21 @@ void *elf_object_function(const struct elf_object *object, const char *name)
     if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
         return ((void *(*)(unsigned long))address)(getauxval(AT_HWCAP));
     return address;
+}
+
+/* The GNU hash table tells only where its last chain begins. */
+size_t elf_object_symbol_count(const struct elf_object *object)
+{
+    const uint32_t *table = object->gnu_hash;
+    if (!table)
+        return object->old_hash ? object->old_hash[1] : 0;
+    const uint32_t *buckets = table + 4 + 2 * (size_t)table[2], *chains = buckets + table[0];
+    size_t last = 0;
+    for (const uint32_t *bucket = buckets; bucket < chains; bucket++)
+        last = *bucket > last ? *bucket : last;
+    while (last && !(chains[last - table[1]] & 1))
+        last++;
+    return last + 1;
 }
 
 void elf_object_imports(const struct elf_object *object,

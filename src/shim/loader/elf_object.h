@@ -25,6 +25,9 @@ struct elf_object {
 const struct link_map *elf_object_list(void);
 bool elf_object_is_shim(const Elf64_Dyn *dynamic);
 
+/* The shim's place in the list, or NULL. */
+const struct link_map *elf_object_own_link(void);
+
 void elf_object_open(struct elf_object *object, uintptr_t bias, const char *name,
                      const Elf64_Dyn *dynamic);
 void elf_object_open_link(struct elf_object *object, const struct link_map *link);
@@ -40,6 +43,8 @@ void elf_object_span(const struct elf_object *object, unsigned flags, uintptr_t 
  * that libc_malloc_debug.so has. */
 Elf64_Sym *elf_object_symbol(const struct elf_object *object, const char *name);
 void *elf_object_function(const struct elf_object *object, const char *name);
+
+size_t elf_object_symbol_count(const struct elf_object *object);
 
 /* Calls `visit` for each pointer that the loader binds by name. */
 void elf_object_imports(const struct elf_object *object,

@@ -1,18 +1,18 @@
 #include "shim/loader/next.h"
 
 #include "shim/base/os.h"
+#include "shim/base/run.h"
 
 #include <string.h>
 #include <sys/auxv.h>
 
 struct next next;
 
-static const struct link_map *own_link(void)
+/* Where the search for real functions begins. An attached shim is in nobody's way. */
+static const struct link_map *first_behind(void)
 {
-    const struct link_map *link = elf_object_list();
-    while (link && !elf_object_is_shim(link->l_ld))
-        link = link->l_next;
-    return link;
+    const struct link_map *own = elf_object_own_link();
+    return run.record.is_attached ? elf_object_list() : own ? own->l_next : NULL;
 }
 
 static void *search(const struct link_map *link, const struct link_map *end, const char *name,
@@ -21,7 +21,7 @@ static void *search(const struct link_map *link, const struct link_map *end, con
     for (; link != end; link = link->l_next) {
         struct elf_object object;
         elf_object_open_link(&object, link);
-        void *function = elf_object_function(&object, name);
+        void *function = elf_object_is_shim(link->l_ld) ? NULL : elf_object_function(&object, name);
         if (function && owner)
             *owner = object;
         if (function)
@@ -32,8 +32,7 @@ static void *search(const struct link_map *link, const struct link_map *end, con
 
 void *next_find(const char *name, struct elf_object *owner)
 {
-    const struct link_map *own = own_link();
-    return own ? search(own->l_next, NULL, name, owner) : NULL;
+    return search(first_behind(), NULL, name, owner);
 }
 
 struct late_search {
@@ -81,7 +80,7 @@ static void find_fast_clock(void)
 static void *find_anywhere(const char *name, struct elf_object *owner)
 {
     void *function = next_find(name, owner);
-    return function ? function : search(elf_object_list(), own_link(), name, owner);
+    return function ? function : search(elf_object_list(), first_behind(), name, owner);
 }
 
 void next_resolve_syscall(void)
@@ -114,12 +113,12 @@ void next_resolve(void)
 {
     find_anywhere("malloc", &next.allocator);
     find_anywhere("gnu_get_libc_version", &next.libc);
-    const struct link_map *own = own_link();
-    search(elf_object_list(), own, "malloc", &next.preemptor);
-    for (const struct link_map *link = own ? own->l_next : NULL; link; link = link->l_next) {
+    search(elf_object_list(), first_behind(), "malloc", &next.preemptor);
+    for (const struct link_map *link = first_behind(); link; link = link->l_next) {
         struct elf_object object;
         elf_object_open_link(&object, link);
-        fill_from(&object);
+        if (!elf_object_is_shim(link->l_ld))
+            fill_from(&object);
     }
     fill_from(&next.allocator);
     fill_from(&next.libc);

@@ -36,11 +36,21 @@ static bool protect(const struct elf_object *object, const void *first, const vo
     return OS_CALL(SYS_mprotect, start, (uintptr_t)last + 1 - start, protection | extra) == 0;
 }
 
-static bool make_writable(struct elf_object *object, const void *first, const void *last)
+bool rebind_unprotect(struct elf_object *object, const void *first, const void *last)
 {
     bool is_writable = elf_object_find_segments(object) && protect(object, first, last, PROT_WRITE);
     rebind_failures += !is_writable;
     return is_writable;
+}
+
+void rebind_protect(const struct elf_object *object, const void *first, const void *last)
+{
+    protect(object, first, last, 0);
+}
+
+bool rebind_is_protected(const struct elf_object *object, const void *address)
+{
+    return !(protection_of(object, (uintptr_t)address) & PROT_WRITE);
 }
 
 struct import_search {
@@ -57,7 +67,7 @@ static void rebind_import(const struct elf_object *object, const char *name, voi
     for (const struct rebinding *entry = search->table; entry < search->table + search->count;
          entry++) {
         if (entry->target && entry->name[0] == name[0] && strcmp(entry->name, name) == 0 &&
-            *slot != entry->target && make_writable(search->object, slot, slot)) {
+            *slot != entry->target && rebind_unprotect(search->object, slot, slot)) {
             *slot = entry->target;
             protect(search->object, slot, slot, 0);
         }
@@ -96,7 +106,7 @@ void rebind_symbols(struct elf_object *owner, const struct rebinding *table, siz
         first = symbol && (!first || symbol < first) ? symbol : first;
         last = symbol && (!last || symbol > last) ? symbol : last;
     }
-    if (!first || !make_writable(owner, first, &last->st_value))
+    if (!first || !rebind_unprotect(owner, first, &last->st_value))
         return;
     for (size_t i = 0; i < count; i++) {
         Elf64_Sym *symbol = symbol_for(owner, &table[i]);

@@ -13,6 +13,13 @@ struct rebinding {
 
 extern uint32_t rebind_failures __attribute__((visibility("hidden")));
 
+/* Makes the pages from `first` to `last` writable, and then as the loader left them. */
+bool rebind_unprotect(struct elf_object *object, const void *first, const void *last);
+void rebind_protect(const struct elf_object *object, const void *first, const void *last);
+
+/* Whether the loader left the page read-only. */
+bool rebind_is_protected(const struct elf_object *object, const void *address);
+
 bool rebind_is_first_to_define(const struct elf_object *owner, const char *name);
 
 /* Redirects the searches to come that end at `owner`: lazy binding, dlopen and dlsym. */

@@ -86,11 +86,12 @@ static void run_job(void *context)
     job->error = series_add(&job->moment.number, write_file, job);
 }
 
-/* A vfork child shares our memory, but not our pid. */
+/* A vfork child shares our memory, but not our pid. An attached process's files are the tool's. */
 static bool may_dump(void)
 {
     int pid = os_pid();
-    return run.is_active && (pid == run.record.pid || pid < 0 || run.record.pid < 0);
+    return run.is_active && !run.record.is_attached &&
+           (pid == run.record.pid || pid < 0 || run.record.pid < 0);
 }
 
 static void write_snapshot(enum record_trigger trigger, const char *reason, bool on_dump_thread)

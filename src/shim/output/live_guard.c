@@ -1,6 +1,7 @@
 #include "shim/output/live_guard.h"
 
 #include "shim/base/os.h"
+#include "shim/base/run.h"
 #include "shim/base/thread.h"
 
 #include <sys/mman.h>
@@ -43,7 +44,7 @@ static void on_bus_error(int number, siginfo_t *info, void *context)
 static bool would_be_handled(void)
 {
     void *handler = os_signal_handler(SIGBUS);
-    if (handler == SIG_DFL && OS_MAY_CALL(SYS_rt_sigreturn, 0) &&
+    if (handler == SIG_DFL && !run.record.is_attached && OS_MAY_CALL(SYS_rt_sigreturn, 0) &&
         os_handle_signal(SIGBUS, on_bus_error))
         handler = on_bus_error;
     const uint64_t unknown = 1UL << (SIGKILL - 1), blocked = 1UL << (SIGBUS - 1);

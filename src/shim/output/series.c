@@ -46,6 +46,8 @@ void series_open(const char *given, bool with_pid)
 {
     set_base(given);
     choose_prefix(with_pid);
+    if (run.record.is_attached)
+        return;
 
     emit_string(path, sizeof path, "%.*s.", series_name_folder_length(base), base);
     long refusal = OS_CALL(SYS_faccessat, AT_FDCWD, path, W_OK | X_OK);

@@ -12,10 +12,12 @@
 #include "shim/heap/sampler.h"
 #include "shim/heap/sites.h"
 #include "shim/loader/coverage.h"
+#include "shim/loader/modules.h"
 #include "shim/loader/next.h"
 #include "shim/output/activity.h"
 #include "shim/output/dump.h"
 #include "shim/output/dump_thread.h"
+#include "shim/output/live_file.h"
 #include "shim/output/live_writer.h"
 #include "shim/output/scan.h"
 #include "shim/output/series.h"
@@ -192,6 +194,21 @@ void lifecycle_after_fork(void)
     dump_thread_start();
 }
 
+/* The tool has the file open, and makes the last snapshot of it. */
+static void leave_end_to_tool(void)
+{
+    lock_abandon_if_mine(&lock_tables);
+    bool was_busy = thread_enter();
+    if (lock_acquire(&lock_tables)) {
+        if (live_writer_is_usable(run_elapsed(os_now())))
+            live_file->finished = 1;
+        run.is_active = false;
+        live_writer_stop();
+        lock_release(&lock_tables);
+    }
+    thread_leave(was_busy);
+}
+
 void lifecycle_exit(void)
 {
     time_session_stop();
@@ -204,6 +221,8 @@ void lifecycle_exit(void)
         unjoined_flush();
         activity_finish();
     }
+    if (run.record.is_attached && os_pid() == run.record.pid)
+        leave_end_to_tool();
     scan_at_exit();
     dump_final();
     publish_mode();
@@ -282,6 +301,18 @@ void lifecycle_stop(void)
         lock_release(&lock_dump);
     }
     thread_leave(was_busy);
+}
+
+void lifecycle_detach(void)
+{
+    if (!lock_acquire(&lock_tables))
+        return;
+    if (!live_writer_is_on)
+        live_file_unmap();
+    for (uint32_t id = modules_count(); id > 0; id--)
+        if (!modules_at(id)->record.is_main && !modules_at(id)->is_python)
+            modules_unloaded(id);
+    lock_release(&lock_tables);
 }
 
 /* A search along PATH tries many times, and gets one snapshot. */

@@ -31,6 +31,11 @@ void lifecycle_construct(void);
 void lifecycle_start(const char *prefix);
 void lifecycle_stop(void);
 
+/* After a stop, when the hooks will get no more calls. It lets go of the live profile's memory, and
+ * of the libraries, whose unloading would go unseen. Python's stays, since its allocators may
+ * still lead through ours. */
+void lifecycle_detach(void);
+
 /* Starts a forked child's thread. Call it once every fork handler has run; again does no harm. */
 void lifecycle_after_fork(void);
 

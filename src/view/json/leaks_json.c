@@ -150,6 +150,7 @@ static json_t *run_of(const struct series *series, const struct leaks *leaks)
         {"leaked_bytes", whole(leaks->leaked_bytes)},
         {"growing_bytes", whole(leaks->growing_bytes)},
         {"unplaced_lost_bytes", whole_if(series->last.scan.cause, leaks->unplaced_bytes)},
+        {"attached", json_boolean(series->last.sampling.is_attached)},
         {"program", json_of_text(program)},
         {"drops", series->last.version ? json_of_drops(&series->last) : json_null()},
         {"smallest_leak_seen", whole_if(!isnan(leaks->smallest_seen), leaks->smallest_seen)},

@@ -98,8 +98,10 @@ static void print_judged(const struct judged *judged)
             text_fit(series->last.command ?: "", COMMAND_COLUMNS), terminal.reset,
             (int)series->last.pid, readable_seconds(last->elapsed).text);
     /* The last snapshot is missing if the process still runs, or if the disk was full. */
-    bool is_final = series_ends_at_exit(series) || last->trigger == intern("killed");
-    fprintf(stderr, "Peak %s, total allocated %s, live %s%s%s.\n",
+    bool is_final = series_ends_at_exit(series) || last->trigger == intern("killed") ||
+                    series->last.sampling.is_attached;
+    fprintf(stderr, "%s %s, total allocated %s, live %s%s%s.\n",
+            series->last.sampling.is_attached ? "Since attaching: peak" : "Peak",
             readable_bytes(series->last.peak.bytes).text,
             readable_bytes(last->allocated_bytes).text, is_final ? "at the end " : "",
             readable_bytes(last->live_bytes).text,
@@ -224,6 +226,9 @@ static void print_processes(const struct run_summary *summary, struct collected_
             "\nNext: heapsamp leaks %s\n      heapsamp report %s -o report.html\n"
             "      heapsamp top --type peak_space %s\n",
             prefix, prefix, shown_file(summary, first->prefix, first->last_number));
+    if (summary->root && *summary->root)
+        fprintf(stderr, "      Give each --binary-dir %s, where its own files are.\n",
+                summary->root);
 }
 
 void run_summary_print(const struct run_summary *summary)

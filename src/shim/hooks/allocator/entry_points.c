@@ -1,8 +1,10 @@
 #include "shim/hooks/allocator/entry_points.h"
 
+#include "shim/base/run.h"
 #include "shim/loader/next.h"
 #include "shim/loader/operator_list.h"
 #include "shim/loader/rebind.h"
+#include "shim/loader/substitute.h"
 #include "shim/reach/tracking.h"
 #include "shim/recording/allocation.h"
 
@@ -64,9 +66,8 @@ static bool is_allocator(const struct elf_object *object)
            elf_object_symbol(object, "tc_malloc") || elf_object_symbol(object, "je_malloc");
 }
 
-static void take_over_definitions(struct elf_object *allocator)
+static void find_definitions(const struct elf_object *allocator)
 {
-    size_t first = found_count;
     for (const struct entry *entry = ENTRIES; entry < ENTRIES + COUNT_OF(ENTRIES); entry++) {
         void *original = elf_object_function(allocator, entry->name);
         if (!original || !rebind_is_first_to_define(allocator, entry->name))
@@ -77,6 +78,12 @@ static void take_over_definitions(struct elf_object *allocator)
     }
     if (!real_heap_visit)
         real_heap_visit = elf_object_function(allocator, "mi_heap_visit_blocks");
+}
+
+static void take_over_definitions(struct elf_object *allocator)
+{
+    size_t first = found_count;
+    find_definitions(allocator);
     rebind_symbols(allocator, to_hooks + first, found_count - first);
 }
 
@@ -102,6 +109,8 @@ void entry_points_connect(void)
 {
 #define FROM_NEXT(name, ...) entry_points_real.name = next.name;
     EACH(STANDARD_ENTRIES, FROM_NEXT)
+    if (run.record.is_attached)
+        return;
 
     struct elf_object object, shim = {0};
     for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
@@ -120,4 +129,37 @@ void entry_points_connect(void)
         is_behind |= elf_object_is_shim(link->l_ld);
     }
     take_over_standard_names(&shim);
+}
+
+/* The program's calls of an allocator that is linked into it cannot be rebound. */
+static bool is_allocator_library(const struct elf_object *object)
+{
+    return object->name[0] && !elf_object_is_shim(object->dynamic) && is_allocator(object);
+}
+
+static bool calls_only_itself(const struct elf_object *object)
+{
+    return object->dynamic != next.libc.dynamic && is_allocator_library(object) &&
+           substitute_is_owner(object);
+}
+
+void entry_points_substitute(void)
+{
+    struct elf_object object;
+    found_count = 0;
+    real_heap_visit = NULL;
+    for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
+        elf_object_open_link(&object, link);
+        if (is_allocator_library(&object))
+            find_definitions(&object);
+    }
+    for (size_t i = 0; i < found_count; i++)
+        substitute_add(to_originals[i].target, to_hooks[i].target);
+    /* Lazy binding would otherwise lead an allocator's calls of itself to the hooks. */
+    for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
+        elf_object_open_link(&object, link);
+        if (elf_object_find_segments(&object) && calls_only_itself(&object))
+            rebind_imports(&object, to_originals, found_count);
+    }
+    substitute_apply(calls_only_itself);
 }

@@ -24,3 +24,7 @@ extern struct entry_points entry_points_real __attribute__((visibility("hidden")
 /* Fills entry_points_real, and leads to the hooks also the calls that name an allocator's own
  * function, or that look for malloc in the allocator itself. For start-up. */
 void entry_points_connect(void);
+
+/* In an attached process, where the function above rebinds nothing: adds the allocators' own names
+ * to those of loader/substitute.h, and applies them all. */
+void entry_points_substitute(void);

@@ -1,0 +1,38 @@
+/* Starts and ends a recording in a process that was started without the shim. Only one thread is
+ * ever stopped, and the process goes on whenever the tool dies. */
+#pragma once
+
+#include "process/attach/image.h"
+#include "process/source.h"
+
+struct attachment {
+    /* Set these, and zero the rest. */
+    struct process process;
+    bool trusts_seccomp;
+
+    const char *root;        /* The process's root folder as the tool reaches it; "" if the same. */
+    const char *live_folder; /* As the process sees it. */
+    uint64_t pause;          /* How long the last start or stop held a thread, in nanoseconds. */
+
+    /* Private. */
+    struct image image;
+};
+
+/* Finds out all that can be known without touching the process. `live_folder` is the user's choice,
+ * or NULL. Errors here and below say what is in the way and what to do, and call the process "it".
+ */
+struct error *attachment_prepare(struct attachment *attachment, const char *live_folder);
+
+/* `variables` are the shim's, as NAME=VALUE, up to a NULL. It takes the place of a recording whose
+ * tool has died. Without an error, `source` is open. */
+struct error *attachment_start(struct attachment *attachment, const char *const *variables,
+                               struct source *source);
+
+/* Whether the process still runs the program that was attached to. */
+bool attachment_is_current(struct attachment *attachment);
+
+/* Whether it has gone on to exec, rather than ended. */
+bool attachment_has_new_program(struct attachment *attachment);
+
+/* Ends the recording, and restores every binding. It is no error if the program has gone. */
+struct error *attachment_stop(struct attachment *attachment);

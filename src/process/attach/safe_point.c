@@ -1,0 +1,250 @@
+#include "process/attach/safe_point.h"
+
+#include <linux/futex.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/proc_text.h"
+#include "process/attach/stack_check.h"
+#include "util/map.h"
+
+#define MILLISECOND UINT64_C(1000000)
+/* How long better chances are waited for. */
+#define RUNNING_DELAY (30 * MILLISECOND)
+#define PARTIAL_STACK_DELAY (500 * MILLISECOND)
+#define TRANSFER_DELAY (2000 * MILLISECOND)
+/* After this, libraries and threads may have come and gone. */
+#define MAP_LIFETIME (300 * MILLISECOND)
+
+enum { PASS_MICROSECONDS = 300, CALL_WORDS = 9 /* The number, the arguments, sp and pc. */ };
+
+/* What a thread is doing, by what a stop costs it. Best first. */
+enum activity {
+    WAITS,        /* Nothing. */
+    WAITS_LONGER, /* Its timeout starts over. */
+    RUNS,         /* Nothing, unless it has just begun one of the next. */
+    TRANSFERS,    /* The call is cut short, and only the shim can mend that. */
+    CANNOT_BE_USED
+};
+
+static enum activity activity_in(long number, const uint64_t *arguments)
+{
+    switch (number) {
+    case SYS_futex:
+        return (arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT ||
+                       (arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET
+                   ? WAITS
+                   : CANNOT_BE_USED;
+    case SYS_read:
+    case SYS_readv:
+    case SYS_accept:
+    case SYS_accept4:
+    case SYS_openat:
+    case SYS_poll:
+    case SYS_ppoll:
+    case SYS_select:
+    case SYS_pselect6:
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_restart_syscall:
+    case SYS_pause:
+    case SYS_rt_sigsuspend:
+    case SYS_wait4:
+    case SYS_waitid:
+    case SYS_flock:
+    case SYS_fcntl:
+    case SYS_msgrcv:
+    case SYS_mq_timedreceive:
+    case SYS_semop:
+    case SYS_sched_yield:
+        return WAITS;
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
+        return (int)arguments[3] > 0 ? WAITS_LONGER : WAITS;
+    case SYS_epoll_pwait2:
+    case SYS_semtimedop:
+        return arguments[3] ? WAITS_LONGER : WAITS;
+    case SYS_rt_sigtimedwait:
+        return arguments[2] ? WAITS_LONGER : WAITS;
+    case SYS_io_uring_enter: /* After a submission it would return early. */
+        return (unsigned)arguments[1] ? CANNOT_BE_USED : WAITS_LONGER;
+    case SYS_recvfrom:
+        return arguments[3] & MSG_WAITALL ? TRANSFERS : WAITS;
+    case SYS_recvmsg:
+        return arguments[2] & MSG_WAITALL ? TRANSFERS : WAITS;
+    case SYS_write:
+    case SYS_writev:
+    case SYS_sendto:
+    case SYS_sendmsg:
+        return TRANSFERS;
+    default:
+        return CANNOT_BE_USED;
+    }
+}
+
+/* Without stopping it. `*place` tells one blocking call from another. */
+static enum activity observe(pid_t id, uint64_t *place)
+{
+    char *stat = process_file(id, "stat", NULL), *text = process_file(id, "syscall", NULL);
+    const char state = stat ? *proc_text_stat_field(stat, PROC_STAT_STATE) : 0;
+    uint64_t words[CALL_WORDS] = {0};
+    char *rest = text;
+    *place = 0;
+    for (size_t i = 0; text && i < CALL_WORDS; i++)
+        *place = map_hash(*place + (words[i] = strtoull(rest, &rest, 0)));
+    enum activity activity = !text || (state != 'R' && state != 'S') ? CANNOT_BE_USED
+                             : rest == text                          ? RUNS
+                                            : activity_in((long)words[0], words + 1);
+    free(stat);
+    free(text);
+    return activity;
+}
+
+/* The allocator also reads files and wakes waiters, but never waits in those calls. */
+static bool is_in_plain_call(const struct remote_thread *thread)
+{
+    const struct user_regs_struct *r = &thread->registers;
+    const long number = (long)r->orig_rax;
+    if (activity_in(number, (const uint64_t[]){r->rdi, r->rsi, r->rdx, r->r10}) == CANNOT_BE_USED)
+        return false;
+    return remote_was_waiting(thread) ||
+           (number != SYS_read && number != SYS_openat && number != SYS_futex);
+}
+
+struct progress {
+    struct safe_point_search *search;
+    struct stack_checker *checker;
+    uint64_t began, mapped;
+    /* By thread. Stopping it again and again would keep a timeout from ever running out. */
+    struct map unsafe_place, has_transferred;
+    struct error *refusal; /* The latest of remote_stop's. */
+    bool has_stopped_any, is_done;
+};
+
+static uint64_t now(void)
+{
+    return process_clock(CLOCK_MONOTONIC);
+}
+
+static bool takes_partial(const struct progress *progress)
+{
+    return now() - progress->began > PARTIAL_STACK_DELAY;
+}
+
+static struct error *judge_and_visit(struct progress *progress, struct remote_thread *thread,
+                                     uint64_t place)
+{
+    struct safe_point_search *search = progress->search;
+    search->image->reader = thread->id;
+    if (!image_is_current(search->image))
+        return NULL;
+    TRY(search->inspect(thread, search->context));
+    enum stack_verdict verdict =
+        stack_checker_judge(progress->checker, thread, is_in_plain_call(thread));
+    if (verdict == STACK_SAFE || (verdict == STACK_SAFE_AS_FAR_AS_SEEN && takes_partial(progress)))
+        return search->visit(thread, search->context, &progress->is_done);
+    *map_at(&progress->unsafe_place, thread->id) = place;
+    return NULL;
+}
+
+static struct error *try_thread(struct progress *progress, pid_t id, uint64_t place)
+{
+    /* Ctrl-Z must not leave the thread stopped with the tool. */
+    sigset_t stops, before;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGTSTP);
+    sigprocmask(SIG_BLOCK, &stops, &before);
+    struct remote_thread thread = {.id = id};
+    const uint64_t began = now();
+    struct error *error = NULL;
+    error_free(progress->refusal);
+    progress->refusal = remote_stop(&thread);
+    if (!progress->refusal) {
+        progress->has_stopped_any = true;
+        error = judge_and_visit(progress, &thread, place);
+        remote_resume(&thread);
+    }
+    if (now() - began > progress->search->pause)
+        progress->search->pause = now() - began;
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
+static bool is_worth_a_stop(const struct progress *progress, pid_t id, enum activity activity,
+                            uint64_t place)
+{
+    const uint64_t age = now() - progress->began;
+    if (activity == RUNS)
+        return age > (map_get(&progress->has_transferred, id) ? TRANSFER_DELAY : RUNNING_DELAY);
+    return map_get(&progress->unsafe_place, id) != place &&
+           (activity != TRANSFERS ||
+            (progress->search->image->shim.dynamic && age > TRANSFER_DELAY));
+}
+
+static struct error *try_threads(struct progress *progress, enum activity worst)
+{
+    struct process_threads threads = {0};
+    process_list_threads(progress->search->image->pid, &threads);
+    struct error *error = NULL;
+    /* The last first, since the main thread is the likeliest to have work waiting. */
+    for (size_t i = threads.count; i-- > 0 && !error && !progress->is_done;) {
+        const pid_t id = threads.items[i];
+        uint64_t place;
+        enum activity activity = observe(id, &place);
+        place += takes_partial(progress); /* Each place gets a second look then. */
+        *map_at(&progress->has_transferred, id) |= activity == TRANSFERS;
+        if (activity <= worst && is_worth_a_stop(progress, id, activity, place) &&
+            sandbox_suits(progress->search->sandbox, id))
+            error = try_thread(progress, id, place);
+    }
+    vector_free(&threads);
+    return error;
+}
+
+static struct error *give_up(struct progress *progress)
+{
+    struct process process;
+    if (process_read(progress->search->image->pid, &process) && process.is_stopped)
+        return error_new("it has been stopped meanwhile");
+    if (!progress->has_stopped_any && progress->refusal)
+        return error_new("%s", error_message(progress->refusal));
+    return error_new(
+        "no safe point came within %.0f s: its threads stayed in the allocator, the "
+        "loader, a signal handler or a call that a stop would cut short; try again later",
+        (double)(now() - progress->began) / (1000 * MILLISECOND));
+}
+
+static struct error *run_passes(struct progress *progress)
+{
+    struct safe_point_search *search = progress->search;
+    for (enum activity worst = WAITS;; worst = worst == WAITS ? WAITS_LONGER : TRANSFERS) {
+        search->is_outdated = !image_follow(search->image);
+        if (search->is_outdated)
+            return error_new("it has ended, or has run another program");
+        if (now() > search->deadline)
+            return give_up(progress);
+        if (!progress->checker || now() - progress->mapped > MAP_LIFETIME) {
+            stack_checker_free(progress->checker);
+            progress->checker = stack_checker_new(search->image);
+            progress->mapped = now();
+        }
+        if (progress->checker)
+            TRY(try_threads(progress, worst));
+        if (progress->is_done)
+            return NULL;
+        usleep(PASS_MICROSECONDS);
+    }
+}
+
+struct error *safe_point_find(struct safe_point_search *search)
+{
+    struct progress progress = {.search = search, .began = now()};
+    struct error *error = run_passes(&progress);
+    stack_checker_free(progress.checker);
+    map_free(&progress.unsafe_place);
+    map_free(&progress.has_transferred);
+    error_free(progress.refusal);
+    return error;
+}

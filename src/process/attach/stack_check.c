@@ -1,0 +1,150 @@
+#include "process/attach/stack_check.h"
+
+#include <elfutils/libdwfl.h>
+
+#include "util/intern.h"
+
+enum { MOST_FRAMES = 512 };
+
+/* Below these, libc holds a lock or runs handlers that hold the allocator's. The last waits for a
+ * lock of libc's own, such as an arena's. */
+static const char *const locking_functions[] = {"fork", "exit", "dl_iterate_phdr",
+                                                "__lll_lock_wait_private"};
+
+struct stack_checker {
+    const struct image *image;
+    Dwfl *dwfl;
+    Dwfl_Module *loader, *libc, *allocator, *shim;
+    struct image_symbol locking[COUNT_OF(locking_functions)];
+    char *map;
+
+    /* Of the walk in progress. */
+    size_t depth;
+    bool is_unsafe, has_left_libc;
+};
+
+/* The name is the process's own in a container, and the tool's after a chroot. */
+static int find_elf(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                    char **file, Elf **elf)
+{
+    const pid_t reader = ((const struct stack_checker *)*data)->image->reader;
+    if (*name == '/' && process_has_own_namespace(reader, "mnt"))
+        name = intern_format("/proc/%d/root%s", reader, name);
+    return dwfl_linux_proc_find_elf(module, data, name, base, file, elf);
+}
+
+static int find_no_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                              const char *file, const char *link, GElf_Word checksum, char **found)
+{
+    (void)module, (void)data, (void)name, (void)base, (void)file, (void)link, (void)checksum,
+        (void)found;
+    return -1;
+}
+
+static int give_context(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                        void *checker)
+{
+    (void)module, (void)name, (void)base;
+    *data = checker;
+    return DWARF_CB_OK;
+}
+
+static Dwfl_Module *module_of(const struct stack_checker *checker,
+                              const struct image_object *object)
+{
+    return object->dynamic ? dwfl_addrmodule(checker->dwfl, object->dynamic) : NULL;
+}
+
+struct stack_checker *stack_checker_new(const struct image *image)
+{
+    static const Dwfl_Callbacks callbacks = {.find_elf = find_elf,
+                                             .find_debuginfo = find_no_debug_file};
+    struct stack_checker *checker = memory_zeroed(1, sizeof(*checker));
+    *checker = (struct stack_checker){.image = image,
+                                      .dwfl = dwfl_begin(&callbacks),
+                                      .map = process_file(image->reader, "maps", NULL)};
+    if (!checker->dwfl || !checker->map ||
+        dwfl_linux_proc_report(checker->dwfl, image->reader) != 0 ||
+        dwfl_report_end(checker->dwfl, NULL, NULL) != 0 ||
+        dwfl_getmodules(checker->dwfl, give_context, checker, 0) != 0 ||
+        dwfl_linux_proc_attach(checker->dwfl, image->reader, true) != 0 ||
+        !(checker->libc = module_of(checker, &image->libc))) {
+        stack_checker_free(checker);
+        return NULL;
+    }
+    checker->loader = module_of(checker, &image->loader);
+    checker->allocator = module_of(checker, &image->allocator);
+    checker->shim = module_of(checker, &image->shim);
+    for (size_t i = 0; i < COUNT_OF(locking_functions); i++)
+        checker->locking[i] = image_symbol(image, &image->libc, locking_functions[i]);
+    /* So that no thread waits while the file is opened. */
+    Dwarf_Addr bias;
+    dwfl_module_eh_cfi(checker->libc, &bias);
+    return checker;
+}
+
+void stack_checker_free(struct stack_checker *checker)
+{
+    if (checker) {
+        dwfl_end(checker->dwfl);
+        free(checker->map);
+    }
+    free(checker);
+}
+
+static bool is_unsafe_frame(const struct stack_checker *checker, const Dwfl_Module *module,
+                            uint64_t address)
+{
+    for (size_t i = 0; i < COUNT_OF(locking_functions); i++)
+        if (address - checker->locking[i].address < checker->locking[i].size)
+            return true;
+    /* Further out, the shim is only waiting in a function that it wraps, or says so itself. */
+    return module && module != checker->libc &&
+           (module == checker->loader || module == checker->allocator ||
+            (module == checker->shim && !checker->depth));
+}
+
+static int visit_frame(Dwfl_Frame *frame, void *context)
+{
+    struct stack_checker *checker = context;
+    Dwarf_Addr address;
+    bool is_interrupted;
+    if (!dwfl_frame_pc(frame, &address, &is_interrupted))
+        return DWARF_CB_ABORT;
+    address -= !is_interrupted;
+    const Dwfl_Module *module = dwfl_addrmodule(checker->dwfl, address);
+    /* A signal handler may have interrupted anything. */
+    checker->is_unsafe =
+        (is_interrupted && checker->depth) || is_unsafe_frame(checker, module, address);
+    checker->has_left_libc |= module != checker->libc;
+    return checker->is_unsafe || ++checker->depth == MOST_FRAMES ? DWARF_CB_ABORT : DWARF_CB_OK;
+}
+
+/* A goroutine's stack has no room for a signal frame. glibc keeps a thread's descriptor at the top
+ * of the stack that it makes. */
+static bool is_on_own_stack(const struct stack_checker *checker, const struct remote_thread *thread)
+{
+    const uint64_t sp = thread->registers.rsp, descriptor = thread->registers.fs_base;
+    for (const char *line = checker->map, *end; (end = strchr(line, '\n')); line = end + 1) {
+        char *rest;
+        uint64_t low = strtoull(line, &rest, 16), high = strtoull(rest + 1, NULL, 16);
+        if (sp >= low && sp < high)
+            return (descriptor > sp && descriptor < high) ||
+                   memmem(line, end - line, " [stack]", strlen(" [stack]"));
+    }
+    return false;
+}
+
+enum stack_verdict stack_checker_judge(struct stack_checker *checker,
+                                       const struct remote_thread *thread, bool is_in_plain_call)
+{
+    bool is_in_libc = dwfl_addrmodule(checker->dwfl, thread->registers.rip) == checker->libc;
+    if (is_in_libc ? !is_in_plain_call : !is_on_own_stack(checker, thread))
+        return STACK_UNSAFE;
+    checker->depth = 0;
+    checker->is_unsafe = checker->has_left_libc = false;
+    bool is_whole = dwfl_getthread_frames(checker->dwfl, thread->id, visit_frame, checker) == 0;
+    if (checker->is_unsafe || (!is_whole && !checker->has_left_libc))
+        return STACK_UNSAFE;
+    return is_whole ? STACK_SAFE : STACK_SAFE_AS_FAR_AS_SEEN;
+}

@@ -1,0 +1,22 @@
+/* Whether a stopped thread may call malloc and the loader, judged by every frame of its stack. */
+#pragma once
+
+#include "process/attach/image.h"
+#include "process/remote_call.h"
+
+enum stack_verdict {
+    STACK_UNSAFE,
+    STACK_SAFE_AS_FAR_AS_SEEN, /* It runs through code that has no unwind tables. */
+    STACK_SAFE,
+};
+
+struct stack_checker;
+
+/* It knows the libraries that are loaded now. NULL if the memory map cannot be read. */
+struct stack_checker *stack_checker_new(const struct image *image);
+void stack_checker_free(struct stack_checker *checker);
+
+/* libc's own functions have no names, so a thread may be in it only if `is_in_plain_call`: a system
+ * call that its allocator does not make. */
+enum stack_verdict stack_checker_judge(struct stack_checker *checker,
+                                       const struct remote_thread *thread, bool is_in_plain_call);

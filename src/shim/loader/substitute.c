@@ -1,0 +1,155 @@
+#include "shim/loader/substitute.h"
+
+#include "shim/base/os.h"
+#include "shim/loader/rebind.h"
+
+#include <linux/futex.h>
+#include <string.h>
+
+enum {
+    MOST_PAIRS = 512,
+    FILTER_SIZE = 4096,
+    /* Of an object's zeroed data. Beyond lie buffers, and reading gigabytes would take seconds. */
+    MOST_ZEROED_BYTES = 1 << 20,
+};
+
+enum side { FUNCTION, HOOK };
+
+static uintptr_t pairs[MOST_PAIRS][2];
+static size_t pair_count;
+static enum side from;
+static bool filter[FILTER_SIZE];
+
+void substitute_add(const void *function, const void *hook)
+{
+    for (size_t i = 0; i < pair_count; i++)
+        if (pairs[i][FUNCTION] == (uintptr_t)function || pairs[i][HOOK] == (uintptr_t)hook)
+            return;
+    if (function && hook && pair_count < MOST_PAIRS) {
+        pairs[pair_count][FUNCTION] = (uintptr_t)function;
+        pairs[pair_count++][HOOK] = (uintptr_t)hook;
+    }
+}
+
+bool substitute_is_owner(const struct elf_object *object)
+{
+    uintptr_t start, end;
+    elf_object_span(object, PF_X, &start, &end);
+    for (size_t i = 0; i < pair_count; i++)
+        if (pairs[i][FUNCTION] - start < end - start)
+            return true;
+    return false;
+}
+
+static bool *filter_place(uintptr_t address)
+{
+    return &filter[address / 16 % FILTER_SIZE];
+}
+
+/* What is to take the place of `address`, or 0. */
+static uintptr_t counterpart(uintptr_t address)
+{
+    for (size_t i = 0; *filter_place(address) && i < pair_count; i++)
+        if (pairs[i][from] == address)
+            return pairs[i][!from];
+    return 0;
+}
+
+static void change_symbols(struct elf_object *owner)
+{
+    Elf64_Sym *end = owner->symbols + elf_object_symbol_count(owner);
+    if (end == owner->symbols || !rebind_unprotect(owner, owner->symbols, &end[-1].st_value))
+        return;
+    for (Elf64_Sym *symbol = owner->symbols; symbol < end; symbol++) {
+        uintptr_t other = counterpart(owner->bias + symbol->st_value);
+        if (other && symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
+            __atomic_store_n(&symbol->st_value, other - owner->bias, __ATOMIC_RELEASE);
+    }
+    rebind_protect(owner, owner->symbols, &end[-1].st_value);
+}
+
+/* The program may have changed a page's protection, so the kernel is asked to add 0 to a word. */
+static bool is_writable(uintptr_t *word)
+{
+    static uint32_t unused;
+    return OS_CALL(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, word,
+                   FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
+}
+
+static void change_page(struct elf_object *object, uintptr_t *word, const uintptr_t *end)
+{
+    while (word < end && !counterpart(__atomic_load_n(word, __ATOMIC_RELAXED)))
+        word++;
+    if (word == end)
+        return;
+    uintptr_t *first = word;
+    bool was_writable = is_writable(first);
+    if (!was_writable && !rebind_is_protected(object, first)) {
+        rebind_failures++;
+        return;
+    }
+    if (!was_writable && !rebind_unprotect(object, first, first))
+        return;
+    for (; word < end; word++) {
+        uintptr_t old = __atomic_load_n(word, __ATOMIC_RELAXED), other = counterpart(old);
+        if (other)
+            __atomic_compare_exchange_n(word, &old, other, false, __ATOMIC_RELEASE,
+                                        __ATOMIC_RELAXED);
+    }
+    if (!was_writable)
+        rebind_protect(object, first, first);
+}
+
+static void change_words(struct elf_object *object)
+{
+    const uintptr_t page_mask = os_page_size() - 1, word_mask = sizeof(uintptr_t) - 1;
+    for (unsigned i = 0; i < object->segment_count; i++) {
+        const Elf64_Phdr *segment = &object->segments[i];
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W))
+            continue;
+        uintptr_t start = object->bias + segment->p_vaddr,
+                  most = segment->p_filesz + MOST_ZEROED_BYTES,
+                  end = (start + (segment->p_memsz < most ? segment->p_memsz : most)) & ~word_mask;
+        for (start = (start + word_mask) & ~word_mask; start < end;
+             start = (start | page_mask) + 1) {
+            uintptr_t page_end = (start | page_mask) + 1;
+            if (os_is_readable(start))
+                change_page(object, (uintptr_t *)start,
+                            (uintptr_t *)(page_end < end ? page_end : end));
+        }
+    }
+}
+
+static bool open_unless_shim(struct elf_object *object, const struct link_map *link)
+{
+    elf_object_open_link(object, link);
+    return !elf_object_is_shim(link->l_ld) && elf_object_find_segments(object);
+}
+
+/* Symbols come first, so that lazy binding does not undo the rest. */
+static void change_all(enum side side, bool (*is_spared)(const struct elf_object *object))
+{
+    from = side;
+    memset(filter, 0, sizeof filter);
+    for (size_t i = 0; i < pair_count; i++)
+        *filter_place(pairs[i][from]) = true;
+    struct elf_object object;
+    for (const struct link_map *link = elf_object_list(); link; link = link->l_next)
+        if (open_unless_shim(&object, link) && substitute_is_owner(&object))
+            change_symbols(&object);
+    for (const struct link_map *link = elf_object_list(); link; link = link->l_next)
+        if (open_unless_shim(&object, link) && !(is_spared && is_spared(&object)))
+            change_words(&object);
+}
+
+void substitute_apply(bool (*is_spared)(const struct elf_object *object))
+{
+    change_all(FUNCTION, is_spared);
+}
+
+void substitute_undo(void)
+{
+    if (pair_count)
+        change_all(HOOK, NULL);
+    pair_count = 0;
+}

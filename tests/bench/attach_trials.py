@@ -1,0 +1,129 @@
+"""Attaching to a running process: whether it survives, the pause, and the cost afterwards."""
+import random
+import re
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness import ROOT, TOOL, Spread, compile_program, print_table, print_target
+
+PROGRAMS = ROOT / "tests/programs/attach"
+WAYS = {
+    "sleeper": "four busy threads, one asleep",
+    "alone": "four busy threads, none asleep",
+    "loader": "the same, and they dlopen",
+}
+MILLISECONDS = {"s": 1000.0, "ms": 1.0, "µs": 0.001, "us": 0.001}
+
+
+@dataclass
+class Outcome:
+    pauses: list[float] = field(default_factory=list)  # In milliseconds. The first includes the load.
+    failures: list[str] = field(default_factory=list)
+
+
+def start(*command: str) -> "subprocess.Popen[str]":
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert process.stdout and process.stdout.readline() == "ready\n"
+    return process
+
+
+def start_busy(way: str) -> "subprocess.Popen[str]":
+    plugin = [compile_program(PROGRAMS / "plugin.c", "-shared", "-fPIC")] if way == "loader" else []
+    return start(compile_program(PROGRAMS / "busy.c"), "sleeper" if way == "sleeper" else "alone", *plugin)
+
+
+def attach_command(pid: int, folder: str) -> list[str]:
+    return [TOOL, "attach", str(pid), "--duration=5ms", "--cleanup", f"--output={folder}/heap", f"--live-dir={folder}"]
+
+
+def visit(pid: int, folder: str, outcome: Outcome) -> None:
+    done = subprocess.run(attach_command(pid, folder), capture_output=True, text=True, timeout=60)
+    pause = re.search(r"paused for ([\d.]+) (\w+)", done.stderr)
+    if pause and done.returncode == 0 and "runs on" in done.stderr:
+        outcome.pauses.append(float(pause[1]) * MILLISECONDS[pause[2]])
+    else:
+        outcome.failures.append(done.stderr)
+
+
+def holds_a_thread(pid: int) -> bool:
+    return any("TracerPid:\t0" not in path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status"))
+
+
+def kill_a_tool(pid: int, folder: str, chance: random.Random) -> None:
+    """Most of a tool's life is harmless, so every other death comes soon after it takes a thread."""
+    with subprocess.Popen(attach_command(pid, folder), stderr=subprocess.DEVNULL) as tool:
+        is_aimed = chance.random() < 0.5
+        while is_aimed and tool.poll() is None and not holds_a_thread(pid):
+            pass
+        time.sleep(chance.uniform(0, 0.005 if is_aimed else 0.1))
+        tool.kill()
+
+
+def soak(way: str, rounds: int, kills: int) -> Outcome:
+    """The program checks its own results. A last round shows that it can still be attached to."""
+    outcome, chance = Outcome(), random.Random(1)
+    with tempfile.TemporaryDirectory() as folder, start_busy(way) as process:
+        try:
+            for _ in range(rounds - 1):
+                visit(process.pid, folder, outcome)
+            for _ in range(kills):
+                kill_a_tool(process.pid, folder, chance)
+            visit(process.pid, folder, outcome)
+            process.terminate()
+            output = process.communicate(timeout=60)[0]
+            if (process.returncode, output) != (0, "right\n"):
+                outcome.failures.append(f"status {process.returncode}: {output}")
+        finally:
+            process.kill()
+    return outcome
+
+
+def first_pauses(way: str, count: int) -> list[float]:
+    """Each in a new process, so that the library is loaded."""
+    outcome = Outcome()
+    for _ in range(count):
+        idle = [compile_program(PROGRAMS / "blocked.c"), "read"]
+        with tempfile.TemporaryDirectory() as folder, (start_busy(way) if way else start(*idle)) as process:
+            try:
+                visit(process.pid, folder, outcome)
+            finally:
+                process.kill()
+    return outcome.pauses
+
+
+def instructions_of_pairs() -> list[int]:
+    """Before, during and after a recording."""
+    with tempfile.TemporaryDirectory() as folder, start(compile_program(PROGRAMS / "stepper.c")) as process:
+        def count() -> int:
+            assert process.stdout
+            print(file=process.stdin, flush=True)
+            return int(process.stdout.readline())
+
+        counts = [count()]
+        command = [*attach_command(process.pid, folder), "--duration=1h", "--sample-interval=1G"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE) as tool:
+            assert tool.stderr and b"attached" in tool.stderr.readline()
+            counts.append(count())
+            tool.terminate()
+            tool.communicate()
+        return [*counts, count()]
+
+
+def measure(rounds: int) -> None:
+    pauses = {name: first_pauses(way, 4 * rounds) for way, name in {"": "idle", **WAYS}.items()}
+    print_table("Attach: the pause of one thread, in ms", ["Program", "Median (quartiles)", "Longest"],
+                ([name, Spread.of(each).show(1), f"{max(each):.1f}"] for name, each in pauses.items()))
+    print_target("a median pause under 10 ms", all(Spread.of(each).median < 10 for each in pauses.values()))
+
+    counts = instructions_of_pairs()
+    print_table("Attach: instructions of 100 malloc and free pairs", ["Before", "Attached", "Detached"],
+                [[str(count) for count in counts]])
+    print_target("no added instruction after detaching", counts[0] == counts[2] < counts[1])
+
+    outcomes = {name: soak(way, 100 * rounds, 20 * rounds) for way, name in WAYS.items()}
+    print_table(f"Attach: {100 * rounds} rounds, and {20 * rounds} with the tool killed", ["Program", "Failures"],
+                ([name, str(len(outcome.failures))] for name, outcome in outcomes.items()))
+    print_target("no hang, crash or wrong result", not any(outcome.failures for outcome in outcomes.values()))

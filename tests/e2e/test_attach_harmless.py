@@ -1,0 +1,177 @@
+"""The target of `heapsamp attach` notices nothing, and one that cannot be profiled is left alone."""
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+import attach_trials
+from attaching import assert_ends_well, attached, outward_state, service, started, target, tell
+from live import needs_namespaces
+from support import BUILD, SHIM, build, series, shim_env, wait_for
+from tool import TOOL, TOOL_ENV, heapsamp, refusal
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="acting as another user needs root")
+NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+SYS_FLOCK, SYS_RESTART, SYS_TGKILL, SYS_MADVISE = 73, 219, 234, 28
+
+
+def blocked(*words, flags=()):
+    return [build("attach/blocked.c", *flags), *words]
+
+
+def visit(pid, folder):
+    heapsamp("attach", pid, "--duration", "0", "-q", cwd=folder)
+
+
+def is_untouched(pid):
+    return "heapsamp" not in Path(f"/proc/{pid}/maps").read_text()
+
+
+@pytest.mark.parametrize("way", ["read", "poll", "epoll", "sigtimedwait", "dlerror", "coroutine"])
+def test_a_blocking_call_goes_on(tmp_path, way):
+    with target(blocked(way)) as process:
+        before = outward_state(process.pid)
+        for _ in range(2):
+            visit(process.pid, tmp_path)
+        wait_for(lambda: outward_state(process.pid) == before, "the same signals and descriptors")
+        if way == "sigtimedwait":
+            process.send_signal(signal.SIGUSR1)
+        assert_ends_well(process, "x")
+
+
+def test_a_sleep_keeps_its_deadline(tmp_path):
+    with target(blocked("sleep")) as process:
+        subprocess.run([BUILD / "heapsamp", "attach", str(process.pid), "--duration=0", "-q"], cwd=tmp_path)
+        # The kernel has this call go on to a deadline. One that began again would be clock_nanosleep.
+        calls = set()
+        while process.poll() is None:
+            calls.add(Path(f"/proc/{process.pid}/syscall").read_text().split()[0])
+            time.sleep(0.05)
+        assert_ends_well(process)
+    assert "230" not in calls
+
+
+def test_without_a_safe_point_the_process_is_left_alone(tmp_path):
+    with target(blocked("write")) as writer, target(blocked("handler")) as handler:
+        with target(blocked("write_later")) as later, attached(later.pid, tmp_path, "-o", "later") as first:
+            print("x", end="", file=later.stdin, flush=True)
+            assert later.stdout.readline() == "ready\n"
+            first.send_signal(signal.SIGTERM)
+            commands = [[TOOL, "attach", process.pid, "-o", process.pid] for process in (writer, handler)]
+            with started(commands[0], cwd=tmp_path) as one, started(commands[1], cwd=tmp_path) as other:
+                for tool in (one, other):
+                    assert "no safe point" in tool.communicate(timeout=60)[1] and tool.returncode == 2
+            # Once it is loaded, the shim can mend the write that a stop cuts short.
+            first.wait(60)
+            assert later.poll() is None and len(later.stdout.read()) == 1 << 20 and later.wait(60) == 0
+        assert is_untouched(writer.pid) and is_untouched(handler.pid)
+        assert len(writer.stdout.read()) == 1 << 20 and writer.wait(60) == 0
+        assert_ends_well(handler, "x")
+
+
+@pytest.mark.parametrize("way", attach_trials.WAYS)
+def test_rounds_on_a_busy_program_also_with_the_tool_killed(way):
+    assert attach_trials.soak(way, rounds=4, kills=4).failures == []
+
+
+@pytest.mark.parametrize("way", ["poll", "dlerror"])
+def test_the_tool_dies_at_each_kind_of_step(tmp_path, way):
+    """strace kills the tool at its n-th ptrace call, so the deaths fall while a thread is held."""
+    for number in range(1, 330, 13):
+        with target(blocked(way)) as process:
+            before = outward_state(process.pid)
+            subprocess.run(["strace", "-o", "/dev/null", "-e", "trace=ptrace", "-e",
+                            f"inject=ptrace:signal=KILL:when={number}", BUILD / "heapsamp", "attach",
+                            str(process.pid), "--duration=0", "-q", "--live-dir", tmp_path], cwd=tmp_path, timeout=60)
+            wait_for(lambda: outward_state(process.pid) == before, f"the same state after step {number}")
+            assert_ends_well(process, "x")
+
+
+def test_refusals_name_their_cause(tmp_path):
+    def why(command, **options):
+        with target(command, cwd=tmp_path, **options) as process:
+            line = refusal("attach", process.pid, cwd=tmp_path)
+            assert_ends_well(process, "x")
+        return line
+
+    assert "statically linked" in why(blocked("read", flags=["-static"]))
+    assert "statically linked" in why(blocked("read", flags=["-static-pie"]))
+    assert "own malloc linked in" in why(blocked("read", flags=["-Wl,-u,malloc", "-l:libjemalloc_pic.a", "-lm"]))
+    assert "already profiled" in why(blocked("read"), env=shim_env(HEAPPROFILE=None))
+    assert not series(tmp_path)
+    assert "is not a pid" in refusal("attach", "redis", cwd=tmp_path)
+    assert "there is no process" in refusal("attach", 2**31 - 1, cwd=tmp_path)
+    with target(blocked("read")) as process:
+        for flag in ("--reach", "--children", "--signal=USR1", "--no-live", "--duration=soon"):
+            assert flag.partition("=")[0] in refusal("attach", process.pid, flag, cwd=tmp_path)
+        with started(["strace", "-p", process.pid]) as tracer:
+            assert "attached" in tracer.stderr.readline()
+            assert f"traced by process {tracer.pid} (strace)" in refusal("attach", process.pid, cwd=tmp_path)
+        process.send_signal(signal.SIGSTOP)
+        wait_for(lambda: ") T " in Path(f"/proc/{process.pid}/stat").read_text(), "the stop")
+        assert "kill -CONT" in refusal("attach", process.pid, cwd=tmp_path)
+        process.send_signal(signal.SIGCONT)
+        assert is_untouched(process.pid)
+        assert "--live-dir" in refusal("attach", process.pid, "--live-dir", "/no/such/folder", cwd=tmp_path)
+        assert_ends_well(process, "x")
+
+
+def run_tool(before, *words, folder):
+    return subprocess.run([*before, TOOL, *map(str, words)], cwd=folder, capture_output=True, text=True,
+                          env={**os.environ, **TOOL_ENV}, timeout=60)
+
+
+@needs_root
+@needs_namespaces("-m")
+def test_seccomp_filters_are_read_and_obeyed(tmp_path):
+    for call in (SYS_TGKILL, SYS_MADVISE, SYS_RESTART):
+        with target(blocked("filter", call)) as process:
+            visit(process.pid, tmp_path)
+            assert_ends_well(process, "x")
+    with target(blocked("filter", SYS_FLOCK)) as process:
+        assert "seccomp filter forbids flock" in refusal("attach", process.pid, cwd=tmp_path)
+        assert is_untouched(process.pid)
+        assert_ends_well(process, "x")
+    with target(blocked("filter", 1000)) as process:
+        weak, words = ["setpriv", "--bounding-set=-sys_admin"], ["attach", process.pid, "--duration=0"]
+        assert "--trust-seccomp" in run_tool(weak, *words, folder=tmp_path).stderr and is_untouched(process.pid)
+        assert run_tool(weak, *words, "--trust-seccomp", folder=tmp_path).returncode == 0
+        assert_ends_well(process, "x")
+
+
+@needs_root
+@needs_namespaces("-m")
+def test_another_users_process(tmp_path):
+    with tempfile.TemporaryDirectory() as public:
+        os.chmod(public, 0o755)
+        # The user can read the program, but neither the shim nor the folder for snapshots.
+        tool = shutil.copy(BUILD / "heapsamp", tmp_path)
+        shutil.copy(SHIM, tmp_path)
+        with target([*NOBODY, *(shutil.copy(path, public) for path in service())]) as process:
+            without = ["setpriv", "--bounding-set=-sys_ptrace"]
+            line = run_tool(without, "attach", process.pid, folder=tmp_path).stderr
+            assert "another user (nobody)" in line and "CAP_SYS_PTRACE" in line
+            with started([tool, "attach", process.pid], cwd=tmp_path) as running:
+                assert "attached to" in running.stderr.readline()
+                tell(process, "fill")
+                running.terminate()
+                assert "live at the end 3" in running.communicate(timeout=60)[1]
+            assert "memfd:libheapsamp.so" in Path(f"/proc/{process.pid}/maps").read_text()
+            assert_ends_well(process)
+
+
+@needs_root
+@needs_namespaces("-m")
+@pytest.mark.parametrize("scope, remedy", [(1, "set that to 0"), (3, "until the next boot")])
+def test_a_denial_under_yama_names_the_setting(tmp_path, scope, remedy):
+    """The setting is a stand-in, and the denial comes from the capabilities that the tool lacks."""
+    script = (f"mount -t tmpfs none /proc/sys/kernel && mkdir /proc/sys/kernel/yama && echo {scope} > "
+              '/proc/sys/kernel/yama/ptrace_scope && exec setpriv --bounding-set=-sys_ptrace "$0" "$@"')
+    with target(blocked("read")) as process:
+        line = run_tool(["unshare", "-m", "sh", "-c", script], "attach", process.pid, folder=tmp_path).stderr
+    assert "Yama" in line and remedy in line
