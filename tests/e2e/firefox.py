@@ -66,14 +66,15 @@ class Firefox(Remote):
 def start(folder):
     program = shutil.which("firefox-esr") or shutil.which("firefox")
     assert program, "Firefox must be on PATH; install firefox-esr"
-    (folder / "user.js").write_text(
-        "".join(f"user_pref({json.dumps(name)}, {json.dumps(value)});\n" for name, value in PREFERENCES.items()))
+    lines = [f'user_pref("{name}", {json.dumps(value)});\n' for name, value in PREFERENCES.items()]
+    (folder / "user.js").write_text("".join(lines))
     (folder / "chrome").mkdir()
     (folder / "chrome/userChrome.css").write_text(WINDOW_STYLE)
     port = folder / "MarionetteActivePort"
     with open(folder / "output", "w") as written, open(folder / "output", errors="replace") as output:
-        process = subprocess.Popen([program, "--headless", "--marionette", "--no-remote", "--profile", folder],
-                                   env={"HOME": folder, "PATH": "/usr/bin:/bin"}, stdout=written, stderr=written)
+        command = [program, "--headless", "--marionette", "--no-remote", "--profile", folder]
+        process = subprocess.Popen(command, env={"HOME": folder, "PATH": "/usr/bin:/bin"}, stdout=written,
+                                   stderr=written)
         try:
             wait_for(lambda: port.exists() and port.read_text(), "Firefox to listen", seconds=120)
             with socket.create_connection(("127.0.0.1", int(port.read_text())), timeout=120) as connection:

@@ -7,8 +7,8 @@ from support import build, profile, wait_for
 from tool import heapsamp, row, write_snapshot
 
 KIB = 1024
-in_both_browsers = pytest.mark.parametrize("page", ["browser", "firefox_browser"], ids=["chromium", "firefox"],
-                                           indirect=True)
+in_both_browsers = pytest.mark.parametrize("page", ["browser", "firefox_browser"], indirect=True,
+                                           ids=["chromium", "firefox"])
 
 
 class Page:

@@ -161,3 +161,15 @@ def test_absurd_numbers_do_no_harm(tmp_path):
     assert len(heapsamp_json("leaks", tmp_path)["runs"]) == 60
     text = heapsamp("leaks", tmp_path, "--limit", 0).stdout
     assert "\33" not in text and "nan" not in text and "inf" not in text
+
+
+def test_a_repeated_stack_is_named_anew_when_its_module_or_kind_changes(tmp_path):
+    for second in range(1, 7):
+        library = "old" if second <= 3 else "new"
+        rows = [row([0x1011], (1, 100)), row([0x1021], (1, 10), kind="mmap" if second % 3 == 0 else "malloc")]
+        write_snapshot(tmp_path / f"heap.{second:04}.heap", rows, elapsed=second,
+                       records=[f"module id=1 start=0x1000 end=0x2000 bias=0x1000 path=/gone/{library}.so"])
+    sites = heapsamp_json("leaks", tmp_path / "heap", "--ignore", "old.so.0x10")["sites"]
+    assert {(site["blame"], site["kind"]): site["allocated_bytes"] for site in sites} == {
+        ("old.so+0x20", "malloc"): 0, ("old.so+0x20", "mmap"): 0, ("new.so+0x10", "malloc"): 100,
+        ("new.so+0x20", "malloc"): 0, ("new.so+0x20", "mmap"): 10}

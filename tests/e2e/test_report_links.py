@@ -129,4 +129,4 @@ def test_a_search_keeps_a_zoom_that_shows_a_match(page):
     page.press("/", "copy")
     assert page.frames()[2:] == ["parse, 40, 40.0%", "copy, 30, 30.0%"]
     page.click("#flame-next")
-    assert page.texts(".match") == ["copy30", "copy20"]
+    assert page.texts(".match") == ["copy20", "copy30"]

@@ -54,7 +54,8 @@ def test_another_process_keeps_the_measure_but_not_the_mark_and_back_returns(pag
     page.load(workers).click("th button", "Allocations")
     page.click(".row .name", "log_request")
     page.follow(lambda: page.press("]"))
-    assert (page.text("[aria-sort]"), page.rows(), page.texts("#selection")) == ("Allocations", ["fill_cache"], [])
+    assert (page.text("[aria-sort]"), page.rows()) == ("Allocations", ["fill_cache"])
+    assert not page.texts("#selection")
     assert page.is_in_view("#headline")
     page.browser.refresh()
     assert page.rows() == ["fill_cache"]

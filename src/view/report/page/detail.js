@@ -13,7 +13,8 @@ const Detail = (() => {
 
   const badge = (verdict) => html(`span.badge.${verdict}`, {}, verdict);
 
-  const language = (frame) => frame.isPython && html("span.language", {title: "A Python frame"}, "py");
+  const language = (frame) =>
+    frame.isPython && html("span.language", {title: "A Python frame"}, "py");
 
   /* The button that opens a verdict or a row, and the place beside it. `fold` is a Names.folder. An
    * open one has its whole name. */
@@ -229,7 +230,10 @@ const Detail = (() => {
             (total("alloc_objects") ? ` in ${total("alloc_objects")} blocks` : ""),
       ],
       ["At the peak", total("peak_space")],
-      [Data.hasTimeline ? "Live blocks at the end" : "Live blocks", !isTornDown && total("inuse_objects")],
+      [
+        Data.hasTimeline ? "Live blocks at the end" : "Live blocks",
+        !isTornDown && total("inuse_objects"),
+      ],
       ["Block size", sizes(members)],
       ["Thread", distinct(Data.sites.thread, members)],
       ["Kind", distinct(Data.sites.kind, members)],

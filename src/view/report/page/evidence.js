@@ -34,7 +34,9 @@ const Evidence = (() => {
       [label, nameless] = ROOTS[kind];
     const root = kind === "mapping" ? Format.basename(Data.strings[name]) : Data.strings[name];
     const links =
-      chain.length > MOST_LINKS ? [...chain.slice(0, MOST_LINKS - 3), {}, ...chain.slice(-2)] : chain;
+      chain.length > MOST_LINKS
+        ? [...chain.slice(0, MOST_LINKS - 3), {}, ...chain.slice(-2)]
+        : chain;
     const step = ({site, size, count}, index) => {
       if (!count) return html("div.box.skipped", {title: "More blocks lie between"}, "…");
       const isLast = index === links.length - 1;
@@ -63,7 +65,18 @@ const Evidence = (() => {
         ["", box("root.none", "no global, stack or mapping", "")],
         ["arrow.broken", box("last.many", own, Data.frame(finding.frame).name)],
         ...(lines
-          ? [["arrow", box("many", Format.bytes(members), lines > 1 ? `${Format.count(lines)} other lines` : nameOf(finding.members[0].site))]]
+          ? [
+              [
+                "arrow",
+                box(
+                  "many",
+                  Format.bytes(members),
+                  lines > 1
+                    ? `${Format.count(lines)} other lines`
+                    : nameOf(finding.members[0].site),
+                ),
+              ],
+            ]
           : []),
       ]),
     ];
@@ -72,7 +85,10 @@ const Evidence = (() => {
   /* Rows of {frame, bytes, choose()}, each with a bar for its share of `whole`. */
   function shares(rows, whole) {
     const frames = rows.map((row) => Data.frame(row.frame)),
-      fold = Names.folder(frames.map(({name}) => name), 70);
+      fold = Names.folder(
+        frames.map(({name}) => name),
+        70,
+      );
     return html(
       "div.shares",
       {},
@@ -132,7 +148,10 @@ const Evidence = (() => {
 
   const facts = ({lost, lostBlocks, resident, live, pinned}) => [
     ["Lost", lost > 0 && `${Format.bytes(lost)} in ${Format.plural(lostBlocks, "block")}`],
-    ["In RAM", resident !== null && live > 0 && `${Format.bytes(resident)} of ${Format.bytes(live)}`],
+    [
+      "In RAM",
+      resident !== null && live > 0 && `${Format.bytes(resident)} of ${Format.bytes(live)}`,
+    ],
     ["Freed, but pinned", pinned > 0 && Format.bytes(pinned)],
   ];
 

@@ -34,7 +34,8 @@ const Findings = (() => {
   }
 
   /* The finding that has most of the site. */
-  const mainOf = (site) => layers[layers[1].bytes[site] > layers[0].bytes[site] ? 1 : 0].findings[site];
+  const mainOf = (site) =>
+    layers[layers[1].bytes[site] > layers[0].bytes[site] ? 1 : 0].findings[site];
 
   function open() {
     const list = (findings.list = read());

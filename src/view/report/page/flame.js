@@ -38,7 +38,8 @@ const Flame = (() => {
     return noise && (node.noise ??= noise(isAll ? null : node.sites));
   }
 
-  const figure = (node) => (noiseOf(node)?.isNoise ? "~" : "") + Measures.current().show(node.value);
+  const figure = (node) =>
+    (noiseOf(node)?.isNoise ? "~" : "") + Measures.current().show(node.value);
 
   function amount(node) {
     if (isSigned()) return figure(node) + (noiseOf(node)?.isNoise ? ", within noise" : "");
@@ -70,7 +71,14 @@ const Flame = (() => {
   function layOut(width) {
     const line = Tree.ancestry(zoomed),
       above = line.length > MOST_ABOVE ? [root, ...line.slice(1 - MOST_ABOVE)] : line;
-    boxes = above.map((node, row) => ({node, row, left: 0, width, isAbove: node !== zoomed, hasChildren: node !== zoomed}));
+    boxes = above.map((node, row) => ({
+      node,
+      row,
+      left: 0,
+      width,
+      isAbove: node !== zoomed,
+      hasChildren: node !== zoomed,
+    }));
     const scale = width / zoomed.weight;
     for (let next = boxes.length - 1; next < boxes.length; next++) {
       const parent = boxes[next],
@@ -161,7 +169,8 @@ const Flame = (() => {
     const used = Object.keys(labels).filter((tone) => tones.has(tone));
     Dom.fill(
       byId("flame-key"),
-      !matches && used.join() !== "own" &&
+      !matches &&
+        used.join() !== "own" &&
         html(
           "span.key",
           {},
@@ -181,7 +190,8 @@ const Flame = (() => {
     byId("flame-steps").hidden = !isFound;
     Dom.fill(
       byId("flame-match"),
-      currentMatch() && `${Format.count(State.match)} of ${Format.count(Matches.places(matches).length)}`,
+      currentMatch() &&
+        `${Format.count(State.match)} of ${Format.count(Matches.places(matches).length)}`,
     );
   }
 
@@ -251,10 +261,12 @@ const Flame = (() => {
 
   /* Scrolls the graph alone, to a matching frame if there is one. */
   function scrollToNews() {
-    const box = boxFor(currentMatch()) ?? boxes.find((box) => matches && !box.isAbove && matchClass(box));
+    const box =
+      boxFor(currentMatch()) ?? boxes.find((box) => matches && !box.isAbove && matchClass(box));
     const scroller = byId("flame-scroll"),
       top = (box?.row ?? 0) * ROW;
-    scroller.scrollTop = top + 2 * ROW > scroller.clientHeight ? top - scroller.clientHeight / 2 : 0;
+    scroller.scrollTop =
+      top + 2 * ROW > scroller.clientHeight ? top - scroller.clientHeight / 2 : 0;
   }
 
   let chosenNode; /* Its address alone would lose the groups above it. */
@@ -280,7 +292,8 @@ const Flame = (() => {
     Tree.addressOf(
       Tree.ancestry(node).find(
         (above) =>
-          node.weight >= above.weight * LEAST_SHARE_SHOWN && node.level - above.level < MOST_ROWS / 10,
+          node.weight >= above.weight * LEAST_SHARE_SHOWN &&
+          node.level - above.level < MOST_ROWS / 10,
       ),
     );
 
@@ -340,7 +353,12 @@ const Flame = (() => {
     Dom.showTooltip(
       event,
       html("div.name", {}, Names.markUp(Names.folder([nameOf(node)])(nameOf(node)))),
-      html("div.muted", {}, "owner" in node && Detail.language(Data.frame(node.frame)), placeOf(node)),
+      html(
+        "div.muted",
+        {},
+        "owner" in node && Detail.language(Data.frame(node.frame)),
+        placeOf(node),
+      ),
       source && html("div.clip", {}, html("code", {}, source)),
       html(
         "div",

@@ -64,7 +64,9 @@
   });
   Summary.start();
   for (const {id, view, isShown} of views) {
-    view.start((fields, listener) => State.watch(fields, (touches) => isShown() && listener(touches)));
+    view.start((fields, listener) =>
+      State.watch(fields, (touches) => isShown() && listener(touches)),
+    );
     linkTo(id).addEventListener("click", (event) => {
       event.preventDefault();
       Address.visit(id);

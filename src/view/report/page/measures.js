@@ -62,7 +62,8 @@ const Measures = (() => {
       .filter(Boolean)
       .sort((a, b) => rank(a) - rank(b));
     for (const measure of measures.list)
-      measure.show = (value) => (measure.signed ? Format.change : Format.value)(value, measure.unit);
+      measure.show = (value) =>
+        (measure.signed ? Format.change : Format.value)(value, measure.unit);
   }
 
   const named = (name) => measures.list.find((measure) => measure.name === name);

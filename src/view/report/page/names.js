@@ -55,7 +55,11 @@ const Names = (() => {
     const elide = ({start, end}) => `${name[start]}…${name[end - 1]}`;
     let text = name;
     for (let depth = 6; depth >= 0 && text.length > letters; depth--)
-      text = replaceLists(name, all.filter((list) => list.depth >= depth), elide);
+      text = replaceLists(
+        name,
+        all.filter((list) => list.depth >= depth),
+        elide,
+      );
     return text;
   }
 
@@ -76,7 +80,14 @@ const Names = (() => {
     for (const group of alike.values())
       for (const name of group) {
         const others = group.filter((other) => other !== name);
-        folded.set(name, fold(name, letters, others.map((other) => firstDifference(name, other))));
+        folded.set(
+          name,
+          fold(
+            name,
+            letters,
+            others.map((other) => firstDifference(name, other)),
+          ),
+        );
       }
     return (name) => folded.get(name);
   }

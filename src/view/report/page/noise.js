@@ -89,7 +89,11 @@ const Noise = (() => {
       sum.allocated += fields[at + ALLOCATED];
       sum.allocatedVariance += fields[at + ALLOCATED_VARIANCE];
       smallest = Math.min(smallest, fields[at + SMALLEST]);
-      for (let bucket = 0; width && BIRTHS + bucket < FIELDS && (bucket + 1) * width <= since; bucket++)
+      for (
+        let bucket = 0;
+        width && BIRTHS + bucket < FIELDS && (bucket + 1) * width <= since;
+        bucket++
+      )
         sum.young -= fields[at + BIRTHS + bucket];
     }
     return Object.assign(sum, {smallest, sampled, interval});
@@ -147,7 +151,8 @@ const Noise = (() => {
 
   /* A change, with a "~" if it is within noise. */
   function figure(selector, text, noise) {
-    const range = noise?.high - noise?.low >= 1 && [noise.low, noise.high].map((end) => Format.change(end));
+    const range =
+      noise?.high - noise?.low >= 1 && [noise.low, noise.high].map((end) => Format.change(end));
     return html(
       `${selector}.${noise?.isNoise ? "noise" : ""}`,
       {title: range && `95% interval: ${range.join(" to ")}`},

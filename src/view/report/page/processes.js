@@ -3,17 +3,20 @@ const Processes = (() => {
   const PAGE = 50,
     FEW = 8;
   const {processKeys, processes, strings} = Data;
-  const all = processKeys.length < 2 ? [] : processKeys.map((key, index) => ({
-    key,
-    index,
-    pid: processes.pid[index],
-    command: processes.command[index],
-    started: processes.started[index],
-    most: processes.most[index],
-    verdict: strings[processes.verdict[index]],
-    remark: strings[processes.remark[index]],
-    blamed: processes.frame[index] === null ? "" : Data.frame(processes.frame[index]).name,
-  }));
+  const all =
+    processKeys.length < 2
+      ? []
+      : processKeys.map((key, index) => ({
+          key,
+          index,
+          pid: processes.pid[index],
+          command: processes.command[index],
+          started: processes.started[index],
+          most: processes.most[index],
+          verdict: strings[processes.verdict[index]],
+          remark: strings[processes.remark[index]],
+          blamed: processes.frame[index] === null ? "" : Data.frame(processes.frame[index]).name,
+        }));
   const ORDERS = {
     worst: ["Worst", (a, b) => a.index - b.index],
     largest: ["Largest", (a, b) => b.most - a.most],
@@ -74,7 +77,8 @@ const Processes = (() => {
     const panel = byId("process-list").parentElement,
       current = panel.querySelector("[aria-current]")?.getBoundingClientRect();
     const {top, bottom} = panel.getBoundingClientRect();
-    if (current) panel.scrollTop += Math.min(0, current.top - top) + Math.max(0, current.bottom - bottom);
+    if (current)
+      panel.scrollTop += Math.min(0, current.top - top) + Math.max(0, current.bottom - bottom);
   }
 
   function step(by) {
@@ -107,7 +111,10 @@ const Processes = (() => {
     place();
     isBeside.addEventListener("change", place);
     byId("process-tools").hidden = all.length <= FEW;
-    Dom.fill(byId("process-count"), leaking ? `${Format.count(leaking)} of ${count} leaking` : count);
+    Dom.fill(
+      byId("process-count"),
+      leaking ? `${Format.count(leaking)} of ${count} leaking` : count,
+    );
     Address.bind(byId("process-filter"), "processes");
     byId("process-more").addEventListener("click", () => {
       const firstNew = limit;

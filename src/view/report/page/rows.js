@@ -20,7 +20,10 @@ const Rows = (() => {
       !matches ||
       matches[sites.thread[site]] ||
       matches[sites.kind[site]] ||
-      Findings.partsOf([site]).some(({finding: {index}}) => matches[Data.run.findings.verdict[index]] || matches[Data.run.findings.reach[index]]) ||
+      Findings.partsOf([site]).some(
+        ({finding: {index}}) =>
+          matches[Data.run.findings.verdict[index]] || matches[Data.run.findings.reach[index]],
+      ) ||
       Data.stackOf(site).some((frame) => frameMatches[frame]);
     for (let site = 0; site < Data.siteCount; site++) {
       if (!isWanted(site)) continue;
@@ -61,7 +64,10 @@ const Rows = (() => {
     return html(
       "div.mixed",
       {title: "Live bytes at the end, by verdict"},
-      shown.map(([verdict, bytes]) => [Detail.badge(verdict), html("span", {}, Format.bytes(bytes))]),
+      shown.map(([verdict, bytes]) => [
+        Detail.badge(verdict),
+        html("span", {}, Format.bytes(bytes)),
+      ]),
     );
   }
 
@@ -89,7 +95,11 @@ const Rows = (() => {
   function columns(grouping) {
     const {sites} = Data;
     const measures = Measures.list.filter(
-      ({name}) => name !== "inuse_objects" || name === State.measure || `measure ${name}` === State.sort || !Data.run,
+      ({name}) =>
+        name !== "inuse_objects" ||
+        name === State.measure ||
+        `measure ${name}` === State.sort ||
+        !Data.run,
     );
     const current = Measures.current(),
       own = measureColumn(current, "", "", (row) => row.sites);

@@ -2,7 +2,10 @@
  * that the page's address, which holds them, brings the same view back. */
 const State = (() => {
   const count = (limit) => (text) => (/^\d+$/.test(text) && +text < limit() ? +text : undefined);
-  const oneOf = (...words) => (text) => words.find((word) => word === text);
+  const oneOf =
+    (...words) =>
+    (text) =>
+      words.find((word) => word === text);
   const like = (pattern) => (text) => (pattern.test(text) ? text : undefined);
   const any = (text) => text;
   const frameNumber = count(() => Data.functionOf.length);
@@ -11,7 +14,10 @@ const State = (() => {
   /* Each has its first value, and a way to read it from an address, which gives undefined for what
    * this profile cannot show. One that `lasts` is kept when another process is opened. */
   const FIELDS = {
-    process: {first: () => Data.processKeys[0], read: (text) => Data.processKeys.find((key) => key === text)},
+    process: {
+      first: () => Data.processKeys[0],
+      read: (text) => Data.processKeys.find((key) => key === text),
+    },
     processes: {first: "", read: any, lasts: true} /* The list's filter. */,
     rank: {first: "worst", read: oneOf("worst", "largest", "started"), lasts: true},
     measure: {
@@ -25,20 +31,32 @@ const State = (() => {
     /* A finding, or a row of the table. */
     mark: {first: "", read: like(/^(verdict|line|function|path)\.\d+$/)},
 
-    verdicts: {first: "overview", read: (text) => (text === "all" || Findings.list.some(({verdict}) => verdict === text) ? text : undefined)},
+    verdicts: {
+      first: "overview",
+      read: (text) =>
+        text === "all" || Findings.list.some(({verdict}) => verdict === text) ? text : undefined,
+    },
     open: {
       first: () => (["leak", "growing"].includes(Findings.list[0]?.verdict) ? "0" : ""),
       read: like(/^[\d.]*$/),
     },
 
     direction: {first: "callees", read: oneOf("callers"), lasts: true},
-    frames: {first: "all", read: (text) => (Data.hasPython ? oneOf("python")(text) : undefined), lasts: true},
+    frames: {
+      first: "all",
+      read: (text) => (Data.hasPython ? oneOf("python")(text) : undefined),
+      lasts: true,
+    },
     pivot: {first: -1, read: frameNumber},
     zoom: {first: "", read: like(/^\d+(\.\d+){1,3}$/)} /* See Tree.addressOf. */,
     search: {first: "", read: any, lasts: true},
     match: {first: 0, read: count(() => Infinity)} /* From 1. */,
 
-    group: {first: () => (Data.run ? "line" : "function"), read: oneOf("line", "function", "path"), lasts: true},
+    group: {
+      first: () => (Data.run ? "line" : "function"),
+      read: oneOf("line", "function", "path"),
+      lasts: true,
+    },
     sort: {first: "", read: any, lasts: true} /* A column; by default that of the measure. */,
     order: {first: "usual", read: oneOf("reversed"), lasts: true},
     filter: {first: "", read: any, lasts: true},
@@ -62,7 +80,12 @@ const State = (() => {
     const rowIn = (filter) => Rows.gather(kind, filter).find((row) => row.key === +key);
     const row = kind && (rowIn(state.filter) ?? rowIn(""));
     if (!row) return null;
-    return {sites: Rows.membersOf(row), frame: row.frame, finding: Findings.worstOf(row.sites), row};
+    return {
+      sites: Rows.membersOf(row),
+      frame: row.frame,
+      finding: Findings.worstOf(row.sites),
+      row,
+    };
   }
 
   function apply(values) {

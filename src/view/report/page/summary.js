@@ -67,15 +67,28 @@ const Summary = (() => {
     const {isScanned, isJob, unplaced} = Data.run;
     const grown = (verdict, reach) =>
       Findings.list
-        .filter((finding) => finding.verdict === verdict && (reach ?? finding.reach) === finding.reach)
+        .filter(
+          (finding) => finding.verdict === verdict && (reach ?? finding.reach) === finding.reach,
+        )
         .reduce((sum, finding) => sum + Math.max(0, finding.growth), 0);
     const part = (label, remark, tone, bytes, isAlways) => ({label, remark, tone, bytes, isAlways});
     const parts = [
       part("Lost", "Nothing points to it", "lost", grown("leak", "lost"), isScanned),
-      part("Held and growing", "Reachable, with no bound", "held", grown("leak", "held"), isScanned && !isJob),
+      part(
+        "Held and growing",
+        "Reachable, with no bound",
+        "held",
+        grown("leak", "held"),
+        isScanned && !isJob,
+      ),
       part("Growing", "With no bound", "held", grown("leak", "")),
       part("Dropped at exit", "Held until the end", "dropped", grown("leak", "dropped")),
-      part(isScanned ? "Held, grew with the job" : "Grew with the job", "Most likely its input", "growing", grown("growing")),
+      part(
+        isScanned ? "Held, grew with the job" : "Grew with the job",
+        "Most likely its input",
+        "growing",
+        grown("growing"),
+      ),
       part("Unsure", "May be growing", "unsure", grown("unsure")),
       part("Suppressed", "By a pattern", "suppressed", grown("suppressed")),
     ];
@@ -85,7 +98,13 @@ const Summary = (() => {
       parts[0],
       part("Lost, site unknown", "No sample stands for it", "lost", unplaced),
       ...parts.slice(1),
-      part(isScanned ? "Held, not growing" : "Not growing", "Caches, tables, work in hand", "rest", Math.max(0, rest), true),
+      part(
+        isScanned ? "Held, not growing" : "Not growing",
+        "Caches, tables, work in hand",
+        "rest",
+        Math.max(0, rest),
+        true,
+      ),
     ].filter(({bytes, isAlways}) => bytes >= 1 || isAlways);
   }
 
@@ -150,7 +169,11 @@ const Summary = (() => {
         Math.max(whole, peak.bytes),
       ),
       peak.rss > 0 &&
-        html("p.hint", {}, `Much of the heap was never touched: RSS stayed below ${Format.bytes(peak.rss)}.`),
+        html(
+          "p.hint",
+          {},
+          `Much of the heap was never touched: RSS stayed below ${Format.bytes(peak.rss)}.`,
+        ),
     );
   }
 
@@ -203,12 +226,17 @@ const Summary = (() => {
   function draw() {
     document.title = `${Data.subject} – heapsamp report`;
     Dom.set(Dom.fill(byId("subject"), Data.subject), {title: Data.subject});
-    byId("process-name").hidden = !Dom.fill(byId("process-name"), Processes.describeCurrent()).firstChild;
+    byId("process-name").hidden = !Dom.fill(byId("process-name"), Processes.describeCurrent())
+      .firstChild;
     Dom.fill(byId("headline"), Data.headline ?? profileHeadline());
     Dom.fill(
       byId("facts"),
       Data.run?.isAttached && [
-        html("span.badge.attached", {title: "Blocks from before it was attached are unknown"}, "attached"),
+        html(
+          "span.badge.attached",
+          {title: "Blocks from before it was attached are unknown"},
+          "attached",
+        ),
         " ",
       ],
       Data.facts.join(" · "),

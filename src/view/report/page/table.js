@@ -54,7 +54,9 @@ const Table = (() => {
   }
 
   const toggle = ({key}) =>
-    State.change(State.row === key ? {row: -1, mark: ""} : {row: key, mark: `${State.group}.${key}`});
+    State.change(
+      State.row === key ? {row: -1, mark: ""} : {row: key, mark: `${State.group}.${key}`},
+    );
 
   /* To sort by a measure is to choose it, for the flame graph too. */
   function sortBy(column) {
@@ -108,7 +110,8 @@ const Table = (() => {
   }
 
   function cell(column, row) {
-    const share = column === sorted && column.whole && !row.tier && Math.abs(row.rank) / column.whole;
+    const share =
+      column === sorted && column.whole && !row.tier && Math.abs(row.rank) / column.whole;
     return html(
       `td.${classesOf(column)}.${share ? "share" : ""}`,
       {
@@ -139,7 +142,11 @@ const Table = (() => {
         {},
         Detail.badge(finding.verdict),
         parts.length > 1 && [" ", html("b", {}, Format.bytes(bytes)), !isMember && ` at ${place}.`],
-        isMember && [" Part of the finding at ", html("code", {}, Names.brief(name, 50)), ` ${place}.`],
+        isMember && [
+          " Part of the finding at ",
+          html("code", {}, Names.brief(name, 50)),
+          ` ${place}.`,
+        ],
         ` ${Data.strings[finding.evidence]}`,
       );
     });
@@ -157,7 +164,11 @@ const Table = (() => {
         html(
           "tr",
           {},
-          html("td.opened", {colspan: columns.length}, Detail.panel(Rows.membersOf(row), sentences(row))),
+          html(
+            "td.opened",
+            {colspan: columns.length},
+            Detail.panel(Rows.membersOf(row), sentences(row)),
+          ),
         ),
     ];
   }
@@ -181,7 +192,9 @@ const Table = (() => {
     const selected = key === null ? null : rows.find((row) => row.key === key);
     if (selected && !shown.includes(selected)) shown.push(selected);
     const fold = Names.folder(shown.map(({frame}) => Data.frame(frame).name));
-    Dom.choice(byId("table-group"), GROUPINGS, State.group, (group) => State.change({group, row: -1}));
+    Dom.choice(byId("table-group"), GROUPINGS, State.group, (group) =>
+      State.change({group, row: -1}),
+    );
     Dom.set(byId("rows"), {style: {"--figures": columns.length - 1}});
     Dom.refill(byId("table-head"), columns.map(heading));
     Dom.refill(

@@ -126,7 +126,13 @@ const Timeline = (() => {
         html("span", {}, "B − A"),
       ),
       bands.map(entry).reverse(),
-      html("div.total", {}, html("span"), html("span", {}, "Tracked heap"), figures(moments.live, noiseOf(null))),
+      html(
+        "div.total",
+        {},
+        html("span"),
+        html("span", {}, "Tracked heap"),
+        figures(moments.live, noiseOf(null)),
+      ),
       moments.rss[range.from] && moments.rss[range.to]
         ? html("div", {}, html("i.swatch.dashed"), html("span", {}, "RSS"), figures(moments.rss))
         : null,
@@ -174,7 +180,13 @@ const Timeline = (() => {
   function hover(event) {
     const moment = momentAt(event);
     const pair = (mark, name, bytes) =>
-      html("div.pair", {}, mark, html("span.clip", {}, Names.brief(name, 50)), html("b", {}, Format.bytes(bytes)));
+      html(
+        "div.pair",
+        {},
+        mark,
+        html("span.clip", {}, Names.brief(name, 50)),
+        html("b", {}, Format.bytes(bytes)),
+      );
     Dom.set(byId("crosshair"), {style: {left: `${xs[moment]}px`}}).hidden = false;
     Dom.showTooltip(
       event,
@@ -256,7 +268,9 @@ const Timeline = (() => {
     byId("timeline-rss").addEventListener("change", ({target}) =>
       State.change({rss: target.checked ? "on" : "off"}),
     );
-    byId("timeline-reset").addEventListener("click", () => State.change(State.firstOf("from", "to")));
+    byId("timeline-reset").addEventListener("click", () =>
+      State.change(State.firstOf("from", "to")),
+    );
     listenToPointer(byId("plot"));
     ["from", "to"].forEach(listenToKeys);
     watch(["mark", "rss", "from", "to"], (touches) => {
@@ -275,5 +289,8 @@ const Timeline = (() => {
     Dom.onResize(byId("plot"), () => Data.hasTimeline && draw());
   }
 
-  return {start, reveal: () => ({find: () => byId("legend").querySelector('[aria-pressed="true"]')})};
+  return {
+    start,
+    reveal: () => ({find: () => byId("legend").querySelector('[aria-pressed="true"]')}),
+  };
 })();

@@ -25,7 +25,9 @@ const Tree = (() => {
       const whole = Data.stackOf(site),
         kept = whole.filter(isPython),
         inner = whole.subarray(0, Data.sites.blamed[site]);
-      blamed.push(kept.length ? Math.min(inner.filter(isPython).length, kept.length - 1) : inner.length);
+      blamed.push(
+        kept.length ? Math.min(inner.filter(isPython).length, kept.length - 1) : inner.length,
+      );
       for (const frame of kept.length ? kept : whole) stacks.push(frame);
       starts.push(stacks.length);
     }
@@ -69,7 +71,9 @@ const Tree = (() => {
   /* The site's frame that lies `level` frames under the first; undefined if it has none. */
   function frameAt({stacks, starts, firsts, step}, site, level) {
     const at = firsts[site] + step * level;
-    return firsts[site] >= 0 && at >= starts[site] && at < starts[site + 1] ? stacks[at] : undefined;
+    return firsts[site] >= 0 && at >= starts[site] && at < starts[site + 1]
+      ? stacks[at]
+      : undefined;
   }
 
   function split(node) {

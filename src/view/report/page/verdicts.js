@@ -91,7 +91,11 @@ const Verdicts = (() => {
           "div.figure",
           {},
           html("b", {}, Format.bytes(finding.live)),
-          html("span.hint", {}, finding.isUntouched ? `${Format.bytes(finding.resident)} in RAM` : "live"),
+          html(
+            "span.hint",
+            {},
+            finding.isUntouched ? `${Format.bytes(finding.resident)} in RAM` : "live",
+          ),
         ),
       ),
       isOpen && Detail.panel(finding.sites, Evidence.story(finding), Evidence.facts(finding)),
