@@ -23,8 +23,10 @@ install-shim: $(BUILD)/libheapsamp.so
 		packaging/heapsamp.pc.in | $(INSTALL) -D -m 644 /dev/stdin "$(DESTDIR)$(LIBDIR)/pkgconfig/heapsamp.pc"
 	@$(REFRESH_LOADER)
 
-install-tool: $(BUILD)/heapsamp $(BUILD)/heapsamp.1
+# The causal library does nothing without the tool, so it goes with that.
+install-tool: $(BUILD)/heapsamp $(BUILD)/heapsamp.1 $(BUILD)/$(CAUSAL_LIBRARY)
 	$(INSTALL) -D -m 755 $< "$(DESTDIR)$(BINDIR)/heapsamp"
+	$(INSTALL) -D -m 644 $(BUILD)/$(CAUSAL_LIBRARY) "$(DESTDIR)$(LIBDIR)/$(CAUSAL_LIBRARY)"
 	$(INSTALL) -D -m 644 $(BUILD)/heapsamp.1 "$(DESTDIR)$(MANDIR)/man1/heapsamp.1"
 	$(INSTALL) -D -m 644 packaging/completion.bash "$(DESTDIR)$(DATADIR)/bash-completion/completions/heapsamp"
 
@@ -33,6 +35,7 @@ uninstall:
 		"$(DESTDIR)$(INCLUDEDIR)/heapsamp-profiler.h" \
 		"$(DESTDIR)$(INCLUDEDIR)/heapsamp.h" "$(DESTDIR)$(MANDIR)/man7/libheapsamp.7" \
 		"$(DESTDIR)$(LIBDIR)/pkgconfig/heapsamp.pc" "$(DESTDIR)$(BINDIR)/heapsamp" \
+		"$(DESTDIR)$(LIBDIR)/$(CAUSAL_LIBRARY)" \
 		"$(DESTDIR)$(MANDIR)/man1/heapsamp.1" "$(DESTDIR)$(DATADIR)/bash-completion/completions/heapsamp"
 	@$(REFRESH_LOADER)
 

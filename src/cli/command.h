@@ -69,3 +69,4 @@ extern const struct command attach_command;
 extern const struct command watch_command;
 extern const struct command dump_command;
 extern const struct command serve_command;
+extern const struct command causal_command;

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "util/cursor.h"
+#include "util/error.h"
 #include "util/intern.h"
 #include "util/text.h"
 
@@ -142,4 +143,15 @@ struct inspection inspect_command(const char *command)
         path = interpreter;
     struct linkage linkage = linkage_of(path);
     return (struct inspection){obstacle_in(path, &linkage), linkage.needs_address_sanitizer};
+}
+
+const char *inspect_prepare(const char *command)
+{
+    struct inspection inspection = inspect_command(command);
+    if (inspection.obstacle)
+        error_warn("%s", inspection.obstacle);
+    if (inspection.uses_address_sanitizer)
+        setenv("ASAN_OPTIONS",
+               intern_format("verify_asan_link_order=0:%s", getenv("ASAN_OPTIONS") ?: ""), true);
+    return inspection.obstacle;
 }

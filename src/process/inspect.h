@@ -10,3 +10,6 @@ struct inspection {
 
 /* `command` is looked for as execvp would. A script stands for its interpreter. */
 struct inspection inspect_command(const char *command);
+
+/* Warns of the obstacle and returns it, and sets the variables that the program needs. */
+const char *inspect_prepare(const char *command);

@@ -25,24 +25,24 @@ static const char *resolve(const char *path)
     return kept;
 }
 
-static const char *shim_in(const char *folder)
+static const char *shim_in(const char *folder, const char *name)
 {
-    const char *shim = resolve(intern_format("%s/" SHIM_NAME, folder));
-    return shim ?: resolve(intern_format("%s/" SHIM_NAME ".1", folder));
+    const char *shim = resolve(intern_format("%s/%s", folder, name));
+    return shim ?: resolve(intern_format("%s/%s.1", folder, name));
 }
 
-static const char *shim_in_triplet(const char *folder)
+static const char *shim_in_triplet(const char *folder, const char *name)
 {
     glob_t found = {0};
     const char *shim = NULL;
     glob(intern_format("%s/../lib/*-linux-*", folder), 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc && !shim; i++)
-        shim = shim_in(found.gl_pathv[i]);
+        shim = shim_in(found.gl_pathv[i], name);
     globfree(&found);
     return shim;
 }
 
-struct error *preload_find_shim(const char **shim)
+static struct error *find_shim(const char *name, const char **shim)
 {
     static const char *const places[] = {".", "../lib", "../lib64"};
     const char *tool = resolve("/proc/self/exe"), *found = NULL;
@@ -50,13 +50,13 @@ struct error *preload_find_shim(const char **shim)
         return error_new("/proc/self/exe: %s; heapsamp needs /proc", strerror(errno));
     const char *folder = intern_bytes(tool, text_basename(tool) - tool - 1);
     for (size_t i = 0; i < COUNT_OF(places) && !found; i++)
-        found = shim_in(intern_format("%s/%s", folder, places[i]));
-    found = found ?: shim_in_triplet(folder);
+        found = shim_in(intern_format("%s/%s", folder, places[i]), name);
+    found = found ?: shim_in_triplet(folder, name);
 #ifdef HEAPSAMP_LIBDIR
-    found = found ?: shim_in(HEAPSAMP_LIBDIR);
+    found = found ?: shim_in(HEAPSAMP_LIBDIR, name);
 #endif
     if (!found)
-        return error_new("cannot find " SHIM_NAME " in %s or %s/../lib; install the two together",
+        return error_new("cannot find %s in %s or %s/../lib; install the two together", name,
                          folder, folder);
     *shim = found;
     return NULL;
@@ -150,10 +150,10 @@ static struct error *find_allocator(const char *name, const char **library)
     return loader_finds(*library) ? NULL : error_new("the loader cannot load %s", name);
 }
 
-struct error *preload_set(const char *allocator)
+struct error *preload_set_library(const char *name, const char *allocator)
 {
     const char *list = "", *library = "";
-    TRY(preload_find_shim(&list));
+    TRY(find_shim(name, &list));
     TRY(make_preloadable(&list));
     if (allocator) {
         TRY(error_context(find_allocator(allocator, &library), "--allocator"));
@@ -169,4 +169,14 @@ struct error *preload_set(const char *allocator)
     }
     setenv("LD_PRELOAD", list, true);
     return NULL;
+}
+
+struct error *preload_set(const char *allocator)
+{
+    return preload_set_library(SHIM_NAME, allocator);
+}
+
+struct error *preload_find_shim(const char **shim)
+{
+    return find_shim(SHIM_NAME, shim);
 }

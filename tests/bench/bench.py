@@ -3,6 +3,7 @@ import argparse
 from typing import Callable
 
 import attach_trials
+import causal_accuracy
 import leak_trials
 import overhead
 import report_speed
@@ -23,6 +24,7 @@ PARTS: dict[str, Callable[[int], None]] = {
     "healthy": scans.measure_healthy,
     "attach": attach_trials.measure,
     "leaks": leak_trials.measure,
+    "causal": causal_accuracy.measure,
     "report": report_speed.measure,
 }
 

@@ -9,7 +9,7 @@ import pytest
 from support import BUILD, ROOT, series
 
 FILES = """bin/heapsamp include/heapsamp.h include/heapsamp-profiler.h
-    lib/libheapsamp.so lib/libheapsamp.so.1 lib/pkgconfig/heapsamp.pc
+    lib/libheapsamp-causal.so lib/libheapsamp.so lib/libheapsamp.so.1 lib/pkgconfig/heapsamp.pc
     share/bash-completion/completions/heapsamp share/man/man1/heapsamp.1
     share/man/man7/libheapsamp.7""".split()
 
@@ -58,6 +58,8 @@ def check_names_a_leak(tool, folder):
     assert re.search(r"^leak +open_session  service.c:38$", said, re.M), said
     snapshots = series(folder)
     assert "open_session  service.c:38" in output(tool, "diff", snapshots[0], snapshots[-1], cwd=folder)
+    preloaded = output(tool, "causal", "--", "grep", "causal", "/proc/self/maps", cwd=folder)
+    assert re.search(rf"{re.escape(str(tool.parents[1]))}/lib/.*libheapsamp-causal.so$", preloaded, re.M)
 
 
 def test_an_installed_copy_works_wherever_it_is(prefix, tmp_path):

@@ -19,17 +19,6 @@ static const struct flag flags[] = {
     {0},
 };
 
-static const char *prepare_for(const char *command)
-{
-    struct inspection inspection = inspect_command(command);
-    if (inspection.obstacle)
-        error_warn("%s", inspection.obstacle);
-    if (inspection.uses_address_sanitizer)
-        setenv("ASAN_OPTIONS",
-               intern_format("verify_asan_link_order=0:%s", getenv("ASAN_OPTIONS") ?: ""), true);
-    return inspection.obstacle;
-}
-
 static struct error *run(struct invocation *invocation)
 {
     child_reserve_streams();
@@ -45,7 +34,7 @@ static struct error *run(struct invocation *invocation)
                                   .name = invocation->operands[0],
                                   .folder = here,
                                   .is_brief = settings_is_quiet};
-    summary.obstacle = prepare_for(summary.name);
+    summary.obstacle = inspect_prepare(summary.name);
 
     struct error *error = child_start(invocation->operands, &plan.program, &invocation->status);
     if (error) {

@@ -1,0 +1,29 @@
+# The library that `heapsamp causal` preloads, and the page that plots its results. This file is
+# read before shim.mk and tool.mk, so only recipes can use their variables.
+CAUSAL_LIBRARY := libheapsamp-causal.so
+
+# The shim's objects give it system calls and stacks. The linker drops what it does not use.
+CAUSAL_SOURCES := $(sort $(wildcard $(patsubst %,src/%/*.c,causal causal/* common shim/base shim/loader \
+	shim/stack)))
+
+all: $(BUILD)/$(CAUSAL_LIBRARY)
+$(BUILD)/$(CAUSAL_LIBRARY): $(CAUSAL_SOURCES:%.c=$(BUILD)/shim/%.o)
+	$(CC) $(CFLAGS) $(filter-out %-Bsymbolic-functions,$(LDFLAGS)) $(SHIM_FLAGS) $(SHIM_LTO) \
+		$(subst $(SONAME),$(CAUSAL_LIBRARY),$(SHIM_LINK_FLAGS)) $^ -ldl -o $@
+
+# The tool looks for it beside itself.
+$(BUILD)/asan/heapsamp: | $(BUILD)/asan/$(CAUSAL_LIBRARY)
+$(BUILD)/asan/$(CAUSAL_LIBRARY): | $(BUILD)/$(CAUSAL_LIBRARY)
+	@mkdir -p $(@D)
+	ln -sf ../$(CAUSAL_LIBRARY) $@
+
+CAUSAL_UNIT_TEST := $(BUILD)/unit/causal/test_segments
+$(CAUSAL_UNIT_TEST): $(BUILD)/unit/tests/unit/causal/test_segments.o $(BUILD)/unit/src/causal/segments.o
+	@mkdir -p $(@D)
+	$(CC) $(SHIM_SANITIZE) $^ -lcmocka -lm -o $@
+
+.PHONY: test-builds unit unit-causal
+test-builds: $(CAUSAL_UNIT_TEST)
+unit: unit-causal
+unit-causal: $(CAUSAL_UNIT_TEST)
+	$<

@@ -1,0 +1,209 @@
+#include "causal/threads.h"
+
+#include "causal/allocations.h"
+#include "causal/delays.h"
+#include "causal/points.h"
+#include "causal/segments.h"
+#include "common/units.h"
+#include "shim/base/clock.h"
+#include "shim/base/lock.h"
+#include "shim/stack/unwind.h"
+
+#include <pthread.h>
+
+enum {
+    /* The kernel looks at CPU timers once a tick, so these fire on every tick. */
+    FIRST_EXPIRY = 20000,
+    TIMER_INTERVAL = 100000,
+    /* Reading the CPU clock is a system call. For this long after one, real time stands in. */
+    CPU_READING_LASTS = 30000,
+    STACK_DEPTH = 256,
+};
+
+struct thread {
+    int timer; /* The kernel's id, or -1. */
+    bool is_waiting;
+    int64_t served;
+    uint64_t cpu_reading, cpu_reading_time;
+    uint64_t last_handled; /* On the CPU clock. */
+    struct segments segments;
+};
+
+static __thread struct {
+    struct thread *thread; /* Mapped, since static TLS comes out of the thread's stack. */
+    bool has_started;
+} self __attribute__((tls_model("initial-exec")));
+
+static pthread_key_t end_key;
+static uint64_t tick;
+
+static uint64_t nanoseconds_from(long call, clockid_t clock)
+{
+    struct timespec time = {0};
+    OS_CALL(call, clock, &time);
+    return (uint64_t)time.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)time.tv_nsec;
+}
+
+static uint64_t read_cpu_clock(struct thread *thread)
+{
+    thread->cpu_reading = nanoseconds_from(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID);
+    thread->cpu_reading_time = clock_now();
+    return thread->cpu_reading;
+}
+
+static uint64_t cpu_time(struct thread *thread, uint64_t now)
+{
+    uint64_t passed = now - thread->cpu_reading_time;
+    return passed < CPU_READING_LASTS ? thread->cpu_reading + passed : read_cpu_clock(thread);
+}
+
+static void start_timer(struct thread *thread)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
+                             .sigev_signo = THREADS_SIGNAL,
+                             .sigev_value.sival_ptr = &end_key};
+    event._sigev_un._tid = thread_id();
+    struct itimerspec times = {.it_value.tv_nsec = FIRST_EXPIRY,
+                               .it_interval.tv_nsec = TIMER_INTERVAL};
+    thread->last_handled = read_cpu_clock(thread);
+    segments_begin(&thread->segments, 0, thread->last_handled);
+    thread->timer = -1;
+    if (OS_CALL(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &thread->timer) != 0 ||
+        OS_CALL(SYS_timer_settime, thread->timer, 0, &times) != 0)
+        CAUSAL_ADD(region->failed_timers, 1);
+}
+
+void threads_start(int64_t served)
+{
+    if (self.has_started)
+        return;
+    self.has_started = true;
+    struct thread *thread = os_map(sizeof *thread);
+    if (!thread)
+        return;
+    thread->served = served;
+    thread->segments.tick = tick;
+    pthread_setspecific(end_key, thread);
+    uint64_t signal = 1UL << (THREADS_SIGNAL - 1);
+    OS_CALL(SYS_rt_sigprocmask, SIG_UNBLOCK, &signal, NULL, OS_SIGNAL_SET_SIZE);
+    start_timer(thread);
+    CAUSAL_STORE(self.thread, thread);
+}
+
+int64_t threads_served(void)
+{
+    return self.thread ? self.thread->served : (int64_t)CAUSAL_LOAD(region->delay);
+}
+
+/* Its end may wake a thread that joins it. */
+static void end_thread(void *state)
+{
+    struct thread *thread = state;
+    threads_before(NULL);
+    CAUSAL_STORE(self.thread, NULL);
+    OS_CALL(SYS_timer_delete, thread->timer);
+    os_unmap(thread, sizeof *thread);
+}
+
+bool threads_prepare(void)
+{
+    tick = nanoseconds_from(SYS_clock_getres, CLOCK_MONOTONIC_COARSE);
+    unwind_set_depth(STACK_DEPTH);
+    return tick && pthread_key_create(&end_key, end_thread) == 0;
+}
+
+void threads_restart_after_fork(void)
+{
+    thread_self.id = 0;
+    lock_reset_after_fork(&lock_tables);
+    unwind_reset_after_fork();
+    bool was_busy = thread_enter();
+    if (self.thread)
+        start_timer(self.thread);
+    thread_leave(was_busy);
+}
+
+static causal_line find_sampled_line(void)
+{
+    const struct unwind_stack *stack = unwind_begin(__builtin_frame_address(0));
+    if (!stack)
+        return CAUSAL_NO_LINE;
+    struct stack_part part = lines_interrupted(stack);
+    causal_line line =
+        region->selects_allocations ? allocations_sample(part) : lines_find(part, true);
+    unwind_end(stack);
+    return line;
+}
+
+static void take_sample(struct thread *thread)
+{
+    uint64_t cpu = read_cpu_clock(thread);
+    /* This tick fell in the last one's handler. */
+    if (cpu - thread->last_handled < TIMER_INTERVAL)
+        return;
+    causal_line line = find_sampled_line();
+    union causal_experiment experiment = region_experiment();
+    int64_t time = segments_sample(&thread->segments, line, experiment.line, cpu);
+    delays_credit(&thread->served, time * experiment.percent / 100);
+    if (line && line == experiment.line)
+        points_note_delay(tick * experiment.percent / 100);
+    /* Whether a waiting thread owes anything is known only when its wait ends. */
+    if (!thread->is_waiting)
+        delays_settle(&thread->served);
+    thread->last_handled = read_cpu_clock(thread);
+    segments_skip(&thread->segments, thread->last_handled - cpu);
+}
+
+bool threads_sample(const siginfo_t *signal)
+{
+    if (signal->si_code != SI_TIMER || signal->si_value.sival_ptr != &end_key)
+        return false;
+    if (self.thread && !thread_enter()) {
+        take_sample(self.thread);
+        thread_leave(false);
+    }
+    return true;
+}
+
+enum boundary { BEFORE_CALL, BEFORE_WAIT, AFTER_WAIT };
+
+/* Ends one segment, settles, and begins the next. Returns the time at which that begins. */
+static uint64_t pass_boundary(const void *call, enum boundary boundary, uint64_t woken_since)
+{
+    if (!region || thread_enter())
+        return 0;
+    if (!self.has_started)
+        threads_start(threads_served());
+    struct thread *thread = self.thread;
+    uint64_t now = clock_now();
+    if (thread) {
+        uintptr_t place = (uintptr_t)call + (boundary == AFTER_WAIT);
+        uint64_t cpu = cpu_time(thread, now);
+        union causal_experiment experiment = region_experiment();
+        int64_t time = segments_end(&thread->segments, place, experiment.line, cpu);
+        delays_credit(&thread->served, time * experiment.percent / 100);
+        if (woken_since && now > woken_since)
+            delays_excuse(&thread->served, now - woken_since);
+        if (delays_settle(&thread->served))
+            cpu = cpu_time(thread, now = clock_now());
+        segments_begin(&thread->segments, place, cpu);
+        thread->is_waiting = boundary == BEFORE_WAIT;
+    }
+    thread_leave(false);
+    return now;
+}
+
+uint64_t threads_before(const void *call)
+{
+    return pass_boundary(call, BEFORE_CALL, 0);
+}
+
+uint64_t threads_before_wait(const void *call)
+{
+    return pass_boundary(call, BEFORE_WAIT, 0);
+}
+
+void threads_after_wait(const void *call, uint64_t began, bool was_woken)
+{
+    pass_boundary(call, AFTER_WAIT, was_woken ? began : 0);
+}

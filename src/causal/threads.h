@@ -1,0 +1,34 @@
+/* A thread's part in the experiments: its timer, its samples, and what it does around each call
+ * that may wake or wait for another thread. Nothing here changes errno. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Ignored by default, so it harms no program that resets its handlers behind the hooks' backs. */
+enum { THREADS_SIGNAL = SIGURG };
+
+/* Once for each process, before the region is set. Returns false if it cannot take part. */
+bool threads_prepare(void);
+
+/* Starts the calling thread's timer. `served` is its creator's threads_served(). A thread that was
+ * not started this way starts at its first call of threads_before. */
+void threads_start(int64_t served);
+int64_t threads_served(void);
+
+/* In a forked child, which inherits no timer. */
+void threads_restart_after_fork(void);
+
+/* For the signal's handler. Returns false if the signal was not the timer's. */
+bool threads_sample(const siginfo_t *signal);
+
+/* Settles the thread's delays before a call that may wake another. `call` is its return address.
+ * Returns the time, or 0 if the thread takes no part. */
+uint64_t threads_before(const void *call);
+
+/* The same before a call that may block. Its result is for threads_after_wait. */
+uint64_t threads_before_wait(const void *call);
+
+/* `was_woken` is true if a thread of the program ended the wait, and not a timeout or the world. */
+void threads_after_wait(const void *call, uint64_t began, bool was_woken);

@@ -1,0 +1,127 @@
+#include "experiment/schedule.h"
+
+#include <math.h>
+
+enum {
+    IDLE_WAIT = 50000000,
+    LEAST_SAMPLES = 3,       /* Before a line is tried. */
+    LEAST_PACING_VISITS = 5, /* In a round. */
+};
+
+/* At each round, earlier samples count for this much less. */
+#define FADING 0.8
+/* Lines colder than this share of the hottest get no rounds: too few to learn anything from. */
+#define COLDEST 0.02
+
+/* In the order that tells most in a short run. */
+static const uint16_t percents[] = {50, 100, 25, 75, 10};
+
+/* The slowest of the points that are visited regularly; failing that, the fastest. */
+static bool choose_pace(struct schedule *schedule, const struct monitor *monitor)
+{
+    uint64_t now = monitor_now(), chosen = 0, counts[CAUSAL_MAX_POINTS] = {0};
+    for (size_t i = 0, count = monitor_point_count(monitor); i < count; i++) {
+        counts[i] = CAUSAL_LOAD(monitor->region->points[i].done.count);
+        uint64_t visits = counts[i] - schedule->visits[i];
+        if (chosen < LEAST_PACING_VISITS ? visits > chosen
+                                         : visits >= LEAST_PACING_VISITS && visits < chosen) {
+            chosen = visits;
+            schedule->pace = (struct pace){i, (now - schedule->paced_since) / visits};
+        }
+    }
+    if (chosen) {
+        memcpy(schedule->visits, counts, sizeof(counts));
+        schedule->paced_since = now;
+    }
+    return chosen;
+}
+
+/* Lines get rounds in proportion to the square root of their recent samples: the critical line is
+ * often not the hottest. Taking turns, rather than drawing lots, serves a short run better. */
+static causal_line choose_line(struct schedule *schedule, const struct line_table *table)
+{
+    size_t count = table->lines.count;
+    schedule->lines = memory_resize(schedule->lines, count + 1, sizeof(*schedule->lines));
+    while (schedule->line_count < count)
+        schedule->lines[schedule->line_count++] = (struct line_turns){0};
+    double hottest = 0, total = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct line_turns *line = &schedule->lines[i];
+        line->recent = FADING * line->recent + table->lines.items[i].count - line->counted;
+        line->counted = table->lines.items[i].count;
+        hottest = fmax(hottest, line->recent);
+    }
+    struct line_turns *chosen = NULL;
+    for (struct line_turns *line = schedule->lines; line < schedule->lines + count; line++) {
+        if (line->counted < LEAST_SAMPLES || line->recent <= COLDEST * hottest)
+            continue;
+        double weight = sqrt(line->recent / hottest);
+        line->deficit += weight;
+        total += weight;
+        if (!chosen || line->deficit > chosen->deficit)
+            chosen = line;
+    }
+    if (!chosen)
+        return CAUSAL_NO_LINE;
+    chosen->deficit -= total;
+    return (causal_line)(chosen - schedule->lines + 1);
+}
+
+/* A line that runs without a break stops every other thread if it is made to cost nothing. */
+static uint16_t next_percent(struct line_turns *line)
+{
+    uint16_t percent = percents[line->trials++ % COUNT_OF(percents)];
+    return percent == 100 && line->has_stalled ? next_percent(line) : percent;
+}
+
+static void add_to_round(struct schedule *schedule, causal_line line, int percent)
+{
+    schedule->round[schedule->left++] =
+        (union causal_experiment){.line = line, .percent = (uint16_t)percent};
+}
+
+/* It is run from its end. */
+static void plan_round(struct schedule *schedule, struct monitor *monitor)
+{
+    causal_line line = choose_line(schedule, &monitor->table);
+    if (!line || !choose_pace(schedule, monitor))
+        return;
+    struct line_turns *turns = &schedule->lines[line - 1];
+    if (schedule->fixed_percent == SCHEDULE_ANY_SPEEDUP) {
+        add_to_round(schedule, line, next_percent(turns));
+        add_to_round(schedule, line, 0);
+        add_to_round(schedule, line, next_percent(turns));
+    } else {
+        bool is_odd = turns->trials++ % 2;
+        add_to_round(schedule, line, is_odd ? schedule->fixed_percent : 0);
+        add_to_round(schedule, line, is_odd ? 0 : schedule->fixed_percent);
+    }
+}
+
+bool schedule_run_next(struct schedule *schedule, struct monitor *monitor,
+                       struct coz_profile *profile)
+{
+    if (!schedule->paced_since)
+        schedule->paced_since = monitor_now();
+    for (;;) {
+        if (!schedule->left)
+            plan_round(schedule, monitor);
+        if (!schedule->left) {
+            if (!monitor_wait(monitor, IDLE_WAIT))
+                return false;
+            continue;
+        }
+        union causal_experiment experiment = schedule->round[--schedule->left];
+        enum trial_outcome outcome =
+            trial_run(monitor, experiment, schedule->pace, schedule->length, profile);
+        if (outcome != TRIAL_STALLED)
+            return outcome == TRIAL_DONE;
+        schedule->lines[experiment.line - 1].has_stalled |= experiment.percent == 100;
+        schedule->left = 0;
+    }
+}
+
+void schedule_free(struct schedule *schedule)
+{
+    free(schedule->lines);
+}

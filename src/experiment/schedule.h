@@ -1,0 +1,32 @@
+/* Chooses the experiments. They come in short rounds on one line, each with a baseline of its own,
+ * so that a change in the machine's speed or in the program's phase falls on both sides. */
+#pragma once
+
+#include "experiment/trial.h"
+
+enum { SCHEDULE_ANY_SPEEDUP = -1 };
+
+/* Set the first two fields and zero the rest. */
+struct schedule {
+    int fixed_percent;
+    uint64_t length; /* Of an experiment, at least. */
+
+    struct line_turns {
+        double counted, recent; /* Its samples at the last round; and those of late. */
+        double deficit;         /* The rounds that it is due. */
+        unsigned trials;
+        bool has_stalled;
+    } * lines;
+    size_t line_count;
+    uint64_t visits[CAUSAL_MAX_POINTS], paced_since;
+    struct pace pace;
+    union causal_experiment round[3];
+    unsigned left; /* Of the round. */
+};
+
+/* Runs the next experiment that can be completed, and adds it to the profile. Returns false when
+ * monitor_wait does. */
+bool schedule_run_next(struct schedule *schedule, struct monitor *monitor,
+                       struct coz_profile *profile);
+
+void schedule_free(struct schedule *schedule);

@@ -1,0 +1,22 @@
+/* Runs one experiment. It is measured in a steady state, after a warm-up, and from one visit to a
+ * progress point to another, so that no part of a slow operation is counted without the rest. */
+#pragma once
+
+#include "experiment/monitor.h"
+
+/* The point whose visits mark the two ends. */
+struct pace {
+    size_t point;
+    uint64_t period; /* Its usual time between visits. */
+};
+
+enum trial_outcome {
+    TRIAL_DONE,
+    TRIAL_STALLED, /* The point was not reached in time. */
+    TRIAL_STOPPED, /* As monitor_wait says. */
+};
+
+/* Measures for at least `length` nanoseconds. If done, it has added the result to `profile`. No
+ * line is selected afterwards. */
+enum trial_outcome trial_run(struct monitor *monitor, union causal_experiment experiment,
+                             struct pace pace, uint64_t length, struct coz_profile *profile);

@@ -1,0 +1,24 @@
+/* What every view of a causal profile says. All text is interned, and not yet made printable. */
+#pragma once
+
+#include "analysis/causal/gains.h"
+
+/* "parser.c:12", with as many folders as tell it from the other ranked files. */
+const char *causal_sentence_line(const struct gains *gains, struct coz_line line);
+
+/* The one thing to take from the ranking. */
+const char *causal_sentence_headline(const struct coz_profile *profile, const struct gains *gains);
+
+/* "120 experiments on 4 lines in 45.0 s" */
+const char *causal_sentence_facts(const struct coz_profile *profile, const struct gains *gains);
+
+#define CAUSAL_SENTENCE_AT_LEAST                                                                   \
+    "Only time inside the allocator counts; cache misses and page faults elsewhere would add to "  \
+    "it."
+
+/* Reasons to doubt the result. The list ends with NULL. */
+struct causal_warnings {
+    const char *texts[3];
+};
+struct causal_warnings causal_sentence_warnings(const struct coz_profile *profile,
+                                                const struct gains *gains);

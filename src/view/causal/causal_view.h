@@ -1,0 +1,16 @@
+/* The ranking of a causal profile: as text, as JSON, and as a page that plots the curves. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "analysis/causal/gains.h"
+
+/* `most_rows` is for each progress point, and 0 for all. */
+void causal_text_print(const struct coz_profile *profile, const struct gains *gains,
+                       size_t most_rows, FILE *stream);
+
+/* A new reference. */
+json_t *causal_json(const struct coz_profile *profile, const struct gains *gains);
+
+void causal_page_write(const struct coz_profile *profile, const struct gains *gains, FILE *stream);
