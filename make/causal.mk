@@ -27,3 +27,14 @@ test-builds: $(CAUSAL_UNIT_TEST)
 unit: unit-causal
 unit-causal: $(CAUSAL_UNIT_TEST)
 	$<
+
+CAUSAL_STYLES := $(patsubst %,src/view/report/page/%.css,theme base) src/view/causal/page/curves.css
+CAUSAL_SCRIPTS := $(patsubst %,src/view/report/page/%.js,format dom theme) \
+	$(patsubst %,src/view/causal/page/%.js,plot main)
+CAUSAL_PAGE := $(BUILD)/generated/causal_page.inc
+
+$(CAUSAL_PAGE): scripts/embed-report src/view/causal/page/page.html $(CAUSAL_STYLES) $(CAUSAL_SCRIPTS)
+	@mkdir -p $(@D)
+	scripts/embed-report src/view/causal/page/page.html '$(CAUSAL_STYLES)' '$(CAUSAL_SCRIPTS)' >$@
+
+$(foreach flavor,tool asan,$(BUILD)/$(flavor)/view/causal/causal_page.o) tidy-inputs: $(CAUSAL_PAGE)

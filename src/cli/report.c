@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include "cli/shared_flags.h"
+#include "codec/coz/coz.h"
 #include "profile/merge.h"
 #include "series/series_load.h"
 #include "util/output.h"
 #include "util/text.h"
+#include "view/causal/causal_view.h"
 
 static const char *output_path = "report.html";
 static struct report_options options = {.most_changes = REPORT_MOST_CHANGES,
@@ -104,6 +106,8 @@ static struct error *write_series(const struct invocation *invocation, FILE *str
 static struct error *write_report(const struct invocation *invocation, FILE *stream)
 {
     const char *first = invocation->operands[0];
+    if (coz_is_file(first))
+        return causal_page_write(invocation->operands, invocation->count, stream);
     if (!names_one_input(first))
         return write_series(invocation, stream);
     struct profile profile;

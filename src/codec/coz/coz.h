@@ -7,10 +7,13 @@
 #include "profile/coz_profile.h"
 #include "util/input.h"
 
-/* Whether one of the first lines is a record. */
+/* Whether one of the first lines starts a run or an experiment. */
 bool coz_detect(struct cursor head);
 
-/* These fill an empty profile, which the caller frees even after an error. */
+/* By its name, or by the start of a regular file. */
+bool coz_is_file(const char *path);
+
+/* These add to the profile, which the caller frees even after an error. */
 struct error *coz_read(const struct input *input, struct coz_profile *profile);
 struct error *coz_read_file(const char *path, struct coz_profile *profile);
 

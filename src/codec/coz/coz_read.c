@@ -23,14 +23,34 @@ struct reader {
     bool has_record, is_in_experiment;
 };
 
+static bool begins_profile(struct coz_record record)
+{
+    return (record.kind == COZ_STARTUP && record.values[COZ_TIME]) ||
+           (record.kind == COZ_EXPERIMENT && record.values[COZ_SELECTED]);
+}
+
 bool coz_detect(struct cursor head)
 {
     struct lines lines = lines_of("", head);
     struct cursor line;
     for (int i = 0; i < LINES_SEARCHED && lines_next(&lines, &line); i++)
-        if (cursor_size(line) < LONGEST_SEARCHED_LINE && coz_record_of(line).kind)
+        if (cursor_size(line) < LONGEST_SEARCHED_LINE && begins_profile(coz_record_of(line)))
             return true;
     return false;
+}
+
+bool coz_is_file(const char *path)
+{
+    struct stat status;
+    if (text_ends_with(path, ".coz") || text_ends_with(path, ".coz.gz"))
+        return stat(path, &status) == 0;
+    FILE *stream = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+    if (!stream)
+        return false;
+    char head[BUFSIZ];
+    size_t size = fread(head, 1, sizeof(head), stream);
+    fclose(stream);
+    return coz_detect((struct cursor){head, head + size});
 }
 
 static struct error *get_text(const struct reader *reader, enum coz_key key, const char **text)
@@ -192,7 +212,10 @@ static struct error *read_lines(struct reader *reader)
 
 struct error *coz_read(const struct input *input, struct coz_profile *profile)
 {
-    struct reader reader = {.lines = lines_of_input(input), .profile = profile};
+    struct reader reader = {.lines = lines_of_input(input),
+                            .profile = profile,
+                            .first_sample = profile->samples.count,
+                            .earlier_runtime = profile->runtime};
     profile->source = intern(input->name);
     struct error *error = read_lines(&reader);
     map_free(&reader.experiment_of_point);

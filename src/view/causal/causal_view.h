@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "analysis/causal/gains.h"
+#include "util/error.h"
 
 /* `most_rows` is for each progress point, and 0 for all. */
 void causal_text_print(const struct coz_profile *profile, const struct gains *gains,
@@ -13,4 +14,5 @@ void causal_text_print(const struct coz_profile *profile, const struct gains *ga
 /* A new reference. */
 json_t *causal_json(const struct coz_profile *profile, const struct gains *gains);
 
-void causal_page_write(const struct coz_profile *profile, const struct gains *gains, FILE *stream);
+/* Of the experiments in all these files together. */
+struct error *causal_page_write(char *const *paths, size_t count, FILE *stream);
