@@ -7,7 +7,7 @@ import pytest
 
 from shim_support import ALLOCATORS
 from snapshot import last_snapshot
-from support import PROGRAMS, build, profile, series
+from support import PROGRAMS, ROOT, build, profile, series
 from test_shim_aarch64 import emulate
 from tool import heapsamp, heapsamp_json, pprof_rows, refusal
 
@@ -149,6 +149,15 @@ def test_a_forked_child_is_scanned(tmp_path):
     profile(losses("in_a_child"), tmp_path, **EXACT)
     [child] = {path.name.split(".")[0] for path in tmp_path.glob("heap_*")}
     assert (last_snapshot(tmp_path).lost(), last_snapshot(tmp_path, child).lost()) == (0, 1000)
+
+
+def test_the_sample_with_a_scan_opens_whole():
+    sample = ROOT / "tests/samples/version-1-scan.heap"
+    rows = re.findall(r"^# reach .* lost=(\d+),(\d+)", sample.read_text(), re.M)
+    total = heapsamp_json("top", "--type", "lost_space", sample)["total"]
+    assert [total["objects"], total["value"]] == [sum(map(int, column)) for column in zip(*rows)]
+    holders = [site["holder"] for site in heapsamp_json("leaks", sample, "--limit", 0)["sites"]]
+    assert {holder["kind"] for holder in holders if holder} == {"global", "thread_local"}
 
 
 def test_the_lost_types_in_every_command(tmp_path):

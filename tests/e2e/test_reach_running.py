@@ -53,6 +53,12 @@ def test_an_idle_process_is_scanned_on_request(stage, scenario):
     assert last.lost(LOSE_TEN) == 3000 and dropped.reach["late"] == dropped.reach["scanned"]
 
 
+def test_a_scan_is_published_under_a_limit_on_address_space(stage):
+    with scannable(["prlimit", f"--as={100 << 20}", *losses("on_demand")], stage) as process:
+        for _ in range(2):  # Results take turns between two places.
+            assert scan(stage, process.pid).lost(LOSE_TEN) >= 800
+
+
 def test_a_process_that_only_computes_keeps_its_registers(stage):
     with scannable(losses("never_allocating"), stage) as process:
         for _ in range(5):

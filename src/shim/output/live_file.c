@@ -141,17 +141,31 @@ static uint64_t log_limit(void)
     return file_size / 4 * 3 & -(uint64_t)LIVE_ALIGNMENT;
 }
 
+/* With no descriptor, a mapping can only grow. Under a limit on address space it cannot span the
+ * file, so this one creeps along it. It starts as the second page, which the caller gives up. */
+static char *map_part(uint64_t offset, uint64_t size)
+{
+    const uint64_t page = os_page_size();
+    long window = (long)live_file + (long)page;
+    for (uint64_t left = offset / page - 1, step = left; left; step = step < left ? step : left) {
+        long grown = OS_CALL(SYS_mremap, window, page, (step + 1) * page, MREMAP_MAYMOVE);
+        if (grown < 0 && !(step /= 2))
+            return NULL;
+        if (grown < 0)
+            continue;
+        OS_CALL(SYS_munmap, grown, step * page);
+        window = grown + (long)(step * page);
+        left -= step;
+    }
+    window = OS_CALL(SYS_mremap, window, page, offset % page + size, MREMAP_MAYMOVE);
+    return window < 0 ? NULL : (char *)window + offset % page;
+}
+
 struct scan_result *live_file_place_scan(uint64_t size, uint64_t *offset)
 {
     uint64_t room = (file_size - log_limit()) / 2 & -(uint64_t)LIVE_ALIGNMENT;
-    long moved =
-        size > room ? -EFBIG : OS_CALL(SYS_mremap, live_file, mapped, file_size, MREMAP_MAYMOVE);
-    if (moved < 0)
-        return NULL;
-    live_file = (struct live_header *)moved;
-    mapped = file_size;
     *offset = log_limit() + (live_file->scan.result_offset == log_limit() ? room : 0);
-    return (struct scan_result *)((char *)live_file + *offset);
+    return size > room ? NULL : (struct scan_result *)map_part(*offset, size);
 }
 
 bool live_file_reserve(uint64_t size)

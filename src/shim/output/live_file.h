@@ -13,7 +13,8 @@ int live_file_create(void);
 /* Makes the first `size` bytes safe to write, which a full tmpfs would answer with SIGBUS. */
 bool live_file_reserve(uint64_t size);
 
-/* For a scan's copy, which a full tmpfs may kill: room for a result, apart from the last one. */
+/* For a scan's copy, which a full tmpfs may kill: room for a result, apart from the last one.
+ * Afterwards the copy may use only the first page of `live_file`. */
 struct scan_result *live_file_place_scan(uint64_t size, uint64_t *offset);
 
 /* Takes the name away. The mapping stays until live_file_unmap. */
