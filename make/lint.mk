@@ -26,6 +26,9 @@ format:
 TIDY_NODES ?= 20000
 TIDY_FLAGS += -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 
+$(BUILD)/tidy/tests/programs/python/%: TIDY_FLAGS += \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags python3))
+
 # Other parts add include paths to TIDY_FLAGS, and generated headers to tidy-inputs.
 .PHONY: tidy-inputs
 $(BUILD)/tidy/%.ok: % .clang-tidy | tidy-inputs

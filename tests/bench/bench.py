@@ -6,6 +6,7 @@ import attach_trials
 import causal_accuracy
 import leak_trials
 import overhead
+import python_cost
 import report_speed
 import scale
 import scans
@@ -16,6 +17,7 @@ PARTS: dict[str, Callable[[int], None]] = {
     "fine": overhead.measure_fine,
     "threads": overhead.measure_threads,
     "start": overhead.measure_start,
+    "python": python_cost.measure,
     "memory": scale.measure_memory,
     "sites": scale.measure_sites,
     "daemon": scale.measure_daemon,

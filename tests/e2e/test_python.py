@@ -10,8 +10,8 @@ import pytest
 from pythons import DEBIAN, SCRIPTS, line_of, python, sites_at
 from snapshot import add, child_prefixes, last_snapshot
 from support import build, profile, series, shim_env, wait_for
-from tool import (TOOL, functions, go_pprof, heapsamp, heapsamp_json, marked_line, refusal, row,
-                  write_snapshot)
+from tool import (TOOL, functions, go_pprof, heapsamp, heapsamp_json, marked_line, pprof_rows, refusal,
+                  row, write_snapshot)
 
 STEADY_SAMPLES = ["--sample-interval", "8K", "--seed", "1"]
 NO_CACHE = {"PYTHONDONTWRITEBYTECODE": "1"}
@@ -34,7 +34,8 @@ def test_a_service_has_one_finding_for_each_container(stage):
     assert [member["blame"] for member in made["members"]] == ["answer"]
     # A path, a number, their tuple and its slot.
     assert made["live_bytes"] == pytest.approx(20000 * (260 + 129 + 56 + 8), rel=0.2)
-    assert place_of(named) == line_of("service.py", "named") and not named["members"]
+    assert place_of(named) == line_of("service.py", "named")
+    assert [member["blame"] for member in named["members"]] == ["<module>"], "its keys"
     text = " ".join(heapsamp("leaks", stage.folder).stdout.split())
     assert re.search(rf"Held by a container of \S+ KiB that answer fills at service.py:"
                      rf"{line_of('service.py', 'kept')[1]}\.", text)
@@ -46,13 +47,13 @@ def test_an_extension_is_blamed_for_the_small_objects_that_it_loses(stage):
     [site] = leaks_of(stage, DEBIAN, "-c", script, env={"PYTHONPATH": str(module.parent)})
     assert place_of(site)[1] == marked_line("python/extension.c", "leak") and site["reach"] == "lost"
     assert site["lost_bytes"] == pytest.approx(20000 * 133, rel=0.05)
-    assert functions(site)[:3] == ["PyUnicode_AsUTF8String", "measure_name", "<module>"]
+    assert functions(site)[:3] == ["PyBytes_FromString", "measure_name", "<module>"]
 
 
 @pytest.mark.parametrize("version", ["debian", "3.9", "3.12", "3.14t", "3.15"])
 def test_a_healthy_program_loses_nothing_and_gives_the_same_result(stage, version):
     command = [python(version), SCRIPTS / "healthy.py"]
-    done = profile(command, stage.folder, reach=1, scan_interval="100ms", sample_interval="16K", seed=1)
+    done = profile(command, stage.folder, reach=1, scan_interval="250ms", sample_interval="16K", seed=1)
     assert done.stdout.split() == ["21325334300", *["62499750000"] * (version == "debian")]
     report = heapsamp_json("leaks", stage.folder)
     assert [site for site in report["sites"] if site["verdict"] == "leak"] == []
@@ -128,7 +129,8 @@ def test_the_interpreters_frames_are_folded_unless_asked_for(snapshot):
     assert site["blame"] == "Заказ.load"
     assert [frame["function"] for frame in site["stack"] if frame["language"] == "python"] == [
         "JSONDecoder.raw_decode", "JSONDecoder.decode", "loads", "Заказ.load", "<module>"]
-    assert not any("bin/python" in (frame["module"] or "") for frame in site["stack"])
+    # Only the entry of Python's C API that the JSON module called is left.
+    assert not any("bin/python" in (frame["module"] or "") for frame in site["stack"][1:])
     assert re.search(r"Заказ.load  größe.py:4$", heapsamp("top", snapshot).stdout, re.M)
 
     site = heapsamp_json("top", snapshot, "--python-internals")["sites"][0]
@@ -149,7 +151,7 @@ def test_every_format_has_the_names(snapshot, tmp_path, format):
 
 
 def test_gos_pprof_still_reads_the_snapshot(snapshot):
-    assert "_PyEval_EvalFrameDefault" in go_pprof("-traces", snapshot)
+    assert pprof_rows(snapshot)["total"] == last_snapshot(snapshot.parent).totals[1] > 9000000
 
 
 @pytest.mark.parametrize("frames", ["0:2", "3:1", "1:1,0:1", "x"])

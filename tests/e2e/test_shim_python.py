@@ -79,7 +79,8 @@ def test_each_object_counts_once(tmp_path, version, arguments, variables):
     def objects(mark, size):
         """Live and allocated. The line's other blocks, such as tracemalloc's, have other sizes."""
         sites = sites_at(snapshot, line_of("objects.py", mark))
-        return add([site for site in sites if 0 <= site.numbers("sizes")[0] - size <= DEBUG_HEADERS])[::2]
+        return add([site for site in sites
+                    if all(0 <= seen - size <= DEBUG_HEADERS for seen in site.numbers("sizes"))])[::2]
 
     assert objects("small", 133) == objects("edge", 503) == objects("large", 1033) == (2000, 2000)
     assert objects("freed", 233) == (0, 2000)

@@ -11,6 +11,7 @@
 #include "shim/hooks/allocator/python_objects.h"
 #include "shim/hooks/allocator/tracked_entries.h"
 #include "shim/hooks/extensions.h"
+#include "shim/hooks/python_threads.h"
 #include "shim/hooks/timed_waits.h"
 #include "shim/loader/modules.h"
 #include "shim/loader/next.h"
@@ -90,5 +91,6 @@ static __attribute__((constructor)) void construct(void)
     startup_mode();
     allocator_memory_find_tls();
     lifecycle_construct();
+    python_threads_connect();
     time_session_construct();
 }

@@ -1,5 +1,6 @@
-/* Opens the libpython that it is given, privately and late, and runs a script in it twice. Built with
- * -DLINKED it is linked with the library instead, and has its own copy of one of its variables. */
+/* Opens the libpython that it is given, privately and late, and runs a script in it twice. Built
+ * with -DLINKED it is linked with the library instead, and has its own copy of one of its
+ * variables. */
 #include <dlfcn.h>
 #include <stdlib.h>
 

@@ -74,7 +74,8 @@ static void python_code_is_known_by_its_file(void **state)
         {"__create_fn__.<locals>.__init__", "<string>", ORIGIN_LIBRARY},
         {"ones", "/srv/venv/lib/python3.12/site-packages/numpy/numeric.py", ORIGIN_LIBRARY},
         {"ones", "/usr/lib/python3/dist-packages/numpy/numeric.py", ORIGIN_LIBRARY},
-        {"loads", "/home/me/.pyenv/versions/3.13.1/lib/python3.13/json/__init__.py", ORIGIN_RUNTIME},
+        {"loads", "/home/me/.pyenv/versions/3.13.1/lib/python3.13/json/__init__.py",
+         ORIGIN_RUNTIME},
         {"loads", "/usr/lib64/python3.9/json/__init__.py", ORIGIN_RUNTIME},
         {"walk", "<frozen os>", ORIGIN_RUNTIME},
     };
