@@ -124,7 +124,7 @@ static const char *sentence(const struct name_gap *gap, const char *package)
                              detail, module, effect);
     case GAP_NO_SPLIT_UNIT:
         return intern_format(
-            "%s was built with split DWARF, and there is neither a matching %s nor a %s.dwp, %s; "
+            "%s was built with split DWARF, and no usable %s or %s.dwp was found, %s; "
             "put either beside it, or the .dwp in a --binary-dir",
             module, detail, text_basename(module), effect);
     case GAP_WRONG_PACKAGE:
