@@ -10,6 +10,7 @@ import python_cost
 import report_speed
 import scale
 import scans
+import time_cost
 
 PARTS: dict[str, Callable[[int], None]] = {
     "instructions": overhead.measure_instructions,
@@ -25,6 +26,8 @@ PARTS: dict[str, Callable[[int], None]] = {
     "pause": scans.measure_pause,
     "healthy": scans.measure_healthy,
     "attach": attach_trials.measure,
+    "sample": time_cost.measure_sample,
+    "timed": time_cost.measure_programs,
     "leaks": leak_trials.measure,
     "causal": causal_accuracy.measure,
     "report": report_speed.measure,
