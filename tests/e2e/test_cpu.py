@@ -6,8 +6,8 @@ import pytest
 
 from formats import stacks, total
 from shim_support import warnings
-from snapshot import last_snapshot
-from support import BUILD, build, profile
+from snapshot import Snapshot, last_snapshot
+from support import BUILD, build, profile, series
 from test_shim_seccomp import STARTING, confined, manual, under_inherited_filter
 from timing import ALONE, HIGHEST_RATE, assert_true_to, record, reported, spender, under, under_in_pprof
 
@@ -50,9 +50,11 @@ def test_time_that_no_timer_saw_gets_a_line(tmp_path):
 
 
 def test_the_programs_own_sigprof_keeps_working(tmp_path):
-    truth = record(spender("own_sigprof", 300), tmp_path)
+    truth = record(spender("own_sigprof", 300), tmp_path, **HIGHEST_RATE)
     assert 7 <= truth.pop("ticks") <= 25
     assert_profiled(truth, tmp_path / "cpu.prof")
+    # Both timers expire on the same tick, so a sample strikes as the program's handler begins.
+    assert under(tmp_path / "cpu.prof", ["count_tick"])["count_tick"] < truth["hot"] / 20
 
 
 def test_a_forked_child_has_a_file_of_its_own(tmp_path):
@@ -111,6 +113,15 @@ def test_gperftools_own_library_keeps_its_variable(tmp_path):
     done = profile(spender("alone", 100), tmp_path, CPUPROFILE="cpu.prof", behind="libprofiler.so.0")
     assert done.stderr.count("PROFILE: interrupts") == 1
     assert b"[stack]" in (tmp_path / "cpu.prof").read_bytes() and last_snapshot(tmp_path).trigger == "exit"
+
+
+@pytest.mark.parametrize("realtime", [0, 1])
+def test_constant_scans_and_samples_disturb_no_wait_and_lose_no_block(tmp_path, realtime):
+    record(spender("holds_in_registers", 600), tmp_path, HEAPPROFILE="heap", **HIGHEST_RATE,
+           CPUPROFILE_REALTIME=realtime, sample_interval=1, reach=1, scan_interval="1ms",
+           allocation_interval="64K")
+    scanned = [snapshot for snapshot in map(Snapshot, series(tmp_path)) if "scan" in snapshot.records]
+    assert len(scanned) > 2 and not any(snapshot.lost() for snapshot in scanned)
 
 
 def test_a_sample_may_strike_any_instruction(tmp_path):

@@ -87,6 +87,26 @@ void machine_interrupted(const ucontext_t *context, struct machine_state *state)
     state->known = MACHINE_BIT(MACHINE_REGISTERS) - 1;
 }
 
+/* The kernel starts a handler with two arguments that point into the frame on top of its stack. */
+const ucontext_t *machine_context_behind(const ucontext_t *context)
+{
+#ifdef __x86_64__
+    enum { KERNELS_CONTEXT_SIZE = 304 };
+    const greg_t *registers = context->uc_mcontext.gregs;
+    uintptr_t behind = (uintptr_t)registers[REG_RSP] + sizeof behind;
+    bool is_starting = (uintptr_t)registers[REG_RDX] == behind &&
+                       (uintptr_t)registers[REG_RSI] == behind + KERNELS_CONTEXT_SIZE;
+#else
+    const mcontext_t *registers = &context->uc_mcontext;
+    uintptr_t behind = registers->sp + sizeof(siginfo_t);
+    bool is_starting = registers->regs[1] == registers->sp && registers->regs[2] == behind &&
+                       machine_is_signal_return(registers->regs[30]);
+#endif
+    return is_starting && os_is_readable(behind) && os_is_readable((uintptr_t)&((const ucontext_t *)behind)->uc_mcontext + 8 * MACHINE_REGISTERS)
+               ? (const ucontext_t *)behind
+               : NULL;
+}
+
 enum { LONGEST_CALL = 7, LONGEST_STUB = 8 };
 
 #ifdef __x86_64__

@@ -109,3 +109,6 @@ void machine_interrupted(const ucontext_t *context, struct machine_state *state)
 enum machine_call { MACHINE_NO_CALL, MACHINE_CALLS_OTHER, MACHINE_MAY_CALL, MACHINE_CALLS };
 enum machine_call machine_judge_call(uintptr_t return_address, uintptr_t function, uintptr_t start,
                                      uintptr_t end);
+
+/* If `context` stands at the very start of a signal handler, what that one interrupted; or NULL. */
+const ucontext_t *machine_context_behind(const ucontext_t *context);

@@ -16,6 +16,7 @@ enum {
      * memory. */
     MOST_DISTINCT_THREADS = 1024,
     ROUTINES = 256,
+    MOST_STACKED_SIGNALS = 3,
     HANDLER_WAIT = 100000,
     MOST_HANDLER_WAITS = 10000,
     /* Starting and ending threads, and the shim's own, take some time that no timer sees. */
@@ -140,6 +141,10 @@ static uint32_t running_site(struct time_table *table, struct timed_thread *thre
 static void add_sample(struct time_table *table, struct timed_thread *thread,
                        const ucontext_t *context, uint64_t cpu, uint64_t wall)
 {
+    /* Signals that fall due together, as the program's own timer's do with ours, stack up. The time
+     * was spent before either. */
+    for (int i = 0; i < MOST_STACKED_SIGNALS; i++)
+        context = machine_context_behind(context) ?: context;
     const struct unwind_stack *stack = unwind_begin_interrupted(context);
     uint32_t site = running_site(table, thread, stack);
     if (stack)

@@ -1,5 +1,7 @@
 #include "view/text/time_summary.h"
 
+#include <math.h>
+
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/readable.h"
@@ -66,13 +68,18 @@ static void tally_free(struct tally *tally)
 }
 /* NOLINTEND(misc-no-recursion) */
 
+static bool is_profilers(const struct frame *frame)
+{
+    return frame->module && text_starts_with(text_basename(frame->module), "libheapsamp.so");
+}
+
 static const struct frame *own_frame(const struct summary *summary, const struct frame_list *frames)
 {
     const struct frame *best = frames->items;
     enum origin highest = ORIGIN_RUNTIME;
     for (size_t i = 0; i < frames->count; i++) {
         enum origin origin = origin_of(&frames->items[i], NULL, summary->origins);
-        if (origin > highest) {
+        if (origin > highest && !is_profilers(&frames->items[i])) {
             highest = origin;
             best = &frames->items[i];
         }
@@ -80,11 +87,14 @@ static const struct frame *own_frame(const struct summary *summary, const struct
     return best;
 }
 
-/* The addresses of a stripped module would each be a row. */
+/* Code without names goes by its module, or each address would be a row. */
 static const char *name_of(const struct frame *frame)
 {
-    return frame->unresolved && frame->module ? intern(text_basename(frame->module))
-                                              : frame->function;
+    if (is_profilers(frame))
+        return intern("[heap profiling]");
+    if (!frame->unresolved)
+        return frame->function;
+    return intern(frame->module ? text_basename(frame->module) : "[generated code]");
 }
 
 /* CPU time goes by the leaf, whose companion is the user's own function above it. For waiting, the
@@ -100,7 +110,7 @@ static void add_stack(struct summary *summary, enum time_kind kind, const struct
     if (kind == TIME_CPU)
         of_thread->total += time;
     struct tally *companions = tally_add(kind == TIME_CPU ? &summary->functions : of_thread,
-                                         name_of(main), main->file, time);
+                                         name_of(main), is_profilers(main) ? NULL : main->file, time);
     tally_add(companions, name_of(companion), NULL, time)->total += time;
 }
 
@@ -155,6 +165,17 @@ static void print_cpu(const struct summary *summary)
         fputc('\n', stream);
 }
 
+/* Threads that share a label are divided among its functions by their time. */
+static void count_idle(struct tally *idle, const struct tally *functions, size_t threads)
+{
+    for (size_t i = 0; i < functions->items.count; i++) {
+        const struct item *item = &functions->items.items[i];
+        double count = round((double)threads * item->parts.total / functions->total);
+        if (count > 0)
+            tally_add(idle, item->name, NULL, count)->total += count;
+    }
+}
+
 /* Each thread apart, with shares of its own time. Idle ones take one line, unless all are. */
 static void print_wall(const struct summary *summary)
 {
@@ -168,9 +189,8 @@ static void print_wall(const struct summary *summary)
     size_t shown = 0, hidden = 0;
     for (const struct item *thread = first; thread < end; thread++) {
         struct time_label label = time_tables_label(summary->tables, thread->name);
-        double count = (double)label.threads;
         if (label.is_idle && !are_all_idle) {
-            tally_add(&idle, thread->parts.items.items->name, NULL, count)->total += count;
+            count_idle(&idle, &thread->parts, label.threads);
         } else if (shown++ < THREADS_SHOWN) {
             fprintf(terminal->stream, "%s, %s\n", thread_title(summary, thread),
                     readable_value(thread->parts.total, "nanoseconds").text);

@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <threads.h>
@@ -311,6 +312,53 @@ static void waits_in_worker(void)
     pthread_join(start(serve, NULL), NULL);
 }
 
+static volatile int is_over;
+
+/* A scan mostly finds this thread inside a sample, with the block's only pointer in the registers
+ * that the kernel has saved. */
+NAMED void *hold_in_register(void *unused)
+{
+    enum { SAMPLE_SIGNAL = 33 };
+    const siginfo_t info = {.si_code = SI_TIMER};
+    long pid = getpid(), id = gettid();
+    uintptr_t hidden = ~(uintptr_t)malloc(1000);
+#ifdef __x86_64__
+    register const siginfo_t *fourth __asm__("r10") = &info;
+    /* r9 is one that no function saves. */
+    __asm__ volatile("movq %[hidden], %%r9\n\tnotq %%r9\n"
+                     "1:\tmovl %[call], %%eax\n\tsyscall\n\tcmpl $0, %[over]\n\tje 1b\n\t"
+                     "movq %%r9, %[hidden]"
+                     : [hidden] "+m"(hidden)
+                     : [call] "i"(SYS_rt_tgsigqueueinfo), "D"(pid), "S"(id), "d"(SAMPLE_SIGNAL),
+                       "r"(fourth), [over] "m"(is_over)
+                     : "rax", "rcx", "r9", "r11", "memory");
+    free((void *)hidden);
+#endif
+    return unused;
+}
+
+NAMED void *nap(void *unused)
+{
+    while (!is_over) {
+        SPIN();
+        rest();
+    }
+    return unused;
+}
+
+static void holds_in_registers(void)
+{
+    pthread_t threads[] = {start(hold_in_register, NULL), start(nap, NULL), start(nap, NULL)};
+    for (int64_t round = 0; round < scale / MILLISECOND / 10; round++) {
+        rest();
+        void *volatile block = malloc(20000);
+        free(block);
+    }
+    is_over = 1;
+    for (int i = 0; i < 3; i++)
+        pthread_join(threads[i], NULL);
+}
+
 static void undumpable(void)
 {
     CHECK(getuid() != 0 || setuid(65534) == 0);
@@ -345,7 +393,7 @@ int main(int count, char **words)
         SCENARIO(toggles),
         SCENARIO(waits),
         SCENARIO(waits_in_worker),
-        SCENARIO(undumpable),
+        SCENARIO(undumpable), SCENARIO(holds_in_registers),
     };
     CHECK(count == 3);
     scale = strtol(words[2], NULL, 10) * MILLISECOND;
