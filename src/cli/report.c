@@ -159,7 +159,7 @@ const struct command report_command = {
         "Writes a page that opens offline in any browser. A run's snapshots give verdicts\n"
         "and a timeline for each of its processes. Any other profile, such as a CPU\n"
         "profile, gives the flame graph and the table, and several of those are summed.\n"
-        "The input - is standard input.",
+        "A causal profile gives a plot for each line. The input - is standard input.",
     .example = "heapsamp report heap -o report.html\n"
                "heapsamp report app.cpuprofile -o cpu.html",
     .flags = {flags, blame_flags, load_flags},

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "codec/coz/coz.h"
 #include "codec/devtools/cpuprofile.h"
 #include "codec/devtools/heapprofile.h"
 #include "codec/heap/cpu_binary.h"
@@ -149,6 +150,10 @@ static struct error *refuse(const struct input *input)
         return lines_finish(&lines) ?: error_new("%s: the file is empty", input->name);
     if (is_text && memmem(line.at, cursor_size(line), "\033[", 2))
         return error_new("%s: the text has a terminal's colour codes; save it without them",
+                         input->name);
+    if (is_text && coz_detect(input->bytes))
+        return error_new("%s: a causal profile has no stacks; rank it with 'heapsamp causal --read "
+                         "FILE', or plot it with 'heapsamp report FILE'",
                          input->name);
     return error_new("%s: not a profile in any format that heapsamp reads", input->name);
 }

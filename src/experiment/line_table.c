@@ -6,6 +6,10 @@
 /* Searches in the region's table stay short, and always end. */
 enum { MOST_BLOCKS = (1 << CAUSAL_BLOCK_BITS) / 4 * 3 };
 
+/* LLVM gives line 0 to an instruction that it has merged or moved, and one of those can hold most
+ * of a loop's samples. It takes the line before it, if that is within this many bytes. */
+enum { LOOK_BEHIND = 64 };
+
 /* As if it were loaded at its ELF addresses. */
 static bool find_module(struct line_table *table, uint64_t number, struct module *module)
 {
@@ -53,6 +57,19 @@ static causal_line line_at(struct line_table *table, const struct location *loca
     return CAUSAL_NO_LINE;
 }
 
+static bool has_lines(const struct location *location)
+{
+    for (uint32_t i = 0; i < location->frame_count; i++)
+        if (!location->frames[i].line)
+            return false;
+    return true;
+}
+
+static const char *function_of(const struct location *location)
+{
+    return location->frame_count ? location->frames[location->frame_count - 1].function : NULL;
+}
+
 /* A whole block at once, so that a hot loop is known after a few samples. */
 static void look_up(struct line_table *table, struct causal_block *block)
 {
@@ -62,14 +79,21 @@ static void look_up(struct line_table *table, struct causal_block *block)
         return;
     struct profile profile = {0};
     profile_add_type(&profile, "samples", "count");
-    uint32_t index = profile_add_module(&profile, &module), locations[CAUSAL_BLOCK_BYTES];
+    uint32_t index = profile_add_module(&profile, &module);
+    uint32_t locations[LOOK_BEHIND + CAUSAL_BLOCK_BYTES];
     uint64_t start = block->start & (((uint64_t)1 << CAUSAL_MODULE_SHIFT) - 1);
-    for (int i = 0; i < CAUSAL_BLOCK_BYTES; i++)
-        locations[i] = profile_add_location(&profile, index, start + i, NULL, 0);
-    profile_add_sample(&profile, locations, CAUSAL_BLOCK_BYTES);
+    for (size_t i = 0; i < COUNT_OF(locations); i++)
+        locations[i] = profile_add_location(&profile, index, start - LOOK_BEHIND + i, NULL, 0);
+    profile_add_sample(&profile, locations, COUNT_OF(locations));
     symbolizer_apply(table->symbolizer, &profile);
-    for (int i = 0; i < CAUSAL_BLOCK_BYTES; i++)
-        block->lines[i] = line_at(table, &profile.locations.items[locations[i]]);
+    const struct location *standing = &profile.locations.items[locations[0]];
+    for (size_t i = 0; i < COUNT_OF(locations); i++) {
+        const struct location *location = &profile.locations.items[locations[i]];
+        if (has_lines(location) || function_of(location) != function_of(standing))
+            standing = location;
+        if (i >= LOOK_BEHIND)
+            block->lines[i - LOOK_BEHIND] = line_at(table, standing);
+    }
     profile_free(&profile);
 }
 

@@ -88,11 +88,26 @@ def test_source_scope_charges_a_call_with_what_it_calls(tmp_path, compiler, flag
     assert max(counts, key=counts.get) == place(HANDOFF, "work") and not any("burn" in key for key in counts)
 
 
+def test_an_instruction_without_a_line_goes_with_the_line_before_it(tmp_path):
+    source = f"""#include "{PROGRAMS}/progress.h"
+        static void divide(unsigned long value) {{
+            for (int i = 0; i < 100000; i++)
+        #line 0
+                value = ~value / (value | 3);
+        #line 7
+        }}
+        int main(void) {{ for (;;) {{ divide(5); COZ_PROGRESS_NAMED("op"); }} }}"""
+    (tmp_path / "merged.c").write_text(source)
+    subprocess.run(["clang", "-g", "merged.c", "-o", "merged"], cwd=tmp_path, check=True)
+    counts = samples(run_until(1, tmp_path, "./merged")[0])
+    assert counts[f"{tmp_path}/merged.c:3"] > 0.8 * sum(counts.values())
+
+
 @pytest.mark.parametrize("mark", ["inside", "outside"])
 def test_only_a_line_inside_an_operation_shortens_its_latency(tmp_path, mark):
     text, ranking = run_until(6, tmp_path, *fixed(SINGLE, mark), build(SINGLE), "latency")
     pairs = zip(records(text, "experiment"), records(text, "latency-point"))
-    in_flight = sum(trial["duration"] * point["difference"] for trial, point in pairs if trial["speedup"])
+    in_flight = sum(trial["duration"] * point["in-flight"] for trial, point in pairs if trial["speedup"])
     real, saved = total(text, "duration") + total(text, "delay"), total(text, "delay") * (mark == "inside")
     assert in_flight == pytest.approx(real / 2 - saved, abs=0.2 * real)
     assert ranking["lines"][0]["measure"] == "latency"

@@ -114,6 +114,10 @@ def test_a_bad_file_is_refused_with_its_line(text, complaint):
     assert complaint in refusal("causal", "--read", "-", input=text)
 
 
+def test_other_commands_say_what_reads_it():
+    assert "causal --read" in refusal("top", "-", input=SAMPLE)
+
+
 def test_names_stay_text():
     text = SAMPLE.replace("hot.c", "\x1b[2Jhot.c").replace("name=op", "name=\x1b]0;op")
     assert "\x1b" not in heapsamp("causal", "--read", "-", input=text).stdout

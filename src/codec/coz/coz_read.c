@@ -133,6 +133,7 @@ static struct error *read_point(struct reader *reader)
     if (reading.is_latency) {
         TRY(get_number(reader, COZ_ARRIVALS, &reading.arrivals));
         TRY(get_number(reader, COZ_DIFFERENCE, &reading.in_flight));
+        TRY(get_optional(reader, COZ_IN_FLIGHT, &reading.in_flight));
         if (reading.in_flight > MOST_IN_FLIGHT)
             reading.in_flight = -1;
     }

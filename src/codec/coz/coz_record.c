@@ -9,7 +9,7 @@
 const char *const coz_key_names[COZ_KEY_COUNT] = {
     "time",       "selects",    "command",   "selected", "speedup", "duration", "selected-samples",
     "delay",      "paused",     "core-wait", "name",     "type",    "delta",    "arrivals",
-    "departures", "difference", "location",  "count"};
+    "departures", "difference", "in-flight", "location", "count"};
 
 static const char *const kind_names[COZ_KIND_COUNT] = {
     "",        "startup", "experiment", "throughput-point", "latency-point",

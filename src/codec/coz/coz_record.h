@@ -32,6 +32,7 @@ enum coz_key {
     COZ_ARRIVALS,
     COZ_DEPARTURES,
     COZ_DIFFERENCE,
+    COZ_IN_FLIGHT,
     COZ_LOCATION,
     COZ_COUNT,
     COZ_KEY_COUNT,

@@ -1,6 +1,7 @@
 #include "codec/coz/coz.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "util/text.h"
 
@@ -26,10 +27,14 @@ void coz_write_experiment(const struct coz_profile *profile,
     for (size_t i = 0; i < experiment->reading_count; i++) {
         const struct coz_reading *reading = &profile->readings.items[experiment->first_reading + i];
         const char *name = text_printable(reading->point);
+        /* Coz's viewer cuts off a difference's fraction. Rounding at random keeps its mean right.
+         */
         if (reading->is_latency)
             fprintf(stream,
-                    "latency-point\tname=%s\tarrivals=%.0f\tdepartures=%.0f\tdifference=%.6f\n",
-                    name, reading->arrivals, reading->visits, reading->in_flight);
+                    "latency-point\tname=%s\tarrivals=%.0f\tdepartures=%.0f\tdifference=%.0f\t"
+                    "in-flight=%.6f\n",
+                    name, reading->arrivals, reading->visits, floor(reading->in_flight + drand48()),
+                    reading->in_flight);
         else
             fprintf(stream, "throughput-point\tname=%s\tdelta=%.0f\n", name, reading->visits);
     }

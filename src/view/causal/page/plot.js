@@ -2,7 +2,7 @@
 const Plot = (() => {
   const WIDTH = 380;
   const HEIGHT = 220;
-  const MARGIN = {left: 44, right: 18, top: 12, bottom: 38};
+  const MARGIN = {left: 50, right: 18, top: 12, bottom: 38};
   const STEPS = [0.01, 0.02, 0.05, 0.1, 0.25, 0.5];
   const MOST_STEPS = 6;
 
