@@ -35,7 +35,7 @@ def measure_time(python: str, has_memray: bool, rounds: int) -> None:
         "tracemalloc, 1 frame": (workload(python, "-X", "tracemalloc=1"), GLIBC),
         "tracemalloc, 25 frames": (workload(python, "-X", "tracemalloc=25"), GLIBC),
     }
-    for flags in ([], ["--trace-python-allocators"], ["--trace-python-allocators", "--native"]):
+    for flags in map(str.split, ["", "--trace-python-allocators", "--trace-python-allocators --native"]):
         if has_memray:
             cases[" ".join(["memray", *flags])] = workload(python, *MEMRAY, *flags), GLIBC
     plain, *others = interleave(list(cases.values()), 2 * rounds)
