@@ -49,7 +49,7 @@
     else if (event.key === "/")
       byId(event.target.closest("#table") ? "table-filter" : "flame-search").focus();
     else if (event.key.toLowerCase() === "n" && State.search && hasSites())
-      Flame.stepMatch(event.shiftKey ? -1 : 1, true);
+      Flame.stepMatch(event.key === "N" ? -1 : 1, true);
     else if (event.key === "[" || event.key === "]") Processes.step(event.key === "[" ? -1 : 1);
     else if (event.key === "Escape") clear();
     else return;
