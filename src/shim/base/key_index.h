@@ -11,6 +11,8 @@ enum { KEY_INDEX_BYTES_PER_ITEM = 16 }; /* at most */
 struct key_index {
     uint32_t *slots;
     uint32_t mask;
+    /* Outgrown slots then stay mapped, so that finding needs no lock. It may miss a new item. */
+    bool has_unlocked_readers;
 };
 
 /* One step of the hash. Different values give different results for the same `key`. */
@@ -24,10 +26,12 @@ static inline uint64_t key_mix(uint64_t key, uint64_t value)
 static inline uint32_t key_index_find(const struct key_index *index, const struct pool *pool,
                                       uint64_t key)
 {
-    if (!index->slots)
+    uint32_t mask = __atomic_load_n(&index->mask, __ATOMIC_ACQUIRE);
+    const uint32_t *slots = __atomic_load_n(&index->slots, __ATOMIC_ACQUIRE);
+    if (!mask)
         return 0;
     for (uint32_t slot = (uint32_t)(key >> 32);; slot++) {
-        uint32_t id = index->slots[slot & index->mask];
+        uint32_t id = __atomic_load_n(&slots[slot & mask], __ATOMIC_ACQUIRE);
         if (!id || *(const uint64_t *)pool_at(pool, id) == key)
             return id;
     }

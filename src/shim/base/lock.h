@@ -27,6 +27,10 @@ extern struct lock lock_dump_thread;   /* starting and ending that thread */
 extern struct lock lock_timed_threads; /* the list of threads whose time is recorded */
 extern struct lock lock_time_session;  /* starting, writing and stopping a time profile */
 
+/* The first value of each lock of a shard of the samples. A thread holds one of them at most, and
+ * takes no other lock meanwhile. */
+#define LOCK_OF_SHARD ((struct lock){.bit = 32, .patience = 2, .is_held_awake = true})
+
 bool lock_wait(struct lock *lock);
 void lock_wake(struct lock *lock);
 
@@ -40,6 +44,11 @@ static inline void lock_show_progress(struct lock *lock)
 {
     __atomic_store_n(&lock->progress, __atomic_load_n(&lock->progress, __ATOMIC_RELAXED) + 1,
                      __ATOMIC_RELAXED);
+}
+
+static inline bool lock_seems_free(const struct lock *lock)
+{
+    return __atomic_load_n(&lock->state, __ATOMIC_RELAXED) == LOCK_FREE;
 }
 
 static inline bool lock_acquire(struct lock *lock)

@@ -29,6 +29,7 @@ struct thread_state {
     uintptr_t stack_floor;           /* an address below its own stack, or 0 */
 
     uint64_t clock_time, clock_ticks; /* the last real reading of the clock */
+    uint64_t event_time;              /* of the last sample or free that it has left in a batch */
 
     uint64_t bus_error_check_time; /* when live_guard.c last found out the next */
     bool handles_bus_error;
@@ -96,10 +97,16 @@ int thread_id(void);
 extern uint32_t thread_name_generation __attribute__((visibility("hidden")));
 void thread_look_up_name(void);
 
+static inline bool thread_knows_name(void)
+{
+    return thread_self.name_generation ==
+           __atomic_load_n(&thread_name_generation, __ATOMIC_RELAXED);
+}
+
 /* The id of this thread's name, or 0. Needs the table lock, as do the next two. */
 static inline uint16_t thread_name_id(void)
 {
-    if (thread_self.name_generation != __atomic_load_n(&thread_name_generation, __ATOMIC_RELAXED))
+    if (!thread_knows_name())
         thread_look_up_name();
     return thread_self.name;
 }

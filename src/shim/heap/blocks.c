@@ -3,34 +3,48 @@
 #include "shim/base/os.h"
 #include "shim/base/pool.h"
 
+#include <string.h>
+
 /* A slot is the position of an address's bit in the filter. */
-enum { SLOT_BITS = BLOCKS_FILTER_BITS + 3, FIRST_BUCKET_BITS = 10 };
+enum { SHARD_SLOT_BITS = BLOCKS_SHARD_SHIFT - 4, FIRST_BUCKET_BITS = 8 };
 
 uint8_t blocks_filter[1 << BLOCKS_FILTER_BITS] __attribute__((aligned(4096)));
 
 POOL_DEFINE(samples, struct sample, 12, 1U << 28);
 static uint32_t first_unused; /* a list through `next`; an unused sample has address 0 */
-static uint32_t sample_count;
-static uint32_t *buckets;
-static unsigned bucket_bits;
+static uint32_t taken_count;  /* by the shards, whether in use or spare */
+
+static struct shard {
+    uint32_t *buckets;
+    uint32_t bucket_bits, count;
+    uint32_t first_spare, spare_count;
+} __attribute__((aligned(64))) shards[BLOCKS_SHARDS];
+
+/* So that a heap with few samples in many shards needs no mapping for each. */
+static uint32_t first_buckets[BLOCKS_SHARDS][1 << FIRST_BUCKET_BITS];
 
 static struct sample *sample_at(uint32_t id)
 {
     return pool_at(&samples, id);
 }
 
+static struct shard *shard_of(uintptr_t address)
+{
+    return &shards[blocks_shard_of(address)];
+}
+
 static uint32_t slot_of(uintptr_t address)
 {
-    return (uint32_t)(address >> 4) & ((1U << SLOT_BITS) - 1);
+    return (uint32_t)(address >> 4) & ((1U << SHARD_SLOT_BITS) - 1);
 }
 
 /* Samples that share a filter bit share a chain, so a removal can tell whether the bit stays.
  * Nearby addresses get nearby buckets. */
-static uint32_t *bucket_of(uintptr_t address)
+static uint32_t *bucket_of(const struct shard *shard, uintptr_t address)
 {
-    uint32_t slot = slot_of(address);
-    uint32_t scatter = (slot >> bucket_bits) * 0x9e3779b1U >> (32 - bucket_bits);
-    return &buckets[(slot + scatter) & ((1U << bucket_bits) - 1)];
+    uint32_t slot = slot_of(address), bits = shard->bucket_bits;
+    uint32_t scatter = (slot >> bits) * 0x9e3779b1U >> (32 - bits);
+    return &shard->buckets[(slot + scatter) & ((1U << bits) - 1)];
 }
 
 static void set_filter(uintptr_t address, bool value)
@@ -40,88 +54,120 @@ static void set_filter(uintptr_t address, bool value)
     __atomic_store_n(byte, (uint8_t)(value ? *byte | bit : *byte & ~bit), __ATOMIC_RELAXED);
 }
 
-static void link_sample(uint32_t id)
+static inline void push(uint32_t *list, struct sample *sample, uint32_t id)
 {
-    struct sample *sample = sample_at(id);
-    uint32_t *bucket = bucket_of(sample->address);
-    sample->next = *bucket;
-    *bucket = id;
-    sample_count++;
-    set_filter(sample->address, true);
+    sample->next = *list;
+    *list = id;
 }
 
-static void retire_sample(uint32_t id)
+/* At most half full: a chain's second link is a likely cache miss. If there is no memory for that,
+ * the chains grow longer. */
+static __attribute__((noinline)) void reindex(struct shard *shard, uint32_t count)
 {
-    struct sample *sample = sample_at(id);
-    sample->address = 0;
-    sample->next = first_unused;
-    first_unused = id;
-}
-
-static void reindex(unsigned bits)
-{
-    uint32_t *fresh = os_map(sizeof *buckets << bits);
+    struct shard old = *shard;
+    unsigned bits = FIRST_BUCKET_BITS;
+    while (old.buckets && bits < SHARD_SLOT_BITS && count > 1U << (bits - 1))
+        bits++;
+    if (bits == old.bucket_bits)
+        return;
+    uint32_t *fresh = bits > FIRST_BUCKET_BITS
+                          ? os_map(sizeof *fresh << bits)
+                          : memset(first_buckets[shard - shards], 0, sizeof *first_buckets);
     if (!fresh)
         return;
-    os_unmap(buckets, sizeof *buckets << bucket_bits);
-    buckets = fresh;
-    bucket_bits = bits;
-    first_unused = sample_count = 0;
-    for (uint32_t id = *samples.count; id > 0; id--) {
-        if (sample_at(id)->address)
-            link_sample(id);
-        else
-            retire_sample(id);
+    shard->buckets = fresh;
+    shard->bucket_bits = bits;
+    for (uint32_t bucket = 0; old.buckets && bucket < 1U << old.bucket_bits; bucket++) {
+        for (uint32_t id = old.buckets[bucket], next; id; id = next) {
+            struct sample *sample = sample_at(id);
+            next = sample->next;
+            push(bucket_of(shard, sample->address), sample, id);
+        }
     }
+    if (old.bucket_bits > FIRST_BUCKET_BITS)
+        os_unmap(old.buckets, sizeof *fresh << old.bucket_bits);
 }
 
-/* At most half full: a chain's second link is a likely cache miss. */
-static unsigned bits_for(uint32_t count)
+static inline void fit_buckets(struct shard *shard, uint32_t count)
 {
-    unsigned bits = FIRST_BUCKET_BITS;
-    while (bits < SLOT_BITS && count >= 1U << (bits - 1))
-        bits++;
-    return bits;
+    uint32_t size = 1U << shard->bucket_bits;
+    if ((2 * count > size && shard->bucket_bits < SHARD_SLOT_BITS) ||
+        (32 * count < size && shard->bucket_bits > FIRST_BUCKET_BITS))
+        reindex(shard, count);
 }
 
-bool blocks_reserve(void)
+bool blocks_reserve(uintptr_t address, uint32_t count)
 {
-    if (!buckets || (bucket_bits < SLOT_BITS && sample_count == 1U << (bucket_bits - 1)))
-        reindex(bits_for(sample_count));
-    return buckets && (first_unused || pool_prepare(&samples));
+    struct shard *shard = shard_of(address);
+    fit_buckets(shard, shard->count + count);
+    for (; shard->spare_count < count; shard->spare_count++, taken_count++) {
+        uint32_t id = first_unused;
+        if (id)
+            first_unused = sample_at(id)->next;
+        else if (pool_prepare(&samples))
+            id = pool_commit(&samples);
+        else
+            return false;
+        push(&shard->first_spare, sample_at(id), id);
+    }
+    return true;
+}
+
+bool blocks_has_room(uintptr_t address)
+{
+    return shard_of(address)->spare_count;
+}
+
+bool blocks_holds(uintptr_t address)
+{
+    if (!blocks_may_be_sampled((const void *)address))
+        return false;
+    uint32_t id = *bucket_of(shard_of(address), address);
+    while (id && sample_at(id)->address != address)
+        id = sample_at(id)->next;
+    return id;
+}
+
+static inline void link_sample(struct shard *shard, struct sample *sample, uint32_t id)
+{
+    push(bucket_of(shard, sample->address), sample, id);
+    shard->count++;
+    set_filter(sample->address, true);
 }
 
 void blocks_put(const struct sample *sample)
 {
-    uint32_t id = first_unused;
-    if (id)
-        first_unused = sample_at(id)->next;
-    else
-        id = pool_commit(&samples);
+    struct shard *shard = shard_of(sample->address);
+    uint32_t id = shard->first_spare;
+    struct sample *entry = sample_at(id);
+    shard->first_spare = entry->next;
+    shard->spare_count--;
 
     /* The address goes in last, so that blocks_repair sees a sample whole or not at all. */
-    struct sample *entry = sample_at(id);
     entry->weight = sample->weight;
     entry->birth = sample->birth;
     entry->site = sample->site;
     entry->kind = sample->kind;
     __atomic_store_n(&entry->address, sample->address, __ATOMIC_RELEASE);
-    link_sample(id);
+    link_sample(shard, entry, id);
 }
 
-bool blocks_take(const void *block, unsigned kind, struct sample *out)
+bool blocks_take_in_shard(const void *block, unsigned kind, struct sample *out)
 {
     uintptr_t address = (uintptr_t)block;
-    if (!buckets)
+    struct shard *shard = shard_of(address);
+    if (!shard->buckets)
         return false;
     bool found = false, bit_is_shared = false;
-    for (uint32_t *link = bucket_of(address), id; (id = *link);) {
+    for (uint32_t *link = bucket_of(shard, address), id; (id = *link);) {
         struct sample *sample = sample_at(id);
         if (sample->address == address && sample->kind == kind) {
             *out = *sample;
             *link = sample->next;
-            retire_sample(id);
-            sample_count--;
+            sample->address = 0;
+            push(&shard->first_spare, sample, id);
+            shard->spare_count++;
+            shard->count--;
             found = true;
         } else {
             bit_is_shared |= slot_of(sample->address) == slot_of(address);
@@ -130,6 +176,20 @@ bool blocks_take(const void *block, unsigned kind, struct sample *out)
     }
     if (!bit_is_shared)
         set_filter(address, false);
+    return found;
+}
+
+bool blocks_take(const void *block, unsigned kind, struct sample *out)
+{
+    struct shard *shard = shard_of((uintptr_t)block);
+    bool found = blocks_take_in_shard(block, kind, out);
+    if (found) {
+        uint32_t id = shard->first_spare;
+        shard->first_spare = sample_at(id)->next;
+        shard->spare_count--;
+        taken_count--;
+        push(&first_unused, sample_at(id), id);
+    }
     return found;
 }
 
@@ -145,7 +205,7 @@ const struct sample *blocks_sample_at(uint32_t id)
 
 uint64_t blocks_bytes_used(void)
 {
-    return (uint64_t)sample_count * (sizeof(struct sample) + 3 * sizeof *buckets);
+    return (uint64_t)taken_count * (sizeof(struct sample) + 3 * sizeof(uint32_t));
 }
 
 void blocks_clear(void)
@@ -159,6 +219,17 @@ void blocks_clear(void)
 
 void blocks_repair(void)
 {
-    buckets = NULL;
-    reindex(bits_for(*samples.count));
+    memset(shards, 0, sizeof shards);
+    first_unused = taken_count = 0;
+    for (uint32_t id = *samples.count; id > 0; id--) {
+        struct sample *sample = sample_at(id);
+        struct shard *shard = shard_of(sample->address);
+        if (!sample->address) {
+            push(&first_unused, sample, id);
+            continue;
+        }
+        fit_buckets(shard, shard->count + 1);
+        link_sample(shard, sample, id);
+        taken_count++;
+    }
 }

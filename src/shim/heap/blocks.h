@@ -1,5 +1,6 @@
 /* The table of live samples, by address, and the filter that lets nearly every free skip it.
- * The filter may be read at any time; everything else needs the table lock. */
+ * The filter may be read at any time. Everything else needs the table lock and that the address's
+ * shard is closed (see batches.h), unless it says otherwise. */
 #pragma once
 
 #include "common/record.h"
@@ -22,6 +23,12 @@ struct sample {
     uint64_t birth;
     uint32_t site : 30, kind : 2;
     uint32_t next;
+};
+
+/* One that is out of the table but still counted, while its block is in realloc. */
+struct detached_sample {
+    struct sample sample;
+    uint32_t generation; /* the run's */
 };
 
 /* A bit for each 16 bytes of address, repeating every 512 MiB. Neighbours in the heap are
@@ -58,11 +65,27 @@ static inline bool blocks_may_be_sampled(const void *block)
            1;
 }
 
-/* Makes room for one blocks_put, or returns false. */
-bool blocks_reserve(void);
+/* The table is in shards, each for 2 MiB of the filter's addresses. Allocators give threads larger
+ * stretches than that, so threads seldom meet in one. */
+enum {
+    BLOCKS_SHARD_SHIFT = 21,
+    BLOCKS_SHARDS = 1 << (BLOCKS_FILTER_BITS + 7 - BLOCKS_SHARD_SHIFT)
+};
 
-/* The address must not be in the table under that kind. */
-void blocks_put(const struct sample *sample);
+static inline unsigned blocks_shard_of(uintptr_t address)
+{
+    return address >> BLOCKS_SHARD_SHIFT & (BLOCKS_SHARDS - 1);
+}
+
+/* Makes room for `count` calls of blocks_put in the address's shard, or returns false. */
+bool blocks_reserve(uintptr_t address, uint32_t count);
+
+/* These four touch nothing but the shard, so the lock of an open one will do. The last is
+ * blocks_take, but leaves the room to the shard. */
+bool blocks_has_room(uintptr_t address);
+bool blocks_holds(uintptr_t address);         /* under any kind */
+void blocks_put(const struct sample *sample); /* which must not be there under that kind */
+bool blocks_take_in_shard(const void *block, unsigned kind, struct sample *out);
 
 /* Removes the sample for `block` and returns it in `out`. Call it before the block goes back to
  * the allocator: after that another thread may be given the same address. */

@@ -4,6 +4,7 @@
 #include "shim/base/lock.h"
 #include "shim/base/run.h"
 #include "shim/heap/allocator_stats.h"
+#include "shim/heap/batches.h"
 #include "shim/heap/counters.h"
 #include "shim/heap/progress.h"
 #include "shim/heap/sites.h"
@@ -111,6 +112,8 @@ static void freeze(struct snapshot_moment *moment)
     struct scan_skip skip;
     const struct scan_result *scan = scan_latest(&skip);
     bool locked = lock_acquire(&lock_tables);
+    if (locked)
+        batches_count();
     moment->elapsed = run_elapsed(os_now());
     moment->unix_time = os_unix_time();
     frozen.source = (struct snapshot_source){

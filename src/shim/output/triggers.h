@@ -6,7 +6,7 @@
 /* Further requests share a snapshot with these, so that a storm of signals cannot delay exit. */
 enum { TRIGGERS_MOST_REQUESTS = 64 };
 
-/* These three need the table lock. */
+/* These four need the table lock. */
 
 /* Counts every trigger from now, by run.options. */
 void triggers_start(const struct record_counts *counts, uint64_t now);
@@ -16,6 +16,9 @@ void triggers_reset_marks(const struct record_counts *counts);
 
 /* The byte trigger that `counts` sets off, if any. The marks are then reset. */
 enum record_trigger triggers_check(const struct record_counts *counts);
+
+/* How many bytes may be allocated or freed before any of them could fire. */
+uint64_t triggers_distance(const struct record_counts *counts);
 
 /* Asks for a snapshot. Safe in a signal handler, also in a child that has yet to learn of its fork.
  */

@@ -61,7 +61,7 @@ void allocation_release(const void *block, enum record_kind kind)
     }
 }
 
-bool allocation_detach(const void *block, struct recorder_detached *out)
+bool allocation_detach(const void *block, struct detached_sample *out)
 {
     return block && blocks_may_be_sampled(block) && recorder_detach(block, out);
 }

@@ -31,7 +31,7 @@ void allocation_end(const struct allocation *allocation, const void *block, enum
 void allocation_release(const void *block, enum record_kind kind);
 
 /* The same before a realloc. Returns whether to call recorder_settle afterwards. */
-bool allocation_detach(const void *block, struct recorder_detached *out);
+bool allocation_detach(const void *block, struct detached_sample *out);
 
 /* A hook's `linkage` is static, or HOOK (hooks/startup.h) if it is exported and so may be the first
  * to run. */
@@ -90,7 +90,7 @@ bool allocation_detach(const void *block, struct recorder_detached *out);
 #define RESIZING_HOOK(linkage, name, real, parameters, arguments, size, was_freed)                 \
     SLOW_PATH void *name##_slowly parameters                                                       \
     {                                                                                              \
-        struct recorder_detached old;                                                              \
+        struct detached_sample old;                                                                \
         PROLOGUE_OF_##linkage;                                                                     \
         struct allocation allocation = allocation_begin(size);                                     \
         bool had_sample = allocation_detach(block, &old);                                          \
@@ -111,7 +111,7 @@ bool allocation_detach(const void *block, struct recorder_detached *out);
 #define REPORTING_HOOK(linkage, name, real, parameters, arguments, type, old, made, size)          \
     linkage type name parameters                                                                   \
     {                                                                                              \
-        struct recorder_detached detached;                                                         \
+        struct detached_sample detached;                                                           \
         PROLOGUE_OF_##linkage;                                                                     \
         bool had_sample = allocation_detach(old, &detached);                                       \
         type result = real arguments;                                                              \

@@ -318,7 +318,7 @@ void lifecycle_detach(void)
 /* A search along PATH tries many times, and gets one snapshot. */
 static void snapshot_before_exec(void)
 {
-    uint64_t live_bytes = counters_totals.counts.live_bytes;
+    uint64_t live_bytes = recorder_live_bytes();
     if (live_bytes < live_bytes_at_start + LEAST_GROWTH_AT_EXEC &&
         (has_tried_exec || !series_has_begun()))
         return;

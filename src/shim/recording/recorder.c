@@ -4,6 +4,7 @@
 #include "shim/base/lock.h"
 #include "shim/base/run.h"
 #include "shim/heap/allocator_stats.h"
+#include "shim/heap/batches.h"
 #include "shim/heap/counters.h"
 #include "shim/heap/sample_interval.h"
 #include "shim/heap/sites.h"
@@ -17,29 +18,64 @@
 #include "shim/reach/tracking.h"
 #include "shim/stack/generated_code.h"
 
+/* Other things fall due at a visit, so a thread that goes on allocating makes one this often. */
+enum { LONGEST_BATCH_TIME = 10000000 };
+
 /* One visit to the tables. */
 struct visit {
     uint64_t now;
+    uintptr_t address; /* of the block that it is about, or 0 */
     bool was_busy;
 };
 
-static struct visit begin_visit(void)
+static inline struct visit begin_visit(const void *block)
 {
     bool was_busy = thread_enter();
-    return (struct visit){clock_now(), was_busy};
+    return (struct visit){clock_now(), (uintptr_t)block, was_busy};
 }
 
-static bool lock_or_drop(const struct visit *visit, enum counters_drop what)
+static inline bool lock_tables_for(const struct visit *visit)
 {
-    if (lock_acquire(&lock_tables))
+    if (!lock_acquire(&lock_tables))
+        return false;
+    if (!batches_are_used())
+        return true;
+    if (!visit->address)
+        batches_count();
+    else if (!batches_close(visit->address)) {
+        lock_release(&lock_tables);
+        return false;
+    }
+    return true;
+}
+
+static inline bool lock_or_drop(const struct visit *visit, enum counters_drop what)
+{
+    if (lock_tables_for(visit))
         return true;
     counters_count_drop(what);
     thread_leave(visit->was_busy);
     return false;
 }
 
+/* Under `auto` the lock is free nearly all the time. The live profile must never lag, since an idle
+ * or killed process could not catch up. Python's frames are read under the lock. */
+static inline bool wants_batches(void)
+{
+    return !thread_is_programs_only() && !sample_interval_is_automatic() &&
+           !run.options[OPTION_LIVE] && run.is_active && !python_has_frames();
+}
+
+static RARE void renew_batches(const struct visit *visit)
+{
+    if (visit->address)
+        batches_open(visit->address);
+    batches_allow(triggers_distance(&counters_totals.counts),
+                  run_elapsed(visit->now) + LONGEST_BATCH_TIME);
+}
+
 /* Releases the lock, and then does whatever has fallen due. */
-static void end_visit(const struct visit *visit)
+static inline void end_visit(const struct visit *visit)
 {
     bool may_dump = run.is_active && !visit->was_busy;
     enum record_trigger trigger =
@@ -48,19 +84,29 @@ static void end_visit(const struct visit *visit)
                                     run.options[OPTION_SIGNAL]);
     bool wants_figures = has_readers && allocator_stats_take_turn(visit->now);
     bool wants_scan = tracking_is_on && may_dump && scan_take_turn(visit->now);
+    if (wants_batches())
+        renew_batches(visit);
     lock_release(&lock_tables);
 
     if (trigger)
         dump_snapshot(trigger, NULL);
     if (may_dump && dump_is_unattended() && visit->now >= triggers_next_due())
         dump_due(false);
-    if (may_dump && tracking_is_on)
-        scan_if_python_ends();
     if (wants_scan)
         scan_serve();
     if (wants_figures)
         allocator_stats_refresh(false);
     thread_leave(visit->was_busy);
+}
+
+/* If the lock is taken, its holder is most likely counting the batches already. */
+static inline void end_in_batch(struct visit visit, enum batch_outcome outcome)
+{
+    visit.address = 0;
+    if (outcome == BATCH_DUE && lock_seems_free(&lock_tables) && lock_tables_for(&visit))
+        end_visit(&visit);
+    else
+        thread_leave(visit.was_busy);
 }
 
 static void count_free(const struct sample *sample, uint64_t now)
@@ -109,11 +155,10 @@ static void add_sample(struct sample *sample, const struct unwind_stack *stack, 
     if (blocks_may_be_sampled(block) && blocks_take(block, sample->kind, &stale))
         count_free(&stale, now);
 
-    sample->birth = run_elapsed(now);
     sample->site = find_site(stack, sample->kind);
     /* Counted before it can be found: a fork in between must not let a free make counts negative.
      */
-    if (sample->site && blocks_reserve()) {
+    if (sample->site && blocks_reserve(sample->address, 1)) {
         count_allocation(sample);
         blocks_put(sample);
     } else {
@@ -121,16 +166,30 @@ static void add_sample(struct sample *sample, const struct unwind_stack *stack, 
     }
 }
 
+static enum batch_outcome add_to_batch(struct sample *sample, const struct unwind_stack *stack)
+{
+    if (!stack || python_has_frames() || !thread_knows_name())
+        return BATCH_REFUSED;
+    sample->site = sites_look_up(stack, sample->kind, thread_self.name);
+    return sample->site ? batches_add(sample) : BATCH_REFUSED;
+}
+
 void recorder_add(const void *block, enum record_kind kind, struct sample_weight weight,
                   const void *origin)
 {
-    struct visit visit = begin_visit();
+    struct visit visit = begin_visit(block);
     /* Likely a cache miss, which the walk hides. */
     __builtin_prefetch(blocks_filter_byte(block), 1);
     const struct unwind_stack *stack = walk(origin);
+    struct sample sample = {(uintptr_t)block, weight, run_elapsed(visit.now), .kind = kind};
+    enum batch_outcome outcome = batches_are_used() ? add_to_batch(&sample, stack) : BATCH_REFUSED;
+    if (outcome != BATCH_REFUSED) {
+        unwind_end(stack);
+        end_in_batch(visit, outcome);
+        return;
+    }
     bool is_locked = lock_or_drop(&visit, COUNTERS_DROPPED_SAMPLE);
     if (is_locked && run.is_active) {
-        struct sample sample = {.address = (uintptr_t)block, .weight = weight, .kind = kind};
         add_sample(&sample, stack, visit.now);
         if (sample_interval_is_automatic()) {
             uint64_t done = clock_now();
@@ -146,7 +205,13 @@ void recorder_add(const void *block, enum record_kind kind, struct sample_weight
 
 void recorder_remove(const void *block, enum record_kind kind)
 {
-    struct visit visit = begin_visit();
+    struct visit visit = begin_visit(block);
+    enum batch_outcome outcome =
+        batches_are_used() ? batches_remove(block, kind, run_elapsed(visit.now)) : BATCH_REFUSED;
+    if (outcome != BATCH_REFUSED) {
+        end_in_batch(visit, outcome);
+        return;
+    }
     if (!lock_or_drop(&visit, COUNTERS_DROPPED_FREE))
         return;
     struct sample sample;
@@ -161,9 +226,13 @@ void recorder_remove(const void *block, enum record_kind kind)
     end_visit(&visit);
 }
 
-bool recorder_detach(const void *block, struct recorder_detached *out)
+bool recorder_detach(const void *block, struct detached_sample *out)
 {
-    struct visit visit = {.was_busy = thread_enter()};
+    struct visit visit = {.address = (uintptr_t)block, .was_busy = thread_enter()};
+    if (batches_are_used() && batches_detach(block, out)) {
+        thread_leave(visit.was_busy);
+        return true;
+    }
     if (!lock_or_drop(&visit, COUNTERS_DROPPED_FREE))
         return false;
     bool found = blocks_take(block, RECORD_MALLOC, &out->sample);
@@ -173,13 +242,20 @@ bool recorder_detach(const void *block, struct recorder_detached *out)
     return found;
 }
 
-void recorder_settle(const struct recorder_detached *detached, bool was_freed)
+void recorder_settle(const struct detached_sample *detached, bool was_freed)
 {
-    struct visit visit = begin_visit();
+    struct visit visit = begin_visit((const void *)detached->sample.address);
+    enum batch_outcome outcome = was_freed && batches_are_used()
+                                     ? batches_end(detached, run_elapsed(visit.now))
+                                     : BATCH_REFUSED;
+    if (outcome != BATCH_REFUSED) {
+        end_in_batch(visit, outcome);
+        return;
+    }
     if (!lock_or_drop(&visit, COUNTERS_DROPPED_FREE))
         return;
     if (detached->generation == run.generation) {
-        if (!was_freed && blocks_reserve())
+        if (!was_freed && blocks_reserve(visit.address, 1))
             blocks_put(&detached->sample);
         else
             count_free(&detached->sample, visit.now);
@@ -197,7 +273,7 @@ static void remove_region(const struct region *region, uint64_t bytes, int piece
 
 void recorder_map(uintptr_t start, uintptr_t end, const void *origin)
 {
-    struct visit visit = begin_visit();
+    struct visit visit = begin_visit(NULL);
     const struct unwind_stack *stack = walk(origin);
     bool is_locked = lock_or_drop(&visit, COUNTERS_DROPPED_SAMPLE);
     if (is_locked && run.is_active) {
@@ -221,7 +297,7 @@ void recorder_map(uintptr_t start, uintptr_t end, const void *origin)
 
 void recorder_unmap(uintptr_t start, uintptr_t end, uint64_t began)
 {
-    struct visit visit = begin_visit();
+    struct visit visit = begin_visit(NULL);
     if (!lock_or_drop(&visit, COUNTERS_DROPPED_FREE))
         return;
     regions_remove(start, end, run_elapsed(began), remove_region);
@@ -230,7 +306,7 @@ void recorder_unmap(uintptr_t start, uintptr_t end, uint64_t began)
 
 void recorder_review_interval(void)
 {
-    struct visit visit = begin_visit();
+    struct visit visit = begin_visit(NULL);
     if (!lock_acquire(&lock_tables)) {
         thread_leave(visit.was_busy);
         return;
@@ -241,8 +317,22 @@ void recorder_review_interval(void)
     end_visit(&visit);
 }
 
+uint64_t recorder_live_bytes(void)
+{
+    struct visit visit = {.was_busy = thread_enter()};
+    bool is_locked = lock_tables_for(&visit);
+    uint64_t bytes = counters_totals.counts.live_bytes;
+    if (is_locked)
+        lock_release(&lock_tables);
+    thread_leave(visit.was_busy);
+    return bytes;
+}
+
 void recorder_reset(void)
 {
+    /* A thread that is stuck in a shard would wake to find it cleared. */
+    if (!batches_close_all())
+        return;
     run.generation++;
     blocks_clear();
     regions_clear();
@@ -250,12 +340,8 @@ void recorder_reset(void)
     counters_reset();
 }
 
-void recorder_reset_after_fork(void)
+static void repair_tables(void)
 {
-    unwind_reset_after_fork();
-    python_reset_after_fork();
-    if (!lock_reset_after_fork(&lock_tables))
-        return;
     blocks_repair();
     regions_repair();
     allocator_memory_forget();
@@ -264,9 +350,20 @@ void recorder_reset_after_fork(void)
     counters_repair();
 }
 
+void recorder_reset_after_fork(void)
+{
+    unwind_reset_after_fork();
+    python_reset_after_fork();
+    bool was_changing = lock_reset_after_fork(&lock_tables);
+    if (batches_reset_after_fork() || was_changing)
+        repair_tables();
+    if (!lock_is_mine(&lock_tables))
+        batches_count();
+}
+
 bool recorder_watch_module(const void *block, uint32_t id)
 {
-    if (!blocks_reserve())
+    if (!batches_close((uintptr_t)block) || !blocks_reserve((uintptr_t)block, 1))
         return false;
     struct sample stale;
     if (blocks_take(block, BLOCKS_WATCH, &stale))

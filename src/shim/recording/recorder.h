@@ -12,12 +12,8 @@ void recorder_remove(const void *block, enum record_kind kind);
 
 /* For a realloc, which may fail: takes the sample out of the table, but leaves it counted until
  * recorder_settle either ends it or puts it back. */
-struct recorder_detached {
-    struct sample sample;
-    uint32_t generation;
-};
-bool recorder_detach(const void *block, struct recorder_detached *out);
-void recorder_settle(const struct recorder_detached *detached, bool was_freed);
+bool recorder_detach(const void *block, struct detached_sample *out);
+void recorder_settle(const struct detached_sample *detached, bool was_freed);
 
 /* `began` is os_now from before the system call. */
 void recorder_map(uintptr_t start, uintptr_t end, const void *origin);
@@ -25,6 +21,8 @@ void recorder_unmap(uintptr_t start, uintptr_t end, uint64_t began);
 
 /* Lets `auto` choose its interval anew, when no sample has come along to do so. */
 void recorder_review_interval(void);
+
+uint64_t recorder_live_bytes(void);
 
 /* Forgets every sample and count. The caller holds the table lock. */
 void recorder_reset(void);

@@ -3,6 +3,7 @@
 #include "shim/base/lock.h"
 #include "shim/base/run.h"
 #include "shim/base/seccomp.h"
+#include "shim/heap/batches.h"
 #include "shim/heap/counters.h"
 #include "shim/heap/sample_interval.h"
 #include "shim/heap/sites.h"
@@ -113,7 +114,7 @@ static uint64_t resident_bytes(const struct ended *ended)
 static void discharge(pthread_t thread)
 {
     struct sample sample;
-    if (!blocks_may_be_sampled((void *)thread) ||
+    if (!blocks_may_be_sampled((void *)thread) || !batches_close(thread) ||
         !blocks_take((void *)thread, BLOCKS_STACK, &sample))
         return;
     uint64_t now = run_elapsed(os_now());
@@ -130,7 +131,8 @@ static void charge(const struct ended *ended)
                             .site = ended->site,
                             .kind = BLOCKS_STACK};
     discharge(ended->thread);
-    if (!run.is_active || !sample.weight.bytes || !blocks_reserve())
+    if (!run.is_active || !sample.weight.bytes || !batches_close(sample.address) ||
+        !blocks_reserve(sample.address, 1))
         return;
     counters_add(&sample);
     if (live_writer_is_on)

@@ -1,9 +1,8 @@
 #include "shim/stack/walker.h"
 
 #include "shim/base/os.h"
+#include "shim/base/tuning.h"
 #include "shim/stack/step.h"
-
-#define LIKELY(condition) __builtin_expect(!!(condition), 1)
 
 enum { LARGEST_GUESSED_FRAME = 1 << 20, LARGEST_SEARCHED_FRAME = 4096, LOWEST_CODE = 4096 };
 
