@@ -66,8 +66,8 @@ def test_a_sample_and_a_snapshot_use_under_2_kb_of_stack(tmp_path):
     assert len(series(tmp_path)) == 2
 
 
-@pytest.mark.parametrize("interval", ["1", "auto"])
-def test_the_tables_under_thread_sanitizer(tmp_path, interval):
+@pytest.mark.parametrize("interval, live", [("1", 1), ("auto", 1), ("1", 0)])
+def test_the_tables_under_thread_sanitizer(tmp_path, interval, live):
     program = build(
         "shim/stress.c", "-fsanitize=thread", "-Wl,--no-as-needed", BUILD / "tsan/libheapsamp-tsan.so"
     )
@@ -82,7 +82,7 @@ def test_the_tables_under_thread_sanitizer(tmp_path, interval):
         HEAPPROFILE=None,
         sample_interval=interval,
         allocation_interval="8M",
-        live=1,
+        live=live,
         live_dir=tmp_path,
         mmap=1,
     )

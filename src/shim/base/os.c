@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <time.h>
 
 enum { MOST_OWN_MAPPINGS = 1 << 16 };
@@ -310,4 +311,10 @@ bool os_handle_signal_masked(int number, void *handler, uint64_t mask)
     action.restorer = os_return_from_signal;
 #endif
     return OS_CALL(SYS_rt_sigaction, number, &action, NULL, OS_SIGNAL_SET_SIZE) == 0;
+}
+
+uint64_t os_time_used(const struct rusage *usage)
+{
+    return (uint64_t)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * NANOSECONDS_PER_SECOND +
+           (uint64_t)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * 1000;
 }

@@ -59,6 +59,10 @@ int os_clone(void (*work)(void *), void *context, char *stack_top, long flags, u
 /* Gives the calling task an empty descriptor table of its own. It fails before Linux 5.9. */
 bool os_leave_descriptors(void);
 
+/* Processor time, in nanoseconds. */
+struct rusage;
+uint64_t os_time_used(const struct rusage *usage);
+
 /* gcc has the builtin for x86-64 only from version 11. */
 static inline char *os_thread_pointer(void)
 {

@@ -99,7 +99,7 @@ static inline void fit_buckets(struct shard *shard, uint32_t count)
 bool blocks_reserve(uintptr_t address, uint32_t count)
 {
     struct shard *shard = shard_of(address);
-    fit_buckets(shard, shard->count + count);
+    fit_buckets(shard, shard->count + (count > shard->spare_count ? count : shard->spare_count));
     for (; shard->spare_count < count; shard->spare_count++, taken_count++) {
         uint32_t id = first_unused;
         if (id)

@@ -95,10 +95,14 @@ void counters_add(const struct sample *sample)
 
 static unsigned lifetime_bucket(uint64_t birth, uint64_t now)
 {
+    uint64_t age = now > birth ? now - birth : 0;
     unsigned bucket = 0;
-    for (uint64_t limit = SHORTEST_LIFETIME;
-         now >= birth + limit && bucket < RECORD_LIFETIME_BUCKETS - 1; limit *= 10)
+#pragma GCC unroll 8
+    for (uint64_t limit = SHORTEST_LIFETIME; bucket < RECORD_LIFETIME_BUCKETS - 1; limit *= 10) {
+        if (age < limit)
+            break;
         bucket++;
+    }
     return bucket;
 }
 

@@ -105,17 +105,18 @@ static void fade_demand(uint64_t passed)
     demand.elapsed = horizon - fade(horizon - demand.elapsed, passed);
 }
 
-static uint64_t time_share(void)
+static uint64_t budget_of(uint64_t time, uint32_t share)
 {
-    return sample_interval.has_python ? PYTHON_TIME_SHARE : TIME_SHARE;
+    return time / (sample_interval.has_python ? PYTHON_TIME_SHARE : TIME_SHARE) * share /
+           WORKING_SHARE_WHOLE;
 }
 
 /* The shortest interval at which the recent past would have fitted the budget. Blocks longer than
  * an interval are one sample each, and shorter ones one sample for each interval of bytes. */
-static int shift_for_time(void)
+static int shift_for_time(uint32_t share)
 {
     uint64_t cost = demand.samples ? demand.cost / demand.samples + 1 : 1;
-    uint64_t affordable = demand.elapsed / time_share() * SCALE / cost;
+    uint64_t affordable = budget_of(demand.elapsed, share) * SCALE / cost;
     uint64_t large_objects = 0, small_bytes = 0;
     for (int shift = 0; shift <= LONGEST_SHIFT; shift++)
         large_objects += demand.objects[shift];
@@ -159,10 +160,11 @@ static int larger(int a, int b)
     return a > b ? a : b;
 }
 
-void sample_interval_review(uint64_t now, uint64_t live_bytes, uint64_t sample_bytes)
+void sample_interval_review(uint64_t now, uint32_t share, uint64_t live_bytes,
+                            uint64_t sample_bytes)
 {
     uint64_t passed = now > last_review ? now - last_review : 0;
-    int64_t saved = (int64_t)(passed / time_share()) - (int64_t)cost_since_review;
+    int64_t saved = (int64_t)budget_of(passed, share) - (int64_t)cost_since_review;
     credit = credit + saved < LARGEST_CREDIT ? credit + saved : LARGEST_CREDIT;
     credit = credit > -LARGEST_CREDIT ? credit : -LARGEST_CREDIT;
     fade_demand(passed);
@@ -173,7 +175,7 @@ void sample_interval_review(uint64_t now, uint64_t live_bytes, uint64_t sample_b
         return;
 
     int least_shift = shift_for_memory(live_bytes, sample_bytes);
-    int shift = larger(shift_for_time(), least_shift);
+    int shift = larger(shift_for_time(share), least_shift);
     /* The average is slow to see a sudden burst. Once that has used up the credit, double. */
     if (credit < 0 && saved < 0)
         shift = larger(shift, __builtin_ctzl(sample_interval.interval) + 1);

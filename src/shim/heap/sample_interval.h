@@ -1,9 +1,10 @@
 /* The mean bytes between samples. Under `auto` it is the shortest that keeps sampling within 1% of
- * elapsed time and the live samples within their share of memory. It depends only on the past,
- * which keeps estimates unbiased. Changes need the table lock; the inline readers do not. */
+ * the process's time and the live samples within their share of memory. It depends only on the
+ * past, which keeps estimates unbiased. Changes need the table lock; the inline readers do not. */
 #pragma once
 
 #include "shim/heap/blocks.h"
+#include "shim/heap/working_share.h"
 
 struct sample_interval {
     uint64_t interval;
@@ -45,8 +46,10 @@ void sample_interval_start(uint64_t interval, uint64_t now);
 /* Tells `auto` of a sample that took `cost` nanoseconds. Returns true if it is time to review. */
 bool sample_interval_note_sample(const struct sample_weight *weight, uint64_t cost, uint64_t now);
 
-/* Chooses the interval anew. `sample_bytes` is the memory that live samples take up. */
-void sample_interval_review(uint64_t now, uint64_t live_bytes, uint64_t sample_bytes);
+/* Chooses the interval anew. `share` is working_share's, and `sample_bytes` is the memory that live
+ * samples take up. */
+void sample_interval_review(uint64_t now, uint32_t share, uint64_t live_bytes,
+                            uint64_t sample_bytes);
 
 /* Bytes that sites and stacks may take up. */
 uint64_t sample_interval_site_budget(uint64_t live_bytes);

@@ -27,25 +27,11 @@ void activity_note_listening(void)
     __atomic_store_n(&listens, true, __ATOMIC_RELAXED);
 }
 
-static uint64_t nanoseconds_of(struct timeval time)
-{
-    return (uint64_t)time.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)time.tv_usec * 1000;
-}
-
-/* Both files that are read here begin with a word, a space and the number that is wanted. */
-static uint64_t second_word(const char *path)
-{
-    char text[64];
-    const char *space = os_read_file(path, text, sizeof text) > 0 ? strchr(text, ' ') : NULL;
-    const char *digits = space ? space + 1 : "";
-    return proc_text_number(&digits, 10);
-}
-
 static void add_usage(int whose, struct record_activity *activity)
 {
     struct rusage usage = {0};
     OS_CALL(SYS_getrusage, whose, &usage);
-    activity->cpu += nanoseconds_of(usage.ru_utime) + nanoseconds_of(usage.ru_stime);
+    activity->cpu += os_time_used(&usage);
     activity->preemptions += (uint64_t)usage.ru_nivcsw;
     activity->disk_bytes += (uint64_t)(usage.ru_inblock + usage.ru_oublock) * DISK_BLOCK;
     if (whose == RUSAGE_SELF) {

@@ -3,6 +3,7 @@
 #include "shim/base/clock.h"
 #include "shim/base/lock.h"
 #include "shim/base/run.h"
+#include "shim/heap/working_share.h"
 #include "shim/heap/allocator_stats.h"
 #include "shim/heap/batches.h"
 #include "shim/heap/counters.h"
@@ -18,8 +19,12 @@
 #include "shim/reach/tracking.h"
 #include "shim/stack/generated_code.h"
 
-/* Other things fall due at a visit, so a thread that goes on allocating makes one this often. */
-enum { LONGEST_BATCH_TIME = 10000000 };
+enum {
+    TURNS_BEFORE_BATCHES = 64,
+    /* Other things fall due at a visit, so a thread that goes on allocating makes one this often.
+     */
+    LONGEST_BATCH_TIME = 10000000,
+};
 
 /* One visit to the tables. */
 struct visit {
@@ -58,11 +63,16 @@ static inline bool lock_or_drop(const struct visit *visit, enum counters_drop wh
     return false;
 }
 
-/* Under `auto` the lock is free nearly all the time. The live profile must never lag, since an idle
- * or killed process could not catch up. Python's frames are read under the lock. */
+/* Batches pay once threads take turns at the lock. Under `auto` it is free nearly all the time. The
+ * live profile must never lag, since an idle or killed process could not catch up. Python's frames
+ * are read under the lock. */
 static inline bool wants_batches(void)
 {
-    return !thread_is_programs_only() && !sample_interval_is_automatic() &&
+    static const struct thread_state *last_visitor;
+    static uint64_t turns;
+    turns += last_visitor != &thread_self;
+    last_visitor = &thread_self;
+    return turns >= TURNS_BEFORE_BATCHES && !sample_interval_is_automatic() &&
            !run.options[OPTION_LIVE] && run.is_active && !python_has_frames();
 }
 
@@ -143,7 +153,8 @@ static uint32_t find_site(const struct unwind_stack *stack, enum record_kind kin
 static void review_interval(uint64_t now)
 {
     sample_interval.has_python = python_has_frames();
-    sample_interval_review(now, counters_totals.counts.live_bytes, blocks_bytes_used());
+    sample_interval_review(now, working_share(now), counters_totals.counts.live_bytes,
+                           blocks_bytes_used());
     counters_set_interval(sample_interval_current());
 }
 

@@ -30,7 +30,8 @@ static union rule reduce(const struct cfi_frame *frame)
     if (rule.is_signal || row->cfa_expression || !rule.size || !rule.pc_slot ||
         (row->cfa_register != MACHINE_SP && row->cfa_register != MACHINE_FP) ||
         (!rule.fp_slot && row->rule[MACHINE_FP] != CFI_SAME_VALUE) ||
-        row->rule[MACHINE_SP] != CFI_SAME_VALUE)
+        row->rule[MACHINE_SP] != CFI_SAME_VALUE ||
+        (rule.kind == RULE_FROM_SP && (rule.pc_slot > rule.size || rule.fp_slot > rule.size)))
         rule.kind = RULE_GENERAL;
     return rule;
 }

@@ -5,7 +5,7 @@
 #include "shim/stack/cfi.h"
 
 enum rule_kind {
-    RULE_FROM_SP, /* the frame ends `size` words above the stack pointer */
+    RULE_FROM_SP, /* the frame ends `size` words above the stack pointer, and has both slots */
     RULE_FROM_FP, /* or above the frame pointer */
     RULE_GUESS,   /* no CFI, as in JIT code: RULE_FROM_FP if the frame pointer looks like one */
     RULE_OUTERMOST,
@@ -37,7 +37,7 @@ extern struct rules_entry rules_cache[1 << RULES_SET_BITS][RULES_WAYS]
 /* Nearby code shares cache pages, so that a small program touches few. */
 static inline struct rules_entry *rules_set(uintptr_t pc)
 {
-    return rules_cache[((pc >> 4) + (pc >> 18) * 0x9e5) & ((1 << RULES_SET_BITS) - 1)];
+    return rules_cache[(pc ^ pc >> 13) >> 4 & ((1 << RULES_SET_BITS) - 1)];
 }
 
 /* The CFI at `address`, in the module with that id or, for 0, in registered generated code. */
@@ -49,6 +49,7 @@ uint64_t rules_make(uintptr_t pc, struct cfi_frame *scratch);
 static inline uint64_t rules_find(uintptr_t pc, struct cfi_frame *scratch)
 {
     const struct rules_entry *set = rules_set(pc);
+#pragma GCC unroll 2
     for (int way = 0; way < RULES_WAYS; way++) {
         union rule rule = {__atomic_load_n(&set[way].bits, __ATOMIC_ACQUIRE)};
         if (__builtin_expect((__atomic_load_n(&set[way].check, __ATOMIC_RELAXED) ^ rule.bits) ==

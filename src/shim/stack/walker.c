@@ -63,37 +63,43 @@ static inline __attribute__((always_inline)) enum outcome walk_plainly(struct wa
     const struct unwind_frame *const last = walk->workspace->fresh + walk->workspace->capacity - 1;
     const struct unwind_frame *twin = walk->twin;
     uintptr_t pc = frame->pc, sp = frame->sp, fp = frame->fp;
+    /* The stack pointer only rises, so its lower bound is checked once. */
+    const uintptr_t high = sp >= walk->view.low ? walk->view.high : 0;
     int room = walk->room;
     enum outcome outcome = NEEDS_CARE;
     for (;;) {
         const union rule rule = {frame->rule.bits = rules_find(pc, &walk->workspace->cfi)};
-        room += rule.is_hidden - 1;
-        if (!LIKELY(room >= 0 && frame != last)) {
+        if (UNLIKELY((LIKELY(!rule.is_hidden) && --room < 0) || frame == last)) {
             outcome = TOO_DEEP;
             break;
         }
         while (twin->sp < sp)
             twin = twin == walk->workspace->stack.frames ? &NO_TWIN : twin - 1;
-        if (twin->sp == sp && twin->pc == pc && take_over(walk, frame, &twin, room)) {
+        if (UNLIKELY(twin->pc == pc) && twin->sp == sp && take_over(walk, frame, &twin, room)) {
             outcome = TOOK_OVER;
             break;
         }
 
-        const uintptr_t *end = (const uintptr_t *)(rule.kind == RULE_FROM_SP ? sp : fp) + rule.size;
-        const uintptr_t *pc_slot = end - rule.pc_slot, *fp_slot = end - rule.fp_slot;
-        if (thorough || !LIKELY(rule.kind <= RULE_FROM_FP && (uintptr_t)end <= walk->view.high &&
-                                (uintptr_t)end > sp && (uintptr_t)pc_slot >= sp &&
-                                (uintptr_t)fp_slot >= sp && sp >= walk->view.low))
-            break;
-        uintptr_t caller = machine_strip(*pc_slot);
-        if (!LIKELY(caller >= LOWEST_CODE))
+        const uintptr_t *end = (const uintptr_t *)sp + rule.size;
+        if (thorough || UNLIKELY(rule.kind != RULE_FROM_SP)) {
+            end = (const uintptr_t *)fp + rule.size;
+            if (thorough || rule.kind != RULE_FROM_FP || (uintptr_t)end <= sp ||
+                (uintptr_t)(end - rule.pc_slot) < sp || (uintptr_t)(end - rule.fp_slot) < sp)
+                break;
+        }
+        const uintptr_t *pc_slot = end - rule.pc_slot;
+        if (UNLIKELY((uintptr_t)end > high || (pc = machine_strip(*pc_slot)) < LOWEST_CODE))
             break;
         frame++;
-        frame->pc = pc = caller;
+        frame->pc = pc;
         frame->sp = sp = (uintptr_t)end;
-        frame->fp = fp = rule.fp_slot ? *fp_slot : fp;
         frame->pc_slot = pc_slot;
-        frame->fp_slot = rule.fp_slot ? fp_slot : NULL;
+        frame->fp_slot = NULL;
+        if (rule.fp_slot) {
+            frame->fp_slot = end - rule.fp_slot;
+            fp = *frame->fp_slot;
+        }
+        frame->fp = fp;
     }
     walk->frame = frame;
     walk->twin = twin;

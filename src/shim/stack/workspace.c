@@ -1,5 +1,7 @@
 #include "shim/stack/workspace.h"
 
+#include "shim/base/tuning.h"
+
 void workspace_assemble(struct workspace *workspace, unsigned kept, unsigned found,
                         enum record_cut cut)
 {
@@ -10,22 +12,20 @@ void workspace_assemble(struct workspace *workspace, unsigned kept, unsigned fou
     for (const struct unwind_frame *fresh = workspace->fresh + found; fresh-- > workspace->fresh;
          frame++) {
         const union rule rule = fresh->rule;
-        if (!rule.is_hidden) {
+        *frame = *fresh;
+        if (LIKELY(!rule.is_hidden)) {
             key = unwind_extend_key(key, fresh);
             depth++;
         }
-        /* Where no outer frame depends on it, the frame pointer is a mere variable. */
-        needs_fp =
-            rule.kind == RULE_FROM_FP || rule.kind == RULE_GUESS || (needs_fp && !rule.fp_slot);
-        frame->pc = fresh->pc;
-        frame->rule = rule;
         frame->key = key;
-        frame->sp = fresh->sp;
-        frame->fp = fresh->fp;
-        frame->pc_slot = fresh->pc_slot;
-        frame->fp_slot = needs_fp && fresh->fp_slot ? fresh->fp_slot : &frame->fp;
         frame->depth = (uint16_t)depth;
+        /* Where no outer frame depends on it, the frame pointer is a mere variable. */
+        if (UNLIKELY(needs_fp || rule.kind != RULE_FROM_SP))
+            needs_fp =
+                rule.kind == RULE_FROM_FP || rule.kind == RULE_GUESS || (needs_fp && !rule.fp_slot);
         frame->needs_fp = needs_fp;
+        if (LIKELY(!needs_fp) || !fresh->fp_slot)
+            frame->fp_slot = &frame->fp;
     }
     workspace->stack.count = kept + found;
     workspace->stack.cut = cut;

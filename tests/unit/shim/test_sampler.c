@@ -107,10 +107,12 @@ TEST(variance_estimates_are_unbiased)
 /* A simulated program, in which a sample's timed half takes COST nanoseconds. */
 enum { COST = 250 };
 static uint64_t now, spent, kept_samples, kept_bytes;
+static uint32_t share;
 
 static void begin_program(void)
 {
     now = spent = kept_samples = kept_bytes = 0;
+    share = WORKING_SHARE_WHOLE;
     sampler_seed(6);
     sample_interval_start(0, now);
 }
@@ -127,7 +129,7 @@ static void run_program(uint64_t duration, size_t size, uint64_t pause, bool kee
         kept_bytes += keeps_blocks ? size : 0;
         if (weight.objects ? sample_interval_note_sample(&weight, COST, now)
                            : is_slow && sample_interval_is_review_due(now))
-            sample_interval_review(now, kept_bytes, kept_samples * 52);
+            sample_interval_review(now, share, kept_bytes, kept_samples * 52);
     }
 }
 
@@ -138,6 +140,16 @@ TEST(auto_spends_most_of_its_budget_and_no_more)
     spent = 0;
     run_program(2 * SECOND, 200, 500, false);
     assert_in_range(spent, 2 * SECOND / 250, 2 * SECOND / 100);
+}
+
+TEST(auto_spends_less_when_the_process_gets_less_of_a_processor)
+{
+    begin_program();
+    share = WORKING_SHARE_WHOLE / 4;
+    run_program(SECOND, 200, 2000, false);
+    spent = 0;
+    run_program(4 * SECOND, 200, 2000, false);
+    assert_in_range(spent, SECOND / 250, SECOND / 100);
 }
 
 TEST(auto_spreads_its_budget_over_bursts)
@@ -207,6 +219,7 @@ int main(void)
         cmocka_unit_test(no_bias_when_the_interval_changes),
         cmocka_unit_test(variance_estimates_are_unbiased),
         cmocka_unit_test(auto_spends_most_of_its_budget_and_no_more),
+        cmocka_unit_test(auto_spends_less_when_the_process_gets_less_of_a_processor),
         cmocka_unit_test(auto_spreads_its_budget_over_bursts),
         cmocka_unit_test(thinning_gives_the_longer_intervals_probability),
         cmocka_unit_test(auto_samples_rare_sizes_more_finely),
