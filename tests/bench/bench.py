@@ -21,6 +21,7 @@ PARTS: dict[str, Callable[[int], None]] = {
     "python": python_cost.measure,
     "memory": scale.measure_memory,
     "sites": scale.measure_sites,
+    "json": scale.measure_json,
     "daemon": scale.measure_daemon,
     "reach": scans.measure_cost,
     "pause": scans.measure_pause,

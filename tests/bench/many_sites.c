@@ -64,20 +64,41 @@ static double held_up(void)
     return total;
 }
 
-/* Makes N sites, and writes a snapshot while another thread allocates. */
+/* The share of `work`'s time for which another thread was held up. */
+static double watch_bystander(void (*work)(const char *), double *took)
+{
+    memset(turns_of_length, 0, sizeof turns_of_length);
+    memset(seconds_of_length, 0, sizeof seconds_of_length);
+    is_dumping = is_over = 0;
+    pthread_t thread = start(bystander, NULL);
+    usleep(200000);
+    double began = seconds();
+    is_dumping = 1;
+    work(NULL);
+    is_over = 1;
+    *took = seconds() - began;
+    join(thread);
+    return held_up() / *took;
+}
+
+static double snapshot_seconds;
+
+static void spin(const char *unused)
+{
+    (void)unused;
+    for (double end = seconds() + snapshot_seconds; seconds() < end;)
+        continue;
+}
+
+/* Makes N sites, and writes a snapshot while another thread allocates. Then it only spins for as
+ * long, to show how much of the delay is the machine's. */
 static void dump(void)
 {
     for (uint64_t path = 0; path < (uint64_t)atol(scenario_arguments[0]); path++)
         descend(path, 10);
-    pthread_t thread = start(bystander, NULL);
-    usleep(500000);
-    double began = seconds();
-    is_dumping = 1;
-    ((void (*)(const char *))dlsym(RTLD_DEFAULT, "HeapProfilerDump"))(NULL);
-    is_over = 1;
-    double took = seconds() - began;
-    join(thread);
-    printf("%f %f\n", took, held_up());
+    double spun,
+        share = watch_bystander(dlsym(RTLD_DEFAULT, "HeapProfilerDump"), &snapshot_seconds);
+    printf("%f %f %f\n", snapshot_seconds, share, watch_bystander(spin, &spun));
 }
 
 static long anonymous_bytes(void)

@@ -73,30 +73,45 @@ def measure_sites(rounds: int) -> None:
         samples = []
         for _ in range(max(2, rounds // 2)):
             with tempfile.TemporaryDirectory() as folder:
-                took, held_up = act(heapsamp("1", **QUIET), folder, "dump", str(sites))
+                took, held_up, anyway = act(heapsamp("1", **QUIET), folder, "dump", str(sites))
                 ours = cost_of([TOOL, "convert", "heap.0001.heap", "-o", "ours.pb.gz"], folder)
                 if sites == 100_000:
                     go = ["go", "tool", "pprof", "-proto", "-output", "go.pb.gz", program, "heap.0001.heap"]
                     speedups.append(cost_of(go, folder)[0] / ours[0])
-            samples.append([took, 100 * held_up / took, *ours])
+            samples.append([took, 100 * held_up, 100 * anyway, *ours])
         figures[sites] = [Spread.of(column) for column in zip(*samples)]
     print_table(
         "Many sites",
-        ["sites", "snapshot, s", "another thread held up, %", "convert, s", "convert, MiB"],
+        ["sites", "snapshot, s", "another thread held up, %", "with no snapshot, %", "convert, s", "convert, MiB"],
         [
-            [f"{sites:,}", *(spread.show(digits) for spread, digits in zip(row, (2, 1, 2, 0)))]
+            [f"{sites:,}", *(spread.show(digits) for spread, digits in zip(row, (2, 1, 1, 2, 0)))]
             for sites, row in figures.items()
         ],
     )
     small, large = figures.values()
-    growth = [large[column].median / small[column].median for column in (0, 2, 3)]
+    growth = [large[column].median / small[column].median for column in (0, 3, 4)]
     print()
-    print_target(f"held up for under a tenth of a snapshot: {small[1].median:.1f}%", small[1].median < 10)
+    added = small[1].median - small[2].median
+    print_target(f"a snapshot holds another thread up for at most 5% of its time: {added:.1f}%", added <= 5)
     speedup = Spread.of(speedups)
     print_target(f"convert at least 3x as fast as Go's pprof: {speedup.show(1)}", speedup.median >= 3)
     print_target(
         "ten times the sites cost about ten times as much: " + ", ".join(f"{x:.1f}x" for x in growth),
         max(growth) <= 12,
+    )
+
+
+def measure_json(rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        act(heapsamp("1", **QUIET), folder, "dump", "500000")
+        top = f"{TOOL} top heap.0001.heap"
+        commands = f"{top} >table", f"{top} --json >sites.json", "dd if=sites.json of=copy bs=64K"
+        times = [[cost_of(["sh", "-c", line], folder)[0] for line in commands] for _ in range(rounds)]
+        size = Path(folder, "sites.json").stat().st_size
+    print_table(
+        f"Seconds for 500,000 sites, which are {size / MIB:,.0f} MiB of JSON",
+        ["top", "top --json", "copying that file"],
+        [[Spread.of(column).show(1) for column in zip(*times)]],
     )
 
 

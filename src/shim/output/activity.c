@@ -27,6 +27,15 @@ void activity_note_listening(void)
     __atomic_store_n(&listens, true, __ATOMIC_RELAXED);
 }
 
+/* Both files that are read here begin with a word, a space and the number that is wanted. */
+static uint64_t second_word(const char *path)
+{
+    char text[64];
+    const char *space = os_read_file(path, text, sizeof text) > 0 ? strchr(text, ' ') : NULL;
+    const char *digits = space ? space + 1 : "";
+    return proc_text_number(&digits, 10);
+}
+
 static void add_usage(int whose, struct record_activity *activity)
 {
     struct rusage usage = {0};

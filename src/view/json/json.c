@@ -20,29 +20,43 @@ static json_t *shared_text(json_t *strings, struct map *numbers, const char *tex
     return json_incref(json_array_get(strings, *known - 1));
 }
 
+static json_t *frame_of(const struct frame *frame, json_t *strings, struct map *numbers)
+{
+    json_t *object = json_object();
+    json_object_set_new(object, "function", shared_text(strings, numbers, frame->function));
+    json_object_set_new(object, "file", shared_text(strings, numbers, frame->file));
+    json_object_set_new(object, "line", frame->line ? json_integer(frame->line) : json_null());
+    json_object_set_new(object, "module", shared_text(strings, numbers, frame->module));
+    json_object_set_new(object, "inlined", json_boolean(frame->inlined));
+    json_object_set_new(object, "parameters", shared_text(strings, numbers, frame->parameters));
+    json_object_set_new(object, "folded", json_boolean(name_gap_is_folded(frame->gap)));
+    json_object_set_new(object, "language", json_of_text(profile_language_names[frame->language]));
+    return object;
+}
+
 json_t *json_of_stack(const struct frame *frames, size_t count)
 {
     name_notes_add(frames, count, NAME_NOTES_NO_BLAME);
     json_t *stack = json_array(), *strings = json_array();
     struct map numbers = {0};
-    for (size_t i = 0; i < count; i++) {
-        const struct frame *frame = &frames[i];
-        json_t *object = json_object();
-        json_object_set_new(object, "function", shared_text(strings, &numbers, frame->function));
-        json_object_set_new(object, "file", shared_text(strings, &numbers, frame->file));
-        json_object_set_new(object, "line", frame->line ? json_integer(frame->line) : json_null());
-        json_object_set_new(object, "module", shared_text(strings, &numbers, frame->module));
-        json_object_set_new(object, "inlined", json_boolean(frame->inlined));
-        json_object_set_new(object, "parameters",
-                            shared_text(strings, &numbers, frame->parameters));
-        json_object_set_new(object, "folded", json_boolean(name_gap_is_folded(frame->gap)));
-        json_object_set_new(object, "language",
-                            json_of_text(profile_language_names[frame->language]));
-        json_array_append_new(stack, object);
-    }
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(stack, frame_of(&frames[i], strings, &numbers));
     json_decref(strings);
     map_free(&numbers);
     return stack;
+}
+
+char *json_text_of_frame(const struct frame *frame)
+{
+    struct map numbers = {0};
+    json_t *strings = json_array(), *object = frame_of(frame, strings, &numbers);
+    char *text = json_dumps(object, JSON_ENSURE_ASCII);
+    if (!text)
+        memory_exhausted();
+    json_decref(object);
+    json_decref(strings);
+    map_free(&numbers);
+    return text;
 }
 
 json_t *json_of_drops(const struct snapshot *snapshot)

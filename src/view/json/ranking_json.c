@@ -3,6 +3,7 @@
 #include "util/readable.h"
 #include "view/json/json.h"
 #include "view/ranking_view.h"
+#include "view/text/name_notes.h"
 
 static json_t *amount(const struct ranking *ranking, int64_t value)
 {
@@ -68,6 +69,7 @@ static json_t *site_of(const struct ranking_view *view, const struct row *row,
 {
     const struct path *path = &view->ranking->paths.list.items[row->path];
     paths_frames(&view->ranking->paths, row->path, frames);
+    name_notes_add(frames->items, frames->count, NAME_NOTES_NO_BLAME);
     size_t blamed = blame_frame(view->blame, frames->items, frames->count);
     json_t *site = json_pack("{so}", "blame", json_of_text(frames->items[blamed].function));
     add_figures(site, view->ranking, row);
@@ -77,7 +79,6 @@ static json_t *site_of(const struct ranking_view *view, const struct row *row,
                                                  : json_integer(llround(row->resident)));
     json_object_set_new(site, "kind", json_string(profile_kind_names[path->kind]));
     json_object_set_new(site, "cut", json_of_text(path->cut ? profile_cut_names[path->cut] : NULL));
-    json_object_set_new(site, "stack", json_of_stack(frames->items, frames->count));
     return site;
 }
 
@@ -89,17 +90,38 @@ static void print_part(json_t *part, size_t flags, FILE *stream)
     json_decref(part);
 }
 
+/* Frames recur in many stacks, so `texts` keeps each one's JSON. */
+static void print_stack(const struct paths *paths, uint32_t id, char **texts, FILE *stream)
+{
+    const struct path *path = &paths->list.items[id];
+    for (size_t level = 0; level < path->depth; level++) {
+        char **text = &texts[path->frames[level]];
+        *text = *text ?: json_text_of_frame(&paths->frames.items[path->frames[level]]);
+        fputs(level ? ", " : "", stream);
+        fputs(*text, stream);
+    }
+}
+
 /* One site at a time, since a million of them would not fit in memory as one tree. */
 void ranking_view_json(const struct ranking_view *view, FILE *stream)
 {
+    const struct paths *paths = &view->ranking->paths;
     fputc('{', stream);
     print_part(summary_of(view->ranking), JSON_EMBED, stream);
     fputs(", \"sites\": [", stream);
     struct frame_list frames = {0};
+    char **texts = memory_zeroed(paths->frames.count, sizeof(*texts));
     for (size_t i = 0; i < view->rows; i++) {
-        fputs(i ? ",\n" : "\n", stream);
-        print_part(site_of(view, &view->ranking->rows.items[i], &frames), 0, stream);
+        const struct row *row = &view->ranking->rows.items[i];
+        fputs(i ? ",\n{" : "\n{", stream);
+        print_part(site_of(view, row, &frames), JSON_EMBED, stream);
+        fputs(", \"stack\": [", stream);
+        print_stack(paths, row->path, texts, stream);
+        fputs("]}", stream);
     }
+    for (size_t i = 0; i < paths->frames.count; i++)
+        free(texts[i]);
+    free(texts);
     vector_free(&frames);
     fputs("\n]}\n", stream);
 }
