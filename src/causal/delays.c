@@ -54,13 +54,14 @@ bool delays_settle(int64_t *served)
     if (debt < GRAIN)
         return false;
     for (uint64_t then = os_now(); debt > 0; debt = owed(served)) {
-        if (debt > SPIN) {
+        bool sleeps = debt > SPIN;
+        if (sleeps) {
             struct timespec nap = {.tv_nsec = smaller(debt - SPIN, LONGEST_SLEEP)};
             OS_CALL(SYS_nanosleep, &nap);
         }
         uint64_t now = os_now();
-        /* Time beyond the debt is lost: to count it would make the other threads owe it in turn. */
-        int64_t paid = smaller((int64_t)(now - then), owed(served));
+        /* A late waking is the pause's doing, so it is set against the next delays. */
+        int64_t paid = smaller((int64_t)(now - then), owed(served) + (sleeps ? LONGEST_SLEEP : 0));
         if (paid > 0) {
             *served += paid;
             paused += paid;
