@@ -37,6 +37,13 @@ def test_one_lucky_experiment_does_not_outrank_a_proven_gain():
     assert (first["file"], second["effect"], second["curve"][1]["low"]) == ("sure.c", "unsure", None)
 
 
+def test_a_steep_curve_is_not_taken_for_noise():
+    steep = [text for speedup, time in [(0, 1000), (0.1, 950), (1, 400)] for error in (-1, 1)
+             for text in experiment("steep.c:1", speedup, time + error)]
+    lines = rank(text_of(*steep, *curve("flat.c:1", {0: 100, 1: 90})))["lines"]
+    assert [(line["file"], line["effect"]) for line in lines] == [("steep.c", "gain"), ("flat.c", "gain")]
+
+
 def test_a_line_without_a_baseline_borrows_the_others():
     [line] = rank(text_of(*curve("a.c:1", {0: 100}), *curve("b.c:1", {0.5: 70})))["lines"]
     assert (line["file"], line["best_gain"]) == ("b.c", 0.3)
@@ -57,6 +64,7 @@ def test_busy_cores_are_left_out_or_warned_of():
     busy = curve("a.c:1", {0: 300, 1: 150}, core_wait=0.5)
     result = rank(text_of(*quiet, *busy))
     assert (result["lines"][0]["best_gain"], result["left_out"], result["warnings"]) == (0.2, 6, [])
+    assert rank(text_of(*quiet[:2], *busy[2:4]))["lines"], "too few are left to do without one"
     said = heapsamp("causal", "--read", "-", input=text_of(*busy)).stderr
     assert "too busy to trust" in said and "6 of 6 experiments" in said and "50% of their time" in said
 

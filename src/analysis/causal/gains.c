@@ -8,6 +8,8 @@ const char *const gains_effect_names[] = {"gain", "unsure", "none", "loss"};
 #define LEAST_GAIN 0.02
 /* A group's variance leans on that of the whole curve, as if on this many experiments more. */
 #define BORROWED_EXPERIMENTS 2
+/* Disturbed experiments are left out only if this many others remain. */
+#define LEAST_QUIET 9
 /* Speed-ups are told apart to one part in this. */
 #define SPEEDUP_STEPS 10000
 
@@ -30,6 +32,8 @@ struct group {
     size_t size;
     double time, count;
     double time_squares, products, count_squares;
+    /* If it spans several speed-ups: the part of its scatter that they explain. */
+    double explained_squares, explained_freedom;
 };
 
 static void group_add(struct group *group, const struct trial *trial)
@@ -51,8 +55,13 @@ static double cost_of(const struct group *group)
 static double residual_squares(const struct group *group)
 {
     double cost = cost_of(group);
-    return fmax(0, group->time_squares - 2 * cost * group->products +
+    return fmax(0, group->time_squares - group->explained_squares - 2 * cost * group->products +
                        cost * cost * group->count_squares);
+}
+
+static double freedom_of(const struct group *group)
+{
+    return (double)group->size - 1 - group->explained_freedom;
 }
 
 /* The scatter within all the groups of a curve. */
@@ -63,7 +72,7 @@ struct scatter {
 static void scatter_add(struct scatter *scatter, const struct group *group)
 {
     scatter->squares += residual_squares(group);
-    scatter->freedom += (double)group->size - 1;
+    scatter->freedom += freedom_of(group);
 }
 
 struct uncertainty {
@@ -73,7 +82,7 @@ struct uncertainty {
 /* Of a group's cost. */
 static struct uncertainty uncertainty_of(const struct group *group, struct scatter scatter)
 {
-    double own = (double)group->size - 1;
+    double own = freedom_of(group);
     double borrowed = fmin(BORROWED_EXPERIMENTS, scatter.freedom - own);
     double each =
         (residual_squares(group) + borrowed * scatter.squares / scatter.freedom) / (own + borrowed);
@@ -142,8 +151,22 @@ static const struct trial *end_of_run(const struct trial *first, const struct tr
     return trial;
 }
 
-static enum gain_effect judge(struct gain_point overall, struct gain_point best)
+/* `all` is the experiments with a speed-up, and `within` their scatter at each. */
+static enum gain_effect judge(struct group all, struct scatter within, const struct group *baseline,
+                              struct gain_point best)
 {
+    if (all.size < 2 || baseline->size < 2)
+        return EFFECT_UNSURE;
+    /* With too few repeats, the curve's own slope counts as scatter, which errs on the safe side.
+     */
+    if (within.freedom >= BORROWED_EXPERIMENTS) {
+        all.explained_freedom = freedom_of(&all) - within.freedom;
+        all.explained_squares = residual_squares(&all) - within.squares;
+    }
+    struct scatter scatter = {0};
+    scatter_add(&scatter, baseline);
+    scatter_add(&scatter, &all);
+    struct gain_point overall = compare(&all, baseline, scatter);
     if (overall.low > 0 && best.gain >= LEAST_GAIN)
         return EFFECT_GAIN;
     if (overall.high < 0 && overall.gain <= -LEAST_GAIN)
@@ -181,11 +204,12 @@ static void add_curve(struct gains *gains, const struct trial *first, const stru
         return;
     }
 
-    struct scatter scatter = {0};
-    scatter_add(&scatter, &baseline);
+    struct scatter within = {0};
     for (size_t i = 0; i < levels.count; i++)
         if (levels.items[i].group.count >= 1)
-            scatter_add(&scatter, &levels.items[i].group);
+            scatter_add(&within, &levels.items[i].group);
+    struct scatter scatter = within;
+    scatter_add(&scatter, &baseline);
     struct gain_curve curve = {.line = first->line,
                                .point = first->point,
                                .is_latency = first->is_latency,
@@ -203,11 +227,7 @@ static void add_curve(struct gains *gains, const struct trial *first, const stru
             curve.best = point;
     }
     vector_free(&levels);
-    /* Here the differences between the levels count as scatter too, which errs on the safe side. */
-    scatter = (struct scatter){0};
-    scatter_add(&scatter, &baseline);
-    scatter_add(&scatter, &all);
-    curve.effect = judge(compare(&all, &baseline, scatter), curve.best);
+    curve.effect = judge(all, within, &baseline, curve.best);
     if (curve.points.count > 1)
         vector_push(&gains->curves, curve);
     else
@@ -224,7 +244,9 @@ static void collect_trials(const struct coz_profile *profile, struct gains *gain
 {
     for (size_t i = 0; i < profile->experiments.count; i++)
         gains->disturbed += is_disturbed(&profile->experiments.items[i]);
-    gains->omits_disturbed = gains->disturbed && 2 * gains->disturbed <= profile->experiments.count;
+    size_t quiet = profile->experiments.count - gains->disturbed;
+    gains->is_too_busy = gains->disturbed > quiet;
+    gains->omits_disturbed = gains->disturbed && !gains->is_too_busy && quiet >= LEAST_QUIET;
     for (size_t i = 0; i < profile->readings.count; i++)
         gains->lacks_in_flight |= profile->readings.items[i].in_flight < 0;
 

@@ -33,9 +33,10 @@ struct gain_curve {
 struct gains {
     VECTOR(struct gain_curve) curves; /* Proven gains first, and then by the best gain. */
     size_t disturbed;                 /* Experiments. */
-    bool omits_disturbed;             /* Enough others are left. If not, do not trust the result. */
-    double core_wait;                 /* The mean of those that are used; NAN if unknown. */
-    bool lacks_in_flight;             /* A latency point is ranked by its throughput instead. */
+    bool omits_disturbed;
+    bool is_too_busy;     /* Most were disturbed, so the result cannot be trusted. */
+    double core_wait;     /* The mean of those that are used; NAN if unknown. */
+    bool lacks_in_flight; /* A latency point is ranked by its throughput instead. */
 };
 
 void gains_analyze(const struct coz_profile *profile, struct gains *gains);

@@ -7,6 +7,7 @@
 #include "shim/base/clock.h"
 #include "shim/base/os.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <sys/epoll.h>
@@ -55,7 +56,18 @@
 
 typedef const struct timespec *timeout;
 
-ACQUIRES(pthread_mutex_lock, pthread_mutex_t *)
+/* Most mutexes are free, and then there is no wait to time. */
+HOOK int pthread_mutex_lock(pthread_mutex_t *mutex)
+{
+    int result = threads_before(CALLER) ? NEXT(pthread_mutex_trylock)(mutex) : EBUSY;
+    if (result != EBUSY)
+        return result;
+    uint64_t began = threads_before_wait(CALLER);
+    result = NEXT(pthread_mutex_lock)(mutex);
+    threads_after_wait(CALLER, began, result == 0);
+    return result;
+}
+
 ACQUIRES(pthread_mutex_timedlock, pthread_mutex_t *, timeout)
 ACQUIRES(pthread_mutex_clocklock, pthread_mutex_t *, clockid_t, timeout)
 WAKES(int, pthread_mutex_trylock, pthread_mutex_t *)

@@ -68,7 +68,7 @@ struct causal_warnings causal_sentence_warnings(const struct coz_profile *profil
 {
     struct causal_warnings warnings = {0};
     const char **next = warnings.texts;
-    if (gains->disturbed && !gains->omits_disturbed)
+    if (gains->is_too_busy)
         *next++ = intern_format(
             "the cores were too busy to trust this result: in %zu of %s, threads waited for one, "
             "on average for %.0f%% of their time. Any CPU time saved then helps, and predictions "
