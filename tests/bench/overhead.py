@@ -7,6 +7,7 @@ from harness import (
     HEAPTRACK,
     HERE,
     PLAIN_JEMALLOC,
+    TOOL,
     Setup,
     Spread,
     Workload,
@@ -25,6 +26,7 @@ from harness import (
 
 PAIRS = 2_000_000
 SEEDED = {"HEAP_PROFILE_SEED": "1"}
+RUN = Setup("heapsamp run", wrapper=[TOOL, "run", "--"], baseline=GLIBC)
 
 
 def added_per_pair(setup: Setup, ballast: bool = False) -> float:
@@ -45,7 +47,7 @@ def added_per_pair(setup: Setup, ballast: bool = False) -> float:
 
 
 def measure_instructions(rounds: int) -> None:
-    setups = [heapsamp("512K", **SEEDED), heapsamp("512K", HEAP_PROFILE_LIVE="1", **SEEDED), jemalloc(19)]
+    setups = [heapsamp("512K", **SEEDED), heapsamp("auto", **SEEDED), jemalloc(19)]
     workloads = real_workloads()
     cases = [(workload, setup) for workload in workloads for setup in (GLIBC, PLAIN_JEMALLOC, *setups)]
     with ThreadPoolExecutor(2) as pool:
@@ -67,9 +69,14 @@ def measure_instructions(rounds: int) -> None:
         ballast=True,
     )
     print()
-    print_target(f"at most 14 a pair: {per_pair[ours]:.1f}", per_pair[ours] <= 14)
+    print_target(f"at most 12 a pair at 512 KiB: {per_pair[ours]:.1f}", per_pair[ours] <= 12)
     print_target(f"at most 16 a pair with 20,000 samples live: {loaded:.1f}", loaded <= 16)
-    print_target(f"at most 1.5% on each real workload: {max(added[ours]):.2f}%", max(added[ours]) <= 1.5)
+    print_target(
+        f"at 512 KiB, at most 1.5% on each workload: {max(added[ours]):.2f}%", max(added[ours]) <= 1.5
+    )
+    for workload, share in zip(workloads, added["heapsamp auto"]):
+        most = 2 if workload.name == "python" else 1
+        print_target(f"by default, at most {most}% on {workload.name}: {share:.2f}%", share <= most)
 
 
 def measure_time(rounds: int) -> None:
@@ -83,13 +90,15 @@ def measure_time(rounds: int) -> None:
         ["", *(w.name for w in workloads)],
         [[name, *(ratio.show() for ratio in row)] for name, row in ratios.items()],
     )
-    auto = max(ratio.median - 1 for ratio in ratios["heapsamp auto"][1:])
     print()
-    print_target(f"at auto, at most 3% on each real workload: {auto:.1%}", auto <= 0.03)
+    for setup in setups[:2]:
+        pairs = zip(ratios[setup.name][1:], ratios[setups[-1].name][1:])
+        above = max(ours.median - bare.median for ours, bare in pairs)
+        print_target(f"{setup.name}, at most 2% above the forwarder on real work: {above:.1%}", above <= 0.02)
 
 
 def measure_fine(rounds: int) -> None:
-    setups = [heapsamp("4K"), jemalloc(12), heapsamp("1"), HEAPTRACK]
+    setups = [heapsamp("4K"), jemalloc(12), heapsamp("1"), RUN, HEAPTRACK]
     ratios = {w.name: time_ratios(w, setups, rounds) for w in [churn(5_000_000), *real_workloads()]}
     print_table(
         "Elapsed time of fine profiles, over the same allocator unprofiled",
@@ -111,7 +120,10 @@ def measure_fine(rounds: int) -> None:
     print_target(f"at 4 KiB, at most 0.1 of jemalloc's added time on churn: {fine:.3f}", fine <= 0.1)
     for name in ratios:
         exact = share(name, "heapsamp 1", "heaptrack")
-        print_target(f"exact, at most 1/3 of heaptrack's added time on {name}: {exact:.2f}", exact <= 1 / 3)
+        print_target(f"exact, at most 0.25 of heaptrack's added time on {name}: {exact:.2f}", exact <= 0.25)
+    for name in list(ratios)[1:]:
+        run = share(name, RUN.name, "heaptrack")
+        print_target(f"run, at most 0.2 of heaptrack's added time on {name}: {run:.2f}", run <= 0.2)
 
 
 def measure_threads(rounds: int) -> None:
@@ -123,6 +135,21 @@ def measure_threads(rounds: int) -> None:
     )
     print()
     print_target("two threads pay no more than one, within the spread", two.low <= one.high)
+
+    setups = [GLIBC, heapsamp("1"), heapsamp("1", HEAP_PROFILE_LIVE="1"), HEAPTRACK]
+    scaling = {}
+    for setup in setups:
+        pairs = 30_000_000 if setup is GLIBC else 3_000_000
+        alone, together = interleave([(churn(pairs, n), setup) for n in (1, 2)], 2 * rounds)
+        scaling[setup.name] = Spread.of([b / a for a, b in zip(alone, together)])
+    print_table(
+        "Elapsed time of two threads with one thread's work each, over one thread's",
+        list(scaling),
+        [[ratio.show(2) for ratio in scaling.values()]],
+    )
+    print()
+    exact = scaling[setups[1].name].median
+    print_target(f"exact, at most 1.5 times one thread's time: {exact:.2f}", exact <= 1.5)
 
 
 def measure_start(rounds: int) -> None:

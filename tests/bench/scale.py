@@ -82,7 +82,14 @@ def measure_sites(rounds: int) -> None:
         figures[sites] = [Spread.of(column) for column in zip(*samples)]
     print_table(
         "Many sites",
-        ["sites", "snapshot, s", "another thread held up, %", "with no snapshot, %", "convert, s", "convert, MiB"],
+        [
+            "sites",
+            "snapshot, s",
+            "another thread held up, %",
+            "with no snapshot, %",
+            "convert, s",
+            "convert, MiB",
+        ],
         [
             [f"{sites:,}", *(spread.show(digits) for spread, digits in zip(row, (2, 1, 1, 2, 0)))]
             for sites, row in figures.items()

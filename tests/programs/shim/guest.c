@@ -163,7 +163,8 @@ static void forks_often(void)
         if (child == 0 && left)
             execle("/bin/true", "true", NULL, (char *[]){NULL});
         if (child == 0) {
-            dprintf(STDOUT_FILENO, "%d\n", getpid());
+            char line[16]; /* dprintf would allocate, and so might publish the sites already */
+            CHECK(write(STDOUT_FILENO, line, (size_t)sprintf(line, "%d\n", getpid())) > 0);
             meet_test();
             usleep(30000);
             kept();
