@@ -142,3 +142,15 @@ def test_it_can_be_turned_off(tmp_path):
     snapshot = last_snapshot(tmp_path)
     assert not snapshot.python_frames
     assert not any(site.numbers("sizes") == [133, 133] and site.counts[0] > 100 for site in snapshot.sites)
+
+
+def test_a_crowded_table_gives_up_the_interpreters_frames_and_not_pythons(tmp_path):
+    script = ("import os\nkept = []\ndef last():\n    kept.append(bytes(20 << 20))\n"
+              "def spread(levels):\n    if not levels:\n        return len(bytes(2 << 20))\n"
+              "    sorted([levels - 1], key=spread)\n    max([levels - 1], key=spread)\n"
+              "spread(11)\nlast()\nos._exit(0)")
+    profile([DEBIAN, "-S", "-c", script], tmp_path, allocation_interval=0)
+    snapshot = last_snapshot(tmp_path)
+    [site] = [site for site in snapshot.sites if site.counts[1] > 20 << 20]
+    assert snapshot.python_stack(site) == [("last", "<string>", 4), ("<module>", "<string>", 11)]
+    assert "cut" not in site.keys and not any("python" in path for path, _ in snapshot.frames(site))

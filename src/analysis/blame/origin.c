@@ -43,7 +43,7 @@ static const char *const python_folders[] = {"*/lib/python3*/*", "*/lib64/python
                                              NULL};
 static const char *const python_packages[] = {"*/site-packages/*", "*/dist-packages/*", NULL};
 
-/* Code that has no file was made by a library, as a dataclass's methods are, unless it was typed.
+/* Code that has no file was made by a library, unless it was typed.
  */
 static const char *const python_prompts[] = {"<stdin>", "<stdin-*>", "<python-input-*>",
                                              "<ipython-input-*>", NULL};
@@ -161,9 +161,16 @@ static bool is_python_launcher(const struct frame *frame)
            name - frame->file >= 4 && text_starts_with(name - 4, "bin/");
 }
 
+/* The methods of dataclasses and named tuples have no file, and no class in their names. */
+static bool is_generated_method(const struct frame *frame)
+{
+    return strcmp(frame->file, "<string>") == 0 &&
+           (text_starts_with(frame->function, "__") || strcmp(frame->function, "<lambda>") == 0);
+}
+
 static enum origin origin_of_python(const struct frame *frame)
 {
-    if (!frame->file || is_standard_python(frame->file))
+    if (!frame->file || is_standard_python(frame->file) || is_generated_method(frame))
         return ORIGIN_RUNTIME;
     bool is_generated = *frame->file == '<' && !is_listed(python_prompts, frame->file);
     return is_generated || is_listed(installed_paths, frame->file) || is_python_launcher(frame)

@@ -15,7 +15,7 @@ struct site {
 static const struct {
     unsigned frames, fill;
 } FALLBACKS[] = {{12, 85}, {4, 95}, {1, 100}, {0, 0}};
-enum { WHOLE_STACK_FILL = 70, LONGEST_FALLBACK = 12 };
+enum { CROWDED_FILL = 15, WHOLE_STACK_FILL = 70, LONGEST_FALLBACK = 12 };
 
 POOL_DEFINE(sites, struct site, 8, 1U << 23);
 POOL_DEFINE(copies, struct record_site, 8, 1U << 23);
@@ -90,6 +90,11 @@ uint32_t sites_find(const struct unwind_stack *stack, enum record_kind kind, uin
 uint32_t sites_look_up(const struct unwind_stack *stack, enum record_kind kind, uint16_t thread)
 {
     return key_index_find(&site_index, &sites, key_of(stack, kind, thread));
+}
+
+bool sites_are_crowded(uint64_t budget)
+{
+    return is_filled(budget, CROWDED_FILL);
 }
 
 uint32_t sites_count(void)

@@ -11,6 +11,9 @@ uint32_t sites_find(const struct unwind_stack *stack, enum record_kind kind, uin
 /* The site if it is there, or 0. It needs no lock. */
 uint32_t sites_look_up(const struct unwind_stack *stack, enum record_kind kind, uint16_t thread);
 
+/* Whether frames that tell little should be left out, to keep room for new stacks. */
+bool sites_are_crowded(uint64_t budget);
+
 uint32_t sites_count(void);
 const struct record_site *sites_at(uint32_t id);
 

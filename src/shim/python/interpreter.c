@@ -71,6 +71,12 @@ static void follow_copies(const struct elf_object *object, const char *name, voi
         *type = (uintptr_t)*slot;
 }
 
+bool interpreter_is_program_name(uint32_t module)
+{
+    const char *name = module ? strrchr(modules_at(module)->path, '/') : NULL;
+    return name && strncmp(name, "/python", strlen("/python")) == 0;
+}
+
 bool interpreter_adopt(uint32_t module)
 {
     static uint32_t refused;
@@ -92,6 +98,8 @@ bool interpreter_adopt(uint32_t module)
         return false;
     }
     elf_object_imports(&object, follow_copies, &found);
+    found.has_own_module =
+        interpreter_is_program_name(module) || strstr(modules_at(module)->path, "/libpython");
     refused = 0;
     interpreter = found;
     __atomic_store_n(&interpreter.module, module, __ATOMIC_RELEASE);

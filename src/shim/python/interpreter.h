@@ -17,7 +17,8 @@ struct python_allocator {
 };
 
 extern struct interpreter {
-    uint32_t module; /* 0 if there is none. The rest is valid while that is loaded. */
+    uint32_t module;     /* 0 if there is none. The rest is valid while that is loaded. */
+    bool has_own_module; /* and is not linked into a program of another name */
     const struct layout *layout;
     uintptr_t code_type, text_type, bytes_type;
     uintptr_t evaluator_start, evaluator_end; /* of _PyEval_EvalFrameDefault */
@@ -38,5 +39,8 @@ static inline bool interpreter_is_loaded(void)
  * once, if it is another. Only one thread at a time may call it, and only while no interpreter is
  * loaded. */
 bool interpreter_adopt(uint32_t module);
+
+/* Whether the module's file is named like "python3.12". The id may be 0. */
+bool interpreter_is_program_name(uint32_t module);
 
 bool interpreter_has_code_at(uintptr_t address);

@@ -81,7 +81,36 @@ static const struct unwind_frame *next_frame(struct merge *merge)
     return NULL;
 }
 
-const struct unwind_stack *mixed_stack_of(const struct unwind_stack *native, unsigned depth)
+static bool is_python(const struct unwind_frame *frame)
+{
+    return frame->pc & RECORD_PYTHON_FRAME;
+}
+
+static bool is_interpreters(const struct unwind_frame *frame)
+{
+    return frame->rule.module == interpreter.module;
+}
+
+/* Keeps the frames by which an extension called the interpreter on the way to the leaf. */
+static void drop_interpreter(struct unwind_stack *stack)
+{
+    struct unwind_frame *frames = stack->frames;
+    unsigned innermost = stack->count, kept = 0;
+    while (innermost && !is_python(&frames[innermost - 1]))
+        innermost--;
+    bool follows_extension = false;
+    for (unsigned i = 0; innermost && i < stack->count; i++) {
+        bool is_kept = !is_interpreters(&frames[i]) || (i > innermost && follows_extension);
+        follows_extension = !is_interpreters(&frames[i]) && !is_python(&frames[i]);
+        frames[kept].pc = frames[i].pc;
+        frames[kept].rule = frames[i].rule;
+        kept += is_kept;
+    }
+    stack->count = innermost ? kept : stack->count;
+}
+
+const struct unwind_stack *mixed_stack_of(const struct unwind_stack *native, unsigned depth,
+                                          bool is_crowded)
 {
     static struct unwind_frame frames[2 * OPTIONS_MAX_DEPTH];
     static struct unwind_stack mixed;
@@ -100,7 +129,9 @@ const struct unwind_stack *mixed_stack_of(const struct unwind_stack *native, uns
         mixed.cut = RECORD_CUT_DEPTH;
     else if (merge.python.has_gaps)
         mixed.cut = RECORD_CUT_TABLE;
-    for (uint64_t key = UNWIND_ROOT_KEY; first < end; first++)
+    if (is_crowded && interpreter.has_own_module)
+        drop_interpreter(&mixed);
+    for (uint64_t key = UNWIND_ROOT_KEY; first < mixed.frames + mixed.count; first++)
         key = first->key = unwind_extend_key(key, first);
     return &mixed;
 }

@@ -8,8 +8,12 @@
 bool mixed_stack_has_interpreter(const struct unwind_stack *native);
 
 /* Returns `native` if there are no Python frames, and else a stack with up to `depth` of them. It
- * needs the table lock, and the result lasts as long. */
-const struct unwind_stack *mixed_stack_of(const struct unwind_stack *native, unsigned depth);
+ * needs the table lock, and the result lasts as long.
+ *
+ * One Python stack has many ways through the interpreter. If the table of sites `is_crowded`, those
+ * native frames that the views fold away are left out. */
+const struct unwind_stack *mixed_stack_of(const struct unwind_stack *native, unsigned depth,
+                                          bool is_crowded);
 
 /* For a signal handler: it takes no lock and cannot fault. Stores the addresses of both kinds of
  * frame, leaf first, and returns how many; or 0 if there are no Python frames. */

@@ -7,7 +7,6 @@
 #include "shim/python/mixed_stack.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/auxv.h>
 
 /* Every version's arenas, and mimalloc's, are multiples of this. */
@@ -61,14 +60,6 @@ static int examine_object(struct dl_phdr_info *info, size_t size, void *found)
     return *(void **)found != NULL;
 }
 
-static bool is_named_python(uint32_t module)
-{
-    const char *name = module ? modules_at(module)->path : "";
-    for (const char *slash; (slash = strchr(name, '/'));)
-        name = slash + 1;
-    return strncmp(name, "python", strlen("python")) == 0;
-}
-
 void python_find(void)
 {
     void *function = NULL;
@@ -76,7 +67,7 @@ void python_find(void)
         dl_iterate_phdr(examine_object, &function) ? modules_find((uintptr_t)function) : 0;
     if (module && begin_change()) {
         adopt(module);
-        is_program = is_named_python(modules_find(getauxval(AT_ENTRY)));
+        is_program = interpreter_is_program_name(modules_find(getauxval(AT_ENTRY)));
         end_change();
     }
 }

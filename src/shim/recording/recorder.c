@@ -144,10 +144,10 @@ static const struct unwind_stack *walk(const void *origin)
 static uint32_t find_site(const struct unwind_stack *stack, enum record_kind kind)
 {
     static const struct unwind_stack NO_STACK = {NULL, 0, RECORD_CUT_UNWIND};
+    uint64_t budget = sample_interval_site_budget(counters_totals.counts.live_bytes);
     if (stack && python_has_frames())
-        stack = mixed_stack_of(stack, run.record.depth);
-    return sites_find(stack ? stack : &NO_STACK, kind, thread_name_id(),
-                      sample_interval_site_budget(counters_totals.counts.live_bytes));
+        stack = mixed_stack_of(stack, run.record.depth, sites_are_crowded(budget));
+    return sites_find(stack ? stack : &NO_STACK, kind, thread_name_id(), budget);
 }
 
 static void review_interval(uint64_t now)
