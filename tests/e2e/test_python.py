@@ -71,6 +71,14 @@ def test_a_healthy_program_loses_nothing_and_gives_the_same_result(stage, versio
         assert add(sites_at(snapshot, line_of("healthy.py", "product")))[3] == pytest.approx(2e6, rel=0.03)
 
 
+def test_the_last_scan_comes_before_finalization_frees_anything(stage):
+    profile([DEBIAN, "-c", "kept = [str(n) for n in range(200000)]"], stage.folder, reach=1,
+            scan_interval="off", sample_interval="4K")
+    snapshot = last_snapshot(stage.folder)
+    scanned = sum(int(site.reach.get("scanned", 0)) for site in sites_at(snapshot, ("<string>", 1)))
+    assert scanned == pytest.approx(200000 * (55 + 8), rel=0.1) and snapshot.totals[1] < 1 << 20
+
+
 def test_a_forked_worker_is_not_accused_of_what_it_inherits(stage):
     script = ("import os, time\nkept = []\nfor i in range(40):\n"
               "    kept += [str(n) * 50 for n in range(1000)]; time.sleep(0.005)\n"

@@ -14,6 +14,7 @@ enum {
     TIME_SHARE = 100,
     /* A sample with Python's frames costs three times as much, and as many are needed. */
     PYTHON_TIME_SHARE = 33,
+    PYTHON_EXACT_SAMPLES = 500, /* more would all go to the interpreter's start */
     /* Only the allocation's half is timed. The free, and the caches that both disturb, cost about
      * as much again. */
     COST_FACTOR = 2,
@@ -79,6 +80,8 @@ bool sample_interval_note_sample(const struct sample_weight *weight, uint64_t co
     cost = (cost < LONGEST_COST ? cost : LONGEST_COST) * COST_FACTOR;
     demand.samples += SCALE;
     demand.cost += cost * SCALE;
+    if (sample_interval.has_python && exact_samples_left > PYTHON_EXACT_SAMPLES)
+        exact_samples_left = PYTHON_EXACT_SAMPLES;
     if (exact_samples_left)
         return --exact_samples_left == 0 || sample_interval_is_review_due(now);
     cost_since_review += cost;

@@ -102,6 +102,8 @@ static inline void end_visit(const struct visit *visit)
         dump_snapshot(trigger, NULL);
     if (may_dump && dump_is_unattended() && visit->now >= triggers_next_due())
         dump_due(false);
+    if (tracking_is_on && may_dump)
+        scan_if_python_ends();
     if (wants_scan)
         scan_serve();
     if (wants_figures)
@@ -145,14 +147,14 @@ static uint32_t find_site(const struct unwind_stack *stack, enum record_kind kin
 {
     static const struct unwind_stack NO_STACK = {NULL, 0, RECORD_CUT_UNWIND};
     uint64_t budget = sample_interval_site_budget(counters_totals.counts.live_bytes);
-    if (stack && python_has_frames())
+    sample_interval.has_python = python_has_frames();
+    if (stack && sample_interval.has_python)
         stack = mixed_stack_of(stack, run.record.depth, sites_are_crowded(budget));
     return sites_find(stack ? stack : &NO_STACK, kind, thread_name_id(), budget);
 }
 
 static void review_interval(uint64_t now)
 {
-    sample_interval.has_python = python_has_frames();
     sample_interval_review(now, working_share(now), counters_totals.counts.live_bytes,
                            blocks_bytes_used());
     counters_set_interval(sample_interval_current());
