@@ -6,6 +6,7 @@ import pytest
 
 from formats import stacks
 from shim_support import warnings
+from snapshot import last_snapshot
 from support import profile
 from timing import ALONE, assert_true_to, record, spender, under, under_in_pprof
 
@@ -28,6 +29,11 @@ def test_a_process_that_is_not_dumpable_is_told_why_it_has_no_stacks(tmp_path):
     done = profile(spender("undumpable", 200), tmp_path, **{**ALONE, **WALL, "CPUPROFILE": "/dev/null"})
     [line] = warnings(done.stderr)
     assert "waiting have no stack" in line
+
+
+def test_the_samplers_naps_are_not_the_programs(tmp_path):
+    record(spender("alone", 200), tmp_path, HEAPPROFILE="heap", **WALL)
+    assert int(last_snapshot(tmp_path).records["activity"]["waits"]) < 30
 
 
 def test_a_new_user_namespace(tmp_path):

@@ -4,6 +4,7 @@
 #include "common/units.h"
 #include "shim/base/os.h"
 #include "shim/base/run.h"
+#include "shim/wall/wall_sampler.h"
 
 #include <string.h>
 #include <sys/auxv.h>
@@ -63,6 +64,10 @@ void activity_finish(void)
     uint64_t time = (uint64_t)now.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)now.tv_nsec;
     activity->age = time > birth ? time - birth : 0;
     add_usage(RUSAGE_SELF, activity);
+    /* The wall-clock thread's naps would make any job look like a service. */
+    struct wall_sampler_switches ours = wall_sampler_switches();
+    activity->waits -= ours.waits < activity->waits ? ours.waits : activity->waits;
+    activity->preemptions -= ours.preemptions < activity->preemptions ? ours.preemptions : 0;
     add_usage(RUSAGE_CHILDREN, activity);
 
     /* For this thread the kernel has timed the preemptions, so they need not be counted. */

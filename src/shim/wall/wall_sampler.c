@@ -8,6 +8,7 @@
 #include "shim/wall/blocked_stack.h"
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 enum {
     SHORTEST_PERIOD = 1000000,
@@ -24,6 +25,12 @@ static uint64_t period;
 static unsigned depth, pauses;
 static bool is_wanted;
 static uint32_t must_stop, is_walking, unloads;
+static struct wall_sampler_switches switches;
+
+struct wall_sampler_switches wall_sampler_switches(void)
+{
+    return switches;
+}
 
 void wall_sampler_begin_unloading(void)
 {
@@ -110,7 +117,7 @@ static void serve(void *table)
         /* Random, so that rounds do not fall in step with a loop of the program's. */
         os_wait(&must_stop, false, gap / 2 + key_mix(0, last) % gap);
         if (__atomic_load_n(&must_stop, __ATOMIC_ACQUIRE))
-            return;
+            break;
         uint64_t now = os_now();
         bool searches = now - searched > SEARCH_PERIOD;
         searched = searches ? now : searched;
@@ -120,6 +127,10 @@ static void serve(void *table)
         cpu += work;
         gap = work * REST_PER_WORK > period ? work * REST_PER_WORK : period;
     }
+    struct rusage usage = {0};
+    OS_CALL(SYS_getrusage, RUSAGE_THREAD, &usage);
+    switches.waits += (uint64_t)usage.ru_nvcsw;
+    switches.preemptions += (uint64_t)usage.ru_nivcsw;
 }
 
 static void apply(void)
@@ -174,4 +185,5 @@ void wall_sampler_forget(void)
 {
     sampler.running = pauses = is_walking = unloads = 0;
     is_wanted = false;
+    switches = (struct wall_sampler_switches){0};
 }

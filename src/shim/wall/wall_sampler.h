@@ -20,6 +20,12 @@ bool wall_sampler_is_wanted(void);
 void wall_sampler_pause(void);
 void wall_sampler_resume(void);
 
+/* How often the thread has blocked and been preempted, up to its last end. */
+struct wall_sampler_switches {
+    uint64_t waits, preemptions;
+};
+struct wall_sampler_switches wall_sampler_switches(void);
+
 /* Around dlclose: a thread may wake and unload the code whose unwind rules are being read. */
 void wall_sampler_begin_unloading(void);
 void wall_sampler_end_unloading(void);

@@ -314,6 +314,12 @@ static void waits_in_worker(void)
 
 static volatile int is_over;
 
+NAMED void wipe_stack(void)
+{
+    char area[16384];
+    explicit_bzero(area, sizeof area);
+}
+
 /* A scan mostly finds this thread inside a sample, with the block's only pointer in the registers
  * that the kernel has saved. */
 NAMED void *hold_in_register(void *unused)
@@ -322,6 +328,7 @@ NAMED void *hold_in_register(void *unused)
     const siginfo_t info = {.si_code = SI_TIMER};
     long pid = getpid(), id = gettid();
     uintptr_t hidden = ~(uintptr_t)malloc(1000);
+    wipe_stack();
 #ifdef __x86_64__
     register const siginfo_t *fourth __asm__("r10") = &info;
     /* r9 is one that no function saves. */
@@ -339,23 +346,23 @@ NAMED void *hold_in_register(void *unused)
 
 NAMED void *nap(void *unused)
 {
-    while (!is_over) {
-        SPIN();
+    while (!is_over)
         rest();
-    }
     return unused;
 }
 
 static void holds_in_registers(void)
 {
-    pthread_t threads[] = {start(hold_in_register, NULL), start(nap, NULL), start(nap, NULL)};
+    pthread_t threads[15];
+    for (int i = 0; i < 15; i++)
+        threads[i] = start(i ? nap : hold_in_register, NULL);
     for (int64_t round = 0; round < scale / MILLISECOND / 10; round++) {
         rest();
         void *volatile block = malloc(20000);
         free(block);
     }
     is_over = 1;
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < 15; i++)
         pthread_join(threads[i], NULL);
 }
 
