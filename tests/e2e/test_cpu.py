@@ -122,6 +122,8 @@ def test_constant_scans_and_samples_disturb_no_wait_and_lose_no_block(tmp_path, 
            allocation_interval="64K")
     scanned = [snapshot for snapshot in map(Snapshot, series(tmp_path)) if "scan" in snapshot.records]
     assert len(scanned) > 2 and not any(snapshot.lost() for snapshot in scanned)
+    held = [site.reach for snapshot in scanned for site in snapshot.under("hold_in_register") if site.reach]
+    assert {reach.get("root", "stack") for reach in held} == {"stack"}
 
 
 def test_a_sample_may_strike_any_instruction(tmp_path):

@@ -314,13 +314,7 @@ static void waits_in_worker(void)
 
 static volatile int is_over;
 
-NAMED void wipe_stack(void)
-{
-    char area[16384];
-    explicit_bzero(area, sizeof area);
-}
-
-/* A scan mostly finds this thread inside a sample, with the block's only pointer in the registers
+/* A scan often finds this thread inside a sample, with the block's pointer in the registers
  * that the kernel has saved. */
 NAMED void *hold_in_register(void *unused)
 {
@@ -328,7 +322,6 @@ NAMED void *hold_in_register(void *unused)
     const siginfo_t info = {.si_code = SI_TIMER};
     long pid = getpid(), id = gettid();
     uintptr_t hidden = ~(uintptr_t)malloc(1000);
-    wipe_stack();
 #ifdef __x86_64__
     register const siginfo_t *fourth __asm__("r10") = &info;
     /* r9 is one that no function saves. */
