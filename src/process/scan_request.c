@@ -1,5 +1,6 @@
 #include "process/scan_request.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -99,10 +100,10 @@ static struct error *wake(const struct source *source)
     if (!thread.id)
         return error_new("no thread of it can run");
     thread.is_own_child = thread.id == pid && source->process.parent == getpid();
-    /* There is one stack for such calls. */
+    /* There is one stack for such calls. A lock of lockf's would end at any close of the file. */
     int lock = source_reopen(source);
     struct error *error = NULL;
-    if (lock >= 0 && lockf(lock, F_TLOCK, 0) == 0) {
+    if (lock >= 0 && fcntl(lock, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0) {
         announce_waking(source, true);
         if (!(error = remote_stop(&thread))) {
             error = call_shim(&thread, source);

@@ -53,6 +53,16 @@ def test_an_idle_process_is_scanned_on_request(stage, scenario):
     assert last.lost(LOSE_TEN) == 3000 and dropped.reach["late"] == dropped.reach["scanned"]
 
 
+def test_tools_that_ask_at_once_take_turns(stage):
+    """Each wakes a thread, and there is one stack for that."""
+    with scannable(losses("on_demand_with_a_thread"), stage) as process:
+        for _ in range(5):
+            words = TOOL, "dump", process.pid, "--reach", "-o", "/dev/null"
+            assert [tool.wait() for tool in [stage.start(*words) for _ in range(3)]] == [0, 0, 0]
+        process.finish()
+    assert last_snapshot(stage.folder).lost(LOSE_TEN) == 3000
+
+
 def test_a_scan_is_published_under_a_limit_on_address_space(stage):
     with scannable(["prlimit", f"--as={100 << 20}", *losses("on_demand")], stage) as process:
         for _ in range(2):  # Results take turns between two places.

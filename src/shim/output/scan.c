@@ -60,6 +60,7 @@ struct caller {
     uintptr_t sp;
     const uintptr_t *words;
     size_t word_count;
+    bool is_woken; /* by the tool, which then holds no other thread */
 };
 
 /* What the copy needs to know. */
@@ -217,8 +218,8 @@ static bool start(enum scan_cause cause, const struct caller *caller)
     bool was_waking = is_locked && is_tool_waking();
     obstacle = obstacle ?: is_locked ? launch(&job, cause, caller) : SCAN_BUSY;
     tracking_allow_resizes();
-    bool is_deferred = obstacle == SCAN_PTRACE_REFUSED && (was_waking || is_tool_waking()) &&
-                       deferrals < MOST_DEFERRALS;
+    bool is_deferred = obstacle == SCAN_PTRACE_REFUSED && !caller->is_woken &&
+                       (was_waking || is_tool_waking()) && deferrals < MOST_DEFERRALS;
     deferrals = is_deferred ? deferrals + 1 : 0;
     if (obstacle) {
         copy_kill();
@@ -297,7 +298,7 @@ bool scan_take_turn(uint64_t time)
 
 static struct caller caller_of(const struct machine_state *state)
 {
-    return (struct caller){state->value[MACHINE_SP], state->value, MACHINE_REGISTERS};
+    return (struct caller){state->value[MACHINE_SP], state->value, MACHINE_REGISTERS, false};
 }
 
 __attribute__((noinline)) void scan_serve(void)
@@ -317,7 +318,7 @@ static void serve_remotely(struct user_regs_struct *registers)
     const uintptr_t *frame = __builtin_frame_address(0);
     const uintptr_t *top = remote_stack + sizeof remote_stack / sizeof *remote_stack;
     bool was_busy = thread_enter();
-    serve(&(struct caller){registers->rsp - MACHINE_RED_ZONE, frame, (size_t)(top - frame)});
+    serve(&(struct caller){registers->rsp - MACHINE_RED_ZONE, frame, (size_t)(top - frame), true});
     interrupted_call_repair(registers, (uintptr_t)os_thread_pointer());
     thread_leave(was_busy);
 }
