@@ -71,7 +71,7 @@ def words_that_lead_to_the_shim(pid):
     found = []
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for low, high, mode, offset, path in maps:
-            if "heapsamp" in Path(path).name or mode.startswith("--"):
+            if "heapsamp" in Path(path).name or mode.startswith("--") or mode.endswith("s"):
                 continue
             content = os.pread(memory.fileno(), int(high, 16) - int(low, 16), int(low, 16))
             if int(offset, 16) == 0 or "x" in mode:

@@ -56,6 +56,11 @@ def test_every_route_is_counted_and_every_binding_restored(tmp_path, allocator, 
     assert len(list(tmp_path.glob("heap.old-*"))) == 1
 
 
+def first_verdict(report):
+    site = report["sites"][0]
+    return site["verdict"], site["stack"][site["blame_frame"]]["line"]
+
+
 def test_a_leak_is_named_and_a_cache_that_turns_over_is_not(tmp_path):
     with target(service()) as process:
         tell(process, "fill")
@@ -65,9 +70,9 @@ def test_a_leak_is_named_and_a_cache_that_turns_over_is_not(tmp_path):
             assert "older blocks are unknown" in tool.summary and "runs on" in tool.summary
     cache, leak = (heapsamp_json("leaks", tmp_path / name) for name in ("turn", "leak"))
     assert cache["runs"][0]["attached"] and cache["runs"][0]["leaked_bytes"] == 0
-    assert (cache["sites"][0]["verdict"], cache["sites"][0]["blame"]["line"]) == ("unsure", marked_line(SOURCE, "cache"))
+    assert first_verdict(cache) == ("unsure", marked_line(SOURCE, "cache"))
     assert "replacing blocks from before the attach" in heapsamp("leaks", tmp_path / "turn").stdout
-    assert (leak["sites"][0]["verdict"], leak["sites"][0]["blame"]["line"]) == ("leak", marked_line(SOURCE, "leak"))
+    assert first_verdict(leak) == ("leak", marked_line(SOURCE, "leak"))
     assert leak["sites"][0]["live_bytes"] == pytest.approx(10_000_000, rel=0.15)
 
 

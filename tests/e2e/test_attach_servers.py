@@ -58,7 +58,7 @@ def find_leak(pid, client, port, folder):
         assert len(answers.result()) > 100 and all(answers.result())
     site = heapsamp_json("leaks", folder / "heap")["sites"][0]
     assert site["verdict"] == "leak" and site["live_bytes"] == pytest.approx(LEAKS * LEAK_SIZE, rel=0.15), site
-    return site["blame"]
+    return site["stack"][site["blame_frame"]]
 
 
 @contextlib.contextmanager

@@ -49,10 +49,19 @@ static int give_context(Dwfl_Module *module, void **data, const char *name, Dwar
     return DWARF_CB_OK;
 }
 
+/* libdw gives an address in a gap to the module below it. */
+static Dwfl_Module *module_at(const struct stack_checker *checker, uint64_t address)
+{
+    Dwfl_Module *module = dwfl_addrmodule(checker->dwfl, address);
+    Dwarf_Addr start = 0, end = 0;
+    dwfl_module_info(module, NULL, &start, &end, NULL, NULL, NULL, NULL);
+    return address >= start && address < end ? module : NULL;
+}
+
 static Dwfl_Module *module_of(const struct stack_checker *checker,
                               const struct image_object *object)
 {
-    return object->dynamic ? dwfl_addrmodule(checker->dwfl, object->dynamic) : NULL;
+    return object->dynamic ? module_at(checker, object->dynamic) : NULL;
 }
 
 struct stack_checker *stack_checker_new(const struct image *image)
@@ -112,7 +121,7 @@ static int visit_frame(Dwfl_Frame *frame, void *context)
     if (!dwfl_frame_pc(frame, &address, &is_interrupted))
         return DWARF_CB_ABORT;
     address -= !is_interrupted;
-    const Dwfl_Module *module = dwfl_addrmodule(checker->dwfl, address);
+    const Dwfl_Module *module = module_at(checker, address);
     /* A signal handler may have interrupted anything. */
     checker->is_unsafe =
         (is_interrupted && checker->depth) || is_unsafe_frame(checker, module, address);
@@ -138,7 +147,7 @@ static bool is_on_own_stack(const struct stack_checker *checker, const struct re
 enum stack_verdict stack_checker_judge(struct stack_checker *checker,
                                        const struct remote_thread *thread, bool is_in_plain_call)
 {
-    bool is_in_libc = dwfl_addrmodule(checker->dwfl, thread->registers.rip) == checker->libc;
+    bool is_in_libc = module_at(checker, thread->registers.rip) == checker->libc;
     if (is_in_libc ? !is_in_plain_call : !is_on_own_stack(checker, thread))
         return STACK_UNSAFE;
     checker->depth = 0;
