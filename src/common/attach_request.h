@@ -12,7 +12,7 @@
  * of who is loading it, and must leave the process alone until the request comes. */
 #define ATTACH_NAME_MARK "/././"
 
-enum { ATTACH_VERSION = 1, ATTACH_MOST_FILTERS = 32, ATTACH_MOST_FILTER_STEPS = 32768 };
+enum { ATTACH_VERSION = 2, ATTACH_MOST_FILTERS = 32, ATTACH_MOST_FILTER_STEPS = 32768 };
 
 enum attach_action { ATTACH_START, ATTACH_STOP };
 
@@ -38,9 +38,8 @@ struct attach_answer {
 };
 
 struct attach_request {
-    /* These three keep their places in every version. */
+    /* These two keep their places in every version. */
     uint32_t version, size;
-    int32_t done_signal; /* or 0; see struct remote_call */
 
     uint32_t action;
     struct attach_owner tool, replaces;

@@ -51,7 +51,7 @@ enum {
     XSAVE_HEADER = 512,
     XSAVE_SMALLEST = 576,
     XSAVE_LEAF = 0xd,
-    CALL_BYTES = 2048, /* A frame, and a function that only makes a system call. */
+    CALL_BYTES = 3072, /* A frame, and a function that only makes a system call. */
     TICK_MICROSECONDS = 10000,
     MOVE_TO_EAX = 0xb8,
 };
@@ -323,10 +323,13 @@ static enum outcome run_to_return(struct remote_thread *thread, const struct rem
                                   uint64_t sp)
 {
     const uint64_t deadline = call->patience ? process_clock(CLOCK_MONOTONIC) + call->patience : 0;
-    int request = call->done_signal ? PTRACE_CONT : PTRACE_SYSCALL;
+    const int request = call->done.signal ? PTRACE_CONT : PTRACE_SYSCALL;
     for (int stop; trace(request, thread, 0, NULL), (stop = wait_for_stop(thread, deadline));) {
         struct user_regs_struct now = {0};
         trace(PTRACE_GETREGS, thread, 0, &now);
+        thread->is_in_syscall_stop = stop == SYSCALL_STOP;
+        if (stop == call->done.signal && now.orig_rax == SYS_tgkill && (int)now.rdx == stop)
+            return RETURNED;
         if (stop == SYSCALL_STOP && now.orig_rax == SYS_rt_sigreturn &&
             now.rsp == sp + sizeof(uint64_t))
             return RETURNED;
@@ -334,9 +337,7 @@ static enum outcome run_to_return(struct remote_thread *thread, const struct rem
             thread->result = now.rax;
         if (stop == SIGSTOP)
             thread->signal = SIGSTOP;
-        else if (stop == call->done_signal)
-            request = PTRACE_SYSCALL;
-        else if (stop != SYSCALL_STOP && !(stop >> 8))
+        else if (stop != SYSCALL_STOP && stop != call->done.signal && !(stop >> 8))
             return FAULTED;
         bool is_waiting = now.orig_rax == SYS_futex && (long)now.rax == -RESTART;
         if (is_waiting && deadline && process_clock(CLOCK_MONOTONIC) > deadline)
@@ -348,7 +349,7 @@ static enum outcome run_to_return(struct remote_thread *thread, const struct rem
 struct error *remote_call(struct remote_thread *thread, const struct remote_call *call)
 {
     uint64_t saved[REMOTE_MOST_VARIABLES] = {0}, values[REMOTE_MOST_VARIABLES];
-    const uint64_t blocked = (thread->mask | OS_DEFERRABLE_SIGNALS) & ~bit_of(call->done_signal);
+    const uint64_t blocked = (thread->mask | OS_DEFERRABLE_SIGNALS) & ~bit_of(call->done.signal);
     unsigned long long sp;
     if (thread->has_ended || thread->is_released)
         return has_ended();
@@ -356,11 +357,16 @@ struct error *remote_call(struct remote_thread *thread, const struct remote_call
         values[i] = thread->variables[i].value;
     exchange_variables(thread, saved, NULL);
     TRY(write_frames(thread, call, saved, &sp));
+    if (call->done.signal) {
+        /* The bare return in between keeps the stack aligned. */
+        const uint64_t returns[] = {call->done.pop_rdi, call->done.signal, call->done.pop_rdi + 1,
+                                    call->done.raise};
+        TRY(remote_write(thread->id, sp -= sizeof(returns), returns, sizeof(returns)));
+    }
     /* At every step from here on, the thread is in a state that it can go on from. */
     set_registers(thread, entry_to(thread, call->function, call->arguments, sp));
     trace(PTRACE_SETSIGMASK, thread, sizeof(blocked), &blocked);
     exchange_variables(thread, NULL, values);
-    thread->has_called = true;
     if (call->patience)
         set_ticking(true);
     enum outcome outcome = run_to_return(thread, call, sp);
@@ -406,7 +412,7 @@ void remote_forget_deadline(struct remote_thread *thread)
 
 void remote_resume(struct remote_thread *thread)
 {
-    if (thread->has_called && !thread->has_ended && !thread->is_released) {
+    if (thread->is_in_syscall_stop && !thread->has_ended && !thread->is_released) {
         /* Only from this kind of stop does a signal that has come meanwhile interrupt the call. */
         set_registers(thread, rewound(thread->registers, true));
         trace(PTRACE_INTERRUPT, thread, 0, NULL);

@@ -31,7 +31,7 @@ struct remote_thread {
 
     /* Private. */
     int signal;
-    bool has_called;
+    bool is_in_syscall_stop;
     uint64_t mask;
     size_t vector_size;
     _Alignas(64) char vectors[REMOTE_VECTOR_BYTES];
@@ -46,9 +46,12 @@ struct remote_call {
     struct {
         uint64_t function, arguments[2];
     } cleanup; /* What the thread calls afterwards, only if the tool has died. */
-    /* The function raises it as it ends, so the thread need not stop at each system call. It must
-     * be one that the process ignores, as from remote_spare_signal. */
-    int done_signal;
+    /* With these, the function returns into a call of raise, so that the thread need not stop at
+     * each system call. The signal must be one that does nothing, as from remote_spare_signal. */
+    struct {
+        int signal;
+        uint64_t raise, pop_rdi; /* The second is code that pops the register and returns. */
+    } done;
     uint64_t patience; /* Nanoseconds, after which the call is an error. */
     bool may_abandon;  /* It holds nothing while it waits for a lock, so it can be undone then. */
 };

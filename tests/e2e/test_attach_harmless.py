@@ -82,7 +82,7 @@ def test_rounds_on_a_busy_program_also_with_the_tool_killed(way):
 @pytest.mark.parametrize("way", ["poll", "dlerror"])
 def test_the_tool_dies_at_each_kind_of_step(tmp_path, way):
     """strace kills the tool at its n-th ptrace call, so the deaths fall while a thread is held."""
-    for number in range(1, 330, 13):
+    for number in range(1, 120, 5):
         with target(blocked(way)) as process:
             before = outward_state(process.pid)
             subprocess.run(["strace", "-o", "/dev/null", "-e", "trace=ptrace", "-e",

@@ -31,7 +31,7 @@ EXPORTS = """
 # Before adding one, be sure that it neither allocates nor locks, or is kept out of the hooks.
 ALLOWED_IMPORTS = """
     __errno_location getauxval environ __environ __libc_stack_end _r_debug __libc_single_threaded
-    __libc_current_sigrtmin __libc_current_sigrtmax strerrordesc_np abort raise
+    __libc_current_sigrtmin __libc_current_sigrtmax strerrordesc_np abort
     __stack_chk_fail __stack_chk_guard __getauxval
     memchr memmem memcmp bcmp memcpy memmove memset strchr strcmp strcspn strlen strncmp strnlen strpbrk
     strrchr strspn strstr __memcpy_chk __memmove_chk __memset_chk

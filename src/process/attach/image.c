@@ -117,7 +117,7 @@ static Elf64_Phdr find_segment(const struct image *image, uint64_t base, uint32_
     return (Elf64_Phdr){0};
 }
 
-static uint64_t find_signal_return(const struct image *image)
+static void find_return_code(struct image *image)
 {
     /* mov $SYS_rt_sigreturn, %rax; syscall. Unwinders know these very bytes, so they never vary. */
     static const char code[] = {0x48, (char)0xc7, (char)0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05};
@@ -125,10 +125,13 @@ static uint64_t find_signal_return(const struct image *image)
     size_t size = text.p_filesz < MOST_CODE_BYTES ? text.p_filesz : MOST_CODE_BYTES;
     char *copy = memory_zeroed(size + 1, 1);
     fetch(image, image->libc.bias + text.p_vaddr, copy, size);
-    const char *found = memmem(copy, size, code, sizeof(code));
-    uint64_t address = found ? image->libc.bias + text.p_vaddr + (found - copy) : 0;
+    const char *signal_return = memmem(copy, size, code, sizeof(code)),
+               *pop_rdi = memmem(copy, size, "\x5f\xc3", 2); /* The end of pop %r15; ret. */
+    const uint64_t start = image->libc.bias + text.p_vaddr;
+    image->signal_return = signal_return ? start + (signal_return - copy) : 0;
+    image->pop_rdi = pop_rdi ? start + (pop_rdi - copy) : 0;
+    image->raise = image_symbol(image, &image->libc, "raise").address;
     free(copy);
-    return address;
 }
 
 /* libc describes its private fields for debuggers, each as its bits, count and offset. */
@@ -171,9 +174,12 @@ static bool walk_list(struct image *image, struct survey *survey)
     for (int i = 0; at && i < MOST_LINKS; i++, before = at, at = (uint64_t)link.l_next) {
         if (!fetch(image, at, &link, sizeof(link)) || (uint64_t)link.l_prev != before)
             return false;
+        const char *name = image_string(image, (uint64_t)link.l_name);
+        if (!survey && !strstr(name, ATTACH_NAME_MARK))
+            continue; /* A thread is waiting. */
         struct image_object object = open_object(image, link.l_addr, (uint64_t)link.l_ld);
         object.link = at;
-        note_object(image, object, image_string(image, (uint64_t)link.l_name), survey);
+        note_object(image, object, name, survey);
     }
     return before && !at;
 }
@@ -264,7 +270,7 @@ static struct error *read_once(struct image *image, bool *may_be_starting)
     if (!image->libc.dynamic)
         return error_new("it does not run on glibc, which libheapsamp.so needs");
     image->libc_tls_offset = find_tls_offset(image);
-    image->signal_return = find_signal_return(image);
+    find_return_code(image);
     if (!defines(image, &image->libc, "dlopen") || !image->libc_tls_offset || !image->signal_return)
         return error_new("its glibc is older than 2.34; restart it with 'heapsamp run'");
     *may_be_starting = false;

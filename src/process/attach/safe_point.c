@@ -1,6 +1,7 @@
 #include "process/attach/safe_point.h"
 
 #include <linux/futex.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -149,6 +150,14 @@ static struct error *judge_and_visit(struct progress *progress, struct remote_th
     return NULL;
 }
 
+/* The thread waits for the tool at every step, so the tool goes first on a busy machine, if it may.
+ * Returns whether that has changed anything. */
+static bool set_urgent(bool is_urgent)
+{
+    return sched_getscheduler(0) == (is_urgent ? SCHED_OTHER : SCHED_FIFO) &&
+           sched_setscheduler(0, is_urgent ? SCHED_FIFO : SCHED_OTHER, &(struct sched_param){is_urgent}) == 0;
+}
+
 static struct error *try_thread(struct progress *progress, pid_t id, uint64_t place)
 {
     /* Ctrl-Z must not leave the thread stopped with the tool. */
@@ -157,6 +166,7 @@ static struct error *try_thread(struct progress *progress, pid_t id, uint64_t pl
     sigaddset(&stops, SIGTSTP);
     sigprocmask(SIG_BLOCK, &stops, &before);
     struct remote_thread thread = {.id = id};
+    const bool is_urgent = set_urgent(true);
     const uint64_t began = now();
     struct error *error = NULL;
     error_free(progress->refusal);
@@ -168,6 +178,8 @@ static struct error *try_thread(struct progress *progress, pid_t id, uint64_t pl
     }
     if (now() - began > progress->search->pause)
         progress->search->pause = now() - began;
+    if (is_urgent)
+        set_urgent(false);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return error;
 }

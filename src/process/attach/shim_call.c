@@ -35,6 +35,7 @@ struct visit {
     struct image *image;
     struct attach_request *request;
     uint64_t scratch;
+    int spare_signal;
     int descriptor; /* Of the thread's that must not stay open, or -1. */
 };
 
@@ -45,7 +46,7 @@ static uint64_t in_libc(const struct visit *visit, const char *name)
     return image_symbol(visit->image, &visit->image->libc, name).address;
 }
 
-static struct error *run(const struct visit *visit, struct remote_call call)
+static struct error *run_stepping(const struct visit *visit, struct remote_call call)
 {
     call.signal_return = visit->image->signal_return;
     call.patience = call.patience ?: CALL_PATIENCE;
@@ -59,11 +60,20 @@ static struct error *run(const struct visit *visit, struct remote_call call)
     return remote_call(visit->thread, &call);
 }
 
+/* For a call whose result does not matter. */
+static struct error *run(const struct visit *visit, struct remote_call call)
+{
+    call.done.signal = visit->spare_signal;
+    call.done.raise = visit->image->raise;
+    call.done.pop_rdi = visit->image->pop_rdi;
+    return run_stepping(visit, call);
+}
+
 /* Not through libc's own wrappers, which are cancellation points. */
 static struct error *system_call(const struct visit *visit, long number, uint64_t first,
                                  uint64_t second, uint64_t third, uint64_t fourth)
 {
-    TRY(run(visit, (struct remote_call){.function = in_libc(visit, "syscall"),
+    TRY(run_stepping(visit, (struct remote_call){.function = in_libc(visit, "syscall"),
                                         .arguments = {number, first, second, third, fourth, -1}}));
     uint64_t failure = -visit->thread->result;
     return failure && failure <= LARGEST_ERRNO ? error_new("%s", strerror((int)failure)) : NULL;
@@ -205,17 +215,13 @@ static struct error *ask(const struct visit *visit)
     size_t size = offsetof(struct attach_request, filter_steps);
     for (size_t i = 0; i < ATTACH_MOST_FILTERS; i++)
         size += request->filter_lengths[i] * sizeof(*request->filter_steps);
-    bool may_signal = sandbox_allows(request, SYS_tgkill) && sandbox_allows(request, SYS_gettid) &&
-                      sandbox_allows(request, SYS_getpid);
-    request->done_signal = may_signal ? remote_spare_signal(thread) : 0;
     request->registers = thread->registers;
     request->answer.status = ATTACH_OTHER_VERSION;
     TRY(remote_write(thread->id, place, request, size));
     TRY(run(visit,
             (struct remote_call){
                 .function = image_symbol(visit->image, &visit->image->shim, ATTACH_ENTRY).address,
-                .arguments = {place},
-                .done_signal = request->done_signal}));
+                .arguments = {place}}));
     TRY(remote_read(thread->id, place + offsetof(struct attach_request, answer), &request->answer,
                     sizeof(request->answer)));
     request->answer.messages[sizeof(request->answer.messages) - 1] = '\0';
@@ -241,6 +247,9 @@ struct error *shim_call(struct remote_thread *thread, struct image *image,
 {
     struct visit visit = {thread, image, request, .descriptor = -1};
     request->answer = (struct attach_answer){.status = ATTACH_BUSY};
+    if (image->pop_rdi && sandbox_allows(request, SYS_tgkill) && sandbox_allows(request, SYS_gettid) &&
+        sandbox_allows(request, SYS_getpid))
+        visit.spare_signal = remote_spare_signal(thread);
     keep_variables(&visit);
     thread->result = 0;
     struct error *error = system_call(&visit, SYS_mmap, 0, sizeof(struct scratch),
@@ -252,6 +261,6 @@ struct error *shim_call(struct remote_thread *thread, struct image *image,
     if (is_loader_free(&visit))
         error = (image->shim.dynamic ? NULL : load_somehow(&visit, file)) ?: ask(&visit);
     visit.scratch = 0;
-    error_free(system_call(&visit, SYS_munmap, scratch, sizeof(struct scratch), 0, 0));
+    error_free(run(&visit, (struct remote_call){.function = in_libc(&visit, "syscall"), .arguments = {SYS_munmap, scratch, sizeof(struct scratch)}}));
     return error;
 }

@@ -179,6 +179,4 @@ HOOK void heapsamp_attach(struct attach_request *request)
 {
     if (request->version == ATTACH_VERSION && request->size == sizeof *request)
         answer(request);
-    if (request->done_signal)
-        raise(request->done_signal); /* the tool counts on it, so no guard may hold it back */
 }
