@@ -357,6 +357,7 @@ struct error *remote_call(struct remote_thread *thread, const struct remote_call
         values[i] = thread->variables[i].value;
     exchange_variables(thread, saved, NULL);
     TRY(write_frames(thread, call, saved, &sp));
+    const struct user_regs_struct way_back = entry_to(thread, call->signal_return, call->arguments, sp + sizeof(uint64_t));
     if (call->done.signal) {
         /* The bare return in between keeps the stack aligned. */
         const uint64_t returns[] = {call->done.pop_rdi, call->done.signal, call->done.pop_rdi + 1,
@@ -364,9 +365,10 @@ struct error *remote_call(struct remote_thread *thread, const struct remote_call
         TRY(remote_write(thread->id, sp -= sizeof(returns), returns, sizeof(returns)));
     }
     /* At every step from here on, the thread is in a state that it can go on from. */
-    set_registers(thread, entry_to(thread, call->function, call->arguments, sp));
+    set_registers(thread, way_back);
     trace(PTRACE_SETSIGMASK, thread, sizeof(blocked), &blocked);
     exchange_variables(thread, NULL, values);
+    set_registers(thread, entry_to(thread, call->function, call->arguments, sp));
     if (call->patience)
         set_ticking(true);
     enum outcome outcome = run_to_return(thread, call, sp);

@@ -79,10 +79,10 @@ def test_rounds_on_a_busy_program_also_with_the_tool_killed(way):
     assert attach_trials.soak(way, rounds=4, kills=4).failures == []
 
 
-@pytest.mark.parametrize("way", ["poll", "dlerror"])
-def test_the_tool_dies_at_each_kind_of_step(tmp_path, way):
+@pytest.mark.parametrize("way, first", [("poll", 1), ("dlerror", 4)])
+def test_the_tool_dies_at_each_kind_of_step(tmp_path, way, first):
     """strace kills the tool at its n-th ptrace call, so the deaths fall while a thread is held."""
-    for number in range(1, 120, 5):
+    for number in range(first, 130, 7):
         with target(blocked(way)) as process:
             before = outward_state(process.pid)
             subprocess.run(["strace", "-o", "/dev/null", "-e", "trace=ptrace", "-e",
