@@ -357,7 +357,8 @@ struct error *remote_call(struct remote_thread *thread, const struct remote_call
         values[i] = thread->variables[i].value;
     exchange_variables(thread, saved, NULL);
     TRY(write_frames(thread, call, saved, &sp));
-    const struct user_regs_struct way_back = entry_to(thread, call->signal_return, call->arguments, sp + sizeof(uint64_t));
+    const struct user_regs_struct way_back =
+        entry_to(thread, call->signal_return, call->arguments, sp + sizeof(uint64_t));
     if (call->done.signal) {
         /* The bare return in between keeps the stack aligned. */
         const uint64_t returns[] = {call->done.pop_rdi, call->done.signal, call->done.pop_rdi + 1,

@@ -236,7 +236,8 @@ const char *sentence_advice(const struct series *series, const struct leaks *lea
             count == 1 ? "One snapshot shows only the ages of blocks." : "There are few snapshots.",
             ENOUGH_SNAPSHOTS, round_down(fmax(0.001, series->last.elapsed / ENOUGH_SNAPSHOTS)));
     else if (leaks->needs_time && series->last.sampling.is_attached)
-        more = "Stay attached for longer: a cache levels off once it has replaced its older blocks.";
+        more =
+            "Stay attached for longer: a cache levels off once it has replaced its older blocks.";
     else if (leaks->needs_time)
         more = "A longer run would settle the unsure sites.";
     return text && more ? intern_format("%s\n%s", text, more) : text ?: more;

@@ -25,7 +25,8 @@ class Outcome:
 
 
 def start(*command: str) -> "subprocess.Popen[str]":
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                               stderr=subprocess.STDOUT, text=True)
     assert process.stdout and process.stdout.readline() == "ready\n"
     return process
 
@@ -36,7 +37,8 @@ def start_busy(way: str) -> "subprocess.Popen[str]":
 
 
 def attach_command(pid: int, folder: str) -> list[str]:
-    return [TOOL, "attach", str(pid), "--duration=5ms", "--cleanup", f"--output={folder}/heap", f"--live-dir={folder}"]
+    return [TOOL, "attach", str(pid), "--duration=5ms", "--cleanup", f"--output={folder}/heap",
+            f"--live-dir={folder}"]
 
 
 def visit(pid: int, folder: str, outcome: Outcome) -> None:
@@ -124,6 +126,7 @@ def measure(rounds: int) -> None:
     print_target("no added instruction after detaching", counts[0] == counts[2] < counts[1])
 
     outcomes = {name: soak(way, 100 * rounds, 20 * rounds) for way, name in WAYS.items()}
-    print_table(f"Attach: {100 * rounds} rounds, and {20 * rounds} with the tool killed", ["Program", "Failures"],
+    print_table(f"Attach: {100 * rounds} rounds, and {20 * rounds} with the tool killed",
+                ["Program", "Failures"],
                 ([name, str(len(outcome.failures))] for name, outcome in outcomes.items()))
     print_target("no hang, crash or wrong result", not any(outcome.failures for outcome in outcomes.values()))

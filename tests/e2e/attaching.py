@@ -48,7 +48,8 @@ def assert_ends_well(process, given=""):
 @contextlib.contextmanager
 def attached(pid, folder, *flags, env=None):
     """The tool, attached. Afterwards it has detached, and has its `summary`."""
-    with started([TOOL, "attach", pid, *flags], cwd=folder, env={**os.environ, **TOOL_ENV, **(env or {})}) as tool:
+    env = {**os.environ, **TOOL_ENV, **(env or {})}
+    with started([TOOL, "attach", pid, *flags], cwd=folder, env=env) as tool:
         line = tool.stderr.readline()
         assert line.startswith("heapsamp: attached to"), line
         yield tool
@@ -60,7 +61,8 @@ def attached(pid, folder, *flags, env=None):
 def outward_state(pid):
     """What a process could find changed about itself."""
     status = Path(f"/proc/{pid}/status").read_text()
-    return re.findall(r"^(?:Sig[BIC]|Threads|TracerPid).*", status, re.M), sorted(os.listdir(f"/proc/{pid}/fd"))
+    lines = re.findall(r"^(?:Sig[BIC]|Threads|TracerPid).*", status, re.M)
+    return lines, sorted(os.listdir(f"/proc/{pid}/fd"))
 
 
 def words_that_lead_to_the_shim(pid):

@@ -40,7 +40,9 @@ def assert_every_route_is_counted(folder, *flags):
 
 
 @pytest.mark.parametrize("allocator, flags", [
-    *((name, []) for name in ALLOCATORS), ("glibc", ["-fno-plt", "-Wl,-z,now"]), ("glibc", ["-fno-pie", "-no-pie"])])
+    *((name, []) for name in ALLOCATORS),
+    ("glibc", ["-fno-plt", "-Wl,-z,now"]),
+    ("glibc", ["-fno-pie", "-no-pie"])])
 def test_every_route_is_counted_and_every_binding_restored(tmp_path, allocator, flags):
     with target(service(*flags), env={**os.environ, "LD_PRELOAD": ALLOCATORS[allocator]}) as process:
         before = outward_state(process.pid)
@@ -84,7 +86,7 @@ def test_dump_works_meanwhile_and_nothing_turns_the_scan_on(tmp_path):
             tell(process, "fork")
             heapsamp("dump", process.pid, "-o", "now", cwd=tmp_path)
             assert "attached" in refusal("dump", process.pid, "--reach", "-o", "scan", cwd=tmp_path)
-            assert "already profiled by another" in refusal("attach", process.pid, "-o", "second", cwd=tmp_path)
+            assert "profiled by another" in refusal("attach", process.pid, "-o", "second", cwd=tmp_path)
         assert_ends_well(process)
     assert live_by_line(tmp_path / "now")["service.cc", marked_line(SOURCE, "mmap")] == 1 << 20
     assert Snapshot(tmp_path / "now").records["sampling"]["attached"] == "1"

@@ -87,7 +87,8 @@ def test_the_tool_dies_at_each_kind_of_step(tmp_path, way, first):
             before = outward_state(process.pid)
             subprocess.run(["strace", "-o", "/dev/null", "-e", "trace=ptrace", "-e",
                             f"inject=ptrace:signal=KILL:when={number}", BUILD / "heapsamp", "attach",
-                            str(process.pid), "--duration=0", "-q", "--live-dir", tmp_path], cwd=tmp_path, timeout=60)
+                            str(process.pid), "--duration=0", "-q", "--live-dir", tmp_path],
+                           cwd=tmp_path, timeout=60)
             wait_for(lambda: outward_state(process.pid) == before, f"the same state after step {number}")
             assert_ends_well(process, "x")
 
@@ -101,7 +102,8 @@ def test_refusals_name_their_cause(tmp_path):
 
     assert "statically linked" in why(blocked("read", flags=["-static"]))
     assert "statically linked" in why(blocked("read", flags=["-static-pie"]))
-    assert "own malloc linked in" in why(blocked("read", flags=["-Wl,-u,malloc", "-l:libjemalloc_pic.a", "-lm"]))
+    with_jemalloc = ["-Wl,-u,malloc", "-l:libjemalloc_pic.a", "-lm"]
+    assert "own malloc linked in" in why(blocked("read", flags=with_jemalloc))
     assert "already profiled" in why(blocked("read"), env=shim_env(HEAPPROFILE=None))
     assert not series(tmp_path)
     assert "is not a pid" in refusal("attach", "redis", cwd=tmp_path)
@@ -139,7 +141,8 @@ def test_seccomp_filters_are_read_and_obeyed(tmp_path):
         assert_ends_well(process, "x")
     with target(blocked("filter", 1000)) as process:
         weak, words = ["setpriv", "--bounding-set=-sys_admin"], ["attach", process.pid, "--duration=0"]
-        assert "--trust-seccomp" in run_tool(weak, *words, folder=tmp_path).stderr and is_untouched(process.pid)
+        assert "--trust-seccomp" in run_tool(weak, *words, folder=tmp_path).stderr
+        assert is_untouched(process.pid)
         assert run_tool(weak, *words, "--trust-seccomp", folder=tmp_path).returncode == 0
         assert_ends_well(process, "x")
 

@@ -57,7 +57,8 @@ def find_leak(pid, client, port, folder):
             is_loading = False
         assert len(answers.result()) > 100 and all(answers.result())
     site = heapsamp_json("leaks", folder / "heap")["sites"][0]
-    assert site["verdict"] == "leak" and site["live_bytes"] == pytest.approx(LEAKS * LEAK_SIZE, rel=0.15), site
+    assert site["verdict"] == "leak", site
+    assert site["live_bytes"] == pytest.approx(LEAKS * LEAK_SIZE, rel=0.15), site
     return site["stack"][site["blame_frame"]]
 
 

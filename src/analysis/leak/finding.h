@@ -18,18 +18,18 @@ enum verdict {
 
 /* What the verdict rests on. */
 enum basis {
-    BASIS_LOST,          /* A scan found it unreachable. */
-    BASIS_UNJOINED,      /* Threads ended, and nothing joined them. */
-    BASIS_TREND,         /* The shape of its live bytes over the snapshots. */
-    BASIS_AGES,          /* The shape of its live bytes by time of allocation. */
-    BASIS_ONLY_RECENT,   /* It may grow, but all its blocks are young. */
-    BASIS_RESIZED,       /* One snapshot shows that it was reallocated larger. */
-    BASIS_UNSEEN_END,    /* It grew, but the snapshots stop early. */
-    BASIS_FREED_AT_EXIT, /* Only the peak shows it, just before the exit. */
-    BASIS_NO_AGES,       /* One profile, of another profiler's. */
-    BASIS_DROPS,         /* It seemed to stop, but samples were being dropped. */
+    BASIS_LOST,           /* A scan found it unreachable. */
+    BASIS_UNJOINED,       /* Threads ended, and nothing joined them. */
+    BASIS_TREND,          /* The shape of its live bytes over the snapshots. */
+    BASIS_AGES,           /* The shape of its live bytes by time of allocation. */
+    BASIS_ONLY_RECENT,    /* It may grow, but all its blocks are young. */
+    BASIS_RESIZED,        /* One snapshot shows that it was reallocated larger. */
+    BASIS_UNSEEN_END,     /* It grew, but the snapshots stop early. */
+    BASIS_FREED_AT_EXIT,  /* Only the peak shows it, just before the exit. */
+    BASIS_NO_AGES,        /* One profile, of another profiler's. */
+    BASIS_DROPS,          /* It seemed to stop, but samples were being dropped. */
     BASIS_REPLACES_OLDER, /* It grew in an attached profile, but the process did not. */
-    BASIS_SPIKE,         /* It held much at the peak, between two snapshots. */
+    BASIS_SPIKE,          /* It held much at the peak, between two snapshots. */
     BASIS_SHORT_LIVED,
     BASIS_NOT_KEPT,
     BASIS_START_UP,

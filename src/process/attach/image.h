@@ -22,7 +22,7 @@ struct image {
     pid_t pid;
     pid_t reader; /* A thread that has not ended, as the main one may have. */
     struct image_object loader, libc, allocator;
-    struct image_object shim; /* If an earlier attach has loaded it. */
+    struct image_object shim;               /* If an earlier attach has loaded it. */
     uint64_t signal_return, pop_rdi, raise; /* libc's code for struct remote_call. */
     uint64_t
         libc_tls_offset; /* How far libc's thread-local variables lie below a thread pointer. */

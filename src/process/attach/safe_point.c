@@ -155,7 +155,8 @@ static struct error *judge_and_visit(struct progress *progress, struct remote_th
 static bool set_urgent(bool is_urgent)
 {
     return sched_getscheduler(0) == (is_urgent ? SCHED_OTHER : SCHED_FIFO) &&
-           sched_setscheduler(0, is_urgent ? SCHED_FIFO : SCHED_OTHER, &(struct sched_param){is_urgent}) == 0;
+           sched_setscheduler(0, is_urgent ? SCHED_FIFO : SCHED_OTHER,
+                              &(struct sched_param){is_urgent}) == 0;
 }
 
 static struct error *try_thread(struct progress *progress, pid_t id, uint64_t place)

@@ -73,8 +73,9 @@ static struct error *run(const struct visit *visit, struct remote_call call)
 static struct error *system_call(const struct visit *visit, long number, uint64_t first,
                                  uint64_t second, uint64_t third, uint64_t fourth)
 {
-    TRY(run_stepping(visit, (struct remote_call){.function = in_libc(visit, "syscall"),
-                                        .arguments = {number, first, second, third, fourth, -1}}));
+    TRY(run_stepping(
+        visit, (struct remote_call){.function = in_libc(visit, "syscall"),
+                                    .arguments = {number, first, second, third, fourth, -1}}));
     uint64_t failure = -visit->thread->result;
     return failure && failure <= LARGEST_ERRNO ? error_new("%s", strerror((int)failure)) : NULL;
 }
@@ -247,8 +248,8 @@ struct error *shim_call(struct remote_thread *thread, struct image *image,
 {
     struct visit visit = {thread, image, request, .descriptor = -1};
     request->answer = (struct attach_answer){.status = ATTACH_BUSY};
-    if (image->pop_rdi && sandbox_allows(request, SYS_tgkill) && sandbox_allows(request, SYS_gettid) &&
-        sandbox_allows(request, SYS_getpid))
+    if (image->pop_rdi && sandbox_allows(request, SYS_tgkill) &&
+        sandbox_allows(request, SYS_gettid) && sandbox_allows(request, SYS_getpid))
         visit.spare_signal = remote_spare_signal(thread);
     keep_variables(&visit);
     thread->result = 0;
@@ -261,6 +262,8 @@ struct error *shim_call(struct remote_thread *thread, struct image *image,
     if (is_loader_free(&visit))
         error = (image->shim.dynamic ? NULL : load_somehow(&visit, file)) ?: ask(&visit);
     visit.scratch = 0;
-    error_free(run(&visit, (struct remote_call){.function = in_libc(&visit, "syscall"), .arguments = {SYS_munmap, scratch, sizeof(struct scratch)}}));
+    error_free(run(
+        &visit, (struct remote_call){.function = in_libc(&visit, "syscall"),
+                                     .arguments = {SYS_munmap, scratch, sizeof(struct scratch)}}));
     return error;
 }

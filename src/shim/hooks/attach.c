@@ -47,7 +47,8 @@ static void bind_hooks(void)
         substitute_add(operator_routes_real.of##symbol, elf_object_function(&shim, #symbol));
 #define OTHER_HOOKS(X)                                                                             \
     X(_exit)                                                                                       \
-    X(prctl) X(syscall) X(pthread_setname_np) X(pthread_create) X(pthread_detach) X(pthread_join)  \
+    X(prctl)                                                                                       \
+    X(syscall) X(pthread_setname_np) X(pthread_create) X(pthread_detach) X(pthread_join)           \
         X(pthread_tryjoin_np) X(pthread_timedjoin_np) X(pthread_clockjoin_np)
 #define MAPPING_HOOKS(X) X(mmap) X(mremap) X(munmap) X(sbrk)
     STANDARD_ENTRIES(BIND, BIND, BIND, BIND, BIND)
@@ -139,7 +140,7 @@ static enum attach_status serve(struct attach_request *request)
 
 /* dlsym calls a resolver with the loader's main lock held, which nothing else offers. The lock of
  * dl_iterate_phdr would not keep us from an object that is still being relocated. */
-static void (*serve_while_locked(void))(void)
+static __attribute__((used)) void (*serve_while_locked(void))(void)
 {
     struct attach_request *request = thread_self.busy ? pending : NULL;
     if (request) {

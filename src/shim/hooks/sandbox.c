@@ -56,7 +56,8 @@ static long install_filter(long number, const long *words, bool is_for_all_threa
         return pass_on(number, words);
     if (!allows_files(program) ||
         !seccomp_filter_allows(program, SYS_rt_sigreturn, (long[OS_ARGUMENTS]){0}) ||
-        !seccomp_filter_allows(program, SYS_clock_gettime, (long[OS_ARGUMENTS]){CLOCK_THREAD_CPUTIME_ID}))
+        !seccomp_filter_allows(program, SYS_clock_gettime,
+                               (long[OS_ARGUMENTS]){CLOCK_THREAD_CPUTIME_ID}))
         time_session_give_up("the program's seccomp filter forbids what it needs");
     if (!allows_files(program))
         take_last_snapshot("the program's seccomp filter forbids writing files, so it can write no "

@@ -101,7 +101,8 @@ static void in_coroutine(void)
     static char memory[64 << 10], zeros[sizeof memory - (16 << 10)];
     static ucontext_t outer, inner;
     getcontext(&inner);
-    inner.uc_stack = (stack_t){.ss_sp = memory + sizeof zeros, .ss_size = sizeof memory - sizeof zeros};
+    inner.uc_stack =
+        (stack_t){.ss_sp = memory + sizeof zeros, .ss_size = sizeof memory - sizeof zeros};
     inner.uc_link = &outer;
     makecontext(&inner, in_read, 0);
     swapcontext(&outer, &inner);

@@ -34,13 +34,13 @@ NOINLINE static void leak_by_every_route(void *(*plugin)(size_t))
     char text[BLOCK] = "";
     memset(text, 'x', BLOCK - 1);
     for (int i = 0; i < COUNT; i++) {
-        keep(malloc(BLOCK));                              /* malloc */
-        keep(calloc(BLOCK, 1));                           /* calloc */
-        keep(realloc(keep(malloc(10)), BLOCK));           /* realloc */
-        keep(reallocarray(keep(malloc(10)), BLOCK, 1));   /* reallocarray */
-        keep(new char[BLOCK]);                            /* new */
-        keep(strdup(text));                               /* strdup */
-        keep(saved_malloc(BLOCK));                        /* saved */
+        keep(malloc(BLOCK));                            /* malloc */
+        keep(calloc(BLOCK, 1));                         /* calloc */
+        keep(realloc(keep(malloc(10)), BLOCK));         /* realloc */
+        keep(reallocarray(keep(malloc(10)), BLOCK, 1)); /* reallocarray */
+        keep(new char[BLOCK]);                          /* new */
+        keep(strdup(text));                             /* strdup */
+        keep(saved_malloc(BLOCK));                      /* saved */
         keep(plugin(BLOCK));
         keep(own_hook(BLOCK));
         saved_free(keep(malloc(BLOCK)));
