@@ -4,7 +4,6 @@
 
 enum {
     IDLE_WAIT = 50000000,
-    LEAST_SAMPLES = 3,       /* Before a line is tried. */
     LEAST_PACING_VISITS = 5, /* In a round. */
 };
 
@@ -53,7 +52,7 @@ static causal_line choose_line(struct schedule *schedule, const struct line_tabl
     }
     struct line_turns *chosen = NULL;
     for (struct line_turns *line = schedule->lines; line < schedule->lines + count; line++) {
-        if (line->counted < LEAST_SAMPLES || line->recent <= COLDEST * hottest)
+        if (line->counted < SCHEDULE_LEAST_SAMPLES || line->recent <= COLDEST * hottest)
             continue;
         double weight = sqrt(line->recent / hottest);
         line->deficit += weight;

@@ -4,7 +4,7 @@
 
 #include "experiment/trial.h"
 
-enum { SCHEDULE_ANY_SPEEDUP = -1 };
+enum { SCHEDULE_ANY_SPEEDUP = -1, SCHEDULE_LEAST_SAMPLES = 3 /* before a line is tried */ };
 
 /* Set the first two fields and zero the rest. */
 struct schedule {

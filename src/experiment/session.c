@@ -1,6 +1,7 @@
 #include "experiment/session.h"
 
 #include <errno.h>
+#include <math.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -127,11 +128,12 @@ static const char *why_no_experiment(const struct session *session)
     if (!monitor_point_count(monitor))
         return "the program reached no progress point; put COZ_PROGRESS from coz.h where it "
                "finishes a piece of work, or run it in a loop with --end-to-end";
-    double samples = 0;
+    double most = 0;
     for (size_t i = 0; i < monitor->table.lines.count; i++)
-        samples += monitor->table.lines.items[i].count;
-    if (!samples && session->runtime > 2 * session->plan->experiment_length)
-        return why_no_line(session);
+        most = fmax(most, monitor->table.lines.items[i].count);
+    if (most < SCHEDULE_LEAST_SAMPLES && session->runtime > 2 * session->plan->experiment_length)
+        return most ? "no line had samples enough to be tried; run it for longer"
+                    : why_no_line(session);
     return intern_format("in %s the program did not reach its progress points often enough; run "
                          "it for longer, or mark smaller pieces of work",
                          readable_seconds((double)session->runtime / NANOSECONDS_PER_SECOND).text);

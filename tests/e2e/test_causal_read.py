@@ -69,6 +69,12 @@ def test_busy_cores_are_left_out_or_warned_of():
     assert "too busy to trust" in said and "6 of 6 experiments" in said and "50% of their time" in said
 
 
+@pytest.mark.parametrize("core_wait, effect", [(0.01, "gain"), (0.1, "unsure")])
+def test_a_gain_must_exceed_the_wait_for_a_core(core_wait, effect):
+    [line] = rank(text_of(*curve("a.c:1", {0: 100, 1: 94}, core_wait=core_wait)))["lines"]
+    assert line["effect"] == effect
+
+
 def as_json_lines(text):
     return "".join(
         json.dumps({"type": kind.replace("-", "_"), **records(f"{line}\n", kind)[0]}) + "\n"

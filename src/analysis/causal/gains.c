@@ -153,7 +153,7 @@ static const struct trial *end_of_run(const struct trial *first, const struct tr
 
 /* `all` is the experiments with a speed-up, and `within` their scatter at each. */
 static enum gain_effect judge(struct group all, struct scatter within, const struct group *baseline,
-                              struct gain_point best)
+                              struct gain_point best, double core_wait)
 {
     if (all.size < 2 || baseline->size < 2)
         return EFFECT_UNSURE;
@@ -167,9 +167,11 @@ static enum gain_effect judge(struct group all, struct scatter within, const str
     scatter_add(&scatter, baseline);
     scatter_add(&scatter, &all);
     struct gain_point overall = compare(&all, baseline, scatter);
-    if (overall.low > 0 && best.gain >= LEAST_GAIN)
+    /* Pauses change who waits for a core, which alone can move a result by as much as the wait. */
+    double least = fmax(core_wait, 0);
+    if (overall.low > least && best.gain >= LEAST_GAIN)
         return EFFECT_GAIN;
-    if (overall.high < 0 && overall.gain <= -LEAST_GAIN)
+    if (overall.high < -least && overall.gain <= -LEAST_GAIN)
         return EFFECT_LOSS;
     return overall.high < LEAST_GAIN ? EFFECT_NONE : EFFECT_UNSURE;
 }
@@ -227,7 +229,7 @@ static void add_curve(struct gains *gains, const struct trial *first, const stru
             curve.best = point;
     }
     vector_free(&levels);
-    curve.effect = judge(all, within, &baseline, curve.best);
+    curve.effect = judge(all, within, &baseline, curve.best, gains->core_wait);
     if (curve.points.count > 1)
         vector_push(&gains->curves, curve);
     else
