@@ -102,7 +102,9 @@ const ucontext_t *machine_context_behind(const ucontext_t *context)
     bool is_starting = registers->regs[1] == registers->sp && registers->regs[2] == behind &&
                        machine_is_signal_return(registers->regs[30]);
 #endif
-    return is_starting && os_is_readable(behind) && os_is_readable((uintptr_t)&((const ucontext_t *)behind)->uc_mcontext + 8 * MACHINE_REGISTERS)
+    return is_starting && os_is_readable(behind) &&
+                   os_is_readable((uintptr_t) &
+                                  ((const ucontext_t *)behind)->uc_mcontext + 8 * MACHINE_REGISTERS)
                ? (const ucontext_t *)behind
                : NULL;
 }

@@ -109,8 +109,9 @@ static void add_stack(struct summary *summary, enum time_kind kind, const struct
     struct tally *of_thread = tally_add(&summary->threads, sample->thread, NULL, time);
     if (kind == TIME_CPU)
         of_thread->total += time;
-    struct tally *companions = tally_add(kind == TIME_CPU ? &summary->functions : of_thread,
-                                         name_of(main), is_profilers(main) ? NULL : main->file, time);
+    struct tally *companions =
+        tally_add(kind == TIME_CPU ? &summary->functions : of_thread, name_of(main),
+                  is_profilers(main) ? NULL : main->file, time);
     tally_add(companions, name_of(companion), NULL, time)->total += time;
 }
 

@@ -393,7 +393,8 @@ int main(int count, char **words)
         SCENARIO(toggles),
         SCENARIO(waits),
         SCENARIO(waits_in_worker),
-        SCENARIO(undumpable), SCENARIO(holds_in_registers),
+        SCENARIO(undumpable),
+        SCENARIO(holds_in_registers),
     };
     CHECK(count == 3);
     scale = strtol(words[2], NULL, 10) * MILLISECOND;
