@@ -150,3 +150,11 @@ def test_an_inherited_filter_that_allows_the_manuals_list(tmp_path):
     command = [*launcher, "env", f"LD_PRELOAD={BUILD}/libheapsamp.so", *spender("waits", 200)]
     record(command, tmp_path, LD_PRELOAD=None, CPUPROFILE_REALTIME=1)
     assert all(under(tmp_path / "cpu.prof", ["network", "compute"]).values())
+
+
+@pytest.mark.parametrize("heap", [None, "heap"])
+def test_profiles_start_and_stop_among_restless_threads(tmp_path, heap):
+    command = [build("time/restless.c", *LINKED), build("shim/plugin.c", "-shared", "-fPIC"), 20]
+    done = profile(command, tmp_path, HEAPPROFILE=heap, CPUPROFILE_REALTIME=1, CPUPROFILE_FREQUENCY=1000)
+    assert not warnings(done.stderr) and len(list(tmp_path.glob("cpu.prof_*"))) == 20
+    assert total(tmp_path / "cpu.prof", "cpu") > 0
