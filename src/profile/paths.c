@@ -24,6 +24,27 @@ static void push_frames(struct paths *paths, const struct frame *frames, size_t 
     }
 }
 
+/* Making up a name is slow, and a stripped program needs the same ones in every snapshot. */
+static void push_location(struct paths *paths, const struct profile *profile, uint32_t index,
+                          struct frame_list *frames, struct words *words)
+{
+    const struct location *location = &profile->locations.items[index];
+    const char *module = NULL;
+    uint64_t *unnamed =
+        location->frame_count || name_gap_is_folded(location->gap)
+            ? NULL
+            : map_at(&paths->unnamed, profile_location_offset(profile, location, &module));
+    if (unnamed && *unnamed && paths->frames.items[*unnamed - 1].module == module) {
+        vector_push(words, *unnamed - 1);
+        return;
+    }
+    frames->count = 0;
+    profile_location_frames(profile, index, frames);
+    push_frames(paths, frames->items, frames->count, words);
+    if (unnamed && words->count)
+        *unnamed = words->items[words->count - 1] + 1;
+}
+
 static void start_key(struct words *key, enum sample_kind kind, enum sample_cut cut)
 {
     key->count = 0;
@@ -83,10 +104,9 @@ uint32_t *paths_add_profile(struct paths *paths, const struct profile *profile)
         for (size_t level = 0; level < sample->depth; level++) {
             struct span *span = &spans[sample->stack[level]];
             if (!span->count) {
-                frames.count = 0;
-                profile_location_frames(profile, sample->stack[level], &frames);
-                *span = (struct span){known.count, frames.count};
-                push_frames(paths, frames.items, frames.count, &known);
+                span->first = known.count;
+                push_location(paths, profile, sample->stack[level], &frames, &known);
+                span->count = known.count - span->first;
             }
             for (size_t j = span->first; j < known.count && j < span->first + span->count; j++)
                 vector_push(&key, known.items[j]);
@@ -114,4 +134,5 @@ void paths_free(struct paths *paths)
     vector_free(&paths->frames);
     keyset_free(&paths->frame_keys);
     keyset_free(&paths->path_keys);
+    map_free(&paths->unnamed);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "util/map.h"
 
 struct path {
     const uint32_t *frames; /* Indexes into the table's `frames`, leaf first. */
@@ -15,6 +16,7 @@ struct paths {
     VECTOR(struct path) list;
     struct frame_list frames; /* Of frames that count as equal, the first one seen. */
     struct keyset frame_keys, path_keys;
+    struct map unnamed; /* By offset, the latest frame without a name there, plus 1. */
 };
 
 /* Returns each sample's index into `list`, for the caller to free. */

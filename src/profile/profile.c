@@ -123,20 +123,25 @@ struct sample *profile_add_sample(struct profile *profile, const uint32_t *stack
     return sample;
 }
 
+uint64_t profile_location_offset(const struct profile *profile, const struct location *location,
+                                 const char **path)
+{
+    const struct module *module =
+        location->module == NO_MODULE ? NULL : &profile->modules.items[location->module];
+    *path = module ? module->path : NULL;
+    if (!module || !module->path)
+        return location->address;
+    return location->address - (module->has_bias ? module->bias : module->start - module->offset);
+}
+
 static struct frame unresolved_frame(const struct profile *profile, const struct location *location)
 {
     struct frame frame = {.unresolved = true, .gap = location->gap};
-    const struct module *module =
-        location->module == NO_MODULE ? NULL : &profile->modules.items[location->module];
-    if (module && module->path) {
-        uint64_t base = module->has_bias ? module->bias : module->start - module->offset;
-        frame.module = module->path;
-        frame.function =
-            intern_format("%s+0x%" PRIx64, text_basename(module->path), location->address - base);
-    } else {
-        frame.function = location->address ? intern_format("0x%" PRIx64, location->address)
-                                           : intern("[unknown]");
-    }
+    uint64_t offset = profile_location_offset(profile, location, &frame.module);
+    frame.function = frame.module
+                         ? intern_format("%s+0x%" PRIx64, text_basename(frame.module), offset)
+                     : offset ? intern_format("0x%" PRIx64, offset)
+                              : intern("[unknown]");
     return frame;
 }
 

@@ -151,6 +151,11 @@ struct sample *profile_add_sample(struct profile *profile, const uint32_t *stack
 void profile_set_stack(struct profile *profile, struct sample *sample, const uint32_t *stack,
                        size_t depth);
 
+/* What a location without a name goes by: its module's path and its offset there, or else NULL and
+ * its address. */
+uint64_t profile_location_offset(const struct profile *profile, const struct location *location,
+                                 const char **path);
+
 /* Append the frames, leaf first, with one `unresolved` frame for each location that has no name. */
 void profile_location_frames(const struct profile *profile, uint32_t location,
                              struct frame_list *frames);

@@ -26,7 +26,7 @@ ACTIONS = {
     "sort the table": "document.querySelector('[data-key=\"measure alloc_space\"]').click()",
 }
 PROCESS_ACTIONS = {
-    "open another process": "document.querySelector('.process:nth-child(40)').click()",
+    "open another process": "document.querySelector('.process:last-of-type').click()",
     "filter the processes":
         "byId('process-filter').value = 'sort'; byId('process-filter').dispatchEvent(new Event('input'))",
 }

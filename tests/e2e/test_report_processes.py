@@ -2,6 +2,7 @@
 import re
 
 import pytest
+from selenium.webdriver import Keys
 
 from report_page import in_both_browsers
 from support import build
@@ -63,17 +64,19 @@ def test_another_process_keeps_the_measure_but_not_the_mark_and_back_returns(pag
     assert page.text(".row.selected .name") == "log_request"
 
 
-def test_many_processes_are_paged_filtered_and_ordered(page, crowd):
+def test_many_processes_are_folded_paged_filtered_and_ordered(page, crowd):
     page.report(crowd)
     commands = ".process > code:first-child"
-    assert page.texts(commands)[:3] == ["job 7", "job 119", "job 118"]
+    assert page.texts(commands) == ["job 7", "job 119", "job 118", "job 117"]
+    assert page.text(".alike") == "116 more of job"
+    page.click(".alike")
     assert len(page.texts(commands)) == 50
     page.click("#process-more")
     assert len(page.texts(commands)) == 100
     page.click("#process-order button", "Largest")
     assert page.texts(commands)[0] == "job 119"
     # Two processes have had this pid.
-    page.find("#process-filter").send_keys("1000")
+    page.find("#process-filter").send_keys(Keys.BACKSPACE * 3, "1000")
     assert page.texts(commands) == ["job 119", "job 0"]
     page.follow(lambda: page.click(".process:last-child"))
     page.load(page.path, address=page.address())

@@ -31,15 +31,17 @@ void change_log_add(struct change_log *log, uint32_t point, int64_t *before, con
         changed |= (uint32_t)(now[field] != before[field]) << field;
     if (!changed)
         return;
-    uint8_t change[(2 + CHANGE_LOG_MOST_FIELDS) * MOST_NUMBER_BYTES];
-    uint8_t *at = put_number(put_number(change, point - log->point), changed);
+    size_t most = log->bytes.count + (size_t)(2 + __builtin_popcount(changed)) * MOST_NUMBER_BYTES;
+    log->bytes.items = vector_grow(log->bytes.items, &log->bytes.capacity, most, 1);
+    uint8_t *at = log->bytes.items + log->bytes.count;
+    at = put_number(put_number(at, point - log->point), changed);
     for (; changed; changed &= changed - 1) {
         int field = __builtin_ctz(changed);
         int64_t step = now[field] - before[field];
         at = put_number(at, (uint64_t)step << 1 ^ (uint64_t)(step >> 63));
         before[field] = now[field];
     }
-    vector_append(&log->bytes, change, at - change);
+    log->bytes.count = at - log->bytes.items;
     log->point = point;
     log->count++;
 }

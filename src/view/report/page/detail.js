@@ -218,6 +218,7 @@ const Detail = (() => {
       const measure = Measures.named(name);
       return measure && measure.show(Data.sum(measure.values(), members));
     };
+    const blocks = total("alloc_objects");
     /* Blocks are counted in the last snapshot only, which may come after a teardown. */
     const live = Data.hasTimeline && Data.history(members);
     const isTornDown = live && live.at(-1) < live[Data.run.end] / 2;
@@ -227,7 +228,7 @@ const Detail = (() => {
         "Allocated",
         total("alloc_space") &&
           total("alloc_space") +
-            (total("alloc_objects") ? ` in ${total("alloc_objects")} blocks` : ""),
+            (blocks ? ` in ${blocks} ${blocks === "1" ? "block" : "blocks"}` : ""),
       ],
       ["At the peak", total("peak_space")],
       [

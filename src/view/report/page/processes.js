@@ -1,7 +1,8 @@
 /* The list of a run's processes, beside the page on a wide screen and above it on a narrow one. */
 const Processes = (() => {
   const PAGE = 50,
-    FEW = 8;
+    FEW = 8,
+    ALIKE_SHOWN = 3;
   const {processKeys, processes, strings} = Data;
   const all =
     processKeys.length < 2
@@ -51,19 +52,51 @@ const Processes = (() => {
     );
   }
 
+  /* A thousand runs of one program would bury the others. Of those that fared alike, the first few
+   * stay, followed by {program, count} for the rest. */
+  function foldAlike(list) {
+    const rests = new Map(),
+      kept = [];
+    for (const process of list) {
+      const [program] = shortCommand(process.command).split(" "),
+        key = `${program} ${process.verdict} ${process.blamed}`;
+      const rest = rests.get(key) ?? rests.set(key, {program, count: -ALIKE_SHOWN}).get(key);
+      if (++rest.count <= 0) kept.push(process);
+      if (rest.count === 0) kept.push(rest);
+    }
+    return kept.filter(({count}) => count !== 0);
+  }
+
+  function restEntry({program, count}) {
+    function click() {
+      State.change({processes: program});
+      byId("process-filter").focus();
+    }
+    return html(
+      "button.plain.link.clip.alike",
+      {type: "button", click},
+      `${Format.count(count)} more of `,
+      html("code", {}, program),
+    );
+  }
+
   function draw() {
     const words = Data.wordsOf(State.processes);
     const isWanted = ({pid, command, remark, blamed}) =>
       words.some((word) => `${pid} ${command} ${remark} ${blamed}`.toLowerCase().includes(word));
     listed = (words.length ? all.filter(isWanted) : [...all]).sort(ORDERS[State.rank][1]);
-    const shown = listed.slice(0, limit),
+    const isFolded = !words.length && State.rank === "worst" && listed.length > PAGE;
+    const entries = isFolded ? foldAlike(listed) : listed,
+      shown = entries.slice(0, limit),
       current = listed.find(({key}) => key === State.process);
     if (current && !shown.includes(current)) shown.push(current);
     Dom.refill(
       byId("process-list"),
-      shown.length ? shown.map(entry) : html("p.empty", {}, "No process matches."),
+      shown.length
+        ? shown.map((item) => (item.count ? restEntry(item) : entry(item)))
+        : html("p.empty", {}, "No process matches."),
     );
-    Dom.more(byId("process-more"), limit, listed.length);
+    Dom.more(byId("process-more"), limit, entries.length);
     Dom.choice(
       byId("process-order"),
       Object.entries(ORDERS).map(([rank, [label]]) => [rank, label]),
