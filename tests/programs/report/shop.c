@@ -13,7 +13,9 @@
 enum { PRODUCTS = 6000, THUMBNAILS = 1500, JOURNAL = 4000, BATCH = 100 };
 
 static long requests, pause_length;
-static void *products[PRODUCTS], *price_index, *thumbnails[THUMBNAILS], *journal[JOURNAL];
+static void *thumbnails[THUMBNAILS], *journal[JOURNAL];
+/* Nothing reads these, and without them their blocks would be lost. */
+static void *volatile products[PRODUCTS], *volatile price_index;
 
 static FRAME void *xmalloc(size_t size)
 {

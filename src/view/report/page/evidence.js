@@ -56,8 +56,10 @@ const Evidence = (() => {
   }
 
   function lostChain(finding) {
-    const members = finding.members.reduce((sum, {bytes}) => sum + bytes, 0);
-    const own = Format.bytes(Math.max(0, finding.growth - members));
+    /* The members' bytes are parts of the growth, which may go on after the scan. */
+    const share = finding.members.reduce((sum, {bytes}) => sum + bytes / finding.growth, 0);
+    const members = finding.lost * Math.min(1, share),
+      own = Format.bytes(finding.lost - members);
     const lines = finding.members.length;
     return [
       html("h3", {}, finding.reach === "dropped" ? "Dropped at exit" : "Lost"),
