@@ -3,7 +3,8 @@ find_files = $(shell find $(1) -type f \( $(foreach p,$(2),-name '$(p)' -o) -fal
 LINT_C := $(call find_files,src include tests examples,*.c *.cc *.h)
 LINT_SHELL := $(shell grep -rlE '^\#!.*\b(ba)?sh$$' scripts .ci) packaging/completion.bash
 LINT_PYTHON := $(call find_files,scripts tests/bench,*.py) scripts/python-layout
-TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c %.cc,$(LINT_C)))
+# The corpus leaks on purpose, and needs headers that only the benchmark installs.
+TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out tests/corpus/%,$(filter %.c %.cc,$(LINT_C))))
 
 # Other versions lay code out differently, and have other checks.
 CLANG_FORMAT ?= clang-format-14

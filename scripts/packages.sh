@@ -20,7 +20,12 @@ TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKA
     python3-dev python3-numpy gunicorn
     gcc-aarch64-linux-gnu g++-aarch64-linux-gnu qemu-user)
 
-BENCH_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKAGES[@]}" heaptrack
+CORPUS_PACKAGES=(libboost-dev libcurl4-openssl-dev libevent-dev libexpat1-dev libglib2.0-dev libgmp-dev
+    libicu-dev libpng-dev libprotobuf-dev protobuf-compiler libyaml-dev rustc gawk git memcached nodejs
+    ruby xz-utils)
+
+BENCH_PACKAGES=("${CORPUS_PACKAGES[@]}"
+    "${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKAGES[@]}" heaptrack
     redis-server nginx-light)
 
 missing_packages() {

@@ -4,6 +4,7 @@ from typing import Callable
 
 import attach_trials
 import causal_accuracy
+import corpus
 import leak_trials
 import overhead
 import python_cost
@@ -31,6 +32,7 @@ PARTS: dict[str, Callable[[int], None]] = {
     "timed": time_cost.measure_programs,
     "leaks": leak_trials.measure,
     "causal": causal_accuracy.measure,
+    "corpus": corpus.measure,
     "report": report_speed.measure,
 }
 
