@@ -53,6 +53,7 @@ struct frame {
     uint32_t line;              /* 0 if unknown. */
     uint8_t language;
     bool inlined;    /* Into the next frame. */
+    bool is_tail_call; /* It jumped to its callee, and so was not on the stack itself. */
     bool unresolved; /* `function` is only "module+0xoffset" or an address. */
     bool overloaded; /* The profile has the same `function` with other parameters. */
 };

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "symbol/binary.h"
+#include "symbol/tail_calls.h"
 #include "util/intern.h"
 #include "util/text.h"
 
@@ -165,6 +165,22 @@ static void name_holder(struct symbolizer *symbolizer, const struct profile *pro
             ?: intern_format("%s+0x%" PRIx64, text_basename(module->path ?: ""), address);
 }
 
+static struct binary *open_binary(void *symbolizer, const struct profile *profile,
+                                  const struct module *module)
+{
+    return &binary_of(symbolizer, profile, module)->binary;
+}
+
+/* Only a snapshot's stacks are known to lack no other frames. */
+static void restore_tail_calls(struct symbolizer *symbolizer, struct profile *profile)
+{
+    size_t known = profile->locations.count;
+    if (profile->snapshot.version)
+        tail_calls_restore(profile, open_binary, symbolizer);
+    for (size_t i = known; i < profile->locations.count; i++)
+        note_functions(symbolizer, profile, &profile->locations.items[i]);
+}
+
 void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile)
 {
     /* A location that was moved to an unloaded module leaves its first version behind, unused. */
@@ -193,6 +209,7 @@ void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile)
         if (site && site->reach && site->reach->holder.module != NO_MODULE)
             name_holder(symbolizer, profile, &site->reach->holder);
     }
+    restore_tail_calls(symbolizer, profile);
     vector_free(&binaries);
     free(used);
 }

@@ -33,6 +33,21 @@ def test_the_programs_own_wrappers(tmp_path, compiler, flags):
     assert blames("top", snapshot, "--type", "alloc_space") == expected
 
 
+@pytest.mark.parametrize("compiler, flags", [("gcc", []), ("gcc", ["-gdwarf-4"]), ("clang", [])])
+def test_functions_that_end_in_tail_calls_are_put_back(tmp_path, compiler, flags):
+    name = "leaks/tail_calls.c"
+    library = build(name, "-shared", "-fPIC", "-DLIBRARY", "-ljansson", *flags, compiler=compiler)
+    snapshot = last_snapshot(build(name, library, "-ljansson", *flags, compiler=compiler), tmp_path)
+    assert blames("leaks", snapshot) == blames("top", snapshot) == owners(name)
+    source = (PROGRAMS / name).read_text().splitlines()
+    stacks = {site["blame"]: site["stack"][site["blame_frame"]:]
+              for site in heapsamp_json("top", snapshot)["sites"]}
+    for function in ("own_append", "own_last_of_two", "own_in_library"):
+        assert f"/* {function} */" in source[stacks[function][0]["line"] - 1]
+    assert [frame["function"] for frame in stacks["own_last_of_two"][1:3]] == ["first_of_two", "main"]
+    assert not stacks["own_either"][0]["line"]
+
+
 def test_flags_overrule_what_was_recognised(tmp_path):
     snapshot = last_snapshot(build("leaks/wrappers.c"), tmp_path)
     for command in ("leaks", "top"):

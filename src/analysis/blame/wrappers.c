@@ -171,7 +171,8 @@ static bool line_wraps(const struct wrappers *wrappers, struct group function, s
     enum signature signature = signature_of(wrappers, frame);
     if (signature == SIGNATURE_NO_POINTER) /* It can only keep blocks in what the caller owns. */
         return hints & (HINT_HOLDS | HINT_CONSTRUCTS) && callers_decide(wrappers, line, false);
-    if (hints & HINT_IS_ALLOCATOR)
+    /* What ends in a tail call can do nothing with the result but return it. */
+    if (hints & HINT_IS_ALLOCATOR || (frame->is_tail_call && signature))
         return true;
     bool allocates = hints & HINT_ALLOCATES, like_malloc = signature == SIGNATURE_LIKE_MALLOC;
     if (!allocates && !(hints & HINT_CONSTRUCTS) && allocates_in_many_ways(function))

@@ -23,6 +23,8 @@ struct parts {
     VECTOR(struct scope) scopes;
     struct ranges ranges;
     struct split_unit missing; /* Of a unit. */
+    struct call_sites call_sites; /* Of a function. */
+    bool has_call_sites;
 };
 
 struct debug_info {
@@ -84,6 +86,7 @@ static void release_parts(struct parts *parts)
 {
     vector_free(&parts->scopes);
     ranges_free(&parts->ranges);
+    vector_free(&parts->call_sites);
 }
 
 void debug_info_close(struct debug_info *info)
@@ -260,6 +263,19 @@ struct split_unit debug_info_frames(struct debug_info *info, uint64_t address, b
     }
     vector_push(frames, frame);
     return (struct split_unit){0};
+}
+
+struct call_sites debug_info_call_sites(struct debug_info *info, uint64_t address)
+{
+    struct scope *unit = unit_at(info, address);
+    struct scope *function = unit ? innermost(unit->parts, address) : NULL;
+    if (!function)
+        return (struct call_sites){0};
+    struct parts *parts = parts_of(info, function);
+    if (!parts->has_call_sites)
+        call_sites_read(&function->die, &parts->call_sites);
+    parts->has_call_sites = true;
+    return parts->call_sites;
 }
 
 /* gcc describes a function that it merged with another, but gives the entry no code. */

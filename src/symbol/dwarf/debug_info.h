@@ -3,6 +3,7 @@
 
 #include "profile/profile.h"
 #include "profile/signature.h"
+#include "symbol/dwarf/call_sites.h"
 #include "symbol/elf/elf_file.h"
 
 struct debug_info;
@@ -27,6 +28,9 @@ struct split_unit debug_info_frames(struct debug_info *info, uint64_t address, b
 
 /* Appends one unit's functions at the address: several if a linker folded them. */
 void debug_info_functions(struct debug_info *info, uint64_t address, struct frame_list *functions);
+
+/* Of the function whose code is at the address. They last as long as `info`. */
+struct call_sites debug_info_call_sites(struct debug_info *info, uint64_t address);
 
 /* Whether the source defines a C function of this interned name. False for a mere alias. */
 bool debug_info_defines(struct debug_info *info, const char *name);

@@ -2,6 +2,11 @@
 
 #include "util/intern.h"
 
+struct symbol_start {
+    const char *name;
+    uint64_t address;
+};
+
 static void read_section(struct symbol_table *table, int wanted, Elf *elf, Elf_Scn *section,
                          size_t names)
 {
@@ -75,8 +80,42 @@ void symbol_table_find_all(const struct symbol_table *table, uint64_t address,
     }
 }
 
+static int by_name(const void *left, const void *right)
+{
+    return strcmp(((const struct symbol_start *)left)->name,
+                  ((const struct symbol_start *)right)->name);
+}
+
+static void sort_by_name(struct symbol_table *table)
+{
+    for (size_t i = 0; i < table->ranges.list.count; i++) {
+        const struct range *range = &table->ranges.list.items[i];
+        vector_push(&table->by_name, {table->symbols.items[range->value].name, range->start});
+    }
+    vector_sort(&table->by_name, by_name);
+    size_t kept = 0;
+    struct symbol_start *starts = table->by_name.items;
+    for (size_t i = 0; i < table->by_name.count; i++) {
+        if (!kept || by_name(&starts[kept - 1], &starts[i]) != 0)
+            starts[kept++] = starts[i];
+        else if (starts[kept - 1].address != starts[i].address)
+            starts[kept - 1].address = 0;
+    }
+    table->by_name.count = kept;
+}
+
+uint64_t symbol_table_address(struct symbol_table *table, const char *name)
+{
+    if (!table->by_name.count)
+        sort_by_name(table);
+    const struct symbol_start wanted = {name, 0},
+        *found = table->by_name.count ? bsearch(&wanted, table->by_name.items, table->by_name.count, sizeof(wanted), by_name) : NULL;
+    return found ? found->address : 0;
+}
+
 void symbol_table_free(struct symbol_table *table)
 {
+    vector_free(&table->by_name);
     vector_free(&table->symbols);
     ranges_free(&table->ranges);
 }
