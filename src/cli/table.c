@@ -3,6 +3,7 @@
 #include "cli/shared_flags.h"
 #include "util/output.h"
 #include "util/readable.h"
+#include "view/run_sentences.h"
 #include "view/ranking_view.h"
 
 enum { DEFAULT_ROWS = 10 };
@@ -65,7 +66,7 @@ struct error *table_check_limit(const struct profile *before, const struct profi
     struct ranking ranking;
     TRY(ranking_make(before, after, type_name, (struct grouping){.key = GROUP_PATH}, &ranking));
     struct sample_type type = ranking.type;
-    int64_t total = ranking.total.value, drops = after->snapshot.drops.samples;
+    int64_t total = ranking.total.value;
     ranking_free(&ranking);
     if (readable_unit_seconds(type.unit))
         return error_new("--fail-above takes a size or a count, and %s is a time", type.name);
@@ -74,10 +75,10 @@ struct error *table_check_limit(const struct profile *before, const struct profi
         *failure = error_new("%s %s %s, which is above the limit of %s", type.name,
                              before ? "grew by" : "is",
                              readable_value((double)total, type.unit).text, most.text);
-    else if (drops)
+    else if (snapshot_lacks_blocks(&after->snapshot))
         *failure = error_new(
-            "cannot tell whether %s is within the limit of %s: %s samples could not be recorded",
-            type.name, most.text, readable_count((double)drops).text);
+            "cannot tell whether %s is within the limit of %s: %s",
+            type.name, most.text, sentence_of_missing(&after->snapshot));
     return NULL;
 }
 

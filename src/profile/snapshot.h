@@ -36,7 +36,7 @@ struct snapshot {
         bool is_attached; /* Blocks from before the recording are unknown. */
     } sampling;
     struct {
-        int64_t samples, frees, shortened, snapshots;
+        int64_t samples, frees, shortened, snapshots, modules, hooks;
     } drops;
     struct {
         int64_t rss, anonymous, profiler;
@@ -56,3 +56,9 @@ struct snapshot {
     double birth_width;
     VECTOR(struct progress_point) progress;
 };
+
+/* Whether blocks of any size and number may be missing from it. */
+static inline bool snapshot_lacks_blocks(const struct snapshot *snapshot)
+{
+    return snapshot->drops.samples || snapshot->drops.hooks;
+}

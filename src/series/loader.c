@@ -125,6 +125,9 @@ void loader_warn_of_drops(const struct profile *profile)
         {snapshot->drops.frees, "free", "could not be recorded, so live figures are too high"},
         {snapshot->drops.shortened, "sample", "went to shortened stacks: the site table was full"},
         {snapshot->drops.snapshots, "earlier snapshot", "could not be written"},
+        {snapshot->drops.modules, "module", "could not be recorded, so some stacks are cut"},
+        {snapshot->drops.hooks, "allocator hook",
+         "could not be installed, so blocks may be missing, and freed ones may look live"},
     };
     for (size_t i = 0; i < COUNT_OF(drops); i++)
         if (drops[i].count)

@@ -28,6 +28,13 @@ static const char *counted(size_t count, const char *noun)
                          count == 1 ? "" : "s");
 }
 
+const char *sentence_of_missing(const struct snapshot *snapshot)
+{
+    if (snapshot->drops.samples)
+        return intern_format("%s could not be recorded", counted(snapshot->drops.samples, "sample"));
+    return intern_format("%s could not be installed", counted(snapshot->drops.hooks, "allocator hook"));
+}
+
 static const char *of_leaks(const struct leaks *leaks)
 {
     static const char *const labels[] = {
@@ -55,8 +62,8 @@ const char *sentence_headline(const struct series *series, const struct leaks *l
     size_t unsure = leaks->counts[VERDICT_UNSURE];
     if (leaks->counts[VERDICT_LEAK])
         return of_leaks(leaks);
-    if (series->last.drops.samples)
-        return "Cannot tell whether it leaks: samples were dropped.";
+    if (snapshot_lacks_blocks(&series->last))
+        return intern_format("Cannot tell whether it leaks: %s.", sentence_of_missing(&series->last));
     if (leaks->unplaced_bytes)
         return intern_format("%s is lost, but at no known site.", BYTES(leaks->unplaced_bytes));
     if (leaks->only_lost)
@@ -103,9 +110,9 @@ const char *sentence_coverage(const struct series *series, const struct leaks *l
         [PROGRAM_MARKS_PROGRESS] = "it marks progress",
         [PROGRAM_WAITS] = "it waited for its work"};
     const char *text = of_scan(series, leaks);
-    if (series->last.drops.samples)
-        return add(text, "%s could not be recorded, so a leak of any size may be missing.",
-                   counted(series->last.drops.samples, "sample"));
+    if (snapshot_lacks_blocks(&series->last))
+        return add(text, "%s, so a leak of any size may be missing%s.", sentence_of_missing(&series->last),
+                   series->last.drops.hooks ? ", and freed blocks may pass for one" : "");
     if (series->last.drops.frees)
         text = add(text, "%s could not be recorded, and may pass for growth.",
                    counted(series->last.drops.frees, "free"));
@@ -167,8 +174,8 @@ static const char *add_cause(const char *text, const struct snapshot *last,
     case RESIDENT_OUTSIDE_MALLOC:
         return add(text, "Most of that lies outside malloc: %s.", outside_advice(last));
     default:
-        if (last->drops.samples)
-            return add(text, "That may be the blocks whose samples were dropped.");
+        if (snapshot_lacks_blocks(last))
+            return add(text, "That may be the blocks that could not be recorded.");
         return add(text,
                    "The allocator gave no current figures, so it either holds freed memory or this "
                    "lies outside malloc: %s.",
@@ -220,6 +227,8 @@ const char *sentence_advice(const struct series *series, const struct leaks *lea
     size_t count = series->points.count;
     if (series->last.drops.samples)
         return "The profiler ran short of memory. Give the process more, or sample less finely.";
+    if (series->last.drops.hooks)
+        return "The profiler could not change the program's symbol tables. Allow it mprotect.";
     if (leaks->unplaced_bytes > leaks->leaked_bytes)
         return add(text, "To see where, sample more finely: %s", finer_sampling(series));
     if (leaks->only_lost || leaks->program == PROGRAM_JOB)
@@ -252,8 +261,7 @@ const char *sentence_of_gate(const struct series *series, const struct leaks *le
         return add(NULL, "%s %s, which is above the limit of %s", BYTES(gate.bytes),
                    leaks->growing_bytes ? "grew or leaked" : "leaked", BYTES(limit));
     case GATE_DROPS:
-        return add(start, "%s could not be recorded",
-                   counted(series->last.drops.samples, "sample"));
+        return add(start, "%s", sentence_of_missing(&series->last));
     case GATE_NO_SCAN:
         return add(start, "%s",
                    series->last.scan.skipped.reason

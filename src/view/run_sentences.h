@@ -18,3 +18,6 @@ const char *sentence_advice(const struct series *series, const struct leaks *lea
 /* Why the gate has failed. */
 const char *sentence_of_gate(const struct series *series, const struct leaks *leaks,
                              struct gate gate, double limit);
+
+/* A clause that says why snapshot_lacks_blocks. */
+const char *sentence_of_missing(const struct snapshot *snapshot);

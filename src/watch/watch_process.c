@@ -82,7 +82,7 @@ static struct error *update(struct watch_state *state)
     state->rss = snapshot->memory.rss ?: state->rss;
     state->peak = snapshot->peak.bytes;
     state->interval = snapshot->sampling.exact ? 0 : snapshot->sampling.interval;
-    state->warning = snapshot->drops.samples
+    state->warning = snapshot_lacks_blocks(snapshot)
                          ? "Some allocations could not be recorded, so figures are too low."
                          : NULL;
     profile_free(&profile);

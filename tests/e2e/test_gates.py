@@ -35,6 +35,20 @@ def test_dropped_samples_give_no_all_clear(tmp_path):
         assert "15,000 samples could not be recorded" in failure(*words, "--fail-above", "1G")
 
 
+def test_a_failed_hook_gives_no_all_clear(tmp_path):
+    last = write_run(tmp_path, lambda second: MB, records=lambda _: ["drops modules=0 hooks=2"])
+    (run,) = heapsamp_json("leaks", tmp_path)["runs"]
+    assert run["headline"].startswith("Cannot tell")
+    assert (run["drops"]["hooks"], run["smallest_leak_seen"]) == (2, None)
+    for words in (["leaks", tmp_path], ["top", last], ["diff", last, last]):
+        assert "2 allocator hooks could not be installed" in failure(*words, "--fail-above", "1G")
+
+
+def test_a_missing_module_cuts_stacks_but_hides_no_block(tmp_path):
+    write_run(tmp_path, lambda second: MB, records=lambda _: ["drops modules=3 hooks=0"])
+    assert "3 modules could not be recorded" in heapsamp("leaks", tmp_path, "--fail-above", "1G").stderr
+
+
 def test_a_limit_below_what_sampling_can_see_fails(tmp_path):
     write_run(tmp_path, lambda second: 8 << 20, interval=1 << 19)
     assert heapsamp_json("leaks", tmp_path)["runs"][0]["smallest_leak_seen"] == 32 << 20

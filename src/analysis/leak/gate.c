@@ -8,7 +8,7 @@ struct gate gate_check(const struct series *series, const struct leaks *leaks, d
     double counted = leaks->leaked_bytes + leaks->growing_bytes;
     if (counted > limit)
         return (struct gate){GATE_ABOVE, counted};
-    if (series->last.drops.samples)
+    if (snapshot_lacks_blocks(&series->last))
         return (struct gate){GATE_DROPS, counted};
     double possible = counted + leaks->doubtful_bytes + leaks->unplaced_bytes;
     if (possible > limit)

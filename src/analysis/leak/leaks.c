@@ -188,7 +188,7 @@ void leaks_analyze(const struct series *series, struct leaks_options options, st
                             .sample_weight = timeline_sample_weight(&builder.timeline)};
     bool shows_growth = series->points.count > 1 || series->last.birth_width;
     leaks->smallest_seen =
-        shows_growth && !series->last.drops.samples ? growth_least_seen(leaks->sample_weight) : NAN;
+        shows_growth && !snapshot_lacks_blocks(&series->last) ? growth_least_seen(leaks->sample_weight) : NAN;
 
     struct entry *entries = list_entries(&builder.timeline, options.suppressions);
     for (size_t first = 0, end = 0; first < series->sites.count; first = end) {
@@ -225,7 +225,7 @@ bool leaks_is_notable(const struct series *series, const struct leaks *leaks,
 
 bool leaks_has_news(const struct series *series, const struct leaks *leaks)
 {
-    return leaks->counts[VERDICT_LEAK] || leaks->unplaced_bytes || series->last.drops.samples ||
+    return leaks->counts[VERDICT_LEAK] || leaks->unplaced_bytes || snapshot_lacks_blocks(&series->last) ||
            leaks->resident.cause > RESIDENT_TRACKED;
 }
 

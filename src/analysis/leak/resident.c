@@ -65,7 +65,7 @@ static enum resident_cause find_cause(const struct series *series, const struct 
 {
     if (after.files - before.files > (after.all - before.all) / 2)
         return RESIDENT_FILES;
-    if (series->last.drops.samples)
+    if (snapshot_lacks_blocks(&series->last))
         return RESIDENT_UNEXPLAINED;
     if (pinned_bytes(series) > (after.all - before.all) / 2)
         return RESIDENT_ALLOCATOR_HOLDS;

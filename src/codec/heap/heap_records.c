@@ -45,6 +45,8 @@ static const struct field profile_fields[] = {
     {"drops", "frees", COUNT, SNAPSHOT(drops.frees)},
     {"drops", "shortened", COUNT, SNAPSHOT(drops.shortened)},
     {"drops", "snapshots", COUNT, SNAPSHOT(drops.snapshots)},
+    {"drops", "modules", COUNT, SNAPSHOT(drops.modules)},
+    {"drops", "hooks", COUNT, SNAPSHOT(drops.hooks)},
     {"memory", "rss", COUNT, SNAPSHOT(memory.rss)},
     {"memory", "anonymous", COUNT, SNAPSHOT(memory.anonymous)},
     {"memory", "profiler", COUNT, SNAPSHOT(memory.profiler)},

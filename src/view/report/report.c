@@ -85,7 +85,7 @@ static void describe_run(struct report_data *data, const struct series *series,
     const char *advice = sentence_advice(series, leaks);
     if (advice)
         report_data_say(data->profile, "notes", "%s", advice);
-    if (last->drops.samples || last->drops.frees || last->scan.skipped.reason)
+    if (snapshot_lacks_blocks(last) || last->drops.frees || last->scan.skipped.reason)
         report_data_say(data->profile, "notes", "%s", sentence_coverage(series, leaks));
     json_object_set_new(data->profile, "headline",
                         report_data_prose(sentence_headline(series, leaks)));

@@ -23,7 +23,7 @@ static struct standing standing_of(const struct series *series, const struct lea
             leaks->urgent_bytes ? "leak" : "",
             amount(leaks->leaked_bytes, is_dropped ? "dropped at exit" : "leaked"), true};
     }
-    if (series->last.drops.samples)
+    if (snapshot_lacks_blocks(&series->last))
         return (struct standing){"unsure", "samples were dropped", false};
     if (leaks->unplaced_bytes)
         return (struct standing){"", amount(leaks->unplaced_bytes, "lost at no known site"), false};

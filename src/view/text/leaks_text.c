@@ -344,7 +344,7 @@ void leaks_text_summary(const struct series *series, const struct leaks *leaks, 
             leaks_is_notable(series, leaks, finding))
             print_finding(&printer, finding, NULL);
     }
-    if (!leaks->urgent_bytes || series->last.scan.skipped.reason || series->last.drops.samples ||
+    if (!leaks->urgent_bytes || series->last.scan.skipped.reason || snapshot_lacks_blocks(&series->last) ||
         series->last.sampling.is_attached)
         print_prose(&printer.terminal, 0, sentence_coverage(series, leaks));
     if (leaks->resident.cause > RESIDENT_TRACKED)
