@@ -53,7 +53,7 @@ static void print_text(const struct series_list *list, const struct leaks *leaks
     for (size_t i = 0; i < list->count && limit; i++) {
         if (i == worst || leaks_has_news(&list->items[i], &leaks[i]) || ++quiet > MOST_QUIET_RUNS)
             continue;
-        fputs(quiet == 1 ? "\nNo leak found in:\n  " : "  ", stdout);
+        fputs(quiet == 1 ? "\nNo leak of note in:\n  " : "  ", stdout);
         leaks_text_title(&list->items[i], stdout);
     }
     if (quiet > MOST_QUIET_RUNS)

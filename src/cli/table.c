@@ -3,8 +3,8 @@
 #include "cli/shared_flags.h"
 #include "util/output.h"
 #include "util/readable.h"
-#include "view/run_sentences.h"
 #include "view/ranking_view.h"
+#include "view/run_sentences.h"
 
 enum { DEFAULT_ROWS = 10 };
 
@@ -76,9 +76,8 @@ struct error *table_check_limit(const struct profile *before, const struct profi
                              before ? "grew by" : "is",
                              readable_value((double)total, type.unit).text, most.text);
     else if (snapshot_lacks_blocks(&after->snapshot))
-        *failure = error_new(
-            "cannot tell whether %s is within the limit of %s: %s",
-            type.name, most.text, sentence_of_missing(&after->snapshot));
+        *failure = error_new("cannot tell whether %s is within the limit of %s: %s", type.name,
+                             most.text, sentence_of_missing(&after->snapshot));
     return NULL;
 }
 

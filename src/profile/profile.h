@@ -52,10 +52,10 @@ struct frame {
     const struct name_gap *gap; /* NULL if nothing is known to be missing. */
     uint32_t line;              /* 0 if unknown. */
     uint8_t language;
-    bool inlined;    /* Into the next frame. */
+    bool inlined;      /* Into the next frame. */
     bool is_tail_call; /* It jumped to its callee, and so was not on the stack itself. */
-    bool unresolved; /* `function` is only "module+0xoffset" or an address. */
-    bool overloaded; /* The profile has the same `function` with other parameters. */
+    bool unresolved;   /* `function` is only "module+0xoffset" or an address. */
+    bool overloaded;   /* The profile has the same `function` with other parameters. */
 };
 
 struct frame_list {

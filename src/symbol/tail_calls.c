@@ -6,7 +6,7 @@
 #include "util/text.h"
 
 enum {
-    MOST_JUMPS = 4, /* In a row. */
+    MOST_JUMPS = 4,   /* In a row. */
     MOST_VISITS = 64, /* Functions searched for one call. */
 };
 
@@ -88,7 +88,8 @@ static bool follow(struct restorer *restorer, struct code from, const struct cal
     const struct frame *frame = function.binary ? name_code(restorer, function) : NULL;
     chain->arrives |= frame && frame->function == callee;
     /* What has no DWARF may jump anywhere. */
-    if (chain->arrives || !frame || !frame->file || chain->count == MOST_JUMPS || ++restorer->visits > MOST_VISITS)
+    if (chain->arrives || !frame || !frame->file || chain->count == MOST_JUMPS ||
+        ++restorer->visits > MOST_VISITS)
         return true;
 
     struct call_sites sites = sites_around(function);
@@ -100,7 +101,8 @@ static bool follow(struct restorer *restorer, struct code from, const struct cal
         struct chain way = *chain;
         way.links[way.count] = (struct link){function, true};
         way.links[way.count++].code.address = sites.items[i].address;
-        if (!follow(restorer, function, &sites.items[i], callee, &way) || way.arrives < best.arrives)
+        if (!follow(restorer, function, &sites.items[i], callee, &way) ||
+            way.arrives < best.arrives)
             continue;
         ways = way.arrives > best.arrives ? 1 : ways + 1;
         best = way;

@@ -22,17 +22,23 @@ static const char *of_lost(const struct series *series, const struct finding *fi
                                      round(finding->lost_objects) == 1 ? "" : "s");
     if (finding->is_dropped_at_exit)
         return intern_format(
-            "Dropped at exit: nothing points to %s, but most was not lost before the end.", what);
+            "Dropped at exit: %s that the program let go of as it ended, which does no harm.",
+            what);
     const char *when = series->last.scan.cause == intern("exit")
                            ? "exit"
                            : moment(series, series->last.scan.elapsed);
     enum shape shape = finding->growth.shape;
+    const char *rest = finding->pooled_bytes
+                           ? intern_format(" A library still holds %s that was made with it.",
+                                           BYTES(finding->pooled_bytes))
+                           : "";
     return intern_format(
-        "Lost: nothing pointed to %s at %s%s.", what, when,
+        "Lost: nothing pointed to %s at %s%s.%s", what, when,
         shape == SHAPE_GROWING ? ", and it kept growing"
         : shape == SHAPE_LEVELLED
             ? intern_format(", all from before %s", moment(series, finding->growth.settled))
-            : "");
+            : "",
+        rest);
 }
 
 static const char *of_growing(const struct series *series, const struct finding *finding)
@@ -121,6 +127,16 @@ const char *sentence_of_finding(const struct series *series, const struct findin
         return intern_format("Grew by %s, but the process is not seen to grow as much: it may be "
                              "replacing blocks from before the attach.",
                              BYTES(finding->growth.bytes));
+    case BASIS_WAVE:
+        return intern(
+            "Grew, but has fallen before and holds no old blocks: it may await a collector.");
+    case BASIS_SLIGHT:
+        return intern_format(
+            "Grew by %s, a trifle of the heap: installed code may still be warming up.",
+            BYTES(finding->growth.bytes));
+    case BASIS_SHORTENED:
+        return intern(
+            "Its stacks were shortened, and it may only replace the blocks of whole ones.");
     case BASIS_SPIKE:
         return intern_format("Held %s at the heap's peak, which no snapshot saw.",
                              BYTES(finding->peak_bytes));

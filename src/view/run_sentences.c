@@ -31,8 +31,10 @@ static const char *counted(size_t count, const char *noun)
 const char *sentence_of_missing(const struct snapshot *snapshot)
 {
     if (snapshot->drops.samples)
-        return intern_format("%s could not be recorded", counted(snapshot->drops.samples, "sample"));
-    return intern_format("%s could not be installed", counted(snapshot->drops.hooks, "allocator hook"));
+        return intern_format("%s could not be recorded",
+                             counted(snapshot->drops.samples, "sample"));
+    return intern_format("%s could not be installed",
+                         counted(snapshot->drops.hooks, "allocator hook"));
 }
 
 static const char *of_leaks(const struct leaks *leaks)
@@ -40,20 +42,28 @@ static const char *of_leaks(const struct leaks *leaks)
     static const char *const labels[] = {
         [REACH_LOST] = "lost", [REACH_HELD] = "held", [REACH_UNKNOWN] = "of growth"};
     static const enum reachability order[] = {REACH_LOST, REACH_HELD, REACH_UNKNOWN};
-    double bytes[COUNT_OF(labels)] = {0}, dropped = 0;
+    double bytes[COUNT_OF(labels)] = {0}, dropped = 0, minor = 0;
     size_t count = 0;
     for (size_t i = 0; i < leaks->counts[VERDICT_LEAK]; i++) {
         const struct finding *finding = &leaks->findings.items[i];
-        count += !finding->is_dropped_at_exit;
-        *(finding->is_dropped_at_exit ? &dropped : &bytes[finding->reach]) += finding->growth.bytes;
+        if (finding->is_dropped_at_exit) {
+            dropped += finding->growth.bytes;
+        } else if (finding->is_minor && !leaks->urgent_bytes) {
+            minor += finding->growth.bytes;
+        } else {
+            count++;
+            bytes[finding->reach] += finding->growth.bytes;
+        }
     }
     const char *parts = NULL;
     for (size_t i = 0; i < COUNT_OF(order); i++)
         if (bytes[order[i]])
             parts = add(parts, "%s%s %s", parts ? "and " : "", BYTES(bytes[order[i]]),
                         labels[order[i]]);
-    const char *text = count ? intern_format("%s: %s.", counted(count, "leak"), parts ?: "0 B")
-                             : "No leak found while it ran.";
+    const char *text =
+        count   ? intern_format("%s: %s.", counted(count, "leak"), parts ?: "0 B")
+        : minor ? intern_format("No growing leak found. Installed code lost %s.", BYTES(minor))
+                : "No leak found while it ran.";
     return dropped ? add(text, "%s was dropped at exit.", BYTES(dropped)) : text;
 }
 
@@ -63,7 +73,8 @@ const char *sentence_headline(const struct series *series, const struct leaks *l
     if (leaks->counts[VERDICT_LEAK])
         return of_leaks(leaks);
     if (snapshot_lacks_blocks(&series->last))
-        return intern_format("Cannot tell whether it leaks: %s.", sentence_of_missing(&series->last));
+        return intern_format("Cannot tell whether it leaks: %s.",
+                             sentence_of_missing(&series->last));
     if (leaks->unplaced_bytes)
         return intern_format("%s is lost, but at no known site.", BYTES(leaks->unplaced_bytes));
     if (leaks->only_lost)
@@ -111,7 +122,8 @@ const char *sentence_coverage(const struct series *series, const struct leaks *l
         [PROGRAM_WAITS] = "it waited for its work"};
     const char *text = of_scan(series, leaks);
     if (snapshot_lacks_blocks(&series->last))
-        return add(text, "%s, so a leak of any size may be missing%s.", sentence_of_missing(&series->last),
+        return add(text, "%s, so a leak of any size may be missing%s.",
+                   sentence_of_missing(&series->last),
                    series->last.drops.hooks ? ", and freed blocks may pass for one" : "");
     if (series->last.drops.frees)
         text = add(text, "%s could not be recorded, and may pass for growth.",
@@ -272,6 +284,8 @@ const char *sentence_of_gate(const struct series *series, const struct leaks *le
     case GATE_NO_TREND:
         return add(start, "one profile without ages cannot show growth");
     case GATE_DOUBTFUL:
+        if (leaks->needs_time && !leaks->needs_samples && !leaks->unplaced_bytes)
+            return add(start, "about %s may have; a longer run would tell", BYTES(gate.bytes));
         return add(start, "about %s may have, on too few samples to be sure; try %s",
                    BYTES(gate.bytes), finer_sampling(series));
     case GATE_TOO_COARSE:

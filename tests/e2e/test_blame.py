@@ -41,7 +41,7 @@ def test_functions_that_end_in_tail_calls_are_put_back(tmp_path, compiler, flags
     assert blames("leaks", snapshot) == blames("top", snapshot) == owners(name)
     source = (PROGRAMS / name).read_text().splitlines()
     stacks = {site["blame"]: site["stack"][site["blame_frame"]:]
-              for site in heapsamp_json("top", snapshot)["sites"]}
+              for site in heapsamp_json("leaks", snapshot)["sites"]}
     for function in ("own_append", "own_last_of_two", "own_in_library"):
         assert f"/* {function} */" in source[stacks[function][0]["line"] - 1]
     assert [frame["function"] for frame in stacks["own_last_of_two"][1:3]] == ["first_of_two", "main"]

@@ -45,6 +45,32 @@ def test_what_is_lost_is_a_leak_whatever_its_curve(tmp_path, bug, size):
     heapsamp("leaks", tmp_path, "--only", "lost", "--fail-above", size * 2)
 
 
+def test_members_that_a_library_still_holds_go_with_their_lost_owner(tmp_path):
+    said = run(tmp_path, build("leaks/registered.c", build("leaks/vendor/registry.c", "-shared", "-fPIC")))
+    lost, held = rows(tmp_path)
+    assert (lost["blame"], lost["reach"], held["blame"], held["reach"]) == (
+        "lose_a_parcel", "lost", "hoard", "held")
+    assert [lost["lost_bytes"], lost["growth_bytes"]] == approx([2000 * 200, 2000 * 1200], rel=0.15)
+    assert "A library still holds" in said
+    (proved,) = rows(tmp_path, "--only", "lost")
+    assert proved["growth_bytes"] == approx(2000 * 200, rel=0.15)
+
+
+def test_a_small_loss_in_installed_code_raises_no_alarm(tmp_path):
+    said = run(tmp_path, bugs(), "lose_a_few")
+    assert "1 leak: " in said
+    report = heapsamp_json("leaks", tmp_path, "--library", "bugs")
+    assert report["runs"][0]["headline"].startswith("No growing leak found. Installed code lost 1")
+    heapsamp("leaks", tmp_path, "--library", "bugs", "--fail-above", 500, status=1)
+
+
+def test_a_trifle_of_growth_in_installed_code_is_unsure_but_fails_the_gate(tmp_path):
+    run(tmp_path, bugs(), "keep_a_trifle")
+    assert [row["blame"] for row in rows(tmp_path)] == ["record"]
+    assert rows(tmp_path, "--library", "bugs") == []
+    heapsamp("leaks", tmp_path, "--library", "bugs", "--fail-above", 0, status=1)
+
+
 def test_two_bugs_in_one_function_stay_two_findings(tmp_path):
     run(tmp_path, bugs(), "lose_two_things")
     assert [row["lost_bytes"] for row in rows(tmp_path)] == approx([STEPS * 1000, STEPS * 300], rel=0.15)

@@ -81,6 +81,56 @@ def test_lost_blocks_that_no_sample_fell_on_count(tmp_path):
     heapsamp("leaks", tmp_path, "--only", "lost", "--fail-above", "100K")
 
 
+def test_snapshots_taken_during_the_scan_at_exit_add_no_growth(tmp_path):
+    for second in range(1, 16):
+        size = min(second, 10) * MB
+        rows = [row([0x11], (size // 1000, size), id=1)]
+        records = []
+        if second == 15:
+            rows.append(f"# reach scanned={size} lost=10000,{size},0,0\n")
+            records = [f"scan cause=exit elapsed=10 lost_blocks=10000 lost_bytes={size} "
+                       f"sampled_lost_bytes={size}"]
+        write_snapshot(tmp_path / f"heap.{second:04}.heap", rows, elapsed=second, records=records)
+    report = heapsamp_json("leaks", tmp_path)
+    (leak,) = report["sites"]
+    assert (report["runs"][0]["elapsed"], leak["growth_bytes"]) == (10, 10 * MB)
+    assert leak["evidence"].endswith("it kept growing.")
+
+
+@pytest.mark.parametrize("replaces, verdict", [(True, "unsure"), (False, "leak")])
+def test_a_shortened_stack_is_judged_with_the_whole_ones(tmp_path, replaces, verdict):
+    for second in range(1, 21):
+        new = max(0, second - 10) * MB
+        old = 10 * MB - (new if replaces else 0)
+        rows = [row([0x11, 0x21], (old // 64, old), (10 * MB // 64, 10 * MB)),
+                row([0x11], (new // 64, new), cut="table")]
+        write_snapshot(tmp_path / f"heap.{second:04}.heap", rows, elapsed=second)
+    # The wrapper puts the two on different lines.
+    assert heapsamp_json("leaks", tmp_path, "--wrapper", "0x1*")["sites"][0]["verdict"] == verdict
+
+
+@pytest.mark.parametrize("births, verdict", [("0,0,0,0,0,0,2,2,2,2", "unsure"), ("1," * 9 + "1", "leak")])
+def test_a_higher_wave_is_unsure_unless_old_blocks_stay(tmp_path, births, verdict):
+    for second in range(1, 21):
+        size = (second if second < 11 else 2 * (second - 10)) * MB
+        weights = [int(word) for word in births.split(",")]
+        ages = ",".join(str(size * weight // sum(weights)) for weight in weights)
+        rows = [row([0x11], (size // 64, size), (size // 16, size * 4), births=ages)]
+        write_snapshot(tmp_path / f"heap.{second:04}.heap", rows, elapsed=second,
+                       records=[f"births width={second / 10}"])
+    assert heapsamp_json("leaks", tmp_path)["sites"][0]["verdict"] == verdict
+    heapsamp("leaks", tmp_path, "--fail-above", "10M", status=1)
+
+
+def test_a_brief_fork_does_not_come_before_its_parent(tmp_path):
+    write_run(tmp_path, lambda second: MB)
+    fork = write_snapshot(tmp_path / "heap_8.0001.heap", [row([0x11], (1, MB + 100))], run="2", pid=8,
+                          elapsed=15)
+    fork.write_text(fork.read_text().replace("elapsed=15", "elapsed=15 forked=14.9"))
+    first, _, others = heapsamp("leaks", tmp_path).stdout.partition("No leak of note in:")
+    assert "heap.0020.heap" in first and fork.name in others
+
+
 def test_an_old_reading_of_the_allocator_is_not_used(tmp_path):
     def records(second):
         return [f"memory rss={second * 10 * MB}",

@@ -57,6 +57,11 @@ static struct traits traits_of(const struct blame *blame, const struct frame *fr
     return blame->cache->list.items[*place - 1];
 }
 
+bool blame_is_own(const struct blame *blame, const struct frame *frame)
+{
+    return traits_of(blame, frame).origin == ORIGIN_OWN;
+}
+
 struct stack {
     const struct frame *frames;
     size_t count;

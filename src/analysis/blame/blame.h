@@ -25,5 +25,7 @@ struct blame *blame_learn(const struct paths *paths, const struct path_facts *fa
                           const struct blame_rules *rules);
 void blame_free(struct blame *blame);
 
+bool blame_is_own(const struct blame *blame, const struct frame *frame);
+
 /* An index into `frames`, which are leaf first and at least one. */
 size_t blame_frame(const struct blame *blame, const struct frame *frames, size_t count);

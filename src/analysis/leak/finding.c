@@ -42,6 +42,11 @@ double finding_importance(const struct finding *finding)
                                                  : share * finding->live_bytes;
 }
 
+bool finding_is_urgent(const struct finding *finding)
+{
+    return finding->verdict == VERDICT_LEAK && !finding->is_dropped_at_exit && !finding->is_minor;
+}
+
 int finding_compare(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;

@@ -29,7 +29,10 @@ enum basis {
     BASIS_NO_AGES,        /* One profile, of another profiler's. */
     BASIS_DROPS,          /* It seemed to stop, but samples were being dropped. */
     BASIS_REPLACES_OLDER, /* It grew in an attached profile, but the process did not. */
-    BASIS_SPIKE,          /* It held much at the peak, between two snapshots. */
+    BASIS_WAVE,           /* It grew, but has fallen before and holds no old blocks. */
+    BASIS_SLIGHT,         /* Installed code grew by a trifle of the heap. */
+    BASIS_SHORTENED, /* It grew as the whole stacks that its shortened ones stand for shrank. */
+    BASIS_SPIKE,     /* It held much at the peak, between two snapshots. */
     BASIS_SHORT_LIVED,
     BASIS_NOT_KEPT,
     BASIS_START_UP,
@@ -64,7 +67,9 @@ struct finding {
 
     enum reachability reach;
     double lost_bytes, lost_objects;
+    double pooled_bytes;         /* Of a lost finding's members, but still held by a library. */
     bool is_dropped_at_exit;     /* Most of what is lost was held until the program began to end. */
+    bool is_minor;               /* Installed code lost a little, and did not go on losing. */
     const struct holder *holder; /* Points into the series; may be NULL. */
     double resident_share;       /* Of the live bytes; NAN if unknown. */
     double pinned_bytes;
@@ -81,6 +86,9 @@ double finding_per_progress(const struct series *series, const struct finding *f
 
 /* The bytes by which it is ranked among those of its verdict. */
 double finding_importance(const struct finding *finding);
+
+/* A leak that is neither minor nor dropped at exit. */
+bool finding_is_urgent(const struct finding *finding);
 
 /* For qsort: worst first, and the suppressed last. */
 int finding_compare(const void *left, const void *right);

@@ -93,6 +93,44 @@ static size_t find_hidden_leak(const struct timeline *timeline, const struct fin
     return whole->growth.rate_interval.high > rate / 2 && leaking < whole->path_count ? leaking : 0;
 }
 
+static bool begins_with(const struct path *path, const struct path *start)
+{
+    return path->depth >= start->depth && path->kind == start->kind &&
+           memcmp(path->frames, start->frames, start->depth * sizeof(*start->frames)) == 0;
+}
+
+/* Once the site table is full, a line's new blocks go to a shortened stack. That then grows as the
+ * whole stacks lose their old blocks, even if the line holds no more than before. */
+static void consider_shortened(const struct timeline *timeline, struct finding *finding)
+{
+    const struct paths *paths = &timeline->series->paths;
+    const struct path *shortened = &paths->list.items[*finding->sites.items];
+    if (shortened->cut != CUT_TABLE || finding->verdict != VERDICT_LEAK)
+        return;
+    VECTOR(uint32_t) sites = {0};
+    for (uint32_t i = 0; i < paths->list.count; i++)
+        if (begins_with(&paths->list.items[i], shortened))
+            vector_push(&sites, i);
+    struct finding all = verdict_of(timeline, sites.items, sites.count);
+    double others_top = 0, others_now = 0;
+    double *live = memory_zeroed(2 * timeline->series->points.count, sizeof(*live));
+    double *own = live + timeline->series->points.count;
+    finding_history(timeline->series, &all, live);
+    series_add_history(timeline->series, *finding->sites.items, own, NULL);
+    for (size_t i = 0; i <= finding->point; i++) {
+        others_now = live[i] - own[i];
+        others_top = fmax(others_top, others_now);
+    }
+    if (all.verdict != VERDICT_LEAK &&
+        others_top - others_now > VERDICT_WAVE_SHARE * own[finding->point]) {
+        finding->verdict = VERDICT_UNSURE;
+        finding->basis = BASIS_SHORTENED;
+    }
+    free(live);
+    finding_free(&all);
+    vector_free(&sites);
+}
+
 struct builder {
     struct timeline timeline;
     struct lost_totals lost;
@@ -105,6 +143,7 @@ static void add_finding(const struct builder *builder, struct finding finding,
     struct leaks *leaks = builder->leaks;
     struct finding rest;
     finding.suppression = suppression;
+    consider_shortened(&builder->timeline, &finding);
     if (lost_apply(builder->timeline.series, builder->lost, &finding, &rest,
                    &leaks->unplaced_bytes))
         vector_push(&leaks->findings, rest);
@@ -133,15 +172,44 @@ static void add_line(const struct builder *builder, const struct entry *entries,
     free(sites);
 }
 
+/* Many an installed tool loses a little once. */
+static bool is_minor(const struct series *series, const struct finding *finding)
+{
+    return finding->reach == REACH_LOST && !finding->is_dropped_at_exit &&
+           finding->growth.shape != SHAPE_GROWING && finding->growth.bytes < LEAST_URGENT_BYTES &&
+           !series->sites.items[*finding->sites.items].is_own;
+}
+
+/* Runtimes and large libraries go on warming up, a little at a time, for longer than most runs. */
+static bool is_slight(const struct series *series, const struct leaks *leaks,
+                      const struct finding *finding)
+{
+    uint32_t site = *finding->sites.items;
+    return !series->sites.items[site].is_own && series_blamed_frame(series, site)->module &&
+           finding->growth.bytes <
+               fmin(LEAST_URGENT_BYTES,
+                    NOTABLE_SHARE * (double)series->points.items[leaks->point].live_bytes);
+}
+
 /* Applies what depends on the run as a whole, and on the options. */
-static void settle_findings(struct leaks *leaks)
+static void settle_findings(const struct series *series, struct leaks *leaks)
 {
     size_t kept = 0;
     for (size_t i = 0; i < leaks->findings.count; i++) {
         struct finding *finding = &leaks->findings.items[i];
-        if (finding->verdict == VERDICT_LEAK && leaks->program == PROGRAM_JOB &&
-            finding->basis != BASIS_LOST && finding->basis != BASIS_UNJOINED)
+        bool only_grows = finding->verdict == VERDICT_LEAK && finding->basis != BASIS_LOST &&
+                          finding->basis != BASIS_UNJOINED;
+        if (only_grows && leaks->program == PROGRAM_JOB) {
             finding->verdict = VERDICT_GROWING;
+        } else if (only_grows && is_slight(series, leaks, finding)) {
+            finding->verdict = VERDICT_UNSURE;
+            finding->basis = BASIS_SLIGHT;
+        }
+        finding->is_minor = is_minor(series, finding);
+        /* The scan's count is exact, and a line's is an estimate. */
+        if (series->last.scan.lost_blocks)
+            finding->lost_objects =
+                fmin(finding->lost_objects, (double)series->last.scan.lost_blocks);
         if (leaks->only_lost && finding->reach != REACH_LOST)
             finding_free(finding);
         else
@@ -151,15 +219,6 @@ static void settle_findings(struct leaks *leaks)
     vector_sort(&leaks->findings, finding_compare);
 }
 
-/* Many an installed tool loses a little once, or drops its heap at exit. */
-static bool is_urgent(const struct series *series, const struct finding *finding)
-{
-    return finding->verdict == VERDICT_LEAK && !finding->is_dropped_at_exit &&
-           (finding->growth.shape == SHAPE_GROWING || finding->growth.bytes >= LEAST_URGENT_BYTES ||
-            origin_of(series_blamed_frame(series, *finding->sites.items), NULL, NULL) ==
-                ORIGIN_OWN);
-}
-
 static void add_up(const struct series *series, struct leaks *leaks)
 {
     for (size_t i = 0; i < leaks->findings.count && !leaks->findings.items[i].suppression; i++) {
@@ -167,10 +226,12 @@ static void add_up(const struct series *series, struct leaks *leaks)
         leaks->counts[finding->verdict]++;
         leaks->leaked_bytes += finding->verdict == VERDICT_LEAK ? finding->growth.bytes : 0;
         leaks->growing_bytes += finding->verdict == VERDICT_GROWING ? finding->growth.bytes : 0;
-        leaks->urgent_bytes += is_urgent(series, finding) ? finding->growth.bytes : 0;
+        leaks->urgent_bytes += finding_is_urgent(finding) ? finding->growth.bytes : 0;
         if (finding->verdict != VERDICT_UNSURE)
             continue;
-        if (finding->growth.shape == SHAPE_NOISY && finding->growth.is_certain)
+        if ((finding->growth.shape == SHAPE_NOISY && finding->growth.is_certain) ||
+            finding->basis == BASIS_WAVE || finding->basis == BASIS_SLIGHT ||
+            finding->basis == BASIS_SHORTENED)
             leaks->doubtful_bytes += finding->growth.bytes;
         if (leaks_is_notable(series, leaks, finding))
             *(finding->is_coarse ? &leaks->needs_samples : &leaks->needs_time) = true;
@@ -187,8 +248,9 @@ void leaks_analyze(const struct series *series, struct leaks_options options, st
                             .unplaced_bytes = builder.lost.error,
                             .sample_weight = timeline_sample_weight(&builder.timeline)};
     bool shows_growth = series->points.count > 1 || series->last.birth_width;
-    leaks->smallest_seen =
-        shows_growth && !snapshot_lacks_blocks(&series->last) ? growth_least_seen(leaks->sample_weight) : NAN;
+    leaks->smallest_seen = shows_growth && !snapshot_lacks_blocks(&series->last)
+                               ? growth_least_seen(leaks->sample_weight)
+                               : NAN;
 
     struct entry *entries = list_entries(&builder.timeline, options.suppressions);
     for (size_t first = 0, end = 0; first < series->sites.count; first = end) {
@@ -200,9 +262,10 @@ void leaks_analyze(const struct series *series, struct leaks_options options, st
     leaks->unplaced_bytes = fmax(0, round(leaks->unplaced_bytes));
     if (python_habits_explain_loss(series, NULL, leaks->unplaced_bytes))
         leaks->unplaced_bytes = 0;
-    leaks->findings.count = members_fold(series, leaks->findings.items, leaks->findings.count);
+    leaks->findings.count =
+        members_fold(series, leaks->findings.items, leaks->findings.count, !options.only_lost);
     older_blocks_weigh(series, leaks->findings.items, leaks->findings.count);
-    settle_findings(leaks);
+    settle_findings(series, leaks);
     add_up(series, leaks);
     timeline_free(&builder.timeline);
 }
@@ -225,8 +288,15 @@ bool leaks_is_notable(const struct series *series, const struct leaks *leaks,
 
 bool leaks_has_news(const struct series *series, const struct leaks *leaks)
 {
-    return leaks->counts[VERDICT_LEAK] || leaks->unplaced_bytes || snapshot_lacks_blocks(&series->last) ||
+    return leaks->urgent_bytes || leaks->unplaced_bytes ||
+           leaks->leaked_bytes >= LEAST_URGENT_BYTES || snapshot_lacks_blocks(&series->last) ||
            leaks->resident.cause > RESIDENT_TRACKED;
+}
+
+/* A fork that came and went must not pass for larger than its parent. */
+static int64_t size_of_run(const struct series *series, const struct leaks *leaks)
+{
+    return series->points.items[leaks->point].live_bytes / (series_is_brief_fork(series) ? 2 : 1);
 }
 
 struct runs {
@@ -243,7 +313,7 @@ static int worst_run_first(const void *left, const void *right, void *context)
     const struct leaks *leaks = runs->leaks;
     return COMPARE(leaks[b].urgent_bytes, leaks[a].urgent_bytes)
         ?: runs->news_first * COMPARE(leaks_has_news(&series[b], &leaks[b]), leaks_has_news(&series[a], &leaks[a]))
-        ?: COMPARE(series[b].points.items[leaks[b].point].live_bytes, series[a].points.items[leaks[a].point].live_bytes)
+        ?: COMPARE(size_of_run(&series[b], &leaks[b]), size_of_run(&series[a], &leaks[a]))
         ?: COMPARE(a, b);
 }
 

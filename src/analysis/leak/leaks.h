@@ -22,7 +22,7 @@ struct leaks {
     size_t counts[VERDICT_COUNT];
     double leaked_bytes, growing_bytes;
     double urgent_bytes;   /* The leaks for which this run should come before a larger one. */
-    double doubtful_bytes; /* Certain growth, on too few samples to tell whether it goes on. */
+    double doubtful_bytes; /* Certain growth, with too little evidence of whether it goes on. */
     bool needs_samples, needs_time; /* To settle an `unsure` finding that matters. */
 
     double unplaced_bytes; /* Lost, in blocks that no sample stands for. */

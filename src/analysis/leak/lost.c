@@ -69,8 +69,7 @@ static bool is_dropped_at_exit(const struct series *series, struct lost_totals t
     if (lost.late_bytes > MOST * lost.bytes)
         return true;
     return totals.skips_clean_up && !lost.earlier_bytes &&
-           (lost.late_bytes || origin_of(series_blamed_frame(series, *finding->sites.items), NULL,
-                                         NULL) != ORIGIN_OWN);
+           (lost.late_bytes || !series->sites.items[*finding->sites.items].is_own);
 }
 
 static struct finding split_off_rest(struct finding *finding, double lost_bytes, bool grows_too)

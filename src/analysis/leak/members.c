@@ -157,6 +157,9 @@ static const struct chain_link *container_of(const struct finding *finding)
 static bool share_container(const struct finding *one, const struct finding *other)
 {
     const struct chain_link *ours = container_of(one), *theirs = container_of(other);
+    for (size_t i = 0; ours && ours->site && i < other->sites.count; i++)
+        if (other->sites.items[i] + 1 == ours->site)
+            return true;
     return ours && theirs && ours->size == theirs->size && ours->site == theirs->site;
 }
 
@@ -167,14 +170,15 @@ static void group_held(const struct folder *folder)
         for (size_t j = 0; is_held_leak(&folder->findings[i]) && j < count; j++) {
             const struct holder *inner = folder->findings[i].holder,
                                 *outer = folder->findings[j].holder;
-            if (i == j || !is_held_leak(&folder->findings[j]) || inner->kind != outer->kind ||
-                inner->name != outer->name)
+            if (i == j || !is_held_leak(&folder->findings[j]))
                 continue;
             if (is_python(folder, i) || is_python(folder, j)) {
                 if (share_container(&folder->findings[i], &folder->findings[j]))
                     join(folder, i, j);
                 continue;
             }
+            if (inner->kind != outer->kind || inner->name != outer->name)
+                continue;
             /* A thread's stack or a mapping holds many things; a variable is more of a hint. */
             bool is_same_root = inner->address == outer->address;
             bool is_variable = inner->name && inner->kind <= ROOT_THREAD_LOCAL;
@@ -185,9 +189,42 @@ static void group_held(const struct folder *folder)
     }
 }
 
+/* Whether a variable of a library that made the finding's blocks is what holds them. */
+static bool is_held_by_library(const struct folder *folder, size_t index)
+{
+    const struct series *series = folder->series;
+    uint32_t site = *folder->findings[index].sites.items;
+    const char *module = series->sites.items[site].held.root_module;
+    const struct path *path = &series->paths.list.items[site];
+    if (!module || module == series_blamed_frame(series, site)->module)
+        return false;
+    for (size_t level = 0; level < series->sites.items[site].blamed; level++)
+        if (series->paths.frames.items[path->frames[level]].module == module)
+            return true;
+    return false;
+}
+
+/* The members of a lost object seem held if a library keeps them in a pool or a registry. They are
+ * made by the same function, or below it, and grow as the lost blocks do. */
+static void group_pooled(const struct folder *folder)
+{
+    for (size_t i = 0; i < folder->count && i < MOST_COMPARED; i++) {
+        if (!is_held_leak(&folder->findings[i]) || !is_held_by_library(folder, i))
+            continue;
+        size_t owner = guess_owner(folder, i);
+        if (owner != i && folder->findings[owner].growth.shape >= SHAPE_NOISY &&
+            !origin_is_main(
+                series_blamed_frame(folder->series, *folder->findings[owner].sites.items)))
+            join(folder, i, owner);
+    }
+}
+
 /* The owner is what the program let go of; failing that, the line of the outermost function. */
 static bool is_better_owner(const struct folder *folder, size_t one, size_t other)
 {
+    if (folder->findings[one].reach != folder->findings[other].reach &&
+        (folder->findings[one].reach == REACH_LOST || folder->findings[other].reach == REACH_LOST))
+        return folder->findings[one].reach == REACH_LOST;
     if (folder->nodes[one].is_direct != folder->nodes[other].is_direct)
         return folder->nodes[one].is_direct;
     /* A Python line is often a member by mere chance, so there the largest stays first. */
@@ -212,6 +249,8 @@ static void absorb(struct finding *owner, struct finding *member)
     owner->peak_bytes += member->peak_bytes;
     owner->lost_bytes += member->lost_bytes;
     owner->lost_objects += member->lost_objects;
+    if (owner->reach == REACH_LOST && member->reach != REACH_LOST)
+        owner->pooled_bytes += member->growth.bytes;
     owner->pinned_bytes += member->pinned_bytes;
 
     struct growth *sum = &owner->growth;
@@ -225,7 +264,7 @@ static void absorb(struct finding *owner, struct finding *member)
     finding_free(member);
 }
 
-size_t members_fold(const struct series *series, struct finding *findings, size_t count)
+size_t members_fold(const struct series *series, struct finding *findings, size_t count, bool mixes)
 {
     if (!count)
         return 0;
@@ -239,6 +278,8 @@ size_t members_fold(const struct series *series, struct finding *findings, size_
     }
     group_lost(&folder);
     group_held(&folder);
+    if (mixes)
+        group_pooled(&folder);
     for (size_t i = 0; i < count; i++) {
         size_t *owner = &owner_of_group[group_of(&folder, i)];
         *owner = *owner == count || is_better_owner(&folder, i, *owner) ? i : *owner;

@@ -7,6 +7,8 @@
 #include "util/map.h"
 #include "util/text.h"
 
+#define BRIEF_SHARE 0.1 /* Of its parent's life so far. */
+
 static int64_t bounded(double value)
 {
     return value < 0x1p61 ? (int64_t)value : INT64_C(1) << 61;
@@ -149,11 +151,13 @@ static void set_time(struct series *series, const struct profile *profile, doubl
     }
     double before = index ? point[-1].elapsed : 0;
     if (series->clock == SERIES_RECORDED) {
-        /* The program has ended when the scan at exit begins. */
+        /* The program has ended when the scan at exit begins, though `run` may take snapshots
+         * until that is over. */
         const struct scan *scan = &profile->snapshot.scan;
-        point->elapsed = fmax(before, scan->cause == intern("exit") && scan->elapsed
-                                          ? scan->elapsed
-                                          : profile->snapshot.elapsed);
+        bool has_ended = scan->cause == intern("exit") && scan->elapsed;
+        point->elapsed = has_ended ? scan->elapsed : fmax(before, profile->snapshot.elapsed);
+        for (size_t i = index; i && series->points.items[i - 1].elapsed > point->elapsed; i--)
+            series->points.items[i - 1].elapsed = point->elapsed;
         return;
     }
     point->elapsed = (profile->time ?: file_time) - series->start_time;
@@ -244,6 +248,9 @@ static void add_reach(struct series *series, const struct profile *profile,
             chain[i].site = chain[i].site ? (int64_t)map_get(site_of_id, chain[i].site) : 0;
         held->holder = reach->holder;
         held->holder.chain = chain;
+        held->root_module = reach->holder.module == NO_MODULE
+                                ? NULL
+                                : profile->modules.items[reach->holder.module].path;
     }
     held->bytes += bytes;
     held->measured_bytes +=
@@ -381,10 +388,16 @@ void series_finish(struct series *series, const struct blame_rules *rules)
     for (size_t i = 0; i < series->sites.count; i++) {
         paths_frames(&series->paths, i, &frames);
         series->sites.items[i].blamed = blame_frame(blame, frames.items, frames.count);
+        series->sites.items[i].is_own = blame_is_own(blame, series_blamed_frame(series, i));
     }
     vector_free(&frames);
     blame_free(blame);
     free(facts);
+}
+
+bool series_is_brief_fork(const struct series *series)
+{
+    return series->last.forked > (1 - BRIEF_SHARE) * series->last.elapsed;
 }
 
 const struct frame *series_blamed_frame(const struct series *series, uint32_t site)

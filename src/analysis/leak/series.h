@@ -44,6 +44,7 @@ struct series_held {
     double measured_bytes, resident_bytes, pinned_bytes; /* These cover its lost blocks too. */
     struct holder
         holder; /* Its links have sites of the series plus 1, and its module means nothing. */
+    const char *root_module; /* The path of the module whose variable that is, or NULL. */
 };
 
 /* The fields of a site's history. */
@@ -71,6 +72,7 @@ struct series_site {
     int64_t smallest, largest, lifetimes[SNAPSHOT_LIFETIME_BUCKETS];
     double variance, peak_variance, allocated_variance; /* Of those bytes. */
     uint32_t blamed; /* An index into its path's frames; set by series_finish. */
+    bool is_own;     /* That frame is the user's own code; likewise. */
 
     /* From here on, a new snapshot does not reset it. */
     struct series_lost lost;
@@ -132,6 +134,9 @@ const struct series_births *series_births_at(const struct series *series, uint32
 
 /* Whether the last point may have been taken after the program tore its data down. */
 bool series_ends_at_exit(const struct series *series);
+
+/* A fork that came and went, and has little but what it inherited. */
+bool series_is_brief_fork(const struct series *series);
 
 /* The frame that the site is charged to. */
 const struct frame *series_blamed_frame(const struct series *series, uint32_t site);

@@ -11,6 +11,7 @@
 #define RECENT_SHARE 0.3 /* Of the run: blocks that are all younger are being replaced. */
 #define PEAK_SHARE 0.05  /* Of the heap's peak: what a line must hold of it to be noted for it. */
 #define FLEETING_SHARE 0.002 /* Of its allocated bytes: a line that holds less keeps nothing. */
+#define FALL_MARGIN 2.0      /* Standard deviations. */
 #define LEAST_SUSPECT_BYTES 65536.0 /* Without a trend, less is not worth a doubt. */
 
 enum {
@@ -36,6 +37,19 @@ static void decide_by_shape(struct finding *finding, struct growth growth, enum 
     decide(finding, verdicts[growth.shape], basis);
 }
 
+/* Garbage that waits for a collector rises in waves, and each may be far higher than the last. A
+ * leak under such waves would show in old blocks. */
+static bool may_be_a_wave(const struct history *history, const struct finding *finding)
+{
+    double top = 0, fall = 0;
+    for (size_t i = 0; i <= history->end; i++) {
+        top = fmax(top, history->live[i]);
+        fall = fmax(fall, top - history->live[i] - FALL_MARGIN * sqrt(history->variance[i]));
+    }
+    return history->width && !finding->is_resized && fall > VERDICT_WAVE_SHARE * history->bytes &&
+           finding->usual_age < MOST * history->now;
+}
+
 static void decide_by_trend(const struct history *history, struct finding *finding)
 {
     finding->last_point = history_last_busy(history);
@@ -46,6 +60,8 @@ static void decide_by_trend(const struct history *history, struct finding *findi
         history->width && history->freed > history->bytes && !finding->is_resized &&
         finding->usual_age < RECENT_SHARE * (history->now - finding->growth.since))
         decide(finding, VERDICT_UNSURE, BASIS_ONLY_RECENT);
+    else if (finding->verdict == VERDICT_LEAK && may_be_a_wave(history, finding))
+        decide(finding, VERDICT_UNSURE, BASIS_WAVE);
 }
 
 /* Where blocks get freed, the survivors grow in number towards the present even in a cache. */

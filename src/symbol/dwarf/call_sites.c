@@ -38,8 +38,8 @@ static void read_site(Dwarf_Die *die, struct call_sites *sites)
         address--;
     else if (dwarf_formaddr(dwarf_attr(die, DW_AT_call_pc, &attribute), &address) != 0)
         return;
-    struct call_site site = {
-        address, .is_tail_call = either(die, DW_AT_call_tail_call, DW_AT_GNU_tail_call, &attribute)};
+    struct call_site site = {address, .is_tail_call = either(die, DW_AT_call_tail_call,
+                                                             DW_AT_GNU_tail_call, &attribute)};
     read_target(die, &site);
     vector_push(sites, site);
 }

@@ -7,8 +7,8 @@
 #include "util/vector.h"
 
 struct call_site {
-    uint64_t address; /* Inside the instruction. */
-    uint64_t target;  /* Inside the function that it calls; 0 if only `symbol` tells. */
+    uint64_t address;   /* Inside the instruction. */
+    uint64_t target;    /* Inside the function that it calls; 0 if only `symbol` tells. */
     const char *symbol; /* That function's, interned; NULL if the call is through a pointer. */
     bool is_tail_call;
 };

@@ -22,7 +22,7 @@ struct scope {
 struct parts {
     VECTOR(struct scope) scopes;
     struct ranges ranges;
-    struct split_unit missing; /* Of a unit. */
+    struct split_unit missing;    /* Of a unit. */
     struct call_sites call_sites; /* Of a function. */
     bool has_call_sites;
 };

@@ -109,7 +109,10 @@ uint64_t symbol_table_address(struct symbol_table *table, const char *name)
     if (!table->by_name.count)
         sort_by_name(table);
     const struct symbol_start wanted = {name, 0},
-        *found = table->by_name.count ? bsearch(&wanted, table->by_name.items, table->by_name.count, sizeof(wanted), by_name) : NULL;
+                              *found = table->by_name.count
+                                           ? bsearch(&wanted, table->by_name.items,
+                                                     table->by_name.count, sizeof(wanted), by_name)
+                                           : NULL;
     return found ? found->address : 0;
 }
 

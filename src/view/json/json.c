@@ -61,10 +61,11 @@ char *json_text_of_frame(const struct frame *frame)
 
 json_t *json_of_drops(const struct snapshot *snapshot)
 {
-    return json_pack("{sI sI sI sI sI sI}", "samples", (json_int_t)snapshot->drops.samples, "frees",
-                     (json_int_t)snapshot->drops.frees, "shortened",
-                     (json_int_t)snapshot->drops.shortened, "snapshots",
-                     (json_int_t)snapshot->drops.snapshots, "modules", (json_int_t)snapshot->drops.modules, "hooks", (json_int_t)snapshot->drops.hooks);
+    return json_pack(
+        "{sI sI sI sI sI sI}", "samples", (json_int_t)snapshot->drops.samples, "frees",
+        (json_int_t)snapshot->drops.frees, "shortened", (json_int_t)snapshot->drops.shortened,
+        "snapshots", (json_int_t)snapshot->drops.snapshots, "modules",
+        (json_int_t)snapshot->drops.modules, "hooks", (json_int_t)snapshot->drops.hooks);
 }
 
 void json_print(json_t *document, FILE *stream)

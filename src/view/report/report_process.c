@@ -24,7 +24,7 @@ static struct standing standing_of(const struct series *series, const struct lea
             amount(leaks->leaked_bytes, is_dropped ? "dropped at exit" : "leaked"), true};
     }
     if (snapshot_lacks_blocks(&series->last))
-        return (struct standing){"unsure", "samples were dropped", false};
+        return (struct standing){"unsure", "blocks were not recorded", false};
     if (leaks->unplaced_bytes)
         return (struct standing){"", amount(leaks->unplaced_bytes, "lost at no known site"), false};
     if (leaks->counts[VERDICT_GROWING])

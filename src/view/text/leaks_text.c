@@ -125,12 +125,18 @@ static void print_figures(const struct printer *printer, const struct finding *f
         print_progress(printer, finding);
 }
 
-static void print_verdict(const struct terminal *terminal, enum verdict verdict)
+static void print_verdict(const struct terminal *terminal, const struct finding *finding)
 {
-    const char *colours[VERDICT_COUNT] = {terminal->red,   terminal->yellow, terminal->yellow,
-                                          terminal->green, terminal->green,  terminal->dim};
-    fprintf(terminal->stream, "%s%s%-*s%s", verdict == VERDICT_LEAK ? terminal->bold : "",
-            colours[verdict], INDENT, finding_verdict_names[verdict], terminal->reset);
+    enum verdict verdict = finding->verdict;
+    bool is_urgent = finding_is_urgent(finding);
+    const char *colours[VERDICT_COUNT] = {is_urgent ? terminal->red : "",
+                                          terminal->yellow,
+                                          terminal->yellow,
+                                          terminal->green,
+                                          terminal->green,
+                                          terminal->dim};
+    fprintf(terminal->stream, "%s%s%-*s%s", is_urgent ? terminal->bold : "", colours[verdict],
+            INDENT, finding_verdict_names[verdict], terminal->reset);
 }
 
 /* Without `callers`, only the blamed frame. */
@@ -146,7 +152,7 @@ static void print_path(const struct printer *printer, const struct finding *find
                               path->kind, path->cut};
     if (!callers)
         shown = (struct call_path){frames.items + shown.blamed, 1, .kind = path->kind};
-    print_verdict(&printer->terminal, finding->verdict);
+    print_verdict(&printer->terminal, finding);
     call_path_print(&printer->terminal, &shown, INDENT, INDENT, callers ? *callers : 1);
     vector_free(&frames);
     if (callers && finding->path_count > 1)
@@ -265,7 +271,7 @@ static void print_headline(const struct printer *printer)
 {
     const struct terminal *terminal = &printer->terminal;
     fprintf(terminal->stream, "%s%s%s%s\n", terminal->bold,
-            printer->leaks->counts[VERDICT_LEAK] ? terminal->red : "",
+            printer->leaks->urgent_bytes ? terminal->red : "",
             sentence_headline(printer->series, printer->leaks), terminal->reset);
 }
 
@@ -337,15 +343,15 @@ void leaks_text_summary(const struct series *series, const struct leaks *leaks, 
     bool shows_unsure = !leaks->counts[VERDICT_LEAK] && leaks->program != PROGRAM_JOB;
     for (size_t i = 0; i < leaks->findings.count && i < SUMMARY_ROWS; i++) {
         const struct finding *finding = &leaks->findings.items[i];
-        bool is_own =
-            origin_of(series_blamed_frame(series, *finding->sites.items), NULL, NULL) == ORIGIN_OWN;
+        bool is_own = series->sites.items[*finding->sites.items].is_own;
         if (finding->verdict <= (shows_unsure ? VERDICT_UNSURE : VERDICT_LEAK) &&
-            (!finding->is_dropped_at_exit || is_own) && !finding->suppression &&
+            (!finding->is_dropped_at_exit || is_own) &&
+            (!finding->is_minor || leaks->urgent_bytes) && !finding->suppression &&
             leaks_is_notable(series, leaks, finding))
             print_finding(&printer, finding, NULL);
     }
-    if (!leaks->urgent_bytes || series->last.scan.skipped.reason || snapshot_lacks_blocks(&series->last) ||
-        series->last.sampling.is_attached)
+    if (!leaks->urgent_bytes || series->last.scan.skipped.reason ||
+        snapshot_lacks_blocks(&series->last) || series->last.sampling.is_attached)
         print_prose(&printer.terminal, 0, sentence_coverage(series, leaks));
     if (leaks->resident.cause > RESIDENT_TRACKED)
         print_memory(&printer);

@@ -147,15 +147,19 @@ static void judged_free(struct judged *judged)
 }
 
 /* A fork that came and went must not pass for larger than its parent. */
-static uint64_t weight_of(const struct collected_series *files)
+static double weight_of(const struct run_summary *summary, const struct collected_series *files)
 {
-    return files->last.peak_bytes / (files->last_number > 1 ? 1 : 2);
+    double peak = (double)files->last.peak_bytes;
+    if (files->last.pid == summary->program)
+        peak *= 1 + LEAST_SHARE;
+    return files->last_number > 1 ? peak : peak / 2;
 }
 
-static int by_peak(const void *left, const void *right)
+static int by_peak(const void *left, const void *right, void *summary)
 {
     const struct collected_series *a = left, *b = right;
-    int order = COMPARE(weight_of(b), weight_of(a)) ?: COMPARE(a->last.started, b->last.started);
+    int order = COMPARE(weight_of(summary, b), weight_of(summary, a))
+                    ?: COMPARE(a->last.started, b->last.started);
     return order ?: COMPARE(a->last.pid, b->last.pid);
 }
 
@@ -176,19 +180,20 @@ static void discount_inherited(struct judged *judged, struct map *leaked_by_pid)
     *map_at(leaked_by_pid, last->pid) = (uint64_t)ceil(own);
 }
 
-static bool is_large(const struct run_summary *summary, const struct collected_series *files,
+static bool is_large(const struct run_summary *summary, const struct judged *judged,
                      const struct collected_series *largest)
 {
-    /* A fork that came and went has little but what it inherited. */
+    const struct collected_series *files = judged->files;
+    bool is_brief = files->last_number == 1 || series_is_brief_fork(&judged->series);
     return files->last.peak_bytes >= LEAST_SHARE * largest->last.peak_bytes &&
-           (files->last_number > 1 || files == largest || files->last.pid == summary->program);
+           (!is_brief || files == largest || files->last.pid == summary->program);
 }
 
 /* The program may be a shell, or a master with workers. Those that leak are shown, and then the
  * largest. */
 static void print_processes(const struct run_summary *summary, struct collected_series_list *list)
 {
-    vector_sort(list, by_peak);
+    qsort_r(list->items, list->count, sizeof(*list->items), by_peak, (void *)summary);
     struct judged shown[MOST_SHOWN + 1];
     size_t count = 0, searched = 0;
     struct map leaked = {0};
@@ -199,8 +204,7 @@ static void print_processes(const struct run_summary *summary, struct collected_
         if (!judge(summary->loader, &list->items[searched], &shown[count]))
             continue;
         discount_inherited(&shown[count], &leaked);
-        bool is_wanted =
-            shown[count].news || is_large(summary, &list->items[searched], list->items);
+        bool is_wanted = shown[count].news || is_large(summary, &shown[count], list->items);
         if (is_wanted)
             qsort(shown, count + 1, sizeof(*shown), by_news);
         if (is_wanted && count < MOST_SHOWN)

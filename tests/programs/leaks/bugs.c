@@ -192,6 +192,12 @@ static NAMED void reserve_untouched(int step)
     keep(&used);
 }
 
+static NAMED void keep_a_trifle(int step)
+{
+    reserve_untouched(step);
+    record();
+}
+
 static const struct {
     const char *name;
     void (*step)(int step);
@@ -202,6 +208,7 @@ static const struct {
     BUG(lose_two_things), BUG(lose_on_eviction), BUG(lose_a_librarys_object),
     BUG(keep_in_a_library), BUG(keep_for_changing_callers), BUG(keep_ever_more_slowly),
     BUG(keep_with_members), BUG(forget_threads), BUG(release_threads), BUG(reserve_untouched),
+    BUG(keep_a_trifle),
     /* clang-format on */
 };
 

@@ -1,4 +1,5 @@
-/* Functions that end by jumping into a library. With -DLIBRARY, the part that is a module of its own. */
+/* Functions that end by jumping into a library. With -DLIBRARY, the part that is a module of its
+ * own. */
 #include <jansson.h>
 #include <stdlib.h>
 
@@ -6,7 +7,15 @@
 
 void own_in_library(json_t *object, json_t *value);
 
+json_t *library_new(void);
+
 #ifdef LIBRARY
+/* A snapshot lists only the modules that some stack runs through. */
+json_t *library_new(void)
+{
+    return json_array() ?: json_null();
+}
+
 void own_in_library(json_t *object, json_t *value)
 {
     json_object_set_new(object, "library", value); /* own_in_library */
@@ -61,7 +70,7 @@ APART void own_result(void)
 
 int main(int count, char **words)
 {
-    json_t *array = json_array(), *object = json_object();
+    json_t *array = library_new(), *object = json_object();
     for (int i = 0; i < 100 * count; i++)
         own_append(array);
     first_of_two(object, words[0]);
