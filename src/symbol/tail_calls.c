@@ -161,8 +161,9 @@ static struct gap find_gap(struct restorer *restorer, uint32_t inner, uint32_t o
 void tail_calls_restore(struct profile *profile, tail_calls_opener *open, void *context)
 {
     struct restorer restorer = {.profile = profile, .open = open, .context = context};
-    struct map gap_of_pair = {0}; /* An index plus 1. */
+    struct map gap_of_pair = {0}; /* An index; the first gap is not used. */
     VECTOR(struct gap) gaps = {0};
+    vector_extend(&gaps, 1);
     VECTOR(uint32_t) stack = {0};
     for (size_t i = 0; i < profile->samples.count; i++) {
         struct sample *sample = &profile->samples.items[i];
@@ -172,10 +173,10 @@ void tail_calls_restore(struct profile *profile, tail_calls_opener *open, void *
             uint32_t inner = sample->stack[level - 1], outer = sample->stack[level];
             uint64_t *known = map_at(&gap_of_pair, (uint64_t)inner << 32 | outer);
             if (!*known) {
-                vector_push(&gaps, find_gap(&restorer, inner, outer));
                 *known = gaps.count;
+                vector_push(&gaps, find_gap(&restorer, inner, outer));
             }
-            vector_append(&stack, gaps.items[*known - 1].locations, gaps.items[*known - 1].count);
+            vector_append(&stack, gaps.items[*known].locations, gaps.items[*known].count);
             vector_push(&stack, outer);
         }
         if (stack.count > sample->depth && stack.count <= PROFILE_MAX_DEPTH)
