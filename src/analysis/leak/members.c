@@ -11,6 +11,9 @@
 /* Comparing stacks takes time for each pair, so it is for the worst leaks only. */
 enum { MOST_COMPARED = 256 };
 
+/* Fewer lost blocks do not explain growth beside them. */
+enum { LEAST_LOSSES = 16 };
+
 struct node {
     size_t group;   /* Another node of its group, or itself. */
     bool is_direct; /* Lost, and mostly with no lost block that points to it. */
@@ -205,14 +208,16 @@ static bool is_held_by_library(const struct folder *folder, size_t index)
 }
 
 /* The members of a lost object seem held if a library keeps them in a pool or a registry. They are
- * made by the same function, or below it, and grow as the lost blocks do. */
+ * made by the same function, or below it, again and again. */
 static void group_pooled(const struct folder *folder)
 {
     for (size_t i = 0; i < folder->count && i < MOST_COMPARED; i++) {
-        if (!is_held_leak(&folder->findings[i]) || !is_held_by_library(folder, i))
+        const struct finding *member = &folder->findings[i];
+        if (member->verdict > VERDICT_UNSURE || !member->holder || member->suppression ||
+            !is_held_by_library(folder, i))
             continue;
         size_t owner = guess_owner(folder, i);
-        if (owner != i && folder->findings[owner].growth.shape >= SHAPE_NOISY &&
+        if (owner != i && folder->findings[owner].lost_objects >= LEAST_LOSSES &&
             !origin_is_main(
                 series_blamed_frame(folder->series, *folder->findings[owner].sites.items)))
             join(folder, i, owner);

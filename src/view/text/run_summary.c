@@ -194,7 +194,7 @@ static bool is_large(const struct run_summary *summary, const struct judged *jud
 static void print_processes(const struct run_summary *summary, struct collected_series_list *list)
 {
     qsort_r(list->items, list->count, sizeof(*list->items), by_peak, (void *)summary);
-    struct judged shown[MOST_SHOWN + 1];
+    struct judged shown[MOST_SHOWN + 1] = {0};
     size_t count = 0, searched = 0;
     struct map leaked = {0};
     uint64_t deadline = process_clock(CLOCK_MONOTONIC) + SEARCH_NANOSECONDS;
