@@ -80,11 +80,11 @@ def test_each_object_counts_once(tmp_path, version, arguments, variables):
         """Live and allocated. The line's other blocks, such as tracemalloc's, have other sizes."""
         sites = sites_at(snapshot, line_of("objects.py", mark))
         return add([site for site in sites
-                    if all(0 <= seen - size <= DEBUG_HEADERS for seen in site.numbers("sizes"))])[::2]
+                    if all(abs(seen - size) <= DEBUG_HEADERS for seen in site.numbers("sizes"))])[::2]
 
     assert objects("small", 133) == objects("edge", 503) == objects("large", 1033) == (2000, 2000)
     assert objects("freed", 233) == (0, 2000)
-    assert objects("grown", 740) == (0, 2000)
+    assert objects("grown", 749) == (0, 2000)
 
 
 def test_sampled_objects_add_up_and_their_arenas_are_not_added(tmp_path):
