@@ -29,7 +29,7 @@ const char *scan_record_explain(enum scan_obstacle obstacle)
         [SCAN_THREAD_STUCK] = "a thread did not stop in time",
         [SCAN_UNKNOWN_BLOCKS] = "some blocks could not be recorded",
         [SCAN_UNSUITED_MEMORY] = "the process has memory that a copy cannot hold or search",
-        [SCAN_BRIEF_CHILD] = "it would take longer than this forked child has run",
+        [SCAN_BRIEF_CHILD] = "this forked child ran too briefly to be worth one",
         [SCAN_DIED] = "the copy of the process was killed",
         [SCAN_NO_ROOM] = "the live profile has no room for the result",
         [SCAN_MISSED_UNFORKED] = "the process has memory that fork leaves out",

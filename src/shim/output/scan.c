@@ -51,7 +51,7 @@ struct attempt {
 static struct attempt *running, *latest;
 static struct scan_skip skipped;
 static uint64_t attempts, due, next_turn = UINT64_MAX; /* times since the run began */
-static uint64_t forked_at, judged_from;
+static uint64_t forked_at, judged_from, inherited_bytes;
 static bool is_forked, had_threads, follows_signal, has_ended;
 static uint32_t execs; /* under way */
 
@@ -163,6 +163,15 @@ static void cancel(void)
     discard(&running);
 }
 
+/* A server may fork a child for each request. One that holds no more than it inherited has most
+ * likely lost nothing of its own. */
+static bool is_worth_scanning(uint64_t cost)
+{
+    uint64_t age = now() - forked_at;
+    bool has_grown = counters_totals.counts.live_bytes > inherited_bytes;
+    return has_grown ? cost <= longer(BRIEF_SCAN, age) : age > longer(BRIEF_SCAN, cost);
+}
+
 /* While the program runs on, every page that it writes is copied. */
 static enum scan_obstacle check_resources(enum scan_cause cause)
 {
@@ -175,7 +184,7 @@ static enum scan_obstacle check_resources(enum scan_cause cause)
     os_read_file("/proc/thread-self/statm", statm, sizeof statm);
     proc_text_memory(statm, os_page_size(), &rss, &anonymous);
     if (cause == SCAN_AT_EXIT && is_forked &&
-        blocks * COST_PER_BLOCK + anonymous > longer(BRIEF_SCAN, now() - forked_at))
+        !is_worth_scanning(blocks * COST_PER_BLOCK + anonymous))
         return SCAN_BRIEF_CHILD;
     uint64_t needed =
         blocks * BYTES_PER_BLOCK + (cause == SCAN_AT_EXIT ? anonymous / 32 : anonymous);
@@ -358,6 +367,7 @@ void scan_reset(bool forked)
     is_forked |= forked;
     follows_signal = has_ended = false;
     forked_at = forked ? now() : 0;
+    inherited_bytes = counters_totals.counts.live_bytes;
     judged_from = !forked ? 0 : had_threads ? forked_at : judged_from;
     next_turn = due = choose_due(0, false);
 }
