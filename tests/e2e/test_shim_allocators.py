@@ -83,6 +83,14 @@ def test_address_sanitizer_reports_the_programs_leaks_and_no_other(tmp_path, int
     assert "Direct leak" in report and "loses_block" in report
 
 
+@pytest.mark.parametrize("sanitizer", ["address", "thread", "leak"])
+def test_a_sanitized_program_is_not_scanned(tmp_path, sanitizer):
+    command = ["setarch", "-R", build("shim/lives.c", f"-fsanitize={sanitizer}"), "child"]
+    profile(command, tmp_path, reach=1, LSAN_OPTIONS="detect_leaks=0")
+    snapshot = last_snapshot(tmp_path)
+    assert snapshot.trigger == "exit" and "scan" not in snapshot.records
+
+
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
 def test_the_dump_thread_in_a_sanitized_program(tmp_path, sanitizer):
     program = build("shim/lives.c", f"-fsanitize={sanitizer}")

@@ -27,12 +27,17 @@ enum { POLL_TIME = 100000 };
 bool startup_is_done;
 static uint32_t has_begun;
 
+static bool is_sanitizer(const struct elf_object *object)
+{
+    return elf_object_symbol(object, "__sanitizer_get_ownership");
+}
+
 /* It must be known before the first block, even if HeapProfilerStart comes much later. A sanitizer
  * has its own scan, and terabytes of memory that ours could not search. */
 static bool wants_reach(void)
 {
     return environment_is_set(OPTION_REACH) && !environment_is_set(OPTION_ONLY_MMAP) &&
-           !next.ignore_leak && !elf_object_symbol(&next.preemptor, "__sanitizer_get_ownership");
+           !is_sanitizer(&next.allocator) && !is_sanitizer(&next.preemptor);
 }
 
 static void connect_reach(void)
