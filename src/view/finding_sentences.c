@@ -110,6 +110,7 @@ const char *sentence_of_finding(const struct series *series, const struct findin
     case BASIS_ONLY_RECENT:
         return intern("Holds mostly recent blocks: a cache, a backlog, or a late leak.");
     case BASIS_RESIZED:
+    case BASIS_DOUBLING:
         return intern("Was recently reallocated larger, and may keep growing.");
     case BASIS_UNSEEN_END:
         return intern_format("Grew until %s, but no snapshot shows the rest of the run.",

@@ -122,6 +122,18 @@ def test_a_higher_wave_is_unsure_unless_old_blocks_stay(tmp_path, births, verdic
     heapsamp("leaks", tmp_path, "--fail-above", "10M", status=1)
 
 
+@pytest.mark.parametrize("last, verdict, status", [(10, "unsure", 1), (8, "plateau", 0)])
+def test_a_buffer_whose_next_doubling_is_due_fails_the_gate(tmp_path, last, verdict, status):
+    for second in range(1, 21):
+        doublings = sum(second >= time for time in (2, 3, 6, last))
+        size = MB << doublings
+        rows = [row([0x11], (1, size), (doublings + 10, 2 * size))]
+        churn = row([0x12], (0, 0), (second, second * MB))
+        write_snapshot(tmp_path / f"heap.{second:04}.heap", [*rows, churn], elapsed=second)
+    report = heapsamp_json("leaks", tmp_path, "--fail-above", "1M", status=status)
+    assert report["sites"][0]["verdict"] == verdict
+
+
 def test_a_brief_fork_does_not_come_before_its_parent(tmp_path):
     write_run(tmp_path, lambda second: MB)
     fork = write_snapshot(tmp_path / "heap_8.0001.heap", [row([0x11], (1, MB + 100))], run="2", pid=8,

@@ -230,8 +230,8 @@ static void add_up(const struct series *series, struct leaks *leaks)
         if (finding->verdict != VERDICT_UNSURE)
             continue;
         if ((finding->growth.shape == SHAPE_NOISY && finding->growth.is_certain) ||
-            finding->basis == BASIS_WAVE || finding->basis == BASIS_SLIGHT ||
-            finding->basis == BASIS_SHORTENED)
+            finding->basis == BASIS_WAVE || finding->basis == BASIS_DOUBLING ||
+            finding->basis == BASIS_SLIGHT || finding->basis == BASIS_SHORTENED)
             leaks->doubtful_bytes += finding->growth.bytes;
         if (leaks_is_notable(series, leaks, finding))
             *(finding->is_coarse ? &leaks->needs_samples : &leaks->needs_time) = true;

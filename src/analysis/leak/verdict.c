@@ -12,6 +12,8 @@
 #define PEAK_SHARE 0.05  /* Of the heap's peak: what a line must hold of it to be noted for it. */
 #define FLEETING_SHARE 0.002 /* Of its allocated bytes: a line that holds less keeps nothing. */
 #define FALL_MARGIN 2.0      /* Standard deviations. */
+/* Of the run. A buffer that fills at an even pace last doubled after 0.5, give or take the load. */
+#define LAST_DOUBLING 0.45
 #define LEAST_SUSPECT_BYTES 65536.0 /* Without a trend, less is not worth a doubt. */
 
 enum {
@@ -46,6 +48,14 @@ static bool may_be_a_wave(const struct history *history, const struct finding *f
         top = fmax(top, history->live[i]);
         fall = fmax(fall, top - history->live[i] - FALL_MARGIN * sqrt(history->variance[i]));
     }
+    /* What was taken for the teardown was none if the line filled again. */
+    double trough = history->bytes;
+    for (size_t i = history->end; i < history->timeline->series->points.count; i++) {
+        trough = fmin(trough, history->live[i]);
+        if (trough < MOST * history->bytes &&
+            history->live[i] - trough > VERDICT_WAVE_SHARE * history->bytes)
+            return true;
+    }
     return history->width && !finding->is_resized && fall > VERDICT_WAVE_SHARE * history->bytes &&
            finding->usual_age < MOST * history->now;
 }
@@ -62,6 +72,9 @@ static void decide_by_trend(const struct history *history, struct finding *findi
         decide(finding, VERDICT_UNSURE, BASIS_ONLY_RECENT);
     else if (finding->verdict == VERDICT_LEAK && may_be_a_wave(history, finding))
         decide(finding, VERDICT_UNSURE, BASIS_WAVE);
+    else if (finding->growth.shape == SHAPE_LEVELLED && finding->is_resized &&
+             finding->growth.settled > LAST_DOUBLING * history->now)
+        decide(finding, VERDICT_UNSURE, BASIS_DOUBLING);
 }
 
 /* Where blocks get freed, the survivors grow in number towards the present even in a cache. */
