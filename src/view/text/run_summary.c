@@ -13,6 +13,9 @@
 
 enum { MOST_SHOWN = 3, MOST_NAMED = 5, COMMAND_COLUMNS = 60 };
 
+/* On a busy machine, `run` catches even a brief process once before its exit. */
+enum { BRIEF_SNAPSHOTS = 2 };
+
 /* Seconds: a process's age is known only to a tick. */
 #define CLOCK_TICKS 0.02
 
@@ -152,7 +155,7 @@ static double weight_of(const struct run_summary *summary, const struct collecte
     double peak = (double)files->last.peak_bytes;
     if (files->last.pid == summary->program)
         peak *= 1 + LEAST_SHARE;
-    return files->last_number > 1 ? peak : peak / 2;
+    return files->last_number > BRIEF_SNAPSHOTS ? peak : peak / 2;
 }
 
 static int by_peak(const void *left, const void *right, void *summary)
@@ -184,7 +187,8 @@ static bool is_large(const struct run_summary *summary, const struct judged *jud
                      const struct collected_series *largest)
 {
     const struct collected_series *files = judged->files;
-    bool is_brief = files->last_number == 1 || series_is_brief_fork(&judged->series);
+    bool is_brief = files->last_number <= (judged->series.last.forked ? BRIEF_SNAPSHOTS : 1) ||
+                    series_is_brief_fork(&judged->series);
     return files->last.peak_bytes >= LEAST_SHARE * largest->last.peak_bytes &&
            (!is_brief || files == largest || files->last.pid == summary->program);
 }
