@@ -45,6 +45,12 @@ def test_what_is_lost_is_a_leak_whatever_its_curve(tmp_path, bug, size):
     heapsamp("leaks", tmp_path, "--only", "lost", "--fail-above", size * 2)
 
 
+def test_an_exact_run_gives_exactly_what_was_lost(tmp_path):
+    run(tmp_path, bugs(), "lose_an_object", flags=["--sample-interval", 1])
+    (leak,) = rows(tmp_path)
+    assert leak["growth_bytes"] == leak["lost_bytes"] == STEPS * (16 + 600 + 2 * 256)
+
+
 def test_members_that_a_library_still_holds_go_with_their_lost_owner(tmp_path):
     said = run(tmp_path, build("leaks/registered.c", build("leaks/vendor/registry.c", "-shared", "-fPIC")))
     lost, held = rows(tmp_path)

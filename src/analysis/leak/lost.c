@@ -122,7 +122,8 @@ bool lost_apply(const struct series *series, struct lost_totals totals, struct f
         fmax(0, series->points.items[finding->last_point].elapsed - series->last.scan.elapsed);
     bool loses_growth = growth->shape >= SHAPE_SLOWING &&
                         lost.bytes > MOST * (growth->bytes - growth->rate * unscanned);
-    double leaked = lost.bytes + (loses_growth && grows ? growth->rate * unscanned : 0);
+    double since = loses_growth && grows ? growth->rate * unscanned : 0;
+    double leaked = lost.bytes + fmax(0, fmin(since, finding->live_bytes - lost.bytes));
     bool has_rest = finding->live_bytes - leaked > SMALL_REST * finding->live_bytes;
     if (has_rest)
         *rest =
