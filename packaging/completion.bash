@@ -14,7 +14,7 @@ _heapsamp() {
     elif [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *" -- "* ]]; then
         return
     elif [[ $before == --type ]]; then
-        choices="inuse_space inuse_objects alloc_space alloc_objects peak_space"
+        choices="inuse_space inuse_objects alloc_space alloc_objects peak_space lost_space lost_objects"
     elif [[ $before == --group-by ]]; then
         choices="path line function module thread"
     elif [[ $before == --to ]]; then
