@@ -122,6 +122,15 @@ def test_an_idle_end_hides_nothing_but_a_busy_one_is_a_plateau(tmp_path):
         assert worst(tmp_path)["verdict"] == verdict
 
 
+def test_a_caller_that_takes_over_a_wave_is_no_leak_but_one_beside_a_wave_is(tmp_path):
+    wave = [3 * i for i in range(1, 11)] + [0] * 12
+    for other, leaks in ([0] * 11 + [4 * i for i in range(1, 12)], False), (list(range(1, 23)), True):
+        for i, sizes in enumerate(zip(wave, other), 1):
+            rows = [row([0x11, 0x20 + caller], (size * 10, size * MB)) for caller, size in enumerate(sizes)]
+            write_snapshot(tmp_path / f"heap.{i:04}.heap", rows, elapsed=i)
+        assert (worst(tmp_path, "--not-wrapper", "*")["verdict"] == "leak") == leaks
+
+
 def test_absurd_numbers_do_no_harm(tmp_path):
     generator = random.Random(5)
 

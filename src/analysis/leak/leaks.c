@@ -12,6 +12,7 @@
 
 #define NOTABLE_SHARE 0.005 /* Of the heap, or of all that was allocated. */
 #define LARGE_SHARE 0.05    /* Of a line, or of the peak. */
+#define LATE_START 0.25     /* Of the run: later than any start-up. */
 enum { SOLID_SAMPLES = 16, LEAST_URGENT_BYTES = 1 << 20 };
 
 /* A site while it is being sorted into findings. */
@@ -69,6 +70,26 @@ static struct entry *list_entries(const struct timeline *timeline,
     return entries;
 }
 
+/* Whether the first `count` sites only began once the others were at their top, and so have taken
+ * over from them, as when a JIT compiler replaces the caller of what a collector frees in waves. */
+static bool are_successors(const struct timeline *timeline, const uint32_t *sites, size_t count,
+                           size_t all)
+{
+    struct history own = history_of(timeline, sites, count),
+                   others = history_of(timeline, sites + count, all - count);
+    size_t first = 0;
+    while (first < own.end && own.live[first] <= LARGE_SHARE * own.bytes)
+        first++;
+    double before = 0;
+    for (size_t i = 0; i <= first; i++)
+        before = fmax(before, others.live[i]);
+    bool is_so = before >= others.top && before - others.bytes > VERDICT_WAVE_SHARE * own.bytes &&
+                 (double)first > LATE_START * (double)own.end;
+    history_free(&own);
+    history_free(&others);
+    return is_so;
+}
+
 /* One caller's cache can hide another's leak in the line's sum. Moves the sites that leak by
  * themselves to the front, and returns how many they are. Small sites are not tried: picking those
  * that happened to grow would make a leak of noise. */
@@ -90,7 +111,10 @@ static size_t find_hidden_leak(const struct timeline *timeline, const struct fin
         finding_free(&alone);
     }
     /* If the sum does not follow, one caller's blocks only replace another's. */
-    return whole->growth.rate_interval.high > rate / 2 && leaking < whole->path_count ? leaking : 0;
+    bool is_hidden = leaking && leaking < whole->path_count &&
+                     whole->growth.rate_interval.high > rate / 2 &&
+                     !are_successors(timeline, sites, leaking, whole->path_count);
+    return is_hidden ? leaking : 0;
 }
 
 static bool begins_with(const struct path *path, const struct path *start)

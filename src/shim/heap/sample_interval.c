@@ -12,8 +12,9 @@ enum {
     ALL_RARE_SHARE = 16,
 
     TIME_SHARE = 100,
-    /* A sample with Python's frames costs three times as much, and as many are needed. */
-    PYTHON_TIME_SHARE = 33,
+    /* A sample with Python's frames costs three times as much, and as many are needed. And whoever
+     * pays for the scan for lost blocks wants samples to name them. */
+    LARGER_TIME_SHARE = 33,
     PYTHON_EXACT_SAMPLES = 500, /* more would all go to the interpreter's start */
     /* Only the allocation's half is timed. The free, and the caches that both disturb, cost about
      * as much again. */
@@ -110,8 +111,8 @@ static void fade_demand(uint64_t passed)
 
 static uint64_t budget_of(uint64_t time, uint32_t share)
 {
-    return time / (sample_interval.has_python ? PYTHON_TIME_SHARE : TIME_SHARE) * share /
-           WORKING_SHARE_WHOLE;
+    bool is_larger = sample_interval.has_python || sample_interval.serves_scan;
+    return time / (is_larger ? LARGER_TIME_SHARE : TIME_SHARE) * share / WORKING_SHARE_WHOLE;
 }
 
 /* The shortest interval at which the recent past would have fitted the budget. Blocks longer than

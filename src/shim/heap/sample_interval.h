@@ -12,6 +12,7 @@ struct sample_interval {
     uint32_t rare_sizes;    /* a bit for each power of two that is sampled at the fine interval */
     uint64_t review_due;    /* on the monotonic clock */
     bool is_automatic;
+    bool serves_scan;
     bool has_python; /* as of the last sample; it needs the table lock */
 } __attribute__((aligned(64)));
 

@@ -23,6 +23,7 @@
 #include "shim/output/series.h"
 #include "shim/output/triggers.h"
 #include "shim/python/python.h"
+#include "shim/reach/tracking.h"
 #include "shim/recording/recorder.h"
 #include "shim/recording/time_session.h"
 #include "shim/recording/unjoined.h"
@@ -106,6 +107,7 @@ static void begin_recording(const struct environment_lineage *lineage)
     recorder_reset();
     progress_reset();
     allocator_stats_start();
+    sample_interval.serves_scan = tracking_is_on;
     sample_interval_start((uint64_t)run.options[OPTION_SAMPLE_INTERVAL], os_now());
     counters_set_interval(sample_interval_current());
     begin_series(false);
