@@ -8,7 +8,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 /* OS_CALL(SYS_x, arguments…) returns the result, or minus an errno value. */
 #define OS_CALL(...) OS_CALL_(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
@@ -57,3 +59,11 @@ bool os_list_folder(const char *path, char *buffer, size_t size,
 void os_absolute_path(struct emitter *out, const char *path);
 
 const char *os_error_text(int error);
+
+/* /dev/zero, full, random or urandom, from which programs count on getting all they ask for. */
+static inline bool os_is_endless_device(struct stat status)
+{
+    unsigned kind = minor(status.st_rdev);
+    return S_ISCHR(status.st_mode) && major(status.st_rdev) == 1 &&
+           (kind == 5 || (kind >= 7 && kind <= 9));
+}

@@ -15,6 +15,7 @@
 
 #include "common/os_call.h"
 #include "process/process.h"
+#include "util/intern.h"
 
 static struct error *check_transfer(ssize_t length, size_t size)
 {
@@ -153,6 +154,22 @@ static bool has_shadow_stack(pid_t id)
     return has_one;
 }
 
+/* A stop cuts a long read of zeros or random bytes short. No one misses the bytes that it got. */
+static bool must_read_again(const struct remote_thread *thread)
+{
+    const struct user_regs_struct *r = &thread->registers;
+    const uint64_t number = r->orig_rax;
+    struct stat status;
+    if ((long)r->rax <= 0)
+        return false;
+    if (number == SYS_getrandom)
+        return r->rax < r->rsi;
+    return (number == SYS_readv ||
+            ((number == SYS_read || number == SYS_pread64) && r->rax < r->rdx)) &&
+           stat(intern_format("/proc/%d/fd/%d", thread->id, (int)r->rdi), &status) == 0 &&
+           os_is_endless_device(status);
+}
+
 struct error *remote_stop(struct remote_thread *thread)
 {
     if (has_shadow_stack(thread->id))
@@ -165,6 +182,8 @@ struct error *remote_stop(struct remote_thread *thread)
         return has_ended();
     struct iovec vectors = {thread->vectors, sizeof(thread->vectors) - sizeof(uint64_t)};
     bool is_known = trace(PTRACE_GETREGS, thread, 0, &thread->registers) == 0;
+    if (is_known && must_read_again(thread))
+        thread->registers.rax = -RESTART_ALWAYS;
     if (is_known)
         set_registers(thread, undisturbed(thread->registers));
     is_known = is_known && trace(PTRACE_GETREGSET, thread, NT_X86_XSTATE, &vectors) == 0 &&

@@ -251,14 +251,14 @@ const char *sentence_advice(const struct series *series, const struct leaks *lea
     const char *more = NULL;
     if (count < FEW_SNAPSHOTS && series->clock != SERIES_RECORDED)
         more = "These profiles hold no ages, so give five or more from one process.";
+    else if (leaks->needs_time && series->last.sampling.is_attached)
+        more =
+            "Stay attached for longer: a cache levels off once it has replaced its older blocks.";
     else if (count < FEW_SNAPSHOTS && (leaks->needs_time || count == 1))
         more = add(
             NULL, "%s For a firmer answer, take about %d snapshots: HEAP_PROFILE_TIME_INTERVAL=%g",
             count == 1 ? "One snapshot shows only the ages of blocks." : "There are few snapshots.",
             ENOUGH_SNAPSHOTS, round_down(fmax(0.001, series->last.elapsed / ENOUGH_SNAPSHOTS)));
-    else if (leaks->needs_time && series->last.sampling.is_attached)
-        more =
-            "Stay attached for longer: a cache levels off once it has replaced its older blocks.";
     else if (leaks->needs_time)
         more = "A longer run would settle the unsure sites.";
     return text && more ? intern_format("%s\n%s", text, more) : text ?: more;

@@ -32,7 +32,8 @@ def is_untouched(pid):
     return "heapsamp" not in Path(f"/proc/{pid}/maps").read_text()
 
 
-@pytest.mark.parametrize("way", ["read", "poll", "epoll", "sigtimedwait", "dlerror", "coroutine"])
+@pytest.mark.parametrize("way", ["read", "poll", "epoll", "sigtimedwait", "dlerror", "coroutine",
+                                 "idle_handler"])
 def test_a_blocking_call_goes_on(tmp_path, way):
     with target(blocked(way)) as process:
         before = outward_state(process.pid)
@@ -41,6 +42,14 @@ def test_a_blocking_call_goes_on(tmp_path, way):
         wait_for(lambda: outward_state(process.pid) == before, "the same signals and descriptors")
         if way == "sigtimedwait":
             process.send_signal(signal.SIGUSR1)
+        assert_ends_well(process, "x")
+
+
+@pytest.mark.parametrize("way", ["zeros", "getrandom", "sendfile"])
+def test_a_long_transfer_of_a_running_thread_is_not_cut_short(tmp_path, way):
+    with target([build("attach/mover.c"), way]) as process:
+        for _ in range(2):
+            visit(process.pid, tmp_path)
         assert_ends_well(process, "x")
 
 
@@ -64,11 +73,14 @@ def test_without_a_safe_point_the_process_is_left_alone(tmp_path):
             first.send_signal(signal.SIGTERM)
             commands = [[TOOL, "attach", process.pid, "-o", process.pid] for process in (writer, handler)]
             with started(commands[0], cwd=tmp_path) as one, started(commands[1], cwd=tmp_path) as other:
+                # Once it is loaded, the shim can mend the write that a stop cuts short, and again the rest.
+                first.wait(60)
+                taken = os.read(later.stdout.fileno(), 1 << 15)
+                visit(later.pid, tmp_path)
                 for tool in (one, other):
                     assert "no safe point" in tool.communicate(timeout=60)[1] and tool.returncode == 2
-            # Once it is loaded, the shim can mend the write that a stop cuts short.
-            first.wait(60)
-            assert later.poll() is None and len(later.stdout.read()) == 1 << 20 and later.wait(60) == 0
+            assert later.poll() is None and len(taken) + len(later.stdout.read()) == 1 << 20
+            assert later.wait(60) == 0
         assert is_untouched(writer.pid) and is_untouched(handler.pid)
         assert len(writer.stdout.read()) == 1 << 20 and writer.wait(60) == 0
         assert_ends_well(handler, "x")

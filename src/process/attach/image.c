@@ -221,7 +221,7 @@ static struct error *read_auxiliary_vector(struct image *image, uint64_t *base, 
         return error_new("it is a 32-bit program, and libheapsamp.so is built for x86-64");
     image->random_address = values[AT_RANDOM];
     if (!fetch(image, image->random_address, image->random, sizeof(image->random)))
-        return error_new("it runs no program that can be read");
+        return error_new("it is ending, or is a thread of the kernel");
     *has_loader = values[AT_BASE];
     *base = values[AT_BASE] ?: values[AT_PHDR] & -(uint64_t)PAGE;
     return NULL;

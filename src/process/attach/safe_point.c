@@ -40,6 +40,8 @@ static enum activity activity_in(long number, const uint64_t *arguments)
                    : CANNOT_BE_USED;
     case SYS_read:
     case SYS_readv:
+    case SYS_pread64:
+    case SYS_getrandom:
     case SYS_accept:
     case SYS_accept4:
     case SYS_openat:
@@ -79,6 +81,8 @@ static enum activity activity_in(long number, const uint64_t *arguments)
     case SYS_writev:
     case SYS_sendto:
     case SYS_sendmsg:
+    case SYS_sendfile:
+    case SYS_copy_file_range:
         return TRANSFERS;
     default:
         return CANNOT_BE_USED;
@@ -103,15 +107,18 @@ static enum activity observe(pid_t id, uint64_t *place)
     return activity;
 }
 
-/* The allocator also reads files and wakes waiters, but never waits in those calls. */
-static bool is_in_plain_call(const struct remote_thread *thread)
+static enum stack_top top_of(const struct remote_thread *thread)
 {
     const struct user_regs_struct *r = &thread->registers;
     const long number = (long)r->orig_rax;
-    if (activity_in(number, (const uint64_t[]){r->rdi, r->rsi, r->rdx, r->r10}) == CANNOT_BE_USED)
-        return false;
-    return remote_was_waiting(thread) ||
-           (number != SYS_read && number != SYS_openat && number != SYS_futex);
+    enum activity activity =
+        activity_in(number, (const uint64_t[]){r->rdi, r->rsi, r->rdx, r->r10});
+    /* The allocator also reads and wakes waiters, but never waits in those calls. */
+    bool may_be_allocators = number == SYS_read || number == SYS_pread64 || number == SYS_openat ||
+                             number == SYS_getrandom || number == SYS_futex;
+    if (activity == CANNOT_BE_USED || (may_be_allocators && !remote_was_waiting(thread)))
+        return TOP_ELSEWHERE;
+    return activity == TRANSFERS ? TOP_IN_TRANSFER : TOP_IN_PLAIN_CALL;
 }
 
 struct progress {
@@ -142,9 +149,11 @@ static struct error *judge_and_visit(struct progress *progress, struct remote_th
     if (!image_is_current(search->image))
         return NULL;
     TRY(search->inspect(thread, search->context));
-    enum stack_verdict verdict =
-        stack_checker_judge(progress->checker, thread, is_in_plain_call(thread));
-    if (verdict == STACK_SAFE || (verdict == STACK_SAFE_AS_FAR_AS_SEEN && takes_partial(progress)))
+    const enum stack_top top = top_of(thread);
+    const enum stack_verdict verdict = stack_checker_judge(progress->checker, thread, top);
+    /* A transfer that the stop has cut short stays so unless the shim sees it now. */
+    if (verdict == STACK_SAFE || (verdict == STACK_SAFE_AS_FAR_AS_SEEN &&
+                                  (takes_partial(progress) || top == TOP_IN_TRANSFER)))
         return search->visit(thread, search->context, &progress->is_done);
     *map_at(&progress->unsafe_place, thread->id) = place;
     return NULL;

@@ -8,19 +8,27 @@ enum { MOST_FRAMES = 512 };
 
 /* Below these, libc holds a lock or runs handlers that hold the allocator's. The last waits for a
  * lock of libc's own, such as an arena's. */
-static const char *const locking_functions[] = {"fork", "exit", "dl_iterate_phdr",
+static const char *const locking_functions[] = {"fork", "exit", "dl_iterate_phdr", "malloc_stats",
                                                 "__lll_lock_wait_private"};
+
+/* Where a signal may have interrupted libc. A process that was forked in a handler, as some of
+ * PostgreSQL's are, never leaves it. */
+static const char *const idle_functions[] = {
+    "select",      "pselect", "poll",       "ppoll",           "epoll_wait",
+    "epoll_pwait", "pause",   "sigsuspend", "pthread_sigmask", "clock_nanosleep",
+    "wait4",       "accept",  "accept4"};
 
 struct stack_checker {
     const struct image *image;
     Dwfl *dwfl;
     Dwfl_Module *loader, *libc, *allocator, *shim;
-    struct image_symbol locking[COUNT_OF(locking_functions)];
+    struct image_symbol locking[COUNT_OF(locking_functions)], idle[COUNT_OF(idle_functions)];
     char *map;
 
     /* Of the walk in progress. */
     size_t depth;
-    bool is_unsafe, has_left_libc;
+    enum stack_top top;
+    bool is_unsafe, has_left_libc, is_in_handler;
 };
 
 /* The name is the process's own in a container, and the tool's after a chroot. */
@@ -86,6 +94,8 @@ struct stack_checker *stack_checker_new(const struct image *image)
     checker->shim = module_of(checker, &image->shim);
     for (size_t i = 0; i < COUNT_OF(locking_functions); i++)
         checker->locking[i] = image_symbol(image, &image->libc, locking_functions[i]);
+    for (size_t i = 0; i < COUNT_OF(idle_functions); i++)
+        checker->idle[i] = image_symbol(image, &image->libc, idle_functions[i]);
     /* So that no thread waits while the file is opened. */
     Dwarf_Addr bias;
     dwfl_module_eh_cfi(checker->libc, &bias);
@@ -101,16 +111,26 @@ void stack_checker_free(struct stack_checker *checker)
     free(checker);
 }
 
-static bool is_unsafe_frame(const struct stack_checker *checker, const Dwfl_Module *module,
-                            uint64_t address)
+static bool is_in_any(const struct image_symbol *functions, size_t count, uint64_t address)
 {
-    for (size_t i = 0; i < COUNT_OF(locking_functions); i++)
-        if (address - checker->locking[i].address < checker->locking[i].size)
+    for (size_t i = 0; i < count; i++)
+        if (address - functions[i].address < functions[i].size)
             return true;
-    /* Further out, the shim is only waiting in a function that it wraps, or says so itself. */
-    return module && module != checker->libc &&
-           (module == checker->loader || module == checker->allocator ||
-            (module == checker->shim && !checker->depth));
+    return false;
+}
+
+/* `is_interrupted`: by the stop or by a signal, and not at a call. */
+static bool is_unsafe_frame(const struct stack_checker *checker, const Dwfl_Module *module,
+                            uint64_t address, bool is_interrupted)
+{
+    if (module == checker->libc)
+        return is_in_any(checker->locking, COUNT_OF(checker->locking), address) ||
+               (is_interrupted && checker->depth && address != checker->image->signal_return &&
+                !is_in_any(checker->idle, COUNT_OF(checker->idle), address));
+    /* At a call, the shim is only waiting in a function that it wraps, or says so itself. */
+    if (module && module == checker->shim)
+        return is_interrupted && (checker->depth || checker->top != TOP_IN_TRANSFER);
+    return module && (module == checker->loader || module == checker->allocator);
 }
 
 static int visit_frame(Dwfl_Frame *frame, void *context)
@@ -122,9 +142,8 @@ static int visit_frame(Dwfl_Frame *frame, void *context)
         return DWARF_CB_ABORT;
     address -= !is_interrupted;
     const Dwfl_Module *module = module_at(checker, address);
-    /* A signal handler may have interrupted anything. */
-    checker->is_unsafe =
-        (is_interrupted && checker->depth) || is_unsafe_frame(checker, module, address);
+    checker->is_unsafe = is_unsafe_frame(checker, module, address, is_interrupted);
+    checker->is_in_handler |= is_interrupted && checker->depth;
     checker->has_left_libc |= module != checker->libc;
     return checker->is_unsafe || ++checker->depth == MOST_FRAMES ? DWARF_CB_ABORT : DWARF_CB_OK;
 }
@@ -145,15 +164,19 @@ static bool is_on_own_stack(const struct stack_checker *checker, const struct re
 }
 
 enum stack_verdict stack_checker_judge(struct stack_checker *checker,
-                                       const struct remote_thread *thread, bool is_in_plain_call)
+                                       const struct remote_thread *thread, enum stack_top top)
 {
     bool is_in_libc = module_at(checker, thread->registers.rip) == checker->libc;
-    if (is_in_libc ? !is_in_plain_call : !is_on_own_stack(checker, thread))
+    if (is_in_libc ? top == TOP_ELSEWHERE : !is_on_own_stack(checker, thread))
         return STACK_UNSAFE;
     checker->depth = 0;
-    checker->is_unsafe = checker->has_left_libc = false;
+    checker->top = top;
+    checker->is_unsafe = checker->has_left_libc = checker->is_in_handler = false;
     bool is_whole = dwfl_getthread_frames(checker->dwfl, thread->id, visit_frame, checker) == 0;
     if (checker->is_unsafe || (!is_whole && !checker->has_left_libc))
+        return STACK_UNSAFE;
+    /* A signal stack may have no room, and what a handler has interrupted must be known. */
+    if (checker->is_in_handler && (!is_whole || !is_on_own_stack(checker, thread)))
         return STACK_UNSAFE;
     return is_whole ? STACK_SAFE : STACK_SAFE_AS_FAR_AS_SEEN;
 }

@@ -10,13 +10,16 @@ enum stack_verdict {
     STACK_SAFE,
 };
 
+/* libc's own functions have no names, so a thread may be in it only for a plain call: a system call
+ * that its allocator does not make. A transfer is one too, and may be the shim's, which finishes
+ * it. */
+enum stack_top { TOP_ELSEWHERE, TOP_IN_PLAIN_CALL, TOP_IN_TRANSFER };
+
 struct stack_checker;
 
 /* It knows the libraries that are loaded now. NULL if the memory map cannot be read. */
 struct stack_checker *stack_checker_new(const struct image *image);
 void stack_checker_free(struct stack_checker *checker);
 
-/* libc's own functions have no names, so a thread may be in it only if `is_in_plain_call`: a system
- * call that its allocator does not make. */
 enum stack_verdict stack_checker_judge(struct stack_checker *checker,
-                                       const struct remote_thread *thread, bool is_in_plain_call);
+                                       const struct remote_thread *thread, enum stack_top top);

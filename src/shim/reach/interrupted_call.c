@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <sys/uio.h>
 
 enum { DEEPEST_WRAPPER = 512, MILLISECOND = 1000000 };
@@ -167,15 +166,6 @@ static struct stat status_of(unsigned long long file)
     return status;
 }
 
-/* /dev/zero, full, random or urandom, from which programs count on getting all they ask for. */
-static bool is_endless(unsigned long long file)
-{
-    struct stat status = status_of(file);
-    unsigned kind = minor(status.st_rdev);
-    return S_ISCHR(status.st_mode) && major(status.st_rdev) == 1 &&
-           (kind == 5 || (kind >= 7 && kind <= 9));
-}
-
 /* Whether the call would have gone on, had it not been stopped. */
 static bool is_transfer(const struct user_regs_struct *registers)
 {
@@ -183,7 +173,7 @@ static bool is_transfer(const struct user_regs_struct *registers)
     case SYS_read:
     case SYS_pread64:
     case SYS_readv:
-        return is_endless(registers->rdi);
+        return os_is_endless_device(status_of(registers->rdi));
     case SYS_sendfile: /* it stops by itself at a full pipe */
         return !S_ISFIFO(status_of(registers->rdi).st_mode);
     case SYS_copy_file_range:

@@ -95,6 +95,16 @@ static void in_handler(void)
     raise(SIGUSR2);
 }
 
+/* The signal comes as it is unblocked, which is no place where libc holds a lock. */
+static void in_handler_over_idle_call(void)
+{
+    sigset_t set, before;
+    sigfillset(&set);
+    sigprocmask(SIG_BLOCK, &set, &before);
+    in_handler();
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
 /* What lies below the coroutine's small stack must stay as it is. */
 static void in_coroutine(void)
 {
@@ -120,11 +130,12 @@ int main(int count, char **words)
     static const struct {
         const char *name;
         void (*block)(void);
-    } ways[] = {{"read", in_read},         {"sleep", in_sleep},
-                {"poll", in_poll},         {"epoll", in_epoll},
-                {"write", in_write},       {"sigtimedwait", in_sigtimedwait},
-                {"dlerror", with_dlerror}, {"write_later", in_write_later},
-                {"handler", in_handler},   {"coroutine", in_coroutine}};
+    } ways[] = {{"read", in_read},          {"sleep", in_sleep},
+                {"poll", in_poll},          {"epoll", in_epoll},
+                {"write", in_write},        {"sigtimedwait", in_sigtimedwait},
+                {"dlerror", with_dlerror},  {"write_later", in_write_later},
+                {"handler", in_handler},    {"idle_handler", in_handler_over_idle_call},
+                {"coroutine", in_coroutine}};
     if (count > 2)
         under_filter((int)strtol(words[2], NULL, 10));
     for (size_t i = 0; i < sizeof ways / sizeof *ways; i++)
