@@ -45,6 +45,7 @@ static bool find_symbols(const struct elf_object *object, struct interpreter *fo
     found->code_type = (uintptr_t)elf_object_function(object, "PyCode_Type");
     found->text_type = (uintptr_t)elf_object_function(object, "PyUnicode_Type");
     found->bytes_type = (uintptr_t)elf_object_function(object, "PyBytes_Type");
+    found->integer_type = (uintptr_t)elf_object_function(object, "PyLong_Type");
     found->this_thread = elf_object_function(object, "PyGILState_GetThisThreadState");
     found->main_state = elf_object_function(object, "PyInterpreterState_Main");
     found->is_finalizing = elf_object_function(object, "Py_IsFinalizing")
@@ -65,6 +66,7 @@ static void follow_copies(const struct elf_object *object, const char *name, voi
     uintptr_t *type = strcmp(name, "PyCode_Type") == 0      ? &found->code_type
                       : strcmp(name, "PyUnicode_Type") == 0 ? &found->text_type
                       : strcmp(name, "PyBytes_Type") == 0   ? &found->bytes_type
+                      : strcmp(name, "PyLong_Type") == 0    ? &found->integer_type
                                                             : NULL;
     (void)object;
     if (type)

@@ -20,7 +20,7 @@ extern struct interpreter {
     uint32_t module;     /* 0 if there is none. The rest is valid while that is loaded. */
     bool has_own_module; /* and is not linked into a program of another name */
     const struct layout *layout;
-    uintptr_t code_type, text_type, bytes_type;
+    uintptr_t code_type, text_type, bytes_type, integer_type;
     uintptr_t evaluator_start, evaluator_end; /* of _PyEval_EvalFrameDefault */
     void *(*this_thread)(void);
     void *(*main_state)(void); /* NULL until Python has chosen its allocators */

@@ -3,6 +3,7 @@
 #include "shim/heap/blocks.h"
 #include "shim/heap/sites.h"
 #include "shim/loader/next.h"
+#include "shim/reach/python_blocks.h"
 #include "shim/stack/stacks.h"
 
 #include <string.h>
@@ -130,12 +131,22 @@ static inline uint32_t unmarked_at(uintptr_t address)
     return graph.blocks[id].start == address && !graph.blocks[id].root ? id : 0;
 }
 
+static void read_integer(uintptr_t type, uintptr_t end)
+{
+    uintptr_t address = python_blocks_integer(type, end);
+    uint32_t id = address && address == graph_untag(address) ? graph_find(address) : 0;
+    if (id && !graph.blocks[id].root)
+        hold(id, type);
+}
+
 /* Pointers that are unaligned or inverted. Chance makes many such, so they count only if they point
  * to a block's very start. `new T[0]` points just past a block that holds only the count, 0. */
 static void read_disguised(uintptr_t start, uintptr_t end)
 {
     for (uintptr_t at = start, word; at + sizeof word <= end; at += sizeof word) {
         word = *(const uintptr_t *)at;
+        if (python_blocks_is_integer_type(word))
+            read_integer(at, end);
         uint32_t id = unmarked_at(~word), array = unmarked_at(word - 8);
         if (array && graph.blocks[array].words == 1 && !*(const uintptr_t *)(word - 8))
             id = array;
