@@ -159,7 +159,8 @@ static const struct chain_link *container_of(const struct finding *finding)
  */
 static bool share_container(const struct finding *one, const struct finding *other)
 {
-    const struct chain_link *ours = container_of(one), *theirs = container_of(other);
+    const struct chain_link *ours = container_of(one),
+                            *theirs = python_habits_container(other->holder);
     for (size_t i = 0; ours && ours->site && i < other->sites.count; i++)
         if (other->sites.items[i] + 1 == ours->site)
             return true;

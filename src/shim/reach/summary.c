@@ -229,16 +229,37 @@ static struct scan_link link_of(const struct block *block)
     return (struct scan_link){graph_end(block) - block->start, site_of(block), block->run};
 }
 
-/* A long chain keeps its first link and its last few. */
+/* Python's objects nest deeply, and what the user must know is the list, dict or set around them:
+ * the nearest large block above `id`. Returns 0 if there is none. */
+static uint32_t python_container_of(uint32_t id)
+{
+    enum { MOST_STEPS = 64, SMALLEST_CONTAINER = 4096 };
+    for (int step = 0; id && step < MOST_STEPS && interpreter_is_loaded(); step++) {
+        id = graph.blocks[id].parent;
+        if (id && link_of(&graph.blocks[id]).size >= SMALLEST_CONTAINER)
+            return id;
+    }
+    return 0;
+}
+
+/* A long chain keeps its first link, its last few, and a Python container. */
 static void describe_chain(struct scan_site *site, const struct root *root, uint32_t id)
 {
     struct scan_link links[SCAN_LINKS];
     int first = SCAN_LINKS;
-    for (; id && first > 0; id = graph.blocks[id].parent)
+    uint32_t container = python_container_of(id);
+    for (; id && first > 0; id = graph.blocks[id].parent) {
         links[--first] = link_of(&graph.blocks[id]);
+        if (id == container && first > 1)
+            container = 0;
+    }
     if (id) {
         links[0] = link_of(&graph.blocks[root->first_block]);
         links[1] = (struct scan_link){0};
+    }
+    if (id && container && container != root->first_block) {
+        links[2] = link_of(&graph.blocks[container]);
+        links[3] = (struct scan_link){0};
     }
     while (first < SCAN_LINKS)
         site->links[site->link_count++] = links[first++];
