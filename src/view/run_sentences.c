@@ -92,6 +92,14 @@ const char *sentence_headline(const struct series *series, const struct leaks *l
     return "No leak found.";
 }
 
+static bool has_lost(const struct leaks *leaks)
+{
+    for (size_t i = 0; i < leaks->findings.count; i++)
+        if (leaks->findings.items[i].reach == REACH_LOST)
+            return true;
+    return false;
+}
+
 static const char *of_scan(const struct series *series, const struct leaks *leaks)
 {
     const struct scan *scan = &series->last.scan;
@@ -105,6 +113,8 @@ static const char *of_scan(const struct series *series, const struct leaks *leak
                    scan->lost_blocks ? counted(scan->lost_blocks, "block") : "nothing");
     if (leaks->unplaced_bytes)
         text = add(text, "No sample stands for %s of that.", BYTES(leaks->unplaced_bytes));
+    else if (scan->lost_blocks && series->last.has_python && !has_lost(leaks))
+        text = add(text, "Python and its imports lose some in healthy programs too.");
     if (scan->skipped.reason)
         return add(text, "%s scan for lost blocks was skipped: %s.",
                    scan->cause ? "A later" : "The", scan->skipped.reason);

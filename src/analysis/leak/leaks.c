@@ -262,13 +262,25 @@ static void add_up(const struct series *series, struct leaks *leaks)
     }
 }
 
+/* An exit may free a leak and leave most of the heap alone, so that the sum shows no teardown. */
+static size_t point_before_teardown(const struct leaks *leaks)
+{
+    size_t point = leaks->point;
+    for (size_t i = 0; i < leaks->findings.count; i++) {
+        const struct finding *finding = &leaks->findings.items[i];
+        bool grows = finding->verdict == VERDICT_LEAK || finding->verdict == VERDICT_GROWING;
+        if (grows && finding->is_torn_down && !finding->suppression && finding->point < point)
+            point = finding->point;
+    }
+    return point;
+}
+
 void leaks_analyze(const struct series *series, struct leaks_options options, struct leaks *leaks)
 {
     struct builder builder = {timeline_of(series), lost_totals_of(series), leaks};
     *leaks = (struct leaks){.point = builder.timeline.end,
                             .program = program_kind_of(series),
                             .only_lost = options.only_lost,
-                            .resident = resident_explain(series, builder.timeline.end),
                             .unplaced_bytes = builder.lost.error,
                             .sample_weight = timeline_sample_weight(&builder.timeline)};
     bool shows_growth = series->points.count > 1 || series->last.birth_width;
@@ -290,6 +302,8 @@ void leaks_analyze(const struct series *series, struct leaks_options options, st
         members_fold(series, leaks->findings.items, leaks->findings.count, !options.only_lost);
     older_blocks_weigh(series, leaks->findings.items, leaks->findings.count);
     settle_findings(series, leaks);
+    leaks->point = point_before_teardown(leaks);
+    leaks->resident = resident_explain(series, leaks->point);
     add_up(series, leaks);
     timeline_free(&builder.timeline);
 }

@@ -1,6 +1,7 @@
 #include "analysis/leak/python_habits.h"
 
 #define LARGEST_HABITUAL_LOSS 65536.0
+#define NEARLY_ALL 0.9
 
 enum { SMALLEST_CONTAINER = 4096 };
 
@@ -15,9 +16,9 @@ static bool loads_module(const struct frame *frame)
            frame->file && strstr(frame->file, "importlib");
 }
 
-bool python_habits_is_import(const struct series *series, const struct finding *finding)
+static bool is_import(const struct series *series, uint32_t site)
 {
-    const struct path *path = &series->paths.list.items[*finding->sites.items];
+    const struct path *path = &series->paths.list.items[site];
     /* The user's own module may do all of the program's work while it is being imported. */
     for (size_t level = 0; series->last.has_python && level < path->depth; level++) {
         const struct frame *frame = &series->paths.frames.items[path->frames[level]];
@@ -27,6 +28,24 @@ bool python_habits_is_import(const struct series *series, const struct finding *
             break;
     }
     return false;
+}
+
+bool python_habits_is_import(const struct series *series, const struct finding *finding)
+{
+    return is_import(series, *finding->sites.items);
+}
+
+size_t python_habits_end_of_imports(const struct series *series, size_t point)
+{
+    double *live = memory_zeroed(series->points.count, sizeof(*live));
+    for (uint32_t site = 0; site < series->sites.count; site++)
+        if (is_import(series, site))
+            series_add_history(series, site, live, NULL);
+    size_t end = 0;
+    while (end < point && live[end] < NEARLY_ALL * live[point])
+        end++;
+    free(live);
+    return end;
 }
 
 bool python_habits_explain_loss(const struct series *series, const struct finding *finding,

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "analysis/leak/python_habits.h"
+
 /* Less than either of these is not worth explaining. */
 #define LEAST_BYTES (8.0 * (1 << 20))
 #define LEAST_SHARE 0.3 /* Of the growth of RSS. */
@@ -99,6 +101,14 @@ struct resident resident_explain(const struct series *series, size_t point)
     if (is_change) {
         before = parts_at(first, first->allocator_held ? first : NULL);
         before.outside = first->allocator_held ? before.outside : before.all - before.files;
+    }
+    /* Python loads its libraries as it imports them. */
+    const struct series_point *imported =
+        series->points.items + python_habits_end_of_imports(series, point);
+    if (is_change && imported > first && imported->rss) {
+        double code = parts_at(imported, NULL).files - before.files;
+        before.files += code;
+        before.all += code;
     }
     double grown = (double)(last->rss - (is_change ? first->rss : 0));
     struct resident resident = {RESIDENT_TRACKED, after.all - before.all, is_change, figures};

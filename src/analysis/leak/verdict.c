@@ -87,7 +87,8 @@ static void decide_by_ages(const struct history *history, struct finding *findin
         return;
     }
     decide_by_shape(finding, (struct growth){.shape = SHAPE_FLAT}, BASIS_AGES);
-    if (history->bytes < LEAST_SUSPECT_BYTES)
+    if (history->bytes < LEAST_SUSPECT_BYTES ||
+        history_share_before(history, RECENT_SHARE * history->now) > NEARLY_ALL)
         return;
     if (finding->is_resized && history_share_before(history, RECENT_SHARE * history->now) < MOST)
         decide(finding, VERDICT_UNSURE, BASIS_RESIZED);
