@@ -162,6 +162,7 @@ def test_the_summary_follows_the_process_that_leaks(tmp_path):
     prefix = re.search(r"^Next: heapsamp leaks (.*)", said, re.M)[1]
     assert [row["blame"] for row in rows(tmp_path / prefix)] == ["lose_a_few"]
     assert "lose_a_few" in heapsamp("leaks", tmp_path).stdout.split("----")[0]
+    assert re.search(r"heapsamp report (\S*/)?heap -o", said), "the page lists every process"
     assert '"1 leak: ' in heapsamp("report", tmp_path, "-o", "-").stdout
 
 

@@ -182,3 +182,9 @@ def test_a_repeated_stack_is_named_anew_when_its_module_or_kind_changes(tmp_path
     assert {(site["blame"], site["kind"]): site["allocated_bytes"] for site in sites} == {
         ("old.so+0x20", "malloc"): 0, ("old.so+0x20", "mmap"): 0, ("new.so+0x10", "malloc"): 100,
         ("new.so+0x20", "malloc"): 0, ("new.so+0x20", "mmap"): 10}
+
+
+def test_a_line_that_freed_some_at_the_start_does_not_hold_recent_blocks(tmp_path):
+    rows = [row([0x11], (300, 3 * MB), (400, 4 * MB), births=3 * MB)]
+    path = write_snapshot(tmp_path / "heap.0001.heap", rows, records=["births width=0.5"], elapsed=10)
+    assert worst(path)["verdict"] == "steady"

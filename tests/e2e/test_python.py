@@ -71,6 +71,46 @@ def test_a_healthy_program_loses_nothing_and_gives_the_same_result(stage, versio
         assert add(sites_at(snapshot, line_of("healthy.py", "product")))[3] == pytest.approx(2e6, rel=0.03)
 
 
+@pytest.mark.parametrize("version, allocator", [("debian", "pymalloc"), ("debian", "malloc"),
+                                                ("3.12", "pymalloc"), ("3.14t", "mimalloc")])
+def test_a_block_whose_address_is_an_integer_is_held(stage, version, allocator):
+    script = ("import ctypes\nmalloc = ctypes.CDLL(None).malloc; malloc.restype = ctypes.c_void_p\n"
+              "kept = [malloc(size) + 8 for size in [20000, 200000] * 20]\n"
+              "for _ in range(40): malloc(100000)")
+    profile([python(version), "-c", script], stage.folder, reach=1, scan_interval="off",
+            sample_interval="1K", PYTHONMALLOC=allocator)
+    snapshot = last_snapshot(stage.folder)
+    kept, dropped = (sum(int(site.reach.get("lost", "0,0").split(",")[1])
+                         for site in sites_at(snapshot, ("<string>", line))) for line in (3, 4))
+    assert kept < 20000 and dropped > 30 * 100000
+
+
+def test_the_container_of_deeply_nested_objects_is_named(stage):
+    script = ("import os, time\nkept = []\n"
+              "for n in range(4000):\n"
+              "    text = 'x' * 2000 + str(n)\n"
+              "    nest = ((((((text,), n), n, n), n, n, n, n), *'abcdef'), *'abcdefgh')\n"
+              "    kept.append(nest)\n"
+              "    if n % 40 == 0: time.sleep(0.01)\n"
+              "os._exit(0)")
+    site = leaks_of(stage, DEBIAN, "-c", script)[0]
+    assert place_of(site) == ("<string>", 4)
+    assert max(link["size"] or 0 for link in site["holder"]["chain"]) > 4096
+    assert site["members"], "the tuples"
+
+
+def test_the_libraries_that_imports_load_are_no_growth_of_rss(tmp_path):
+    records = ["python_frame id=1 function=_find_and_load line=1 file=<frozen%20importlib._bootstrap>"]
+    for name, last_growth in [("imports", 4), ("maps", 10)]:
+        for second in range(1, 11):
+            memory = f"memory rss={(10 + 10 * min(second, last_growth)) << 20} anonymous={10 << 20}"
+            write_snapshot(tmp_path / f"{name}.{second:04}.heap",
+                           [row([0x11], (1, min(second, 4) << 20), python="0:1")],
+                           records=[memory, *records], elapsed=second)
+    assert "does not explain" not in heapsamp("leaks", tmp_path / "imports").stdout
+    assert "does not explain" in heapsamp("leaks", tmp_path / "maps").stdout
+
+
 def test_the_last_scan_comes_before_finalization_frees_anything(stage):
     profile([DEBIAN, "-c", "kept = [str(n) for n in range(200000)]"], stage.folder, reach=1,
             scan_interval="off", sample_interval="4K")

@@ -269,6 +269,7 @@ def test_python_frames_have_their_source_and_are_told_from_native_ones(page, tmp
     assert page.find(".frame.python", "remember") and page.find(".frame:not(.python)", "__libc_start")
     page.click("#flame-language button", "Python only")
     assert page.frames()[1].startswith("<module>")
+    assert any(text.startswith("job <module>") for text in page.texts(".frame.python"))
     page.press("f")
     assert page.focused().startswith("remember,")
 
@@ -278,3 +279,17 @@ def test_an_attached_profile_is_labelled(page, steps, tmp_path):
     assert page.report(path).text("#facts .badge") == "attached"
     assert page.text("#heap > p") == heapsamp_json("leaks", path)["runs"][0]["coverage"].replace("\n", " ")
     assert not page.load(steps).texts(".attached, #flame-language, #processes")
+
+
+def test_the_page_opens_before_an_exit_that_frees_only_the_leak(page, tmp_path):
+    for second in range(1, 21):
+        leak = 0 if second == 20 else 100 * second
+        rows = [row([0x11], (leak, leak * KIB), (100 * second, 100 * second * KIB), id=1),
+                row([0x21], (1, 9000 * KIB), id=2)]
+        path = write_snapshot(tmp_path / f"heap.{second:04}.heap", rows, elapsed=second)
+    path.write_text(path.read_text().replace(" elapsed=", " trigger=exit elapsed="))
+    # A late buffer hides the teardown in the heap's sum.
+    path.write_text(path.read_text().replace("\nMAPPED", row([0x31], (1, 2000 * KIB), id=3) + "\nMAPPED"))
+    page.report(tmp_path / "heap")
+    assert page.text("h1").startswith("1 leak")
+    assert any(frame.startswith("0x10, 1.86 MiB") for frame in page.frames())

@@ -233,7 +233,8 @@ static void print_processes(const struct run_summary *summary, struct collected_
     fprintf(stderr,
             "\nNext: heapsamp leaks %s\n      heapsamp report %s -o report.html\n"
             "      heapsamp top --type peak_space %s\n",
-            prefix, prefix, shown_file(summary, first->prefix, first->last_number));
+            prefix, shown_path(summary, summary->prefix),
+            shown_file(summary, first->prefix, first->last_number));
     if (summary->root && *summary->root)
         fprintf(stderr, "      Give each --binary-dir %s, where its own files are.\n",
                 summary->root);

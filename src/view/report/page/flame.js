@@ -26,6 +26,14 @@ const Flame = (() => {
         : "all";
   const isSigned = () => Measures.current().signed;
 
+  /* The top level of every Python file is "<module>", so its box also has the module's name. */
+  function labelOf(node) {
+    const name = nameOf(node);
+    if (name !== "<module>") return name;
+    const path = Data.frame(node.owner).file.replace(/(\/__init__)?\.py$/, "");
+    return `${Format.basename(path)} ${name}`;
+  }
+
   function placeOf(node) {
     if (!("owner" in node)) return "";
     const frame = Data.frame(node.frame);
@@ -116,7 +124,7 @@ const Flame = (() => {
       isSelected && "selected",
       matches && matchClass(box),
     ];
-    const label = letters > 3 ? Names.brief(name, letters) : "";
+    const label = letters > 3 ? Names.brief(labelOf(node), letters) : "";
     box.element = html(
       ["div.frame", ...classes.filter(Boolean)].join("."),
       {
