@@ -105,7 +105,7 @@ const struct command dump_command = {
     .name = "dump",
     .operands = "PID [--reach] [-o FILE]",
     .summary = "Write a snapshot of a running or killed process",
-    .description = "Writes a snapshot of a process that was started by 'heapsamp run' or with\n"
+    .description = "Writes a snapshot of a process under 'heapsamp run' or 'attach', or with\n"
                    "HEAP_PROFILE_LIVE=1, without disturbing it. If the process has been killed or\n"
                    "has crashed, this recovers its last state.",
     .example = "heapsamp dump 4242 -o now.heap\n"

@@ -74,7 +74,7 @@ const struct command serve_command = {
     .operands = "PID",
     .summary = "Serve a running process's profile to pprof and scrapers",
     .description = "Serves symbolized pprof at /debug/pprof/heap and /debug/pprof/allocs, for a\n"
-                   "process that was started by 'heapsamp run' or with HEAP_PROFILE_LIVE=1, until\n"
+                   "process under 'heapsamp run' or 'attach', or with HEAP_PROFILE_LIVE=1, until\n"
                    "it ends. With ?seconds=N the answer is the change over the next N seconds.",
     .example = "heapsamp serve 4242 &\n"
                "go tool pprof -top http://127.0.0.1:6060/debug/pprof/heap",

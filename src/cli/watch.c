@@ -150,7 +150,7 @@ const struct command watch_command = {
     .summary = "Follow a running process in the terminal",
     .description =
         "Shows the live bytes, growth and allocation rate of each site in a process that\n"
-        "was started by 'heapsamp run' or with HEAP_PROFILE_LIVE=1. A second view shows\n"
+        "is under 'heapsamp run' or 'attach', or HEAP_PROFILE_LIVE=1. A second view shows\n"
         "each thread's hot frame: the deepest that accounts for most of its bytes.\n"
         "With -, that view is of bpftrace's stack samples on standard input.\n"
         "\n"

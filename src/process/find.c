@@ -208,11 +208,12 @@ static struct error *explain(struct search *search)
     free(map);
     if (has_shim)
         return error_new("process %d (%s) is not profiled live, though it has libheapsamp.so; "
-                         "start it with HEAPPROFILE and HEAP_PROFILE_LIVE=1",
+                         "start it with HEAPPROFILE and HEAP_PROFILE_LIVE=1, or attach again if "
+                         "'heapsamp attach' loaded that",
                          pid, process.name);
     return error_new("process %d (%s) is not profiled; start it with 'heapsamp run', or with "
-                     "libheapsamp.so and HEAP_PROFILE_LIVE=1",
-                     pid, process.name);
+                     "libheapsamp.so and HEAP_PROFILE_LIVE=1, or use 'heapsamp attach %d'",
+                     pid, process.name, pid);
 }
 
 static struct error *find_pid(pid_t pid, const char *folder, struct source *source)

@@ -8,6 +8,7 @@
 #include "util/text.h"
 
 #define BYTES(value) readable_bytes(value).text
+#define LEAST_IDLE_SHARE 0.02
 
 static const char *moment(const struct series *series, double time)
 {
@@ -52,12 +53,15 @@ static const char *of_growing(const struct series *series, const struct finding 
     if (finding->basis == BASIS_AGES)
         return intern_format("Holds blocks of every age, up to %s%s.",
                              moment(series, series->points.items[finding->point].elapsed), frees);
+    /* A last snapshot that closely follows another shows no idleness. */
+    bool went_idle = series->points.items[finding->last_point].elapsed <
+                     (1 - LEAST_IDLE_SHARE) * series->points.items[finding->point].elapsed;
     bool has_every_age = finding->usual_age > series->points.items[finding->point].elapsed / 2;
     return intern_format("Grew %s%s%s%s%s%s.",
                          growth->is_late
                              ? intern_format("from %s on", moment(series, growth->since))
                              : intern_format("through %zu snapshots", finding->last_point + 1),
-                         finding->last_point < finding->point ? " until the program went idle" : "",
+                         went_idle ? " until the program went idle" : "",
                          finding->is_resized  ? ", by reallocating larger blocks"
                          : growth->has_pauses ? ", in bursts"
                          : growth->is_slowing ? ", ever more slowly but towards no limit"

@@ -1,5 +1,6 @@
 """The target of `heapsamp attach` notices nothing, and one that cannot be profiled is left alone."""
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -36,6 +37,8 @@ def is_untouched(pid):
                                  "idle_handler"])
 def test_a_blocking_call_goes_on(tmp_path, way):
     with target(blocked(way)) as process:
+        # sigtimedwait changes the mask as it begins.
+        wait_for(lambda: ") S " in Path(f"/proc/{process.pid}/stat").read_text(), "the call")
         before = outward_state(process.pid)
         for _ in range(2):
             visit(process.pid, tmp_path)
@@ -133,6 +136,25 @@ def test_refusals_name_their_cause(tmp_path):
         assert is_untouched(process.pid)
         assert "--live-dir" in refusal("attach", process.pid, "--live-dir", "/no/such/folder", cwd=tmp_path)
         assert_ends_well(process, "x")
+
+
+def test_a_failed_load_gives_the_loaders_reason(tmp_path):
+    with target(blocked("dlerror")) as process:
+        resource.prlimit(process.pid, resource.RLIMIT_NOFILE, (3, 3))
+        line = refusal("attach", process.pid, cwd=tmp_path)
+        assert "by its path, cannot open shared object file: Too many open files" in line
+        assert_ends_well(process, "x")
+
+
+@needs_root
+def test_a_process_without_proc_has_a_name(tmp_path):
+    (tmp_path / "tmp").mkdir()
+    script = "import os, sys; os.chroot('.'); print('ready', flush=True); sys.stdin.read()"
+    with target(["/usr/bin/python3", "-c", script], cwd=tmp_path) as process:
+        with attached(process.pid, tmp_path) as tool:
+            pass
+        assert f"python3 (pid {process.pid}," in tool.summary
+        assert_ends_well(process)
 
 
 def run_tool(before, *words, folder):

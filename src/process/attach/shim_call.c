@@ -99,9 +99,8 @@ static bool is_loader_free(const struct visit *visit)
 static struct error *take_load_error(const struct visit *visit)
 {
     struct {
-        uint64_t object, text;
-        uint32_t unused[2];
         int32_t code;
+        uint64_t object, text;
     } failure = {0}; /* glibc's struct dl_action_result. */
     error_free(remote_read(visit->thread->id, visit->thread->variables[DLERROR].value, &failure,
                            sizeof(failure)));

@@ -5,6 +5,7 @@
 #include "shim/base/os.h"
 
 #include <errno.h>
+#include <sys/auxv.h>
 
 struct run run;
 
@@ -22,6 +23,10 @@ void run_describe(unsigned depth)
     for (long i = 0; i + 1 < length; i++)
         if (!record->command[i])
             record->command[i] = ' ';
+    /* The process may have no /proc, or its main thread may have ended. */
+    const char *program = length > 0 ? NULL : (const char *)getauxval(AT_EXECFN);
+    if (program)
+        emit_string(record->command, sizeof record->command, "%s", program);
     run_identify();
 }
 
