@@ -61,7 +61,7 @@ static void start_timer(struct thread *thread)
 {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
                              .sigev_signo = THREADS_SIGNAL,
-                             .sigev_value.sival_ptr = &end_key};
+                             .sigev_value.sival_ptr = &self};
     event._sigev_un._tid = thread_id();
     struct itimerspec times = {.it_value.tv_nsec = FIRST_EXPIRY,
                                .it_interval.tv_nsec = TIMER_INTERVAL};
@@ -156,7 +156,8 @@ static void take_sample(struct thread *thread)
 
 bool threads_sample(const siginfo_t *signal)
 {
-    if (signal->si_code != SI_TIMER || signal->si_value.sival_ptr != &end_key)
+    /* The address differs too if a runtime, as Go's without cgo, has replaced the thread's TLS. */
+    if (signal->si_code != SI_TIMER || signal->si_value.sival_ptr != &self)
         return false;
     if (self.thread && !thread_enter()) {
         take_sample(self.thread);

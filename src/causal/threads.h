@@ -6,8 +6,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Ignored by default, so it harms no program that resets its handlers behind the hooks' backs. */
-enum { THREADS_SIGNAL = SIGURG };
+/* The signal with which glibc cancels threads. It lets no program block, wait for, ignore or handle
+ * it, so every thread is sampled and every other signal stays the program's. */
+enum { THREADS_SIGNAL = 32 };
 
 /* Once for each process, before the region is set. Returns false if it cannot take part. */
 bool threads_prepare(void);

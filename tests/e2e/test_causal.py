@@ -146,7 +146,7 @@ def test_it_needs_no_privilege():
     assert total(text, "delay") > 0
 
 
-def test_a_program_may_reset_and_use_the_timers_signal(tmp_path):
+def test_a_program_keeps_its_signals_and_may_cancel_threads(tmp_path):
     done = heapsamp("causal", fixed(SINGLE, "signals")[0], build(SINGLE), "signals", cwd=tmp_path)
     assert done.stdout == "1\n" and samples((tmp_path / "profile.coz").read_text())[place(SINGLE, "signals")]
 

@@ -3,85 +3,48 @@
 #include "causal/hooks/hook.h"
 #include "causal/region.h"
 #include "causal/threads.h"
+#include "shim/base/os.h"
 
-static struct sigaction programs_action;
+#include <pthread.h>
+
+typedef void handler(int number, siginfo_t *signal, void *context);
+
+static handler *libcs_handler;
 
 static void on_signal(int number, siginfo_t *signal, void *context)
 {
-    if (threads_sample(signal))
+    handler *libcs = CAUSAL_LOAD(libcs_handler);
+    if (threads_sample(signal) || !libcs)
         return;
-    struct sigaction action = programs_action;
-    if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN)
-        return;
-    if (action.sa_flags & SA_RESETHAND)
-        programs_action.sa_handler = SIG_DFL;
-    if (action.sa_flags & SA_SIGINFO)
-        action.sa_sigaction(number, signal, context);
-    else
-        action.sa_handler(number);
+    /* A cancellation does not return, and the thread's cleanup must run with its own mask. */
+    const uint64_t *mask = (const uint64_t *)&((const ucontext_t *)context)->uc_sigmask;
+    os_restore_signals(*mask | 1UL << (THREADS_SIGNAL - 1));
+    libcs(number, signal, context);
 }
 
-static int handle_signal(int flags, struct sigaction *old)
+static bool claim_signal(bool uses_signal_stack)
 {
-    struct sigaction action = {.sa_sigaction = on_signal,
-                               .sa_flags = SA_SIGINFO | SA_RESTART | flags};
-    /* Another handler might never return to a sample that is half taken. */
-    sigfillset(&action.sa_mask);
-    return NEXT(sigaction)(THREADS_SIGNAL, &action, old);
+    void *present = os_signal_handler(THREADS_SIGNAL);
+    if (present == on_signal || present == SIG_ERR)
+        return present == on_signal;
+    CAUSAL_STORE(libcs_handler, present == SIG_DFL || present == SIG_IGN ? NULL : present);
+    /* Other signals wait, since their handlers might never return to a half-taken sample. */
+    return os_handle_signal_on(THREADS_SIGNAL, on_signal, OS_DEFERRABLE_SIGNALS, uses_signal_stack);
 }
 
+/* A program's signal stack may be too small for a sample. Go, whose own stacks have no room for
+ * one, moves the handler to its signal stack by itself. */
 bool signals_install(void)
 {
-    return handle_signal(0, &programs_action) == 0;
+    return claim_signal(false);
 }
 
-static int exchange_action(const struct sigaction *action, struct sigaction *old)
+/* libc installs its handler at the first cancellation. */
+HOOK int pthread_cancel(pthread_t thread)
 {
-    struct sigaction previous = programs_action;
-    if (action) {
-        programs_action = *action;
-        /* Go's stacks have no room for a handler. */
-        handle_signal(action->sa_flags & SA_ONSTACK, NULL);
-    }
-    if (old)
-        *old = previous;
-    return 0;
-}
-
-HOOK int sigaction(int number, const struct sigaction *action, struct sigaction *old)
-{
-    if (region && number == THREADS_SIGNAL)
-        return exchange_action(action, old);
-    return NEXT(sigaction)(number, action, old);
-}
-
-HOOK sighandler_t signal(int number, sighandler_t handler)
-{
-    if (!region || number != THREADS_SIGNAL)
-        return NEXT(signal)(number, handler);
-    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
-    exchange_action(&action, &action);
-    return action.sa_handler;
-}
-
-/* Many programs block every signal in their workers. */
-static const sigset_t *spare_signal(int how, const sigset_t *set, sigset_t *copy)
-{
-    if (!region || !set || how == SIG_UNBLOCK)
-        return set;
-    *copy = *set;
-    sigdelset(copy, THREADS_SIGNAL);
-    return copy;
-}
-
-HOOK int pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
-{
-    sigset_t copy;
-    return NEXT(pthread_sigmask)(how, spare_signal(how, set, &copy), old);
-}
-
-HOOK int sigprocmask(int how, const sigset_t *set, sigset_t *old)
-{
-    sigset_t copy;
-    return NEXT(sigprocmask)(how, spare_signal(how, set, &copy), old);
+    bool uses_signal_stack = region && os_signal_uses_stack(THREADS_SIGNAL);
+    int error = NEXT(pthread_cancel)(thread);
+    if (region)
+        claim_signal(uses_signal_stack);
+    return error;
 }

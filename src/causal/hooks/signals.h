@@ -1,5 +1,4 @@
-/* Keeps the timers' signal handled and unblocked. The program may use the same signal: its handler
- * gets those that are not the timers'. */
+/* Handles the timers' signal, and passes on those by which libc cancels a thread. */
 #pragma once
 
 #include <stdbool.h>

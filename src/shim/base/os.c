@@ -303,8 +303,21 @@ bool os_handle_signal(int number, void *handler)
 
 bool os_handle_signal_masked(int number, void *handler, uint64_t mask)
 {
+    return os_handle_signal_on(number, handler, mask, true);
+}
+
+bool os_signal_uses_stack(int number)
+{
+    struct signal_action action = {0};
+    OS_CALL(SYS_rt_sigaction, number, NULL, &action, OS_SIGNAL_SET_SIZE);
+    return action.flags & SA_ONSTACK;
+}
+
+bool os_handle_signal_on(int number, void *handler, uint64_t mask, bool uses_signal_stack)
+{
     struct signal_action action = {
-        .handler = handler, .flags = SA_RESTART | SA_ONSTACK | SA_SIGINFO, .mask = mask};
+        .handler = handler, .flags = SA_RESTART | SA_SIGINFO, .mask = mask};
+    action.flags |= uses_signal_stack ? SA_ONSTACK : 0;
 #ifdef __x86_64__
     enum { HAS_RESTORER = 0x04000000 };
     action.flags |= HAS_RESTORER;

@@ -85,3 +85,6 @@ void *os_signal_handler(int number);
 bool os_handle_signal(int number, void *handler);
 /* The same, with the signals in `mask` held back while the handler runs. */
 bool os_handle_signal_masked(int number, void *handler, uint64_t mask);
+/* Those two run the handler on the thread's signal stack, if it has one. This gives the choice. */
+bool os_handle_signal_on(int number, void *handler, uint64_t mask, bool uses_signal_stack);
+bool os_signal_uses_stack(int number);

@@ -1,8 +1,10 @@
 /* One thread whose use of the CPU is known. usage: single SCENARIO */
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "../progress.h"
@@ -60,8 +62,43 @@ static void on_urgent(int number)
     urgent_signals += number == SIGURG;
 }
 
+static void *wait_forever(void *unused)
+{
+    for (;;)
+        pause();
+    return unused;
+}
+
+static int cancels_a_thread(void)
+{
+    pthread_t thread;
+    void *result = NULL;
+    pthread_create(&thread, NULL, wait_forever, NULL);
+    usleep(20000);
+    pthread_cancel(thread);
+    pthread_join(thread, &result);
+    return result == PTHREAD_CANCELED;
+}
+
+/* As PostgreSQL's processes wake one another. */
+static int reads_a_blocked_signal(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    int file = signalfd(-1, &all, SFD_NONBLOCK);
+    burn(20);
+    kill(getpid(), SIGURG);
+    struct signalfd_siginfo signals[2];
+    return read(file, signals, sizeof signals) == sizeof *signals && signals->ssi_signo == SIGURG;
+}
+
 static int use_signals(void)
 {
+    /* The first cancellation installs libc's handler, and the second must find it again. */
+    for (int i = 0; i < 2; i++)
+        if (!cancels_a_thread())
+            return 2;
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
     burn(20);
@@ -70,7 +107,7 @@ static int use_signals(void)
     burn(100); /* signals */
     raise(SIGURG);
     printf("%d\n", urgent_signals);
-    return 0;
+    return reads_a_blocked_signal() ? 0 : 3;
 }
 
 int main(int count, char **words)
