@@ -68,6 +68,10 @@ class Page:
             selector)
 
     def find(self, selector, start=""):
+        # A view is drawn anew in the frame after its width has changed.
+        self.browser.execute_script(
+            "const frame = () => new Promise((done) => requestAnimationFrame(() => done()));"
+            "return frame().then(frame).then(frame)")
         found = self.browser.execute_script(
             "const e = [...document.querySelectorAll(arguments[0])]"
             ".find((e) => (e.ariaLabel ?? e.textContent).startsWith(arguments[1]));"

@@ -49,6 +49,7 @@ def test_time_that_no_timer_saw_gets_a_line(tmp_path):
     assert re.search(r"1[56]\d ms of CPU time are missing", line)
 
 
+@pytest.mark.alone
 def test_the_programs_own_sigprof_keeps_working(tmp_path):
     truth = record(spender("own_sigprof", 300), tmp_path, **HIGHEST_RATE)
     assert 7 <= truth.pop("ticks") <= 25

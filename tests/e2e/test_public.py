@@ -60,4 +60,4 @@ def test_times_survive():
 
 
 def test_a_causal_profile_is_refused():
-    assert "not a profile" in refusal("top", PUBLIC / "ferret.coz")
+    assert "heapsamp causal --read" in refusal("top", PUBLIC / "ferret.coz")

@@ -13,6 +13,7 @@ from timing import ALONE, assert_true_to, record, spender, under, under_in_pprof
 WALL = {"CPUPROFILE_REALTIME": 1, "CPUPROFILE_FREQUENCY": 500}
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("scenario, flags", [("waits", []), ("waits_in_worker", ["-O0"])])
 def test_a_socket_the_processor_and_a_sleep_get_their_shares(tmp_path, scenario, flags):
     truth = record(spender(scenario, 2500, *flags), tmp_path, **WALL)

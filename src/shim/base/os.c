@@ -137,13 +137,18 @@ void *os_map_shared(size_t size)
     return map(size, MAP_SHARED);
 }
 
+void os_before_unmapping(void)
+{
+    __atomic_fetch_add(&mapped_bytes, 0, __ATOMIC_RELEASE);
+}
+
 void os_unmap(void *address, size_t size)
 {
     if (!address)
         return;
     unlist_own((uintptr_t)address);
-    /* The release orders this use of the addresses before the next, for ThreadSanitizer. */
-    __atomic_fetch_sub(&mapped_bytes, size, __ATOMIC_RELEASE);
+    __atomic_fetch_sub(&mapped_bytes, size, __ATOMIC_RELAXED);
+    os_before_unmapping();
     if (OS_CALL(SYS_munmap, address, size) != 0)
         __atomic_fetch_add(&mapped_bytes, size, __ATOMIC_RELAXED);
 }

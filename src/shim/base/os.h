@@ -59,6 +59,10 @@ int os_clone(void (*work)(void *), void *context, char *stack_top, long flags, u
 /* Gives the calling task an empty descriptor table of its own. It fails before Linux 5.9. */
 bool os_leave_descriptors(void);
 
+/* Orders this use of some addresses before os_map's next. The kernel does so anyway, but
+ * ThreadSanitizer does not see our system calls. */
+void os_before_unmapping(void);
+
 /* Processor time, in nanoseconds. */
 struct rusage;
 uint64_t os_time_used(const struct rusage *usage);

@@ -84,9 +84,9 @@ static inline enum batch_outcome leave(struct batch *batch)
     return is_due ? BATCH_DUE : BATCH_ADDED;
 }
 
-INLINING enum batch_outcome batches_add(struct sample *sample)
+INLINING enum batch_outcome batches_add(struct sample *sample, uint64_t now)
 {
-    struct batch *batch = enter(sample->address, sample->weight.bytes, sample->birth);
+    struct batch *batch = enter(sample->address, sample->weight.bytes, now);
     if (!batch)
         return BATCH_REFUSED;
     if (!blocks_has_room(sample->address) || blocks_holds(sample->address)) {
@@ -94,8 +94,9 @@ INLINING enum batch_outcome batches_add(struct sample *sample)
         return BATCH_REFUSED;
     }
     struct event *event = next_event(batch);
+    sample->birth = run_elapsed(now);
     event->sample = *sample;
-    commit(batch, event, sample->birth, false);
+    commit(batch, event, now, false);
     blocks_put(sample);
     return leave(batch);
 }
@@ -151,7 +152,7 @@ static void count_first(struct batch *batch)
     if (event->is_free) {
         __atomic_store_n(&batch->next, after, __ATOMIC_RELAXED);
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
-        counters_remove(&event->sample, event->time);
+        counters_remove(&event->sample, run_elapsed(event->time));
     } else {
         counters_add(&event->sample);
         __atomic_store_n(&batch->next, after, __ATOMIC_RELEASE);

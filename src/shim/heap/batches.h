@@ -13,8 +13,8 @@ enum batch_outcome {
     BATCH_DUE, /* added, and the batches should be counted soon */
 };
 
-/* These four need no lock. `now` is as a sample's birth. */
-enum batch_outcome batches_add(struct sample *sample);
+/* These four need no lock. Times are on the monotonic clock. */
+enum batch_outcome batches_add(struct sample *sample, uint64_t now);
 enum batch_outcome batches_remove(const void *block, enum record_kind kind, uint64_t now);
 bool batches_detach(const void *block, struct detached_sample *out);
 enum batch_outcome batches_end(const struct detached_sample *detached, uint64_t now);

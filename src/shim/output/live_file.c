@@ -174,6 +174,7 @@ bool live_file_reserve(uint64_t size)
         return false;
     while (size > mapped) {
         uint64_t larger = 2 * mapped < file_size ? 2 * mapped : file_size;
+        os_before_unmapping();
         long moved = OS_CALL(SYS_mremap, live_file, mapped, larger, MREMAP_MAYMOVE);
         if (moved < 0)
             return false;
@@ -202,6 +203,7 @@ void live_file_unlink(void)
 
 void live_file_unmap(void)
 {
+    os_before_unmapping();
     if (live_file)
         OS_CALL(SYS_munmap, live_file, mapped);
     live_file = NULL;

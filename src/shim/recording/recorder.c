@@ -3,12 +3,12 @@
 #include "shim/base/clock.h"
 #include "shim/base/lock.h"
 #include "shim/base/run.h"
-#include "shim/heap/working_share.h"
 #include "shim/heap/allocator_stats.h"
 #include "shim/heap/batches.h"
 #include "shim/heap/counters.h"
 #include "shim/heap/sample_interval.h"
 #include "shim/heap/sites.h"
+#include "shim/heap/working_share.h"
 #include "shim/output/dump.h"
 #include "shim/output/live_writer.h"
 #include "shim/output/scan.h"
@@ -72,16 +72,15 @@ static inline bool wants_batches(void)
     static uint64_t turns;
     turns += last_visitor != &thread_self;
     last_visitor = &thread_self;
-    return turns >= TURNS_BEFORE_BATCHES && !sample_interval_is_automatic() &&
-           !run.options[OPTION_LIVE] && run.is_active && !python_has_frames();
+    return turns >= TURNS_BEFORE_BATCHES && run.is_active && !sample_interval_is_automatic() &&
+           !run.options[OPTION_LIVE] && !python_has_frames();
 }
 
 static RARE void renew_batches(const struct visit *visit)
 {
     if (visit->address)
         batches_open(visit->address);
-    batches_allow(triggers_distance(&counters_totals.counts),
-                  run_elapsed(visit->now) + LONGEST_BATCH_TIME);
+    batches_allow(triggers_distance(&counters_totals.counts), visit->now + LONGEST_BATCH_TIME);
 }
 
 /* Releases the lock, and then does whatever has fallen due. */
@@ -168,6 +167,7 @@ static void add_sample(struct sample *sample, const struct unwind_stack *stack, 
     if (blocks_may_be_sampled(block) && blocks_take(block, sample->kind, &stale))
         count_free(&stale, now);
 
+    sample->birth = run_elapsed(now);
     sample->site = find_site(stack, sample->kind);
     /* Counted before it can be found: a fork in between must not let a free make counts negative.
      */
@@ -179,12 +179,13 @@ static void add_sample(struct sample *sample, const struct unwind_stack *stack, 
     }
 }
 
-static enum batch_outcome add_to_batch(struct sample *sample, const struct unwind_stack *stack)
+static enum batch_outcome add_to_batch(struct sample *sample, const struct unwind_stack *stack,
+                                       uint64_t now)
 {
     if (!stack || python_has_frames() || !thread_knows_name())
         return BATCH_REFUSED;
     sample->site = sites_look_up(stack, sample->kind, thread_self.name);
-    return sample->site ? batches_add(sample) : BATCH_REFUSED;
+    return sample->site ? batches_add(sample, now) : BATCH_REFUSED;
 }
 
 void recorder_add(const void *block, enum record_kind kind, struct sample_weight weight,
@@ -194,8 +195,9 @@ void recorder_add(const void *block, enum record_kind kind, struct sample_weight
     /* Likely a cache miss, which the walk hides. */
     __builtin_prefetch(blocks_filter_byte(block), 1);
     const struct unwind_stack *stack = walk(origin);
-    struct sample sample = {(uintptr_t)block, weight, run_elapsed(visit.now), .kind = kind};
-    enum batch_outcome outcome = batches_are_used() ? add_to_batch(&sample, stack) : BATCH_REFUSED;
+    struct sample sample = {(uintptr_t)block, weight, .kind = kind};
+    enum batch_outcome outcome =
+        batches_are_used() ? add_to_batch(&sample, stack, visit.now) : BATCH_REFUSED;
     if (outcome != BATCH_REFUSED) {
         unwind_end(stack);
         end_in_batch(visit, outcome);
@@ -220,7 +222,7 @@ void recorder_remove(const void *block, enum record_kind kind)
 {
     struct visit visit = begin_visit(block);
     enum batch_outcome outcome =
-        batches_are_used() ? batches_remove(block, kind, run_elapsed(visit.now)) : BATCH_REFUSED;
+        batches_are_used() ? batches_remove(block, kind, visit.now) : BATCH_REFUSED;
     if (outcome != BATCH_REFUSED) {
         end_in_batch(visit, outcome);
         return;
@@ -258,9 +260,8 @@ bool recorder_detach(const void *block, struct detached_sample *out)
 void recorder_settle(const struct detached_sample *detached, bool was_freed)
 {
     struct visit visit = begin_visit((const void *)detached->sample.address);
-    enum batch_outcome outcome = was_freed && batches_are_used()
-                                     ? batches_end(detached, run_elapsed(visit.now))
-                                     : BATCH_REFUSED;
+    enum batch_outcome outcome =
+        was_freed && batches_are_used() ? batches_end(detached, visit.now) : BATCH_REFUSED;
     if (outcome != BATCH_REFUSED) {
         end_in_batch(visit, outcome);
         return;
