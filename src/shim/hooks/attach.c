@@ -48,7 +48,8 @@ static void bind_hooks(void)
 #define OTHER_HOOKS(X)                                                                             \
     X(_exit)                                                                                       \
     X(prctl)                                                                                       \
-    X(syscall) X(pthread_setname_np) X(pthread_create) X(pthread_detach) X(pthread_join)           \
+    X(syscall)                                                                                     \
+    X(pthread_setname_np) X(pthread_create) X(pthread_detach) X(pthread_join)                      \
         X(pthread_tryjoin_np) X(pthread_timedjoin_np) X(pthread_clockjoin_np)
 #define MAPPING_HOOKS(X) X(mmap) X(mremap) X(munmap) X(sbrk)
     STANDARD_ENTRIES(BIND, BIND, BIND, BIND, BIND)
