@@ -45,12 +45,11 @@ static void bind_hooks(void)
 #define BIND_OPERATOR(symbol, form)                                                                \
     if (operator_routes.of##symbol != operator_routes_real.of##symbol)                             \
         substitute_add(operator_routes_real.of##symbol, elf_object_function(&shim, #symbol));
+/* clang-format off */
 #define OTHER_HOOKS(X)                                                                             \
-    X(_exit)                                                                                       \
-    X(prctl)                                                                                       \
-    X(syscall)                                                                                     \
-    X(pthread_setname_np) X(pthread_create) X(pthread_detach) X(pthread_join)                      \
-        X(pthread_tryjoin_np) X(pthread_timedjoin_np) X(pthread_clockjoin_np)
+    X(_exit) X(prctl) X(syscall) X(pthread_setname_np) X(pthread_create) X(pthread_detach)         \
+    X(pthread_join) X(pthread_tryjoin_np) X(pthread_timedjoin_np) X(pthread_clockjoin_np)
+/* clang-format on */
 #define MAPPING_HOOKS(X) X(mmap) X(mremap) X(munmap) X(sbrk)
     STANDARD_ENTRIES(BIND, BIND, BIND, BIND, BIND)
     NEW_OPERATORS(BIND_OPERATOR)
