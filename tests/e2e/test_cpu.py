@@ -38,7 +38,9 @@ def test_threads_that_live_for_a_millisecond(tmp_path):
     assert_profiled(record(spender("short_lives", 400), tmp_path), tmp_path / "cpu.prof", total=0.15)
 
 
-@pytest.mark.parametrize("scenario", ["c11_thread", "changes_group", "long_calls", "libcs_thread_first"])
+@pytest.mark.parametrize(
+    "scenario", ["c11_thread", "changes_group", "long_calls", "libcs_thread_first", "small_signal_stack"]
+)
 def test_time_is_found_in_awkward_places(tmp_path, scenario):
     truth = record(spender(scenario, 200), tmp_path, **HIGHEST_RATE)
     assert_profiled(truth, tmp_path / "cpu.prof", points=8, total=0.1)

@@ -1,8 +1,10 @@
-/* Calls that rename a thread, and calls that a thread of ours would make fail. */
+/* Calls that change a thread's name or signal stack, and calls that a thread of ours would make
+ * fail. */
 #include "shim/hooks/startup.h"
 #include "shim/loader/next.h"
 #include "shim/output/dump_thread.h"
 #include "shim/recording/time_session.h"
+#include "shim/time/timed_threads.h"
 
 #include <grp.h>
 #include <sched.h>
@@ -14,6 +16,12 @@ HOOK int pthread_setname_np(pthread_t thread, const char *name)
     int error = next.pthread_setname_np(thread, name);
     thread_names_changed();
     return error;
+}
+
+/* It does not start the shim, since sanitizers call it before they are ready for that. */
+HOOK int sigaltstack(const stack_t *stack, stack_t *old)
+{
+    return timed_threads_set_signal_stack(next_find("sigaltstack", NULL), stack, old);
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations and calls */

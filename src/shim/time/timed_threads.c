@@ -11,6 +11,8 @@
 
 /* The program's handlers run here too, if they ask for a signal stack and have made none. */
 enum { SIGNAL_STACK_SIZE = 256 << 10 };
+/* The classic SIGSTKSZ. With AVX-512 the kernel's frame alone takes nearly half of it. */
+enum { LEAST_SIGNAL_STACK = 8 << 10 };
 
 POOL_DEFINE(records, struct timed_thread, 6, 1U << 16);
 static struct timed_thread *first_free;
@@ -65,7 +67,7 @@ static struct timed_thread *add(int id, uintptr_t routine, bool is_adopted)
 static void give_signal_stack(struct timed_thread *thread)
 {
     stack_t present = {0};
-    if (OS_CALL(SYS_sigaltstack, NULL, &present) != 0 || !(present.ss_flags & SS_DISABLE))
+    if (OS_CALL(SYS_sigaltstack, NULL, &present) != 0 || present.ss_size >= LEAST_SIGNAL_STACK)
         return;
     if (!thread->signal_stack) {
         char *guard = os_reserve(os_page_size() + SIGNAL_STACK_SIZE, -1);
@@ -76,6 +78,21 @@ static void give_signal_stack(struct timed_thread *thread)
     }
     const stack_t stack = {.ss_sp = thread->signal_stack, .ss_size = SIGNAL_STACK_SIZE};
     OS_CALL(SYS_sigaltstack, &stack, NULL);
+}
+
+int timed_threads_set_signal_stack(int (*set)(const stack_t *, stack_t *), const stack_t *stack,
+                                   stack_t *old)
+{
+    struct timed_thread *thread = stack ? timed_threads_self() : NULL;
+    if (!thread || thread->is_adopted)
+        return set(stack, old);
+    /* No sample may strike while a small stack is in place. */
+    uint64_t mask = os_block_signals(OS_DEFERRABLE_SIGNALS);
+    int result = set(stack, old);
+    if (result == 0 && !(stack->ss_flags & SS_DISABLE))
+        give_signal_stack(thread);
+    os_restore_signals(mask);
+    return result;
 }
 
 /* Unless the thread lets go of its signal stack, no other can have it. */

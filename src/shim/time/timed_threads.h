@@ -2,6 +2,7 @@
  * has ended. Adding and removing need lock_timed_threads; looking does not. */
 #pragma once
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -29,11 +30,16 @@ struct timed_thread {
 } __attribute__((aligned(64)));
 
 /* These return NULL if there is no memory. The first also gives the calling thread a stack for
- * signals if it has none, since a sample may strike with no room left on its own. */
+ * signals unless it has a large enough one, since a sample may strike with no room left on its own.
+ */
 struct timed_thread *timed_threads_add_self(uintptr_t routine);
 struct timed_thread *timed_threads_adopt(int id);
 
 void timed_threads_remove(struct timed_thread *thread);
+
+/* Calls `set`, which is sigaltstack, and then replaces a stack that is too small for a sample. */
+int timed_threads_set_signal_stack(int (*set)(const stack_t *, stack_t *), const stack_t *stack,
+                                   stack_t *old);
 
 /* The calling thread's record, or NULL. */
 struct timed_thread *timed_threads_self(void);

@@ -164,6 +164,16 @@ static void changes_group(void)
     pthread_join(thread, NULL);
 }
 
+/* Too small for a signal's frame with AVX-512. Some processors' kernels refuse it. */
+static void small_signal_stack(void)
+{
+    char *pages = mmap(NULL, 2 << 16, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(mprotect(pages, 1 << 16, PROT_NONE) == 0);
+    const stack_t stack = {.ss_sp = pages + (1 << 16), .ss_size = 2048};
+    CHECK(sigaltstack(&stack, NULL) == 0 || errno == ENOMEM);
+    spend_hot(NULL);
+}
+
 static volatile int own_ticks;
 
 static void count_tick(int number)
@@ -385,6 +395,7 @@ int main(int count, char **words)
         SCENARIO(libcs_thread_first),
         SCENARIO(libcs_thread_busy),
         SCENARIO(changes_group),
+        SCENARIO(small_signal_stack),
         SCENARIO(own_sigprof),
         SCENARIO(long_calls),
         SCENARIO(forks),
