@@ -70,12 +70,27 @@ static bool has_mapped(pid_t id, const struct source *source)
     return is_mapped;
 }
 
+/* libc's thread pointer points to itself. Go without cgo sets its own, and the shim would fault. */
+static bool has_libcs_tls(const struct remote_thread *thread)
+{
+#ifdef __x86_64__
+    uint64_t pointer = thread->registers.fs_base, self = 0;
+    error_free(remote_read(thread->id, pointer, &self, sizeof(self)));
+    return pointer && self == pointer;
+#else
+    (void)thread;
+    return true;
+#endif
+}
+
 static struct error *call_shim(struct remote_thread *thread, const struct source *source)
 {
     const struct live_scan state = read_state(source);
     struct user_regs_struct *registers = &thread->registers;
     if (!has_mapped(thread->id, source))
         return error_new("the process no longer has its live profile");
+    if (!has_libcs_tls(thread))
+        return error_new("its threads are not libc's, as in a Go program without cgo");
     if (remote_stack_pointer(thread) - state.stack_start < state.stack_end - state.stack_start)
         return NULL; /* It is in an earlier call, whose tool has died. */
     uint64_t place = state.stack_end - sizeof(*registers);

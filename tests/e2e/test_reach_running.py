@@ -235,3 +235,8 @@ def test_no_copy_takes_a_new_pid_namespace(tmp_path):
     )
     done = profile(["unshare", "-r", "/usr/bin/python3", "-c", script], tmp_path, **CONSTANT)
     assert done.stdout == "1\n"
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-reach", "--cpu=cpu.pb.gz"]])
+def test_a_thread_without_libcs_tls_is_neither_made_to_scan_nor_sampled(tmp_path, flags):
+    heapsamp("run", *flags, build("foreign_tls.c"), cwd=tmp_path)

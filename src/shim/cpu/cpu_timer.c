@@ -89,6 +89,9 @@ static void on_signal(int number, siginfo_t *info, void *context)
             libcs(number, info, context);
         return;
     }
+    /* Go without cgo replaces the thread's TLS, and only later this handler. */
+    if (!os_thread_pointer())
+        return;
     int saved = errno;
     bool was_busy = thread_enter(), was_hurried = thread_self.may_not_wait;
     thread_self.may_not_wait = true;
