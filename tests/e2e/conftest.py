@@ -1,3 +1,4 @@
+import signal
 import sys
 
 import pytest
@@ -11,6 +12,13 @@ import chromium  # noqa: E402
 
 pytest.register_assert_rewrite("report_page")
 from report_page import firefox_browser, page, shop, steps  # noqa: E402, F401
+
+
+def pytest_configure():
+    """Under nohup or in the background these are ignored, which the programs under test would inherit."""
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -17,7 +17,8 @@ PREFERENCES = {"marionette.port": 0, "network.dns.disabled": True, "network.trr.
                "devtools.console.stdout.content": True, "fission.autostart": False,
                "toolkit.legacyUserProfileCustomizations.stylesheets": True}
 # Lets the window be as narrow as a phone.
-WINDOW_STYLE = ":root { min-width: 0 !important } #navigator-toolbox { display: none !important }"
+WINDOW_STYLE = """:root { min-width: 0 !important }
+#navigator-toolbox { position: fixed !important; visibility: hidden !important; pointer-events: none }"""
 COMMANDS = {
     Command.GET: "Navigate", Command.GO_BACK: "Back", Command.GO_FORWARD: "Forward",
     Command.REFRESH: "Refresh", Command.GET_CURRENT_URL: "GetCurrentURL", Command.GET_TITLE: "GetTitle",

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "cli/record/settings.h"
@@ -203,6 +204,8 @@ static struct error *run(struct invocation *invocation)
     const pid_t pid = attachment.process.pid;
     const char *name =
         intern_format("process %d (%s)", pid, text_printable(attachment.process.name));
+    /* A script's background job starts with it ignored, and must still be able to detach. */
+    signal(SIGINT, SIG_DFL);
     stop_listen();
     TRY(error_context(start(&attachment, &plan, &source), "cannot attach to %s", name));
     add_binary_folders(&attachment);
