@@ -25,6 +25,11 @@ int emit_flush(struct emitter *out)
 
 void emit_bytes(struct emitter *out, const char *text, size_t length)
 {
+    /* Most of a snapshot comes in pieces of one byte: separators and small numbers. */
+    if (length == 1 && out->used < out->capacity) {
+        out->buffer[out->used++] = *text;
+        return;
+    }
     for (;;) {
         size_t room = out->capacity - out->used, part = length < room ? length : room;
         memcpy(out->buffer + out->used, text, part);
@@ -96,7 +101,8 @@ void emit_format_list(struct emitter *out, const char *format, va_list arguments
         const char *literal = format;
         while (*format && *format != '%')
             format++;
-        emit_bytes(out, literal, (size_t)(format - literal));
+        if (format > literal)
+            emit_bytes(out, literal, (size_t)(format - literal));
         if (!*format++)
             return;
 

@@ -33,9 +33,10 @@ static void write_list(struct emitter *out, const char *key, const uint64_t *val
         count--;
     for (int i = 0; i < count; i++) {
         if (i == 0)
-            emit_format(out, " %s=%lu", key, values[i]);
+            emit_format(out, " %s=", key);
         else
-            emit_format(out, ",%lu", values[i]);
+            emit_bytes(out, ",", 1);
+        emit_decimal(out, values[i], 1);
     }
 }
 

@@ -57,17 +57,25 @@ struct import_search {
     struct elf_object *object;
     const struct rebinding *table;
     size_t count;
+    bool has_start[256]; /* A large C++ program has some 100,000 imports to pass over. */
 };
+
+static uint8_t start_of(const char *name)
+{
+    return (uint8_t)(name[0] ? name[0] * 31 + name[1] : 0);
+}
 
 static void rebind_import(const struct elf_object *object, const char *name, void **slot,
                           void *context)
 {
     const struct import_search *search = context;
     (void)object;
+    if (!search->has_start[start_of(name)])
+        return;
     for (const struct rebinding *entry = search->table; entry < search->table + search->count;
          entry++) {
-        if (entry->target && entry->name[0] == name[0] && strcmp(entry->name, name) == 0 &&
-            *slot != entry->target && rebind_unprotect(search->object, slot, slot)) {
+        if (entry->target && strcmp(entry->name, name) == 0 && *slot != entry->target &&
+            rebind_unprotect(search->object, slot, slot)) {
             *slot = entry->target;
             protect(search->object, slot, slot, 0);
         }
@@ -76,7 +84,9 @@ static void rebind_import(const struct elf_object *object, const char *name, voi
 
 void rebind_imports(struct elf_object *object, const struct rebinding *table, size_t count)
 {
-    struct import_search search = {object, table, count};
+    struct import_search search = {object, table, .count = count};
+    for (size_t i = 0; i < count; i++)
+        search.has_start[start_of(table[i].name)] = true;
     if (count)
         elf_object_imports(object, rebind_import, &search);
 }
