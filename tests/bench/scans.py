@@ -42,24 +42,37 @@ def peak_rss(workload: Workload, setup: Setup) -> int:
         return finish(start(workload, setup, folder)).ru_maxrss
 
 
+def rss_ratio(workload: Workload, setup: Setup) -> float:
+    return peak_rss(workload, setup) / peak_rss(workload, GLIBC)
+
+
+def or_crash(measure: Callable[[], str]) -> str:
+    """LeakSanitizer does not survive every program."""
+    try:
+        return measure()
+    except subprocess.CalledProcessError:
+        return "crashes"
+
+
 def measure_cost(rounds: int) -> None:
     workloads = real_workloads()
     names = ["", *(workload.name for workload in workloads)]
-    times = {
-        setup.name: [shared_ratio(workload, setup, 2 * rounds) for workload in workloads]
-        for setup in (REACH, LSAN)
-    }
-    rows = [[name, *(ratio.show(2) for ratio in ratios)] for name, ratios in times.items()]
-    rows.append(["valgrind, once", *(f"{seconds(w, VALGRIND) / seconds(w, GLIBC):.0f}" for w in workloads)])
+    times = [shared_ratio(workload, REACH, 2 * rounds) for workload in workloads]
+    rows = [
+        [REACH.name, *(ratio.show(2) for ratio in times)],
+        [LSAN.name, *(or_crash(lambda: shared_ratio(w, LSAN, rounds).show(2)) for w in workloads)],
+        ["valgrind, once", *(f"{seconds(w, VALGRIND) / seconds(w, GLIBC):.0f}" for w in workloads)],
+    ]
     print_table("Processor time with a scan for lost blocks", names, rows)
 
-    sizes = {
-        setup.name: [peak_rss(workload, setup) / peak_rss(workload, GLIBC) for workload in workloads]
-        for setup in (REACH, LSAN)
-    }
-    print_table("Peak RSS", names, [[name, *(f"{x:.2f}" for x in ratios)] for name, ratios in sizes.items()])
-    print_target("at most 10% of time", all(ratio.median <= 1.10 for ratio in times[REACH.name]))
-    print_target("at most 15% of RSS", max(sizes[REACH.name]) <= 1.15)
+    sizes = [rss_ratio(workload, REACH) for workload in workloads]
+    rows = [
+        [REACH.name, *(f"{ratio:.2f}" for ratio in sizes)],
+        [LSAN.name, *(or_crash(lambda: f"{rss_ratio(w, LSAN):.2f}") for w in workloads)],
+    ]
+    print_table("Peak RSS", names, rows)
+    print_target("at most 10% of time", all(ratio.median <= 1.10 for ratio in times))
+    print_target("at most 15% of RSS", max(sizes) <= 1.15)
 
 
 @contextlib.contextmanager
