@@ -1,4 +1,5 @@
 """Attaching to a running process: whether it survives, the pause, and the cost afterwards."""
+import contextlib
 import random
 import re
 import subprocess
@@ -51,7 +52,11 @@ def visit(pid: int, folder: str, outcome: Outcome) -> None:
 
 
 def holds_a_thread(pid: int) -> bool:
-    return any("TracerPid:\t0" not in path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status"))
+    for path in Path(f"/proc/{pid}/task").glob("*/status"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # The thread has just ended.
+            if "TracerPid:\t0" not in path.read_text():
+                return True
+    return False
 
 
 def kill_a_tool(pid: int, folder: str, chance: random.Random) -> None:
