@@ -148,7 +148,6 @@ def test_each_system_call_fails_in_turn(tmp_path):
         done, trace = traced(folder, f"-etrace={name}", f"-einject={name}:error={error}:when={number}")
         assert (done.returncode, done.stdout) == (0, "done\n"), (name, number, done.stderr)
         written = [Snapshot(path) for path in folder.glob("heap*.heap")]
-        assert any(snapshot.records["command"]["line"][-4:] in ("tour", "") for snapshot in written), (
-            name,
-            number,
-        )
+        # Without /proc's command line, there is only the program's path.
+        lines = [snapshot.records["command"]["line"] for snapshot in written]
+        assert any(line.endswith(("tour", "/lives")) for line in lines), (name, number)
