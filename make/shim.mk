@@ -29,7 +29,7 @@ $(BUILD)/libheapsamp.so: $(SHIM_OBJECTS)
 SHIM_UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/shim/*.c))
 SHIM_UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/unit/%.o,$(wildcard src/common/*.c) \
 	$(addprefix src/shim/,base/os.c base/pool.c base/ranges.c base/thread.c heap/blocks.c heap/regions.c \
-	heap/sample_interval.c heap/sampler.c reach/interrupted_call.c))
+	heap/sample_interval.c heap/sampler.c python/line_table.c reach/interrupted_call.c))
 SHIM_SANITIZE := -O2 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 $(BUILD)/unit/%.o: %.c

@@ -5,6 +5,7 @@
 #include "shim/base/pool.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 enum { KEY_INDEX_BYTES_PER_ITEM = 16 }; /* at most */
 
@@ -20,6 +21,33 @@ static inline uint64_t key_mix(uint64_t key, uint64_t value)
 {
     key = (key ^ value) * 0x9e3779b97f4a7c15UL;
     return key ^ key >> 29;
+}
+
+static inline uint64_t key_mix_16(uint64_t key, const uint8_t *first_8, const uint8_t *last_8)
+{
+    uint64_t first, last;
+    memcpy(&first, first_8, sizeof first);
+    memcpy(&last, last_8, sizeof last);
+    unsigned __int128 product = (unsigned __int128)(first ^ 0x9e3779b97f4a7c15UL) * (last ^ key);
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* Mixes in `size` bytes, 16 at a step. The last step may overlap the one before. */
+static inline uint64_t key_mix_bytes(uint64_t key, const uint8_t *at, size_t size)
+{
+    const uint8_t *end = at + size;
+    key = key_mix(key, ~size);
+    if (size < 8) {
+        uint64_t word = 0;
+        while (at < end)
+            word = word << 8 | *at++;
+        return key_mix(key, word);
+    }
+    if (size <= 16)
+        return key_mix_16(key, at, end - 8);
+    for (const uint8_t *last = end - 16; at < last; at += 16)
+        key = key_mix_16(key, at, at + 8);
+    return key_mix_16(key, end - 16, end - 8);
 }
 
 /* Returns the item's id, or 0. */

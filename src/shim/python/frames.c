@@ -1,6 +1,7 @@
 #include "shim/python/frames.h"
 
 #include "shim/base/os.h"
+#include "shim/base/tuning.h"
 #include "shim/python/interpreter.h"
 #include "shim/python/line_table.h"
 #include "shim/python/names.h"
@@ -28,7 +29,8 @@ static __attribute__((noinline)) bool probe(struct frames *frames, uintptr_t sta
 
 static inline bool can_read(struct frames *frames, uintptr_t start, size_t size)
 {
-    return (intptr_t)start >= PAGE && (!frames->is_interrupted || probe(frames, start, size));
+    return (intptr_t)start >= PAGE &&
+           (LIKELY(!frames->is_interrupted) || probe(frames, start, size));
 }
 
 /* A member of up to 8 bytes, or 0 if it cannot be read. */
@@ -77,7 +79,7 @@ static unsigned owner_of(struct frames *frames, uintptr_t frame)
     return (unsigned)member(frames, frame, interpreter.layout->frame_owner, 1);
 }
 
-unsigned frames_next_group(struct frames *frames, uintptr_t *anchor)
+INLINING unsigned frames_next_group(struct frames *frames, uintptr_t *anchor)
 {
     const struct layout *layout = interpreter.layout;
     *anchor = 0;
@@ -151,7 +153,7 @@ static bool is_incomplete(struct frames *frames, uintptr_t frame, uintptr_t code
            position < (int64_t)integer(frames, code, layout->code_first_traceable) * CODE_UNIT;
 }
 
-uint32_t frames_take(struct frames *frames)
+INLINING uint32_t frames_take(struct frames *frames)
 {
     const struct layout *layout = interpreter.layout;
     uintptr_t frame = frames->frame;

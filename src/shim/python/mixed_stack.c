@@ -57,7 +57,8 @@ static bool open_merge(struct merge *merge, const struct unwind_stack *native, b
 }
 
 /* The next frame outwards that is not hidden, or NULL. */
-static const struct unwind_frame *next_frame(struct merge *merge)
+static inline __attribute__((always_inline)) const struct unwind_frame *
+next_frame(struct merge *merge)
 {
     while (merge->steps) {
         uintptr_t anchor;

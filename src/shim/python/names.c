@@ -2,8 +2,7 @@
 
 #include "shim/base/key_index.h"
 #include "shim/base/os.h"
-
-#include <string.h>
+#include "shim/base/tuning.h"
 
 enum { BUCKET_BITS = 14, CHUNK_SIZE = 64 << 10, MOST_CHUNKS = 512, MOST_SPINS = 2000 };
 
@@ -64,15 +63,7 @@ static uint32_t add(const struct table *table, struct entry entry)
 
 static uint64_t key_of(const struct names_text *text)
 {
-    const uint8_t *at = text->characters, *end = at + text->length * text->width;
-    uint64_t key = key_mix(text->width, text->length << 8), word = 0;
-    for (; end - at >= 8; at += 8) {
-        memcpy(&word, at, sizeof word);
-        key = key_mix(key, word);
-    }
-    for (word = 0; at < end; at++)
-        word = word << 8 | *at;
-    return key_mix(key, word);
+    return key_mix_bytes(text->width << 32, text->characters, text->length * text->width);
 }
 
 /* Python keeps each byte of a path that is not UTF-8 as a lone surrogate. */
@@ -135,18 +126,24 @@ static bool begin_adding(void)
     return false;
 }
 
-uint32_t names_add_frame(const struct names_text *function, const struct names_text *file,
-                         uint32_t line)
+static RARE uint32_t add_frame(uint64_t key, const struct names_text *function,
+                               const struct names_text *file, uint32_t line)
 {
-    uint64_t key = key_mix(key_mix(key_of(function), line), key_of(file));
-    uint32_t id = find(&FRAMES, key);
-    if (id || !begin_adding())
-        return id;
+    if (!begin_adding())
+        return 0;
+    uint32_t id = 0;
     struct record_python_frame frame = {add_text(function), add_text(file), line};
     if (frame.function && frame.file)
         id = find(&FRAMES, key) ?: add(&FRAMES, (struct entry){key, .frame = frame});
     __atomic_store_n(&adder, 0, __ATOMIC_RELEASE);
     return id;
+}
+
+uint32_t names_add_frame(const struct names_text *function, const struct names_text *file,
+                         uint32_t line)
+{
+    uint64_t key = key_mix(key_mix(key_of(function), line), key_of(file));
+    return find(&FRAMES, key) ?: add_frame(key, function, file, line);
 }
 
 uint32_t names_frame_count(void)

@@ -98,5 +98,8 @@ thread.join()
 # Each of these code objects is freed, and the next takes its address.
 for number in range(3):
     exec(compile("\n" * 300 * number + f"mark('exec {number}')", "/tmp/a b%/é€.py", "exec"))
+# These differ only in the content of their tables of lines.
+for number in range(3):
+    exec(compile("number\n" + "\n" * (3 + number) + f"mark('line {number}')", "same.py", "exec"))
 print(json.dumps(expected), flush=True)
 os._exit(0)
