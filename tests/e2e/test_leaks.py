@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from pytest import approx
 
-from support import build, profile, series, shim_env, wait_for
+from support import PROGRAMS, build, profile, series, shim_env, wait_for
 from tool import heapsamp, heapsamp_json, refusal
 
 SHAPES = "leaks/shapes.c"
@@ -162,12 +162,22 @@ def test_fail_above_counts_what_is_not_suppressed(shapes, tmp_path):
 
 @pytest.mark.parametrize(
     "shape, cause, next_step",
-    [("mappings", "outside_malloc", "HEAP_PROFILE_MMAP=1"), ("fragments", "allocator_holds", "malloc_trim")],
+    [
+        ("mappings", "outside_malloc", "HEAP_PROFILE_MMAP=1"),
+        ("shared_mappings", "files", "HEAP_PROFILE_MMAP=1"),
+        ("fragments", "allocator_holds", "malloc_trim"),
+    ],
 )
 def test_rss_that_the_heap_does_not_explain(tmp_path, shape, cause, next_step):
     profile([build(SHAPES), shape], tmp_path)
     (run,) = heapsamp_json("leaks", tmp_path)["runs"]
     assert run["rss_cause"] == cause and next_step in run["rss_explanation"]
+
+
+def test_a_large_programs_code_is_not_unexplained_rss(tmp_path):
+    profile(["clang", "-O2", "-S", PROGRAMS / SHAPES], tmp_path, allocation_interval="200K")
+    (run,) = heapsamp_json("leaks", tmp_path)["runs"]
+    assert run["rss"] > 40e6 and run["rss_cause"] == "tracked"
 
 
 def test_mappings_leak_when_they_are_recorded(tmp_path):

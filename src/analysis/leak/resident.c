@@ -81,6 +81,15 @@ static enum resident_cause find_cause(const struct series *series, const struct 
     return held > overhead ? RESIDENT_ALLOCATOR_HOLDS : RESIDENT_ALLOCATOR_OVERHEAD;
 }
 
+/* How much of `files` may be code, which comes into memory as it is first run. A snapshot lists
+ * only the modules that stacks ran through, and Python imports many that they do not. */
+static double resident_code(const struct series *series, size_t point, double files)
+{
+    size_t imported = python_habits_end_of_imports(series, point);
+    return fmax(fmin(files, series->code_bytes),
+                imported ? parts_at(&series->points.items[imported], NULL).files : 0);
+}
+
 struct resident resident_explain(const struct series *series, size_t point)
 {
     const struct series_point *first = series->points.items, *last = first + point;
@@ -89,7 +98,7 @@ struct resident resident_explain(const struct series *series, size_t point)
     if (!last->rss || (is_attached && !point))
         return (struct resident){0};
     const struct series_point *figures = find_figures(series, point);
-    /* Code and libraries are resident from the start, and are no news. */
+    /* With nothing to compare with, all mapped files are taken for code. */
     struct parts after = parts_at(last, figures),
                  before = {.all = after.files, .files = after.files};
     bool is_change = point && first->rss;
@@ -102,14 +111,9 @@ struct resident resident_explain(const struct series *series, size_t point)
         before = parts_at(first, first->allocator_held ? first : NULL);
         before.outside = first->allocator_held ? before.outside : before.all - before.files;
     }
-    /* Python loads its libraries as it imports them. */
-    const struct series_point *imported =
-        series->points.items + python_habits_end_of_imports(series, point);
-    if (is_change && imported > first && imported->rss) {
-        double code = parts_at(imported, NULL).files - before.files;
-        before.files += code;
-        before.all += code;
-    }
+    double code = fmax(0, resident_code(series, point, after.files) - before.files);
+    before.files += code;
+    before.all += code;
     double grown = (double)(last->rss - (is_change ? first->rss : 0));
     struct resident resident = {RESIDENT_TRACKED, after.all - before.all, is_change, figures};
     double least =

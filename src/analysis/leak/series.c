@@ -322,6 +322,15 @@ static void add_samples(struct series *series, const struct profile *profile,
         record_change(series, before->listed.items[i]);
 }
 
+static double size_of_code(const struct profile *profile)
+{
+    double bytes = 0;
+    for (size_t i = 0; i < profile->modules.count; i++)
+        if (!profile->modules.items[i].unloaded)
+            bytes += (double)(profile->modules.items[i].end - profile->modules.items[i].start);
+    return bytes;
+}
+
 struct error *series_add(struct series *series, const struct profile *profile, double file_time)
 {
     struct columns columns;
@@ -333,6 +342,7 @@ struct error *series_add(struct series *series, const struct profile *profile, d
     const struct series_point *point = add_point(series, profile, file_time);
     add_samples(series, profile, &columns, site_of);
     free(site_of);
+    series->code_bytes = size_of_code(profile);
     series->has_variances = profile->has_variances;
     series->has_allocated = point->allocated_bytes > 0;
     series->has_peak = columns.peak_bytes >= 0;

@@ -104,6 +104,7 @@ struct series {
     VECTOR(struct series_site) sites;
     enum series_clock clock;
     double start_time; /* The Unix time at which `elapsed` is 0. */
+    double code_bytes; /* The size of the last point's modules. */
     bool has_variances, has_allocated, has_peak;
     bool was_signalled;                  /* `run` passed on a signal that asks it to end. */
     struct snapshot last;                /* The last point's, with no progress points. */

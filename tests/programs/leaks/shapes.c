@@ -96,6 +96,13 @@ static NAMED void mappings(int step)
            16384);
 }
 
+static NAMED void shared_mappings(int step)
+{
+    (void)step;
+    memset(keep(mmap(NULL, 16384, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)), 1,
+           16384);
+}
+
 /* Frees nearly all it allocates, but leaves a block on every page and never asks for that size
  * again. */
 static NAMED void fragments(int step)
@@ -119,7 +126,7 @@ static const struct {
     }
     SHAPE(even_leak), SHAPE(slow_leak), SHAPE(bursts),   SHAPE(late_leak), SHAPE(vector),
     SHAPE(cache),     SHAPE(table),     SHAPE(churn),    SHAPE(trickle),   SHAPE(freed_at_exit),
-    SHAPE(spike),     SHAPE(requests),  SHAPE(mappings), SHAPE(fragments),
+    SHAPE(spike),     SHAPE(requests),  SHAPE(mappings), SHAPE(fragments), SHAPE(shared_mappings),
 };
 
 static bool is_chosen(const char *name, char **words)
