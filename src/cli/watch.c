@@ -102,8 +102,7 @@ static struct error *follow(const struct watch_feed *feed)
     for (size_t updates = 0; !stop_is_asked();) {
         struct watch_turn turn = {.wait = LONGEST_WAIT};
         if (!state.ending)
-            TRY(feed->step((double)process_clock(CLOCK_MONOTONIC) / NANOSECONDS_PER_SECOND, &state,
-                           &turn));
+            TRY(feed->step((double)process_now() / NANOSECONDS_PER_SECOND, &state, &turn));
         updates += turn.is_updated;
         bool goes_on = settings.is_on_screen
                            ? tend_screen(feed, turn.is_updated)

@@ -43,11 +43,6 @@ void monitor_close(struct monitor *monitor)
     core_wait_free(&monitor->core_wait);
 }
 
-uint64_t monitor_now(void)
-{
-    return process_clock(CLOCK_MONOTONIC);
-}
-
 size_t monitor_point_count(const struct monitor *monitor)
 {
     size_t count = 0;
@@ -87,7 +82,7 @@ void monitor_drain(struct monitor *monitor)
             monitor->table.lines.items[line - 1].count++;
     }
     map_free(&threads);
-    monitor->last_drain = monitor_now();
+    monitor->last_drain = process_now();
 }
 
 static void poll_latency(struct monitor *monitor, uint64_t now)
@@ -105,7 +100,7 @@ static void do_nothing(void *context)
 
 bool monitor_wait(struct monitor *monitor, uint64_t time)
 {
-    for (uint64_t now = monitor_now(), end = now + time; now < end && !monitor->has_ended;) {
+    for (uint64_t now = process_now(), end = now + time; now < end && !monitor->has_ended;) {
         if (monitor->deadline && now >= monitor->deadline)
             return false;
         /* Before the sleep, so that the caller looks at the counters straight after it. */
@@ -115,7 +110,7 @@ bool monitor_wait(struct monitor *monitor, uint64_t time)
                             ? (uint64_t)(2 * drand48() * LATENCY_POLL_INTERVAL)
                             : DRAIN_INTERVAL;
         monitor->has_ended = child_wait(step < end - now ? step : end - now, do_nothing, NULL);
-        poll_latency(monitor, now = monitor_now());
+        poll_latency(monitor, now = process_now());
     }
     return !monitor->has_ended;
 }

@@ -24,8 +24,6 @@ struct error *monitor_open(struct monitor *monitor, const struct scope *scope,
                            struct symbolizer *symbolizer);
 void monitor_close(struct monitor *monitor);
 
-uint64_t monitor_now(void);
-
 /* Lets the program run for about this long. Returns false once it has ended, or at the deadline. */
 bool monitor_wait(struct monitor *monitor, uint64_t time);
 

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "process/process.h"
+
 enum {
     IDLE_WAIT = 50000000,
     LEAST_PACING_VISITS = 5, /* In a round. */
@@ -18,7 +20,7 @@ static const uint16_t percents[] = {50, 100, 25, 75, 10};
 /* The slowest of the points that are visited regularly; failing that, the fastest. */
 static bool choose_pace(struct schedule *schedule, const struct monitor *monitor)
 {
-    uint64_t now = monitor_now(), chosen = 0, counts[CAUSAL_MAX_POINTS] = {0};
+    uint64_t now = process_now(), chosen = 0, counts[CAUSAL_MAX_POINTS] = {0};
     for (size_t i = 0, count = monitor_point_count(monitor); i < count; i++) {
         counts[i] = CAUSAL_LOAD(monitor->region->points[i].done.count);
         uint64_t visits = counts[i] - schedule->visits[i];
@@ -101,7 +103,7 @@ bool schedule_run_next(struct schedule *schedule, struct monitor *monitor,
                        struct coz_profile *profile)
 {
     if (!schedule->paced_since)
-        schedule->paced_since = monitor_now();
+        schedule->paced_since = process_now();
     for (;;) {
         if (!schedule->left)
             plan_round(schedule, monitor);

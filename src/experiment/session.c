@@ -66,7 +66,7 @@ static void experiment_to_the_end(struct session *session)
     struct coz_profile *profile = session->profile;
     struct schedule schedule = {.fixed_percent = plan->fixed_percent,
                                 .length = plan->experiment_length};
-    uint64_t start = monitor_now();
+    uint64_t start = process_now();
     session->unix_time = process_clock(CLOCK_REALTIME);
     session->monitor.deadline = plan->duration ? start + plan->duration : 0;
     while (schedule_run_next(&schedule, &session->monitor, profile)) {
@@ -77,7 +77,7 @@ static void experiment_to_the_end(struct session *session)
     }
     schedule_free(&schedule);
     monitor_drain(&session->monitor);
-    session->runtime = monitor_now() - start;
+    session->runtime = process_now() - start;
 }
 
 static void write_totals(struct session *session)

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/units.h"
+#include "process/process.h"
 #include "util/intern.h"
 
 enum {
@@ -38,7 +39,7 @@ static void set_mark(struct monitor *monitor, causal_line line, struct mark *mar
 {
     const struct causal_region *region = monitor->region;
     *mark = (struct mark){.point_count = monitor_point_count(monitor)};
-    mark->time = monitor_now();
+    mark->time = process_now();
     mark->delay = CAUSAL_LOAD(region->delay);
     mark->paused = CAUSAL_LOAD(region->paused);
     for (size_t i = 0; i < mark->point_count; i++) {
@@ -61,9 +62,9 @@ static uint64_t visits(const struct monitor *monitor, struct pace pace)
 static enum trial_outcome await_visit(struct monitor *monitor, struct pace pace, uint64_t least)
 {
     uint64_t poll = SHORTEST_POLL + pace.period / POLLS_PER_PERIOD;
-    uint64_t seen = visits(monitor, pace), polled = monitor_now(), last_visit = polled;
+    uint64_t seen = visits(monitor, pace), polled = process_now(), last_visit = polled;
     for (int late_visits = 0; monitor_wait(monitor, poll);) {
-        uint64_t count = visits(monitor, pace), now = monitor_now();
+        uint64_t count = visits(monitor, pace), now = process_now();
         bool is_late = now - polled > LATE_POLLS * poll && count == seen + 1;
         if (count != seen && count >= least && (!is_late || late_visits++ == MOST_LATE_VISITS))
             return TRIAL_DONE;
@@ -79,7 +80,7 @@ static enum trial_outcome await_visit(struct monitor *monitor, struct pace pace,
 
 static bool is_long_enough(const struct monitor *monitor, const struct mark *start, uint64_t length)
 {
-    uint64_t real = monitor_now() - start->time;
+    uint64_t real = process_now() - start->time;
     uint64_t delay = CAUSAL_LOAD(monitor->region->delay) - start->delay;
     return real >= delay + length / STRETCH || real >= length * STRETCH;
 }

@@ -202,7 +202,7 @@ bool child_wait(uint64_t nanoseconds, void (*before_ending)(void *context), void
 {
     sigset_t all;
     sigfillset(&all);
-    uint64_t now = process_clock(CLOCK_MONOTONIC), deadline = now + nanoseconds;
+    uint64_t now = process_now(), deadline = now + nanoseconds;
     do {
         struct timespec left = {(deadline - now) / NANOSECONDS_PER_SECOND,
                                 (deadline - now) % NANOSECONDS_PER_SECOND};
@@ -216,7 +216,7 @@ bool child_wait(uint64_t nanoseconds, void (*before_ending)(void *context), void
         }
         if (signal.si_signo == SIGCHLD && has_ended())
             return true;
-    } while ((now = process_clock(CLOCK_MONOTONIC)) < deadline);
+    } while ((now = process_now()) < deadline);
     return false;
 }
 

@@ -1,4 +1,4 @@
-/* What /proc says about another process. */
+/* What /proc says about another process, and the clocks to compare it with. */
 #pragma once
 
 #include <stdbool.h>
@@ -50,7 +50,15 @@ const char *process_variable(pid_t pid, const char *name);
 /* Whether it is known to be in another namespace of this kind ("mnt", "time") than the caller. */
 bool process_has_own_namespace(pid_t pid, const char *kind);
 
+/* Seconds since it started. */
 double process_age(const struct process *process);
+
+#define MILLISECOND UINT64_C(1000000)
 
 /* Nanoseconds. */
 uint64_t process_clock(clockid_t clock);
+
+static inline uint64_t process_now(void)
+{
+    return process_clock(CLOCK_MONOTONIC);
+}

@@ -69,7 +69,7 @@ static int wait_for_stop(struct remote_thread *thread, uint64_t deadline)
     siginfo_t event = {0};
     while (waitid(P_PID, thread->id, &event, WEXITED | WSTOPPED | WNOWAIT | __WALL) != 0 &&
            errno == EINTR)
-        if (deadline && process_clock(CLOCK_MONOTONIC) > deadline)
+        if (deadline && process_now() > deadline)
             trace(PTRACE_INTERRUPT, thread, 0, NULL);
     thread->has_ended = event.si_code != CLD_TRAPPED && event.si_code != CLD_STOPPED;
     int status = 0;
@@ -341,7 +341,7 @@ enum outcome { RETURNED, FAULTED, ABANDONED, OVERDUE };
 static enum outcome run_to_return(struct remote_thread *thread, const struct remote_call *call,
                                   uint64_t sp)
 {
-    const uint64_t deadline = call->patience ? process_clock(CLOCK_MONOTONIC) + call->patience : 0;
+    const uint64_t deadline = call->patience ? process_now() + call->patience : 0;
     const int request = call->done.signal ? PTRACE_CONT : PTRACE_SYSCALL;
     for (int stop; trace(request, thread, 0, NULL), (stop = wait_for_stop(thread, deadline));) {
         struct user_regs_struct now = {0};
@@ -359,7 +359,7 @@ static enum outcome run_to_return(struct remote_thread *thread, const struct rem
         else if (stop != SYSCALL_STOP && stop != call->done.signal && !(stop >> 8))
             return FAULTED;
         bool is_waiting = now.orig_rax == SYS_futex && (long)now.rax == -RESTART;
-        if (is_waiting && deadline && process_clock(CLOCK_MONOTONIC) > deadline)
+        if (is_waiting && deadline && process_now() > deadline)
             return call->may_abandon ? ABANDONED : OVERDUE;
     }
     return FAULTED;

@@ -10,7 +10,6 @@
 
 #include "process/remote_call.h"
 
-#define MILLISECOND UINT64_C(1000000)
 /* A process that allocates answers within this time. */
 #define ANSWER_TIME (60 * MILLISECOND)
 /* Only the process can tell that its copy has been killed, so it is asked this often. */
@@ -20,11 +19,6 @@
 #define LAST_SCAN_TIME (60000 * MILLISECOND)
 
 enum { POLL_MICROSECONDS = 1000 };
-
-static uint64_t now(void)
-{
-    return process_clock(CLOCK_MONOTONIC);
-}
 
 /* Zeroed if it cannot be read. */
 static struct live_scan read_state(const struct source *source)
@@ -139,19 +133,19 @@ static struct error *start(const struct source *source, bool is_before_signal, u
     TRY(source_write(source, offsetof(struct live_header, scan.is_before_signal), request,
                      sizeof(request)));
     struct error *refusal = NULL;
-    for (uint64_t due = now() + ANSWER_TIME; read_state(source).started < *number;) {
+    for (uint64_t due = process_now() + ANSWER_TIME; read_state(source).started < *number;) {
         struct live_scan state = read_state(source);
         if (source_state(source) != SOURCE_RUNNING)
             return error_free(refusal), error_new("the process has ended");
         if (state.finished < state.started && !is_before_signal)
-            deadline = now() + PATIENCE; /* Another tool's scan comes first. */
-        if (now() > deadline)
+            deadline = process_now() + PATIENCE; /* Another tool's scan comes first. */
+        if (process_now() > deadline)
             return refusal ? error_context(refusal, "it does not allocate, and cannot be woken")
                            : error_new("the process does not answer");
-        if (now() >= due) {
+        if (process_now() >= due) {
             error_free(refusal);
             refusal = wake(source);
-            due = now() + 4 * ANSWER_TIME;
+            due = process_now() + 4 * ANSWER_TIME;
             deadline = refusal && is_before_signal ? 0 : deadline;
         } else {
             usleep(POLL_MICROSECONDS);
@@ -177,21 +171,21 @@ struct error *scan_request_now(const struct source *source)
                          "restart it with 'heapsamp run'");
     if (!read_state(source).is_on)
         return error_new("it was started without HEAP_PROFILE_REACH=1, which 'heapsamp run' sets");
-    for (uint64_t deadline = now() + PATIENCE, number;;) {
-        TRY(start(source, false, now() + PATIENCE, &number));
-        for (uint64_t due = now() + REMINDER_TIME; read_state(source).finished < number;) {
+    for (uint64_t deadline = process_now() + PATIENCE, number;;) {
+        TRY(start(source, false, process_now() + PATIENCE, &number));
+        for (uint64_t due = process_now() + REMINDER_TIME; read_state(source).finished < number;) {
             if (source_state(source) == SOURCE_CLOSED || !is_anyone_alive(source))
                 return error_new("the process has ended");
-            if (now() >= due) {
+            if (process_now() >= due) {
                 error_free(wake(source));
-                due = now() + REMINDER_TIME;
+                due = process_now() + REMINDER_TIME;
             }
             usleep(POLL_MICROSECONDS);
         }
         uint32_t obstacle = read_state(source).skip.obstacle;
         if (!obstacle)
             return NULL;
-        if ((obstacle != SCAN_BUSY && obstacle != SCAN_MISSED_UNFORKED) || now() > deadline)
+        if ((obstacle != SCAN_BUSY && obstacle != SCAN_MISSED_UNFORKED) || process_now() > deadline)
             return error_new("%s",
                              scan_record_explain(obstacle < SCAN_OBSTACLES ? obstacle : SCAN_DIED));
     }
@@ -201,7 +195,7 @@ void scan_request_before_signal(const struct source *source)
 {
     uint64_t number;
     if (read_state(source).is_on)
-        error_free(start(source, true, now() + SIGNAL_DELAY, &number));
+        error_free(start(source, true, process_now() + SIGNAL_DELAY, &number));
 }
 
 bool scan_request_if_overdue(const struct source *source)
@@ -219,9 +213,9 @@ bool scan_request_if_overdue(const struct source *source)
 
 void scan_request_wait(const struct source *source)
 {
-    uint64_t deadline = now() + LAST_SCAN_TIME;
+    uint64_t deadline = process_now() + LAST_SCAN_TIME;
     for (struct live_scan state; state = read_state(source), state.finished < state.started &&
                                                                  is_anyone_alive(source) &&
-                                                                 now() < deadline;)
+                                                                 process_now() < deadline;)
         usleep(POLL_MICROSECONDS);
 }

@@ -10,7 +10,6 @@
 #include "util/map.h"
 #include "util/text.h"
 
-#define MILLISECOND UINT64_C(1000000)
 #define SHORTEST_GAP (20 * MILLISECOND)
 #define SHORTEST_SCAN_GAP (5 * MILLISECOND)
 #define LONGEST_SCAN_GAP (100 * MILLISECOND)
@@ -34,17 +33,13 @@ struct collector {
     struct map member_of_pid; /* The latest, plus 1. */
 };
 
-static uint64_t now(void)
-{
-    return process_clock(CLOCK_MONOTONIC);
-}
-
 struct collector *collector_new(const struct collector_plan *plan)
 {
     struct collector *collector = memory_zeroed(1, sizeof(*collector));
     struct process self;
     process_read(getpid(), &self);
-    *collector = (struct collector){.plan = *plan, .began = now(), .program_started = self.started};
+    *collector =
+        (struct collector){.plan = *plan, .began = process_now(), .program_started = self.started};
     return collector;
 }
 
@@ -128,9 +123,9 @@ static void add_member(struct collector *collector, const struct source *source,
                    .most_kept = most_kept,
                    .thins_all = plan->most_kept != 0,
                    .prefix = prefix},
-        .first_seen = now(),
-        .last_seen = now(),
-        .due = now() + SHORTEST_GAP,
+        .first_seen = process_now(),
+        .last_seen = process_now(),
+        .due = process_now() + SHORTEST_GAP,
     };
     vector_push(&collector->open, collector->members.count);
     vector_push(&collector->members, member);
@@ -212,10 +207,10 @@ static void take_snapshot(const struct collector *collector, struct collected_ru
     add_snapshot(member, request);
     cost = process_clock(CLOCK_THREAD_CPUTIME_ID) - cost;
 
-    uint64_t gap = (now() - member->first_seen) / collector->plan.snapshots;
+    uint64_t gap = (process_now() - member->first_seen) / collector->plan.snapshots;
     uint64_t affordable = cost * TIME_SHARE * collector->open.count;
     gap = gap > affordable ? gap : affordable;
-    member->due = now() + (gap > SHORTEST_GAP ? gap : SHORTEST_GAP);
+    member->due = process_now() + (gap > SHORTEST_GAP ? gap : SHORTEST_GAP);
 }
 
 static void recover(const struct collector *collector, struct collected_run *member,
@@ -239,7 +234,7 @@ static void recover(const struct collector *collector, struct collected_run *mem
 /* Returns whether the member's run goes on. */
 static bool poll_member(const struct collector *collector, struct collected_run *member)
 {
-    uint64_t checked = now();
+    uint64_t checked = process_now();
     enum source_state state = source_state(&member->source);
     bool is_program = member->source.run.pid == collector->plan.program;
     if (state == SOURCE_RUNNING) {
@@ -274,11 +269,11 @@ static bool poll_member(const struct collector *collector, struct collected_run 
 uint64_t collector_step(struct collector *collector)
 {
     scan(collector);
-    uint64_t gap = (now() - collector->began) / 10;
+    uint64_t gap = (process_now() - collector->began) / 10;
     gap = gap < SHORTEST_SCAN_GAP  ? SHORTEST_SCAN_GAP
           : gap > LONGEST_SCAN_GAP ? LONGEST_SCAN_GAP
                                    : gap;
-    uint64_t due = now() + gap;
+    uint64_t due = process_now() + gap;
     size_t count = 0;
     for (size_t i = 0; i < collector->open.count; i++) {
         struct collected_run *member = &collector->members.items[collector->open.items[i]];
@@ -289,7 +284,7 @@ uint64_t collector_step(struct collector *collector)
             due = member->due;
     }
     collector->open.count = count;
-    uint64_t time = now();
+    uint64_t time = process_now();
     return due > time + MILLISECOND ? due - time : MILLISECOND;
 }
 
@@ -304,9 +299,10 @@ void collector_before_signal(void *context)
 void collector_finish(struct collector *collector, const char *reason)
 {
     collector->ending = reason;
-    collector->ended = now();
+    collector->ended = process_now();
     /* A signal to the whole group ends its members at about the same time. */
-    for (collector_step(collector); collector->open.count && now() < collector->ended + GRACE;
+    for (collector_step(collector);
+         collector->open.count && process_now() < collector->ended + GRACE;
          collector_step(collector))
         usleep(SHORTEST_SCAN_GAP / 1000);
     for (size_t i = 0; i < collector->open.count; i++)

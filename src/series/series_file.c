@@ -68,7 +68,7 @@ static void advance(struct series_file_writer *writer, bool is_thinned)
 {
     writer->last_number++;
     if (is_thinned)
-        vector_push(&writer->kept, {writer->last_number, process_clock(CLOCK_MONOTONIC)});
+        vector_push(&writer->kept, {writer->last_number, process_now()});
 }
 
 struct error *series_file_catch_up(struct series_file_writer *writer, const struct source *source)

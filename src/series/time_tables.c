@@ -250,7 +250,7 @@ static void read_folder(struct time_tables *tables, bool takes_all)
 
 void time_tables_sweep(struct time_tables *tables)
 {
-    uint64_t now = process_clock(CLOCK_MONOTONIC);
+    uint64_t now = process_now();
     if (now - tables->swept_at < NANOSECONDS_PER_SECOND)
         return;
     tables->swept_at = now;

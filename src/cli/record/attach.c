@@ -135,7 +135,7 @@ static void announce(const struct attachment *attachment, const char *name)
 static void gather(struct collector *collector)
 {
     const struct collected_run *run = collector_run(collector, 0);
-    const uint64_t began = process_clock(CLOCK_MONOTONIC);
+    const uint64_t began = process_now();
     struct outside_triggers triggers = {
         .allocation = settings_value(OPTION_ALLOCATION_INTERVAL),
         .deallocation = settings_value(OPTION_DEALLOCATION_INTERVAL),
@@ -143,7 +143,7 @@ static void gather(struct collector *collector)
         .time = settings_value(OPTION_TIME_INTERVAL),
     };
     for (;;) {
-        uint64_t wait = collector_step(collector), spent = process_clock(CLOCK_MONOTONIC) - began;
+        uint64_t wait = collector_step(collector), spent = process_now() - began;
         if (stop_is_asked() || spent >= (uint64_t)duration || !run->source.path ||
             source_state(&run->source) != SOURCE_RUNNING)
             return;

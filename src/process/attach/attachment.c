@@ -135,8 +135,7 @@ static struct error *deliver(struct errand *errand, int seconds)
     struct attachment *attachment = errand->attachment;
     struct safe_point_search search = {.image = &attachment->image,
                                        .sandbox = &errand->sandbox,
-                                       .deadline = process_clock(CLOCK_MONOTONIC) +
-                                                   seconds * NANOSECONDS_PER_SECOND,
+                                       .deadline = process_now() + seconds * NANOSECONDS_PER_SECOND,
                                        .inspect = inspect,
                                        .visit = visit,
                                        .context = errand};
@@ -145,8 +144,7 @@ static struct error *deliver(struct errand *errand, int seconds)
         struct error *error = safe_point_find(&search);
         attachment->pause = search.pause;
         if (!search.is_outdated || errand->request.action == ATTACH_STOP ||
-            !process_refresh(&attachment->process) ||
-            process_clock(CLOCK_MONOTONIC) > search.deadline)
+            !process_refresh(&attachment->process) || process_now() > search.deadline)
             return error;
         error_free(error);
         TRY(image_read(attachment->process.pid, &attachment->image));

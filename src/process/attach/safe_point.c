@@ -11,7 +11,6 @@
 #include "process/attach/stack_check.h"
 #include "util/map.h"
 
-#define MILLISECOND UINT64_C(1000000)
 /* How long better chances are waited for. */
 #define RUNNING_DELAY (30 * MILLISECOND)
 #define PARTIAL_STACK_DELAY (500 * MILLISECOND)
@@ -131,14 +130,9 @@ struct progress {
     bool has_stopped_any, is_done;
 };
 
-static uint64_t now(void)
-{
-    return process_clock(CLOCK_MONOTONIC);
-}
-
 static bool takes_partial(const struct progress *progress)
 {
-    return now() - progress->began > PARTIAL_STACK_DELAY;
+    return process_now() - progress->began > PARTIAL_STACK_DELAY;
 }
 
 static struct error *judge_and_visit(struct progress *progress, struct remote_thread *thread,
@@ -177,7 +171,7 @@ static struct error *try_thread(struct progress *progress, pid_t id, uint64_t pl
     sigprocmask(SIG_BLOCK, &stops, &before);
     struct remote_thread thread = {.id = id};
     const bool is_urgent = set_urgent(true);
-    const uint64_t began = now();
+    const uint64_t began = process_now();
     struct error *error = NULL;
     error_free(progress->refusal);
     progress->refusal = remote_stop(&thread);
@@ -186,8 +180,8 @@ static struct error *try_thread(struct progress *progress, pid_t id, uint64_t pl
         error = judge_and_visit(progress, &thread, place);
         remote_resume(&thread);
     }
-    if (now() - began > progress->search->pause)
-        progress->search->pause = now() - began;
+    if (process_now() - began > progress->search->pause)
+        progress->search->pause = process_now() - began;
     if (is_urgent)
         set_urgent(false);
     sigprocmask(SIG_SETMASK, &before, NULL);
@@ -197,7 +191,7 @@ static struct error *try_thread(struct progress *progress, pid_t id, uint64_t pl
 static bool is_worth_a_stop(const struct progress *progress, pid_t id, enum activity activity,
                             uint64_t place)
 {
-    const uint64_t age = now() - progress->began;
+    const uint64_t age = process_now() - progress->began;
     if (activity == RUNS)
         return age > (map_get(&progress->has_transferred, id) ? TRANSFER_DELAY : RUNNING_DELAY);
     return map_get(&progress->unsafe_place, id) != place &&
@@ -235,7 +229,7 @@ static struct error *give_up(struct progress *progress)
     return error_new(
         "no safe point came within %.0f s: its threads stayed in the allocator, the "
         "loader, a signal handler or a call that a stop would cut short; try again later",
-        (double)(now() - progress->began) / (1000 * MILLISECOND));
+        (double)(process_now() - progress->began) / (1000 * MILLISECOND));
 }
 
 static struct error *run_passes(struct progress *progress)
@@ -245,12 +239,12 @@ static struct error *run_passes(struct progress *progress)
         search->is_outdated = !image_follow(search->image);
         if (search->is_outdated)
             return error_new("it has ended, or has run another program");
-        if (now() > search->deadline)
+        if (process_now() > search->deadline)
             return give_up(progress);
-        if (!progress->checker || now() - progress->mapped > MAP_LIFETIME) {
+        if (!progress->checker || process_now() - progress->mapped > MAP_LIFETIME) {
             stack_checker_free(progress->checker);
             progress->checker = stack_checker_new(search->image);
-            progress->mapped = now();
+            progress->mapped = process_now();
         }
         if (progress->checker)
             TRY(try_threads(progress, worst));
@@ -262,7 +256,7 @@ static struct error *run_passes(struct progress *progress)
 
 struct error *safe_point_find(struct safe_point_search *search)
 {
-    struct progress progress = {.search = search, .began = now()};
+    struct progress progress = {.search = search, .began = process_now()};
     struct error *error = run_passes(&progress);
     stack_checker_free(progress.checker);
     map_free(&progress.unsafe_place);

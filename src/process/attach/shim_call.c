@@ -14,7 +14,6 @@
 #include "util/intern.h"
 #include "util/text.h"
 
-#define MILLISECOND UINT64_C(1000000)
 #define LOCK_PATIENCE (250 * MILLISECOND)
 #define CALL_PATIENCE (5000 * MILLISECOND)
 
