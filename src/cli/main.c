@@ -5,7 +5,6 @@
 #include "common/spelling.h"
 #include "symbol/find/system_package.h"
 #include "util/terminal.h"
-#include "util/text.h"
 #include "view/text/name_notes.h"
 
 static const struct command *const commands[] = {

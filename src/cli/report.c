@@ -116,8 +116,7 @@ static struct error *write_report(const struct invocation *invocation, FILE *str
     bool can_read_again =
         strcmp(first, "-") != 0 && !stat(first, &status) && S_ISREG(status.st_mode);
     if (can_read_again && (error || (invocation->count > 1 && measures_bytes(&profile)))) {
-        if (error)
-            error_free(error);
+        error_free(error);
         profile_free(&profile);
         return write_series(invocation, stream);
     }

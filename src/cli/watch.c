@@ -5,7 +5,7 @@
 #include "cli/shared_flags.h"
 #include "cli/stop.h"
 #include "common/units.h"
-#include "process/target.h"
+#include "process/process.h"
 #include "util/text.h"
 #include "watch/watch_feed.h"
 #include "watch/watch_json.h"

@@ -93,11 +93,6 @@ static void poll_latency(struct monitor *monitor, uint64_t now)
     monitor->last_poll = now;
 }
 
-static void do_nothing(void *context)
-{
-    (void)context;
-}
-
 bool monitor_wait(struct monitor *monitor, uint64_t time)
 {
     for (uint64_t now = process_now(), end = now + time; now < end && !monitor->has_ended;) {
@@ -109,7 +104,7 @@ bool monitor_wait(struct monitor *monitor, uint64_t time)
         uint64_t step = CAUSAL_LOAD(monitor->region->latency_points)
                             ? (uint64_t)(2 * drand48() * LATENCY_POLL_INTERVAL)
                             : DRAIN_INTERVAL;
-        monitor->has_ended = child_wait(step < end - now ? step : end - now, do_nothing, NULL);
+        monitor->has_ended = child_wait(step < end - now ? step : end - now, NULL, NULL);
         poll_latency(monitor, now = process_now());
     }
     return !monitor->has_ended;

@@ -148,10 +148,10 @@ static bool is_for_program(const siginfo_t *signal)
              (sender && (sender == program || sender == getpid() || sender == relay.pid)));
 }
 
-static bool is_in_set(const char *status, const char *key, int number)
+/* `key` names a set of signals in the program's /proc/PID/status. */
+static bool is_in_set(const char *key, int number)
 {
-    const char *digits = status ? strstr(status, key) : NULL;
-    return digits && strtoull(digits + strlen(key), NULL, 16) >> (number - 1) & 1;
+    return process_status_number(program, key, 16) >> (number - 1) & 1;
 }
 
 static bool ends_program(int number)
@@ -159,12 +159,8 @@ static bool ends_program(int number)
     if (number == SIGCHLD || number == SIGCONT || number == SIGURG || number == SIGWINCH ||
         number == SIGTSTP || number == SIGTTIN || number == SIGTTOU)
         return false;
-    char *status = process_file(program, "status", NULL);
-    bool is_ignored = is_in_set(status, "\nSigIgn:", number);
-    bool is_handled =
-        is_in_set(status, "\nSigCgt:", number) || is_in_set(status, "\nSigBlk:", number);
-    free(status);
-    return !is_ignored &&
+    bool is_handled = is_in_set("SigCgt", number) || is_in_set("SigBlk", number);
+    return !is_in_set("SigIgn", number) &&
            (!is_handled || number == SIGTERM || number == SIGINT || number == SIGQUIT);
 }
 
@@ -210,7 +206,7 @@ bool child_wait(uint64_t nanoseconds, void (*before_ending)(void *context), void
         if (sigtimedwait(&all, &signal, &left) < 0)
             continue;
         if (is_for_program(&signal)) {
-            if (ends_program(signal.si_signo))
+            if (before_ending && ends_program(signal.si_signo))
                 before_ending(context);
             pass_on(&signal);
         }

@@ -17,7 +17,7 @@ void child_reserve_streams(void);
 struct error *child_start(char *const *words, pid_t *pid, int *status);
 
 /* Passes signals on for up to this long. Returns whether the program has ended. It calls
- * `before_ending` ahead of a signal that ends the program, or asks it to end. */
+ * `before_ending`, unless NULL, ahead of a signal that ends the program, or asks it to end. */
 bool child_wait(uint64_t nanoseconds, void (*before_ending)(void *context), void *context);
 
 /* The rest need a program that has ended. */

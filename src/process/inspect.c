@@ -134,24 +134,20 @@ static const char *obstacle_in(const char *path, const struct linkage *linkage)
     return NULL;
 }
 
-struct inspection inspect_command(const char *command)
+const char *inspect_prepare(const char *command)
 {
     const char *path = locate(command), *interpreter;
     if (!path)
-        return (struct inspection){0};
+        return NULL;
     for (int i = 0; i < MOST_INTERPRETERS && (interpreter = interpreter_of(path)); i++)
         path = interpreter;
     struct linkage linkage = linkage_of(path);
-    return (struct inspection){obstacle_in(path, &linkage), linkage.needs_address_sanitizer};
-}
-
-const char *inspect_prepare(const char *command)
-{
-    struct inspection inspection = inspect_command(command);
-    if (inspection.obstacle)
-        error_warn("%s", inspection.obstacle);
-    if (inspection.uses_address_sanitizer)
+    const char *obstacle = obstacle_in(path, &linkage);
+    if (obstacle)
+        error_warn("%s", obstacle);
+    /* AddressSanitizer would refuse to start behind a preloaded library. */
+    if (linkage.needs_address_sanitizer)
         setenv("ASAN_OPTIONS",
                intern_format("verify_asan_link_order=0:%s", getenv("ASAN_OPTIONS") ?: ""), true);
-    return inspection.obstacle;
+    return obstacle;
 }

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -155,15 +154,6 @@ static struct error *start(const struct source *source, bool is_before_signal, u
     return NULL;
 }
 
-/* The copy holds the file's lock, as the process does. */
-static bool is_anyone_alive(const struct source *source)
-{
-    if (flock(source->file, LOCK_SH | LOCK_NB) != 0)
-        return true;
-    flock(source->file, LOCK_UN);
-    return false;
-}
-
 struct error *scan_request_now(const struct source *source)
 {
     if (source->run.is_attached)
@@ -174,7 +164,7 @@ struct error *scan_request_now(const struct source *source)
     for (uint64_t deadline = process_now() + PATIENCE, number;;) {
         TRY(start(source, false, process_now() + PATIENCE, &number));
         for (uint64_t due = process_now() + REMINDER_TIME; read_state(source).finished < number;) {
-            if (source_state(source) == SOURCE_CLOSED || !is_anyone_alive(source))
+            if (source_state(source) == SOURCE_CLOSED || !source_is_locked(source))
                 return error_new("the process has ended");
             if (process_now() >= due) {
                 error_free(wake(source));
@@ -215,7 +205,7 @@ void scan_request_wait(const struct source *source)
 {
     uint64_t deadline = process_now() + LAST_SCAN_TIME;
     for (struct live_scan state; state = read_state(source), state.finished < state.started &&
-                                                                 is_anyone_alive(source) &&
+                                                                 source_is_locked(source) &&
                                                                  process_now() < deadline;)
         usleep(POLL_MICROSECONDS);
 }

@@ -75,12 +75,18 @@ void source_close(struct source *source)
     source->path = NULL;
 }
 
+bool source_is_locked(const struct source *source)
+{
+    if (flock(source->file, LOCK_SH | LOCK_NB) != 0)
+        return true;
+    flock(source->file, LOCK_UN);
+    return false;
+}
+
 static bool is_abandoned(const struct source *source)
 {
-    if (flock(source->file, LOCK_SH | LOCK_NB) == 0) {
-        flock(source->file, LOCK_UN);
+    if (!source_is_locked(source))
         return true;
-    }
     /* A child that has not yet run any of the shim's code holds its parent's lock. */
     struct process process = source->process;
     return process.pid && !process_refresh(&process);

@@ -5,7 +5,6 @@
 #include "process/find.h"
 #include "util/intern.h"
 #include "util/output.h"
-#include "util/text.h"
 
 struct error *target_open(const char *target, const char *folder, struct source *source)
 {

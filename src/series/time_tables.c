@@ -14,6 +14,7 @@
 #include "profile/python_frames.h"
 #include "util/intern.h"
 #include "util/map.h"
+#include "util/text.h"
 
 /* More threads of one name than this share a label. */
 enum { MOST_NUMBERED_THREADS = 32 };
@@ -87,10 +88,9 @@ static const char *text_at(const struct time_table *table, const char *text)
 
 static const char *build_id_of(const struct record_module *record)
 {
-    char digits[2 * sizeof(record->build_id) + 1] = "";
-    for (size_t i = 0; i < record->build_id_size && i < sizeof(record->build_id); i++)
-        snprintf(digits + 2 * i, 3, "%02x", record->build_id[i]);
-    return intern_optional(digits);
+    size_t most = sizeof(record->build_id);
+    return intern_optional(
+        text_hex(record->build_id, record->build_id_size < most ? record->build_id_size : most));
 }
 
 /* A file that several processes load is one module, at the first one's addresses. */

@@ -8,7 +8,6 @@
 #include "cli/stop.h"
 #include "common/units.h"
 #include "process/attach/attachment.h"
-#include "process/find.h"
 #include "series/outside_triggers.h"
 #include "util/cursor.h"
 #include "util/intern.h"

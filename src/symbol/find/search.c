@@ -101,8 +101,7 @@ static void scan_folder(struct search *search, const char *folder)
                 *known = search->folder_files.count;
             }
         }
-        if (file.elf)
-            elf_file_close(&file);
+        elf_file_close(&file);
         free(path);
     }
     closedir(listing);
