@@ -1,18 +1,18 @@
 #include "series/series_load.h"
 
-#include "series/series_files.h"
+#include "series/series_find.h"
 #include "util/progress.h"
 
 struct reading {
     struct loader *loader;
-    struct series_files files;
+    struct found_files files;
     VECTOR(struct error *) skipped;
 };
 
 static void load_run(struct reading *reading, size_t first, size_t end, struct series *series)
 {
     for (size_t i = first; i < end; i++) {
-        const struct series_file *file = &reading->files.items[i];
+        const struct found_file *file = &reading->files.items[i];
         progress_step(i, reading->files.count);
         struct profile profile;
         struct error *error =
@@ -54,8 +54,8 @@ struct error *series_load_all(struct loader *loader, char *const *operands, size
 {
     *list = (struct series_list){0};
     struct reading reading = {.loader = loader};
-    struct error *error = series_files_find(operands, count, &reading.files);
-    const struct series_file *files = reading.files.items;
+    struct error *error = series_find(operands, count, &reading.files);
+    const struct found_file *files = reading.files.items;
     progress_begin("reading %zu snapshots", reading.files.count);
     for (size_t first = 0, end = 0; !error && first < reading.files.count; first = end) {
         while (end < reading.files.count && files[end].run == files[first].run)

@@ -1,4 +1,4 @@
-#include "series/series_files.h"
+#include "series/series_find.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -12,7 +12,7 @@
 #include "util/text.h"
 
 struct finder {
-    struct series_files *files;
+    struct found_files *files;
     struct map seen, run_arrivals;
 };
 
@@ -49,7 +49,7 @@ static bool split_name(const char *path, struct cursor *stem, uint64_t *number)
 }
 
 /* A snapshot's second line tells its run and time, whatever the file is called. */
-static void peek_at_run(struct series_file *file)
+static void peek_at_run(struct found_file *file)
 {
     char head[1024];
     gzFile input = gzopen(file->path, "rb");
@@ -73,7 +73,7 @@ static void add_file(struct finder *finder, const char *path, const struct stat 
 {
     if (status && (*map_at(&finder->seen, status->st_ino ^ map_hash(status->st_dev)))++)
         return;
-    struct series_file file = {.path = path, .run = intern(""), .arrival = finder->files->count};
+    struct found_file file = {.path = path, .run = intern(""), .arrival = finder->files->count};
     struct cursor stem;
     uint64_t number;
     if (split_name(path, &stem, &number)) {
@@ -171,14 +171,14 @@ static struct error *add_operand(struct finder *finder, const char *operand)
 
 static int by_run_and_order(const void *left, const void *right)
 {
-    const struct series_file *a = left, *b = right;
+    const struct found_file *a = left, *b = right;
     return COMPARE(a->run_arrival, b->run_arrival)
                ?: COMPARE(a->order, b->order) ?: COMPARE(a->arrival, b->arrival);
 }
 
-struct error *series_files_find(char *const *operands, size_t count, struct series_files *files)
+struct error *series_find(char *const *operands, size_t count, struct found_files *files)
 {
-    *files = (struct series_files){0};
+    *files = (struct found_files){0};
     struct finder finder = {.files = files};
     struct error *error = NULL;
     for (size_t i = 0; i < count && !error; i++)
