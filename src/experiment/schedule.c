@@ -6,7 +6,7 @@
 
 enum {
     IDLE_WAIT = 50000000,
-    LEAST_PACING_VISITS = 5, /* In a round. */
+    LEAST_REFERENCE_VISITS = 5, /* In a round. */
 };
 
 /* At each round, earlier samples count for this much less. */
@@ -18,21 +18,22 @@ enum {
 static const uint16_t percents[] = {50, 100, 25, 75, 10};
 
 /* The slowest of the points that are visited regularly; failing that, the fastest. */
-static bool choose_pace(struct schedule *schedule, const struct monitor *monitor)
+static bool choose_reference(struct schedule *schedule, const struct monitor *monitor)
 {
     uint64_t now = process_now(), chosen = 0, counts[CAUSAL_MAX_POINTS] = {0};
     for (size_t i = 0, count = monitor_point_count(monitor); i < count; i++) {
         counts[i] = CAUSAL_LOAD(monitor->region->points[i].done.count);
         uint64_t visits = counts[i] - schedule->visits[i];
-        if (chosen < LEAST_PACING_VISITS ? visits > chosen
-                                         : visits >= LEAST_PACING_VISITS && visits < chosen) {
+        if (chosen < LEAST_REFERENCE_VISITS ? visits > chosen
+                                            : visits >= LEAST_REFERENCE_VISITS && visits < chosen) {
             chosen = visits;
-            schedule->pace = (struct pace){i, (now - schedule->paced_since) / visits};
+            schedule->reference =
+                (struct reference_point){i, (now - schedule->visits_read_at) / visits};
         }
     }
     if (chosen) {
         memcpy(schedule->visits, counts, sizeof(counts));
-        schedule->paced_since = now;
+        schedule->visits_read_at = now;
     }
     return chosen;
 }
@@ -85,7 +86,7 @@ static void add_to_round(struct schedule *schedule, causal_line line, int percen
 static void plan_round(struct schedule *schedule, struct monitor *monitor)
 {
     causal_line line = choose_line(schedule, &monitor->table);
-    if (!line || !choose_pace(schedule, monitor))
+    if (!line || !choose_reference(schedule, monitor))
         return;
     struct line_turns *turns = &schedule->lines[line - 1];
     if (schedule->fixed_percent == SCHEDULE_ANY_SPEEDUP) {
@@ -102,8 +103,8 @@ static void plan_round(struct schedule *schedule, struct monitor *monitor)
 bool schedule_run_next(struct schedule *schedule, struct monitor *monitor,
                        struct coz_profile *profile)
 {
-    if (!schedule->paced_since)
-        schedule->paced_since = process_now();
+    if (!schedule->visits_read_at)
+        schedule->visits_read_at = process_now();
     for (;;) {
         if (!schedule->left)
             plan_round(schedule, monitor);
@@ -114,7 +115,7 @@ bool schedule_run_next(struct schedule *schedule, struct monitor *monitor,
         }
         union causal_experiment experiment = schedule->round[--schedule->left];
         enum trial_outcome outcome =
-            trial_run(monitor, experiment, schedule->pace, schedule->length, profile);
+            trial_run(monitor, experiment, schedule->reference, schedule->length, profile);
         if (outcome != TRIAL_STALLED)
             return outcome == TRIAL_DONE;
         schedule->lines[experiment.line - 1].has_stalled |= experiment.percent == 100;

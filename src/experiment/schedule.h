@@ -18,8 +18,8 @@ struct schedule {
         bool has_stalled;
     } * lines;
     size_t line_count;
-    uint64_t visits[CAUSAL_MAX_POINTS], paced_since;
-    struct pace pace;
+    uint64_t visits[CAUSAL_MAX_POINTS], visits_read_at;
+    struct reference_point reference;
     union causal_experiment round[3];
     unsigned left; /* Of the round. */
 };

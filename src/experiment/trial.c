@@ -53,24 +53,25 @@ static void set_mark(struct monitor *monitor, causal_line line, struct mark *mar
     mark->core_times = monitor->core_wait.total;
 }
 
-static uint64_t visits(const struct monitor *monitor, struct pace pace)
+static uint64_t visits(const struct monitor *monitor, struct reference_point reference)
 {
-    return CAUSAL_LOAD(monitor->region->points[pace.point].done.count);
+    return CAUSAL_LOAD(monitor->region->points[reference.index].done.count);
 }
 
 /* Returns just after a visit that brings the count to `least` or more. */
-static enum trial_outcome await_visit(struct monitor *monitor, struct pace pace, uint64_t least)
+static enum trial_outcome await_visit(struct monitor *monitor, struct reference_point reference,
+                                      uint64_t least)
 {
-    uint64_t poll = SHORTEST_POLL + pace.period / POLLS_PER_PERIOD;
-    uint64_t seen = visits(monitor, pace), polled = process_now(), last_visit = polled;
+    uint64_t poll = SHORTEST_POLL + reference.period / POLLS_PER_PERIOD;
+    uint64_t seen = visits(monitor, reference), polled = process_now(), last_visit = polled;
     for (int late_visits = 0; monitor_wait(monitor, poll);) {
-        uint64_t count = visits(monitor, pace), now = process_now();
+        uint64_t count = visits(monitor, reference), now = process_now();
         bool is_late = now - polled > LATE_POLLS * poll && count == seen + 1;
         if (count != seen && count >= least && (!is_late || late_visits++ == MOST_LATE_VISITS))
             return TRIAL_DONE;
         if (count != seen)
             last_visit = now;
-        if (now - last_visit > LEAST_STALL + STALL_PERIODS * pace.period)
+        if (now - last_visit > LEAST_STALL + STALL_PERIODS * reference.period)
             return TRIAL_STALLED;
         seen = count;
         polled = now;
@@ -85,19 +86,20 @@ static bool is_long_enough(const struct monitor *monitor, const struct mark *sta
     return real >= delay + length / STRETCH || real >= length * STRETCH;
 }
 
-static enum trial_outcome measure(struct monitor *monitor, causal_line line, struct pace pace,
-                                  uint64_t length, struct mark *start, struct mark *end)
+static enum trial_outcome measure(struct monitor *monitor, causal_line line,
+                                  struct reference_point reference, uint64_t length,
+                                  struct mark *start, struct mark *end)
 {
     if (!monitor_wait(monitor, length / WARM_UP_PARTS))
         return TRIAL_STOPPED;
-    enum trial_outcome outcome = await_visit(monitor, pace, 0);
+    enum trial_outcome outcome = await_visit(monitor, reference, 0);
     if (outcome != TRIAL_DONE)
         return outcome;
     set_mark(monitor, line, start);
     bool is_running = monitor_wait(monitor, length);
     while (is_running && !is_long_enough(monitor, start, length))
         is_running = monitor_wait(monitor, length / STRETCH);
-    outcome = await_visit(monitor, pace, start->points[pace.point].done + LEAST_VISITS);
+    outcome = await_visit(monitor, reference, start->points[reference.index].done + LEAST_VISITS);
     if (outcome == TRIAL_DONE)
         set_mark(monitor, line, end);
     return outcome;
@@ -157,11 +159,12 @@ static void select_line(struct causal_region *region, union causal_experiment ex
 }
 
 enum trial_outcome trial_run(struct monitor *monitor, union causal_experiment experiment,
-                             struct pace pace, uint64_t length, struct coz_profile *profile)
+                             struct reference_point reference, uint64_t length,
+                             struct coz_profile *profile)
 {
     struct mark start, end;
     select_line(monitor->region, experiment);
-    enum trial_outcome outcome = measure(monitor, experiment.line, pace, length, &start, &end);
+    enum trial_outcome outcome = measure(monitor, experiment.line, reference, length, &start, &end);
     select_line(monitor->region, (union causal_experiment){0});
     if (outcome == TRIAL_DONE)
         record(monitor, experiment, &start, &end, profile);

@@ -4,9 +4,9 @@
 
 #include "experiment/monitor.h"
 
-/* The point whose visits mark the two ends. */
-struct pace {
-    size_t point;
+/* The progress point at whose visits a measurement begins and ends. */
+struct reference_point {
+    size_t index;
     uint64_t period; /* Its usual time between visits. */
 };
 
@@ -19,4 +19,5 @@ enum trial_outcome {
 /* Measures for at least `length` nanoseconds. If done, it has added the result to `profile`. No
  * line is selected afterwards. */
 enum trial_outcome trial_run(struct monitor *monitor, union causal_experiment experiment,
-                             struct pace pace, uint64_t length, struct coz_profile *profile);
+                             struct reference_point reference, uint64_t length,
+                             struct coz_profile *profile);

@@ -99,7 +99,7 @@ static void consider(struct search *search, const char *path, bool is_mapped)
 
 /* The kernel gives a mapping's path from the caller's root or, if it cannot, from the top of the
  * process's mount namespace. That is above the process's own root if it has used chroot. */
-static const char *reach(pid_t pid, const char *path)
+static const char *reachable_path(pid_t pid, const char *path)
 {
     for (const char *rest = path; rest && access(path, F_OK) != 0; rest = strchr(rest + 1, '/')) {
         const char *inside = intern_format("/proc/%d/root%s", pid, rest);
@@ -121,7 +121,8 @@ static void consider_mapping(struct search *search, struct cursor line)
         return;
     search->was_deleted |= cursor_equals(name, deleted_mark);
     if (cursor_done(name))
-        consider(search, reach(search->process.pid, intern_bytes(line.at, cursor_size(line))),
+        consider(search,
+                 reachable_path(search->process.pid, intern_bytes(line.at, cursor_size(line))),
                  true);
 }
 
@@ -163,7 +164,7 @@ static bool search_children(struct search *search)
     return is_found;
 }
 
-static const char *name_the_dead(const char *folder)
+static const char *list_dead_pids(const char *folder)
 {
     struct find_entries entries = {0};
     find_list(folder, &entries);
@@ -196,7 +197,7 @@ static struct error *explain(struct search *search)
                          error_message(search->refusal));
     if (!process.pid)
         return error_new("process %d is gone, and left no live profile in %s%s", pid,
-                         search->folder, name_the_dead(search->folder));
+                         search->folder, list_dead_pids(search->folder));
     if (search->was_deleted)
         return error_new("process %d (%s) has stopped profiling, or its live profile was deleted",
                          pid, process.name);

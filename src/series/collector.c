@@ -10,9 +10,9 @@
 #include "util/map.h"
 #include "util/text.h"
 
-#define SHORTEST_GAP (20 * MILLISECOND)
-#define SHORTEST_SCAN_GAP (5 * MILLISECOND)
-#define LONGEST_SCAN_GAP (100 * MILLISECOND)
+#define SHORTEST_SNAPSHOT_GAP (20 * MILLISECOND)
+#define SHORTEST_POLL_GAP (5 * MILLISECOND)
+#define LONGEST_POLL_GAP (100 * MILLISECOND)
 #define GRACE (300 * MILLISECOND)
 /* What runs for less than this before an exec is a launcher. */
 #define LAUNCHER_AGE (5000 * MILLISECOND)
@@ -125,7 +125,7 @@ static void add_member(struct collector *collector, const struct source *source,
                    .prefix = prefix},
         .first_seen = process_now(),
         .last_seen = process_now(),
-        .due = process_now() + SHORTEST_GAP,
+        .due = process_now() + SHORTEST_SNAPSHOT_GAP,
     };
     vector_push(&collector->open, collector->members.count);
     vector_push(&collector->members, member);
@@ -152,7 +152,7 @@ static void consider(struct collector *collector, const struct find_entry *entry
         return;
     struct process process;
     struct source source;
-    /* It fails for a file that is still being set up, which the next scan finds again. */
+    /* It fails for a file that is still being set up, which the next step finds again. */
     error_free(
         source_open(entry->path, process_read(entry->pid, &process) ? process.user : 0, &source));
     if (!source.path)
@@ -173,7 +173,7 @@ static void consider(struct collector *collector, const struct find_entry *entry
     error_free(error);
 }
 
-static void scan(struct collector *collector)
+static void find_new_members(struct collector *collector)
 {
     struct find_entries entries = {0};
     if (collector->plan.folder)
@@ -210,7 +210,7 @@ static void take_snapshot(const struct collector *collector, struct collected_ru
     uint64_t gap = (process_now() - member->first_seen) / collector->plan.snapshots;
     uint64_t affordable = cost * TIME_SHARE * collector->open.count;
     gap = gap > affordable ? gap : affordable;
-    member->due = process_now() + (gap > SHORTEST_GAP ? gap : SHORTEST_GAP);
+    member->due = process_now() + (gap > SHORTEST_SNAPSHOT_GAP ? gap : SHORTEST_SNAPSHOT_GAP);
 }
 
 static void recover(const struct collector *collector, struct collected_run *member,
@@ -268,10 +268,10 @@ static bool poll_member(const struct collector *collector, struct collected_run 
 
 uint64_t collector_step(struct collector *collector)
 {
-    scan(collector);
+    find_new_members(collector);
     uint64_t gap = (process_now() - collector->began) / 10;
-    gap = gap < SHORTEST_SCAN_GAP  ? SHORTEST_SCAN_GAP
-          : gap > LONGEST_SCAN_GAP ? LONGEST_SCAN_GAP
+    gap = gap < SHORTEST_POLL_GAP  ? SHORTEST_POLL_GAP
+          : gap > LONGEST_POLL_GAP ? LONGEST_POLL_GAP
                                    : gap;
     uint64_t due = process_now() + gap;
     size_t count = 0;
@@ -304,7 +304,7 @@ void collector_finish(struct collector *collector, const char *reason)
     for (collector_step(collector);
          collector->open.count && process_now() < collector->ended + GRACE;
          collector_step(collector))
-        usleep(SHORTEST_SCAN_GAP / 1000);
+        usleep(SHORTEST_POLL_GAP / 1000);
     for (size_t i = 0; i < collector->open.count; i++)
         collector->members.items[collector->open.items[i]].due = 0;
     if (collector->open.count)

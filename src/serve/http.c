@@ -39,15 +39,15 @@ struct baseline {
     VECTOR(struct { int64_t values[HEAP_PEAK_SPACE]; }) sites;
 };
 
-static struct reply say(unsigned status, const char *text)
+static struct reply text_reply(unsigned status, const char *text)
 {
     char *body = memory_format("%s\n", text);
     return (struct reply){status, body, strlen(body), false};
 }
 
-static struct reply fail(struct error *error)
+static struct reply error_reply(struct error *error)
 {
-    struct reply reply = say(MHD_HTTP_SERVICE_UNAVAILABLE, error_message(error));
+    struct reply reply = text_reply(MHD_HTTP_SERVICE_UNAVAILABLE, error_message(error));
     error_free(error);
     return reply;
 }
@@ -108,7 +108,7 @@ static struct reply encode(struct http *server, size_t type, const struct baseli
     if (!error)
         return reply;
     free(reply.body);
-    return fail(error);
+    return error_reply(error);
 }
 
 /* False if the client has gone, or the server is stopping. */
@@ -128,18 +128,20 @@ static struct reply encode_difference(struct http *server, struct MHD_Connection
                                       size_t type, double seconds)
 {
     if (server->waiting >= MOST_WAITING)
-        return say(MHD_HTTP_TOO_MANY_REQUESTS, "too many requests with ?seconds are waiting");
+        return text_reply(MHD_HTTP_TOO_MANY_REQUESTS,
+                          "too many requests with ?seconds are waiting");
     struct baseline baseline = {0};
     struct error *error = take_baseline(server, &baseline);
     if (error)
-        return fail(error);
+        return error_reply(error);
     server->waiting++;
     http_release(server);
     bool is_due = wait_out(server, connection, seconds);
     http_hold(server);
     server->waiting--;
-    struct reply reply = is_due ? encode(server, type, &baseline)
-                                : say(MHD_HTTP_SERVICE_UNAVAILABLE, "the wait was cut short");
+    struct reply reply = is_due
+                             ? encode(server, type, &baseline)
+                             : text_reply(MHD_HTTP_SERVICE_UNAVAILABLE, "the wait was cut short");
     map_free(&baseline.place_of_site);
     vector_free(&baseline.sites);
     return reply;
@@ -153,7 +155,8 @@ static struct reply reply_with_profile(struct http *server, struct MHD_Connectio
     double seconds = 0;
     if (!cursor_done(digits) && (!cursor_real(&digits, &seconds) || !cursor_done(digits) ||
                                  !(seconds > 0 && seconds <= LONGEST_SECONDS)))
-        return say(MHD_HTTP_BAD_REQUEST, "seconds should be a number above 0, and at most 3600");
+        return text_reply(MHD_HTTP_BAD_REQUEST,
+                          "seconds should be a number above 0, and at most 3600");
     http_hold(server);
     struct reply reply = seconds > 0 ? encode_difference(server, connection, type, seconds)
                                      : encode(server, type, NULL);
@@ -169,11 +172,11 @@ static struct reply route(struct http *server, struct MHD_Connection *connection
         return reply_with_profile(server, connection, HEAP_ALLOC_SPACE);
     bool is_index = strcmp(path, "/") == 0 || strcmp(path, "/debug/pprof") == 0 ||
                     strcmp(path, "/debug/pprof/") == 0;
-    return say(is_index ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND,
-               "heapsamp serves these, for 'go tool pprof' and for scrapers:\n"
-               "/debug/pprof/heap     live memory\n"
-               "/debug/pprof/allocs   all that has been allocated\n"
-               "Add ?seconds=N for the change over the next N seconds.");
+    return text_reply(is_index ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND,
+                      "heapsamp serves these, for 'go tool pprof' and for scrapers:\n"
+                      "/debug/pprof/heap     live memory\n"
+                      "/debug/pprof/allocs   all that has been allocated\n"
+                      "Add ?seconds=N for the change over the next N seconds.");
 }
 
 static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path,
@@ -189,9 +192,9 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
         *upload_size = 0;
         return MHD_YES;
     }
-    struct reply reply = is_read
-                             ? route(context, connection, path)
-                             : say(MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD are allowed");
+    struct reply reply =
+        is_read ? route(context, connection, path)
+                : text_reply(MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD are allowed");
     struct MHD_Response *response =
         MHD_create_response_from_buffer(reply.size, reply.body, MHD_RESPMEM_MUST_FREE);
     if (!response)

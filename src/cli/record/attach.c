@@ -131,7 +131,7 @@ static void announce(const struct attachment *attachment, const char *name)
                                 readable_seconds((double)duration / NANOSECONDS_PER_SECOND).text));
 }
 
-static void gather(struct collector *collector)
+static void collect_until_stopped(struct collector *collector)
 {
     const struct collected_run *run = collector_run(collector, 0);
     const uint64_t began = process_now();
@@ -222,7 +222,7 @@ static struct error *run(struct invocation *invocation)
                                   .folder = here,
                                   .root = attachment.root,
                                   .is_brief = settings_is_quiet};
-    gather(collector);
+    collect_until_stopped(collector);
     struct error *error = finish(&attachment, collector, &summary);
     run_summary_print(&summary);
     collector_free(collector);

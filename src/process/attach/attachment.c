@@ -16,7 +16,7 @@
 /* To give up a start costs nothing, but a stop that fails leaves the hooks in place. */
 enum { START_SECONDS = 5, STOP_SECONDS = 15 };
 
-struct errand {
+struct job {
     struct attachment *attachment;
     struct sandbox sandbox;
     struct shim_file shim;
@@ -74,8 +74,8 @@ struct error *attachment_prepare(struct attachment *attachment, const char *live
 
 static struct error *inspect(struct remote_thread *thread, void *context)
 {
-    struct errand *errand = context;
-    return sandbox_check(&errand->sandbox, thread, &errand->request);
+    struct job *job = context;
+    return sandbox_check(&job->sandbox, thread, &job->request);
 }
 
 static bool is_alive(struct attach_owner owner)
@@ -86,10 +86,10 @@ static bool is_alive(struct attach_owner owner)
 
 static struct error *visit(struct remote_thread *thread, void *context, bool *is_done)
 {
-    struct errand *errand = context;
-    struct attach_request *request = &errand->request;
+    struct job *job = context;
+    struct attach_request *request = &job->request;
     struct attach_answer *answer = &request->answer;
-    TRY(shim_call(thread, &errand->attachment->image, &errand->shim, request));
+    TRY(shim_call(thread, &job->attachment->image, &job->shim, request));
     switch (answer->status) {
     case ATTACH_DONE:
         *is_done = true;
@@ -104,7 +104,7 @@ static struct error *visit(struct remote_thread *thread, void *context, bool *is
                    : error_new(
                          "it is already profiled by another 'heapsamp attach', process %" PRIu64
                          "; end that, or use 'heapsamp watch %d'",
-                         answer->owner.pid, errand->attachment->process.pid);
+                         answer->owner.pid, job->attachment->process.pid);
     case ATTACH_FAILED:
         answer->messages[strlen(answer->messages) - (*answer->messages != '\0')] = '\0';
         return error_new("%s; name another folder with --live-dir",
@@ -115,35 +115,35 @@ static struct error *visit(struct remote_thread *thread, void *context, bool *is
     }
 }
 
-static struct errand *errand_new(struct attachment *attachment, enum attach_action action)
+static struct job *job_new(struct attachment *attachment, enum attach_action action)
 {
-    struct errand *errand = memory_zeroed(1, sizeof(*errand));
+    struct job *job = memory_zeroed(1, sizeof(*job));
     struct process self;
     process_read(getpid(), &self);
-    errand->attachment = attachment;
-    errand->shim.spare_folder = may_write(attachment, "/tmp") ? "/tmp" : attachment->live_folder;
-    errand->request.version = ATTACH_VERSION;
-    errand->request.size = sizeof(errand->request);
-    errand->request.action = action;
-    errand->request.tool = (struct attach_owner){self.pid, self.started};
-    return errand;
+    job->attachment = attachment;
+    job->shim.spare_folder = may_write(attachment, "/tmp") ? "/tmp" : attachment->live_folder;
+    job->request.version = ATTACH_VERSION;
+    job->request.size = sizeof(job->request);
+    job->request.action = action;
+    job->request.tool = (struct attach_owner){self.pid, self.started};
+    return job;
 }
 
 /* A start follows an exec: the process may have been caught in a launcher such as env. */
-static struct error *deliver(struct errand *errand, int seconds)
+static struct error *deliver(struct job *job, int seconds)
 {
-    struct attachment *attachment = errand->attachment;
+    struct attachment *attachment = job->attachment;
     struct safe_point_search search = {.image = &attachment->image,
-                                       .sandbox = &errand->sandbox,
+                                       .sandbox = &job->sandbox,
                                        .deadline = process_now() + seconds * NANOSECONDS_PER_SECOND,
                                        .inspect = inspect,
                                        .visit = visit,
-                                       .context = errand};
+                                       .context = job};
     for (;;) {
-        TRY(sandbox_survey(attachment->process.pid, attachment->trusts_seccomp, &errand->sandbox));
+        TRY(sandbox_survey(attachment->process.pid, attachment->trusts_seccomp, &job->sandbox));
         struct error *error = safe_point_find(&search);
         attachment->pause = search.pause;
-        if (!search.is_outdated || errand->request.action == ATTACH_STOP ||
+        if (!search.is_outdated || job->request.action == ATTACH_STOP ||
             !process_refresh(&attachment->process) || process_now() > search.deadline)
             return error;
         error_free(error);
@@ -181,12 +181,12 @@ static struct error *open_source(struct attachment *attachment, struct attach_an
 struct error *attachment_start(struct attachment *attachment, const char *const *variables,
                                struct source *source)
 {
-    struct errand *errand = errand_new(attachment, ATTACH_START);
-    struct error *error = preload_find_shim(&errand->shim.path);
-    error = error ?: pack(variables, &errand->request);
-    error = error ?: deliver(errand, START_SECONDS);
-    error = error ?: open_source(attachment, &errand->request.answer, source);
-    free(errand);
+    struct job *job = job_new(attachment, ATTACH_START);
+    struct error *error = preload_find_shim(&job->shim.path);
+    error = error ?: pack(variables, &job->request);
+    error = error ?: deliver(job, START_SECONDS);
+    error = error ?: open_source(attachment, &job->request.answer, source);
+    free(job);
     return error;
 }
 
@@ -205,9 +205,9 @@ bool attachment_has_new_program(struct attachment *attachment)
 
 struct error *attachment_stop(struct attachment *attachment)
 {
-    struct errand *errand = errand_new(attachment, ATTACH_STOP);
-    struct error *error = deliver(errand, STOP_SECONDS);
-    free(errand);
+    struct job *job = job_new(attachment, ATTACH_STOP);
+    struct error *error = deliver(job, STOP_SECONDS);
+    free(job);
     if (!error || attachment_is_current(attachment))
         return error;
     error_free(error);
