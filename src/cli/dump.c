@@ -22,7 +22,7 @@ static const struct flag flags[] = {
     {0},
 };
 
-/* NULL for a snapshot. */
+/* NULL if the output is to be a plain snapshot. */
 static const struct codec *format_asked_for(const char *path)
 {
     const struct codec *codec;

@@ -15,15 +15,14 @@ struct shared_settings {
 extern struct shared_settings shared;
 
 extern const struct flag load_flags[];   /* For commands that read profiles. */
-extern const struct flag blame_flags[];  /* For those that name rows. */
+extern const struct flag blame_flags[];  /* For those that choose a frame to blame. */
 extern const struct flag target_flags[]; /* For those that take a pid. */
 
 /* These parse the values of --suppressions and --fail-above. */
 struct error *add_suppressions(const char *path);
 struct error *set_fail_above(const char *value);
 
-/* Unless `failure` is NULL: prints and frees it, and sets the status for a limit that was passed.
- */
+/* Prints and frees a failure of --fail-above, and sets the exit status. NULL does nothing. */
 void report_limit(struct error *failure, struct invocation *invocation);
 
 void shared_settings_free(void);

@@ -16,7 +16,7 @@ void stop_listen(void)
 {
     static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        /* A second signal is not waited on. */
+        /* SA_RESETHAND lets a second signal end the tool at once. */
         struct sigaction old, action = {.sa_handler = note, .sa_flags = SA_RESTART | SA_RESETHAND};
         if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
             sigaction(numbers[i], &action, NULL);

@@ -3,8 +3,7 @@
 
 #include <stdbool.h>
 
-/* From now on, SIGHUP, SIGINT and SIGTERM interrupt a wait and are noted, unless they are ignored.
- */
+/* From now on, SIGHUP, SIGINT and SIGTERM ask for a stop and interrupt a wait, unless ignored. */
 void stop_listen(void);
 
 bool stop_is_asked(void);

@@ -34,8 +34,8 @@ struct error *write_choose_format(const char *name, const char *path, const stru
     return NULL;
 }
 
-/* A .cpuprofile shows time, which a recording's samples tell and its cycles or page faults do not.
- */
+/* A .cpuprofile shows time. For a recording of an event such as cycles or page faults, the count of
+ * samples stands for time better than the event's own count does. */
 static const char *default_type(const struct profile *profile)
 {
     bool counts_one_event = profile->timed && profile->types.count == 2 &&

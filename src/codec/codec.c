@@ -40,11 +40,11 @@ static const struct codec codecs[] = {
      .endings = {".folded", ".collapsed", ".txt"}},
 };
 
-/* Of a log or a tool's messages that were saved along with the profile. */
+/* A log or a tool's messages may have been saved above the profile. */
 enum { MOST_LINES_ABOVE = 1000 };
 
-/* Tries the formats that are at least so certain at the start of each of the first lines, and moves
- * the input's start to the line that fits. */
+/* Tries the formats whose detection is `least` or surer at each of the first lines, and moves the
+ * input's start to the line that fits. */
 static const struct codec *detect_within(struct input *input, enum detection least,
                                          size_t line_count)
 {

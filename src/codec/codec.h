@@ -9,7 +9,7 @@
 struct error *codec_read(const struct input *input, struct profile *profile);
 struct error *codec_read_file(const char *path, struct profile *profile);
 
-/* The same, but a snapshot's samples lack the stacks that are `known`, which may be NULL. */
+/* The same, but skips the stacks that `known` has from earlier snapshots. It may be NULL. */
 struct error *codec_read_in_series(const char *path, struct known_stacks *known,
                                    struct profile *profile);
 

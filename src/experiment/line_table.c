@@ -3,14 +3,14 @@
 #include "util/intern.h"
 #include "util/text.h"
 
-/* Searches in the region's table stay short, and always end. */
+/* The region's hash table is kept a quarter empty, so that searches are short and always end. */
 enum { MOST_BLOCKS = (1 << CAUSAL_BLOCK_BITS) / 4 * 3 };
 
 /* LLVM gives line 0 to an instruction that it has merged or moved, and one of those can hold most
  * of a loop's samples. It takes the line before it, if that is within this many bytes. */
 enum { LOOK_BEHIND = 64 };
 
-/* As if it were loaded at its ELF addresses. */
+/* Describes the module as if it were loaded at its ELF addresses. */
 static bool find_module(struct line_table *table, uint64_t number, struct module *module)
 {
     if (!number || number > CAUSAL_MAX_MODULES)

@@ -10,7 +10,7 @@ struct monitor {
     struct line_table table;
     struct core_wait core_wait;
     uint64_t deadline; /* On the monotonic clock; 0 for none. */
-    bool has_ended;    /* The program has. */
+    bool has_ended;    /* The program has ended. */
     uint64_t sample_count;
     double in_flight_time[CAUSAL_MAX_POINTS]; /* Operations in flight, integrated over real time. */
 
@@ -30,5 +30,5 @@ bool monitor_wait(struct monitor *monitor, uint64_t time);
 /* Takes in the samples so far. monitor_wait does that from time to time. */
 void monitor_drain(struct monitor *monitor);
 
-/* The points that have a name are the first this many. */
+/* How many of the region's progress points are ready. Those come first. */
 size_t monitor_point_count(const struct monitor *monitor);

@@ -9,12 +9,12 @@ enum {
     LEAST_REFERENCE_VISITS = 5, /* In a round. */
 };
 
-/* At each round, earlier samples count for this much less. */
+/* At each round, the weight of earlier samples is multiplied by this. */
 #define FADING 0.8
 /* Lines colder than this share of the hottest get no rounds: too few to learn anything from. */
 #define COLDEST 0.02
 
-/* In the order that tells most in a short run. */
+/* The speed-ups to try, in the order that tells most in a short run. */
 static const uint16_t percents[] = {50, 100, 25, 75, 10};
 
 /* The slowest of the points that are visited regularly; failing that, the fastest. */
@@ -82,7 +82,7 @@ static void add_to_round(struct schedule *schedule, causal_line line, int percen
         (union causal_experiment){.line = line, .percent = (uint16_t)percent};
 }
 
-/* It is run from its end. */
+/* The round's experiments are run last to first. */
 static void plan_round(struct schedule *schedule, struct monitor *monitor)
 {
     causal_line line = choose_line(schedule, &monitor->table);

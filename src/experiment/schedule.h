@@ -9,11 +9,12 @@ enum { SCHEDULE_ANY_SPEEDUP = -1, SCHEDULE_LEAST_SAMPLES = 3 /* before a line is
 /* Set the first two fields and zero the rest. */
 struct schedule {
     int fixed_percent;
-    uint64_t length; /* Of an experiment, at least. */
+    uint64_t length; /* The least length of an experiment. */
 
     struct line_turns {
-        double counted, recent; /* Its samples at the last round; and those of late. */
-        double deficit;         /* The rounds that it is due. */
+        double counted; /* Its samples up to the last round. */
+        double recent;  /* The same, with older ones fading. */
+        double deficit; /* The rounds that it is due. */
         unsigned trials;
         bool has_stalled;
     } * lines;
@@ -21,7 +22,7 @@ struct schedule {
     uint64_t visits[CAUSAL_MAX_POINTS], visits_read_at;
     struct reference_point reference;
     union causal_experiment round[3];
-    unsigned left; /* Of the round. */
+    unsigned left; /* Experiments of the round that are still to run. */
 };
 
 /* Runs the next experiment that can be completed, and adds it to the profile. Returns false when

@@ -5,12 +5,12 @@
 #include "analysis/blame/blame.h"
 #include "profile/coz_profile.h"
 
-/* The first of these that is not empty decides. */
+/* Of the first three fields, the first that is not empty decides. */
 struct scope {
     VECTOR(struct coz_line) fixed_lines; /* Each file may lack its first folders. */
     struct origin_rules sources;         /* Only `own` is used. */
     const struct blame_rules *rules;     /* Tell the user's own code. */
-    bool skips_wrappers;                 /* Of the allocator. */
+    bool skips_wrappers;                 /* Leave out wrappers of the allocator. */
 };
 
 /* False if it is clear from the path alone that the module has no such line. `program` is the

@@ -7,22 +7,22 @@
 #include "util/intern.h"
 
 enum {
-    WARM_UP_PARTS = 4, /* The warm-up lasts one part in this of the length. */
+    WARM_UP_PARTS = 4, /* The warm-up lasts length / WARM_UP_PARTS. */
     LEAST_VISITS = 3,
-    /* When delays take up most of the real time, it goes on until virtual time has reached one part
-     * in this of the length, or until real time has reached this many lengths. */
+    /* When delays take up most of the real time, the measurement goes on until virtual time reaches
+     * length / STRETCH, or real time reaches length * STRETCH. */
     STRETCH = 4,
     STALL_PERIODS = 10,
     POLLS_PER_PERIOD = 200,
     SHORTEST_POLL = 200000,
-    /* A visit that the tool saw late, having lost its core, is a bad place for an end. */
+    /* A visit that the tool saw late, having been preempted, would give a wrong start or end. */
     LATE_POLLS = 4,
     MOST_LATE_VISITS = 2,
 };
 
 #define LEAST_STALL NANOSECONDS_PER_SECOND
 
-/* The running totals at one end. */
+/* The running totals at the start or the end of a measurement. */
 struct mark {
     uint64_t time, delay, paused;
     double selected_samples;

@@ -13,7 +13,7 @@ struct reference_point {
 enum trial_outcome {
     TRIAL_DONE,
     TRIAL_STALLED, /* The point was not reached in time. */
-    TRIAL_STOPPED, /* As monitor_wait says. */
+    TRIAL_STOPPED, /* The program has ended, or the deadline has come. */
 };
 
 /* Measures for at least `length` nanoseconds. If done, it has added the result to `profile`. No

@@ -68,7 +68,7 @@ static void let_go_of_descriptors(void)
         dup2(nothing, STDOUT_FILENO);
         close(nothing);
     }
-    /* One is needed for each descendant. */
+    /* The tool keeps a descriptor open for each descendant. */
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
@@ -99,7 +99,7 @@ struct error *child_start(char *const *words, pid_t *pid, int *status)
     sigset_t all, mask;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &mask);
-    /* If it were ignored, the program's status would be lost. */
+    /* If SIGCHLD were ignored, the program's status would be lost. */
     sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
     earlier_oom_kills = count_oom_kills();
 

@@ -13,7 +13,7 @@ enum {
     LARGEST_ENTRY = sizeof(struct live_entry) + sizeof(struct record_module) + PATH_MAX + 16,
     DEEPEST_STACK = 2 * OPTIONS_MAX_DEPTH,
     WIDEST_BIRTH_SHIFT = 59,
-    /* A writer that is on a processor is done within a few tries; any other needs one. */
+    /* A running writer finishes a site within this many tries. A preempted one needs a pause. */
     QUICK_TRIES = 50,
     MOST_PAUSES = 2000,
     PAUSE_MICROSECONDS = 500,

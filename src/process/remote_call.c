@@ -83,7 +83,7 @@ static struct error *has_ended(void)
     return error_new("the process has ended");
 }
 
-/* With the failure that a stop causes turned into a restart. */
+/* Turns the EINTR that a stop causes into a restart of the system call. */
 static struct user_regs_struct undisturbed(struct user_regs_struct registers)
 {
     if ((long)registers.orig_rax >= 0 && registers.orig_rax != SYS_close &&
@@ -92,7 +92,7 @@ static struct user_regs_struct undisturbed(struct user_regs_struct registers)
     return registers;
 }
 
-/* For a way back to the program on which the kernel does not restart the call itself. */
+/* Steps back to an interrupted system call, for returns on which the kernel will not restart it. */
 static struct user_regs_struct rewound(struct user_regs_struct registers, bool keeps_deadline)
 {
     registers = undisturbed(registers);

@@ -12,7 +12,8 @@
 
 enum { REMOTE_MOST_ARGUMENTS = 6, REMOTE_MOST_VARIABLES = 2, REMOTE_VECTOR_BYTES = 12 << 10 };
 
-/* One of the thread's own, such as errno, that calls must leave as it was. They see `value`. */
+/* A thread-local variable, such as errno, that is restored after each call. During calls it holds
+ * `value`, which keeps what they write. */
 struct remote_variable {
     uint64_t address, size; /* 4 or 8 bytes; 0 if the entry is unused. */
     uint64_t value;
@@ -23,7 +24,7 @@ struct remote_thread {
     bool is_own_child; /* Its exit status is then left for the caller. */
     bool has_ended;
     bool is_released; /* A call took too long, and the thread has been left to finish it. */
-    uint64_t result;  /* Of the last system call that was made in a call, stop by stop. */
+    uint64_t result;  /* Of the last system call in a call without a `done` signal. */
     struct remote_variable variables[REMOTE_MOST_VARIABLES];
     uint64_t copy_function; /* wmemcpy, by which the thread restores them if the tool dies. */
     /* As they were at the stop. The thread resumes with them, so a caller may change them. */

@@ -11,7 +11,7 @@
 
 /* A process that allocates answers within this time. */
 #define ANSWER_TIME (60 * MILLISECOND)
-/* Only the process can tell that its copy has been killed, so it is asked this often. */
+/* Only the process can tell that the copy which scans it was killed, so it is woken this often. */
 #define REMINDER_TIME (1000 * MILLISECOND)
 #define SIGNAL_DELAY (1000 * MILLISECOND)
 #define PATIENCE (5000 * MILLISECOND)
@@ -124,7 +124,8 @@ static struct error *wake(const struct source *source)
     return error;
 }
 
-/* Asks for a scan that starts after now, and waits until one has started. `*number` is its. */
+/* Asks for a scan that starts after now, and waits until one has started. `*number` is the
+ * scan's. */
 static struct error *start(const struct source *source, bool is_before_signal, uint64_t deadline,
                            uint64_t *number)
 {

@@ -4,16 +4,15 @@
 
 #include "process/source.h"
 
-/* Scans now, and waits until the live profile holds the result. The error says why there is none.
- */
+/* Scans now, and waits until the live profile holds the result. */
 struct error *scan_request_now(const struct source *source);
 
-/* Waits, briefly, only until the process has been copied. */
+/* Asks for a scan, and waits briefly until the process has made the copy that runs it. */
 void scan_request_before_signal(const struct source *source);
 
-/* Starts the scan that is overdue in a process that has changed since the last, and then fallen
- * idle. Returns false if that cannot be done, now or later. */
+/* Starts the periodic scan of a process that has allocated since its last scan, but is now too idle
+ * to start the next. Returns false if the process cannot be woken. */
 bool scan_request_if_overdue(const struct source *source);
 
-/* The copy of a process that has died may still be at work. Waits for it. */
+/* Waits for a scan that has outlived its process. */
 void scan_request_wait(const struct source *source);

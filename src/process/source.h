@@ -21,7 +21,7 @@ struct source {
 
 struct source_request {
     const char *reason; /* NULL for the usual one. */
-    /* RECORD_NO_TRIGGER likewise. With another, the snapshot stands for one of the shim's own. */
+    /* With any but RECORD_NO_TRIGGER, the snapshot stands in for one that the shim would write. */
     enum record_trigger trigger;
     uint64_t number;
     uint64_t death; /* When the process died, on the monotonic clock, if the caller saw it. */
@@ -57,5 +57,5 @@ struct error *source_write(const struct source *source, size_t offset, const voi
 /* Deletes the file of a process that is gone. */
 void source_remove(const struct source *source);
 
-/* The user's name, or else number. Interned. */
+/* The user's name, or "user 1000". Interned. */
 const char *source_user_name(uid_t user);

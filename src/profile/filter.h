@@ -36,7 +36,7 @@ struct filter {
 struct error *filter_add_pattern(struct filter *filter, enum filter_action action,
                                  const char *text);
 
-/* Returns how many samples the switches removed. */
+/* Returns how many samples were removed for having fewer than two frames. */
 size_t filter_apply(const struct filter *filter, struct profile *profile);
 
 void filter_free(struct filter *filter);

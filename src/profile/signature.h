@@ -3,7 +3,7 @@
 
 enum signature {
     SIGNATURE_UNKNOWN,
-    SIGNATURE_NO_POINTER, /* It returns none, nor has it a pointer to one for a parameter. */
+    SIGNATURE_NO_POINTER, /* It returns no pointer, and takes no pointer to a pointer. */
     SIGNATURE_POINTER,
     SIGNATURE_LIKE_MALLOC, /* It takes a size and returns untyped memory. */
 };

@@ -13,12 +13,15 @@
 #define SHORTEST_SNAPSHOT_GAP (20 * MILLISECOND)
 #define SHORTEST_POLL_GAP (5 * MILLISECOND)
 #define LONGEST_POLL_GAP (100 * MILLISECOND)
+/* How long descendants get to end after the program has. */
 #define GRACE (300 * MILLISECOND)
 /* What runs for less than this before an exec is a launcher. */
 #define LAUNCHER_AGE (5000 * MILLISECOND)
 
-/* Gathering takes at most one part in this many of a processor. */
-enum { TIME_SHARE = 10, MOST_GENERATIONS = 1000 };
+enum {
+    TIME_SHARE = 10, /* Snapshots take at most 1/TIME_SHARE of a processor. */
+    MOST_GENERATIONS = 1000,
+};
 
 #define NOT_OURS UINT64_MAX
 
@@ -61,8 +64,9 @@ const struct collected_run *collector_run(const struct collector *collector, siz
     return index < collector->members.count ? &collector->members.items[index] : NULL;
 }
 
-/* Parents alone would lose orphans, and the mark alone would lose programs that overwrite their
- * environment. Adopting orphans would change what their getppid returns. */
+/* Whether the process descends from the program. The chain of parents misses orphans, and the mark
+ * misses programs that overwrite their environment, so both are used. Adopting the orphans would
+ * change what their getppid returns. */
 static bool descends(const struct collector *collector, struct process process)
 {
     for (int i = 0; i < MOST_GENERATIONS && process.started >= collector->program_started; i++) {
@@ -251,7 +255,7 @@ static bool poll_member(const struct collector *collector, struct collected_run 
         recover(collector, member, is_program);
     } else {
         warn_once(member, series_file_catch_up(&member->writer, &member->source));
-        /* A process that has changed its user cannot remove its own. */
+        /* A process that has changed its user cannot remove its live profile. */
         struct live_header header;
         struct error *error = live_read_header(member->source.file, &header);
         member->has_exited = !error && header.finished && header.run.is_attached;

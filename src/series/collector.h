@@ -31,8 +31,7 @@ struct collector;
 
 struct collector *collector_new(const struct collector_plan *plan);
 
-/* For one attached process, whose snapshots are all the collector's to write. It closes `source`.
- */
+/* For one attached process, whose shim writes no snapshots. The collector takes over `source`. */
 struct collector *collector_new_attached(const struct collector_plan *plan,
                                          const struct source *source);
 
@@ -64,6 +63,6 @@ struct collected_series_list {
     size_t count, capacity;
 };
 
-/* Every series that the program and its descendants have left, also of those too brief to be seen.
- */
+/* Every series that the program and its descendants have left on disk, including those of processes
+ * that ended before the collector saw them. */
 void collector_list_series(const struct collector *collector, struct collected_series_list *list);

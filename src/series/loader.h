@@ -29,7 +29,7 @@ struct loader {
 /* The path "-" is stdin. */
 struct error *loader_read_file(struct loader *loader, const char *path, struct profile *profile);
 
-/* The same, but a snapshot's samples lack the stacks that are `known`, which may be NULL. */
+/* The same, but skips the stacks that `known` has from earlier snapshots. It may be NULL. */
 struct error *loader_read_in_series(struct loader *loader, const char *path,
                                     struct known_stacks *known, struct profile *profile);
 

@@ -54,7 +54,7 @@ static void remove_if_of_run(const char *prefix, uint64_t number, uint64_t run)
 
 static void thin(struct series_file_writer *writer)
 {
-    /* The shim thins its own too. */
+    /* Forget the files that the shim's own thinning has deleted. */
     size_t count = 0;
     for (size_t i = 0; i < writer->kept.count; i++)
         if (!writer->thins_all || occupant_of(writer, writer->kept.items[i].number) != NOBODY)
@@ -84,7 +84,8 @@ struct error *series_file_catch_up(struct series_file_writer *writer, const stru
         writer->prefix = prefix;
         writer->last_number = writer->kept.count = 0;
     }
-    /* The shim keeps no more than `most_kept`, which are among its latest or known already. */
+    /* The number is untrusted, so bound the loop. The files that the shim has kept are recent, or
+     * known already. */
     if (writer->last_number + UINT16_MAX < header.last_number)
         writer->last_number = header.last_number - UINT16_MAX;
     while (writer->last_number < header.last_number)

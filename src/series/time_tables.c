@@ -35,10 +35,10 @@ struct time_tables {
     const char *folder;
     uint64_t swept_at;
     size_t count;
-    struct time_table gaps; /* The sums of all tables'. */
+    struct time_table gaps; /* Only the counts of missed time, summed over all tables. */
     struct growing_profile kinds[TIME_KINDS];
     VECTOR(struct thread) threads;
-    struct map labels; /* Twice the number of threads, plus 1 if they are idle. */
+    struct map labels; /* By label: twice its number of threads, plus 1 if they are idle. */
 };
 
 /* One table as it is read. It comes from a process that may have overwritten it. */

@@ -18,7 +18,7 @@ void time_tables_sweep(struct time_tables *tables);
 /* Reads the rest, warns of what the samples lack, and returns how many tables there were. */
 size_t time_tables_finish(struct time_tables *tables);
 
-/* After that. The profile has no names yet, and lasts as long as `tables`. */
+/* Call it after time_tables_finish. The profile is not symbolized, and belongs to `tables`. */
 struct profile *time_tables_profile(struct time_tables *tables, enum time_kind kind);
 
 /* How many threads a sample's label stands for, and whether they were idle. */

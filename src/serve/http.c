@@ -21,7 +21,7 @@ struct http {
     void *context;
     pthread_mutex_t lock; /* Over the loader and `waiting`. */
     int waiting;
-    int stopping; /* Becomes readable. */
+    int stopping; /* An eventfd that wakes the waiting requests when the server stops. */
 };
 
 struct reply {

@@ -9,7 +9,7 @@ struct watch_settings {
     struct loader *loader;
     const char *live_folder; /* May be NULL. */
     bool replays;
-    bool is_on_screen; /* Nobody sees an update that the next replaces at once. */
+    bool is_on_screen; /* Then updates that nobody would have time to see are skipped. */
 };
 
 /* What the caller should do after a step. */

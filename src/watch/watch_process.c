@@ -7,13 +7,13 @@
 /* The ring of recent samples is small, so it is emptied more often than the view changes. */
 #define RING_SECONDS 0.05
 
-/* A large profile is read less often, to take at most one part in this many of a processor. */
+/* A large profile is read less often, to take at most 1/TIME_SHARE of a processor. */
 enum { TIME_SHARE = 4 };
 
 static struct {
     const struct watch_settings *settings;
     struct source source;
-    const char *run; /* That the state is about. */
+    const char *run; /* The run that the state describes. */
     double due, first_sample_time;
     bool was_following;
     uint64_t next_sample, sampled_run;

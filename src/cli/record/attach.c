@@ -37,8 +37,8 @@ static const struct flag flags[] = {
 
 #ifdef __x86_64__
 
-/* Who acts on an option. The shim writes no snapshots here: it may lack the folder, or the right.
- */
+/* Who acts on each option. The tool writes the snapshots, since the process may not see their
+ * folder, or may not be allowed to write there. */
 enum place { NOWHERE, IN_SHIM, IN_TOOL };
 static const enum place places[OPTION_COUNT] = {
     [OPTION_PREFIX] = IN_SHIM,
@@ -79,7 +79,7 @@ static struct error *check_flags(void)
                : NULL;
 }
 
-/* Any trigger or switch that is not the shim's business is off there, whatever its default. */
+/* The variables for the shim. Switches and size triggers that are not IN_SHIM are turned off. */
 static void list_variables(const char *variables[OPTION_COUNT + 1])
 {
     for (int id = 0; id < OPTION_COUNT; id++) {
@@ -203,7 +203,7 @@ static struct error *run(struct invocation *invocation)
     const pid_t pid = attachment.process.pid;
     const char *name =
         intern_format("process %d (%s)", pid, text_printable(attachment.process.name));
-    /* A script's background job starts with it ignored, and must still be able to detach. */
+    /* A script's background job starts with SIGINT ignored, and must still be able to detach. */
     signal(SIGINT, SIG_DFL);
     stop_listen();
     TRY(error_context(start(&attachment, &plan, &source), "cannot attach to %s", name));

@@ -42,7 +42,7 @@ static struct error *set_length(const char *value)
 static struct error *add_source_scope(const char *value)
 {
     char *pattern = memory_copy(value, strlen(value));
-    for (char *wildcard; (wildcard = strchr(pattern, '%'));) /* Coz's */
+    for (char *wildcard; (wildcard = strchr(pattern, '%'));) /* Coz's wildcard. */
         *wildcard = '*';
     vector_push(&plan.scope.sources.own, intern(pattern));
     free(pattern);

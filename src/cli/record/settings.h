@@ -18,7 +18,7 @@ struct error *settings_export(void);
 
 void settings_set(enum option_id id, const char *text, bool overwrite);
 
-/* As the shim will read it. */
+/* The option's value, as the shim will read it. */
 int64_t settings_value(enum option_id id);
 
 /* Whether it was given as a flag. */

@@ -13,7 +13,8 @@ struct error *time_outputs_prepare(const char *live_folder);
 /* Call it now and then while the program runs. */
 void time_outputs_step(void);
 
-/* Once it has ended. A failure is printed, since the status is to be the program's. */
+/* Call these after the program has ended. Failures are printed, not returned, since the exit status
+ * must be the program's. */
 void time_outputs_write(pid_t program);
 void time_outputs_summarise(void);
 

@@ -176,7 +176,7 @@ static bool walk_list(struct image *image, struct survey *survey)
             return false;
         const char *name = image_string(image, (uint64_t)link.l_name);
         if (!survey && !strstr(name, ATTACH_NAME_MARK))
-            continue; /* A thread is waiting. */
+            continue; /* Be quick: a thread is stopped meanwhile. */
         struct image_object object = open_object(image, link.l_addr, (uint64_t)link.l_ld);
         object.link = at;
         note_object(image, object, name, survey);
@@ -197,7 +197,7 @@ bool image_find_shim(struct image *image)
     return image->shim.dynamic;
 }
 
-/* Returns the address of the loader's header, or if there is no loader, the program's. */
+/* `*base` is the address of the loader's ELF header, or if there is no loader, the program's. */
 static struct error *read_auxiliary_vector(struct image *image, uint64_t *base, bool *has_loader)
 {
     struct process_threads threads = {0};

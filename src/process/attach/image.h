@@ -24,8 +24,8 @@ struct image {
     struct image_object loader, libc, allocator;
     struct image_object shim;               /* If an earlier attach has loaded it. */
     uint64_t signal_return, pop_rdi, raise; /* libc's code for struct remote_call. */
-    uint64_t
-        libc_tls_offset; /* How far libc's thread-local variables lie below a thread pointer. */
+    /* How far libc's thread-local variables lie below a thread pointer. */
+    uint64_t libc_tls_offset;
 
     /* Private. */
     uint64_t random_address, random[2], debug;

@@ -11,7 +11,7 @@
 #include "process/attach/stack_check.h"
 #include "util/map.h"
 
-/* How long better chances are waited for. */
+/* How long to wait for a better thread before trying one of each kind. */
 #define RUNNING_DELAY (30 * MILLISECOND)
 #define PARTIAL_STACK_DELAY (500 * MILLISECOND)
 #define TRANSFER_DELAY (2000 * MILLISECOND)
@@ -24,7 +24,7 @@ enum { PASS_MICROSECONDS = 300, CALL_WORDS = 9 /* The number, the arguments, sp 
 enum activity {
     WAITS,        /* Nothing. */
     WAITS_LONGER, /* Its timeout starts over. */
-    RUNS,         /* Nothing, unless it has just begun one of the next. */
+    RUNS,         /* Nothing, unless it has just begun a transfer. */
     TRANSFERS,    /* The call is cut short, and only the shim can mend that. */
     CANNOT_BE_USED
 };
@@ -88,7 +88,7 @@ static enum activity activity_in(long number, const uint64_t *arguments)
     }
 }
 
-/* Without stopping it. `*place` tells one blocking call from another. */
+/* What the thread is doing, according to /proc. `*place` tells one blocking call from another. */
 static enum activity observe(pid_t id, uint64_t *place)
 {
     char *stat = process_file(id, "stat", NULL), *text = process_file(id, "syscall", NULL);

@@ -15,8 +15,7 @@ struct error *sandbox_survey(pid_t pid, bool is_trusted, struct sandbox *sandbox
 
 bool sandbox_suits(const struct sandbox *sandbox, pid_t thread);
 
-/* Copies the stopped thread's filters into the request, and checks the calls that its action needs.
- */
+/* Copies the stopped thread's filters into the request, and checks that they allow its action. */
 struct error *sandbox_check(const struct sandbox *sandbox, struct remote_thread *thread,
                             struct attach_request *request);
 

@@ -20,8 +20,7 @@
 enum { RED_ZONE = 128, STACK_BYTES = 256 << 10, LARGEST_ERRNO = 4095 };
 enum { ERRNO, DLERROR }; /* The thread's variables. */
 
-/* What is mapped for the length of a visit. The thread's own stack may be small, or a coroutine's.
- */
+/* Mapped in the process during a visit. The thread's own stack may be small, or a coroutine's. */
 struct scratch {
     char stack[STACK_BYTES];
     char name[PATH_MAX];
@@ -35,7 +34,7 @@ struct visit {
     struct attach_request *request;
     uint64_t scratch;
     int spare_signal;
-    int descriptor; /* Of the thread's that must not stay open, or -1. */
+    int descriptor; /* One that the thread must close if the tool dies, or -1. */
 };
 
 #define IN_SCRATCH(visit, member) ((visit)->scratch + offsetof(struct scratch, member))

@@ -6,7 +6,7 @@
 
 struct shim_file {
     const char *path;
-    const char *spare_folder; /* Of the process's, for a copy if nothing else can be loaded. */
+    const char *spare_folder; /* In the process's root. A copy goes there as a last resort. */
 };
 
 /* Without an error, the request has its answer. That is ATTACH_BUSY also if the thread proved unfit

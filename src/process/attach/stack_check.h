@@ -10,9 +10,9 @@ enum stack_verdict {
     STACK_SAFE,
 };
 
-/* libc's own functions have no names, so a thread may be in it only for a plain call: a system call
- * that its allocator does not make. A transfer is one too, and may be the shim's, which finishes
- * it. */
+/* Where the thread was stopped. libc's internal functions have no symbols, so a thread in libc is
+ * safe only in a plain call: a system call that the allocator does not make. A transfer, such as
+ * write, is plain too, and is also safe inside the shim, which completes it. */
 enum stack_top { TOP_ELSEWHERE, TOP_IN_PLAIN_CALL, TOP_IN_TRANSFER };
 
 struct stack_checker;
