@@ -10,7 +10,7 @@ struct error *scan_request_now(const struct source *source);
 /* Asks for a scan, and waits briefly until the process has made the copy that runs it. */
 void scan_request_before_signal(const struct source *source);
 
-/* Starts the periodic scan of a process that has allocated since its last scan, but is now too idle
+/* Starts the periodic scan of a process that has changed since its last scan, but is now too idle
  * to start the next. Returns false if the process cannot be woken. */
 bool scan_request_if_overdue(const struct source *source);
 

@@ -37,8 +37,8 @@ struct coz_experiment {
 
     /* Coz records none of these. */
     double delay, paused; /* What each thread owed; and the pauses of all of them together. */
-    double
-        core_wait; /* The share of runnable time spent waiting for a core; negative if unknown. */
+    /* The share of runnable time spent waiting for a core; negative if unknown. */
+    double core_wait;
 };
 
 struct coz_samples {

@@ -27,8 +27,7 @@ void coz_write_experiment(const struct coz_profile *profile,
     for (size_t i = 0; i < experiment->reading_count; i++) {
         const struct coz_reading *reading = &profile->readings.items[experiment->first_reading + i];
         const char *name = text_printable(reading->point);
-        /* Coz's viewer cuts off a difference's fraction. Rounding at random keeps its mean right.
-         */
+        /* Coz's viewer truncates `difference`. Rounding at random keeps its mean right. */
         if (reading->is_latency)
             fprintf(stream,
                     "latency-point\tname=%s\tarrivals=%.0f\tdepartures=%.0f\tdifference=%.0f\t"

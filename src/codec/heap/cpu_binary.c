@@ -110,8 +110,7 @@ struct error *cpu_binary_read(const struct input *input, struct profile *profile
 struct error *cpu_binary_read_named(const struct input *input, struct profile *profile)
 {
     TRY(read_input(input, profile, true));
-    /* google-pprof writes a period of 1 for any profile, even of a heap, so there are only counts.
-     */
+    /* google-pprof writes a period of 1 for any profile, even a heap's, so keep only counts. */
     if (profile->period == NANOSECONDS_PER_MICROSECOND) {
         profile->types.count = 1;
         profile->default_type = profile->period = 0;

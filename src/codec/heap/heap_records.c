@@ -156,7 +156,7 @@ static const char *decode_text(struct cursor value)
     return decoded;
 }
 
-/* These limits keep sums and conversions to nanoseconds from overflowing. */
+/* The limits of these parsers keep sums and conversions to nanoseconds from overflowing. */
 static bool parse_count(struct cursor value, int64_t *count)
 {
     return cursor_signed(&value, count) && cursor_done(value) && *count >= 0 &&
@@ -486,8 +486,6 @@ struct error *heap_records_read(struct heap_records *records, struct cursor line
 struct error *heap_records_finish(struct heap_records *records)
 {
     struct profile *profile = records->profile;
-    if (!profile->snapshot.version)
-        return NULL;
     profile->period = profile->snapshot.sampling.interval;
     for (size_t i = 0; i < profile->samples.count; i++) {
         struct sample *sample = &profile->samples.items[i];

@@ -24,7 +24,7 @@ struct heap_records {
 /* Reads what follows a "#". Until the `heapsamp` record is seen, such lines are comments. */
 struct error *heap_records_read(struct heap_records *records, struct cursor line);
 
-/* Completes the samples once every line is read. */
+/* Completes a snapshot's samples once every line is read. */
 struct error *heap_records_finish(struct heap_records *records);
 
 void heap_records_free(struct heap_records *records);

@@ -33,7 +33,7 @@ static bool take_varint(struct cursor *bytes, uint64_t *value)
 }
 
 /* There is no signature, so the outer fields must be those of a Profile. The head may end in the
- * middle of one. Text can pass for a field or two, but has no 8, the tag of every id. */
+ * middle of one. Text can pass for a field or two, but has no byte 8, the tag of every id. */
 bool pprof_detect(struct cursor head)
 {
     enum { VARINT = 0, SIZED = 2, LAST_REQUIRED_SIZED = 6, LAST_FIELD = 31, ENOUGH = 64 };
@@ -135,7 +135,7 @@ static struct error *read_frames(struct reader *reader, const Pprof__Location *l
         frame.symbol = symbol == name ? NULL : symbol;
         frame.file = string_at(reader, function->file);
         frame.line = line->line > 0 && line->line <= UINT32_MAX ? line->line : 0;
-        /* The format has no field for it. */
+        /* The format has no field for the language. */
         if (!module && frame.file &&
             (text_ends_with(frame.file, ".py") || text_matches("<frozen *>", frame.file) ||
              strcmp(frame.file, "<string>") == 0))
