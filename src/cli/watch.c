@@ -123,6 +123,8 @@ static struct error *run(struct invocation *invocation)
     bool is_trace = strcmp(target, "-") == 0;
     if (settings.replays && !is_trace)
         return error_new("--replay is for saved samples: heapsamp watch --replay - < FILE");
+    if (is_trace && shared.loader.filter.patterns.count)
+        error_warn("--focus, --ignore and --hide have no effect on watch -");
     if (!settings.interval)
         settings.interval = is_trace ? TRACE_INTERVAL : PROCESS_INTERVAL;
     settings.live_folder = shared.live_folder;

@@ -24,7 +24,7 @@ struct session {
     struct coz_profile *profile;
     struct monitor monitor;
     FILE *stream;
-    bool was_empty, has_written;
+    bool was_absent, was_empty, has_written;
     uint64_t unix_time, runtime;
 };
 
@@ -32,6 +32,7 @@ static struct error *open_output(struct session *session)
 {
     const struct session_plan *plan = session->plan;
     struct stat status;
+    session->was_absent = lstat(plan->path, &status) != 0;
     session->was_empty = stat(plan->path, &status) != 0 || !status.st_size;
     if (plan->appends && !session->was_empty) {
         TRY(coz_read_file(plan->path, session->profile));
@@ -202,5 +203,7 @@ struct error *session_run(const struct session_plan *plan, char *const *words,
     if (has_failed && !error)
         error = error_new("%s: cannot write: %s", plan->path, strerror(errno));
     fclose(session.stream);
+    if (session.was_absent && !session.has_written)
+        unlink(plan->path);
     return error;
 }

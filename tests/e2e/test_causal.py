@@ -167,6 +167,8 @@ def test_a_run_without_experiments_says_why_and_keeps_the_old_file(tmp_path):
     assert "command not found" in heapsamp("causal", "no-such-program", status=127, cwd=tmp_path).stderr
     assert "did not load" in heapsamp("causal", build(SINGLE, "-static", "-w"), "once", cwd=tmp_path).stderr
     assert (tmp_path / "profile.coz").read_text() == SAMPLE
+    heapsamp("causal", "-o", "new.coz", "no-such-program", status=127, cwd=tmp_path)
+    assert not (tmp_path / "new.coz").exists()
 
 
 @pytest.mark.parametrize(

@@ -158,6 +158,10 @@ def test_the_window_moves(stage):
     assert shown[-1]["hot_frames"][0]["samples"] == 10
 
 
+def test_a_trace_says_that_it_is_not_filtered():
+    assert "no effect" in heapsamp("watch", "--ignore", "lock", "-", input=trace(SAMPLES)).stderr
+
+
 def test_replay_takes_as_long_as_the_trace(stage):
     began = time.monotonic()
     assert updates(stage, "--replay", "-", input=trace(SAMPLES)) == updates(stage, "-", input=trace(SAMPLES))
