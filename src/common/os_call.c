@@ -141,6 +141,30 @@ long os_read_file(const char *path, char *buffer, size_t size)
     return length;
 }
 
+bool os_read_lines(const char *path, char *buffer, size_t size,
+                   bool (*visit)(const char *line, void *context), void *context)
+{
+    int file = os_open(path, O_RDONLY, 0);
+    if (file < 0)
+        return false;
+
+    bool goes_on = true;
+    size_t kept = 0;
+    long length = 0;
+    while (goes_on && (length = os_read(file, buffer + kept, size - kept)) > 0) {
+        char *line = buffer, *end = buffer + kept + length;
+        for (char *newline; goes_on && (newline = memchr(line, '\n', (size_t)(end - line)));
+             line = newline + 1) {
+            *newline = '\0';
+            goes_on = visit(line, context);
+        }
+        kept = (size_t)(end - line);
+        memmove(buffer, line, kept);
+    }
+    os_close(file);
+    return length == 0 && !kept;
+}
+
 bool os_list_folder(const char *path, char *buffer, size_t size,
                     void (*visit)(int folder, const char *name, void *context), void *context)
 {

@@ -50,6 +50,12 @@ int os_write(int file, const char *text, size_t length);
 /* Reads the start of a file as a string. Returns its length, or minus an errno value. */
 long os_read_file(const char *path, char *buffer, size_t size);
 
+/* Calls `visit` with each line of a file, without the newline, until that returns false. Returns
+ * whether the whole file was visited. A line that does not fit in `buffer` ends the reading.
+ * `path` may lie in `buffer`. */
+bool os_read_lines(const char *path, char *buffer, size_t size,
+                   bool (*visit)(const char *line, void *context), void *context);
+
 /* Calls `visit` with each name in a folder. `buffer` is aligned to 8 and holds at least 512.
  * Returns false if the folder cannot be read. */
 bool os_list_folder(const char *path, char *buffer, size_t size,

@@ -45,8 +45,9 @@ static bool has_size(const char *line, const char *key)
     return strncmp(line, key, strlen(key)) == 0 && *skip_field(line) != '0';
 }
 
-static void read_line(const char *line, mappings *out)
+static bool read_line(const char *line, void *context)
 {
+    mappings *out = context;
     struct mapping *last = out->count ? &out->items[out->count - 1] : NULL;
     if (*line < 'A' || *line > 'Z') {
         read_heading(line, out);
@@ -58,29 +59,15 @@ static void read_line(const char *line, mappings *out)
         last->is_dirty |= has_size(line, "Anonymous:") || has_size(line, "Swap:") ||
                           has_size(line, "Private_Hugetlb:") || has_size(line, "Shared_Hugetlb:");
     }
+    return true;
 }
 
 bool memory_map_read(mappings *out)
 {
     char *text = scratch_get(TEXT_SIZE);
     /* /proc/self has no mappings once the main thread has ended. */
-    int file = text ? os_open("/proc/thread-self/smaps", O_RDONLY, 0) : -1;
-    if (file < 0)
-        return false;
-    size_t kept = 0;
-    long length;
-    while ((length = os_read(file, text + kept, TEXT_SIZE - kept)) > 0) {
-        char *line = text, *end = text + kept + length;
-        for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line)));
-             line = newline + 1) {
-            *newline = '\0';
-            read_line(line, out);
-        }
-        kept = (size_t)(end - line);
-        memmove(text, line, kept);
-    }
-    os_close(file);
-    return length == 0 && !kept && out->count;
+    return text && os_read_lines("/proc/thread-self/smaps", text, TEXT_SIZE, read_line, out) &&
+           out->count;
 }
 
 const struct mapping *memory_map_find(const mappings *map, uintptr_t address)

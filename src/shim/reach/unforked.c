@@ -3,7 +3,6 @@
 #include "common/proc_text.h"
 #include "shim/base/os.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -31,33 +30,27 @@ static uint64_t count_mapped_pages(void)
 }
 
 /* Lines are like "tfd:  5 events:  19 data:  55d0c00012a0  pos:0 …". */
-static void save_if_epoll(int folder, const char *name, void *context)
+static bool save_epoll_data(const char *line, void *context)
 {
-    static const char KIND[] = "anon_inode:[eventpoll]", KEY[] = " data:";
-    static char text[4096];
+    static const char KEY[] = " data:";
     struct paused_process *process = context;
+    const char *digits = strstr(line, KEY);
+    if (digits) {
+        digits += strlen(KEY) + strspn(digits + strlen(KEY), " ");
+        SCRATCH_PUSH(&process->epoll_data, {proc_text_number(&digits, 16)});
+    }
+    return true;
+}
+
+static void save_if_epoll(int folder, const char *name, void *process)
+{
+    static const char KIND[] = "anon_inode:[eventpoll]";
+    static char text[4096];
     if (OS_CALL(SYS_readlinkat, folder, name, text, sizeof text) != sizeof KIND - 1 ||
         memcmp(text, KIND, sizeof KIND - 1) != 0)
         return;
     emit_string(text, sizeof text, "/proc/thread-self/fdinfo/%s", name);
-    int file = os_open(text, O_RDONLY, 0);
-    size_t kept = 0;
-    for (long length; file >= 0 && (length = os_read(file, text + kept, sizeof text - kept)) > 0;) {
-        char *line = text, *end = text + kept + length;
-        for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line)));
-             line = newline + 1) {
-            *newline = '\0';
-            const char *digits = strstr(line, KEY);
-            if (!digits)
-                continue;
-            digits += strlen(KEY) + strspn(digits + strlen(KEY), " ");
-            SCRATCH_PUSH(&process->epoll_data, {proc_text_number(&digits, 16)});
-        }
-        kept = (size_t)(end - line);
-        memmove(text, line, kept);
-    }
-    if (file >= 0)
-        os_close(file);
+    os_read_lines(text, text, sizeof text, save_epoll_data, process);
 }
 
 static bool is_wanted(const struct mapping *mapping)
