@@ -4,7 +4,6 @@
 #include "causal/delays.h"
 #include "causal/points.h"
 #include "causal/segments.h"
-#include "common/units.h"
 #include "shim/base/clock.h"
 #include "shim/base/lock.h"
 #include "shim/stack/unwind.h"
@@ -37,16 +36,9 @@ static __thread struct {
 static pthread_key_t end_key;
 static uint64_t tick;
 
-static uint64_t nanoseconds_from(long call, clockid_t clock)
-{
-    struct timespec time = {0};
-    OS_CALL(call, clock, &time);
-    return (uint64_t)time.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)time.tv_nsec;
-}
-
 static uint64_t read_cpu_clock(struct thread *thread)
 {
-    thread->cpu_reading = nanoseconds_from(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID);
+    thread->cpu_reading = os_read_clock(CLOCK_THREAD_CPUTIME_ID);
     thread->cpu_reading_time = clock_now();
     return thread->cpu_reading;
 }
@@ -107,7 +99,7 @@ static void end_thread(void *state)
 
 bool threads_prepare(void)
 {
-    tick = nanoseconds_from(SYS_clock_getres, CLOCK_MONOTONIC_COARSE);
+    tick = os_tick_length();
     unwind_set_depth(STACK_DEPTH);
     return tick && pthread_key_create(&end_key, end_thread) == 0;
 }

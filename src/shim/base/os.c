@@ -25,29 +25,42 @@ void os_use_fast_clock(void *clock_gettime)
     fast_clock = (int (*)(clockid_t, struct timespec *))clock_gettime;
 }
 
-static uint64_t read_clock(clockid_t clock)
+uint64_t os_read_clock(clockid_t clock)
 {
     struct timespec time = {0, 0};
-    if (fast_clock)
-        fast_clock(clock, &time);
-    else
-        OS_CALL(SYS_clock_gettime, clock, &time);
-    return (uint64_t)(time.tv_sec * NANOSECONDS_PER_SECOND + time.tv_nsec);
+    OS_CALL(SYS_clock_gettime, clock, &time);
+    return os_nanoseconds(time);
+}
+
+uint64_t os_tick_length(void)
+{
+    struct timespec resolution = {0, 0};
+    OS_CALL(SYS_clock_getres, CLOCK_MONOTONIC_COARSE, &resolution);
+    return os_nanoseconds(resolution);
+}
+
+static uint64_t read_fast_clock(clockid_t clock)
+{
+    if (!fast_clock)
+        return os_read_clock(clock);
+    struct timespec time = {0, 0};
+    fast_clock(clock, &time);
+    return os_nanoseconds(time);
 }
 
 uint64_t os_now(void)
 {
-    return read_clock(CLOCK_MONOTONIC);
+    return read_fast_clock(CLOCK_MONOTONIC);
 }
 
 uint64_t os_now_coarse(void)
 {
-    return read_clock(CLOCK_MONOTONIC_COARSE);
+    return read_fast_clock(CLOCK_MONOTONIC_COARSE);
 }
 
 uint64_t os_unix_time(void)
 {
-    return read_clock(CLOCK_REALTIME);
+    return read_fast_clock(CLOCK_REALTIME);
 }
 
 int os_pid(void)
@@ -205,8 +218,7 @@ enum os_readability os_probe(uintptr_t address)
 
 static bool wait_on(uint32_t *word, int operation, uint32_t expected, uint64_t timeout)
 {
-    const struct timespec limit = {(time_t)(timeout / NANOSECONDS_PER_SECOND),
-                                   (long)(timeout % NANOSECONDS_PER_SECOND)};
+    const struct timespec limit = os_timespec(timeout);
     long result = OS_CALL(SYS_futex, word, operation, expected, timeout ? &limit : NULL);
     return result == 0 || result == -EAGAIN || result == -EINTR;
 }

@@ -2,12 +2,32 @@
 #pragma once
 
 #include "common/os_call.h"
+#include "common/units.h"
+
+#include <time.h>
 
 /* Lets the clocks skip the kernel. `clock_gettime` is the vDSO's, or NULL. */
 void os_use_fast_clock(void *clock_gettime);
 uint64_t os_now(void);        /* monotonic nanoseconds */
 uint64_t os_now_coarse(void); /* the same clock, cheaper and up to a tick behind */
 uint64_t os_unix_time(void);
+
+/* Asks the kernel for any other clock, such as a CPU clock. Returns 0 if it cannot be read. */
+uint64_t os_read_clock(clockid_t clock);
+
+/* The length of the kernel's tick, or 0 if unknown. */
+uint64_t os_tick_length(void);
+
+static inline uint64_t os_nanoseconds(struct timespec time)
+{
+    return (uint64_t)(time.tv_sec * NANOSECONDS_PER_SECOND + time.tv_nsec);
+}
+
+static inline struct timespec os_timespec(uint64_t nanoseconds)
+{
+    return (struct timespec){(time_t)(nanoseconds / NANOSECONDS_PER_SECOND),
+                             (long)(nanoseconds % NANOSECONDS_PER_SECOND)};
+}
 
 int os_pid(void);
 size_t os_page_size(void);

@@ -3,7 +3,6 @@
  * sampled, resetting every handler is not fatal, and SIGPROF stays the program's. */
 #include "shim/cpu/cpu_timer.h"
 
-#include "common/units.h"
 #include "shim/base/key_index.h"
 #include "shim/base/os.h"
 #include "shim/base/thread.h"
@@ -31,15 +30,9 @@ static uint64_t period, tick;
  * while there is one thread, a slow timer looks out for that. */
 static int watch = TIMED_THREADS_NO_TIMER;
 
-static struct timespec timespec_of(uint64_t time)
-{
-    return (struct timespec){(time_t)(time / NANOSECONDS_PER_SECOND),
-                             (long)(time % NANOSECONDS_PER_SECOND)};
-}
-
 static long arm(int timer, uint64_t first, uint64_t interval)
 {
-    const struct itimerspec times = {timespec_of(interval), timespec_of(first)};
+    const struct itimerspec times = {os_timespec(interval), os_timespec(first)};
     return OS_CALL(SYS_timer_settime, timer, 0, &times, NULL);
 }
 
@@ -131,9 +124,7 @@ static void on_watch(int number)
 
 bool cpu_timer_begin(uint64_t new_period)
 {
-    struct timespec resolution = {0, 0};
-    OS_CALL(SYS_clock_getres, CLOCK_MONOTONIC_COARSE, &resolution);
-    tick = (uint64_t)resolution.tv_nsec;
+    tick = os_tick_length();
     period = new_period;
     if (!claim_signal())
         return false;

@@ -1,6 +1,5 @@
 #include "shim/hooks/timed_waits.h"
 
-#include "common/units.h"
 #include "shim/base/os.h"
 #include "shim/base/thread.h"
 #include "shim/loader/next.h"
@@ -41,7 +40,7 @@ static const struct timespec *begin_timespec(struct timed_wait *wait, uintptr_t 
         return given;
     }
     *own = *given;
-    begin(wait, first_argument, (uint64_t)(own->tv_sec * NANOSECONDS_PER_SECOND + own->tv_nsec));
+    begin(wait, first_argument, os_nanoseconds(*own));
     return wait->timeout = own;
 }
 

@@ -55,13 +55,11 @@ void activity_finish(void)
     struct record_activity *activity = &activity_at_exit;
     uint64_t started = run_process_start();
     *activity = (struct record_activity){0};
-    struct timespec now;
-    uint64_t ticks = getauxval(AT_CLKTCK);
-    if (!started || !ticks || OS_CALL(SYS_clock_gettime, CLOCK_BOOTTIME, &now) != 0)
+    uint64_t ticks = getauxval(AT_CLKTCK), time = os_read_clock(CLOCK_BOOTTIME);
+    if (!started || !ticks || !time)
         return;
     /* The start was rounded down to a tick. */
     uint64_t birth = (started + 1) * (NANOSECONDS_PER_SECOND / ticks);
-    uint64_t time = (uint64_t)now.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)now.tv_nsec;
     activity->age = time > birth ? time - birth : 0;
     add_usage(RUSAGE_SELF, activity);
     /* The wall-clock thread's naps would make any job look like a service. */

@@ -123,9 +123,7 @@ static void scan_in_copy(void *context)
     result->duration = now() - job->began;
     result->number = job->number;
 
-    struct timespec used = {0, 0};
-    OS_CALL(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &used);
-    uint64_t cost = (uint64_t)used.tv_sec * 1000 * MILLISECOND + (uint64_t)used.tv_nsec;
+    uint64_t cost = os_read_clock(CLOCK_PROCESS_CPUTIME_ID);
     running->next_due =
         running->obstacle == SCAN_MISSED_UNFORKED
             ? 0

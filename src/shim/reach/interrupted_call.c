@@ -1,6 +1,5 @@
 #include "shim/reach/interrupted_call.h"
 
-#include "common/units.h"
 #include "shim/base/os.h"
 #include "shim/base/thread.h"
 
@@ -27,8 +26,7 @@ static void shorten(const struct timed_wait *wait, unsigned long long *milliseco
 {
     uint64_t now = os_now(), left = wait->deadline > now ? wait->deadline - now : 0;
     if (wait->timeout)
-        *wait->timeout = (struct timespec){(time_t)(left / NANOSECONDS_PER_SECOND),
-                                           (long)(left % NANOSECONDS_PER_SECOND)};
+        *wait->timeout = os_timespec(left);
     else if (wait->deadline)
         *milliseconds = (left + MILLISECOND - 1) / MILLISECOND;
 }

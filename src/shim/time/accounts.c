@@ -1,6 +1,5 @@
 #include "shim/time/accounts.h"
 
-#include "common/units.h"
 #include "shim/base/os.h"
 #include "shim/base/thread.h"
 #include "shim/python/mixed_stack.h"
@@ -44,9 +43,7 @@ static uint64_t *first_sample_of(uintptr_t routine, uint64_t *tag)
 
 uint64_t accounts_process_cpu(void)
 {
-    struct timespec time = {0, 0};
-    OS_CALL(SYS_clock_gettime, CLOCK_PROCESS_CPUTIME_ID, &time);
-    return (uint64_t)(time.tv_sec * NANOSECONDS_PER_SECOND + time.tv_nsec) - process_cpu_at_start;
+    return os_read_clock(CLOCK_PROCESS_CPUTIME_ID) - process_cpu_at_start;
 }
 
 void accounts_begin(struct time_table *table, struct time_filter new_filter)

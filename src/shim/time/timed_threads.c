@@ -1,7 +1,6 @@
 #include "shim/time/timed_threads.h"
 
 #include "common/proc_text.h"
-#include "common/units.h"
 #include "shim/base/os.h"
 #include "shim/base/pool.h"
 #include "shim/base/thread.h"
@@ -165,9 +164,7 @@ int timed_threads_clock(int id)
 
 uint64_t timed_threads_cpu(int id)
 {
-    struct timespec time = {0, 0};
-    OS_CALL(SYS_clock_gettime, id ? timed_threads_clock(id) : CLOCK_THREAD_CPUTIME_ID, &time);
-    return (uint64_t)(time.tv_sec * NANOSECONDS_PER_SECOND + time.tv_nsec);
+    return os_read_clock(id ? timed_threads_clock(id) : CLOCK_THREAD_CPUTIME_ID);
 }
 
 uintptr_t timed_threads_signal_stack_top(uintptr_t address)
