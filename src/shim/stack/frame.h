@@ -22,7 +22,7 @@ struct unwind_stack {
     enum record_cut cut;
 };
 
-enum { UNWIND_ROOT_KEY = 1 };
+enum { UNWIND_ROOT_KEY = 1, UNWIND_LOWEST_CODE = 4096 /* the first page is never mapped */ };
 
 static inline uint64_t unwind_extend_key(uint64_t key, const struct unwind_frame *frame)
 {

@@ -1,13 +1,12 @@
 #include "shim/stack/unwind.h"
 
-#include "shim/base/os.h"
 #include "shim/base/thread.h"
 #include "shim/stack/libunwind.h"
 #include "shim/stack/walker.h"
 
 /* Threads borrow workspaces rather than own them, so a finished thread leaves nothing behind. Each
  * prefers one of the first few, where it is likely to find its own last stack. */
-enum { PREFERRED = 32, WORKSPACES = 512, HIDDEN_FRAMES = 16 };
+enum { PREFERRED = 32, WORKSPACES = 512 };
 
 static struct slot {
     struct workspace *workspace;
@@ -33,16 +32,9 @@ bool unwind_use_libunwind(void)
 
 static struct workspace *create(struct slot *slot)
 {
-    unsigned capacity = frames_kept + HIDDEN_FRAMES;
-    struct workspace *workspace =
-        os_map(sizeof *workspace + 2 * (size_t)capacity * sizeof(struct unwind_frame));
-    if (workspace) {
-        workspace->stack.frames = (struct unwind_frame *)(workspace + 1);
-        workspace->fresh = workspace->stack.frames + capacity;
-        workspace->depth = frames_kept;
-        workspace->capacity = capacity;
+    struct workspace *workspace = workspace_create(frames_kept);
+    if (workspace)
         workspace->in_use = &slot->in_use;
-    }
     __atomic_store_n(&slot->workspace, workspace, __ATOMIC_RELEASE);
     return workspace;
 }

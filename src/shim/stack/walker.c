@@ -4,7 +4,7 @@
 #include "shim/base/tuning.h"
 #include "shim/stack/step.h"
 
-enum { LARGEST_GUESSED_FRAME = 1 << 20, LARGEST_SEARCHED_FRAME = 4096, LOWEST_CODE = 4096 };
+enum { LARGEST_GUESSED_FRAME = 1 << 20, LARGEST_SEARCHED_FRAME = 4096 };
 
 /* The slot of a frame that was reached by a general step. It never holds that frame's pc. */
 static const uintptr_t NOWHERE;
@@ -88,7 +88,7 @@ static inline __attribute__((always_inline)) enum outcome walk_plainly(struct wa
                 break;
         }
         const uintptr_t *pc_slot = end - rule.pc_slot;
-        if (UNLIKELY((uintptr_t)end > high || (pc = machine_strip(*pc_slot)) < LOWEST_CODE))
+        if (UNLIKELY((uintptr_t)end > high || (pc = machine_strip(*pc_slot)) < UNWIND_LOWEST_CODE))
             break;
         frame++;
         frame->pc = pc;
@@ -188,7 +188,7 @@ static bool may_hold_return_address(struct walk *walk, const struct unwind_frame
 static __attribute__((noinline)) bool may_have_skipped(struct walk *walk)
 {
     const struct unwind_frame *frame = walk->frame;
-    if (frame[1].pc < LOWEST_CODE || (!frame->rule.module && modules_failures()))
+    if (frame[1].pc < UNWIND_LOWEST_CODE || (!frame->rule.module && modules_failures()))
         return true;
     if (frame->rule.module)
         return may_hold_return_address(walk, frame);
@@ -239,7 +239,7 @@ static inline __attribute__((always_inline)) bool walk_stack(struct workspace *w
         }
         if (result == STEP_NEEDS_REGISTER && !thorough)
             return false;
-        if (result != STEP_DONE || walk.frame[1].pc < LOWEST_CODE) {
+        if (result != STEP_DONE || walk.frame[1].pc < UNWIND_LOWEST_CODE) {
             cut = result == STEP_DONE && !walk.frame[1].pc ? RECORD_WHOLE : RECORD_CUT_UNWIND;
             top = 0;
             break;

@@ -1,6 +1,23 @@
 #include "shim/stack/workspace.h"
 
+#include "shim/base/os.h"
 #include "shim/base/tuning.h"
+
+enum { HIDDEN_FRAMES = 16 };
+
+struct workspace *workspace_create(unsigned depth)
+{
+    unsigned capacity = depth + HIDDEN_FRAMES;
+    struct workspace *workspace =
+        os_map(sizeof *workspace + 2 * (size_t)capacity * sizeof(struct unwind_frame));
+    if (workspace) {
+        workspace->stack.frames = (struct unwind_frame *)(workspace + 1);
+        workspace->fresh = workspace->stack.frames + capacity;
+        workspace->depth = depth;
+        workspace->capacity = capacity;
+    }
+    return workspace;
+}
 
 void workspace_assemble(struct workspace *workspace, unsigned kept, unsigned found,
                         enum record_cut cut)

@@ -16,6 +16,9 @@ struct workspace {
     struct cfi_frame cfi;
 };
 
+/* A workspace for stacks of `depth` frames, or NULL. It is never unmapped. */
+struct workspace *workspace_create(unsigned depth);
+
 /* Makes the result from the first `kept` frames of the memo and `found` fresh ones. */
 void workspace_assemble(struct workspace *workspace, unsigned kept, unsigned found,
                         enum record_cut cut);

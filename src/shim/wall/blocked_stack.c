@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <string.h>
 
-enum { HIDDEN_FRAMES = 16, LOWEST_CODE = 4096, LARGEST_FRAME = 256 << 10, MOST_GUESSES = 64 };
+enum { LARGEST_FRAME = 256 << 10, MOST_GUESSES = 64 };
 
 static struct workspace *workspace;
 static uintptr_t copy[STACK_VIEW_COPY_SIZE / sizeof(uintptr_t)];
@@ -78,7 +78,7 @@ static enum ending follow(struct walk *walk)
         if (result == STEP_NEEDS_REGISTER &&
             (frame->rule.kind == RULE_FROM_FP || frame->rule.kind == RULE_GUESS))
             return AT_FRAME_POINTER;
-        if (result != STEP_DONE || caller.value[MACHINE_PC] < LOWEST_CODE ||
+        if (result != STEP_DONE || caller.value[MACHINE_PC] < UNWIND_LOWEST_CODE ||
             (!frame->rule.is_signal && caller.value[MACHINE_SP] < frame->sp))
             return AT_FAILURE;
         walk->state = caller;
@@ -89,7 +89,7 @@ static enum ending follow(struct walk *walk)
 
 static enum machine_call judge(uintptr_t word, uintptr_t function)
 {
-    uint32_t id = word >= LOWEST_CODE ? modules_find(word) : 0;
+    uint32_t id = word >= UNWIND_LOWEST_CODE ? modules_find(word) : 0;
     const struct record_module *module = id ? &modules_at(id)->record : NULL;
     return module ? machine_judge_call(word, function, module->text_start, module->text_end)
                   : MACHINE_NO_CALL;
@@ -127,21 +127,9 @@ static enum machine_call guess_frame_pointer(struct walk *walk, enum machine_cal
     return MACHINE_NO_CALL;
 }
 
-static bool has_workspace(unsigned depth)
-{
-    size_t capacity = depth + HIDDEN_FRAMES;
-    if (!workspace &&
-        (workspace = os_map(sizeof *workspace + 2 * capacity * sizeof *workspace->fresh))) {
-        workspace->stack.frames = (struct unwind_frame *)(workspace + 1);
-        workspace->fresh = workspace->stack.frames + capacity;
-        workspace->capacity = (unsigned)capacity;
-    }
-    return workspace;
-}
-
 const struct unwind_stack *blocked_stack_walk(uintptr_t sp, uintptr_t pc, unsigned depth)
 {
-    if (!has_workspace(depth))
+    if (!workspace && !(workspace = workspace_create(depth)))
         return NULL;
     /* The pc follows the system call, as a return address follows a call. */
     struct walk walk = {.view.copy = copy,
