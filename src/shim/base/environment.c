@@ -152,13 +152,6 @@ static bool find_rank_suffix(char *suffix, size_t size)
     return false;
 }
 
-static uint64_t key_of_text(uint64_t key, const char *text)
-{
-    for (; *text; text++)
-        key = key_mix(key, (unsigned char)*text);
-    return key;
-}
-
 /* The mark is "key:pid:start:stderr:prefix". A process with another key has been given a prefix or
  * a rank of its own, and begins a new tree. */
 struct environment_lineage environment_find_lineage(enum option_id id)
@@ -168,7 +161,7 @@ struct environment_lineage environment_find_lineage(enum option_id id)
     const char *given = environment_get(options_table[id].variable);
     char suffix[32];
     bool needs_pid = find_rank_suffix(suffix, sizeof suffix);
-    tree->key = key_of_text(key_of_text(1, given), suffix);
+    tree->key = key_mix_text(key_mix_text(1, given), suffix);
 
     uint64_t fields[FIELDS] = {0};
     const char *mark = environment_get(mark_variable(id));

@@ -23,6 +23,13 @@ static inline uint64_t key_mix(uint64_t key, uint64_t value)
     return key ^ key >> 29;
 }
 
+static inline uint64_t key_mix_text(uint64_t key, const char *text)
+{
+    for (; *text; text++)
+        key = key_mix(key, (unsigned char)*text);
+    return key;
+}
+
 static inline uint64_t key_mix_16(uint64_t key, const uint8_t *first_8, const uint8_t *last_8)
 {
     uint64_t first, last;

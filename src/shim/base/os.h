@@ -31,6 +31,7 @@ static inline struct timespec os_timespec(uint64_t nanoseconds)
 
 int os_pid(void);
 size_t os_page_size(void);
+enum { OS_SMALLEST_PAGE = 4096 };
 
 /* Zeroed private memory, or NULL. */
 void *os_map(size_t size);

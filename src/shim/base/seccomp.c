@@ -10,7 +10,6 @@ enum {
     MOST_FILTERS = 64, /* the bits of thread_self.filters_spared */
     /* What the kernel allows one thread. It is static, since a filter may forbid mmap. */
     MOST_INSTRUCTIONS = 32768,
-    SMALLEST_PAGE = 4096,
 };
 
 static struct filter {
@@ -55,8 +54,8 @@ bool seccomp_has_inherited_filter(void)
 
 static bool is_readable(const void *start, size_t size)
 {
-    uintptr_t page = (uintptr_t)start & -(uintptr_t)SMALLEST_PAGE;
-    for (; page < (uintptr_t)start + size; page += SMALLEST_PAGE)
+    uintptr_t page = (uintptr_t)start & -(uintptr_t)OS_SMALLEST_PAGE;
+    for (; page < (uintptr_t)start + size; page += OS_SMALLEST_PAGE)
         if (os_probe(page) == OS_UNREADABLE)
             return false;
     return start;

@@ -208,9 +208,7 @@ static uint32_t find_twin(const struct module *module)
 {
     /* Compared first, since they lie close together. */
     static uint16_t path_hashes[RECORD_MAX_MODULES];
-    uint64_t key = 0;
-    for (const char *letter = module->path; *letter; letter++)
-        key = key_mix(key, (unsigned char)*letter);
+    uint64_t key = key_mix_text(0, module->path);
     path_hashes[*modules.count + 1] = (uint16_t)key;
     for (uint32_t id = *modules.count; id > 0; id--) {
         if (path_hashes[id] != (uint16_t)key)

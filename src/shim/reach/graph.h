@@ -1,6 +1,7 @@
 /* The blocks of the copy, in order of address, and the way from a pointer to its block. */
 #pragma once
 
+#include "shim/heap/blocks.h"
 #include "shim/reach/memory_map.h"
 #include "shim/reach/starts.h"
 
@@ -36,6 +37,12 @@ enum scan_obstacle graph_build(const mappings *map);
 static inline uintptr_t graph_end(const struct block *block)
 {
     return block->start + 8 * (uint64_t)block->words;
+}
+
+/* The site that allocated the block, or 0 if it was not sampled. */
+static inline uint32_t graph_site(const struct block *block)
+{
+    return block->sample ? blocks_sample_at(block->sample)->site : 0;
 }
 
 /* The top 16 bits of a pointer may be a tag. */

@@ -1,6 +1,5 @@
 #include "shim/reach/mark.h"
 
-#include "shim/heap/blocks.h"
 #include "shim/heap/sites.h"
 #include "shim/loader/next.h"
 #include "shim/reach/python_blocks.h"
@@ -20,14 +19,9 @@ static volatile uint32_t *progress;
 /* Marked blocks, in the order found. Block 0 heads the list. */
 static uint32_t last_found, last_read;
 
-static uint32_t site_of(const struct block *block)
-{
-    return block->sample ? blocks_sample_at(block->sample)->site : 0;
-}
-
 static bool are_alike(const struct block *a, const struct block *b)
 {
-    return a->words == b->words && (!a->sample || !b->sample || site_of(a) == site_of(b));
+    return a->words == b->words && (!a->sample || !b->sample || graph_site(a) == graph_site(b));
 }
 
 static void enqueue(uint32_t id)
@@ -179,7 +173,7 @@ static void hold_allocators_own(void)
     area = &ALLOCATOR;
     for (uint32_t id = 1; id <= graph.count; id++)
         if (!graph.blocks[id].root && graph.blocks[id].sample &&
-            is_allocators_own(site_of(&graph.blocks[id])))
+            is_allocators_own(graph_site(&graph.blocks[id])))
             hold(id, 0);
     drain(read_words);
 }

@@ -22,14 +22,9 @@ static const struct sample *sample_of(const struct block *block)
     return blocks_sample_at(block->sample);
 }
 
-static uint32_t site_of(const struct block *block)
-{
-    return block->sample ? sample_of(block)->site : 0;
-}
-
 static struct scan_site *record_of(const struct block *block)
 {
-    return &result->sites[place_of_site[site_of(block)] - 1];
+    return &result->sites[place_of_site[graph_site(block)] - 1];
 }
 
 /* Only of private, anonymous memory does the copy have the same pages as the process. */
@@ -204,29 +199,29 @@ static void find_owners(void)
         if (block->root != GRAPH_LOST || !block->sample || block->parent)
             continue;
         struct shape *shape = shape_of(block);
-        shape->is_ambiguous |= shape->site && shape->site != site_of(block);
-        shape->site = site_of(block);
+        shape->is_ambiguous |= shape->site && shape->site != graph_site(block);
+        shape->site = graph_site(block);
     }
     for (uint32_t id = 1; shapes && id <= graph.count; id++) {
         const struct block *block = &graph.blocks[id];
         if (block->root != GRAPH_LOST || !block->sample || !block->parent)
             continue;
         const struct block *owner = &graph.blocks[owner_of(id)];
-        uint32_t site = site_of(owner);
+        uint32_t site = graph_site(owner);
         if (!site) {
             /* If no such top was sampled, the first member stands in for it. */
             struct shape *shape = shape_of(owner);
-            shape->site = shape->site ?: site_of(block);
+            shape->site = shape->site ?: graph_site(block);
             site = shape->is_ambiguous ? 0 : shape->site;
         }
-        if (site && site != site_of(block))
+        if (site && site != graph_site(block))
             add_owner(record_of(block), site, sample_of(block)->weight.bytes);
     }
 }
 
 static struct scan_link link_of(const struct block *block)
 {
-    return (struct scan_link){graph_end(block) - block->start, site_of(block), block->run};
+    return (struct scan_link){graph_end(block) - block->start, graph_site(block), block->run};
 }
 
 /* Python's objects nest deeply, and what the user must know is the list, dict or set around them:

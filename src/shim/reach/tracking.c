@@ -6,7 +6,6 @@
 #include "shim/loader/next.h"
 
 enum {
-    SMALLEST_PAGE = 4096,
     BYTES_AT_ONCE = 1 << 20,
     LARGEST_SEARCHED = 1 << 20, /* anything larger is most likely fresh from the kernel */
     COUNTERS = 64,
@@ -52,7 +51,7 @@ static void clear_if_dirty(char *start, size_t size)
 
 static void clear_pages(char *first, size_t count, size_t page)
 {
-    uint8_t is_resident[BYTES_AT_ONCE / SMALLEST_PAGE];
+    uint8_t is_resident[BYTES_AT_ONCE / OS_SMALLEST_PAGE];
     const size_t at_once = BYTES_AT_ONCE / page;
     bool may_ask = !seccomp_has_inherited_filter() && !seccomp_has_own_filter();
     for (size_t done = 0; done < count; done += at_once) {
@@ -69,7 +68,7 @@ static void clear_pages(char *first, size_t count, size_t page)
 
 void tracking_clear_large(char *start, size_t size)
 {
-    if (size < SMALLEST_PAGE) {
+    if (size < OS_SMALLEST_PAGE) {
         clear_if_dirty(start, size);
         return;
     }

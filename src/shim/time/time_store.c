@@ -12,7 +12,7 @@
 #include <sys/resource.h>
 
 enum {
-    GRANULE = 4096, /* no page is smaller */
+    GRANULE = OS_SMALLEST_PAGE,
     LEAST_BYTES = 4 * GRANULE,
     /* New frames stop at this share of the table, which leaves room to charge their callers. */
     EIGHTHS_FOR_FRAMES = 7,
@@ -251,8 +251,8 @@ uint32_t time_store_add_thread(struct time_table *table, uint32_t serial, int id
                                const char name[RECORD_THREAD_NAME_SIZE])
 {
     uint64_t hash = key_mix(key_mix(0, THREAD_KEY), serial);
-    for (int i = 0; !serial && name[i]; i++)
-        hash = key_mix(hash, (unsigned char)name[i]);
+    if (!serial)
+        hash = key_mix_text(hash, name);
     struct time_thread *entry = TIME_TABLE_AT(thread, table, find(table, hash));
     if (entry) {
         if (serial) /* a thread is known by its last name */
