@@ -315,12 +315,7 @@ __asm__(".pushsection .text\n\tnop\n.globl os_return_from_signal\n.hidden os_ret
 
 bool os_handle_signal(int number, void *handler)
 {
-    return os_handle_signal_masked(number, handler, 0);
-}
-
-bool os_handle_signal_masked(int number, void *handler, uint64_t mask)
-{
-    return os_handle_signal_on(number, handler, mask, true);
+    return os_handle_signal_on(number, handler, 0, true);
 }
 
 bool os_signal_uses_stack(int number)

@@ -108,8 +108,7 @@ void os_return_from_signal(void) __attribute__((visibility("hidden")));
 void *os_signal_handler(int number);
 /* `handler` is SIG_DFL, or a function that may take the arguments of SA_SIGINFO. */
 bool os_handle_signal(int number, void *handler);
-/* The same, with the signals in `mask` held back while the handler runs. */
-bool os_handle_signal_masked(int number, void *handler, uint64_t mask);
-/* Those two run the handler on the thread's signal stack, if it has one. This gives the choice. */
+/* That one runs the handler on the thread's signal stack, if it has one. This gives the choice, and
+ * blocks the signals in `mask` while the handler runs. */
 bool os_handle_signal_on(int number, void *handler, uint64_t mask, bool uses_signal_stack);
 bool os_signal_uses_stack(int number);

@@ -45,7 +45,8 @@ void range_set_normalize(range_set *set)
     set->count = kept;
 }
 
-size_t range_set_first_above(const range_set *set, uintptr_t address)
+/* The index of the first range that ends above `address`. */
+static size_t first_above(const range_set *set, uintptr_t address)
 {
     size_t low = 0;
     for (size_t high = set->count; low < high;) {
@@ -60,14 +61,13 @@ size_t range_set_first_above(const range_set *set, uintptr_t address)
 
 bool range_set_cover(const range_set *set, uintptr_t start, uintptr_t end)
 {
-    size_t i = range_set_first_above(set, start);
+    size_t i = first_above(set, start);
     return i < set->count && set->items[i].start <= start && end <= set->items[i].end;
 }
 
 void range_set_add_outside(range_set *out, uintptr_t start, uintptr_t end, const range_set *set)
 {
-    for (size_t i = range_set_first_above(set, start); i < set->count && set->items[i].start < end;
-         i++) {
+    for (size_t i = first_above(set, start); i < set->count && set->items[i].start < end; i++) {
         range_set_add(out, start, set->items[i].start);
         start = set->items[i].end;
     }

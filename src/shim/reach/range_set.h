@@ -16,9 +16,6 @@ void range_set_normalize(range_set *set);
 
 /* The rest need a normalized set. */
 
-/* The index of the first range that ends above `address`. */
-size_t range_set_first_above(const range_set *set, uintptr_t address);
-
 bool range_set_cover(const range_set *set, uintptr_t start, uintptr_t end);
 
 /* Adds to `out` the parts of the range that are not in `set`. */

@@ -28,7 +28,7 @@ struct timed_thread *timed_threads_next(uint32_t *place)
     return NULL;
 }
 
-struct timed_thread *timed_threads_find(int id)
+static struct timed_thread *find(int id)
 {
     struct timed_thread *thread;
     for (uint32_t place = 0; (thread = timed_threads_next(&place));)
@@ -41,8 +41,7 @@ struct timed_thread *timed_threads_self(void)
 {
     if (own && __atomic_load_n(&own->id, __ATOMIC_RELAXED) == thread_id())
         return own;
-    return own = __atomic_load_n(&adopted_count, __ATOMIC_RELAXED) ? timed_threads_find(thread_id())
-                                                                   : NULL;
+    return own = __atomic_load_n(&adopted_count, __ATOMIC_RELAXED) ? find(thread_id()) : NULL;
 }
 
 static struct timed_thread *add(int id, uintptr_t routine, bool is_adopted)
@@ -146,7 +145,7 @@ static void visit_if_unknown(int folder, const char *name, void *context)
 {
     int id = (int)proc_text_number(&name, 10);
     (void)folder;
-    if (id && !timed_threads_find(id) && is_libcs(id))
+    if (id && !find(id) && is_libcs(id))
         (*(void (**)(int))context)(id);
 }
 

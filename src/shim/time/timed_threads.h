@@ -43,7 +43,6 @@ int timed_threads_set_signal_stack(int (*set)(const stack_t *, stack_t *), const
 
 /* The calling thread's record, or NULL. */
 struct timed_thread *timed_threads_self(void);
-struct timed_thread *timed_threads_find(int id);
 
 /* Steps through the records in use. `*place` starts at 0. */
 struct timed_thread *timed_threads_next(uint32_t *place);
