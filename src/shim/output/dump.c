@@ -1,7 +1,7 @@
 #include "shim/output/dump.h"
 
 #include "common/units.h"
-#include "shim/base/lock.h"
+#include "shim/base/critical.h"
 #include "shim/base/log.h"
 #include "shim/base/private_files.h"
 #include "shim/base/run.h"
@@ -113,48 +113,25 @@ static void write_snapshot(enum record_trigger trigger, const char *reason, bool
     series_report(job.error, job.moment.reason);
 }
 
-/* No handler runs on a thread that writes a snapshot. It could pause the thread, leave by longjmp
- * or end the program, and whoever then wanted the lock would find the writer's state half changed.
- */
-struct turn {
-    uint64_t mask;
-    bool was_busy, is_locked;
-};
-
-static struct turn begin_turn(void)
-{
-    struct turn turn = {os_block_signals(OS_DEFERRABLE_SIGNALS), thread_enter(), false};
-    turn.is_locked = lock_acquire(&lock_dump);
-    return turn;
-}
-
-static void end_turn(const struct turn *turn)
-{
-    if (turn->is_locked)
-        lock_release(&lock_dump);
-    thread_leave(turn->was_busy);
-    os_restore_signals(turn->mask);
-}
-
 void dump_snapshot(enum record_trigger trigger, const char *reason)
 {
-    struct turn turn = begin_turn();
-    if (!turn.is_locked)
+    struct critical_section section = critical_begin(&lock_dump);
+    if (!section.lock)
         counters_count_drop(COUNTERS_FAILED_SNAPSHOT);
     else if (may_dump())
         write_snapshot(trigger, reason, false);
-    end_turn(&turn);
+    critical_end(&section);
 }
 
 void dump_due(bool on_dump_thread)
 {
-    struct turn turn = begin_turn();
-    enum record_trigger trigger = turn.is_locked ? triggers_take_due(os_now()) : RECORD_NO_TRIGGER;
+    struct critical_section section = critical_begin(&lock_dump);
+    enum record_trigger trigger = section.lock ? triggers_take_due(os_now()) : RECORD_NO_TRIGGER;
     if (trigger && may_dump())
         write_snapshot(trigger, NULL, on_dump_thread);
     if (trigger == RECORD_BY_TIMER)
         triggers_advance_timer(os_now());
-    end_turn(&turn);
+    critical_end(&section);
 }
 
 void dump_final(void)
@@ -162,7 +139,7 @@ void dump_final(void)
     if (!may_dump())
         return;
     lock_abandon_if_mine(&lock_tables);
-    struct turn turn = begin_turn();
+    struct critical_section section = critical_begin(&lock_dump);
     /* If this thread held the lock before, it will not go back to that work. Another may. */
     if (!lock_is_mine(&lock_dump)) {
         log_warning("cannot write the last snapshot: another thread is stuck in an earlier one");
@@ -177,7 +154,7 @@ void dump_final(void)
         if (tables_locked)
             lock_release(&lock_tables);
     }
-    end_turn(&turn);
+    critical_end(&section);
 }
 
 struct growing_text {
@@ -211,14 +188,14 @@ char *dump_to_string(void)
     struct growing_text all = {0};
     int error = 0;
     bool was_busy = thread_enter();
-    struct turn turn = begin_turn();
-    if (turn.is_locked && may_dump()) {
+    struct critical_section section = critical_begin(&lock_dump);
+    if (section.lock && may_dump()) {
         struct snapshot_moment moment = {.trigger = RECORD_BY_API};
         allocator_stats_refresh(false);
         capture_measure_process(&moment);
         error = capture_write(&moment, drain_to_memory, &all);
     }
-    end_turn(&turn);
+    critical_end(&section);
     char *copy = error ? NULL : malloc(all.length + 1);
     if (copy) {
         memcpy(copy, all.text ? all.text : "", all.length);

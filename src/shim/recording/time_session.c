@@ -2,8 +2,8 @@
 
 #include "common/proc_text.h"
 #include "common/units.h"
+#include "shim/base/critical.h"
 #include "shim/base/environment.h"
-#include "shim/base/lock.h"
 #include "shim/base/log.h"
 #include "shim/base/private_files.h"
 #include "shim/base/run.h"
@@ -49,34 +49,6 @@ static unsigned toggles;
 static pthread_key_t end_key;
 static bool has_end_key;
 
-/* No handler may run on a thread that holds one of the two locks: it could end the program. */
-struct turn {
-    struct lock *lock;
-    uint64_t mask;
-    int error_number;
-    bool was_busy;
-};
-
-static void end_turn(const struct turn *turn)
-{
-    if (turn->lock)
-        lock_release(turn->lock);
-    errno = turn->error_number;
-    thread_leave(turn->was_busy);
-    os_restore_signals(turn->mask);
-}
-
-/* If it returns true, call end_turn. */
-static bool begin_turn(struct turn *turn, struct lock *lock)
-{
-    *turn = (struct turn){NULL, os_block_signals(OS_DEFERRABLE_SIGNALS), errno, thread_enter()};
-    if (lock_acquire(lock))
-        turn->lock = lock;
-    else
-        end_turn(turn);
-    return turn->lock;
-}
-
 /* False too in a vfork child, and in one that ran no fork handlers. Neither has timers. */
 static bool is_in_use(void)
 {
@@ -120,28 +92,28 @@ static void remove_thread(struct timed_thread *thread)
 
 static void at_thread_end(void *unused)
 {
-    struct turn turn;
+    struct critical_section section;
     (void)unused;
-    if (!is_in_use() || !begin_turn(&turn, &lock_timed_threads))
+    if (!is_in_use() || !critical_try(&section, &lock_timed_threads))
         return;
     struct timed_thread *thread = timed_threads_self();
     if (thread)
         remove_thread(thread);
-    end_turn(&turn);
+    critical_end(&section);
 }
 
 void time_session_add_thread(uintptr_t routine)
 {
-    struct turn turn;
+    struct critical_section section;
     if (!is_in_use() || !has_end_key || pthread_setspecific(end_key, &end_key) != 0 ||
-        !begin_turn(&turn, &lock_timed_threads))
+        !critical_try(&section, &lock_timed_threads))
         return;
     struct timed_thread *known = timed_threads_self();
     if (known && known->is_adopted)
         remove_thread(known);
     if (!known || !known->id)
         start_thread(timed_threads_add_self(routine));
-    end_turn(&turn);
+    critical_end(&section);
 }
 
 bool time_session_wants_threads(void)
@@ -278,9 +250,9 @@ static bool begin_from_variables(bool is_child)
 
 static void on_toggle(int number)
 {
-    struct turn turn;
+    struct critical_section section;
     (void)number;
-    if (!is_in_use() || !begin_turn(&turn, &lock_time_session))
+    if (!is_in_use() || !critical_try(&section, &lock_time_session))
         return;
     if (accounts_table) {
         end_recording();
@@ -288,7 +260,7 @@ static void on_toggle(int number)
         toggles++;
         begin_from_variables(false);
     }
-    end_turn(&turn);
+    critical_end(&section);
 }
 
 /* The part of starting that a signal handler could not do. */
@@ -365,13 +337,13 @@ void time_session_construct(void)
     int saved = errno;
     bool is_child = read_path_variable();
     is_child |= read_run_variable();
-    struct turn turn;
+    struct critical_section section;
     if (settings.variable_path[0] || settings.run_folder[0]) {
         modules_find_all();
         prepare(!is_child);
-        if (!handle_toggle(!is_child) && begin_turn(&turn, &lock_time_session)) {
+        if (!handle_toggle(!is_child) && critical_try(&section, &lock_time_session)) {
             begin_from_variables(adds_pid);
-            end_turn(&turn);
+            critical_end(&section);
         }
     }
     errno = saved;
@@ -381,9 +353,9 @@ bool time_session_start(const char *path, struct time_filter filter)
 {
     time_session_construct();
     time_session_after_fork();
-    struct turn turn;
+    struct critical_section section;
     modules_find_all();
-    if (!path || !*path || !begin_turn(&turn, &lock_time_session))
+    if (!path || !*path || !critical_try(&section, &lock_time_session))
         return false;
     bool has_begun = false;
     if (!accounts_table) {
@@ -395,16 +367,16 @@ bool time_session_start(const char *path, struct time_filter filter)
         current.is_from_variable = adds_pid = false;
         has_begun = emit_terminate(&out) && cpu_file_create(current.name) == 0 && begin_recording();
     }
-    end_turn(&turn);
+    critical_end(&section);
     return has_begun;
 }
 
 void time_session_stop(void)
 {
-    struct turn turn;
-    if (is_in_use() && begin_turn(&turn, &lock_time_session)) {
+    struct critical_section section;
+    if (is_in_use() && critical_try(&section, &lock_time_session)) {
         end_recording();
-        end_turn(&turn);
+        critical_end(&section);
     }
 }
 
@@ -431,22 +403,22 @@ static void settle_threads(void)
 
 void time_session_flush(void)
 {
-    struct turn turn;
-    if (!is_in_use() || !begin_turn(&turn, &lock_time_session))
+    struct critical_section section;
+    if (!is_in_use() || !critical_try(&section, &lock_time_session))
         return;
     if (accounts_table && current.name[0]) {
         settle_threads();
         write_file(accounts_table, "");
     }
-    end_turn(&turn);
+    critical_end(&section);
 }
 
 /* The next program would take CPUPROFILE's name, so this one's file gets its own name added. A
  * search along PATH tries many times, and writes once. */
 void time_session_before_exec(void)
 {
-    struct turn turn;
-    if (!is_in_use() || !begin_turn(&turn, &lock_time_session))
+    struct critical_section section;
+    if (!is_in_use() || !critical_try(&section, &lock_time_session))
         return;
     if (accounts_table) {
         settle_threads();
@@ -461,13 +433,13 @@ void time_session_before_exec(void)
             current.cpu_at_exec = spent;
         }
     }
-    end_turn(&turn);
+    critical_end(&section);
 }
 
 bool time_session_describe(struct time_session_state *state, char *path, size_t size)
 {
-    struct turn turn;
-    if (!is_in_use() || !begin_turn(&turn, &lock_time_session))
+    struct critical_section section;
+    if (!is_in_use() || !critical_try(&section, &lock_time_session))
         return false;
     const struct time_table *table = accounts_table;
     if (table) {
@@ -479,17 +451,17 @@ bool time_session_describe(struct time_session_state *state, char *path, size_t 
                     : current.name[0] ? file_path("")
                                       : "");
     }
-    end_turn(&turn);
+    critical_end(&section);
     return table;
 }
 
 static bool change_wall_sampler(void (*change)(void))
 {
-    struct turn turn;
-    if (!is_in_use() || !begin_turn(&turn, &lock_time_session))
+    struct critical_section section;
+    if (!is_in_use() || !critical_try(&section, &lock_time_session))
         return false;
     change();
-    end_turn(&turn);
+    critical_end(&section);
     return true;
 }
 
@@ -522,9 +494,9 @@ void time_session_after_fork(void)
     pid = os_pid();
     adds_pid = true;
     time_session_add_thread(0);
-    struct turn turn;
-    if (parents && settings.follows_children && begin_turn(&turn, &lock_time_session)) {
+    struct critical_section section;
+    if (parents && settings.follows_children && critical_try(&section, &lock_time_session)) {
         begin_recording();
-        end_turn(&turn);
+        critical_end(&section);
     }
 }
