@@ -11,6 +11,7 @@
 #include "shim/loader/next.h"
 #include "shim/output/cpu_file.h"
 #include "shim/recording/recorder.h"
+#include "shim/recording/thread_timers.h"
 #include "shim/stack/unwind.h"
 #include "shim/time/time_store.h"
 #include "shim/wall/wall_sampler.h"
@@ -40,16 +41,17 @@ static struct {
     char name[PATH_MAX];       /* absolute; empty if only `heapsamp run` reads the table */
     char given_name[PATH_MAX]; /* to ProfilerStart */
     bool is_from_variable;
-    uint64_t cpu_at_exec; /* at the last one, which failed */
+    uint64_t cpu_at_exec; /* CPU time at the last exec that failed */
 } current;
 
-static int pid; /* that all this describes; 0 until time is first asked for */
+static int pid; /* of the process that this state belongs to; 0 until time is first asked for */
 static bool has_constructed, has_given_up, adds_pid;
 static unsigned toggles;
 static pthread_key_t end_key;
 static bool has_end_key;
 
-/* False too in a vfork child, and in one that ran no fork handlers. Neither has timers. */
+/* Whether time has been asked for in this very process. A vfork child, or one that ran no fork
+ * handlers, has no timers. */
 static bool is_in_use(void)
 {
     int known = __atomic_load_n(&pid, __ATOMIC_ACQUIRE), now = known ? os_pid() : 0;
@@ -61,35 +63,6 @@ static bool is_wall(void)
     return settings.run_wants_wall || (settings.file_is_wall && current.name[0]);
 }
 
-/* The next three need lock_timed_threads. */
-static void start_thread(struct timed_thread *thread)
-{
-    static bool has_complained;
-    if (!thread || !accounts_table)
-        return;
-    accounts_open(thread);
-    int error = cpu_timer_start(thread);
-    /* A thread that was found running may have ended since. */
-    if (error && !thread->is_adopted && !has_complained) {
-        has_complained = true;
-        log_warning("cannot make a CPU timer: %s; threads without one get no stacks",
-                    os_error_text(error));
-    }
-}
-
-static void adopt_thread(int id)
-{
-    start_thread(timed_threads_adopt(id));
-}
-
-static void remove_thread(struct timed_thread *thread)
-{
-    cpu_timer_stop(thread);
-    if (accounts_table)
-        accounts_settle(accounts_table, thread);
-    timed_threads_remove(thread);
-}
-
 static void at_thread_end(void *unused)
 {
     struct critical_section section;
@@ -98,7 +71,7 @@ static void at_thread_end(void *unused)
         return;
     struct timed_thread *thread = timed_threads_self();
     if (thread)
-        remove_thread(thread);
+        thread_timers_remove(thread);
     critical_end(&section);
 }
 
@@ -108,11 +81,7 @@ void time_session_add_thread(uintptr_t routine)
     if (!is_in_use() || !has_end_key || pthread_setspecific(end_key, &end_key) != 0 ||
         !critical_try(&section, &lock_timed_threads))
         return;
-    struct timed_thread *known = timed_threads_self();
-    if (known && known->is_adopted)
-        remove_thread(known);
-    if (!known || !known->id)
-        start_thread(timed_threads_add_self(routine));
+    thread_timers_add_self(routine);
     critical_end(&section);
 }
 
@@ -144,7 +113,7 @@ static bool has_failed(int error, const char *what, const char *path)
     return error;
 }
 
-/* These three need lock_time_session. */
+/* This, write_file and end_recording need lock_time_session. */
 static bool begin_recording(void)
 {
     struct time_table *table;
@@ -156,23 +125,12 @@ static bool begin_recording(void)
         return false;
     time_store_add_program(table);
     current.cpu_at_exec = 0;
-    bool is_locked = lock_acquire(&lock_timed_threads);
-    bool has_begun = is_locked && cpu_timer_begin(settings.period);
-    if (has_begun) {
-        accounts_begin(table, current.filter);
-        struct timed_thread *thread;
-        for (uint32_t place = 0; (thread = timed_threads_next(&place));)
-            start_thread(thread);
-        if (!thread_is_programs_only())
-            timed_threads_for_unknown(adopt_thread);
-    }
-    if (is_locked)
-        lock_release(&lock_timed_threads);
+    bool has_begun = thread_timers_start(table, settings.period, current.filter);
     if (has_failed(has_begun ? 0 : EPERM, "handle the CPU timers' signal", ""))
         time_store_release(table);
     else if (is_wall())
         wall_sampler_start(settings.period, settings.depth,
-                           (struct wall_sampler_calls){adopt_thread, remove_thread});
+                           (struct wall_sampler_calls){thread_timers_adopt, thread_timers_remove});
     return has_begun;
 }
 
@@ -212,18 +170,8 @@ static void end_recording(void)
     if (!table)
         return;
     wall_sampler_stop();
-    /* Even if a thread is stuck with the lock, the timers must stop and the file be written. */
-    bool is_locked = lock_acquire(&lock_timed_threads);
-    struct timed_thread *thread;
-    for (uint32_t place = 0; (thread = timed_threads_next(&place));)
-        cpu_timer_stop(thread);
-    cpu_timer_end();
-    bool is_unused = accounts_end(is_wall()) && is_locked;
-    for (uint32_t place = 0; is_unused && (thread = timed_threads_next(&place));)
-        if (thread->is_adopted)
-            timed_threads_remove(thread);
-    if (is_locked)
-        lock_release(&lock_timed_threads);
+    bool is_unused = thread_timers_stop(is_wall());
+
     if (current.name[0]) {
         struct job job = write_file(table, "");
         /* gperftools' words, which scripts may look for. */
@@ -390,24 +338,13 @@ void time_session_give_up(const char *why)
     time_session_stop();
 }
 
-/* Needs lock_time_session. */
-static void settle_threads(void)
-{
-    if (!lock_acquire(&lock_timed_threads))
-        return;
-    struct timed_thread *thread;
-    for (uint32_t place = 0; (thread = timed_threads_next(&place));)
-        accounts_settle(accounts_table, thread);
-    lock_release(&lock_timed_threads);
-}
-
 void time_session_flush(void)
 {
     struct critical_section section;
     if (!is_in_use() || !critical_try(&section, &lock_time_session))
         return;
     if (accounts_table && current.name[0]) {
-        settle_threads();
+        thread_timers_settle();
         write_file(accounts_table, "");
     }
     critical_end(&section);
@@ -421,7 +358,7 @@ void time_session_before_exec(void)
     if (!is_in_use() || !critical_try(&section, &lock_time_session))
         return;
     if (accounts_table) {
-        settle_threads();
+        thread_timers_settle();
         uint64_t spent = settings.file_is_wall ? accounts_table->elapsed : accounts_process_cpu();
         bool is_own_file = !current.is_from_variable && !adds_pid;
         if (current.name[0] && (is_own_file || spent >= current.cpu_at_exec + LEAST_CPU_AT_EXEC)) {

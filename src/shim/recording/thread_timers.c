@@ -1,0 +1,86 @@
+#include "shim/recording/thread_timers.h"
+
+#include "shim/base/lock.h"
+#include "shim/base/log.h"
+#include "shim/cpu/cpu_timer.h"
+
+static void start_thread(struct timed_thread *thread)
+{
+    static bool has_complained;
+    if (!thread || !accounts_table)
+        return;
+    accounts_open(thread);
+    int error = cpu_timer_start(thread);
+    /* A thread that was found running may have ended since. */
+    if (error && !thread->is_adopted && !has_complained) {
+        has_complained = true;
+        log_warning("cannot make a CPU timer: %s; threads without one get no stacks",
+                    os_error_text(error));
+    }
+}
+
+void thread_timers_adopt(int id)
+{
+    start_thread(timed_threads_adopt(id));
+}
+
+void thread_timers_remove(struct timed_thread *thread)
+{
+    cpu_timer_stop(thread);
+    if (accounts_table)
+        accounts_settle(accounts_table, thread);
+    timed_threads_remove(thread);
+}
+
+void thread_timers_add_self(uintptr_t routine)
+{
+    struct timed_thread *known = timed_threads_self();
+    if (known && known->is_adopted)
+        thread_timers_remove(known);
+    if (!known || !known->id)
+        start_thread(timed_threads_add_self(routine));
+}
+
+bool thread_timers_start(struct time_table *table, uint64_t period, struct time_filter filter)
+{
+    bool is_locked = lock_acquire(&lock_timed_threads);
+    bool has_begun = is_locked && cpu_timer_begin(period);
+    if (has_begun) {
+        accounts_begin(table, filter);
+        struct timed_thread *thread;
+        for (uint32_t place = 0; (thread = timed_threads_next(&place));)
+            start_thread(thread);
+        if (!thread_is_programs_only())
+            timed_threads_for_unknown(thread_timers_adopt);
+    }
+    if (is_locked)
+        lock_release(&lock_timed_threads);
+    return has_begun;
+}
+
+bool thread_timers_stop(bool has_wall)
+{
+    /* Even if a thread is stuck with the lock, the timers must stop and the file be written. */
+    bool is_locked = lock_acquire(&lock_timed_threads);
+    struct timed_thread *thread;
+    for (uint32_t place = 0; (thread = timed_threads_next(&place));)
+        cpu_timer_stop(thread);
+    cpu_timer_end();
+    bool is_unused = accounts_end(has_wall) && is_locked;
+    for (uint32_t place = 0; is_unused && (thread = timed_threads_next(&place));)
+        if (thread->is_adopted)
+            timed_threads_remove(thread);
+    if (is_locked)
+        lock_release(&lock_timed_threads);
+    return is_unused;
+}
+
+void thread_timers_settle(void)
+{
+    if (!lock_acquire(&lock_timed_threads))
+        return;
+    struct timed_thread *thread;
+    for (uint32_t place = 0; (thread = timed_threads_next(&place));)
+        accounts_settle(accounts_table, thread);
+    lock_release(&lock_timed_threads);
+}
