@@ -1,16 +1,13 @@
 #include "shim/output/scan.h"
 
-#include "common/proc_text.h"
 #include "shim/base/lock.h"
 #include "shim/base/run.h"
-#include "shim/base/seccomp.h"
-#include "shim/heap/counters.h"
 #include "shim/heap/sites.h"
 #include "shim/loader/next.h"
 #include "shim/output/live_writer.h"
+#include "shim/output/scan_budget.h"
 #include "shim/python/python.h"
 #include "shim/reach/copy.h"
-#include "shim/reach/headroom.h"
 #include "shim/reach/interrupted_call.h"
 #include "shim/reach/summary.h"
 #include "shim/reach/tracking.h"
@@ -22,18 +19,11 @@
 #include <time.h>
 
 #define MILLISECOND 1000000UL
-#define SHORTEST_GAP (250 * MILLISECOND)
-#define MINUTE (60000 * MILLISECOND)
 #define POLL_TIME (20 * MILLISECOND)
-#define BRIEF_SCAN (100 * MILLISECOND)
 
 enum {
-    TIME_SHARE = 50, /* scans take one part in this many of a processor */
-    AGE_SHARE = 4,   /* and come more seldom as the process ages, up to a minute apart */
     /* After a fork, the first write to each page faults. That costs a few times the pause. */
     PAUSE_FACTOR = 5,
-    BYTES_PER_BLOCK = 40, /* of the copy's tables */
-    COST_PER_BLOCK = 100,
     MOST_IDLE_POLLS = 1500,
     MOST_DEFERRALS = 50,
     REMOTE_STACK_SIZE = 48 << 10,
@@ -51,7 +41,7 @@ struct attempt {
 static struct attempt *running, *latest;
 static struct scan_skip skipped;
 static uint64_t attempts, due, next_turn = UINT64_MAX; /* times since the run began */
-static uint64_t forked_at, judged_from, inherited_bytes;
+static uint64_t judged_from;
 static bool is_forked, had_threads, follows_signal, has_ended;
 static uint32_t execs; /* under way */
 
@@ -74,33 +64,12 @@ static uint64_t now(void)
     return run_elapsed(os_now());
 }
 
-static uint64_t longer(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
 static void discard(struct attempt **attempt)
 {
     struct attempt *gone = *attempt;
     *attempt = NULL;
     if (gone)
         os_unmap(gone, gone->size);
-}
-
-static uint64_t choose_due(uint64_t cost, bool has_restarted_timeout)
-{
-    int64_t setting = run.options[OPTION_SCAN_INTERVAL];
-    uint64_t age = now() - forked_at, gap = age / AGE_SHARE < MINUTE ? age / AGE_SHARE : MINUTE;
-    gap = setting > 0 ? (uint64_t)setting : longer(longer(gap, SHORTEST_GAP), cost * TIME_SHARE);
-    /* A wait that every scan began anew would never end. */
-    if (has_restarted_timeout)
-        gap = longer(gap, longer(MINUTE, age));
-#ifndef __x86_64__
-    /* A stop can make a call fail there, so threads are stopped only on request. */
-    if (!thread_is_programs_only())
-        return UINT64_MAX;
-#endif
-    return setting ? now() + gap : UINT64_MAX;
 }
 
 /* Needs the table lock. */
@@ -124,10 +93,10 @@ static void scan_in_copy(void *context)
     result->number = job->number;
 
     uint64_t cost = os_read_clock(CLOCK_PROCESS_CPUTIME_ID);
-    running->next_due =
-        running->obstacle == SCAN_MISSED_UNFORKED
-            ? 0
-            : choose_due(cost + PAUSE_FACTOR * result->pause, job->process.has_restarted_timeout);
+    running->next_due = running->obstacle == SCAN_MISSED_UNFORKED
+                            ? 0
+                            : scan_budget_next_due(cost + PAUSE_FACTOR * result->pause,
+                                                   job->process.has_restarted_timeout);
     __atomic_store_n(&running->is_finished, true, __ATOMIC_RELEASE);
     OS_CALL(SYS_futex, &running->is_finished, FUTEX_WAKE, 1);
     struct scan_skip skip = {result->time, result->cause, running->obstacle};
@@ -142,7 +111,8 @@ static void collect(void)
         return;
     enum scan_obstacle obstacle = running->is_finished ? running->obstacle : SCAN_DIED;
     skipped = (struct scan_skip){running->result.time, running->result.cause, obstacle};
-    due = running->is_finished ? running->next_due : choose_due(now() - skipped.time, false);
+    due = running->is_finished ? running->next_due
+                               : scan_budget_next_due(now() - skipped.time, false);
     if (obstacle == SCAN_MISSED_UNFORKED)
         unforked_expect_memory();
     if (obstacle == SCAN_DIED && lock_acquire(&lock_tables)) {
@@ -159,34 +129,6 @@ static void cancel(void)
     collect();
     copy_kill();
     discard(&running);
-}
-
-/* A server may fork a child for each request. One that holds no more than it inherited has most
- * likely lost nothing of its own. */
-static bool is_worth_scanning(uint64_t cost)
-{
-    uint64_t age = now() - forked_at;
-    bool has_grown = counters_totals.counts.live_bytes > inherited_bytes;
-    return has_grown ? cost <= longer(BRIEF_SCAN, age) : age > longer(BRIEF_SCAN, cost);
-}
-
-/* While the program runs on, every page that it writes is copied. */
-static enum scan_obstacle check_resources(enum scan_cause cause)
-{
-    if (seccomp_has_own_filter())
-        return SCAN_SECCOMP;
-    if (!starts_is_complete())
-        return SCAN_UNKNOWN_BLOCKS;
-    char statm[96];
-    uint64_t rss, anonymous, blocks = counters_totals.counts.live_objects;
-    os_read_file("/proc/thread-self/statm", statm, sizeof statm);
-    proc_text_memory(statm, os_page_size(), &rss, &anonymous);
-    if (cause == SCAN_AT_EXIT && is_forked &&
-        !is_worth_scanning(blocks * COST_PER_BLOCK + anonymous))
-        return SCAN_BRIEF_CHILD;
-    uint64_t needed =
-        blocks * BYTES_PER_BLOCK + (cause == SCAN_AT_EXIT ? anonymous / 32 : anonymous);
-    return needed > headroom_bytes() ? SCAN_SHORT_OF_MEMORY : SCAN_NO_OBSTACLE;
 }
 
 /* Needs the table lock. */
@@ -210,15 +152,15 @@ static bool is_tool_waking(void)
     return live && __atomic_load_n(&live->is_waking, __ATOMIC_RELAXED);
 }
 
-/* Returns false if the attempt does not count, because the tool held a thread. That thread is to
- * have the dump lock next, which this needs. */
+/* Returns false if the attempt is put off because the tool is tracing a thread. That thread is
+ * about to ask for the scan itself, and waits for the dump lock, which the caller holds. */
 static bool start(enum scan_cause cause, const struct caller *caller)
 {
     static unsigned deferrals; /* in a row; the tool may have died */
     cancel();
     follows_signal |= cause == SCAN_BEFORE_SIGNAL;
     struct job job = {{.pid = run.record.pid}, ++attempts, now()};
-    enum scan_obstacle obstacle = check_resources(cause);
+    enum scan_obstacle obstacle = scan_budget_check(cause);
     if (!obstacle && !tracking_hold_resizes())
         obstacle = SCAN_BUSY;
     bool is_locked = lock_acquire(&lock_tables);
@@ -236,7 +178,7 @@ static bool start(enum scan_cause cause, const struct caller *caller)
         attempts--;
     } else if (obstacle) {
         skipped = (struct scan_skip){job.began, cause, obstacle};
-        due = choose_due(now() - job.began, job.process.has_restarted_timeout);
+        due = scan_budget_next_due(now() - job.began, job.process.has_restarted_timeout);
         if (is_locked)
             publish_skip();
     }
@@ -364,10 +306,10 @@ void scan_reset(bool forked)
     attempts = 0;
     is_forked |= forked;
     follows_signal = has_ended = false;
-    forked_at = forked ? now() : 0;
-    inherited_bytes = counters_totals.counts.live_bytes;
+    uint64_t forked_at = forked ? now() : 0;
+    scan_budget_reset(is_forked, forked_at);
     judged_from = !forked ? 0 : had_threads ? forked_at : judged_from;
-    next_turn = due = choose_due(0, false);
+    next_turn = due = scan_budget_next_due(0, false);
 }
 
 static void wait_for_copy(void)
@@ -447,7 +389,7 @@ void scan_cancel(void)
     bool was_busy = thread_enter();
     if (is_scanned_process() && lock_acquire(&lock_dump)) {
         cancel();
-        due = choose_due(0, false);
+        due = scan_budget_next_due(0, false);
         lock_release(&lock_dump);
     }
     thread_leave(was_busy);
