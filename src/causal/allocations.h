@@ -18,7 +18,8 @@ struct allocator_state {
 
 extern __thread struct allocator_state allocator_state __attribute__((tls_model("initial-exec")));
 
-/* Each is an address above a line. Neighbours in the heap share its cache lines. */
+/* An entry has a block's address in its high bits and the line in its low ones. Neighbours in the
+ * heap get neighbouring entries. */
 enum { ALLOCATIONS_SLOTS = 1 << 16, ALLOCATIONS_LINE_BITS = 16 };
 extern uint64_t allocations_followed[ALLOCATIONS_SLOTS] __attribute__((visibility("hidden")));
 

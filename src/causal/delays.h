@@ -1,6 +1,6 @@
 /* Virtual speed-ups. A line seems faster by some time if every other thread pauses for that time,
- * and it is then taken off the clock. Each thread has an account of the delay that it has served,
- * by pausing or by running the line, and owes what that lacks of the region's total. */
+ * and it is then taken off the clock. Each thread counts the delay that it has served, by pausing
+ * or by running the line. It owes the difference between that and the region's total. */
 #pragma once
 
 #include <stdbool.h>

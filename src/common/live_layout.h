@@ -49,9 +49,9 @@ static inline void live_scan_finish(struct live_scan *scan, uint64_t number, str
 struct live_header {
     uint64_t magic; /* written last */
     uint32_t version;
-    uint32_t finished;   /* the process ended cleanly but could not remove the file */
+    uint32_t finished;   /* the process ended cleanly, but left the file in place */
     uint64_t used;       /* bytes of whole entries, this header included */
-    uint64_t incomplete; /* sites are missing, because the file could not grow */
+    uint64_t incomplete; /* sites are missing: no room, or not yet published after a fork */
     /* The series' highest snapshot number so far. A tool that adds to the series raises it. */
     uint64_t last_number;
     uint64_t clock_origin, unix_origin; /* both clocks when recording began */

@@ -53,7 +53,7 @@ int series_store_move(const char *from, const char *to)
     return (int)-result;
 }
 
-/* A seccomp filter may leave no way to, and then none to remove the temporary file either. */
+/* A seccomp filter may forbid renaming, and then most likely removing the temporary file too. */
 static bool may_move(void)
 {
     return OS_MAY_CALL(SYS_renameat2, AT_FDCWD, 0, AT_FDCWD, 0, RENAME_NOREPLACE) ||

@@ -11,7 +11,7 @@ struct series_head {
     bool is_at_exit;
 };
 
-/* Text that holds all of a head, and all but its peak. */
+/* Buffer sizes: enough for the whole head, and enough for every field but `peak_bytes`. */
 enum { SERIES_HEAD_BYTES = 20 << 10, SERIES_IDENTITY_BYTES = 320 };
 
 /* Reads the head through `buffer`. Returns false, with the head zeroed, if the file is missing or

@@ -6,7 +6,7 @@ enum {
     /* On busy cores, even a thread that does nothing may wait long for one before it blocks. */
     LEAST_IDLE_PERCENT = 90,
     MOST_BUSY_PERCENT = 1,
-    /* Up to this many idle threads at one stack each count in full: they drown nothing. */
+    /* Up to this many idle threads at one stack each count in full: too few to hide the rest. */
     LARGEST_UNSHARED = 8,
     MILLISECOND = 1000000,
 };

@@ -20,7 +20,7 @@ static void relax(void)
 #endif
 }
 
-/* One that only waits for a processor or for a page is worth waiting for. */
+/* A holder that only waits for a processor or for a page is not asleep, and will go on. */
 static __attribute__((noinline)) bool is_holder_asleep(const struct lock *lock)
 {
     char path[40], stat[64];

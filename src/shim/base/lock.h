@@ -1,4 +1,5 @@
-/* The shim's locks. Whoever needs several takes the last of those below first.
+/* The shim's locks. A thread that needs several takes them in the reverse of the order in which
+ * they are declared below.
  *
  * None can hang the program: acquiring fails if this thread already holds the lock (we are in a
  * signal handler), or if its holder has stopped (suspended by a collector, or gone by longjmp).

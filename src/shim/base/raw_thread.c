@@ -65,7 +65,7 @@ static char *prepare_tls(char *area, enum raw_thread_tls tls)
     return pointer;
 }
 
-/* Waiting for a thread, and its own end, take these. */
+/* Whether the seccomp filters allow the calls that end a thread and wait for it. */
 static bool may_have_thread(void)
 {
     return OS_MAY_CALL(SYS_exit, 0) && OS_MAY_CALL(SYS_futex, 0, FUTEX_WAIT) &&

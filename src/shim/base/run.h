@@ -1,4 +1,5 @@
-/* The recording in progress: its settings, identity and clock. Changing them takes both locks. */
+/* The recording in progress: its settings, identity and clock. Changing them needs the dump lock
+ * and the table lock. */
 #pragma once
 
 #include "common/options.h"

@@ -67,8 +67,8 @@ bool seccomp_is_readable(const struct sock_fprog *program)
            is_readable(program->filter, program->len * sizeof *program->filter);
 }
 
-/* A filter binds the thread that installs it, and threads made later. So one that comes after a
- * thread's first call through here is spared that thread. Of any other we cannot tell. */
+/* A filter binds the thread that installs it, and threads made later. So it does not bind another
+ * thread that had already made a call through here. Any older filter is assumed to bind. */
 static uint64_t filters_spared(unsigned count)
 {
     if (!thread_self.knows_filters) {

@@ -31,7 +31,7 @@ struct thread_state {
     uint64_t clock_time, clock_ticks; /* the last real reading of the clock */
     uint64_t event_time;              /* of the last sample or free that it has left in a batch */
 
-    uint64_t bus_error_check_time; /* when live_guard.c last found out the next */
+    uint64_t bus_error_check_time; /* when live_guard.c last set handles_bus_error */
     bool handles_bus_error;
 
     uint64_t filters_spared; /* a bit for each seccomp filter that does not bind this thread */

@@ -9,9 +9,8 @@ extern struct record_allocator allocator_stats __attribute__((visibility("hidden
 /* Finds out which allocator it is, and forgets its figures. Needs the table lock. */
 void allocator_stats_start(void);
 
-/* Asks the allocator, if that is safe where the thread is and will not take long. It never
- * waits long for an answer. Call it with the
- * thread busy and without the table lock. */
+/* Asks the allocator, if that is safe where the thread is and will not take long. It never waits
+ * long for an answer. Call it with the thread busy and without the table lock. */
 void allocator_stats_refresh(bool on_dump_thread);
 
 /* For the live profile and the dump thread: true a few times a second. Needs the table lock. */

@@ -177,8 +177,8 @@ static void sift_down(uint32_t place, uint32_t count)
     queue[place] = moved;
 }
 
-/* Threads go on adding. So one look at the batches sets the moment up to which they are counted,
- * and a second finds all that came before it. */
+/* Threads go on adding events meanwhile. So a first pass picks the time up to which to count, and a
+ * second finds every event up to that time. */
 static uint32_t fill_queue(void)
 {
     uint64_t moment = 0;

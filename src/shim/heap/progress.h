@@ -3,8 +3,7 @@
 
 #include "common/record.h"
 
-/* The counter that the program is to increment, or NULL. If real Coz is loaded, the counter is its.
- */
+/* The counter that the program is to increment, or NULL. If Coz itself is loaded, it is Coz's. */
 void *progress_counter(int kind, const char *name);
 
 /* These need the table lock. `out` holds RECORD_MAX_PROGRESS_POINTS, of which the first `named`

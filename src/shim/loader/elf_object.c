@@ -54,9 +54,9 @@ static bool is_near(uintptr_t address, const void *other)
     return address - (uintptr_t)other + LARGEST_OBJECT < 2 * LARGEST_OBJECT;
 }
 
-/* The loader adds the bias in place, except where the section is read-only, as in the vDSO. The
- * right reading lies near the section itself. Both do only if the bias is small, and then an
- * address below the bias cannot have had it added. */
+/* The loader adds the bias to these addresses in place, except where the section is read-only, as
+ * in the vDSO. So take whichever value, with or without the bias, lies near the section. If both
+ * do, the bias is small, and a value below it cannot have had it added. */
 static void *dynamic_pointer(const struct elf_object *object, Elf64_Sxword tag)
 {
     uintptr_t value = dynamic_value(object, tag), moved = value + object->bias;

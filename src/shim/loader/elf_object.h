@@ -20,8 +20,8 @@ struct elf_object {
     const Elf64_Half *versions;
 };
 
-/* The loader's list, in the order that symbols are searched. It is safe to follow only at start-up,
- * when no other thread can be unloading. */
+/* The loader's list, in the order that symbols are searched. It is safe to follow only while no
+ * other thread can be unloading: at start-up, or under the loader's lock. */
 const struct link_map *elf_object_list(void);
 bool elf_object_is_shim(const Elf64_Dyn *dynamic);
 

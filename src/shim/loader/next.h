@@ -68,7 +68,7 @@
 
 struct next {
     NEXT_FUNCTIONS(NEXT_DECLARE)
-    struct elf_object allocator, libc; /* the objects that define malloc and _exit */
+    struct elf_object allocator, libc; /* the object that defines malloc, and glibc */
     struct elf_object
         preemptor; /* defines malloc ahead of the shim; its name is NULL if none does */
     uintptr_t allocator_start, allocator_end; /* both 0 if the allocator is libc's */
@@ -82,13 +82,16 @@ struct next {
 
 extern struct next next __attribute__((visibility("hidden")));
 
-/* Fills `next`. For start-up only, like the next one. It allocates nothing. */
+/* Fills `next`, without allocating. It follows the loader's list with no lock, so it is for
+ * start-up. */
 void next_resolve(void);
 
 /* Fills only next.syscall. */
 void next_resolve_syscall(void);
 
-/* The first definition behind the shim, or NULL. `owner` may be NULL. */
+/* The first definition behind the shim, or NULL. `owner` may be NULL. It takes no lock, so after
+ * start-up it is only for names that libc defines: the search then meets nothing that can unload.
+ */
 void *next_find(const char *name, struct elf_object *owner);
 
 /* The same after start-up, among the objects loaded by then. It takes the loader's lock. */

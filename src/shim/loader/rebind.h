@@ -1,5 +1,6 @@
-/* Changes what a symbol is bound to, where exporting one of our own would mislead the program.
- * For start-up only. A page that cannot be made writable is left as it is, and counted. */
+/* Changes what a symbol is bound to, where exporting one of our own would mislead the program. For
+ * start-up, or under the loader's lock. A page that cannot be made writable is left as it is, and
+ * counted. */
 #pragma once
 
 #include "shim/loader/elf_object.h"

@@ -140,7 +140,8 @@ void dump_final(void)
         return;
     lock_abandon_if_mine(&lock_tables);
     struct critical_section section = critical_begin(&lock_dump);
-    /* If this thread held the lock before, it will not go back to that work. Another may. */
+    /* If a signal handler interrupted this thread's own snapshot, that will never go on, and the
+     * lock is ours to use. Another thread's snapshot may still go on. */
     if (!lock_is_mine(&lock_dump)) {
         log_warning("cannot write the last snapshot: another thread is stuck in an earlier one");
     } else if (run.is_active) {

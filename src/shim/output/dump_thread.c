@@ -84,8 +84,8 @@ static void launch(void)
 
 enum change { START, STOP, PAUSE, RESUME };
 
-/* When it holds a lock, this thread is in a signal handler, and ours may be waiting for it. A vfork
- * child shares our memory, but has no such thread. */
+/* A caller that holds a lock is in a signal handler, and the dump thread may be waiting for that
+ * lock. A vfork child shares our memory, but has no dump thread. */
 static bool apply(enum change change)
 {
     if (thread_self.locks_held || (change != RESUME && os_pid() != run.record.pid))

@@ -141,8 +141,9 @@ static uint64_t log_limit(void)
     return file_size / 4 * 3 & -(uint64_t)LIVE_ALIGNMENT;
 }
 
-/* With no descriptor, a mapping can only grow. Under a limit on address space it cannot span the
- * file, so this one creeps along it. It starts as the second page, which the caller gives up. */
+/* Maps a later part of the file without a descriptor. It takes the second page of `live_file`,
+ * which the caller gives up, and moves it along the file by growing it and unmapping its front.
+ * Under a limit on address space it does so in smaller steps. */
 static char *map_part(uint64_t offset, uint64_t size)
 {
     const uint64_t page = os_page_size();

@@ -177,7 +177,8 @@ void live_writer_add_sample(const struct sample *sample)
     __atomic_store_n(&live_file->sample_count, count + 1, __ATOMIC_RELEASE);
 }
 
-/* The wait costs a child that stays idle its inherited sites, so it needs a reason. */
+/* Whether a forked child puts off publishing its inherited sites. If it then stays idle they never
+ * appear, so it does only when they are many or when it is likely to exec. */
 static bool should_wait(void)
 {
     return sites_count() > (children_exec && *children_exec ? FEW_SITES : MOST_SITES_AT_FORK);

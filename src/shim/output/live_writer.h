@@ -32,7 +32,7 @@ void live_writer_update_modules(void);
 /* Publishes what has had to wait, when no sample has come along to do so. */
 void live_writer_catch_up(uint64_t now);
 
-/* Tells the tool where the series stands, and returns the higher of our last number and its. */
+/* Tells the tool where the series stands. Returns the highest number that either has used. */
 uint64_t live_writer_share_series(const char *prefix, uint64_t last_number);
 
 /* Where the tool asks for scans and learns of them, or NULL. It moves when the file grows. */

@@ -7,7 +7,7 @@
 static uint64_t allocated_mark, freed_mark, inuse_mark;
 static uint64_t high_water;
 static uint64_t timer_due = UINT64_MAX;
-static uint64_t requests; /* the count, below the pid that it belongs to */
+static uint64_t requests; /* a pid in the high half, and its count of requests in the low */
 
 static uint64_t mark_after(uint64_t total, enum option_id interval)
 {

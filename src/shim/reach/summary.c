@@ -176,7 +176,8 @@ static struct shape *shape_of(const struct block *top)
     return shape;
 }
 
-/* With more owners than places, a newcomer wears the smallest down until it can take its place. */
+/* Keeps the largest owners, as in the Misra-Gries method: when all places are taken, a new owner's
+ * bytes are taken off the smallest, which it replaces once that runs out. */
 static void add_owner(struct scan_site *site, uint32_t owner, uint64_t bytes)
 {
     struct scan_owner *place = site->owners;

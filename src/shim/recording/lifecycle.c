@@ -247,8 +247,9 @@ static void at_exit(void *unused)
     lifecycle_exit();
 }
 
-/* Handlers run last to first, and the one that runs every library's destructors is registered
- * after the constructors. So ours, which belongs to no library, runs after them all. */
+/* Exit handlers run last to first. libc registers the one that runs all destructors after the
+ * libraries' constructors, so ours runs after every destructor. It names no library, or that
+ * library's destructors would run it early. */
 void lifecycle_construct(void)
 {
     bool was_busy = thread_enter();

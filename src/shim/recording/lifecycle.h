@@ -36,7 +36,8 @@ void lifecycle_stop(void);
  * still lead through ours. */
 void lifecycle_detach(void);
 
-/* Starts a forked child's thread. Call it once every fork handler has run; again does no harm. */
+/* Starts a forked child's dump thread. Call it once every fork handler has run. A second call does
+ * no harm. */
 void lifecycle_after_fork(void);
 
 /* Writes the last snapshot. Safe in a signal handler, and in a vfork child, where it does nothing.

@@ -21,8 +21,8 @@
 
 enum {
     TURNS_BEFORE_BATCHES = 64,
-    /* Other things fall due at a visit, so a thread that goes on allocating makes one this often.
-     */
+    /* Timers and scans are checked only under the table lock, so a thread that goes on allocating
+       takes it at least this often. */
     LONGEST_BATCH_TIME = 10000000,
 };
 

@@ -4,7 +4,8 @@
 
 #include "shim/time/accounts.h"
 
-/* Acts on the variables. Call it once libc has started; again does no harm. */
+/* Starts recording if the variables ask for it. Call it once libc has started. A second call does
+ * nothing. */
 void time_session_construct(void);
 
 /* Returns false if time is being recorded already, or cannot be. */

@@ -20,7 +20,7 @@ enum {
     KEPT_BELOW = 16384, /* As a thread ends, glibc gives back the stack further down than this. */
     DESCRIPTOR_SIZE = 2048,
     MOST_PAGES = 256,
-    /* Mappings are in another table, so among the blocks their kind is free for stacks. */
+    /* Mappings have a table of their own, so among the blocks their kind can stand for a stack. */
     BLOCKS_STACK = RECORD_MMAP,
 };
 

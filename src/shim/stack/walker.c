@@ -164,7 +164,7 @@ static enum step_result step_generally(struct walk *walk, struct unwind_frame *f
 }
 
 /* Whether a word between the stack and frame pointers could be a return address into compiled code.
- * A stale one only gives a mark too many. */
+ * A stale word does little harm: a whole stack is marked as cut. */
 static bool may_hold_return_address(struct walk *walk, const struct unwind_frame *frame)
 {
     if (frame->fp - frame->sp > LARGEST_SEARCHED_FRAME)
@@ -182,9 +182,9 @@ static bool may_hold_return_address(struct walk *walk, const struct unwind_frame
     return false;
 }
 
-/* A function with no CFI may not have set the frame pointer, and then the step has passed over its
- * caller. JIT compilers do set it, and their frames are many, so there only cheap evidence counts:
- * a frame that was called directly, by and within a module, is not theirs. */
+/* Whether a guessed step may have passed over a caller, as it does if a function with no CFI has
+ * not set the frame pointer. JIT code does set it, and has many frames, so outside modules only one
+ * cheap test is made: JIT code is never the target of a direct call within a module. */
 static __attribute__((noinline)) bool may_have_skipped(struct walk *walk)
 {
     const struct unwind_frame *frame = walk->frame;

@@ -4,7 +4,7 @@
 #include "shim/stack/frame.h"
 
 struct workspace {
-    struct unwind_stack stack;  /* the result, and then the memo for the next walk */
+    struct unwind_stack stack;  /* the result; the next walk reuses it as its "memo" */
     struct unwind_frame *fresh; /* frames found by this walk, leaf first */
     unsigned depth, capacity;   /* frames to report; and to hold, hidden ones included */
     uint32_t *in_use;

@@ -113,7 +113,7 @@ uint32_t accounts_blocked_site(struct time_table *table, struct timed_thread *th
     return site_of(table, thread, stack, true);
 }
 
-/* The CPU time up to `now` that has not been charged, which the caller now must. */
+/* Returns the CPU time up to `now` that has not been charged. The caller must charge it. */
 static uint64_t take_cpu(struct thread_account *account, uint64_t now)
 {
     uint64_t charged = __atomic_load_n(&account->cpu_charged, __ATOMIC_RELAXED);

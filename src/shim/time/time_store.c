@@ -18,7 +18,8 @@ enum {
     EIGHTHS_FOR_FRAMES = 7,
 };
 
-/* The hashes of the kinds start apart, since they share one trie. A frame's is the unwinder's. */
+/* All kinds of entry share one trie, so each kind's hash has its own seed. Frames use
+ * UNWIND_ROOT_KEY. */
 enum { MODULE_KEY = UNWIND_ROOT_KEY + 1, PYTHON_KEY, THREAD_KEY, SITE_KEY };
 
 static bool is_file;
