@@ -43,3 +43,8 @@ def test_forks_and_snapshots_meanwhile(tmp_path):
     # Each thread may have had a block or two in its hands.
     assert all(0 <= Snapshot(path).counts("swap_blocks")[0] <= 2 * THREADS for path in children)
     assert all(Snapshot(path).counts("swap_blocks")[0] <= SLOTS + 2 * THREADS for path in series(tmp_path))
+
+
+def test_rss_is_known_after_the_main_thread_has_ended(tmp_path):
+    profile([build("shim/main_thread_ends.c")], tmp_path)
+    assert int(last_snapshot(tmp_path).records["memory"]["rss"]) > 0

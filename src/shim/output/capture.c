@@ -98,7 +98,8 @@ static bool copy_memory_map(void *context, struct emitter *out)
 void capture_measure_process(struct snapshot_moment *moment)
 {
     char statm[96];
-    os_read_file("/proc/self/statm", statm, sizeof statm);
+    /* /proc/self shows no memory once the main thread has ended. */
+    os_read_file("/proc/thread-self/statm", statm, sizeof statm);
     proc_text_memory(statm, os_page_size(), &moment->rss, &moment->anonymous);
     moment->profiler_bytes = os_mapped_bytes();
     run_process_start();
