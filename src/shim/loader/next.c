@@ -4,7 +4,6 @@
 #include "shim/base/run.h"
 
 #include <string.h>
-#include <sys/auxv.h>
 
 struct next next;
 

@@ -5,7 +5,6 @@
 #include "shim/stack/step.h"
 #include "shim/stack/workspace.h"
 
-#include <errno.h>
 #include <string.h>
 
 enum { LARGEST_FRAME = 256 << 10, MOST_GUESSES = 64 };
