@@ -24,8 +24,8 @@ static void print_overview(FILE *stream)
         fprintf(stream, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
     fprintf(stream,
             "\n%sExample:%s\n"
-            "  HEAPPROFILE=heap HEAP_PROFILE_TIME_INTERVAL=60 LD_PRELOAD=libheapsamp.so ./app\n"
-            "  heapsamp diff heap.0001.heap heap.0002.heap\n\n"
+            "  heapsamp run -- ./app\n"
+            "  heapsamp leaks heap\n\n"
             "'heapsamp COMMAND --help' explains a command; --version prints the version.\n",
             terminal.bold, terminal.reset);
 }

@@ -252,7 +252,8 @@ const struct command attach_command = {
         "snapshots as run does. watch, dump and serve work meanwhile. After --duration,\n"
         "or at Ctrl-C, it restores the process and prints the leaks on stderr.\n"
         "Blocks from before are unknown. There is no scan for lost blocks, no signal\n"
-        "trigger and no profiling of children. It needs the permission to use ptrace.",
+        "trigger, no profiling of children and no CPU profile, so the flags for those\n"
+        "are refused. It needs the permission to use ptrace.",
     .example = "sudo heapsamp attach 4242 --duration 10m\n"
                "heapsamp leaks heap",
     .flags = {flags, settings_option_flags, settings_flags, blame_flags},
