@@ -1,4 +1,4 @@
-# Completion for heapsamp. The words come from its --help, so they cannot go stale.
+# Completion for heapsamp. Commands and flags come from its --help, so they cannot go stale.
 # shellcheck shell=bash
 
 _heapsamp() {
@@ -19,12 +19,24 @@ _heapsamp() {
         choices="path line function module thread"
     elif [[ $before == --to ]]; then
         choices="pprof folded heapprofile cpuprofile"
+    elif [[ $before == --only && $command == leaks ]]; then
+        choices="lost"
+    elif [[ $before == --only ]]; then
+        choices="growth shrinkage"
+    elif [[ $before == --sort ]]; then
+        choices="live growth allocating"
+    elif [[ $before == --allocator ]]; then
+        choices="jemalloc tcmalloc mimalloc"
+    elif [[ $before == --unwinder ]]; then
+        choices="builtin libunwind"
     elif [[ $word == -* ]]; then
         choices=$("$tool" "$command" --help 2>/dev/null |
             sed -nE 's/^  (-.,|   ) --\[no-\]([[:alnum:]-]+).*/--\2 --no-\2/p; s/^  (-.,|   ) (--[[:alnum:]-]+).*/\2/p')
     elif [[ $command == @(watch|dump|serve) && $before == "$command" ]]; then
         choices=$(compgen -G "${HEAP_PROFILE_LIVE_DIR:-/dev/shm}/heapsamp-*.live" |
             sed -E 's/.*heapsamp-([0-9]+)-.*/\1/')
+    elif [[ $command == attach && $before == "$command" ]]; then
+        choices=$(compgen -G '/proc/[0-9]*' | cut -d/ -f3)
     fi
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
 }
