@@ -99,7 +99,7 @@ static const struct flag flags[] = {
     {"binary-dir", 0, "DIR", "Look here first for debug files. May be repeated.",
      .list = &binary_folders},
     {"read", 0, "FILE", "Run nothing, and rank a saved file: Coz's own too.", .text = &read_path},
-    {"rows", 'n', "N", "Show this many lines for each point; 20 by default, and 0 is all.",
+    {"limit", 'n', "N", "Show this many lines for each point; 20 by default, and 0 is all.",
      .count = &most_rows},
     {"json", 0, NULL, "Print every curve as JSON.", .on = &wants_json},
     {0},
@@ -125,7 +125,7 @@ static struct error *rank_file(const struct invocation *invocation, struct coz_p
     if (invocation->count || plan.path || plan.appends || plan.selects_allocations ||
         plan.counts_exits || plan.scope.fixed_lines.count || plan.scope.sources.own.count ||
         plan.fixed_percent != SCHEDULE_ANY_SPEEDUP || plan.duration || plan.experiment_length)
-        return error_new("--read runs no program, so it takes only --json and --rows");
+        return error_new("--read runs no program, so it takes only --json and --limit");
     TRY(coz_read_file(read_path, profile));
     print_ranking(profile);
     return NULL;
