@@ -116,12 +116,12 @@ static const struct name_gap *read_package(struct binary *binary, struct split_u
         elf_file_detach(package);
     }
     binary->has_sought_package = true;
-    if (!package->elf)
+    if (!package->elf && !unit.has_copy)
         return gap_of(binary, GAP_NO_SPLIT_UNIT, unit.name);
-    if (!dwp_has_unit(package, unit.id))
+    if (package->elf && !dwp_has_unit(package, unit.id))
         return gap_of(binary, GAP_WRONG_PACKAGE, package->path);
     if (!dwp_frames(&binary->package, file_with_dwarf(binary), address, frames))
-        return gap_of(binary, GAP_NO_PACKAGE_READER, package->path);
+        return gap_of(binary, GAP_NO_PACKAGE_READER, package->elf ? package->path : unit.name);
     return NULL;
 }
 

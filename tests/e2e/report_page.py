@@ -27,6 +27,9 @@ class Page:
         if self.browser.current_url.startswith(path.as_uri()):
             self.browser.get("about:blank")
         self.browser.get(path.as_uri() + address)
+        # On a busy machine the driver can take the blank page's load for this one's.
+        is_loaded = "return location.protocol === 'file:' && document.readyState === 'complete'"
+        wait_for(lambda: self.browser.execute_script(is_loaded), "the page to load")
         self.path = path
         return self
 

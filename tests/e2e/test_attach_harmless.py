@@ -30,7 +30,7 @@ def visit(pid, folder):
 
 
 def is_untouched(pid):
-    return "heapsamp" not in Path(f"/proc/{pid}/maps").read_text()
+    return "libheapsamp" not in Path(f"/proc/{pid}/maps").read_text()
 
 
 @pytest.mark.parametrize("way", ["read", "poll", "epoll", "sigtimedwait", "dlerror", "coroutine",
@@ -193,11 +193,11 @@ def test_another_users_process(tmp_path):
             without = ["setpriv", "--bounding-set=-sys_ptrace"]
             line = run_tool(without, "attach", process.pid, folder=tmp_path).stderr
             assert "another user (nobody)" in line and "CAP_SYS_PTRACE" in line
-            with started([tool, "attach", process.pid], cwd=tmp_path) as running:
+            with started([tool, "attach", process.pid, "--sample-interval=1"], cwd=tmp_path) as running:
                 assert "attached to" in running.stderr.readline()
                 tell(process, "fill")
                 running.terminate()
-                assert "live at the end 3" in running.communicate(timeout=60)[1]
+                assert "live at the end 38.1 MiB" in running.communicate(timeout=60)[1]
             assert "memfd:libheapsamp.so" in Path(f"/proc/{process.pid}/maps").read_text()
             assert_ends_well(process)
 

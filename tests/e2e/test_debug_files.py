@@ -58,6 +58,17 @@ def test_packages_of_split_dwarf(tmp_path, compiler, flag):
     assert_agrees(app, app)
 
 
+@pytest.mark.parametrize("version", [4, 5])
+@pytest.mark.parametrize("is_packaged", [False, True])
+def test_skeletons_with_a_copy_of_the_inlined_calls(tmp_path, version, is_packaged):
+    app = tmp_path / "app"
+    run("clang++", "-O2", f"-gdwarf-{version}", "-gsplit-dwarf", "-fsplit-dwarf-inlining",
+        PROGRAMS / LIBRARY_USE, "-o", app, cwd=tmp_path)
+    if is_packaged:
+        package_split_dwarf(app)
+    assert_agrees(app, app)
+
+
 def test_a_package_from_rustc(tmp_path):
     # Debian 12's rustc has the option, but calls it unstable.
     run("rustc", "-O", "-g", "-Zunstable-options", "-Csplit-debuginfo=packed", PROGRAMS / "tool/names.rs",

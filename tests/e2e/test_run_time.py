@@ -49,6 +49,7 @@ def test_children_join_the_profile(stage):
     assert f"spender/{child}" in by_thread(stage.folder / "cpu.pb.gz")
 
 
+@pytest.mark.alone
 def test_idle_threads_drown_neither_the_profile_nor_the_summary(stage):
     done = run(stage, "--wall", "wall.pb.gz", "--cpu", "cpu.pb.gz", "--frequency", 500, "--",
                *spender("waits_in_worker", 2000))

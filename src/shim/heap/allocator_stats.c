@@ -100,8 +100,12 @@ void allocator_stats_start(void)
         kind++;
     allocator_stats = (struct record_allocator){0};
     emit_string(allocator_stats.name, sizeof allocator_stats.name, "%s", KINDS[kind].name);
-    query = KINDS[kind].query ? elf_object_function(&next.allocator, KINDS[kind].query) : NULL;
-    ask = query ? KINDS[kind].ask : NULL;
+    /* When recording starts anew, a thread may still be asking. The allocator has not changed. */
+    if (!query && KINDS[kind].query) {
+        query = elf_object_function(&next.allocator, KINDS[kind].query);
+        if (query)
+            ask = KINDS[kind].ask;
+    }
     last_cost = 0;
     older_cost = run.record.is_attached && ask == ask_glibc ? guess_older_cost() : 0;
     next_turn = run.clock_origin + TURN_TIME;

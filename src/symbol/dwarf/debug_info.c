@@ -157,13 +157,17 @@ static void read_unit(const struct debug_info *info, Dwarf_Die *unit, struct par
     uint64_t id = 0;
     Dwarf_Die split = {0};
     dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, &id, NULL, NULL);
-    collect_functions(info, functions, type == DW_UT_skeleton && split.addr ? &split : unit, 0);
-    if (type != DW_UT_skeleton || split.addr)
+    /* In DWARF 4, libdw takes a skeleton that has children for the split unit itself. */
+    bool is_skeleton = type == DW_UT_skeleton || type == DW_UT_split_compile;
+    if (!is_skeleton || (type == DW_UT_skeleton && split.addr)) {
+        collect_functions(info, functions, is_skeleton ? &split : unit, 0);
         return;
+    }
     Dwarf_Attribute attribute;
     const char *name = dwarf_formstring(dwarf_attr(unit, DW_AT_dwo_name, &attribute)
                                             ?: dwarf_attr(unit, DW_AT_GNU_dwo_name, &attribute));
-    functions->missing = (struct split_unit){intern(name ?: ".dwo"), id};
+    functions->missing =
+        (struct split_unit){intern(name ?: ".dwo"), id, dwarf_haschildren(unit) > 0};
 }
 
 static struct parts *parts_of(struct debug_info *info, struct scope *scope)

@@ -12,6 +12,7 @@ struct debug_info;
 struct split_unit {
     const char *name; /* Of its .dwo file; NULL if nothing is missing. */
     uint64_t id;
+    bool has_copy; /* Of its inlined calls, in the skeleton. llvm-symbolizer can use that. */
 };
 
 /* The files must stay open; `supplement` is not open if there is none. Close the result even after

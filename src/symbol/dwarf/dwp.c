@@ -61,7 +61,7 @@ static void start(struct coprocess *reader, const struct dwp *dwp, const struct 
 {
     coprocess_start(reader,
                     (const char *[]){find_program(), intern_format("--obj=%s", skeleton->path),
-                                     intern_format("--dwp=%s", dwp->file.path),
+                                     intern_format("--dwp=%s", dwp->file.elf ? dwp->file.path : ""),
                                      "--output-style=JSON", "--no-demangle", names, NULL});
 }
 

@@ -6,7 +6,7 @@
 #include "symbol/coprocess.h"
 #include "symbol/elf/elf_file.h"
 
-/* Zero it, and open `file`. */
+/* Zero it, and open `file`. Without that, the .dwo files are read. */
 struct dwp {
     struct elf_file file;
     struct coprocess reader;
