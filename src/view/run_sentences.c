@@ -5,6 +5,7 @@
 #include "util/cursor.h"
 #include "util/intern.h"
 #include "util/readable.h"
+#include "view/counted.h"
 
 #define BYTES(value) readable_bytes((double)(value)).text
 
@@ -20,12 +21,6 @@ static PRINTF_LIKE(2) const char *add(const char *text, const char *format, ...)
     text = intern_format("%s%s%s", text ?: "", text && *added != '\n' ? " " : "", added);
     free(added);
     return text;
-}
-
-static const char *counted(size_t count, const char *noun)
-{
-    return intern_format("%s %s%s", readable_count((double)count).text, noun,
-                         count == 1 ? "" : "s");
 }
 
 const char *sentence_of_missing(const struct snapshot *snapshot)

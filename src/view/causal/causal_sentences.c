@@ -3,6 +3,7 @@
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/text.h"
+#include "view/counted.h"
 
 const char *causal_sentence_line(const struct gains *gains, struct coz_line line)
 {
@@ -39,12 +40,6 @@ const char *causal_sentence_headline(const struct coz_profile *profile, const st
     return intern_format("Speeding up %s%s would save up to %.0f%% of the %s.",
                          profile->is_of_allocations ? "malloc and free for " : "", line,
                          100 * best->best.gain, measure);
-}
-
-static const char *counted(size_t count, const char *noun)
-{
-    return intern_format("%s %s%s", readable_count((double)count).text, noun,
-                         count == 1 ? "" : "s");
 }
 
 const char *causal_sentence_facts(const struct coz_profile *profile, const struct gains *gains)

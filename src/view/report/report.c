@@ -6,6 +6,7 @@
 #include "profile/direction.h"
 #include "util/intern.h"
 #include "util/readable.h"
+#include "view/counted.h"
 #include "view/report/report_caveats.h"
 #include "view/report/report_page.h"
 #include "view/report/report_process.h"
@@ -45,12 +46,6 @@ static void finish_page(struct report_data *data, const char *type, double time,
     fputs(strstr((const char *)page, marker) + strlen(marker), stream);
 }
 
-static void say_count(struct report_data *data, size_t count, const char *noun)
-{
-    report_data_say(data->profile, "facts", "%s %s%s", readable_count((double)count).text, noun,
-                    count == 1 ? "" : "s");
-}
-
 static void say_date(struct report_data *data, double unix_time)
 {
     time_t seconds = unix_time > 0 && unix_time < 1e11 ? (time_t)unix_time : 0;
@@ -66,10 +61,10 @@ static void describe_run(struct report_data *data, const struct series *series,
 {
     const struct snapshot *last = &series->last;
     const struct series_point *end = &series->points.items[series->points.count - 1];
-    say_count(data, series->points.count, "snapshot");
+    report_data_say(data->profile, "facts", "%s", counted(series->points.count, "snapshot"));
     if (series->clock != SERIES_ORDER && end->elapsed > 0)
         report_data_say(data->profile, "facts", "%s", readable_seconds(end->elapsed).text);
-    say_count(data, series->sites.count, "call path");
+    report_data_say(data->profile, "facts", "%s", counted(series->sites.count, "call path"));
     if (last->sampling.exact)
         report_data_say(data->profile, "facts", "exact: every allocation was recorded");
     else if (end->interval)
@@ -194,7 +189,7 @@ struct error *report_write_profile(const struct profile *profile, const struct b
     report_data_say(data.profile, "facts", "%s profile", profile->format);
     if (profile->duration > 0)
         report_data_say(data.profile, "facts", "%s", readable_seconds(profile->duration).text);
-    say_count(&data, paths.list.count, "call path");
+    report_data_say(data.profile, "facts", "%s", counted(paths.list.count, "call path"));
     say_date(&data, profile->time);
     write_element("class=\"profile\"", data.profile, stream);
     finish_page(&data, profile->types.items[first_type].name, profile->time, stream);

@@ -4,6 +4,7 @@
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/text.h"
+#include "view/counted.h"
 #include "view/ranking_view.h"
 #include "view/resident_share.h"
 #include "view/text/call_path.h"
@@ -144,8 +145,7 @@ static void print_summary(const struct table *table)
         fprintf(stream, ", from %s to %s\n", amount(ranking, (double)total->before),
                 amount(ranking, (double)total->after));
     else
-        fprintf(stream, " at %s site%s\n", readable_count((double)ranking->rows.count).text,
-                ranking->rows.count == 1 ? "" : "s");
+        fprintf(stream, " at %s\n", counted(ranking->rows.count, "site"));
     if (ranking->rebuilt)
         fputs("The builds differ, so sites are matched by function names.\n", stream);
 }
@@ -182,9 +182,9 @@ static void print_footer(const struct table *table, size_t shown)
     if (hidden || noise)
         fputc('\n', terminal->stream);
     if (hidden)
-        fprintf(terminal->stream, "%s%s at %s more site%s; -n 0 shows all.%s\n", terminal->dim,
-                figure(ranking, (double)rest, ranking->type.unit),
-                readable_count((double)hidden).text, hidden == 1 ? "" : "s", terminal->reset);
+        fprintf(terminal->stream, "%s%s at %s; -n 0 shows all.%s\n", terminal->dim,
+                figure(ranking, (double)rest, ranking->type.unit), counted(hidden, "more site"),
+                terminal->reset);
     if (noise)
         fprintf(terminal->stream, "%s~ within noise: sampling alone could explain the change.%s\n",
                 terminal->dim, terminal->reset);
