@@ -200,3 +200,8 @@ enum origin origin_of(const struct frame *frame, const char *program,
                                                          is_named_after(frame->module, program));
     return is_program ? ORIGIN_INSTALLED : ORIGIN_LIBRARY;
 }
+
+bool origin_is_library(const struct frame *frame)
+{
+    return origin_of(frame, NULL, NULL) <= ORIGIN_LIBRARY;
+}

@@ -20,6 +20,9 @@ struct origin_rules {
 enum origin origin_of(const struct frame *frame, const char *program,
                       const struct origin_rules *rules);
 
+/* Whether the frame is a library's or the runtime's, without regard to the user's patterns. */
+bool origin_is_library(const struct frame *frame);
+
 /* Whether the user's `own` patterns name the frame. */
 bool origin_is_claimed(const struct frame *frame, const struct origin_rules *rules);
 

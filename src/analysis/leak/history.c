@@ -7,10 +7,8 @@
 #define RESIZE_RATIO 1.5      /* Of the size of the live blocks to that of all. */
 #define OLDEST_SHARE 0.1
 
-enum {
-    SHORT_LIVED_BUCKETS = 3,
-    POINTS_TO_SHOW_FREES = 8, /* Sampled blocks that are replaced make the sum fall now and then. */
-};
+/* Sampled blocks that are replaced make the sum fall now and then. */
+enum { POINTS_TO_SHOW_FREES = 8 };
 
 static void add_site(struct history *history, uint32_t index)
 {
@@ -21,7 +19,7 @@ static void add_site(struct history *history, uint32_t index)
     history->peak_bytes += (double)site->peak_bytes;
     double longest = SNAPSHOT_SHORTEST_LIFETIME;
     for (size_t i = 0; i < SNAPSHOT_LIFETIME_BUCKETS; i++) {
-        if (i < SHORT_LIVED_BUCKETS)
+        if (i < SERIES_SHORT_LIVED_BUCKETS)
             history->short_lived_objects += (double)site->lifetimes[i];
         if (longest > series->last.elapsed / 4 || i + 1 == SNAPSHOT_LIFETIME_BUCKETS)
             history->long_lived_objects += (double)site->lifetimes[i];

@@ -108,12 +108,11 @@ bool lost_apply(const struct series *series, struct lost_totals totals, struct f
         return false;
 
     double scale = corrected(lost, totals) / lost.bytes;
+    *unplaced -= (scale - 1) * lost.bytes;
     /* A sample stands for more than the scan found lost in all, if the loss is small. */
-    if (python_habits_explain_loss(
-            series, finding, fmin(scale * lost.bytes, (double)series->last.scan.lost_bytes))) {
-        *unplaced -= (scale - 1) * lost.bytes;
+    if (python_habits_explain_loss(series, finding,
+                                   fmin(scale * lost.bytes, (double)series->last.scan.lost_bytes)))
         return false;
-    }
 
     /* A line that was losing its growth at the scan has gone on losing it since. */
     struct growth *growth = &finding->growth;
@@ -129,7 +128,6 @@ bool lost_apply(const struct series *series, struct lost_totals totals, struct f
         *rest =
             split_off_rest(finding, leaked, finding->verdict <= VERDICT_UNSURE && !loses_growth);
 
-    *unplaced -= (scale - 1) * lost.bytes;
     if (!loses_growth)
         *growth = (struct growth){.shape = has_rest ? SHAPE_FLAT : growth->shape,
                                   .settled = growth->settled};

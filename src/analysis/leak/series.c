@@ -207,7 +207,6 @@ static struct series_births *start_ages(struct series *series, double width)
 {
     struct series_ages spare = series->ages[COUNT_OF(series->ages) - 1];
     memmove(series->ages + 1, series->ages, sizeof(series->ages) - sizeof(spare));
-    spare.point = series->points.count - 1;
     spare.width = width;
     for (; spare.listed.count; spare.listed.count--)
         spare.sites.items[spare.listed.items[spare.listed.count - 1]] = (struct series_births){0};

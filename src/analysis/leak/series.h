@@ -65,6 +65,9 @@ struct series_tally {
     int64_t last[TALLY_FIELDS];
 };
 
+/* So many of a site's `lifetimes` count the blocks that were freed within a millisecond. */
+enum { SERIES_SHORT_LIVED_BUCKETS = 3 };
+
 /* Its values are those of the last snapshot. */
 struct series_site {
     const char *thread; /* NULL if unknown, or if several threads allocate here. */
@@ -92,7 +95,6 @@ struct series_births {
 
 /* What one snapshot saw of every site's past. */
 struct series_ages {
-    size_t point;
     double width;                       /* Of a bucket; 0 if the snapshot has no ages. */
     VECTOR(struct series_births) sites; /* Lacks the sites that came later. */
     VECTOR(uint32_t) listed;            /* The sites that it has rows for; some may come twice. */

@@ -8,8 +8,6 @@
 #include "view/resident_share.h"
 #include "view/run_sentences.h"
 
-enum { SHORT_LIVED_BUCKETS = 3 };
-
 static json_t *holder_of(struct report_data *data, const struct series *series,
                          const struct holder *holder)
 {
@@ -139,7 +137,7 @@ static const struct sample_type measures[] = {
 static void measure_site(const struct series_site *site, double lost, double *values)
 {
     double short_lived = 0;
-    for (size_t bucket = 0; bucket < SHORT_LIVED_BUCKETS; bucket++)
+    for (size_t bucket = 0; bucket < SERIES_SHORT_LIVED_BUCKETS; bucket++)
         short_lived += (double)site->lifetimes[bucket];
     const double measured[COUNT_OF(measures)] = {(double)site->peak_bytes,
                                                  (double)site->allocated_bytes,

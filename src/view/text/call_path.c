@@ -144,11 +144,6 @@ static const char *inline_note(const struct printer *printer, const struct frame
     return printer->whole && frame->inlined ? " (inlined)" : "";
 }
 
-static bool is_library(const struct frame *frame)
-{
-    return origin_of(frame, NULL, NULL) <= ORIGIN_LIBRARY;
-}
-
 /* Sometimes the library is at fault. Returns the level of its innermost function that is more than
  * an allocator, or `entry` if there is none below that. */
 static size_t find_inner_site(const struct call_path *path, size_t entry)
@@ -185,10 +180,10 @@ static void print_callers(const struct printer *printer, const struct call_path 
     bool is_cut = most && end - first > 1 && end - first - 1 > most;
     size_t own = 0, shown = 0;
     for (size_t i = first; is_cut && i < end && own < most; i++)
-        own += !is_library(&path->frames[i]);
+        own += !origin_is_library(&path->frames[i]);
     for (size_t i = first; i < end && !(is_cut && shown == most); i++) {
         const struct frame *frame = &path->frames[i];
-        if (own && is_library(frame))
+        if (own && origin_is_library(frame))
             continue;
         print_step(printer, "from", frame, inline_note(printer, frame));
         shown++;

@@ -29,11 +29,6 @@ static void note(const struct name_gap *gap)
         vector_push(&noted, gap);
 }
 
-static bool is_system_code(const struct frame *frame)
-{
-    return origin_of(frame, NULL, NULL) <= ORIGIN_LIBRARY;
-}
-
 /* These have no DWARF in any build: the C runtime's, and the main that rustc writes. */
 static bool is_entry_point(const struct frame *frames, size_t index)
 {
@@ -51,7 +46,7 @@ void name_notes_add(const struct frame *frames, size_t count, size_t blamed)
     if (!has_gap)
         return;
     if (blamed == NAME_NOTES_NO_BLAME)
-        for (blamed = 0; blamed < count && is_system_code(&frames[blamed]);)
+        for (blamed = 0; blamed < count && origin_is_library(&frames[blamed]);)
             blamed++;
     for (size_t i = blamed; i < count; i++) {
         const struct name_gap *gap = frames[i].gap;

@@ -64,8 +64,7 @@
       matches.slice(0, shown).map(([index, line]) => card(line, index + 1, scale)),
       !matches.length && html("li.panel.empty", {}, "No line matches."),
     );
-    byId("more").hidden = matches.length <= shown;
-    byId("more").textContent = `Show more (${Format.count(matches.length - shown)} left)`;
+    Dom.more(byId("more"), shown, matches.length);
   }
 
   Theme.start();

@@ -6,7 +6,6 @@ class Packed {
   open(text) {
     this.text = text;
     this.at = 0;
-    return this;
   }
 
   get isDone() {
