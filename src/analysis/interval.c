@@ -33,7 +33,7 @@ static double steepest_slope(struct estimate estimate)
 }
 
 /* The distance d at which d = z * sqrt(variance + slope * d). */
-static double reach(double variance, double slope)
+static double margin(double variance, double slope)
 {
     return z * z * slope / 2 + z * sqrt(variance + z * z * slope * slope / 4);
 }
@@ -41,36 +41,37 @@ static double reach(double variance, double slope)
 /* How much may have gone by without a single sample that shows it. */
 static double unseen(struct estimate estimate)
 {
-    return estimate.sampled && estimate.variance == 0 ? reach(0, estimate.step) : 0;
+    return estimate.sampled && estimate.variance == 0 ? margin(0, estimate.step) : 0;
 }
 
 /* How far the truth may lie above `gain` minus `loss`. */
-static double reach_up(struct estimate gain, struct estimate loss)
+static double margin_up(struct estimate gain, struct estimate loss)
 {
     double variance = gain.variance + loss.variance;
     if (variance == 0)
         return unseen(gain);
     double skew = steepest_slope(gain) * gain.variance - mean_slope(loss) * loss.variance;
-    return reach(variance, skew / variance);
+    return margin(variance, skew / variance);
 }
 
 struct interval interval_of(struct estimate estimate)
 {
     struct estimate nothing = {0};
     return (struct interval){
-        fmax(fmin(0, estimate.value), estimate.value - reach_up(nothing, estimate)),
-        estimate.value + reach_up(estimate, nothing)};
+        fmax(fmin(0, estimate.value), estimate.value - margin_up(nothing, estimate)),
+        estimate.value + margin_up(estimate, nothing)};
 }
 
 struct interval interval_of_change(struct estimate gain, struct estimate loss, bool same_run)
 {
-    double change = gain.value - loss.value, up = reach_up(gain, loss), down = reach_up(loss, gain);
+    double change = gain.value - loss.value, up = margin_up(gain, loss),
+           down = margin_up(loss, gain);
     if (!same_run) {
         up = fmax(up, unseen(gain));
         down = fmax(down, unseen(loss));
     }
     /* Had nothing changed, the samples would have fallen on either side alike, with no skew. */
-    double plain = reach(gain.variance + loss.variance, 0);
+    double plain = margin(gain.variance + loss.variance, 0);
     if (fabs(change) <= plain) {
         up = fmax(up, plain);
         down = fmax(down, plain);

@@ -19,7 +19,7 @@ struct node {
     bool is_direct; /* Lost, and mostly with no lost block that points to it. */
 };
 
-struct folder {
+struct folding {
     const struct series *series;
     struct finding *findings;
     struct node *nodes;
@@ -27,25 +27,25 @@ struct folder {
     struct map lost_of_site; /* A finding's index plus 1. */
 };
 
-static size_t group_of(const struct folder *folder, size_t index)
+static size_t group_of(const struct folding *folding, size_t index)
 {
-    while (folder->nodes[index].group != index)
-        index = folder->nodes[index].group = folder->nodes[folder->nodes[index].group].group;
+    while (folding->nodes[index].group != index)
+        index = folding->nodes[index].group = folding->nodes[folding->nodes[index].group].group;
     return index;
 }
 
-static void join(const struct folder *folder, size_t one, size_t other)
+static void join(const struct folding *folding, size_t one, size_t other)
 {
-    folder->nodes[group_of(folder, one)].group = group_of(folder, other);
+    folding->nodes[group_of(folding, one)].group = group_of(folding, other);
 }
 
 /* Whether the function that `outer` is blamed on is the one that `inner` is, or a caller of it. */
-static bool encloses(const struct folder *folder, size_t outer, size_t inner)
+static bool encloses(const struct folding *folding, size_t outer, size_t inner)
 {
-    const struct series *series = folder->series;
+    const struct series *series = folding->series;
     const char *function =
-        series_blamed_frame(series, *folder->findings[outer].sites.items)->function;
-    uint32_t site = *folder->findings[inner].sites.items;
+        series_blamed_frame(series, *folding->findings[outer].sites.items)->function;
+    uint32_t site = *folding->findings[inner].sites.items;
     const struct path *path = &series->paths.list.items[site];
     for (size_t level = series->sites.items[site].blamed; level < path->depth; level++)
         if (series->paths.frames.items[path->frames[level]].function == function)
@@ -53,22 +53,24 @@ static bool encloses(const struct folder *folder, size_t outer, size_t inner)
     return false;
 }
 
-static size_t blamed_depth(const struct folder *folder, size_t index)
+static size_t blamed_depth(const struct folding *folding, size_t index)
 {
-    uint32_t site = *folder->findings[index].sites.items;
-    return folder->series->paths.list.items[site].depth - folder->series->sites.items[site].blamed;
+    uint32_t site = *folding->findings[index].sites.items;
+    return folding->series->paths.list.items[site].depth -
+           folding->series->sites.items[site].blamed;
 }
 
 /* The other finding whose lost blocks lead to most of this one's, or `index`. */
-static size_t find_owner(const struct folder *folder, size_t index)
+static size_t find_owner(const struct folding *folding, size_t index)
 {
-    const struct finding *finding = &folder->findings[index];
+    const struct finding *finding = &folding->findings[index];
     struct map bytes = {0};
     size_t best = index;
     for (size_t i = 0; i < finding->sites.count; i++) {
-        const struct series_lost *lost = &folder->series->sites.items[finding->sites.items[i]].lost;
+        const struct series_lost *lost =
+            &folding->series->sites.items[finding->sites.items[i]].lost;
         for (size_t j = 0; j < lost->owner_count; j++) {
-            uint64_t owner = map_get(&folder->lost_of_site, lost->owners[j].site);
+            uint64_t owner = map_get(&folding->lost_of_site, lost->owners[j].site);
             if (!owner-- || owner == index)
                 continue;
             *map_at(&bytes, owner) += lost->owners[j].bytes;
@@ -80,50 +82,51 @@ static size_t find_owner(const struct folder *folder, size_t index)
 }
 
 /* As a list does, whose blocks are nearly all indirect though nothing else owns them. */
-static bool owns_itself(const struct folder *folder, size_t index)
+static bool owns_itself(const struct folding *folding, size_t index)
 {
     const struct series_lost *lost =
-        &folder->series->sites.items[*folder->findings[index].sites.items].lost;
+        &folding->series->sites.items[*folding->findings[index].sites.items].lost;
     for (size_t i = 0; i < lost->owner_count; i++)
-        if (map_get(&folder->lost_of_site, lost->owners[i].site) == index + 1)
+        if (map_get(&folding->lost_of_site, lost->owners[i].site) == index + 1)
             return true;
     return false;
 }
 
 /* A sampled member seldom has a sampled owner. Then the owner is the nearest on its stack. */
-static size_t guess_owner(const struct folder *folder, size_t index)
+static size_t guess_owner(const struct folding *folding, size_t index)
 {
     size_t best = index;
-    for (size_t i = 0; i < folder->count && i < MOST_COMPARED; i++)
-        if (i != index && folder->findings[i].reach == REACH_LOST &&
-            !folder->findings[i].suppression && encloses(folder, i, index) &&
-            (best == index || blamed_depth(folder, i) > blamed_depth(folder, best)))
+    for (size_t i = 0; i < folding->count && i < MOST_COMPARED; i++)
+        if (i != index && folding->findings[i].reach == REACH_LOST &&
+            !folding->findings[i].suppression && encloses(folding, i, index) &&
+            (best == index || blamed_depth(folding, i) > blamed_depth(folding, best)))
             best = i;
     return best;
 }
 
-static void group_lost(struct folder *folder)
+static void group_lost(struct folding *folding)
 {
-    for (size_t i = 0; i < folder->count; i++) {
-        const struct finding *finding = &folder->findings[i];
+    for (size_t i = 0; i < folding->count; i++) {
+        const struct finding *finding = &folding->findings[i];
         double lost = 0, indirect = 0;
         for (size_t j = 0; finding->reach == REACH_LOST && j < finding->sites.count; j++) {
             uint32_t site = finding->sites.items[j];
-            *map_at(&folder->lost_of_site, site) = i + 1;
-            lost += folder->series->sites.items[site].lost.bytes;
-            indirect += folder->series->sites.items[site].lost.indirect_bytes;
+            *map_at(&folding->lost_of_site, site) = i + 1;
+            lost += folding->series->sites.items[site].lost.bytes;
+            indirect += folding->series->sites.items[site].lost.indirect_bytes;
         }
-        folder->nodes[i].is_direct = indirect < MOST * lost;
+        folding->nodes[i].is_direct = indirect < MOST * lost;
     }
-    for (size_t i = 0; i < folder->count; i++) {
-        if (folder->findings[i].reach != REACH_LOST)
+    for (size_t i = 0; i < folding->count; i++) {
+        if (folding->findings[i].reach != REACH_LOST)
             continue;
-        size_t owner = find_owner(folder, i);
+        size_t owner = find_owner(folding, i);
         /* Which half of a cycle a scan calls direct is chance. */
-        if (owner != i && find_owner(folder, owner) == i)
-            folder->nodes[i].is_direct = false;
-        if (!folder->nodes[i].is_direct)
-            join(folder, i, owner != i || owns_itself(folder, i) ? owner : guess_owner(folder, i));
+        if (owner != i && find_owner(folding, owner) == i)
+            folding->nodes[i].is_direct = false;
+        if (!folding->nodes[i].is_direct)
+            join(folding, i,
+                 owner != i || owns_itself(folding, i) ? owner : guess_owner(folding, i));
     }
 }
 
@@ -141,9 +144,9 @@ static bool is_held_leak(const struct finding *finding)
     return finding->verdict == VERDICT_LEAK && finding->holder && !finding->suppression;
 }
 
-static bool is_python(const struct folder *folder, size_t index)
+static bool is_python(const struct folding *folding, size_t index)
 {
-    return series_blamed_frame(folder->series, *folder->findings[index].sites.items)->language ==
+    return series_blamed_frame(folding->series, *folding->findings[index].sites.items)->language ==
            LANGUAGE_PYTHON;
 }
 
@@ -167,18 +170,18 @@ static bool share_container(const struct finding *one, const struct finding *oth
     return ours && theirs && ours->size == theirs->size && ours->site == theirs->site;
 }
 
-static void group_held(const struct folder *folder)
+static void group_held(const struct folding *folding)
 {
-    size_t count = folder->count < MOST_COMPARED ? folder->count : MOST_COMPARED;
+    size_t count = folding->count < MOST_COMPARED ? folding->count : MOST_COMPARED;
     for (size_t i = 0; i < count; i++) {
-        for (size_t j = 0; is_held_leak(&folder->findings[i]) && j < count; j++) {
-            const struct holder *inner = folder->findings[i].holder,
-                                *outer = folder->findings[j].holder;
-            if (i == j || !is_held_leak(&folder->findings[j]))
+        for (size_t j = 0; is_held_leak(&folding->findings[i]) && j < count; j++) {
+            const struct holder *inner = folding->findings[i].holder,
+                                *outer = folding->findings[j].holder;
+            if (i == j || !is_held_leak(&folding->findings[j]))
                 continue;
-            if (is_python(folder, i) || is_python(folder, j)) {
-                if (share_container(&folder->findings[i], &folder->findings[j]))
-                    join(folder, i, j);
+            if (is_python(folding, i) || is_python(folding, j)) {
+                if (share_container(&folding->findings[i], &folding->findings[j]))
+                    join(folding, i, j);
                 continue;
             }
             if (inner->kind != outer->kind || inner->name != outer->name)
@@ -186,18 +189,18 @@ static void group_held(const struct folder *folder)
             /* A thread's stack or a mapping holds many things; a variable is more of a hint. */
             bool is_same_root = inner->address == outer->address;
             bool is_variable = inner->name && inner->kind <= ROOT_THREAD_LOCAL;
-            if ((is_same_root && encloses(folder, j, i)) ||
+            if ((is_same_root && encloses(folding, j, i)) ||
                 ((is_same_root || is_variable) && leads_through(inner, outer)))
-                join(folder, i, j);
+                join(folding, i, j);
         }
     }
 }
 
 /* Whether a variable of a library that made the finding's blocks is what holds them. */
-static bool is_held_by_library(const struct folder *folder, size_t index)
+static bool is_held_by_library(const struct folding *folding, size_t index)
 {
-    const struct series *series = folder->series;
-    uint32_t site = *folder->findings[index].sites.items;
+    const struct series *series = folding->series;
+    uint32_t site = *folding->findings[index].sites.items;
     const char *module = series->sites.items[site].held.root_module;
     const struct path *path = &series->paths.list.items[site];
     if (!module || module == series_blamed_frame(series, site)->module)
@@ -210,33 +213,34 @@ static bool is_held_by_library(const struct folder *folder, size_t index)
 
 /* The members of a lost object seem held if a library keeps them in a pool or a registry. They are
  * made by the same function, or below it, again and again. */
-static void group_pooled(const struct folder *folder)
+static void group_pooled(const struct folding *folding)
 {
-    for (size_t i = 0; i < folder->count && i < MOST_COMPARED; i++) {
-        const struct finding *member = &folder->findings[i];
+    for (size_t i = 0; i < folding->count && i < MOST_COMPARED; i++) {
+        const struct finding *member = &folding->findings[i];
         if (member->verdict > VERDICT_UNSURE || !member->holder || member->suppression ||
-            !is_held_by_library(folder, i))
+            !is_held_by_library(folding, i))
             continue;
-        size_t owner = guess_owner(folder, i);
-        if (owner != i && folder->findings[owner].lost_objects >= LEAST_LOSSES &&
+        size_t owner = guess_owner(folding, i);
+        if (owner != i && folding->findings[owner].lost_objects >= LEAST_LOSSES &&
             !origin_is_main(
-                series_blamed_frame(folder->series, *folder->findings[owner].sites.items)))
-            join(folder, i, owner);
+                series_blamed_frame(folding->series, *folding->findings[owner].sites.items)))
+            join(folding, i, owner);
     }
 }
 
 /* The owner is what the program let go of; failing that, the line of the outermost function. */
-static bool is_better_owner(const struct folder *folder, size_t one, size_t other)
+static bool is_better_owner(const struct folding *folding, size_t one, size_t other)
 {
-    if (folder->findings[one].reach != folder->findings[other].reach &&
-        (folder->findings[one].reach == REACH_LOST || folder->findings[other].reach == REACH_LOST))
-        return folder->findings[one].reach == REACH_LOST;
-    if (folder->nodes[one].is_direct != folder->nodes[other].is_direct)
-        return folder->nodes[one].is_direct;
+    if (folding->findings[one].reach != folding->findings[other].reach &&
+        (folding->findings[one].reach == REACH_LOST ||
+         folding->findings[other].reach == REACH_LOST))
+        return folding->findings[one].reach == REACH_LOST;
+    if (folding->nodes[one].is_direct != folding->nodes[other].is_direct)
+        return folding->nodes[one].is_direct;
     /* A Python line is often a member by mere chance, so there the largest stays first. */
-    if (is_python(folder, one))
+    if (is_python(folding, one))
         return false;
-    return encloses(folder, one, other) && !encloses(folder, other, one);
+    return encloses(folding, one, other) && !encloses(folding, other, one);
 }
 
 static void absorb(struct finding *owner, struct finding *member)
@@ -270,29 +274,30 @@ static void absorb(struct finding *owner, struct finding *member)
     finding_free(member);
 }
 
-size_t members_fold(const struct series *series, struct finding *findings, size_t count, bool mixes)
+size_t members_fold(const struct series *series, struct finding *findings, size_t count,
+                    bool folds_pooled)
 {
     if (!count)
         return 0;
     qsort(findings, count, sizeof(*findings), finding_compare);
-    struct folder folder = {series, findings, memory_zeroed(count, sizeof(struct node)),
-                            .count = count};
+    struct folding folding = {series, findings, memory_zeroed(count, sizeof(struct node)),
+                              .count = count};
     size_t *owner_of_group = memory_zeroed(count, sizeof(*owner_of_group));
     for (size_t i = 0; i < count; i++) {
-        folder.nodes[i].group = i;
+        folding.nodes[i].group = i;
         owner_of_group[i] = count;
     }
-    group_lost(&folder);
-    group_held(&folder);
-    if (mixes)
-        group_pooled(&folder);
+    group_lost(&folding);
+    group_held(&folding);
+    if (folds_pooled)
+        group_pooled(&folding);
     for (size_t i = 0; i < count; i++) {
-        size_t *owner = &owner_of_group[group_of(&folder, i)];
-        *owner = *owner == count || is_better_owner(&folder, i, *owner) ? i : *owner;
+        size_t *owner = &owner_of_group[group_of(&folding, i)];
+        *owner = *owner == count || is_better_owner(&folding, i, *owner) ? i : *owner;
     }
     /* As in LeakSanitizer, suppressing an owner covers its members, but not the other way round. */
     for (size_t i = 0; i < count; i++) {
-        struct finding *owner = &findings[owner_of_group[group_of(&folder, i)]];
+        struct finding *owner = &findings[owner_of_group[group_of(&folding, i)]];
         if (owner != &findings[i] && (!findings[i].suppression || owner->suppression))
             absorb(owner, &findings[i]);
     }
@@ -301,7 +306,7 @@ size_t members_fold(const struct series *series, struct finding *findings, size_
         if (findings[i].sites.count)
             findings[kept++] = findings[i];
     free(owner_of_group);
-    free(folder.nodes);
-    map_free(&folder.lost_of_site);
+    free(folding.nodes);
+    map_free(&folding.lost_of_site);
     return kept;
 }

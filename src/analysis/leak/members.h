@@ -5,6 +5,6 @@
 #include "analysis/leak/finding.h"
 
 /* Folds findings into one another and closes up the array. Returns how many are left.
- * `mixes` lets a lost object take in members that a library still holds. */
+ * `folds_pooled` lets a lost object take in members that a library still holds. */
 size_t members_fold(const struct series *series, struct finding *findings, size_t count,
-                    bool mixes);
+                    bool folds_pooled);

@@ -19,15 +19,15 @@ static void fill_rows(struct activity *activity, const struct activity_moment *n
     activity->span = now->elapsed - then->elapsed;
     activity->rows.count = 0;
     activity->total = (struct activity_row){0};
-    double pace = activity->span > 0 ? 1 / activity->span : 0;
+    double per_second = activity->span > 0 ? 1 / activity->span : 0;
     for (size_t path = 0; path < now->paths.count; path++) {
         struct activity_bytes new = now->paths.items[path];
         struct activity_bytes old =
             path < then->paths.count ? then->paths.items[path] : (struct activity_bytes){0};
-        struct activity_row row = {
-            path,
-            {new.live, (new.live - old.live) * pace, (new.allocated - old.allocated) * pace},
-            objects[path]};
+        struct activity_row row = {path,
+                                   {new.live, (new.live - old.live) * per_second,
+                                    (new.allocated - old.allocated) * per_second},
+                                   objects[path]};
         if (!new.live && !old.live &&new.allocated == old.allocated)
             continue;
         vector_push(&activity->rows, row);

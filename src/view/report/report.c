@@ -46,14 +46,14 @@ static void finish_page(struct report_data *data, const char *type, double time,
     fputs(strstr((const char *)page, marker) + strlen(marker), stream);
 }
 
-static void say_date(struct report_data *data, double unix_time)
+static void add_date(struct report_data *data, double unix_time)
 {
     time_t seconds = unix_time > 0 && unix_time < 1e11 ? (time_t)unix_time : 0;
     struct tm parts;
     char text[64];
     if (seconds && gmtime_r(&seconds, &parts) &&
         strftime(text, sizeof(text), "%Y-%m-%d %H:%M UTC", &parts))
-        report_data_say(data->profile, "facts", "%s", text);
+        report_data_printf(data->profile, "facts", "%s", text);
 }
 
 static void describe_run(struct report_data *data, const struct series *series,
@@ -61,27 +61,28 @@ static void describe_run(struct report_data *data, const struct series *series,
 {
     const struct snapshot *last = &series->last;
     const struct series_point *end = &series->points.items[series->points.count - 1];
-    report_data_say(data->profile, "facts", "%s", counted(series->points.count, "snapshot"));
+    report_data_printf(data->profile, "facts", "%s", counted(series->points.count, "snapshot"));
     if (series->clock != SERIES_ORDER && end->elapsed > 0)
-        report_data_say(data->profile, "facts", "%s", readable_seconds(end->elapsed).text);
-    report_data_say(data->profile, "facts", "%s", counted(series->sites.count, "call path"));
+        report_data_printf(data->profile, "facts", "%s", readable_seconds(end->elapsed).text);
+    report_data_printf(data->profile, "facts", "%s", counted(series->sites.count, "call path"));
     if (last->sampling.exact)
-        report_data_say(data->profile, "facts", "exact: every allocation was recorded");
+        report_data_printf(data->profile, "facts", "exact: every allocation was recorded");
     else if (end->interval)
-        report_data_say(data->profile, "facts", "estimated from one sample in %s%s",
-                        readable_bytes((double)end->interval).text,
-                        last->sampling.interval < end->interval && last->version ? " or less" : "");
+        report_data_printf(data->profile, "facts", "estimated from one sample in %s%s",
+                           readable_bytes((double)end->interval).text,
+                           last->sampling.interval < end->interval && last->version ? " or less"
+                                                                                    : "");
     if (last->allocator.name)
-        report_data_say(data->profile, "facts", "%s allocator", last->allocator.name);
+        report_data_printf(data->profile, "facts", "%s allocator", last->allocator.name);
     if (last->pid)
-        report_data_say(data->profile, "facts", "pid %lld", (long long)last->pid);
-    say_date(data, series->start_time);
+        report_data_printf(data->profile, "facts", "pid %lld", (long long)last->pid);
+    add_date(data, series->start_time);
 
     const char *advice = sentence_advice(series, leaks);
     if (advice)
-        report_data_say(data->profile, "notes", "%s", advice);
+        report_data_printf(data->profile, "notes", "%s", advice);
     if (snapshot_lacks_blocks(last) || last->drops.frees || last->scan.skipped.reason)
-        report_data_say(data->profile, "notes", "%s", sentence_coverage(series, leaks));
+        report_data_printf(data->profile, "notes", "%s", sentence_coverage(series, leaks));
     json_object_set_new(data->profile, "headline",
                         report_data_prose(sentence_headline(series, leaks)));
 }
@@ -98,10 +99,10 @@ static void write_run(struct report_data *data, const struct series *series,
     if (most_changes)
         report_run_add(data, series, leaks, *most_changes);
     else
-        report_data_say(data->profile, "notes",
-                        "To keep this file small, it lacks the call paths of this process. For "
-                        "those, pass --max-changes 0, or give only its files, from %s on.",
-                        source);
+        report_data_printf(data->profile, "notes",
+                           "To keep this file small, it lacks the call paths of this process. For "
+                           "those, pass --max-changes 0, or give only its files, from %s on.",
+                           source);
     write_element("class=\"profile\"", data->profile, stream);
 }
 
@@ -186,11 +187,11 @@ struct error *report_write_profile(const struct profile *profile, const struct b
     add_profile_sites(&data, profile, &paths, site_of, blame);
     for (size_t type = 0; type < profile->types.count; type++)
         add_profile_measure(&data, profile, type, site_of, paths.list.count);
-    report_data_say(data.profile, "facts", "%s profile", profile->format);
+    report_data_printf(data.profile, "facts", "%s profile", profile->format);
     if (profile->duration > 0)
-        report_data_say(data.profile, "facts", "%s", readable_seconds(profile->duration).text);
-    report_data_say(data.profile, "facts", "%s", counted(paths.list.count, "call path"));
-    say_date(&data, profile->time);
+        report_data_printf(data.profile, "facts", "%s", readable_seconds(profile->duration).text);
+    report_data_printf(data.profile, "facts", "%s", counted(paths.list.count, "call path"));
+    add_date(&data, profile->time);
     write_element("class=\"profile\"", data.profile, stream);
     finish_page(&data, profile->types.items[first_type].name, profile->time, stream);
     free(site_of);

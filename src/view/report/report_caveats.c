@@ -5,8 +5,8 @@ static void add_filters(json_t *head, const struct filter *filter)
     static const char *const actions[] = {
         [FILTER_FOCUS] = "focus", [FILTER_IGNORE] = "ignore", [FILTER_HIDE] = "hide"};
     for (size_t i = 0; i < filter->patterns.count; i++)
-        report_data_say(head, "filters", "--%s %s", actions[filter->patterns.items[i].action],
-                        filter->patterns.items[i].text);
+        report_data_printf(head, "filters", "--%s %s", actions[filter->patterns.items[i].action],
+                           filter->patterns.items[i].text);
     const struct {
         int setting;
         const char *name;
@@ -17,13 +17,13 @@ static void add_filters(json_t *head, const struct filter *filter)
     };
     for (size_t i = 0; i < COUNT_OF(switches); i++)
         if (!switches[i].setting)
-            report_data_say(head, "filters", "--no-%s", switches[i].name);
+            report_data_printf(head, "filters", "--no-%s", switches[i].name);
 }
 
 static void add_rules(json_t *head, const char *flag, const char *const *patterns, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        report_data_say(head, "rules", "--%s %s", flag, patterns[i]);
+        report_data_printf(head, "rules", "--%s %s", flag, patterns[i]);
 }
 
 void report_caveats_add(struct report_data *data)
@@ -36,5 +36,5 @@ void report_caveats_add(struct report_data *data)
     add_rules(data->head, "not-wrapper", rules->not_wrappers.items, rules->not_wrappers.count);
     const char *warning;
     for (size_t i = 0; (warning = error_warning(i)); i++)
-        report_data_say(data->head, "warnings", "Warning: %s.", warning);
+        report_data_printf(data->head, "warnings", "Warning: %s.", warning);
 }

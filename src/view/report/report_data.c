@@ -51,7 +51,7 @@ void report_data_append(json_t *table, const char *column, json_t *value)
         memory_exhausted();
 }
 
-void report_data_say(json_t *document, const char *list, const char *format, ...)
+void report_data_printf(json_t *document, const char *list, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -129,13 +129,13 @@ static void add_frames(struct report_data *data, double time)
     free(lines);
     const char *note;
     for (size_t i = 0; (note = name_notes_text(i)); i++)
-        report_data_say(data->head, "warnings", "Names: %s.", note);
+        report_data_printf(data->head, "warnings", "Names: %s.", note);
     if (source.newer_count)
-        report_data_say(data->head, "warnings",
-                        "%s%s changed after the profile was taken, so the source lines shown may "
-                        "not be the ones that ran.",
-                        text_basename(source.newer),
-                        source.newer_count > 1 ? " and other files" : "");
+        report_data_printf(
+            data->head, "warnings",
+            "%s%s changed after the profile was taken, so the source lines shown may "
+            "not be the ones that ran.",
+            text_basename(source.newer), source.newer_count > 1 ? " and other files" : "");
 }
 
 struct sorted_path {

@@ -58,7 +58,7 @@ json_t *report_data_number(double value); /* Null if it is not finite. */
 void report_data_append(json_t *table, const char *column, json_t *value);
 
 /* Appends prose to a list of the head or of the profile. */
-PRINTF_LIKE(3) void report_data_say(json_t *document, const char *list, const char *format, ...);
+PRINTF_LIKE(3) void report_data_printf(json_t *document, const char *list, const char *format, ...);
 
 /* Returns the measure's empty array of values, which the profile owns. */
 json_t *report_data_add_measure(struct report_data *data, const char *name, const char *unit);

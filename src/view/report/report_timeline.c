@@ -129,11 +129,11 @@ void report_timeline_add(struct report_data *data, const struct series *series, 
                 pack_log(&series->tallies.items[site].changes, TALLY_FIELDS, &moments, &packed));
     }
     if (moments.count < series->points.count)
-        report_data_say(data->profile, "notes",
-                        "To keep this file small, the timeline holds %s of the %s snapshots; "
-                        "--max-changes 0 keeps them all. The verdicts use every one.",
-                        readable_count((double)moments.count).text,
-                        readable_count((double)series->points.count).text);
+        report_data_printf(data->profile, "notes",
+                           "To keep this file small, the timeline holds %s of the %s snapshots; "
+                           "--max-changes 0 keeps them all. The verdicts use every one.",
+                           readable_count((double)moments.count).text,
+                           readable_count((double)series->points.count).text);
     vector_free(&packed);
     vector_free(&moments);
 }

@@ -11,23 +11,23 @@ const Noise = (() => {
   const meanSlope = ({value, variance}) => (value > 0 ? variance / value : 0);
   const steepestSlope = (estimate) =>
     Math.max(meanSlope(estimate), Math.min(estimate.step, Math.sqrt(estimate.variance)));
-  const reach = (variance, slope) =>
+  const margin = (variance, slope) =>
     (Z * Z * slope) / 2 + Z * Math.sqrt(variance + (Z * Z * slope * slope) / 4);
-  const unseen = ({sampled, variance, step}) => (sampled && !variance ? reach(0, step) : 0);
+  const unseen = ({sampled, variance, step}) => (sampled && !variance ? margin(0, step) : 0);
 
-  function reachUp(gain, loss) {
+  function marginUp(gain, loss) {
     const variance = gain.variance + loss.variance;
     if (!variance) return unseen(gain);
     const skew = steepestSlope(gain) * gain.variance - meanSlope(loss) * loss.variance;
-    return reach(variance, skew / variance);
+    return margin(variance, skew / variance);
   }
 
   function intervalOfChange([gain, loss]) {
     const change = gain.value - loss.value,
-      plain = reach(gain.variance + loss.variance, 0);
+      plain = margin(gain.variance + loss.variance, 0);
     const side = (one, other) =>
       Math.max(
-        reachUp(one, other),
+        marginUp(one, other),
         Data.run.sharesSamples ? -Infinity : unseen(one),
         Math.abs(change) <= plain ? plain : -Infinity,
       );
