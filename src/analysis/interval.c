@@ -98,8 +98,8 @@ void interval_split(const struct site_history *history, struct estimate *gain,
     *loss = before;
     loss->value = gain->value - change;
     loss->variance = loss->value > 0 ? fmax(0, gain->variance - variance_change) : 0;
-    /* A site that was not seen to free anything is taken to have lost nothing. Otherwise one coarse
-     * spell, long past, would make every small leak after it look like noise. */
+    /* A site that was not seen to free anything is taken to have freed nothing. Otherwise one early
+     * period of coarse sampling would make every later small leak look like noise. */
     if (history->allocated <= change)
         loss->step = 0;
 }

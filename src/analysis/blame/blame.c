@@ -13,7 +13,7 @@ enum {
 /* What a function's name and place say. */
 struct traits {
     uint8_t origin, hints;
-    bool is_wrapper, is_not_wrapper, is_claimed; /* On the user's word. */
+    bool is_wrapper, is_not_wrapper, is_claimed; /* By the user's patterns. */
 };
 
 struct trait_cache {

@@ -14,8 +14,8 @@ struct blame_rules {
     void *context;
 };
 
-/* What is known about a program's code. NULL, which is what a profile that is not of memory gives,
- * blames the leaf. */
+/* What is known about a program's code. A NULL blame picks the leaf; blame_new returns that for a
+ * profile that is not of memory. */
 struct blame;
 
 /* These keep no pointer into what they learn from. `rules`, which may be NULL, must outlive the

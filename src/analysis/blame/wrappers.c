@@ -118,11 +118,12 @@ static bool differ_in_size(struct group line, size_t level)
     return largest_floor > SIZE_CONTRAST * smallest_ceiling;
 }
 
-/* Whether the nearest place where the line's callers part decides what its blocks are like. */
+/* Whether the size or the freeing of the line's blocks depends on the caller, at the nearest level
+ * where its stacks differ. */
 static bool callers_decide(const struct wrappers *wrappers, struct group line, bool sizes_count)
 {
     for (size_t level = 1; level < line.uses->length; level++) {
-        /* One function that calls from several lines is as likely to be taking steps. */
+        /* Sizes count only between functions: one function's lines may be steps of one task. */
         if (!agree_at(line, level, line_key))
             return differ_in_freeing(line, level) ||
                    (sizes_count && !agree_at(line, level, function_key) &&
@@ -159,8 +160,9 @@ static bool allocates_in_many_ways(struct group function)
     return count > MOST_WAYS;
 }
 
-/* `has_siblings`: the function has one caller, which alone calls another such function. Blaming
- * that caller would hide which of them it was, so that takes both a name and a signature. */
+/* `has_siblings`: the function has one caller, and that is also the only caller of another
+ * function. Blaming the caller would hide which of the two allocated, so both the name and the
+ * signature must then suggest a wrapper. */
 static bool line_wraps(const struct wrappers *wrappers, struct group function, struct group line,
                        bool has_siblings)
 {
@@ -182,7 +184,7 @@ static bool line_wraps(const struct wrappers *wrappers, struct group function, s
     bool by_name = allocates || hints & HINT_CONSTRUCTS || (hints & HINT_MAKES && signature);
     int signs_needed =
         agree_at(function, 1, function_key) ? 1 + has_siblings + origin_is_main(&frame[1]) : 1;
-    /* Sizes speak only for a function that allocates nothing else. */
+    /* Sizes are evidence only if the function allocates on no other line. */
     return by_name + like_malloc >= signs_needed ||
            callers_decide(wrappers, line, line.count == function.count);
 }

@@ -6,7 +6,7 @@ const char *const gains_effect_names[] = {"gain", "unsure", "none", "loss"};
 
 /* A gain below this is not worth a change. */
 #define LEAST_GAIN 0.02
-/* A group's variance leans on that of the whole curve, as if on this many experiments more. */
+/* A group's variance is pooled with the whole curve's, which weighs as this many experiments. */
 #define BORROWED_EXPERIMENTS 2
 /* Disturbed experiments are left out only if this many others remain. */
 #define LEAST_QUIET 9
@@ -157,8 +157,7 @@ static enum gain_effect judge(struct group all, struct scatter within, const str
 {
     if (all.size < 2 || baseline->size < 2)
         return EFFECT_UNSURE;
-    /* With too few repeats, the curve's own slope counts as scatter, which errs on the safe side.
-     */
+    /* With too few repeats, the curve's slope stays in the scatter, which widens the interval. */
     if (within.freedom >= BORROWED_EXPERIMENTS) {
         all.explained_freedom = freedom_of(&all) - within.freedom;
         all.explained_squares = residual_squares(&all) - within.squares;

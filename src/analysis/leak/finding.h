@@ -31,9 +31,9 @@ enum basis {
     BASIS_REPLACES_OLDER, /* It grew in an attached profile, but the process did not. */
     BASIS_WAVE,           /* It grew, but has fallen before and holds no old blocks. */
     BASIS_DOUBLING,       /* It has paused, but its next reallocation may just be due. */
-    BASIS_SLIGHT,         /* Installed code grew by a trifle of the heap. */
-    BASIS_SHORTENED, /* It grew as the whole stacks that its shortened ones stand for shrank. */
-    BASIS_SPIKE,     /* It held much at the peak, between two snapshots. */
+    BASIS_SLIGHT,         /* Installed code grew by a tiny share of the heap. */
+    BASIS_SHORTENED,      /* Its stack was shortened, and the whole ones shrank as it grew. */
+    BASIS_SPIKE,          /* It held much at the peak, between two snapshots. */
     BASIS_SHORT_LIVED,
     BASIS_NOT_KEPT,
     BASIS_START_UP,

@@ -22,10 +22,10 @@
 #define UNBOUNDED_CENTROID 0.40
 #define LEVELLING_CENTROID 0.33
 
-/* What follows from those, in samples. The tests measure both. */
+/* The samples that those parameters need; see growth_least_seen. The tests measure both. */
 enum { SAMPLES_TO_SEE = 64, SAMPLES_TO_NOTICE = 20 };
 
-/* A curve is read in steps of this share of its growth; less is dust. */
+/* A rise counts as a step once it is this share of the curve's growth. */
 #define STEP_SHARE 0.05
 enum { LEAST_STEPS = 3, LEAST_SAMPLES = 4 };
 
@@ -211,8 +211,9 @@ static void measure_rate(const struct fit *fit, struct growth *growth)
     growth->bytes = change;
     if (growth->shape == SHAPE_LEVELLED || growth->shape == SHAPE_FADING)
         growth->bytes = bytes[last] - bytes[0];
-    /* It grew before the stretch too, as far as there were bytes to show for it; and if it is
-     * slowing, faster. A square root has made 1.4 times as much by the warm-up as after it. */
+    /* Growth before the measured stretch is extrapolated, up to the bytes that were live when the
+     * stretch began. A slowing curve grew faster then: a square root gains 1.4 times as much in the
+     * warm-up as after it. */
     double earlier = growth->is_slowing ? 2 * change : growth->rate * time[first];
     if (growth->shape > SHAPE_FADING && !growth->is_late)
         growth->bytes += fmin(bytes[first], earlier);
@@ -230,7 +231,8 @@ struct growth growth_of(const struct curve *curve)
         fit.floor[i] = fmin(bytes[i], fit.floor[i + 1]);
         fit.fall = i >= started ? fmax(fit.fall, bytes[i] - fit.floor[i]) : fit.fall;
     }
-    /* Were the curve flat, half time would have held as much as the end, sampled as it was then. */
+    /* A flat curve would have held the final bytes at half time, sampled at the interval of that
+     * time. */
     double early_variance = fmax(curve->variance[half], bytes[last] * curve->early_step);
     fit.noise = sqrt(curve->turnover * (early_variance + curve->variance[last]));
 

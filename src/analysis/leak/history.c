@@ -104,7 +104,7 @@ bool history_is_resized(const struct history *history)
 size_t history_last_busy(const struct history *history)
 {
     size_t busy = history->timeline->last_busy;
-    /* What the idle time gave back was no leak. */
+    /* If the bytes fell while the program was idle, they were no leak, so the idle end counts. */
     return busy < history->end && history->bytes > (1 - OLDEST_SHARE) * history->live[busy]
                ? busy
                : history->end;

@@ -70,8 +70,8 @@ static struct entry *list_entries(const struct timeline *timeline,
     return entries;
 }
 
-/* Whether the first `count` sites only began once the others were at their top, and so have taken
- * over from them, as when a JIT compiler replaces the caller of what a collector frees in waves. */
+/* Whether the first `count` sites began only after the others had peaked, and so replace them. That
+ * happens when a JIT compiler recompiles the caller of memory that a collector frees in waves. */
 static bool are_successors(const struct timeline *timeline, const uint32_t *sites, size_t count,
                            size_t all)
 {

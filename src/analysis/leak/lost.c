@@ -8,7 +8,7 @@
 #define MOST 0.5
 #define SMALL_REST 0.1       /* Of a line's live bytes: not worth a row of its own. */
 #define LEAST_SEEN_SHARE 0.2 /* Of the growth: a scan that saw less cannot call it held. */
-#define WIDEST_CORRECTION 2  /* Times the sampling interval's own reach. */
+#define WIDEST_CORRECTION 2  /* Times the upper margin of the site's 95% interval. */
 
 struct lost_totals lost_totals_of(const struct series *series)
 {
@@ -60,9 +60,9 @@ static void note_holder(const struct series *series, struct finding *finding)
     finding->reach = scanned && saw_growth ? REACH_HELD : REACH_UNKNOWN;
 }
 
-/* The scan before the exit knows only the blocks that were there by then. In a job that skips its
- * clean-up, the later ones most likely went the same way, unless the line was losing already or is
- * the user's own and has dropped nothing. */
+/* The scan before the exit knows only the blocks that existed then. In a job that skips its
+ * clean-up, later blocks were most likely dropped at exit too. The exceptions are a line that was
+ * losing blocks earlier, and a line of the user's own with no block known to be dropped. */
 static bool is_dropped_at_exit(const struct series *series, struct lost_totals totals,
                                const struct finding *finding, struct series_lost lost)
 {
@@ -109,7 +109,7 @@ bool lost_apply(const struct series *series, struct lost_totals totals, struct f
 
     double scale = corrected(lost, totals) / lost.bytes;
     *unplaced -= (scale - 1) * lost.bytes;
-    /* A sample stands for more than the scan found lost in all, if the loss is small. */
+    /* If the loss is small, one sample may stand for more than the scan found in all. */
     if (python_habits_explain_loss(series, finding,
                                    fmin(scale * lost.bytes, (double)series->last.scan.lost_bytes)))
         return false;

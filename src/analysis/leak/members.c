@@ -81,7 +81,7 @@ static size_t find_owner(const struct folding *folding, size_t index)
     return best;
 }
 
-/* As a list does, whose blocks are nearly all indirect though nothing else owns them. */
+/* True of a linked list, whose blocks are nearly all indirect though no other finding owns them. */
 static bool owns_itself(const struct folding *folding, size_t index)
 {
     const struct series_lost *lost =

@@ -43,7 +43,8 @@ static double process_growth(const struct series *series, size_t first, size_t l
     return rate > 0 ? rate * (to->elapsed - from->elapsed) : 0;
 }
 
-/* By the later half of its growth, caches that turn over quickly have done so. */
+/* The point halfway through the finding's growth. By then a cache with a quick turnover has
+ * replaced its older blocks. */
 static size_t halfway(const struct series *series, const struct finding *finding)
 {
     const struct series_point *points = series->points.items;

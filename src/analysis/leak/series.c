@@ -364,7 +364,7 @@ bool series_ends_at_exit(const struct series *series)
     return !trigger || strcmp(trigger, "exit") == 0;
 }
 
-/* As they were before the exit, which frees what had leaked as readily as the rest. */
+/* Uses the live bytes from before the exit, since a teardown frees leaked blocks too. */
 static struct path_facts facts_of(const struct series *series, uint32_t index)
 {
     const struct series_site *site = &series->sites.items[index];

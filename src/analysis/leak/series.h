@@ -68,7 +68,7 @@ struct series_tally {
 /* So many of a site's `lifetimes` count the blocks that were freed within a millisecond. */
 enum { SERIES_SHORT_LIVED_BUCKETS = 3 };
 
-/* Its values are those of the last snapshot. */
+/* One call path. Its values are those of the last snapshot. */
 struct series_site {
     const char *thread; /* NULL if unknown, or if several threads allocate here. */
     int64_t live_bytes, live_objects, allocated_bytes, allocated_objects, peak_bytes;

@@ -48,7 +48,7 @@ static bool may_be_a_wave(const struct history *history, const struct finding *f
         top = fmax(top, history->live[i]);
         fall = fmax(fall, top - history->live[i] - FALL_MARGIN * sqrt(history->variance[i]));
     }
-    /* What was taken for the teardown was none if the line filled again. */
+    /* If the line filled again, the fall that was taken for the teardown was a wave. */
     double trough = history->bytes;
     for (size_t i = history->end; i < history->timeline->series->points.count; i++) {
         trough = fmin(trough, history->live[i]);
@@ -77,7 +77,8 @@ static void decide_by_trend(const struct history *history, struct finding *findi
         decide(finding, VERDICT_UNSURE, BASIS_DOUBLING);
 }
 
-/* Where blocks get freed, the survivors grow in number towards the present even in a cache. */
+/* Where blocks get freed, even a cache holds more young blocks than old, which looks like
+ * growth. */
 static void decide_by_ages(const struct history *history, struct finding *finding)
 {
     struct growth growth = history_ages(history);

@@ -44,8 +44,8 @@ static bool are_alike(const struct frame *left, const struct frame *right, bool 
     return left == right || (any_line && left && right && left->function == right->function);
 }
 
-/* Goes down one frame, if one has enough. Boyer and Moore's vote finds the only one that
- * can. */
+/* Extends the chain by the callee that has LEAST_SHARE of the weight, if any. The Boyer-Moore
+ * majority vote finds the only candidate. */
 static bool descend(struct descent *descent, bool any_line)
 {
     const struct frame *candidate = NULL;

@@ -28,7 +28,7 @@ static bool wraps_nothing(const struct python_allocator *allocator)
 static void wrap(enum domain domain)
 {
     struct python_allocator present = allocator_of(RAW_DOMAIN + 1 + (int)domain);
-    /* Ours may lie under it, and would then call itself. */
+    /* Another hook may wrap ours. Wrapping that hook would make ours call itself. */
     if (is_wrapped[domain] && !wraps_nothing(&present))
         return;
     if (wraps_nothing(&present) && present.malloc == allocator_of(RAW_DOMAIN).malloc)

@@ -18,7 +18,7 @@ void domains_connect(const struct python_allocator wrappers[DOMAINS]);
 /* Wraps each domain, unless it is plain malloc or has a wrapper of ours in it already. */
 void domains_wrap(void);
 
-/* A wrapper that another has since wrapped must stay. */
+/* Removes our wrappers, except one that another hook has since wrapped. */
 void domains_unwrap(void);
 
 /* For a new interpreter. */

@@ -98,7 +98,7 @@ INLINING unsigned frames_next_group(struct frames *frames, uintptr_t *anchor)
     return count;
 }
 
-/* A name that is of a subclass of str lies elsewhere, and reads as "?". */
+/* An instance of a subclass of str keeps its characters elsewhere, and reads as "?". */
 static struct names_text read_text(struct frames *frames, uintptr_t text)
 {
     enum { WIDTH = 7, COMPACT = 8, ASCII = 16 };

@@ -35,9 +35,8 @@ static inline bool interpreter_is_loaded(void)
     return __atomic_load_n(&modules_loaded[id], __ATOMIC_RELAXED);
 }
 
-/* Takes a module that `is_python` for the interpreter if it is a supported CPython, and warns,
- * once, if it is another. Only one thread at a time may call it, and only while no interpreter is
- * loaded. */
+/* Makes a module that `is_python` the interpreter, if it is a supported CPython, and otherwise
+ * warns once. Only one thread at a time may call it, and only while no interpreter is loaded. */
 bool interpreter_adopt(uint32_t module);
 
 /* Whether the module's file is named like "python3.12". The id may be 0. */

@@ -47,7 +47,8 @@ static int64_t read_signed(const uint8_t *at, const uint8_t *end)
     return bits & 1 ? -(int64_t)(bits >> 1) : (int64_t)(bits >> 1);
 }
 
-/* An entry's first byte, and no other, has the top bit, then a form and a count of code units. */
+/* Only an entry's first byte has the top bit set. The rest of that byte is a form and a count of
+ * code units. */
 static int find_in_3_11(struct line_table *table, int64_t position)
 {
     enum { SAME_LINE = 10, NO_COLUMNS = 13, NO_LINE = 15 };

@@ -31,8 +31,8 @@ static bool is_host(const struct unwind_stack *native, unsigned index, uintptr_t
     return frame->pc > interpreter.evaluator_start && frame->pc <= interpreter.evaluator_end;
 }
 
-/* How many native frames lie outside the next group, the evaluator's call that runs it included.
- * The last group's host is not searched again. */
+/* A group's host is the evaluator's native frame that runs it. Returns the number of native frames
+ * from the root up to and including the next group's host. The previous host is skipped. */
 static unsigned find_host(const struct merge *merge, uintptr_t anchor)
 {
     const struct unwind_stack *native = merge->native;
@@ -92,7 +92,8 @@ static bool is_interpreters(const struct unwind_frame *frame)
     return frame->rule.module == interpreter.module;
 }
 
-/* Keeps the frames by which an extension called the interpreter on the way to the leaf. */
+/* Drops the interpreter's native frames, except those that an extension called directly on the way
+ * from the innermost Python frame to the leaf. */
 static void drop_interpreter(struct unwind_stack *stack)
 {
     struct unwind_frame *frames = stack->frames;

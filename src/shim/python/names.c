@@ -32,7 +32,8 @@ static struct chunk {
     char bytes[];
 } * chunk;
 
-/* The process in which a thread is adding, or 0. So a fork leaves the child free to add. */
+/* The pid while a thread is adding, or 0. A forked child has another pid, so it finds this lock
+ * free. */
 static int adder;
 
 static const struct entry *entry_at(const struct table *table, uint32_t id)

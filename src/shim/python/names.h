@@ -1,7 +1,8 @@
 /* The Python frames that stacks have run through, each a function, a file and a line. They are
  * copied and known by content, since Python reuses the addresses of code objects.
  *
- * Nothing here waits, so it may be used in a signal handler. Entries never change. */
+ * Adding spins briefly and then gives up, so a signal handler may call these. Entries never
+ * change. */
 #pragma once
 
 #include "common/record.h"

@@ -14,7 +14,7 @@ void python_find(void);
 void python_set_active(bool is_active);
 
 /* True from when an interpreter is found until it has chosen its allocators. Meanwhile the sampler
- * should stop by often, and call python_poll. */
+ * should call python_poll often. */
 extern bool python_is_starting __attribute__((visibility("hidden")));
 void python_poll(void);
 
@@ -34,7 +34,8 @@ static inline bool python_has_frames(void)
  */
 bool python_is_ending(void);
 
-/* Whether that code maps memory for blocks that are themselves recorded. */
+/* Whether a mapping that `caller` makes is one of Python's arenas, whose blocks are recorded one by
+ * one. */
 bool python_is_arena(uintptr_t caller, size_t size);
 
 /* Call it before memory is unmapped. It may take the table lock. */

@@ -9,13 +9,13 @@
 /* Any bytes as a valid string; null for NULL. */
 json_t *json_of_text(const char *text);
 
-/* An array of {function, file, line, module, inlined}, leaf first. Unknown parts are null. */
+/* An array of frames, leaf first, as docs/commands.md lists them. Unknown parts are null. */
 json_t *json_of_stack(const struct frame *frames, size_t count);
 
 /* One item of such a stack, printed, for the caller to free. */
 char *json_text_of_frame(const struct frame *frame);
 
-/* {samples, frees, shortened, snapshots} */
+/* {samples, frees, shortened, snapshots, modules, hooks} */
 json_t *json_of_drops(const struct snapshot *snapshot);
 
 /* Prints the document and a newline, and releases it. */

@@ -5,11 +5,12 @@
  * The head:
  *   version, firstMeasure    text
  *   filters, rules, warnings  lists of text: what the report was made with, and what to beware of
- *   frames          function, file, line, module, inlined, library, python, source (the line's
- * text) processes       for runs, in the order of the documents; see report_process.h
+ *   frames          function, file, line, module, inlined, library, python, source (the line)
+ *   processes       for runs, in the order of the documents; see report_process.h
  *
  * A profile:
  *   subject         text
+ *   headline        text, for a run
  *   facts, notes    lists of text for the top of the page
  *   change          "growth", "shrinkage" or "both", if it is a difference
  *   nodes           a tree of callers, packed: each node's frame, then how many nodes earlier its

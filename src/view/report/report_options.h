@@ -13,8 +13,8 @@ struct report_options {
     const char *source_folder; /* Searched first for source files; may be NULL. */
 
     /* Snapshots are left out evenly until the sites' live bytes change about this many times in
-     * all, and processes with no leak of note past a tenth as many call paths. 0 keeps everything.
-     */
+     * all. Once the page has a tenth as many call paths, further processes without a leak of note
+     * get only their headline. 0 keeps everything. */
     size_t most_changes;
 
     /* What the profiles were loaded with, which the page tells of. */

@@ -21,7 +21,7 @@ static bool has_noise(const struct series *series)
            series->points.count > 1 && series->points.items[series->points.count - 1].interval;
 }
 
-/* The first value is no change. */
+/* The site's changes, at most one for each moment. A value at the first point does not count. */
 static size_t changes_within(const struct change_log *log, size_t moment_count)
 {
     size_t count = log->count - (change_log_read(log).next == 0);

@@ -6,7 +6,7 @@
 #include "analysis/leak/leaks.h"
 
 struct leaks_text_options {
-    size_t rows;    /* The most findings of each verdict; 0 shows all, however small. */
+    size_t rows;    /* The most leaks, and fewer of other verdicts; 0 shows all, however small. */
     size_t callers; /* As for call_path_print. */
 };
 

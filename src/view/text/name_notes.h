@@ -6,8 +6,8 @@
 
 #define NAME_NOTES_NO_BLAME SIZE_MAX
 
-/* Of a row's frames, leaf first, the blamed one matters, and its callers outside system libraries.
- */
+/* Notes the gaps in a row's blamed frame, and in its callers outside libraries. The frames are leaf
+ * first. With NAME_NOTES_NO_BLAME, the innermost frame outside libraries counts as blamed. */
 void name_notes_add(const struct frame *frames, size_t count, size_t blamed);
 
 /* For a profile that is passed on whole. */

@@ -87,7 +87,7 @@ static const struct frame *own_frame(const struct summary *summary, const struct
     return best;
 }
 
-/* Code without names goes by its module, or each address would be a row. */
+/* Code without names is grouped by module, or each address would be a row. */
 static const char *name_of(const struct frame *frame)
 {
     if (is_profilers(frame))
@@ -97,8 +97,8 @@ static const char *name_of(const struct frame *frame)
     return intern(frame->module ? text_basename(frame->module) : "[generated code]");
 }
 
-/* CPU time goes by the leaf, whose companion is the user's own function above it. For waiting, the
- * leaf is only a system call, so the two change places. */
+/* A row names a main function and a companion. For CPU time they are the leaf and the user's own
+ * function above it. For wall-clock time the leaf is only a system call, so they swap. */
 static void add_stack(struct summary *summary, enum time_kind kind, const struct sample *sample,
                       const struct frame_list *frames, double time)
 {

@@ -11,8 +11,8 @@ const State = (() => {
   const frameNumber = count(() => Data.functionOf.length);
   const moment = count(() => Data.momentCount);
 
-  /* Each has its first value, and a way to read it from an address, which gives undefined for what
-   * this profile cannot show. One that `lasts` is kept when another process is opened. */
+  /* Each field has an initial value, `first`, and `read` to parse it from the address, which gives
+   * undefined for what this profile cannot show. One that `lasts` is kept across processes. */
   const FIELDS = {
     process: {
       first: () => Data.processKeys[0],

@@ -5,7 +5,7 @@ const Timeline = (() => {
   const range = {}; /* Runs ahead of State while a handle moves. */
   let moments, last, largest, bands, xs, pending;
 
-  /* How far the band moves in all, for its height. */
+  /* The band's total rise and fall, relative to its greatest height. */
   const unrest = ({ownSites, most}) =>
     Data.history(ownSites).reduce(
       (sum, bytes, moment, live) => sum + Math.abs(bytes - (live[moment - 1] ?? bytes)),
