@@ -172,3 +172,15 @@ bool text_matches(const char *pattern, const char *text)
     free(quoted);
     return matches;
 }
+
+const char *text_shell_word(const char *text)
+{
+    if (!strpbrk(text, " \t\n!\"#$&'()*;<>?[\\]^`{|}~"))
+        return text_printable(intern(text));
+    VECTOR(char) quoted = {0};
+    for (; *text; text++)
+        vector_append(&quoted, *text == '\'' ? "'\\''" : text, *text == '\'' ? 4 : 1);
+    text = intern_format("'%.*s'", (int)quoted.count, quoted.items);
+    vector_free(&quoted);
+    return text_printable(text);
+}

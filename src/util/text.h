@@ -11,6 +11,9 @@ const char *text_utf8(const char *text);
 /* Also escapes controls, line breaks and direction overrides. For terminals and line formats. */
 const char *text_printable(const char *text);
 
+/* Printable, and quoted if a shell needs that. */
+const char *text_shell_word(const char *text);
+
 /* The terminal columns that printable text fills. */
 size_t text_width(const char *text);
 

@@ -157,6 +157,8 @@ def test_fail_above_counts_what_is_not_suppressed(shapes, tmp_path):
         heapsamp("leaks", shapes, "--suppressions", rules, "--fail-above", 0)
     rules.write_text("leak:a\nrace:b\n")
     assert "lsan.supp:2: a suppression has the form" in refusal("leaks", shapes, "--suppressions", rules)
+    rules.write_text("leak:^\n")
+    assert "would hide every leak" in refusal("leaks", shapes, "--suppressions", rules)
     assert "not a size" in refusal("leaks", shapes, "--fail-above", "lots")
 
 

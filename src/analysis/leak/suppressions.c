@@ -24,7 +24,7 @@ struct error *suppressions_read(struct suppressions *suppressions, const struct 
         if (!cursor_take(&line, "leak:"))
             return lines_error(&lines, "a suppression has the form leak:PATTERN");
         line = cursor_trim(line);
-        if (cursor_done(line))
+        if (cursor_done(line) || cursor_equals(line, "^") || cursor_equals(line, "$"))
             return lines_error(&lines, "the pattern is empty, and would hide every leak");
         add_pattern(suppressions, line);
     }

@@ -110,9 +110,9 @@ static struct estimate estimate_of(const struct judge *judge, const struct side 
     bool is_after = side == &judge->after;
     struct estimate estimate = {.value = (double)tally->value, .variance = tally->variance};
     bool exact = is_after ? judge->after_exact : judge->before_exact;
-    estimate.sampled = tally->present
-                           ? tally->sampled
-                           : !exact && judge->ranking->paths.list.items[path].kind != KIND_MMAP;
+    unsigned kind = judge->ranking->paths.list.items[path].kind;
+    estimate.sampled =
+        tally->present ? tally->sampled : !exact && kind != KIND_MMAP && kind != KIND_THREAD;
     if (!estimate.sampled)
         return (struct estimate){.value = estimate.value};
     if (!tally->present)

@@ -31,14 +31,7 @@ static const char *shown_path(const struct run_summary *summary, const char *pat
     size_t length = summary->folder ? strlen(summary->folder) : 0;
     if (length && strncmp(path, summary->folder, length) == 0 && path[length] == '/')
         path = intern_format("%s%s", path[length + 1] == '-' ? "./" : "", path + length + 1);
-    if (!strpbrk(path, " \t\n!\"#$&'()*;<>?[\\]^`{|}~"))
-        return text_printable(intern(path));
-    VECTOR(char) quoted = {0};
-    for (; *path; path++)
-        vector_append(&quoted, *path == '\'' ? "'\\''" : path, *path == '\'' ? 4 : 1);
-    path = intern_format("'%.*s'", (int)quoted.count, quoted.items);
-    vector_free(&quoted);
-    return text_printable(path);
+    return text_shell_word(path);
 }
 
 static const char *shown_file(const struct run_summary *summary, const char *prefix,

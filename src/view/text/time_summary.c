@@ -238,7 +238,7 @@ void time_summary_print(struct time_tables *tables, enum time_kind kind,
         fprintf(stderr, "\n%sWall-clock time: %s%s\n", terminal->bold, duration.text,
                 terminal->reset);
     (kind == TIME_CPU ? print_cpu : print_wall)(&summary);
-    fprintf(stderr, "%sMore: heapsamp top %s%s\n", terminal->dim, text_printable(profile->source),
+    fprintf(stderr, "%sMore: heapsamp top %s%s\n", terminal->dim, text_shell_word(profile->source),
             terminal->reset);
     tally_free(&summary.threads);
     tally_free(&summary.functions);
