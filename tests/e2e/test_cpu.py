@@ -18,6 +18,7 @@ def assert_profiled(truth, path, **bounds):
     assert_true_to(truth, under(path, truth), **bounds)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("scenario, frequency", [("shares", 100), ("masked_shares", 1000)])
 def test_threads_get_their_shares_at_any_frequency(tmp_path, scenario, frequency):
     truth = record(spender(scenario, 80), tmp_path, CPUPROFILE_FREQUENCY=frequency)

@@ -114,6 +114,12 @@ def test_holders_are_named(tmp_path, allocator):
     assert (holder["kind"], holder["root"]) == ("thread_local", "t_buffer")
 
 
+def test_a_pointer_to_the_start_names_the_holder(tmp_path):
+    profile(losses("coincidence"), tmp_path, **EXACT)
+    sites = heapsamp_json("leaks", tmp_path / "heap", "--limit", 0, "--not-wrapper", "make_table")["sites"]
+    assert [each["holder"]["root"] for each in sites if each["blame"] == "make_table"] == ["g_table"]
+
+
 def test_resident_and_pinned_bytes(tmp_path):
     profile(losses("pages"), tmp_path, inuse_interval=0, allocation_interval=0, **EXACT)
     snapshot = last_snapshot(tmp_path)

@@ -36,7 +36,7 @@ def run_stacks(interpreter, folder, **variables):
                          + [("debian", "libunwind")])
 def test_stacks_are_pythons_own(tmp_path, version, unwinder):
     snapshot, cases = run_stacks(python(version), tmp_path, unwinder=unwinder, depth=256)
-    assert len(cases) == 14
+    assert len(cases) == 17
     for case, (stack, site) in cases.items():
         assert snapshot.python_stack(site) == stack, case
 

@@ -8,6 +8,7 @@
 #include <string.h>
 
 enum { LONGEST_RUN = (1 << 24) - 1, FILTER_BITS = 20, PROGRESS_STEP = 1 << 20 };
+enum { LARGEST_HEADER = 64 };
 
 /* Where the words now being read come from: a block, or else an area. */
 static uint32_t source;
@@ -18,6 +19,11 @@ static volatile uint32_t *progress;
 
 /* Marked blocks, in the order found. Block 0 heads the list. */
 static uint32_t last_found, last_read;
+
+/* Text and numbers can look like pointers into a large block. So a block that is only pointed far
+ * into waits here, with its `parent` and `run` set, in case a surer holder turns up. */
+static SCRATCH_ARRAY(uint32_t) postponed;
+static size_t postponed_taken;
 
 static bool are_alike(const struct block *a, const struct block *b)
 {
@@ -50,12 +56,41 @@ static bool is_chunk_pointer(const struct block *block, uintptr_t address)
            address == graph_end(block) - 8 && address != block->start;
 }
 
+static bool postpone(uint32_t id)
+{
+    struct block *block = &graph.blocks[id];
+    if (!block->run) {
+        size_t count = postponed.count;
+        SCRATCH_PUSH(&postponed, {id});
+        block->run = postponed.count > count;
+        block->parent = source;
+    }
+    return block->run;
+}
+
+/* Holds the first postponed block that is still unmarked, if there is one. */
+static bool hold_postponed(void)
+{
+    while (postponed_taken < postponed.count) {
+        uint32_t id = postponed.items[postponed_taken++];
+        if (!graph.blocks[id].root) {
+            source = graph.blocks[id].parent;
+            hold(id, 0);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void read_words(uintptr_t start, uintptr_t end)
 {
     for (const uintptr_t *word = (const uintptr_t *)start; (uintptr_t)(word + 1) <= end; word++) {
         uintptr_t address = graph_untag(*word);
         uint32_t id = address ? graph_find(address) : 0;
-        if (id && !graph.blocks[id].root && !is_chunk_pointer(&graph.blocks[id], address))
+        const struct block *block = &graph.blocks[id];
+        if (!id || block->root || is_chunk_pointer(block, address))
+            continue;
+        if (!source || address - block->start <= LARGEST_HEADER || !postpone(id))
             hold(id, (uintptr_t)word);
     }
 }
@@ -87,7 +122,7 @@ static void read_area(const struct root_area *next_area, void (*read)(uintptr_t,
 
 static void drain(void (*read)(uintptr_t, uintptr_t))
 {
-    while (last_read != last_found) {
+    while (last_read != last_found || hold_postponed()) {
         last_read = graph.blocks[last_read].next;
         __builtin_prefetch((const void *)graph.blocks[graph.blocks[last_read].next].start);
         read_block(last_read, read);

@@ -15,6 +15,7 @@ enum {
      * memory. */
     MOST_DISTINCT_THREADS = 1024,
     ROUTINES = 256,
+    LONGEST_SHORT_LIFE = 20000000, /* two ticks of the slowest kernel */
     MOST_STACKED_SIGNALS = 3,
     HANDLER_WAIT = 100000,
     MOST_HANDLER_WAITS = 10000,
@@ -180,11 +181,15 @@ uint64_t accounts_add_running(struct timed_thread *thread, const ucontext_t *con
     return spent;
 }
 
-static uint32_t site_without_sample(struct time_table *table, struct timed_thread *thread)
+/* On crowded cores a longer thread can miss every tick too. Another's stack is no guess for that.
+ */
+static uint32_t site_without_sample(struct time_table *table, struct timed_thread *thread,
+                                    uint64_t cpu)
 {
     uint64_t tag, first = __atomic_load_n(first_sample_of(thread->routine, &tag), __ATOMIC_ACQUIRE);
-    const struct time_site *like =
-        first >> 32 == tag >> 32 ? TIME_TABLE_AT(site, table, (uint32_t)first) : NULL;
+    const struct time_site *like = first >> 32 == tag >> 32 && cpu <= LONGEST_SHORT_LIFE
+                                       ? TIME_TABLE_AT(site, table, (uint32_t)first)
+                                       : NULL;
     uint32_t node = like              ? like->node
                     : thread->routine ? time_store_add_function(table, thread->routine)
                                       : 0;
@@ -201,7 +206,7 @@ void accounts_settle(struct time_table *table, struct timed_thread *thread)
         return;
     accounts_thread_entry(table, thread);
     uint32_t site = __atomic_load_n(&account->running_site, __ATOMIC_ACQUIRE);
-    time_store_charge(table, site ?: site_without_sample(table, thread), cpu, wall);
+    time_store_charge(table, site ?: site_without_sample(table, thread, cpu), cpu, wall);
 }
 
 static void add_cpu(const struct time_table *table, struct time_site *site, void *sum)

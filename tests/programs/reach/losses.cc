@@ -208,5 +208,28 @@ static void large()
     meet_test();
 }
 
-SCENARIOS(SCENARIO(shapes), SCENARIO(pages), SCENARIO(on_demand), SCENARIO(on_demand_with_a_thread),
-          SCENARIO(never_allocating), SCENARIO(in_a_child), SCENARIO(large))
+static void *volatile g_text, *volatile g_table;
+
+NOINLINE static void *make_table()
+{
+    return keep(malloc(100000));
+}
+
+NOINLINE static void *box(void *content)
+{
+    void **block = static_cast<void **>(keep(malloc(sizeof content)));
+    *block = content;
+    return block;
+}
+
+// The way to the table is shorter through a number that happens to lie within it.
+static void coincidence()
+{
+    char *table = static_cast<char *>(make_table());
+    g_text = box(table + 54321);
+    g_table = box(box(box(table)));
+}
+
+SCENARIOS(SCENARIO(shapes), SCENARIO(coincidence), SCENARIO(pages), SCENARIO(on_demand),
+          SCENARIO(on_demand_with_a_thread), SCENARIO(never_allocating), SCENARIO(in_a_child),
+          SCENARIO(large))
