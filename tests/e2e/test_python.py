@@ -33,7 +33,7 @@ def test_a_service_has_one_finding_for_each_container(stage):
     assert (place_of(made), made["reach"]) == (line_of("service.py", "made"), "held")
     assert [member["blame"] for member in made["members"]] == ["answer"]
     # A path, a number, their tuple and its slot.
-    assert made["live_bytes"] == pytest.approx(20000 * (260 + 129 + 56 + 8), rel=0.2)
+    assert made["live_bytes"] == pytest.approx(20000 * (260 + 129 + 56 + 8), rel=0.15)
     assert place_of(named) == line_of("service.py", "named")
     assert [member["blame"] for member in named["members"]] == ["<module>"], "its keys"
     text = " ".join(heapsamp("leaks", stage.folder).stdout.split())

@@ -54,6 +54,13 @@ static void note_holder(const struct series *series, struct finding *finding)
         finding->pinned_bytes += held->pinned_bytes;
     }
     finding->resident_share = measured ? fmin(1, resident / measured) : NAN;
+    /* Python is scanned just before its teardown, which is later than any snapshot of the leak. */
+    if (finding->verdict == VERDICT_LEAK && finding->is_torn_down &&
+        scanned > finding->live_bytes &&
+        series->last.scan.elapsed > series->points.items[finding->point].elapsed) {
+        finding->growth.bytes += scanned - finding->live_bytes;
+        finding->live_bytes = scanned;
+    }
     double grown =
         finding->verdict == VERDICT_LEAK ? fmin(finding->growth.bytes, finding->live_bytes) : 0;
     bool saw_growth = !grown || scanned > finding->live_bytes - (1 - LEAST_SEEN_SHARE) * grown;
