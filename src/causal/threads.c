@@ -4,6 +4,7 @@
 #include "causal/delays.h"
 #include "causal/points.h"
 #include "causal/segments.h"
+#include "causal/timers.h"
 #include "shim/base/clock.h"
 #include "shim/base/lock.h"
 #include "shim/stack/unwind.h"
@@ -11,16 +12,15 @@
 #include <pthread.h>
 
 enum {
-    /* The kernel looks at CPU timers once a tick, so these fire on every tick. */
-    FIRST_EXPIRY = 20000,
-    TIMER_INTERVAL = 100000,
+    /* A tick that comes this soon after a handler's end fell in that handler. */
+    LEAST_GAP = 100000,
     /* Reading the CPU clock is a system call. For this long after one, real time stands in. */
     CPU_READING_LASTS = 30000,
     STACK_DEPTH = 256,
 };
 
 struct thread {
-    int timer; /* The kernel's id, or -1. */
+    int *timer;
     bool is_waiting;
     int64_t served;
     uint64_t cpu_reading, cpu_reading_time;
@@ -51,18 +51,9 @@ static uint64_t cpu_time(struct thread *thread, uint64_t now)
 
 static void start_timer(struct thread *thread)
 {
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
-                             .sigev_signo = THREADS_SIGNAL,
-                             .sigev_value.sival_ptr = &self};
-    event._sigev_un._tid = thread_id();
-    struct itimerspec times = {.it_value.tv_nsec = FIRST_EXPIRY,
-                               .it_interval.tv_nsec = TIMER_INTERVAL};
     thread->last_handled = read_cpu_clock(thread);
     segments_begin(&thread->segments, 0, thread->last_handled);
-    thread->timer = -1;
-    if (OS_CALL(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &thread->timer) != 0 ||
-        OS_CALL(SYS_timer_settime, thread->timer, 0, &times) != 0)
-        CAUSAL_ADD(region->failed_timers, 1);
+    thread->timer = timers_start(&self);
 }
 
 void threads_start(int64_t served)
@@ -76,7 +67,7 @@ void threads_start(int64_t served)
     thread->served = served;
     thread->segments.tick = tick;
     pthread_setspecific(end_key, thread);
-    uint64_t signal = 1UL << (THREADS_SIGNAL - 1);
+    uint64_t signal = 1UL << (TIMERS_SIGNAL - 1);
     OS_CALL(SYS_rt_sigprocmask, SIG_UNBLOCK, &signal, NULL, OS_SIGNAL_SET_SIZE);
     start_timer(thread);
     CAUSAL_STORE(self.thread, thread);
@@ -93,7 +84,7 @@ static void end_thread(void *state)
     struct thread *thread = state;
     threads_before(NULL);
     CAUSAL_STORE(self.thread, NULL);
-    OS_CALL(SYS_timer_delete, thread->timer);
+    timers_end(thread->timer);
     os_unmap(thread, sizeof *thread);
 }
 
@@ -109,6 +100,7 @@ void threads_restart_after_fork(void)
     thread_self.id = 0;
     lock_reset_after_fork(&lock_tables);
     unwind_reset_after_fork();
+    timers_reset_after_fork();
     bool was_busy = thread_enter();
     if (self.thread)
         start_timer(self.thread);
@@ -130,8 +122,7 @@ static causal_line find_sampled_line(void)
 static void take_sample(struct thread *thread)
 {
     uint64_t cpu = read_cpu_clock(thread);
-    /* This tick fell in the last one's handler. */
-    if (cpu - thread->last_handled < TIMER_INTERVAL)
+    if (cpu - thread->last_handled < LEAST_GAP)
         return;
     causal_line line = find_sampled_line();
     union causal_experiment experiment = region_experiment();
@@ -152,7 +143,9 @@ bool threads_sample(const siginfo_t *signal)
     if (signal->si_code != SI_TIMER || signal->si_value.sival_ptr != &self)
         return false;
     if (self.thread && !thread_enter()) {
+        timers_enter_handler();
         take_sample(self.thread);
+        timers_leave_handler();
         thread_leave(false);
     }
     return true;

@@ -6,10 +6,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The signal with which glibc cancels threads. It lets no program block, wait for, ignore or handle
- * it, so every thread is sampled and every other signal stays the program's. */
-enum { THREADS_SIGNAL = 32 };
-
 /* Once for each process, before the region is set. Returns false if it cannot take part. */
 bool threads_prepare(void);
 

@@ -153,6 +153,9 @@ static void warn_of_gaps(const struct session *session)
     if (region->failed_timers)
         error_warn("%u threads got no timer, so their lines were not sampled; see ulimit -i",
                    region->failed_timers);
+    if (region->confined_processes)
+        error_warn(
+            "sampling ended early in a process whose seccomp filter forbids signal handlers");
 }
 
 static const char *command_of(char *const *words)

@@ -192,6 +192,11 @@ def test_hazard(tmp_path, source):
     heapsamp("causal", "--allocations", *command_of(source), cwd=tmp_path)
 
 
+def test_a_filter_that_forbids_handlers_ends_the_sampling(tmp_path):
+    done = heapsamp("causal", build("causal/no_handlers.c"), cwd=tmp_path)
+    assert "seccomp filter forbids signal handlers" in done.stderr
+
+
 def test_the_shim_and_the_library_need_only_libc():
     for library in LIBRARY, BUILD / "libheapsamp.so":
         assert b"causal" not in subprocess.check_output(["ldd", library])

@@ -3,6 +3,7 @@
 #include "causal/hooks/hook.h"
 #include "causal/region.h"
 #include "causal/threads.h"
+#include "causal/timers.h"
 #include "shim/base/os.h"
 
 #include <pthread.h>
@@ -18,18 +19,18 @@ static void on_signal(int number, siginfo_t *signal, void *context)
         return;
     /* A cancellation does not return, and the thread's cleanup must run with its own mask. */
     const uint64_t *mask = (const uint64_t *)&((const ucontext_t *)context)->uc_sigmask;
-    os_restore_signals(*mask | 1UL << (THREADS_SIGNAL - 1));
+    os_restore_signals(*mask | 1UL << (TIMERS_SIGNAL - 1));
     libcs(number, signal, context);
 }
 
 static bool claim_signal(bool uses_signal_stack)
 {
-    void *present = os_signal_handler(THREADS_SIGNAL);
+    void *present = os_signal_handler(TIMERS_SIGNAL);
     if (present == on_signal || present == SIG_ERR)
         return present == on_signal;
     CAUSAL_STORE(libcs_handler, present == SIG_DFL || present == SIG_IGN ? NULL : present);
     /* Other signals wait, since their handlers might never return to a half-taken sample. */
-    return os_handle_signal_on(THREADS_SIGNAL, on_signal, OS_DEFERRABLE_SIGNALS, uses_signal_stack);
+    return os_handle_signal_on(TIMERS_SIGNAL, on_signal, OS_DEFERRABLE_SIGNALS, uses_signal_stack);
 }
 
 /* A program's signal stack may be too small for a sample. Go, whose own stacks have no room for
@@ -42,7 +43,7 @@ bool signals_install(void)
 /* libc installs its handler at the first cancellation. */
 HOOK int pthread_cancel(pthread_t thread)
 {
-    bool uses_signal_stack = region && os_signal_uses_stack(THREADS_SIGNAL);
+    bool uses_signal_stack = region && os_signal_uses_stack(TIMERS_SIGNAL);
     int error = NEXT(pthread_cancel)(thread);
     if (region)
         claim_signal(uses_signal_stack);

@@ -96,7 +96,7 @@ struct causal_region {
     uint64_t last_write __attribute__((aligned(64)));
 
     uint64_t sample_count __attribute__((aligned(64)));
-    uint32_t process_count, module_count, refused_points, failed_timers;
+    uint32_t process_count, module_count, refused_points, failed_timers, confined_processes;
     uint64_t latency_points; /* A bit for each. */
     struct causal_point points[CAUSAL_MAX_POINTS];
     struct causal_module modules[CAUSAL_MAX_MODULES];

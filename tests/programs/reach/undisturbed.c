@@ -246,6 +246,9 @@ static void *hold_and_be_killed(void *unused)
 
 static void killed(void)
 {
+    /* An earlier scan gives the result that must stand. */
+    for (long end = now_ms() + 100; now_ms() < end;)
+        churn(100);
     start(hold_and_be_killed, NULL);
     churn_on(NULL);
 }
