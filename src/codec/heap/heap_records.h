@@ -1,24 +1,16 @@
 /* Reads the "#" lines that make a heap profile a heapsamp snapshot (docs/snapshot-format.md). */
 #pragma once
 
-#include "codec/heap/python_records.h"
+#include "codec/heap/site_records.h"
 #include "profile/profile.h"
 #include "util/lines.h"
-#include "util/map.h"
-
-struct unloaded_frame {
-    size_t sample;
-    uint64_t level, module_id;
-};
 
 /* Set the first two fields and zero the rest. */
 struct heap_records {
     const struct lines *lines;
     struct profile *profile;
     bool ended;
-    struct map module_of_id; /* Plus 1. */
-    VECTOR(struct unloaded_frame) unloaded;
-    struct python_records python;
+    struct site_records sites;
 };
 
 /* Reads what follows a "#". Until the `heapsamp` record is seen, such lines are comments. */
