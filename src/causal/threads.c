@@ -26,6 +26,7 @@ struct thread {
     uint64_t cpu_reading, cpu_reading_time;
     uint64_t last_handled; /* On the CPU clock. */
     struct segments segments;
+    struct signal_stack signal_stack;
 };
 
 static __thread struct {
@@ -67,6 +68,7 @@ void threads_start(int64_t served)
     thread->served = served;
     thread->segments.tick = tick;
     pthread_setspecific(end_key, thread);
+    signal_stack_give(&thread->signal_stack);
     uint64_t signal = 1UL << (TIMERS_SIGNAL - 1);
     OS_CALL(SYS_rt_sigprocmask, SIG_UNBLOCK, &signal, NULL, OS_SIGNAL_SET_SIZE);
     start_timer(thread);
@@ -78,6 +80,11 @@ int64_t threads_served(void)
     return self.thread ? self.thread->served : (int64_t)CAUSAL_LOAD(region->delay);
 }
 
+struct signal_stack *threads_signal_stack(void)
+{
+    return self.thread ? &self.thread->signal_stack : NULL;
+}
+
 /* Its end may wake a thread that joins it. */
 static void end_thread(void *state)
 {
@@ -85,6 +92,8 @@ static void end_thread(void *state)
     threads_before(NULL);
     CAUSAL_STORE(self.thread, NULL);
     timers_end(thread->timer);
+    signal_stack_take_back(&thread->signal_stack);
+    signal_stack_free(&thread->signal_stack);
     os_unmap(thread, sizeof *thread);
 }
 

@@ -2,6 +2,8 @@
  * that may wake or wait for another thread. Nothing here changes errno. */
 #pragma once
 
+#include "shim/base/signal_stack.h"
+
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -13,6 +15,9 @@ bool threads_prepare(void);
  * not started this way starts at its first call of threads_before. */
 void threads_start(int64_t served);
 int64_t threads_served(void);
+
+/* The calling thread's, or NULL if it takes no part. */
+struct signal_stack *threads_signal_stack(void);
 
 /* In a forked child, which inherits no timer. */
 void threads_restart_after_fork(void);

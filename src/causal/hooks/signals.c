@@ -23,29 +23,26 @@ static void on_signal(int number, siginfo_t *signal, void *context)
     libcs(number, signal, context);
 }
 
-static bool claim_signal(bool uses_signal_stack)
+bool signals_install(void)
 {
     void *present = os_signal_handler(TIMERS_SIGNAL);
     if (present == on_signal || present == SIG_ERR)
         return present == on_signal;
     CAUSAL_STORE(libcs_handler, present == SIG_DFL || present == SIG_IGN ? NULL : present);
     /* Other signals wait, since their handlers might never return to a half-taken sample. */
-    return os_handle_signal_on(TIMERS_SIGNAL, on_signal, OS_DEFERRABLE_SIGNALS, uses_signal_stack);
-}
-
-/* A program's signal stack may be too small for a sample. Go, whose own stacks have no room for
- * one, moves the handler to its signal stack by itself. */
-bool signals_install(void)
-{
-    return claim_signal(false);
+    return os_handle_signal(TIMERS_SIGNAL, on_signal, OS_DEFERRABLE_SIGNALS);
 }
 
 /* libc installs its handler at the first cancellation. */
 HOOK int pthread_cancel(pthread_t thread)
 {
-    bool uses_signal_stack = region && os_signal_uses_stack(TIMERS_SIGNAL);
     int error = NEXT(pthread_cancel)(thread);
     if (region)
-        claim_signal(uses_signal_stack);
+        signals_install();
     return error;
+}
+
+HOOK int sigaltstack(const stack_t *stack, stack_t *old)
+{
+    return signal_stack_set(threads_signal_stack(), NEXT(sigaltstack), stack, old);
 }

@@ -313,23 +313,10 @@ __asm__(".pushsection .text\n\tnop\n.globl os_return_from_signal\n.hidden os_ret
         "os_return_from_signal:\n\tmovq $15, %rax\n\tsyscall\n.popsection");
 #endif
 
-bool os_handle_signal(int number, void *handler)
-{
-    return os_handle_signal_on(number, handler, 0, true);
-}
-
-bool os_signal_uses_stack(int number)
-{
-    struct signal_action action = {0};
-    OS_CALL(SYS_rt_sigaction, number, NULL, &action, OS_SIGNAL_SET_SIZE);
-    return action.flags & SA_ONSTACK;
-}
-
-bool os_handle_signal_on(int number, void *handler, uint64_t mask, bool uses_signal_stack)
+bool os_handle_signal(int number, void *handler, uint64_t mask)
 {
     struct signal_action action = {
-        .handler = handler, .flags = SA_RESTART | SA_SIGINFO, .mask = mask};
-    action.flags |= uses_signal_stack ? SA_ONSTACK : 0;
+        .handler = handler, .flags = SA_RESTART | SA_SIGINFO | SA_ONSTACK, .mask = mask};
 #ifdef __x86_64__
     enum { HAS_RESTORER = 0x04000000 };
     action.flags |= HAS_RESTORER;

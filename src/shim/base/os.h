@@ -106,9 +106,6 @@ void os_return_from_signal(void) __attribute__((visibility("hidden")));
 
 /* A signal's handler, SIG_DFL or SIG_IGN; or SIG_ERR. */
 void *os_signal_handler(int number);
-/* `handler` is SIG_DFL, or a function that may take the arguments of SA_SIGINFO. */
-bool os_handle_signal(int number, void *handler);
-/* That one runs the handler on the thread's signal stack, if it has one. This gives the choice, and
- * blocks the signals in `mask` while the handler runs. */
-bool os_handle_signal_on(int number, void *handler, uint64_t mask, bool uses_signal_stack);
-bool os_signal_uses_stack(int number);
+/* `handler` is SIG_DFL, or a function that may take the arguments of SA_SIGINFO. It runs on the
+ * thread's signal stack, if there is one, with the signals in `mask` blocked. */
+bool os_handle_signal(int number, void *handler, uint64_t mask);

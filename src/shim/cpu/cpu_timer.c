@@ -105,7 +105,7 @@ static bool claim_signal(void)
     if (present == on_signal || present == SIG_ERR)
         return present == on_signal;
     __atomic_store_n(&libcs_handler, is_function(present) ? present : NULL, __ATOMIC_RELEASE);
-    return os_handle_signal_on(SAMPLE_SIGNAL, on_signal, OS_DEFERRABLE_SIGNALS, true);
+    return os_handle_signal(SAMPLE_SIGNAL, on_signal, OS_DEFERRABLE_SIGNALS);
 }
 
 void cpu_timer_reclaim_signal(void)
@@ -131,7 +131,7 @@ bool cpu_timer_begin(uint64_t new_period)
     __atomic_store_n(&has_signal, true, __ATOMIC_RELAXED);
     void *present = os_signal_handler(WATCH_SIGNAL);
     if (thread_is_programs_only() && (present == on_watch || !is_function(present)) &&
-        os_handle_signal_on(WATCH_SIGNAL, on_watch, OS_DEFERRABLE_SIGNALS, true) &&
+        os_handle_signal(WATCH_SIGNAL, on_watch, OS_DEFERRABLE_SIGNALS) &&
         create(thread_id(), WATCH_SIGNAL, &watch) == 0)
         arm(watch, WATCH_PERIOD, WATCH_PERIOD);
     return true;

@@ -21,7 +21,8 @@ HOOK int pthread_setname_np(pthread_t thread, const char *name)
 /* It does not start the shim, since sanitizers call it before they are ready for that. */
 HOOK int sigaltstack(const stack_t *stack, stack_t *old)
 {
-    return timed_threads_set_signal_stack(next_find("sigaltstack", NULL), stack, old);
+    return signal_stack_set(timed_threads_signal_stack(), next_find("sigaltstack", NULL), stack,
+                            old);
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations and calls */

@@ -41,7 +41,7 @@ void dump_thread_handle_signal(void)
     if (before != SIG_DFL && before != SIG_IGN)
         log_warning("the program handles signal %d itself; choose another HEAPPROFILESIGNAL",
                     number);
-    else if (os_handle_signal(number, on_signal))
+    else if (os_handle_signal(number, on_signal, 0))
         handled_signal = number;
 }
 

@@ -36,7 +36,7 @@ static void on_bus_error(int number, siginfo_t *info, void *context)
         return;
     }
     /* It is the program's. A fault comes again by itself. */
-    os_handle_signal(number, SIG_DFL);
+    os_handle_signal(number, SIG_DFL, 0);
     if (!is_fault || info->si_code == BUS_MCEERR_AO)
         OS_CALL(SYS_tgkill, os_pid(), OS_CALL(SYS_gettid), number);
 }
@@ -45,7 +45,7 @@ static bool would_be_handled(void)
 {
     void *handler = os_signal_handler(SIGBUS);
     if (handler == SIG_DFL && !run.record.is_attached && OS_MAY_CALL(SYS_rt_sigreturn, 0) &&
-        os_handle_signal(SIGBUS, on_bus_error))
+        os_handle_signal(SIGBUS, on_bus_error, 0))
         handler = on_bus_error;
     const uint64_t unknown = 1UL << (SIGKILL - 1), blocked = 1UL << (SIGBUS - 1);
     return handler == on_bus_error && !(os_block_signals(0) & (unknown | blocked));

@@ -271,7 +271,7 @@ static bool handle_toggle(bool complain)
     int number = (int)environment_option(OPTION_CPU_SIGNAL, complain);
     void *before = number ? os_signal_handler(number) : NULL;
     if (number && (before == SIG_DFL || before == SIG_IGN))
-        os_handle_signal(number, on_toggle);
+        os_handle_signal(number, on_toggle, 0);
     else if (number && complain)
         log_warning("signal %d is in use; choose another CPUPROFILESIGNAL", number);
     return number;

@@ -6,12 +6,6 @@
 #include "shim/base/thread.h"
 
 #include <errno.h>
-#include <sys/mman.h>
-
-/* The program's handlers run here too, if they ask for a signal stack and have made none. */
-enum { SIGNAL_STACK_SIZE = 256 << 10 };
-/* The classic SIGSTKSZ. With AVX-512 the kernel's frame alone takes nearly half of it. */
-enum { LEAST_SIGNAL_STACK = 8 << 10 };
 
 POOL_DEFINE(records, struct timed_thread, 6, 1U << 16);
 static struct timed_thread *first_free;
@@ -62,51 +56,16 @@ static struct timed_thread *add(int id, uintptr_t routine, bool is_adopted)
     return thread;
 }
 
-static void give_signal_stack(struct timed_thread *thread)
+struct signal_stack *timed_threads_signal_stack(void)
 {
-    stack_t present = {0};
-    if (OS_CALL(SYS_sigaltstack, NULL, &present) != 0 || present.ss_size >= LEAST_SIGNAL_STACK)
-        return;
-    if (!thread->signal_stack) {
-        char *guard = os_reserve(os_page_size() + SIGNAL_STACK_SIZE, -1);
-        if (!guard)
-            return;
-        OS_CALL(SYS_mprotect, guard, os_page_size(), PROT_NONE);
-        thread->signal_stack = guard + os_page_size();
-    }
-    const stack_t stack = {.ss_sp = thread->signal_stack, .ss_size = SIGNAL_STACK_SIZE};
-    OS_CALL(SYS_sigaltstack, &stack, NULL);
-}
-
-int timed_threads_set_signal_stack(int (*set)(const stack_t *, stack_t *), const stack_t *stack,
-                                   stack_t *old)
-{
-    struct timed_thread *thread = stack ? timed_threads_self() : NULL;
-    if (!thread || thread->is_adopted)
-        return set(stack, old);
-    /* No sample may strike while a small stack is in place. */
-    uint64_t mask = os_block_signals(OS_DEFERRABLE_SIGNALS);
-    int result = set(stack, old);
-    if (result == 0 && !(stack->ss_flags & SS_DISABLE))
-        give_signal_stack(thread);
-    os_restore_signals(mask);
-    return result;
-}
-
-/* Unless the thread lets go of its signal stack, no other can have it. */
-static void take_back_signal_stack(struct timed_thread *thread)
-{
-    stack_t present = {.ss_sp = thread->signal_stack};
-    OS_CALL(SYS_sigaltstack, NULL, &present);
-    if (thread->signal_stack && present.ss_sp == thread->signal_stack &&
-        OS_CALL(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, NULL) != 0)
-        thread->signal_stack = NULL;
+    struct timed_thread *thread = timed_threads_self();
+    return thread && !thread->is_adopted ? &thread->signal_stack : NULL;
 }
 
 struct timed_thread *timed_threads_add_self(uintptr_t routine)
 {
     if ((own = add(thread_id(), routine, false)))
-        give_signal_stack(own);
+        signal_stack_give(&own->signal_stack);
     return own;
 }
 
@@ -127,7 +86,7 @@ void timed_threads_remove(struct timed_thread *thread)
     if (thread->is_adopted)
         __atomic_fetch_sub(&adopted_count, 1, __ATOMIC_RELAXED);
     else if (thread == own)
-        take_back_signal_stack(thread);
+        signal_stack_take_back(&thread->signal_stack);
     free_record(thread);
 }
 
@@ -168,13 +127,12 @@ uint64_t timed_threads_cpu(int id)
 
 uintptr_t timed_threads_signal_stack_top(uintptr_t address)
 {
-    for (uint32_t place = pool_count(&records); place; place--) {
-        uintptr_t start =
-            (uintptr_t)((struct timed_thread *)pool_at(&records, place))->signal_stack;
-        if (start && address - start < SIGNAL_STACK_SIZE)
-            return start + SIGNAL_STACK_SIZE;
+    uintptr_t top = 0;
+    for (uint32_t place = pool_count(&records); place && !top; place--) {
+        const struct timed_thread *thread = pool_at(&records, place);
+        top = signal_stack_top(&thread->signal_stack, address);
     }
-    return 0;
+    return top;
 }
 
 void timed_threads_forget(void)

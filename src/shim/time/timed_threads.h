@@ -2,7 +2,8 @@
  * has ended. Adding and removing need lock_timed_threads; looking does not. */
 #pragma once
 
-#include <signal.h>
+#include "shim/base/signal_stack.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -24,22 +25,19 @@ struct timed_thread {
     uint32_t is_sampling; /* its handler is using the table */
     bool is_adopted;      /* it was found running, so nothing will tell of its end */
     uintptr_t routine;    /* where it started, or 0 */
-    char *signal_stack;
+    struct signal_stack signal_stack;
     struct timed_thread *next_free;
     struct thread_account account;
 } __attribute__((aligned(64)));
 
-/* These return NULL if there is no memory. The first also gives the calling thread a stack for
- * signals unless it has a large enough one, since a sample may strike with no room left on its own.
- */
+/* These return NULL if there is no memory. The first also gives the thread a signal stack. */
 struct timed_thread *timed_threads_add_self(uintptr_t routine);
 struct timed_thread *timed_threads_adopt(int id);
 
 void timed_threads_remove(struct timed_thread *thread);
 
-/* Calls `set`, which is sigaltstack, and then replaces a stack that is too small for a sample. */
-int timed_threads_set_signal_stack(int (*set)(const stack_t *, stack_t *), const stack_t *stack,
-                                   stack_t *old);
+/* The calling thread's, or NULL if it was given none. */
+struct signal_stack *timed_threads_signal_stack(void);
 
 /* The calling thread's record, or NULL. */
 struct timed_thread *timed_threads_self(void);

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define NOINLINE __attribute__((noipa, unused))
@@ -45,6 +46,13 @@ NOINLINE static void surge(void)
 {
     for (int i = 0; i < 16; i++)
         free(keep(malloc((size_t)128 << 20)));
+}
+
+/* Uses enough CPU time that any profiler's timer strikes. */
+NOINLINE static void spin_for_some_ticks(void)
+{
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 40; clock() < end;)
+        continue;
 }
 
 #ifndef OWN_LEAK_SITE
