@@ -2,7 +2,6 @@
 
 #include <endian.h>
 #include <errno.h>
-#include <string.h>
 
 struct emitter emit_into(char *buffer, size_t size)
 {
@@ -23,13 +22,8 @@ int emit_flush(struct emitter *out)
     return out->error;
 }
 
-void emit_bytes(struct emitter *out, const char *text, size_t length)
+void emit_overflowing(struct emitter *out, const char *text, size_t length)
 {
-    /* Most of a snapshot comes in pieces of one byte: separators and small numbers. */
-    if (length == 1 && out->used < out->capacity) {
-        out->buffer[out->used++] = *text;
-        return;
-    }
     for (;;) {
         size_t room = out->capacity - out->used, part = length < room ? length : room;
         memcpy(out->buffer + out->used, text, part);
@@ -48,6 +42,10 @@ void emit_bytes(struct emitter *out, const char *text, size_t length)
 
 void emit_decimal(struct emitter *out, unsigned __int128 value, int min_digits)
 {
+    if (value < 10 && min_digits == 1) { /* most of a snapshot's numbers */
+        emit_bytes(out, &"0123456789"[(int)value], 1);
+        return;
+    }
     char digits[40], *end = digits + sizeof digits, *first = end;
     for (; value >> 64; value /= 10)
         *--first = (char)('0' + (int)(value % 10));

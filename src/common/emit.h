@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 struct emitter {
     char *buffer;
@@ -22,7 +23,25 @@ struct emitter emit_into(char *buffer, size_t size);
 /* Terminates the text of an emit_into emitter, and returns whether all of it fitted. */
 bool emit_terminate(struct emitter *out);
 
-void emit_bytes(struct emitter *out, const char *text, size_t length);
+/* emit_bytes for text that does not fit in what is left of the buffer. */
+void emit_overflowing(struct emitter *out, const char *text, size_t length);
+
+static inline void emit_bytes(struct emitter *out, const char *text, size_t length)
+{
+    size_t used = out->used;
+    if (length > out->capacity - used) {
+        emit_overflowing(out, text, length);
+        return;
+    }
+    out->used = used + length;
+    memcpy(out->buffer + used, text, length);
+}
+
+static inline void emit_text(struct emitter *out, const char *text)
+{
+    emit_bytes(out, text, strlen(text));
+}
+
 void emit_decimal(struct emitter *out, unsigned __int128 value, int min_digits);
 void emit_hex(struct emitter *out, uint64_t value, int min_digits);
 

@@ -7,9 +7,23 @@
 /* Go's pprof refuses lines of 64 KiB, and escaping may triple a value. */
 enum { LONGEST_VALUE = 4096 };
 
+/* What every site repeats is written with these, which are several times quicker than a format. */
+static inline void write_key(struct emitter *out, const char *key)
+{
+    emit_text(out, " ");
+    emit_text(out, key);
+    emit_text(out, "=");
+}
+
+static inline void write_number(struct emitter *out, const char *before, unsigned __int128 value)
+{
+    emit_text(out, before);
+    emit_decimal(out, value, 1);
+}
+
 static void write_escaped(struct emitter *out, const char *key, const char *text)
 {
-    emit_format(out, " %s=", key);
+    write_key(out, key);
     for (size_t i = 0; text[i] && i < LONGEST_VALUE; i++) {
         unsigned char byte = (unsigned char)text[i];
         if (byte > ' ' && byte < 0x7f && byte != '%') {
@@ -31,13 +45,12 @@ static void write_list(struct emitter *out, const char *key, const uint64_t *val
 {
     while (count > 0 && !values[count - 1])
         count--;
-    for (int i = 0; i < count; i++) {
-        if (i == 0)
-            emit_format(out, " %s=", key);
-        else
-            emit_bytes(out, ",", 1);
-        emit_decimal(out, values[i], 1);
-    }
+    if (!count)
+        return;
+    write_key(out, key);
+    emit_decimal(out, values[0], 1);
+    for (int i = 1; i < count; i++)
+        write_number(out, ",", values[i]);
 }
 
 static void write_run(struct emitter *out, const struct record_run *run,
@@ -269,8 +282,11 @@ static unsigned write_row(struct emitter *out, const struct snapshot_source *sou
 {
     const struct record_counts *counts = &site->counts;
     unsigned notes = 0, written = 0;
-    emit_format(out, "%lu: %lu [%lu: %lu] @", counts->live_objects, counts->live_bytes,
-                counts->allocated_objects, counts->allocated_bytes);
+    write_number(out, "", counts->live_objects);
+    write_number(out, ": ", counts->live_bytes);
+    write_number(out, " [", counts->allocated_objects);
+    write_number(out, ": ", counts->allocated_bytes);
+    emit_text(out, "] @");
     for (uint32_t id = site->node; id;) {
         const struct record_node *node = source->node(source->context, id);
         unsigned note = note_of(source, node);
@@ -307,18 +323,19 @@ static void write_statistics(struct emitter *out, const struct record_totals *to
                              struct record_site *site)
 {
     if (site->allocated_objects_variance || site->allocated_bytes_variance) {
-        emit_format(out, " variance=%lu,", site->live_objects_variance);
-        emit_decimal(out, site->live_bytes_variance, 1);
-        emit_format(out, ",%lu,", site->allocated_objects_variance);
-        emit_decimal(out, site->allocated_bytes_variance, 1);
+        write_number(out, " variance=", site->live_objects_variance);
+        write_number(out, ",", site->live_bytes_variance);
+        write_number(out, ",", site->allocated_objects_variance);
+        write_number(out, ",", site->allocated_bytes_variance);
     }
     bool saved = site->peak_epoch == totals->peak_epoch;
     uint64_t peak_bytes = saved ? site->peak_bytes : site->counts.live_bytes;
     if (peak_bytes) {
-        emit_format(out, " peak=%lu,", peak_bytes);
-        emit_decimal(out, saved ? site->peak_variance : site->live_bytes_variance, 1);
+        write_number(out, " peak=", peak_bytes);
+        write_number(out, ",", saved ? site->peak_variance : site->live_bytes_variance);
     }
-    emit_format(out, " sizes=%lu,%lu", site->smallest, site->largest);
+    write_number(out, " sizes=", site->smallest);
+    write_number(out, ",", site->largest);
     record_fold_births(site, totals->birth_shift);
     write_list(out, "births", site->births, RECORD_BIRTH_BUCKETS);
     write_list(out, "lifetimes", site->lifetimes, RECORD_LIFETIME_BUCKETS);
@@ -332,7 +349,9 @@ static void write_site(struct emitter *out, const struct snapshot_source *source
     if (!site->counts.allocated_objects)
         return;
     unsigned notes = write_row(out, source, site);
-    emit_format(out, "\n# site id=%u%s%s", id, KINDS[site->kind], CUTS[site->cut]);
+    write_number(out, "\n# site id=", id);
+    emit_text(out, KINDS[site->kind]);
+    emit_text(out, CUTS[site->cut]);
     if (site->thread)
         write_escaped(out, "thread", source->thread_name(source->context, site->thread));
     if (notes & NOTE_UNLOADED)

@@ -11,10 +11,10 @@ enum {
     RARE_SHARE = 64,
     ALL_RARE_SHARE = 16,
 
-    TIME_SHARE = 100,
-    /* A sample with Python's frames costs three times as much, and as many are needed. And whoever
-     * pays for the scan for lost blocks wants samples to name them. */
-    LARGER_TIME_SHARE = 33,
+    /* Parts of the time of which samples get one. Unsampled calls take about as much again. */
+    TIME_SHARE = 200,
+    PYTHON_TIME_SHARE = 80, /* samples with Python's frames cost more, and as many are needed */
+    SEARCH_TIME_SHARE = 33,
     PYTHON_EXACT_SAMPLES = 500, /* more would all go to the interpreter's start */
     /* Only the allocation's half is timed. The free, and the caches that both disturb, cost about
      * as much again. */
@@ -111,8 +111,10 @@ static void fade_demand(uint64_t passed)
 
 static uint64_t budget_of(uint64_t time, uint32_t share)
 {
-    bool is_larger = sample_interval.has_python || sample_interval.serves_scan;
-    return time / (is_larger ? LARGER_TIME_SHARE : TIME_SHARE) * share / WORKING_SHARE_WHOLE;
+    uint64_t parts = sample_interval.is_searching ? SEARCH_TIME_SHARE
+                     : sample_interval.has_python ? PYTHON_TIME_SHARE
+                                                  : TIME_SHARE;
+    return time / parts * share / WORKING_SHARE_WHOLE;
 }
 
 /* The shortest interval at which the recent past would have fitted the budget. Blocks longer than

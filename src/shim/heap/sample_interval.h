@@ -1,6 +1,7 @@
-/* The mean bytes between samples. Under `auto` it is the shortest that keeps sampling within 1% of
- * the process's time and the live samples within their share of memory. It depends only on the
- * past, which keeps estimates unbiased. Changes need the table lock; the inline readers do not. */
+/* The mean bytes between samples. Under `auto` it is the shortest that keeps sampling within its
+ * share of the process's time, and the live samples within their share of memory. It depends only
+ * on the past, which keeps estimates unbiased. Changes need the table lock; the inline readers do
+ * not. */
 #pragma once
 
 #include "shim/heap/blocks.h"
@@ -12,8 +13,8 @@ struct sample_interval {
     uint32_t rare_sizes;    /* a bit for each power of two that is sampled at the fine interval */
     uint64_t review_due;    /* on the monotonic clock */
     bool is_automatic;
-    bool serves_scan;
-    bool has_python; /* as of the last sample; it needs the table lock */
+    bool is_searching; /* for a leak, with scans or by attaching, and not just left on */
+    bool has_python;   /* as of the last sample; it needs the table lock */
 } __attribute__((aligned(64)));
 
 extern struct sample_interval sample_interval __attribute__((visibility("hidden")));

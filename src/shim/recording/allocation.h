@@ -3,6 +3,8 @@
 #pragma once
 
 #include "shim/heap/sampler.h"
+#include "shim/loader/next.h"
+#include "shim/recording/lifecycle.h"
 #include "shim/recording/recorder.h"
 
 #define SLOW_PATH static __attribute__((noinline))
@@ -17,6 +19,17 @@ struct allocation {
 static inline uintptr_t allocation_hash_of(const void *block)
 {
     return (uintptr_t)block * 0x9e3779b97f4a7c15UL;
+}
+
+/* While nothing is recorded, as under a CPU profile alone, sampler_skip always says no, so that
+ * HeapProfilerStart holds for every thread at once. If this says yes, nothing more is to be done.
+ */
+static inline bool allocation_skip_if_idle(size_t size)
+{
+    if (!lifecycle_is_idle() || next.ignore_leak)
+        return false;
+    sampler_undo(size);
+    return true;
 }
 
 /* Call it when sampler_skip has said no, and before the real allocation. */
@@ -44,6 +57,8 @@ bool allocation_detach(const void *block, struct detached_sample *out);
     SLOW_PATH void *name##_slowly parameters                                                       \
     {                                                                                              \
         PROLOGUE_OF_##linkage;                                                                     \
+        if (allocation_skip_if_idle(size))                                                         \
+            return real arguments;                                                                 \
         struct allocation allocation = allocation_begin(size);                                     \
         void *block = real arguments;                                                              \
         allocation_end(&allocation, block, RECORD_MALLOC, __builtin_frame_address(0));             \
@@ -92,6 +107,8 @@ bool allocation_detach(const void *block, struct detached_sample *out);
     {                                                                                              \
         struct detached_sample old;                                                                \
         PROLOGUE_OF_##linkage;                                                                     \
+        if (!blocks_may_be_sampled(block) && allocation_skip_if_idle(size))                        \
+            return real arguments;                                                                 \
         struct allocation allocation = allocation_begin(size);                                     \
         bool had_sample = allocation_detach(block, &old);                                          \
         void *result = real arguments;                                                             \

@@ -107,7 +107,7 @@ static void begin_recording(const struct environment_lineage *lineage)
     recorder_reset();
     progress_reset();
     allocator_stats_start();
-    sample_interval.serves_scan = tracking_is_on;
+    sample_interval.is_searching = tracking_is_on || run.record.is_attached;
     sample_interval_start((uint64_t)run.options[OPTION_SAMPLE_INTERVAL], os_now());
     counters_set_interval(sample_interval_current());
     begin_series(false);

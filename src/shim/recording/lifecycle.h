@@ -12,11 +12,20 @@ extern uint32_t *lifecycle_word __attribute__((visibility("hidden")));
 
 uint32_t lifecycle_catch_up(void);
 
+static inline uint32_t lifecycle_read_word(void)
+{
+    return __atomic_load_n(__atomic_load_n(&lifecycle_word, __ATOMIC_ACQUIRE), __ATOMIC_ACQUIRE);
+}
+
+static inline bool lifecycle_is_idle(void)
+{
+    return lifecycle_read_word() == LIFECYCLE_READY;
+}
+
 /* What is being recorded. Call it before using the tables. */
 static inline uint32_t lifecycle_mode(void)
 {
-    uint32_t mode =
-        __atomic_load_n(__atomic_load_n(&lifecycle_word, __ATOMIC_ACQUIRE), __ATOMIC_ACQUIRE);
+    uint32_t mode = lifecycle_read_word();
     return __builtin_expect(mode != 0, 1) ? mode : lifecycle_catch_up();
 }
 

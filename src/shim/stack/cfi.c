@@ -1,5 +1,6 @@
 #include "shim/stack/cfi.h"
 
+#include "shim/base/tuning.h"
 #include "shim/stack/dwarf_reader.h"
 
 #include <string.h>
@@ -299,8 +300,8 @@ bool cfi_next_function(const struct module *module, const uint8_t **at,
     }
 }
 
-static const uint8_t *search_section(const struct module *module, const uint8_t *at,
-                                     const uint8_t *end, uintptr_t address)
+static RARE const uint8_t *search_section(const struct module *module, const uint8_t *at,
+                                          const uint8_t *end, uintptr_t address)
 {
     struct cfi_function function;
     while ((!end || at < end) && cfi_next_function(module, &at, &function))
@@ -309,7 +310,7 @@ static const uint8_t *search_section(const struct module *module, const uint8_t 
     return NULL;
 }
 
-const uint8_t *cfi_find_fde(const struct module *module, uintptr_t address)
+INLINING const uint8_t *cfi_find_fde(const struct module *module, uintptr_t address)
 {
     const uint8_t *index = module->eh_frame_hdr;
     if (!index || index[0] != 1 || index[1] == DW_EH_PE_omit)
@@ -334,8 +335,8 @@ const uint8_t *cfi_find_fde(const struct module *module, uintptr_t address)
     return index + table->entry;
 }
 
-bool cfi_read(const struct module *module, const uint8_t *fde_at, uintptr_t address,
-              struct cfi_frame *frame)
+INLINING bool cfi_read(const struct module *module, const uint8_t *fde_at, uintptr_t address,
+                       struct cfi_frame *frame)
 {
     struct entry fde = open_entry(module, fde_at);
     struct dwarf_reader cie;

@@ -1,8 +1,10 @@
 /* A bounded cursor over unwind tables. Reading past the end gives zeros and sets `failed`. */
 #pragma once
 
+#include <endian.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 struct dwarf_reader {
     const uint8_t *at, *end;
@@ -28,9 +30,9 @@ static inline uint64_t dwarf_reader_unsigned(struct dwarf_reader *reader, unsign
 {
     uint64_t value = 0;
     struct dwarf_reader bytes = dwarf_reader_take(reader, size);
-    for (unsigned i = 0; i < size && !bytes.failed; i++)
-        value |= (uint64_t)bytes.at[i] << 8 * i;
-    return value;
+    if (!bytes.failed)
+        memcpy(&value, bytes.at, size);
+    return le64toh(value);
 }
 
 static inline int64_t dwarf_reader_signed(struct dwarf_reader *reader, unsigned size)
