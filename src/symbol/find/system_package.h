@@ -1,4 +1,4 @@
-/* Asks the system's package manager about a file. */
+/* Which of the system's packages a file belongs to. */
 #pragma once
 
 /* The interned name of the Debian package that installed the file, or NULL. */
