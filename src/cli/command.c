@@ -193,7 +193,8 @@ void command_print_help(const struct command *command, FILE *stream)
             terminal.reset);
     const struct flag *flag;
     for (size_t i = 0; (flag = flag_at(command, i)); i++)
-        print_flag(flag, stream);
+        if (!command->is_unlisted || !command->is_unlisted(flag))
+            print_flag(flag, stream);
     fprintf(stream, "\n%sExample:%s\n", terminal.bold, terminal.reset);
     for (struct cursor rest = cursor_of(command->example); !cursor_done(rest);) {
         struct cursor line = cursor_until(&rest, '\n');

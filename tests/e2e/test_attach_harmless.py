@@ -126,6 +126,8 @@ def test_refusals_name_their_cause(tmp_path):
     with target(blocked("read")) as process:
         for flag in ("--reach", "--children", "--signal=USR1", "--no-live", "--duration=soon"):
             assert flag.partition("=")[0] in refusal("attach", process.pid, flag, cwd=tmp_path)
+        listed = heapsamp("attach", "--help").stdout
+        assert "--depth" in listed and "--signal" not in listed and "--cpuprofile" not in listed
         with started(["strace", "-p", process.pid]) as tracer:
             assert "attached" in tracer.stderr.readline()
             assert f"traced by process {tracer.pid} (strace)" in refusal("attach", process.pid, cwd=tmp_path)

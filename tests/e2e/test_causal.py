@@ -53,7 +53,7 @@ def samples(text):
     return {record["location"]: record["count"] for record in records(text, "samples")}
 
 
-WOKEN = "mutex rwlock condition barrier semaphore futex pipe join c11 fork".split()
+WOKEN = "mutex rwlock condition barrier semaphore futex pipe fortified join c11 fork".split()
 SLEEPING = ["sleep", "poll", "timeout"]
 
 

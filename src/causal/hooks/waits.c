@@ -21,19 +21,21 @@
 
 /* The parameters and the arguments for a list of types: PARAMETERS(int, char *) is
  * `int a, char *b`, and ARGUMENTS of the same is `a, b`. */
-#define SEVENTH(a, b, c, d, e, f, chosen, ...) chosen
+#define EIGHTH(a, b, c, d, e, f, g, chosen, ...) chosen
 #define PARAMETERS_1(A) __typeof__(A) a
 #define PARAMETERS_2(A, B) PARAMETERS_1(A), __typeof__(B) b
 #define PARAMETERS_3(A, B, C) PARAMETERS_2(A, B), __typeof__(C) c
 #define PARAMETERS_4(A, B, C, D) PARAMETERS_3(A, B, C), __typeof__(D) d
 #define PARAMETERS_5(A, B, C, D, E) PARAMETERS_4(A, B, C, D), __typeof__(E) e
 #define PARAMETERS_6(A, B, C, D, E, F) PARAMETERS_5(A, B, C, D, E), __typeof__(F) f
+#define PARAMETERS_7(A, B, C, D, E, F, G) PARAMETERS_6(A, B, C, D, E, F), __typeof__(G) g
 #define PARAMETERS(...)                                                                            \
-    SEVENTH(__VA_ARGS__, PARAMETERS_6, PARAMETERS_5, PARAMETERS_4, PARAMETERS_3, PARAMETERS_2,     \
-            PARAMETERS_1)                                                                          \
+    EIGHTH(__VA_ARGS__, PARAMETERS_7, PARAMETERS_6, PARAMETERS_5, PARAMETERS_4, PARAMETERS_3,      \
+           PARAMETERS_2, PARAMETERS_1)                                                             \
     (__VA_ARGS__)
 #define ARGUMENTS(...)                                                                             \
-    SEVENTH(__VA_ARGS__, (a, b, c, d, e, f), (a, b, c, d, e), (a, b, c, d), (a, b, c), (a, b), (a))
+    EIGHTH(__VA_ARGS__, (a, b, c, d, e, f, g), (a, b, c, d, e, f), (a, b, c, d, e), (a, b, c, d),  \
+           (a, b, c), (a, b), (a))
 
 #define WAKES(type, name, ...)                                                                     \
     HOOK type name(PARAMETERS(__VA_ARGS__))                                                        \
@@ -180,3 +182,10 @@ POLLS(select, int, fd_set *, fd_set *, fd_set *, struct timeval *)
 POLLS(pselect, int, fd_set *, fd_set *, fd_set *, timeout, const sigset_t *)
 POLLS(epoll_wait, int, struct epoll_event *, int, int)
 POLLS(epoll_pwait, int, struct epoll_event *, int, int, const sigset_t *)
+
+/* A program built with _FORTIFY_SOURCE calls these in place of some of the above. */
+READS(ssize_t, __read_chk, int, void *, size_t, size_t)
+READS(ssize_t, __recv_chk, int, void *, size_t, size_t, int)
+READS(ssize_t, __recvfrom_chk, int, void *, size_t, size_t, int, __SOCKADDR_ARG, socklen_t *)
+POLLS(__poll_chk, struct pollfd *, nfds_t, int, size_t)
+POLLS(__ppoll_chk, struct pollfd *, nfds_t, timeout, const sigset_t *, size_t)

@@ -35,8 +35,6 @@ static const struct flag flags[] = {
     {0},
 };
 
-#ifdef __x86_64__
-
 /* Who acts on each option. The tool writes the snapshots, since the process may not see their
  * folder, or may not be allowed to write there. */
 enum place { NOWHERE, IN_SHIM, IN_TOOL };
@@ -60,6 +58,16 @@ static const enum place places[OPTION_COUNT] = {
     [OPTION_KEEP] = IN_TOOL,
     [OPTION_VERBOSE] = IN_TOOL,
 };
+
+static bool is_refused(const struct flag *flag)
+{
+    for (int id = 0; id < OPTION_COUNT; id++)
+        if (flag == &settings_option_flags[id])
+            return places[id] == NOWHERE;
+    return false;
+}
+
+#ifdef __x86_64__
 
 static struct error *check_flags(void)
 {
@@ -252,11 +260,12 @@ const struct command attach_command = {
         "snapshots as run does. watch, dump and serve work meanwhile. After --duration,\n"
         "or at Ctrl-C, it restores the process and prints the leaks on stderr.\n"
         "Blocks from before are unknown. There is no scan for lost blocks, no signal\n"
-        "trigger, no profiling of children and no CPU profile, so the flags for those\n"
-        "are refused. It needs the permission to use ptrace.",
+        "trigger, no profiling of children and no CPU profile. It needs the permission\n"
+        "to use ptrace.",
     .example = "sudo heapsamp attach 4242 --duration 10m\n"
                "heapsamp leaks heap",
     .flags = {flags, settings_option_flags, settings_flags, blame_flags},
+    .is_unlisted = is_refused,
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

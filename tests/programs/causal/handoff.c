@@ -70,10 +70,12 @@ static void *work_and_wake(void *unused)
         pthread_barrier_wait(&barrier);
     if (is("semaphore"))
         sem_post(&semaphore);
-    if (is("pipe") && write(pipe_ends[1], "", 1) != 1)
+    if ((is("pipe") || is("fortified")) && write(pipe_ends[1], "", 1) != 1)
         _exit(1);
     return unused;
 }
+
+ssize_t __read_chk(int file, void *buffer, size_t count, size_t room);
 
 static void wait_once(void)
 {
@@ -97,6 +99,8 @@ static void wait_once(void)
     if (is("futex"))
         syscall(SYS_futex, &is_done, FUTEX_WAIT_PRIVATE, 0, NULL);
     if (is("pipe") && read(pipe_ends[0], &byte, 1) != 1)
+        _exit(1);
+    if (is("fortified") && __read_chk(pipe_ends[0], &byte, 1, sizeof byte) != 1)
         _exit(1);
     if (is("sleep"))
         usleep(5000);
