@@ -9,10 +9,14 @@ enum { STACK_SIZE = 256 << 10 };
 /* Room for a sample on top of the program's handler. With AVX-512 each frame takes over 3 KiB. */
 enum { LEAST_STACK_SIZE = 16 << 10 };
 
+/* SS_AUTODISARM: the kernel takes the stack away while any handler runs, until that returns. */
+enum { AUTODISARM = INT32_MIN };
+
 void signal_stack_give(struct signal_stack *own)
 {
     stack_t present = {0};
-    if (OS_CALL(SYS_sigaltstack, NULL, &present) != 0 || present.ss_size >= LEAST_STACK_SIZE)
+    if (OS_CALL(SYS_sigaltstack, NULL, &present) != 0 || present.ss_size >= LEAST_STACK_SIZE ||
+        signal_stack_top(own, (uintptr_t)&present))
         return;
     if (!own->memory) {
         char *guard = os_reserve(os_page_size() + STACK_SIZE, -1);
@@ -21,9 +25,15 @@ void signal_stack_give(struct signal_stack *own)
         OS_CALL(SYS_mprotect, guard, os_page_size(), PROT_NONE);
         own->memory = guard + os_page_size();
     }
-    own->replaced = present;
-    const stack_t stack = {.ss_sp = own->memory, .ss_size = STACK_SIZE};
-    OS_CALL(SYS_sigaltstack, &stack, NULL);
+    own->replaced = present.ss_size ? present : (stack_t){.ss_flags = SS_DISABLE};
+    /* A handler that expects the thread's own stack may switch to another context, and samples
+     * must then keep off its frame. One that expects a signal stack gets the rule it chose. */
+    stack_t stack = {own->memory, present.ss_size ? present.ss_flags & AUTODISARM : AUTODISARM,
+                     STACK_SIZE};
+    if (OS_CALL(SYS_sigaltstack, &stack, NULL) != 0) { /* emulators lack the flag */
+        stack.ss_flags = 0;
+        OS_CALL(SYS_sigaltstack, &stack, NULL);
+    }
 }
 
 void signal_stack_take_back(struct signal_stack *own)
@@ -32,7 +42,7 @@ void signal_stack_take_back(struct signal_stack *own)
     OS_CALL(SYS_sigaltstack, NULL, &present);
     /* A stack that the thread does not let go of can be neither used again nor freed. */
     if (own->memory && present.ss_sp == own->memory &&
-        OS_CALL(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, NULL) != 0)
+        OS_CALL(SYS_sigaltstack, &own->replaced, NULL) != 0)
         own->memory = NULL;
 }
 

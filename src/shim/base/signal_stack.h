@@ -13,7 +13,8 @@ struct signal_stack {
 
 void signal_stack_give(struct signal_stack *own);
 
-/* At the thread's end. The memory stays, for another thread or for signal_stack_free. */
+/* Puts the program's back, once no sample can come. The memory stays, for another thread or for
+ * signal_stack_free. */
 void signal_stack_take_back(struct signal_stack *own);
 void signal_stack_free(struct signal_stack *own);
 

@@ -2,6 +2,7 @@
 
 #include "shim/base/os.h"
 #include "shim/base/run.h"
+#include "shim/loader/rebind.h"
 
 #include <string.h>
 
@@ -112,6 +113,7 @@ void next_resolve(void)
 {
     find_anywhere("malloc", &next.allocator);
     find_anywhere("gnu_get_libc_version", &next.libc);
+    rebind_own_string_calls(&next.libc);
     search(elf_object_list(), first_behind(), "malloc", &next.preemptor);
     for (const struct link_map *link = first_behind(); link; link = link->l_next) {
         struct elf_object object;

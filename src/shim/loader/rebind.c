@@ -91,6 +91,33 @@ void rebind_imports(struct elf_object *object, const struct rebinding *table, si
         elf_object_imports(object, rebind_import, &search);
 }
 
+static void rebind_string_call(const struct elf_object *own, const char *name, void **slot,
+                               void *libc)
+{
+    if ((strncmp(name, "mem", 3) != 0 && strncmp(name, "str", 3) != 0) ||
+        elf_object_symbol(own, name))
+        return;
+    void *target = elf_object_function(libc, name);
+    struct elf_object object = *own;
+    if (target && *slot != target && rebind_unprotect(&object, slot, slot)) {
+        *slot = target;
+        rebind_protect(&object, slot, slot);
+    }
+}
+
+void rebind_own_string_calls(const struct elf_object *libc)
+{
+#ifdef __SANITIZE_THREAD__ /* It then sees the locks too. */
+    return;
+#endif
+    const struct link_map *link = elf_object_own_link();
+    struct elf_object own;
+    if (!link)
+        return;
+    elf_object_open_link(&own, link);
+    elf_object_imports(&own, rebind_string_call, (void *)libc);
+}
+
 bool rebind_is_first_to_define(const struct elf_object *owner, const char *name)
 {
     for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {

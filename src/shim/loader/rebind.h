@@ -29,6 +29,10 @@ void rebind_symbols(struct elf_object *owner, const struct rebinding *table, siz
 /* Redirects one object's calls. An entry with no target is passed over. */
 void rebind_imports(struct elf_object *object, const struct rebinding *table, size_t count);
 
+/* Binds the shim's own calls of memcpy, strcmp and their kin to `libc`. A sanitizer that took them
+ * would not know of the shim's locks, and would report races. */
+void rebind_own_string_calls(const struct elf_object *libc);
+
 /* Redirects every call of functions that `owner` defines: those that are bound already, and those
  * of lazy binding, dlopen and dlsym to come. Clears the targets of names it does not define. */
 void rebind_definitions(struct elf_object *owner, struct rebinding *table, size_t count);
