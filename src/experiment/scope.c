@@ -9,7 +9,8 @@ bool scope_may_hold_module(const struct scope *scope, const char *module, const 
     enum origin origin = origin_of(&frame, program, &scope->rules->origins);
     bool names_sources =
         scope->fixed_lines.count || scope->sources.own.count || scope->rules->origins.own.count;
-    return *module == '/' && origin >= (names_sources ? ORIGIN_LIBRARY : ORIGIN_INSTALLED);
+    return *module == '/' && (origin >= (names_sources ? ORIGIN_LIBRARY : ORIGIN_INSTALLED) ||
+                              origin_is_claimed(&frame, &scope->sources));
 }
 
 static bool is_line(struct coz_line line, const struct frame *frame)

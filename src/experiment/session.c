@@ -109,13 +109,14 @@ static void stop_program(struct monitor *monitor, pid_t program)
 static const char *why_no_line(const struct session *session)
 {
     const struct scope *scope = &session->plan->scope;
+    if (scope->sources.own.count && !scope->fixed_lines.count)
+        return "no sample was in a file that --source-scope matches; a library needs its debug "
+               "information, and libc and other runtimes must be named as modules";
     if (!session->monitor.table.has_met_source)
         return "no sample was in your own code with line numbers; build it with -g, and name an "
                "installed library with --source-scope";
     if (scope->fixed_lines.count)
         return "no sample was in the line of --fixed-line; it may be cold, or have no code";
-    if (scope->sources.own.count)
-        return "no sample was in a file that --source-scope matches";
     return session->plan->selects_allocations
                ? "no sample was in malloc or free for your own code, so allocation costs it little"
                : "no sample was in your own code; name other sources with --source-scope";

@@ -88,6 +88,17 @@ def test_source_scope_charges_a_call_with_what_it_calls(tmp_path, compiler, flag
     assert max(counts, key=counts.get) == place(HANDOFF, "work") and not any("burn" in key for key in counts)
 
 
+def test_source_scope_takes_libc_if_it_is_named(tmp_path):
+    source = tmp_path / "format.c"
+    source.write_text(f"""#include "{PROGRAMS}/progress.h"
+        #include <stdio.h>
+        char text[400];
+        int main(void) {{ for (;;) {{ sprintf(text, "%f", 1e300); COZ_PROGRESS_NAMED("op"); }} }}
+    """)
+    text, _ = run_until(1, tmp_path, "--source-scope=libc.so.6", build(source))
+    assert samples(text) and not any("format.c" in place for place in samples(text))
+
+
 def test_an_instruction_without_a_line_goes_with_the_line_before_it(tmp_path):
     source = f"""#include "{PROGRAMS}/progress.h"
         static void divide(unsigned long value) {{
