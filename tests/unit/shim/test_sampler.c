@@ -113,6 +113,7 @@ static void begin_program(void)
 {
     now = spent = kept_samples = kept_bytes = 0;
     share = WORKING_SHARE_WHOLE;
+    sample_interval.has_python = sample_interval.is_searching = false;
     sampler_seed(6);
     sample_interval_start(0, now);
 }
@@ -139,7 +140,21 @@ TEST(auto_spends_most_of_its_budget_and_no_more)
     run_program(SECOND / 10, 200, 500, false);
     spent = 0;
     run_program(2 * SECOND, 200, 500, false);
-    assert_in_range(spent, 2 * SECOND / 250, 2 * SECOND / 100);
+    assert_in_range(spent, 2 * SECOND / 500, 2 * SECOND / 200);
+}
+
+TEST(auto_spends_more_on_python_and_in_a_search)
+{
+    for (int is_searching = 0; is_searching < 2; is_searching++) {
+        begin_program();
+        sample_interval.has_python = true;
+        sample_interval.is_searching = is_searching;
+        run_program(SECOND / 10, 200, 500, false);
+        spent = 0;
+        run_program(SECOND, 200, 500, false);
+        uint64_t budget = SECOND / (is_searching ? 33 : 80);
+        assert_in_range(spent, budget * 2 / 5, budget);
+    }
 }
 
 TEST(auto_spends_less_when_the_process_gets_less_of_a_processor)
@@ -149,7 +164,7 @@ TEST(auto_spends_less_when_the_process_gets_less_of_a_processor)
     run_program(SECOND, 200, 2000, false);
     spent = 0;
     run_program(4 * SECOND, 200, 2000, false);
-    assert_in_range(spent, SECOND / 250, SECOND / 100);
+    assert_in_range(spent, SECOND / 500, SECOND / 200);
 }
 
 TEST(auto_spreads_its_budget_over_bursts)
@@ -161,7 +176,7 @@ TEST(auto_spreads_its_budget_over_bursts)
         now += SECOND / 4;
     }
     assert_in_range(sample_interval_current(), 8 << 10, 64 << 10);
-    assert_in_range(spent, 4 * SECOND / 250, 4 * SECOND / 100);
+    assert_in_range(spent, 4 * SECOND / 500, 4 * SECOND / 200);
 }
 
 TEST(auto_calms_down_within_ten_seconds)
@@ -219,6 +234,7 @@ int main(void)
         cmocka_unit_test(no_bias_when_the_interval_changes),
         cmocka_unit_test(variance_estimates_are_unbiased),
         cmocka_unit_test(auto_spends_most_of_its_budget_and_no_more),
+        cmocka_unit_test(auto_spends_more_on_python_and_in_a_search),
         cmocka_unit_test(auto_spends_less_when_the_process_gets_less_of_a_processor),
         cmocka_unit_test(auto_spreads_its_budget_over_bursts),
         cmocka_unit_test(thinning_gives_the_longer_intervals_probability),
