@@ -74,15 +74,16 @@ def test_a_healthy_program_loses_nothing_and_gives_the_same_result(stage, versio
 @pytest.mark.parametrize("version, allocator", [("debian", "pymalloc"), ("debian", "malloc"),
                                                 ("3.12", "pymalloc"), ("3.14t", "mimalloc")])
 def test_a_block_whose_address_is_an_integer_is_held(stage, version, allocator):
+    # The dropped blocks are large enough to be mapped. In a low heap, plain data may point into them.
     script = ("import ctypes\nmalloc = ctypes.CDLL(None).malloc; malloc.restype = ctypes.c_void_p\n"
               "kept = [malloc(size) + 8 for size in [20000, 200000] * 20]\n"
-              "for _ in range(40): malloc(100000)")
+              "for _ in range(40): malloc(2000000)")
     profile([python(version), "-c", script], stage.folder, reach=1, scan_interval="off",
             sample_interval="1K", PYTHONMALLOC=allocator)
     snapshot = last_snapshot(stage.folder)
     kept, dropped = (sum(int(site.reach.get("lost", "0,0").split(",")[1])
                          for site in sites_at(snapshot, ("<string>", line))) for line in (3, 4))
-    assert kept < 20000 and dropped > 30 * 100000
+    assert kept < 20000 and dropped > 30 * 2000000
 
 
 def test_the_container_of_deeply_nested_objects_is_named(stage):
