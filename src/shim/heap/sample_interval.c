@@ -5,9 +5,9 @@ enum {
     SHORTEST_SHIFT = 4,   /* a shorter interval would save nothing over being exact */
     LONGEST_SHIFT = 19,
 
-    /* Once the interval is this long, sizes that hold few of the bytes get a quarter of it. */
+    /* Once the interval is this long, sizes that hold few of the bytes get an eighth of it. */
     SHORTEST_SPLIT_SHIFT = 15,
-    FINE_STEPS = 2,
+    FINE_STEPS = 3,
     RARE_SHARE = 64,
     ALL_RARE_SHARE = 16,
 

@@ -220,7 +220,7 @@ TEST(auto_samples_rare_sizes_more_finely)
     begin_program();
     run_program(SECOND / 2, 4000, 100, false);
     assert_int_equal(sample_interval_for(4000), 512 << 10);
-    assert_int_equal(sample_interval_for(400), 128 << 10);
+    assert_int_equal(sample_interval_for(400), 64 << 10);
     run_program(SECOND, 400, 10, false);
     assert_int_equal(sample_interval_for(400), 512 << 10);
 }
