@@ -122,6 +122,15 @@ def test_a_higher_wave_is_unsure_unless_old_blocks_stay(tmp_path, births, verdic
     heapsamp("leaks", tmp_path, "--fail-above", "10M", status=1)
 
 
+@pytest.mark.parametrize("kept, verdict", [(0, "unsure"), (1, "leak")])
+def test_without_ages_a_wave_is_known_by_its_trough(tmp_path, kept, verdict):
+    for second in range(1, 21):
+        size = (2 * (second if second < 11 else 2 * (second - 10)) + kept * second * 3 // 2) * MB
+        rows = [row([0x11], (size // 64, size), (size // 16, size * 4))]
+        write_snapshot(tmp_path / f"heap.{second:04}.heap", rows, elapsed=second)
+    assert heapsamp_json("leaks", tmp_path, "--fail-above", "10M", status=1)["sites"][0]["verdict"] == verdict
+
+
 @pytest.mark.parametrize("last, verdict, status", [(10, "unsure", 1), (8, "plateau", 0)])
 def test_a_buffer_whose_next_doubling_is_due_fails_the_gate(tmp_path, last, verdict, status):
     for second in range(1, 21):

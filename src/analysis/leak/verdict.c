@@ -39,6 +39,18 @@ static void decide_by_shape(struct finding *finding, struct growth growth, enum 
     decide(finding, verdicts[growth.shape], basis);
 }
 
+/* Where the ages are not known, a line that was nearly empty late in the run shows it too. */
+static bool holds_young_blocks(const struct history *history, const struct finding *finding)
+{
+    if (history->width)
+        return finding->usual_age < MOST * history->now;
+    double least = history->bytes;
+    for (size_t i = 0; i <= history->end; i++)
+        if (history->timeline->time[i] > MOST * history->now)
+            least = fmin(least, history->live[i] + FALL_MARGIN * sqrt(history->variance[i]));
+    return least < VERDICT_WAVE_SHARE * history->bytes;
+}
+
 /* Garbage that waits for a collector rises in waves, and each may be far higher than the last. A
  * leak under such waves would show in old blocks. */
 static bool may_be_a_wave(const struct history *history, const struct finding *finding)
@@ -56,8 +68,8 @@ static bool may_be_a_wave(const struct history *history, const struct finding *f
             history->live[i] - trough > VERDICT_WAVE_SHARE * history->bytes)
             return true;
     }
-    return history->width && !finding->is_resized && fall > VERDICT_WAVE_SHARE * history->bytes &&
-           finding->usual_age < MOST * history->now;
+    return !finding->is_resized && fall > VERDICT_WAVE_SHARE * history->bytes &&
+           holds_young_blocks(history, finding);
 }
 
 static void decide_by_trend(const struct history *history, struct finding *finding)
