@@ -17,6 +17,8 @@ class Page:
 
     def load(self, path, width=1400, scheme="light", address=""):
         """Opens the page anew. Only Chromium can be told the system's colour scheme."""
+        # First, since a resize redraws the old page, and Firefox logs a script that it has to cut short.
+        self.browser.get("about:blank")
         if isinstance(self.browser, firefox.Firefox):
             self.browser.set_window_rect(width=width, height=1100)
         else:
@@ -24,8 +26,6 @@ class Page:
                                          {"features": [{"name": "prefers-color-scheme", "value": scheme}]})
             screen = {"width": width, "height": 1000, "deviceScaleFactor": 1, "mobile": False}
             self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-        if self.browser.current_url.startswith(path.as_uri()):
-            self.browser.get("about:blank")
         self.browser.get(path.as_uri() + address)
         # On a busy machine the driver can take the blank page's load for this one's.
         is_loaded = "return location.protocol === 'file:' && document.readyState === 'complete'"
