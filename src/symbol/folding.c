@@ -74,7 +74,7 @@ static void add_by_dwarf(struct debug_info *info, uint64_t address,
 const char *folding_list(const struct symbol_table *table, struct debug_info *info,
                          uint64_t address)
 {
-    enum { MOST_LISTED = 4 };
+    enum { ENOUGH_TEXT = 60 }; /* One C++ name can fill several lines. */
     struct symbol_list symbols = {0};
     struct names names = {0};
     symbol_table_find_all(table, address, &symbols);
@@ -83,13 +83,19 @@ const char *folding_list(const struct symbol_table *table, struct debug_info *in
     add_by_symbols(info, &symbols, &names);
     vector_sort(&names, by_text);
     const char *list = NULL;
-    size_t count = 0;
-    for (size_t i = 0; i < names.count; i++)
-        if ((!i || names.items[i] != names.items[i - 1]) && count++ < MOST_LISTED)
+    size_t count = 0, listed = 0;
+    for (size_t i = 0; i < names.count; i++) {
+        if (i && names.items[i] == names.items[i - 1])
+            continue;
+        count++;
+        if (!list || strlen(list) < ENOUGH_TEXT) {
             list = list ? intern_format("%s, %s", list, names.items[i]) : names.items[i];
+            listed++;
+        }
+    }
     vector_free(&names);
     vector_free(&symbols);
-    if (count > MOST_LISTED)
-        return intern_format("%s and %zu more", list, count - MOST_LISTED);
+    if (count > listed)
+        return intern_format("%s and %zu more", list, count - listed);
     return count > 1 ? list : NULL;
 }

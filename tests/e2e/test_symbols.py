@@ -154,6 +154,13 @@ def test_folded_functions_are_marked_and_aliases_are_not(tmp_path, linker):
     assert done.stdout.count("[folded]") == 1
 
 
+def test_a_warning_counts_long_folded_names_instead_of_listing_them(tmp_path):
+    apple, pear = "apple" * 20, "pear" * 20
+    program = build("tool/twins.c", "-fno-ipa-icf", "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all",
+                    f"-Dnew_apple={apple}", f"-Dnew_pear={pear}")
+    assert f": {apple} and 1 more;" in heapsamp("top", snapshot_of([program], tmp_path)).stderr
+
+
 def test_overloads_are_separate_rows_even_without_lines(tmp_path):
     snapshot = snapshot_of([build("tool/overloads.cc", "-g0")], tmp_path)
     heapsamp("convert", snapshot, "-o", tmp_path / "converted.pb.gz")
