@@ -122,6 +122,21 @@ def test_a_higher_wave_is_unsure_unless_old_blocks_stay(tmp_path, births, verdic
     heapsamp("leaks", tmp_path, "--fail-above", "10M", status=1)
 
 
+@pytest.mark.parametrize("start, allocated_later, verdict",
+                         [(20, 2 * MB, "unsure"), (20, 0, "leak"), (0, 2 * MB, "leak")])
+def test_a_last_fall_is_a_wave_if_the_work_goes_on(tmp_path, start, allocated_later, verdict):
+    for second in range(1, 41):
+        taken = 3 * MB * max(0, min(second, 35) - start)
+        size = taken if second <= 35 else 0
+        taken += allocated_later * (second == 40)
+        ages = [3 * MB * sum(start <= born < second for born in range(first, first + 4)) if size else 0
+                for first in range(0, 40, 4)]
+        rows = [row([0x11], (size // 64, size), (taken // 64, taken), births=",".join(map(str, ages)))]
+        write_snapshot(tmp_path / f"heap.{second:04}.heap", rows, elapsed=second,
+                       records=["births width=4"], trigger="exit" if second == 40 else None)
+    assert heapsamp_json("leaks", tmp_path, "--fail-above", "10M", status=1)["sites"][0]["verdict"] == verdict
+
+
 @pytest.mark.parametrize("kept, verdict", [(0, "unsure"), (1, "leak")])
 def test_without_ages_a_wave_is_known_by_its_trough(tmp_path, kept, verdict):
     for second in range(1, 21):

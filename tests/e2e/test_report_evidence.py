@@ -286,8 +286,8 @@ def test_the_page_opens_before_an_exit_that_frees_only_the_leak(page, tmp_path):
         leak = 0 if second == 20 else 100 * second
         rows = [row([0x11], (leak, leak * KIB), (100 * second, 100 * second * KIB), id=1),
                 row([0x21], (1, 9000 * KIB), id=2)]
-        path = write_snapshot(tmp_path / f"heap.{second:04}.heap", rows, elapsed=second)
-    path.write_text(path.read_text().replace(" elapsed=", " trigger=exit elapsed="))
+        path = write_snapshot(tmp_path / f"heap.{second:04}.heap", rows, elapsed=second,
+                              trigger="exit" if second == 20 else None)
     # A late buffer hides the teardown in the heap's sum.
     path.write_text(path.read_text().replace("\nMAPPED", row([0x31], (1, 2000 * KIB), id=3) + "\nMAPPED"))
     page.report(tmp_path / "heap")

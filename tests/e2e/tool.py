@@ -51,9 +51,10 @@ def row(stack, live, allocated=None, **site):
     return f"{live[0]}: {live[1]} [{allocated[0]}: {allocated[1]}] @ {addresses}\n# site{keys}\n"
 
 
-def write_snapshot(path, rows, *, records=(), run="1", elapsed=1, interval=1, pid=7):
+def write_snapshot(path, rows, *, records=(), run="1", elapsed=1, interval=1, pid=7, trigger=None):
     """Writes a snapshot of rows from `row`. `records` are further lines, without their `# `."""
-    records = [f"heapsamp version=1 run={run} pid={pid} time={1700000000 + elapsed} elapsed={elapsed}",
+    records = [f"heapsamp version=1 run={run} pid={pid} time={1700000000 + elapsed} elapsed={elapsed}"
+               + (f" trigger={trigger}" if trigger else ""),
                f"sampling mode=fixed interval={interval} max_interval={interval} exact={int(interval == 1)}",
                *records]
     path.write_text("heap profile: 0: 0 [00: 0] @ heapprofile\n" + "".join(f"# {line}\n" for line in records)

@@ -34,6 +34,22 @@ static void add_site(struct history *history, uint32_t index)
         history->births[i] += births->bytes[i];
 }
 
+static bool works_after_fall(const struct history *history, const uint32_t *sites, size_t count)
+{
+    const struct series *series = history->timeline->series;
+    size_t fallen = history->end;
+    while (fallen < series->points.count && history->live[fallen] >= history->bytes / 2)
+        fallen++;
+    if (fallen == series->points.count || !series_births_at(series, 0, fallen))
+        return false;
+    double later = history->allocated_bytes - history->live[fallen];
+    for (size_t i = 0; i < count; i++) {
+        const struct series_births *births = series_births_at(series, sites[i], fallen);
+        later -= births ? births->freed : 0;
+    }
+    return later > NEGLIGIBLE_SHARE * history->bytes;
+}
+
 struct history history_of(const struct timeline *timeline, const uint32_t *sites, size_t count)
 {
     const struct series *series = timeline->series;
@@ -51,6 +67,7 @@ struct history history_of(const struct timeline *timeline, const uint32_t *sites
         history.freed = fmax(0, history.allocated_bytes - history.bytes);
     else if (history.now > 0)
         history.width = series->ages[points - 1 - history.end].width;
+    history.works_after_fall = works_after_fall(&history, sites, count);
 
     history.frees = history.freed > NEGLIGIBLE_SHARE * history.bytes ||
                     (!series->has_allocated && points < POINTS_TO_SHOW_FREES &&

@@ -15,6 +15,7 @@ struct history {
 
     /* Of the whole run. Short is under a millisecond, and long about a tenth of the run or more. */
     double allocated_bytes, allocated_objects, peak_bytes, short_lived_objects, long_lived_objects;
+    bool works_after_fall; /* It lost half its bytes after `end`, and then went on allocating. */
 };
 
 struct history history_of(const struct timeline *timeline, const uint32_t *sites, size_t count);

@@ -111,7 +111,7 @@ struct series {
     bool was_signalled;                  /* `run` passed on a signal that asks it to end. */
     struct snapshot last;                /* The last point's, with no progress points. */
     VECTOR(const char *) progress_names; /* Coz's throughput points, and the ends of its pairs. */
-    struct series_ages ages[4];          /* Of the last point, the one before, and so on. */
+    struct series_ages ages[8];          /* From the last point back, to before a teardown. */
     struct known_stacks known_stacks;    /* For whoever reads its snapshots. */
     struct arena arena;
 

@@ -68,8 +68,8 @@ static bool may_be_a_wave(const struct history *history, const struct finding *f
             history->live[i] - trough > VERDICT_WAVE_SHARE * history->bytes)
             return true;
     }
-    return !finding->is_resized && fall > VERDICT_WAVE_SHARE * history->bytes &&
-           holds_young_blocks(history, finding);
+    bool gives_back = fall > VERDICT_WAVE_SHARE * history->bytes || history->works_after_fall;
+    return !finding->is_resized && gives_back && holds_young_blocks(history, finding);
 }
 
 static void decide_by_trend(const struct history *history, struct finding *finding)
