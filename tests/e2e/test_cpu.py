@@ -12,6 +12,8 @@ from test_shim_seccomp import STARTING, confined, manual, under_inherited_filter
 from timing import ALONE, HIGHEST_RATE, assert_true_to, record, reported, spender, under, under_in_pprof
 
 LINKED = [f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lheapsamp"]
+WITH_SCANS = {**HIGHEST_RATE, "HEAPPROFILE": "heap", "sample_interval": 1, "reach": 1, "scan_interval": "1ms",
+              "allocation_interval": "64K"}
 
 
 def assert_profiled(truth, path, **bounds):
@@ -121,13 +123,24 @@ def test_gperftools_own_library_keeps_its_variable(tmp_path):
 
 @pytest.mark.parametrize("realtime", [0, 1])
 def test_constant_scans_and_samples_disturb_no_wait_and_lose_no_block(tmp_path, realtime):
-    record(spender("holds_in_registers", 600), tmp_path, HEAPPROFILE="heap", **HIGHEST_RATE,
-           CPUPROFILE_REALTIME=realtime, sample_interval=1, reach=1, scan_interval="1ms",
-           allocation_interval="64K")
+    record(spender("holds_in_registers", 600), tmp_path, **WITH_SCANS, CPUPROFILE_REALTIME=realtime)
     scanned = [snapshot for snapshot in map(Snapshot, series(tmp_path)) if "scan" in snapshot.records]
     assert len(scanned) > 2 and not any(snapshot.lost() for snapshot in scanned)
     held = [site.reach for snapshot in scanned for site in snapshot.under("hold_in_register") if site.reach]
     assert {reach.get("root", "stack") for reach in held} == {"stack"}
+
+
+def test_a_scan_among_starting_threads_ends_no_sleep(tmp_path):
+    # A timer that is set as the scan begins would do so in under one run in a hundred.
+    for attempt in range(200):
+        (tmp_path / str(attempt)).mkdir()
+        record(spender("holds_in_registers", 20), tmp_path / str(attempt), **WITH_SCANS)
+
+
+def test_sampling_goes_on_after_a_scan(tmp_path):
+    truth = record(spender("works_after_a_scan", 300), tmp_path, **WITH_SCANS)
+    assert int(last_snapshot(tmp_path).records["scan"]["number"]) > 1
+    assert under(tmp_path / "cpu.prof", truth) == pytest.approx(truth, rel=0.15)
 
 
 def test_a_sample_may_strike_any_instruction(tmp_path):

@@ -18,22 +18,28 @@ enum {
     /* A thread is sampled on every tick for this many periods, so that a short life is resolved. */
     YOUNG_PERIODS = 2,
     NEXT_TICK = 20000, /* with less, a timer could expire while it is being set */
-    POSTPONEMENT = 1000000,
+    POSTPONEMENT = 1000000, /* far more than a woken thread needs to sleep again */
 };
 
 typedef void handler(int number, siginfo_t *info, void *context);
 
 static handler *libcs_handler;
-static bool has_signal;
+static bool has_signal, is_suspended;
 static uint64_t period, tick;
 /* libc installs its handler with the first thread, which it may start by itself, past any hook. So
  * while there is one thread, a slow timer looks out for that. */
 static int watch = TIMED_THREADS_NO_TIMER;
 
+/* During a suspension it stops the timer instead, also if that begins just as the timer is set. */
 static long arm(int timer, uint64_t first, uint64_t interval)
 {
-    const struct itimerspec times = {os_timespec(interval), os_timespec(first)};
-    return OS_CALL(SYS_timer_settime, timer, 0, &times, NULL);
+    for (;;) {
+        bool stops = __atomic_load_n(&is_suspended, __ATOMIC_SEQ_CST);
+        const struct itimerspec times = {os_timespec(interval), os_timespec(stops ? 0 : first)};
+        long result = OS_CALL(SYS_timer_settime, timer, 0, &times, NULL);
+        if (stops == __atomic_load_n(&is_suspended, __ATOMIC_SEQ_CST))
+            return result;
+    }
 }
 
 static int create(int id, int signal, int *timer)
@@ -43,7 +49,7 @@ static int create(int id, int signal, int *timer)
     int made;
     long result = OS_CALL(SYS_timer_create, timed_threads_clock(id), &event, &made);
     if (result == 0)
-        __atomic_store_n(timer, made, __ATOMIC_RELEASE);
+        __atomic_store_n(timer, made, __ATOMIC_SEQ_CST);
     return (int)-result;
 }
 
@@ -161,17 +167,24 @@ void cpu_timer_stop(struct timed_thread *thread)
     destroy(&thread->timer);
 }
 
-void cpu_timer_postpone_all(void)
+static void postpone(const int *place, uint64_t interval)
 {
+    int timer = __atomic_load_n(place, __ATOMIC_SEQ_CST);
+    if (timer != TIMED_THREADS_NO_TIMER)
+        arm(timer, POSTPONEMENT, interval);
+}
+
+void cpu_timer_suspend_all(bool suspends)
+{
+    __atomic_store_n(&is_suspended, suspends, __ATOMIC_SEQ_CST);
+    postpone(&watch, WATCH_PERIOD);
     const struct timed_thread *thread;
-    for (uint32_t place = 0; (thread = timed_threads_next(&place));) {
-        int timer = __atomic_load_n(&thread->timer, __ATOMIC_ACQUIRE);
-        if (timer != TIMED_THREADS_NO_TIMER && thread->id != thread_id())
-            arm(timer, POSTPONEMENT, interval());
-    }
+    for (uint32_t place = 0; (thread = timed_threads_next(&place));)
+        postpone(&thread->timer, interval());
 }
 
 void cpu_timer_forget(void)
 {
     watch = TIMED_THREADS_NO_TIMER;
+    is_suspended = false;
 }

@@ -140,7 +140,6 @@ static enum scan_obstacle fork_through_helper(struct launch *launch)
 {
     if (!filter_allows_ptrace(launch->helper_stack))
         return SCAN_PTRACE_REFUSED;
-    cpu_timer_postpone_all();
     uint32_t is_running = 0;
     launch->obstacle = SCAN_THREAD_STUCK;
     int pid =
@@ -149,9 +148,11 @@ static enum scan_obstacle fork_through_helper(struct launch *launch)
     if (pid < 0)
         return pid == -EINVAL ? SCAN_PTRACE_REFUSED : SCAN_FORK_REFUSED;
     bool has_yama = OS_CALL(SYS_prctl, PR_SET_PTRACER, pid) == 0;
+    cpu_timer_suspend_all(true);
     __atomic_store_n(&launch->may_trace, true, __ATOMIC_RELEASE);
     os_wake(&launch->may_trace);
     wait_for_helper(launch, pid, &is_running);
+    cpu_timer_suspend_all(false);
     if (has_yama)
         OS_CALL(SYS_prctl, PR_SET_PTRACER, pause_allowed_tracer());
     return launch->obstacle;

@@ -369,6 +369,18 @@ static void holds_in_registers(void)
         pthread_join(threads[i], NULL);
 }
 
+/* The block makes a snapshot due, whose scan pauses the other thread. */
+static void works_after_a_scan(void)
+{
+    pthread_t napper = start(nap, NULL);
+    rest();
+    void *volatile block = malloc(100000);
+    free(block);
+    alone();
+    is_over = 1;
+    pthread_join(napper, NULL);
+}
+
 static void undumpable(void)
 {
     CHECK(getuid() != 0 || setuid(65534) == 0);
@@ -406,6 +418,7 @@ int main(int count, char **words)
         SCENARIO(waits_in_worker),
         SCENARIO(undumpable),
         SCENARIO(holds_in_registers),
+        SCENARIO(works_after_a_scan),
     };
     CHECK(count == 3);
     scale = strtol(words[2], NULL, 10) * MILLISECOND;
