@@ -14,6 +14,7 @@ from snapshot import Snapshot, last_snapshot
 from support import build, profile, series, shim_env, wait_for
 from test_reach import EXACT, losses
 from test_shim_real_programs import WORKLOADS
+from timing import HIGHEST_RATE
 from tool import TOOL, heapsamp, refusal
 
 LOSE_TEN = "_ZL8lose_tenv"
@@ -80,9 +81,10 @@ def test_a_process_that_only_computes_keeps_its_registers(stage):
     "wait",
     ["epoll", "sigtimedwait", "sleep", "poll", "write", "sendmsg", "recv", "long_reads", "long_copies"],
 )
-def test_a_request_disturbs_no_wait(stage, wait):
+@pytest.mark.parametrize("timers", [{}, HIGHEST_RATE], ids=["heap", "cpu"])
+def test_a_request_disturbs_no_wait(stage, wait, timers):
     """A timeout that each scan began anew would never end."""
-    with scannable(undisturbed("alone", f"in_{wait}"), stage, children=0) as process:
+    with scannable(undisturbed("alone", f"in_{wait}"), stage, children=0, **timers) as process:
 
         def request():
             stage.start(TOOL, "dump", process.pid, "--reach", "-o", "/dev/null").wait()

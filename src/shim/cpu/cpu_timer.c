@@ -17,7 +17,7 @@ enum {
     WATCH_PERIOD = 50000000,
     /* A thread is sampled on every tick for this many periods, so that a short life is resolved. */
     YOUNG_PERIODS = 2,
-    NEXT_TICK = 20000, /* with less, a timer could expire while it is being set */
+    NEXT_TICK = 20000,      /* with less, a timer could expire while it is being set */
     POSTPONEMENT = 1000000, /* far more than a woken thread needs to sleep again */
 };
 
@@ -181,6 +181,32 @@ void cpu_timer_suspend_all(bool suspends)
     const struct timed_thread *thread;
     for (uint32_t place = 0; (thread = timed_threads_next(&place));)
         postpone(&thread->timer, interval());
+}
+
+/* One of libc's own may be among them, and is sent again. */
+static void discard_pending(int signal)
+{
+    const uint64_t set = UINT64_C(1) << (signal - 1);
+    const struct timespec no_wait = {0};
+    if (!OS_MAY_CALL(SYS_tgkill, os_pid(), thread_id(), signal))
+        return;
+    unsigned libcs = 0;
+    siginfo_t info = {0};
+    while (OS_CALL(SYS_rt_sigtimedwait, &set, &info, &no_wait, OS_SIGNAL_SET_SIZE) == signal)
+        libcs += info.si_code != SI_TIMER;
+    while (libcs--)
+        OS_CALL(SYS_tgkill, os_pid(), thread_id(), signal);
+}
+
+void cpu_timer_skip_sample(void)
+{
+    const struct timed_thread *thread = timed_threads_self();
+    if (!thread || !__atomic_load_n(&has_signal, __ATOMIC_RELAXED))
+        return;
+    postpone(&thread->timer, interval());
+    postpone(&watch, WATCH_PERIOD);
+    discard_pending(SAMPLE_SIGNAL);
+    discard_pending(WATCH_SIGNAL);
 }
 
 void cpu_timer_forget(void)

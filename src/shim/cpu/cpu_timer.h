@@ -19,5 +19,8 @@ void cpu_timer_reclaim_signal(void);
  * timer which fired on their way back to sleep would end the sleep with EINTR. */
 void cpu_timer_suspend_all(bool suspends);
 
+/* Call it last in a thread that the tool has woken, for the same reason. Block signals first. */
+void cpu_timer_skip_sample(void);
+
 /* In a forked child, which inherits no timer. */
 void cpu_timer_forget(void);

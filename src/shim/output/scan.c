@@ -2,6 +2,7 @@
 
 #include "shim/base/lock.h"
 #include "shim/base/run.h"
+#include "shim/cpu/cpu_timer.h"
 #include "shim/heap/sites.h"
 #include "shim/loader/next.h"
 #include "shim/output/live_writer.h"
@@ -269,6 +270,7 @@ static void serve_remotely(struct user_regs_struct *registers)
     bool was_busy = thread_enter();
     serve(&(struct caller){registers->rsp - MACHINE_RED_ZONE, frame, (size_t)(top - frame), true});
     interrupted_call_repair(registers, (uintptr_t)os_thread_pointer());
+    cpu_timer_skip_sample();
     thread_leave(was_busy);
 }
 #endif
