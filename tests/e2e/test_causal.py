@@ -75,9 +75,14 @@ def test_a_baseline_has_no_delay_and_the_ranking_is_the_files(tmp_path):
     first, baseline, last = records(text, "experiment")[:3]
     assert [trial["speedup"] for trial in (first, baseline, last)] == [1, 0, 0.5]
     assert baseline["delay"] == baseline["paused"] == 0 < baseline["selected-samples"]
-    assert 0 <= baseline["core-wait"] < 1 and "/burn.h:" in baseline["selected"]
+    assert "/burn.h:" in baseline["selected"]
     [saved, *_] = json.loads(heapsamp("causal", "--read", tmp_path / "profile.coz", "--json").stdout)["lines"]
     assert saved == ranking["lines"][0] and saved["point"] == "round"
+
+
+def test_every_experiment_tells_a_lasting_threads_wait_for_a_core(tmp_path):
+    text, _ = run_until(3, tmp_path, build(SINGLE), "latency")
+    assert all(0 <= trial["core-wait"] < 1 for trial in records(text, "experiment")[:3])
 
 
 @pytest.mark.parametrize("compiler, flags", [("gcc", ["-O0", "-no-pie"]), ("clang", ["-gdwarf-5"])])
