@@ -53,22 +53,17 @@ __attribute__((noinline)) long os_call(long number, long a, long b, long c, long
     return os_may_call(number, arguments) ? enter_kernel(number, arguments) : -EPERM;
 }
 
-static uint64_t signal_bit(int number)
-{
-    return 1UL << (number - 1);
-}
-
 /* No real mask blocks SIGKILL, so its bit marks a mask that could not be read. */
 uint64_t os_block_signals(uint64_t mask)
 {
-    uint64_t before = signal_bit(SIGKILL);
+    uint64_t before = os_signal_bit(SIGKILL);
     OS_CALL(SYS_rt_sigprocmask, SIG_BLOCK, &mask, &before, OS_SIGNAL_SET_SIZE);
     return before;
 }
 
 void os_restore_signals(uint64_t mask)
 {
-    if (!(mask & signal_bit(SIGKILL)))
+    if (!(mask & os_signal_bit(SIGKILL)))
         OS_CALL(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, OS_SIGNAL_SET_SIZE);
 }
 
@@ -103,11 +98,11 @@ long os_read(int file, void *buffer, size_t size)
 int os_write(int file, const char *text, size_t length)
 {
     uint64_t mask =
-        os_block_signals(signal_bit(SIGPIPE) | signal_bit(SIGXFSZ) | signal_bit(SIGTTOU));
+        os_block_signals(os_signal_bit(SIGPIPE) | os_signal_bit(SIGXFSZ) | os_signal_bit(SIGTTOU));
     /* A signal that the program blocks may already be pending, and then is the program's to take.
      */
     uint64_t pending = 0;
-    if (mask & (signal_bit(SIGPIPE) | signal_bit(SIGXFSZ)))
+    if (mask & (os_signal_bit(SIGPIPE) | os_signal_bit(SIGXFSZ)))
         OS_CALL(SYS_rt_sigpending, &pending, OS_SIGNAL_SET_SIZE);
 
     int error = 0;
@@ -122,7 +117,7 @@ int os_write(int file, const char *text, size_t length)
     }
     if (error == EPIPE || error == EFBIG) {
         const struct timespec no_wait = {0, 0};
-        uint64_t raised = signal_bit(error == EPIPE ? SIGPIPE : SIGXFSZ);
+        uint64_t raised = os_signal_bit(error == EPIPE ? SIGPIPE : SIGXFSZ);
         if (!(pending & raised))
             OS_CALL(SYS_rt_sigtimedwait, &raised, NULL, &no_wait, OS_SIGNAL_SET_SIZE);
     }

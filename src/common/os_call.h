@@ -33,6 +33,11 @@ enum { OS_SIGNAL_SET_SIZE = 8 };
 #define OS_DEFERRABLE_SIGNALS                                                                      \
     (~(1UL << (SIGSEGV - 1) | 1UL << (SIGBUS - 1) | 1UL << (SIGSYS - 1) | 1UL << (SIGTRAP - 1)))
 
+static inline uint64_t os_signal_bit(int number)
+{
+    return 1UL << (number - 1);
+}
+
 /* Blocks the signals in `mask` (bit 0 is signal 1), and returns the mask to restore. */
 uint64_t os_block_signals(uint64_t mask);
 void os_restore_signals(uint64_t mask);

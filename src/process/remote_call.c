@@ -320,7 +320,7 @@ static void exchange_variables(const struct remote_thread *thread, uint64_t *old
 
 static uint64_t bit_of(int signal)
 {
-    return signal ? UINT64_C(1) << (signal - 1) : 0;
+    return signal ? os_signal_bit(signal) : 0;
 }
 
 static void on_tick(int number)

@@ -34,22 +34,6 @@ static void add_site(struct history *history, uint32_t index)
         history->births[i] += births->bytes[i];
 }
 
-static bool works_after_fall(const struct history *history, const uint32_t *sites, size_t count)
-{
-    const struct series *series = history->timeline->series;
-    size_t fallen = history->end;
-    while (fallen < series->points.count && history->live[fallen] >= history->bytes / 2)
-        fallen++;
-    if (fallen == series->points.count || !series_births_at(series, 0, fallen))
-        return false;
-    double later = history->allocated_bytes - history->live[fallen];
-    for (size_t i = 0; i < count; i++) {
-        const struct series_births *births = series_births_at(series, sites[i], fallen);
-        later -= births ? births->freed : 0;
-    }
-    return later > NEGLIGIBLE_SHARE * history->bytes;
-}
-
 struct history history_of(const struct timeline *timeline, const uint32_t *sites, size_t count)
 {
     const struct series *series = timeline->series;
@@ -67,7 +51,6 @@ struct history history_of(const struct timeline *timeline, const uint32_t *sites
         history.freed = fmax(0, history.allocated_bytes - history.bytes);
     else if (history.now > 0)
         history.width = series->ages[points - 1 - history.end].width;
-    history.works_after_fall = works_after_fall(&history, sites, count);
 
     history.frees = history.freed > NEGLIGIBLE_SHARE * history.bytes ||
                     (!series->has_allocated && points < POINTS_TO_SHOW_FREES &&
@@ -116,6 +99,20 @@ bool history_is_resized(const struct history *history)
     return history->objects > 0 && history->freed > history->bytes / 2 / RESIZE_RATIO &&
            history->bytes / history->objects >
                RESIZE_RATIO * history->allocated_bytes / history->allocated_objects;
+}
+
+bool history_works_after_fall(const struct history *history, const uint32_t *sites, size_t count)
+{
+    const struct series *series = history->timeline->series;
+    size_t fallen = history->end;
+    while (fallen < series->points.count && history->live[fallen] >= history->bytes / 2)
+        fallen++;
+    if (fallen == series->points.count || !series_births_at(series, 0, fallen))
+        return false;
+    double later = history->allocated_bytes - history->live[fallen];
+    for (size_t i = 0; i < count; i++)
+        later -= series_births_at(series, sites[i], fallen)->freed;
+    return later > NEGLIGIBLE_SHARE * history->bytes;
 }
 
 size_t history_last_busy(const struct history *history)

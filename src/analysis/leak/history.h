@@ -15,7 +15,6 @@ struct history {
 
     /* Of the whole run. Short is under a millisecond, and long about a tenth of the run or more. */
     double allocated_bytes, allocated_objects, peak_bytes, short_lived_objects, long_lived_objects;
-    bool works_after_fall; /* It lost half its bytes after `end`, and then went on allocating. */
 };
 
 struct history history_of(const struct timeline *timeline, const uint32_t *sites, size_t count);
@@ -29,6 +28,9 @@ double history_usual_age(const struct history *history);
 
 /* Blocks that are reallocated ever larger are always young, and larger than they used to be. */
 bool history_is_resized(const struct history *history);
+
+/* Whether its sites lost half their bytes after `end`, and then went on allocating. */
+bool history_works_after_fall(const struct history *history, const uint32_t *sites, size_t count);
 
 /* The last point of the trend, which leaves out an idle end. */
 size_t history_last_busy(const struct history *history);

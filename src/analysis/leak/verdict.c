@@ -68,7 +68,8 @@ static bool may_be_a_wave(const struct history *history, const struct finding *f
             history->live[i] - trough > VERDICT_WAVE_SHARE * history->bytes)
             return true;
     }
-    bool gives_back = fall > VERDICT_WAVE_SHARE * history->bytes || history->works_after_fall;
+    bool gives_back = fall > VERDICT_WAVE_SHARE * history->bytes ||
+                      history_works_after_fall(history, finding->sites.items, finding->sites.count);
     return !finding->is_resized && gives_back && holds_young_blocks(history, finding);
 }
 

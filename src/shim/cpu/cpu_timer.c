@@ -186,7 +186,7 @@ void cpu_timer_suspend_all(bool suspends)
 /* One of libc's own may be among them, and is sent again. */
 static void discard_pending(int signal)
 {
-    const uint64_t set = UINT64_C(1) << (signal - 1);
+    const uint64_t set = os_signal_bit(signal);
     const struct timespec no_wait = {0};
     if (!OS_MAY_CALL(SYS_tgkill, os_pid(), thread_id(), signal))
         return;

@@ -47,7 +47,7 @@ static bool would_be_handled(void)
     if (handler == SIG_DFL && !run.record.is_attached && OS_MAY_CALL(SYS_rt_sigreturn, 0) &&
         os_handle_signal(SIGBUS, on_bus_error, 0))
         handler = on_bus_error;
-    const uint64_t unknown = 1UL << (SIGKILL - 1), blocked = 1UL << (SIGBUS - 1);
+    const uint64_t unknown = os_signal_bit(SIGKILL), blocked = os_signal_bit(SIGBUS);
     return handler == on_bus_error && !(os_block_signals(0) & (unknown | blocked));
 }
 

@@ -353,7 +353,7 @@ static __attribute__((noinline)) void scan_last(bool is_in_exit)
     if (!may_scan())
         return;
     /* SIGCHLD stays blocked, in case the copy has to be an ordinary child. */
-    uint64_t mask = os_block_signals(OS_DEFERRABLE_SIGNALS) | 1UL << (SIGCHLD - 1);
+    uint64_t mask = os_block_signals(OS_DEFERRABLE_SIGNALS) | os_signal_bit(SIGCHLD);
     bool was_busy = thread_enter();
     /* The frames of exit lie where the program's were, and their gaps hold its old pointers. */
     struct machine_state state = {0};

@@ -95,7 +95,7 @@ static bool is_being_killed(const struct paused_process *process)
 {
     char stat[STAT_SIZE];
     return read_stat(process->pid, process->threads.items[0].id, stat) <= 0 ||
-           proc_text_stat_number(stat, STAT_PENDING_SIGNALS) & 1 << (SIGKILL - 1) ||
+           proc_text_stat_number(stat, STAT_PENDING_SIGNALS) & os_signal_bit(SIGKILL) ||
            proc_text_stat_number(stat, STAT_FLAGS) & KERNEL_DYING;
 }
 
