@@ -38,6 +38,8 @@ static bool is_waiter_asleep(void)
     char path[64], text[256] = "";
     snprintf(path, sizeof path, "/proc/%d/stat", waiter);
     int file = open(path, O_RDONLY);
+    if (file < 0) /* A forked worker has outlived the waiter. */
+        _exit(1);
     bool is_asleep = read(file, text, sizeof text - 1) > 0 && strstr(text, ") S ");
     close(file);
     return is_asleep;
