@@ -148,6 +148,18 @@ def test_a_container_that_lacks_the_shim(tmp_path, more):
         assert_ends_well(outer)
 
 
+@needs_namespaces("-m")
+def test_a_chroot_in_a_mount_namespace(tmp_path):
+    (tmp_path / "jail").mkdir()
+    # The namespace's own path to the files is of no use inside the jail.
+    script = 'mount --rbind / jail && exec chroot jail "$0" "$1"'
+    with target(["unshare", "-m", "sh", "-c", script, *service()], cwd=tmp_path) as process:
+        with attached(process.pid, tmp_path, *EXACT):
+            tell(process, "routes")
+        assert_every_route_is_counted(tmp_path)
+        assert_ends_well(process)
+
+
 def test_a_program_whose_files_have_been_upgraded_since(tmp_path):
     program, plugin = service()
     files = [shutil.copy(path, tmp_path) for path in (program, "/lib/x86_64-linux-gnu/libc.so.6")]

@@ -1,6 +1,9 @@
 #include "process/attach/stack_check.h"
 
 #include <elfutils/libdwfl.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "util/intern.h"
 
@@ -31,13 +34,24 @@ struct stack_checker {
     bool is_unsafe, has_left_libc, is_in_handler;
 };
 
+/* A name in another mount namespace begins at its top, which a chroot leaves above the root. Only
+ * the exact prefix is taken off, since another file's unwind rules could hide a held lock. */
+static const char *through_root(pid_t id, const char *name)
+{
+    const char *link = intern_format("/proc/%d/root", id);
+    char root[PATH_MAX];
+    ssize_t length = readlink(link, root, sizeof(root));
+    bool is_below = length > 1 && strncmp(name, root, (size_t)length) == 0 && name[length] == '/';
+    return intern_format("%s%s", link, is_below ? name + length : name);
+}
+
 /* The name is the process's own in a container, and the tool's after a chroot. */
 static int find_elf(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
                     char **file, Elf **elf)
 {
     const pid_t reader = ((const struct stack_checker *)*data)->image->reader;
     if (*name == '/' && process_has_own_namespace(reader, "mnt"))
-        name = intern_format("/proc/%d/root%s", reader, name);
+        name = through_root(reader, name);
     return dwfl_linux_proc_find_elf(module, data, name, base, file, elf);
 }
 
