@@ -151,6 +151,15 @@ def test_clearing_makes_no_untouched_page_resident(tmp_path, allocator):
     assert rss(1) < rss(0) + (8 << 20)
 
 
+@pytest.mark.parametrize("library, allocate", [
+    ("jemalloc", "mallocx(size, 0)"), ("mimalloc", "mi_malloc(size)"), ("tcmalloc", "tc_malloc(size)")
+])
+def test_a_second_allocator_is_asked_for_its_own_sizes(tmp_path, library, allocate):
+    program = build("reach/second_allocator.c", f"-DALLOCATE(size)={allocate}", "-lc", f"-l{library}")
+    profile([program], tmp_path, **EXACT)
+    assert last_snapshot(tmp_path).under("make_record")
+
+
 def test_a_forked_child_is_scanned(tmp_path):
     profile(losses("in_a_child"), tmp_path, **EXACT)
     [child] = {path.name.split(".")[0] for path in tmp_path.glob("heap_*")}

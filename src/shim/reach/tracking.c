@@ -3,7 +3,6 @@
 #include "shim/base/os.h"
 #include "shim/base/seccomp.h"
 #include "shim/base/thread.h"
-#include "shim/loader/next.h"
 
 enum {
     BYTES_AT_ONCE = 1 << 20,
@@ -15,7 +14,6 @@ enum {
 };
 
 bool tracking_is_on;
-size_t (*tracking_usable_size)(void *block);
 
 /* Reallocs under way, spread over cache lines by thread. */
 static struct {
@@ -24,21 +22,21 @@ static struct {
 
 static uint32_t are_resizes_held;
 
-static size_t (*real_usable_size)(void *block);
-
-/* tcmalloc's allocates when it is first called. */
-static size_t first_usable_size(void *block)
+/* tcmalloc's function allocates when it is first called, and must not be entered again from there.
+ */
+size_t tracking_ask_first(struct sizer *sizer, void *block)
 {
-    tracking_usable_size = NULL;
-    size_t size = real_usable_size(block);
-    tracking_usable_size = real_usable_size;
+    static bool is_asking;
+    if (!sizer->found || __atomic_exchange_n(&is_asking, true, __ATOMIC_ACQUIRE))
+        return 0;
+    size_t size = sizer->found(block);
+    __atomic_store_n(&sizer->ask, sizer->found, __ATOMIC_RELAXED);
+    __atomic_store_n(&is_asking, false, __ATOMIC_RELEASE);
     return size;
 }
 
 void tracking_start(void)
 {
-    real_usable_size = elf_object_function(&next.allocator, "malloc_usable_size");
-    tracking_usable_size = real_usable_size ? first_usable_size : NULL;
     tracking_is_on = true;
 }
 
@@ -107,11 +105,12 @@ size_t tracking_begin_resize(void *block)
     return old_size;
 }
 
-void tracking_end_resize(void *block, size_t old_size, bool was_freed, void *result, size_t size)
+void tracking_end_resize(struct sizer *sizer, void *block, size_t old_size, bool was_freed,
+                         void *result, size_t size)
 {
     if (old_size && !was_freed)
         starts_add((uintptr_t)block, old_size);
-    tracking_add(result, size, block && !old_size ? TRACKING_KEEP_ALL : old_size);
+    tracking_add(sizer, result, size, block && !old_size ? TRACKING_KEEP_ALL : old_size);
     if (!--thread_self.resize_depth)
         __atomic_fetch_sub(own_counter(), 1, __ATOMIC_RELEASE);
 }

@@ -14,7 +14,15 @@ enum { TRACKING_SMALL = 256 };
 #define TRACKING_KEEP_ALL SIZE_MAX
 
 extern bool tracking_is_on __attribute__((visibility("hidden")));
-extern size_t (*tracking_usable_size)(void *block) __attribute__((visibility("hidden")));
+
+/* Asks one allocator for the size of its blocks. Another allocator's answer would be garbage, and
+ * clearing that much would destroy live data, so each entry point has its own. */
+struct sizer {
+    size_t (*ask)(void *block); /* NULL until `found` has answered once */
+    size_t (*found)(void *block);
+};
+
+size_t tracking_ask_first(struct sizer *sizer, void *block);
 
 /* For start-up, before any block is allocated. */
 void tracking_start(void);
@@ -24,13 +32,13 @@ void tracking_clear_large(char *start, size_t size);
 
 /* Call it with the result of an allocation of `size` bytes, of which the first `kept` have their
  * contents. Returns the block, which may be NULL. */
-static inline void *tracking_add(void *block, size_t size, size_t kept)
+static inline void *tracking_add(struct sizer *sizer, void *block, size_t size, size_t kept)
 {
     if (!block)
         return block;
-    size_t (*usable_size)(void *) = __atomic_load_n(&tracking_usable_size, __ATOMIC_RELAXED);
+    size_t (*ask)(void *) = __atomic_load_n(&sizer->ask, __ATOMIC_RELAXED);
     /* tcmalloc answers 0 until its constructor has run. */
-    size_t usable = usable_size ? usable_size(block) : 0;
+    size_t usable = ask ? ask(block) : tracking_ask_first(sizer, block);
     size = usable > size ? usable : size;
     starts_add((uintptr_t)block, size);
     if (kept < size && size - kept <= TRACKING_SMALL)
@@ -49,7 +57,8 @@ static inline void tracking_remove(const void *block)
 /* While realloc moves a block, what it points to is in no recorded block, so no scan may begin
  * between these two. The first returns the value to give to the second. */
 size_t tracking_begin_resize(void *block);
-void tracking_end_resize(void *block, size_t old_size, bool was_freed, void *result, size_t size);
+void tracking_end_resize(struct sizer *sizer, void *block, size_t old_size, bool was_freed,
+                         void *result, size_t size);
 
 /* Holds new reallocs back, and returns whether those under way have ended in time. Either way,
  * call tracking_allow_resizes afterwards. */

@@ -2,23 +2,32 @@
 
 #include "shim/hooks/allocator/entry_points.h"
 #include "shim/hooks/allocator/operator_routes.h"
+#include "shim/loader/next.h"
 #include "shim/reach/tracking.h"
 
 static struct entry_points real;
 static struct operator_table real_operators;
 
+#define EACH_ENTRY(ROW)                                                                            \
+    STANDARD_ENTRIES(ROW, ROW, ROW, ROW, ROW) PRIVATE_ENTRIES(ROW, ROW, ROW, ROW, ROW)
+#define DECLARE_SIZER(name, ...) struct sizer name;
+static struct {
+    EACH_ENTRY(DECLARE_SIZER)
+    struct sizer operators; /* Only those of malloc's own library come this way. */
+} sizers;
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations and calls */
 #define ALLOCATES(name, arguments, bytes)                                                          \
     static void *track_##name ENTRY_PARAMETERS arguments                                           \
     {                                                                                              \
-        return tracking_add(real.name arguments, bytes, 0);                                        \
+        return tracking_add(&sizers.name, real.name arguments, bytes, 0);                          \
     }
 
 #define STORES(name, arguments)                                                                    \
     static int track_##name ENTRY_PARAMETERS arguments                                             \
     {                                                                                              \
         int error = real.name arguments;                                                           \
-        tracking_add(error ? NULL : *out, size, 0);                                                \
+        tracking_add(&sizers.name, error ? NULL : *out, size, 0);                                  \
         return error;                                                                              \
     }
 
@@ -27,7 +36,7 @@ static struct operator_table real_operators;
     {                                                                                              \
         size_t old_size = tracking_begin_resize(block);                                            \
         void *result = real.name arguments;                                                        \
-        tracking_end_resize(block, old_size, was_freed, result, bytes);                            \
+        tracking_end_resize(&sizers.name, block, old_size, was_freed, result, bytes);              \
         return result;                                                                             \
     }
 
@@ -45,15 +54,16 @@ static struct operator_table real_operators;
         size_t old_size = tracking_begin_resize(old_block);                                        \
         type result = real.name arguments;                                                         \
         void *new_block = made;                                                                    \
-        tracking_add(new_block, new_block ? bytes : 0, TRACKING_KEEP_ALL);                         \
-        tracking_end_resize(old_block, old_size, new_block, NULL, 0);                              \
+        tracking_add(&sizers.name, new_block, new_block ? bytes : 0, TRACKING_KEEP_ALL);           \
+        tracking_end_resize(&sizers.name, old_block, old_size, new_block, NULL, 0);                \
         return result;                                                                             \
     }
 
 #define NEW(symbol, form)                                                                          \
     static void *track##symbol(size_t size, size_t second, size_t third)                           \
     {                                                                                              \
-        return tracking_add(real_operators.of##symbol(size, second, third), size, 0);              \
+        return tracking_add(&sizers.operators, real_operators.of##symbol(size, second, third),     \
+                            size, 0);                                                              \
     }
 
 #define DELETE(symbol, form)                                                                       \
@@ -69,12 +79,33 @@ PRIVATE_ENTRIES(ALLOCATES, STORES, RESIZES, FREES, REPORTS)
 NEW_OPERATORS(NEW)
 DELETE_OPERATORS(DELETE)
 
+/* The size function of the library that holds `entry`, under the same prefix as the entry. */
+static void *find_size_function(const char *name, const void *entry)
+{
+    const char *wanted = strncmp(name, "je_", 3) == 0   ? "je_malloc_usable_size"
+                         : strncmp(name, "mi_", 3) == 0 ? "mi_usable_size"
+                         : strncmp(name, "tc_", 3) == 0 ? "tc_malloc_size"
+                                                        : "malloc_usable_size";
+    for (const struct link_map *link = elf_object_list(); entry && link; link = link->l_next) {
+        struct elf_object object;
+        uintptr_t start = 0, end = 0;
+        elf_object_open_link(&object, link);
+        if (elf_object_find_segments(&object))
+            elf_object_span(&object, PF_X, &start, &end);
+        if ((uintptr_t)entry >= start && (uintptr_t)entry < end)
+            return elf_object_function(&object, wanted);
+    }
+    return NULL;
+}
+
 void tracked_entries_connect(void)
 {
+#define FIND_SIZER(name, ...) sizers.name.found = find_size_function(#name, entry_points_real.name);
+    EACH_ENTRY(FIND_SIZER)
+    sizers.operators = sizers.malloc;
 #define WRAP(name, ...) .name = track_##name,
 #define WRAP_OPERATOR(symbol, form) .of##symbol = track##symbol,
-    static const struct entry_points WRAPPERS = {STANDARD_ENTRIES(WRAP, WRAP, WRAP, WRAP, WRAP)
-                                                     PRIVATE_ENTRIES(WRAP, WRAP, WRAP, WRAP, WRAP)};
+    static const struct entry_points WRAPPERS = {EACH_ENTRY(WRAP)};
     static const struct operator_table OPERATOR_WRAPPERS = {NEW_OPERATORS(WRAP_OPERATOR)
                                                                 DELETE_OPERATORS(WRAP_OPERATOR)};
     real = entry_points_real;
