@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct scan {
+struct scan_summary {
     /* "periodic", "request", "signal" (which `run` is about to pass on) or "exit". NULL if there
      * has been no scan. */
     const char *cause;
@@ -17,6 +17,8 @@ struct scan {
     int64_t blocks, bytes, lost_blocks, lost_bytes;
     /* `lost_bytes` as the samples estimate it. The ratio of the two corrects the sites' sum. */
     int64_t sampled_lost_bytes;
+    /* Neither lost nor held, and in no figure above but `blocks` and `bytes`. See struct reach. */
+    int64_t probably_blocks, probably_bytes, withdrawn_bytes;
     bool knows_resident;
 
     /* The latest attempt, if it failed. `reason` is NULL otherwise. */
@@ -57,7 +59,13 @@ struct reach {
     int64_t late_bytes;     /* Lost at exit, but still reachable at the scan before. */
     int64_t resident_bytes; /* Of `scanned_bytes`, if the scan `knows_resident`. */
     int64_t pinned_bytes;   /* Freed memory, still in RAM, that lies just below its blocks. */
-    struct holder holder;   /* Of the bytes that are not lost. */
+    /* Unreachable, but so few that the registers of running threads could hold them. */
+    int64_t probably_objects, probably_bytes;
+    /* Blocks of it that were called lost have been freed or written since, so it keeps pointers
+     * where no scan can see them. What would be lost is in `withdrawn_bytes` instead. */
+    bool hides_pointers;
+    int64_t withdrawn_bytes;
+    struct holder holder; /* Of the bytes that are not lost. */
     const struct lost_owner *owners;
     uint32_t owner_count;
 };

@@ -51,7 +51,7 @@ struct snapshot {
         double elapsed;
     } peak;
     struct activity_record activity;
-    struct scan scan;
+    struct scan_summary scan;
     bool has_python; /* Its frames were recorded, and so its small objects. */
     double birth_width;
     VECTOR(struct progress_point) progress;

@@ -97,7 +97,7 @@ static bool has_lost(const struct leaks *leaks)
 
 static const char *of_scan(const struct series *series, const struct leaks *leaks)
 {
-    const struct scan *scan = &series->last.scan;
+    const struct scan_summary *scan = &series->last.scan;
     const char *text = NULL;
     if (series->last.sampling.is_attached)
         return "The profiler was attached to the running process, so older blocks are unknown, and "

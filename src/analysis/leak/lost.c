@@ -12,7 +12,7 @@
 
 struct lost_totals lost_totals_of(const struct series *series)
 {
-    const struct scan *scan = &series->last.scan;
+    const struct scan_summary *scan = &series->last.scan;
     double bytes = 0, variance = 0, late = 0;
     for (size_t i = 0; i < series->sites.count; i++) {
         bytes += series->sites.items[i].lost.bytes;

@@ -153,7 +153,7 @@ static void set_time(struct series *series, const struct profile *profile, doubl
     if (series->clock == SERIES_RECORDED) {
         /* The program has ended when the scan at exit begins, though `run` may take snapshots
          * until that is over. */
-        const struct scan *scan = &profile->snapshot.scan;
+        const struct scan_summary *scan = &profile->snapshot.scan;
         bool has_ended = scan->cause == intern("exit") && scan->elapsed;
         point->elapsed = has_ended ? scan->elapsed : fmax(before, profile->snapshot.elapsed);
         for (size_t i = index; i && series->points.items[i - 1].elapsed > point->elapsed; i--)
@@ -261,7 +261,7 @@ static void add_reach(struct series *series, const struct profile *profile,
 /* Call it before `series->last` moves on. Snapshots repeat a scan until there is a newer one. */
 static void add_scan(struct series *series, const struct profile *profile, const uint32_t *site_of)
 {
-    const struct scan *scan = &profile->snapshot.scan, *known = &series->last.scan;
+    const struct scan_summary *scan = &profile->snapshot.scan, *known = &series->last.scan;
     series->was_signalled |= scan->follows_signal || scan->skipped.cause == intern("signal");
     if (scan->cause == known->cause && scan->number == known->number &&
         scan->elapsed == known->elapsed)

@@ -13,6 +13,10 @@ static const struct field reach_fields[] = {
     {"reach", "late", FIELD_COUNT, offsetof(struct reach, late_bytes)},
     {"reach", "resident", FIELD_COUNT, offsetof(struct reach, resident_bytes)},
     {"reach", "pinned", FIELD_COUNT, offsetof(struct reach, pinned_bytes)},
+    {"reach", "probably_objects", FIELD_COUNT, offsetof(struct reach, probably_objects)},
+    {"reach", "probably", FIELD_COUNT, offsetof(struct reach, probably_bytes)},
+    {"reach", "hides_pointers", FIELD_FLAG, offsetof(struct reach, hides_pointers)},
+    {"reach", "withdrawn", FIELD_COUNT, offsetof(struct reach, withdrawn_bytes)},
     {"reach", "name", FIELD_TEXT, offsetof(struct reach, holder.name)},
     {"reach", "address", FIELD_ADDRESS, offsetof(struct reach, holder.address)},
     {0},
@@ -170,6 +174,51 @@ struct error *site_records_read_reach(struct site_records *records, struct profi
     return NULL;
 }
 
+/* A snapshot may be younger than its scan. If the site no longer has as many old bytes as were
+ * called lost, the program has freed some of them, and no later scan may come to say so. */
+static void withdraw_if_freed(struct snapshot *snapshot, struct sample *sample)
+{
+    struct site *site = sample->site;
+    struct scan_summary *scan = &snapshot->scan;
+    double lost = (double)sample->values[HEAP_LOST_SPACE], old = 0, live = 0;
+    for (uint32_t i = 0; i < site->birth_count; i++) {
+        live += (double)site->births[i];
+        old += i * snapshot->birth_width <= scan->elapsed + scan->duration ? (double)site->births[i]
+                                                                           : 0;
+    }
+    if (old >= lost || live != (double)sample->values[HEAP_INUSE_SPACE] ||
+        lost > (double)sample->values[HEAP_ALLOC_SPACE])
+        return;
+    site->reach->hides_pointers = true;
+    site->reach->withdrawn_bytes = sample->values[HEAP_LOST_SPACE];
+    site->reach->indirect_bytes = site->reach->late_bytes = site->reach->owner_count = 0;
+    sample->values[HEAP_LOST_SPACE] = sample->values[HEAP_LOST_OBJECTS] = 0;
+    sample->variances[HEAP_LOST_SPACE] = sample->variances[HEAP_LOST_OBJECTS] = 0;
+}
+
+/* The scan's totals cover unsampled blocks too, so they shrink by the same share as the sites' sum.
+ */
+static void withdraw_freed_losses(struct profile *profile)
+{
+    struct scan_summary *scan = &profile->snapshot.scan;
+    double before = 0, after = 0;
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        struct sample *sample = &profile->samples.items[i];
+        if (!sample->site->reach)
+            continue;
+        before += (double)sample->values[HEAP_LOST_SPACE];
+        withdraw_if_freed(&profile->snapshot, sample);
+        after += (double)sample->values[HEAP_LOST_SPACE];
+    }
+    if (after == before)
+        return;
+    int64_t bytes = (int64_t)((double)scan->lost_bytes * after / before);
+    scan->withdrawn_bytes = scan->withdrawn_bytes ?: scan->lost_bytes - bytes;
+    scan->lost_bytes = bytes;
+    scan->lost_blocks = (int64_t)((double)scan->lost_blocks * after / before);
+    scan->sampled_lost_bytes = (int64_t)((double)scan->sampled_lost_bytes * after / before);
+}
+
 struct error *site_records_finish(struct site_records *records, struct profile *profile,
                                   const struct lines *lines)
 {
@@ -179,6 +228,7 @@ struct error *site_records_finish(struct site_records *records, struct profile *
                         sample->kind == KIND_THREAD;
         give_site(profile, sample);
     }
+    withdraw_freed_losses(profile);
     for (size_t i = 0; i < records->unloaded.count; i++) {
         const struct unloaded_frame *frame = &records->unloaded.items[i];
         uint64_t module = map_get(&records->module_of_id, frame->module_id);
