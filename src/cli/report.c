@@ -67,7 +67,7 @@ static struct error *write_runs(struct series_list *list, FILE *stream)
 
 static struct error *write_snapshot(const struct profile *profile, FILE *stream)
 {
-    struct series series = {0};
+    struct series series = {.keeps_tallies = true};
     loader_warn_of_drops(profile);
     TRY(series_add(&series, profile, 0));
     series_finish(&series, &shared.loader.blame_rules);

@@ -1,6 +1,6 @@
 """Drives the HTML report in a browser. conftest.py makes the fixtures known."""
 import pytest
-from selenium.webdriver import ActionChains
+from selenium.webdriver import ActionChains, Keys
 
 import firefox
 from support import build, profile, wait_for
@@ -15,16 +15,16 @@ class Page:
     def __init__(self, browser, folder):
         self.browser, self.folder = browser, folder
 
-    def load(self, path, width=1400, scheme="light", address=""):
+    def load(self, path, width=1400, scheme="light", address="", height=1000):
         """Opens the page anew. Only Chromium can be told the system's colour scheme."""
         # First, since a resize redraws the old page, and Firefox logs a script that it has to cut short.
         self.browser.get("about:blank")
         if isinstance(self.browser, firefox.Firefox):
-            self.browser.set_window_rect(width=width, height=1100)
+            self.browser.set_window_rect(width=width, height=height + 100)
         else:
             self.browser.execute_cdp_cmd("Emulation.setEmulatedMedia",
                                          {"features": [{"name": "prefers-color-scheme", "value": scheme}]})
-            screen = {"width": width, "height": 1000, "deviceScaleFactor": 1, "mobile": False}
+            screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
             self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
         self.browser.get(path.as_uri() + address)
         # On a busy machine the driver can take the blank page's load for this one's.
@@ -70,6 +70,13 @@ class Page:
             "return e.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2))",
             selector)
 
+    def cut_off(self, selector):
+        return self.browser.execute_script(
+            "return [...document.querySelectorAll(arguments[0])].filter((e) =>"
+            "  e.scrollWidth > e.clientWidth + 1 ||"
+            "  e.getBoundingClientRect().right > document.documentElement.clientWidth"
+            ").map((e) => e.textContent)", selector)
+
     def find(self, selector, start=""):
         # A view is drawn anew in the frame after its width has changed.
         self.browser.execute_script(
@@ -84,6 +91,15 @@ class Page:
 
     def click(self, selector, start=""):
         self.find(selector, start).click()
+
+    def hover(self, selector, start=""):
+        """Returns the tooltip."""
+        self.find(selector, start)  # Scrolling hides a tooltip, so it must be over first.
+        ActionChains(self.browser, duration=0).move_to_element(self.find(selector, start)).perform()
+        return self.text("#tooltip")
+
+    def search(self, box, text):
+        self.find(box).send_keys(Keys.CONTROL, "a", Keys.NULL, text)
 
     def press(self, *keys):
         ActionChains(self.browser, duration=0).send_keys(*keys).perform()

@@ -32,9 +32,22 @@ def test_files_are_joined_and_points_kept_apart(page):
     point = "latency-point\tname=request\tarrivals=9\tdepartures=9\tdifference=2"
     latency = experiment("lib/hot.c:1", 0, 9000, point) + experiment("lib/hot.c:1", 1, 4500, point)
     plot(page, SAMPLE, text_of(*latency))
+    assert page.text("#headline").endswith(" 25% of the time for each visit to op.")
     assert page.texts(".curve .name")[0] == "src/hot.c:20"
     page.click("#points button", "Latency of request")
+    page.load(page.path, address=page.address())
     assert (page.texts(".curve .name"), page.text(".curve b")) == (["lib/hot.c:1"], "+50.0%")
+
+
+def test_a_card_keeps_its_line_number_and_marks_an_interval_that_leaves_the_plot(page):
+    name = "a_file_with_a_very_long_name_" * 3 + ".c:1234"
+    runs = [(0, 1000), (0, 1010), (1, 500), (1, 1300)]
+    plot(page, text_of(*(text for speedup, time in runs for text in experiment(f"lib/{name}", speedup, time))))
+    page.load(page.path, width=390)
+    assert page.text(".curve .name") == name and page.cut_off(".curve .name") == []
+    assert len(page.texts(".beyond")) == 2
+    page.search("#filter", "lib")
+    assert page.texts(".empty")
 
 
 def test_names_stay_text_and_doubts_are_shown(page):

@@ -213,6 +213,12 @@ def test_a_very_deep_stack_opens(page):
     assert "zoom in for deeper frames" in page.text("#flame-caption")
     page.click(".frame", "f299,")
     assert page.frames()[-1].startswith("f588,")
+    assert [frame.split(",")[0] for frame in page.frames()[:3]] == ["all", "⋮ 290 frames not shown", "f290"]
+    assert page.hover(".gap").endswith("f288f289")
+    page.press("/", "f150")
+    assert page.texts(".gap.hides-match")
+    page.click(".gap")
+    assert page.frames()[1] == "⋮ 280 frames not shown"
 
 
 def write_cpuprofile(path, name, file="", line=0):
@@ -233,6 +239,25 @@ def test_cpu_profiles_keep_their_unit_and_are_summed(page, tmp_path):
     assert "1.50 s" in page.texts("#tiles b")
     page.report("-", input=one.read_text())
     assert page.rows()[0] == "spin"
+
+
+def test_a_lone_profiles_headline_names_its_measure_and_follows_it(page):
+    page.folded("heap profile: 4: 800 [16: 1000] @ heapprofile\n3: 100 [14: 200] @ 0x11\n"
+                "1: 700 [2: 800] @ 0x21\n\nMAPPED_LIBRARIES:\n")
+    assert page.text("#headline") == "The largest share of live bytes, 87.5%, is in 0x20."
+    page.click("#flame-measure button", "Live blocks")
+    assert page.text("#headline") == "The largest share of live blocks, 75.0%, is in 0x10."
+
+
+def test_a_click_moves_the_handle_that_is_nearer_on_the_screen(page, tmp_path):
+    for number, second in enumerate([1, 2, 3, 4, 5, 6, 7, 8, 30, 100], 1):
+        write_snapshot(tmp_path / f"heap.{number:04}.heap", [row([0x11], (1, number * 260000))],
+                       elapsed=second)
+    plot = page.report(tmp_path / "heap").find("#plot")
+    assert page.texts("#chart text")[:6] == ["0 B", "512 KiB", "1 MiB", "1.5 MiB", "2 MiB", "2.5 MiB"]
+    ActionChains(page.browser, duration=0).move_to_element_with_offset(
+        plot, int(-0.15 * plot.rect["width"]), 0).click_and_hold().move_by_offset(2, 0).release().perform()
+    assert page.text("#range") == "A 30.0 s → B 100 s"
 
 
 def test_namesakes_in_different_files_stay_apart(page, tmp_path):

@@ -18,6 +18,10 @@ def about(text):
     return pytest.approx(float(number) * UNITS[unit], rel=0.006, abs=1)
 
 
+def ends_of(text):
+    return tuple(map(about, text.split("95% interval: ")[1].split(" to ")))
+
+
 @pytest.fixture(scope="module")
 def ledger(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ledger")
@@ -82,7 +86,7 @@ def test_held_memory_has_its_chain_and_what_is_in_ram(page, ledger):
     assert len(page.texts(f"{verdict} .arrow")) == len(site["holder"]["chain"])
     runs = [link for link in site["holder"]["chain"] if (link["count"] or 0) > 1]
     assert page.texts(f"{verdict} .many span") == [f"{link['count']:,} × {link['size']} B" for link in runs]
-    assert page.find(f"{verdict} .chain").accessible_name.startswith("Held by the global journal > ")
+    assert page.text(f"{verdict} .holder").startswith("the global journal > ")
     verdict = open_verdict(page, "reserve_room")
     [resident] = [site["resident_bytes"] for site in sites if site["blame"] == "reserve_room"]
     shown, live = page.facts(verdict)["In RAM"].split(" of ")
@@ -103,6 +107,42 @@ def test_a_row_with_a_large_cache_and_a_tiny_leak_shows_both(page, ledger):
         "return arguments[0].className", page.find(".frame", "load_rates"))
 
 
+@pytest.fixture(scope="module")
+def tickets(tmp_path_factory):
+    """Each second 0x10 loses 1 KiB that owns 30 from 0x20 and 100 from 0x30, and 0x40 keeps 200 more."""
+    folder = tmp_path_factory.mktemp("tickets")
+    for second in range(1, 21):
+        rows, lost = [], 131 * KIB * second
+        for number, size in enumerate([1, 30, 100, 200], 1):
+            blocks, held = 10 * second, size * KIB * second
+            reach = [f"lost={blocks},{held},0,0", f"lost={blocks},{held},0,0 indirect={held} owners=1:{held}",
+                     f"root=stack name=worker chain=4:{held // blocks}:{blocks}"][number // 2]
+            rows += [row([16 * number + 1, 0x101], (blocks, held), id=number),
+                     f"# reach scanned={held} {reach}\n"]
+        scan = (f"scan cause=periodic number={second} elapsed={second} lost_blocks={30 * second} "
+                f"lost_bytes={lost} sampled_lost_bytes={lost}")
+        write_snapshot(folder / f"heap.{second:04}.heap", rows, elapsed=second, records=[scan])
+    heapsamp("report", "heap", cwd=folder)
+    return folder / "report.html"
+
+
+def test_a_band_that_holds_members_says_so_and_gives_the_lines_own_change(page, tickets):
+    page.load(tickets, address="#timeline?measure=difference&from=4&to=14")
+    assert page.texts("#legend button:has(.scope) > span") == [
+        "0x10 ", "1.92 MiB", "+1.28 MiB", "with 2 other lines", "this line alone", "15.0 KiB", "+10.0 KiB"]
+    assert dict(zip(page.rows(), page.column("Difference")))["0x10"] == "+10.0 KiB"
+    assert "0x10, with 2 other lines" in page.texts(".band-label")
+    assert "0x10, with 2 other lines" in page.hover("#plot")
+    assert page.texts(".verdict .scope") == ["with 2 other lines"]
+
+
+@pytest.mark.parametrize("width, height", [(1366, 650), (390, 660)])
+def test_a_held_leaks_holder_is_on_the_first_screen(page, tickets, width, height):
+    page.load(tickets, width=width, height=height)
+    assert page.text("#holders").startswith("0x40 : held by the stack of the thread worker > ")
+    assert page.is_in_view("#holders")
+
+
 def test_a_line_that_loses_a_little_and_holds_much_is_counted_once(page, tmp_path):
     scan = "scan cause=periodic number=1 elapsed=9 lost_blocks=4 lost_bytes=4096 sampled_lost_bytes=4096"
     for second in range(1, 11):
@@ -119,12 +159,6 @@ def test_a_line_that_loses_a_little_and_holds_much_is_counted_once(page, tmp_pat
         "Lost": "4.00 KiB", "Held and growing": "0 B", "Held, not growing": "2.93 MiB"}
 
 
-CUT_OFF = """return [...document.querySelectorAll(arguments[0])].filter((e) => {
-    const box = e.getBoundingClientRect();
-    return e.scrollWidth > e.clientWidth + 1 || box.right > document.documentElement.clientWidth;
-}).map((e) => e.textContent)"""
-
-
 @in_both_browsers
 @pytest.mark.parametrize("width", [1400, 390])
 def test_long_names_can_be_told_apart_and_read_whole(page, ledger, width):
@@ -135,10 +169,10 @@ def test_long_names_can_be_told_apart_and_read_whole(page, ledger, width):
     assert len(set(names)) == 3 and all(name.endswith("::grow") for name in names)
     assert min(whole, key=len) in names and max(map(len, names)) < max(map(len, whole)) / 2
     assert sorted("double" in name for name in names) == [False, False, True]
-    assert page.browser.execute_script(CUT_OFF, ".row .name, .row .place") == []
+    assert page.cut_off(".row .name, .row .place") == []
     page.click(".row .name", next(name for name in names if "double" in name))
     assert page.text(".row.selected .name") in whole
-    assert page.browser.execute_script(CUT_OFF, ".row .name") == []
+    assert page.cut_off(".row .name") == []
 
 
 @in_both_browsers
@@ -147,7 +181,7 @@ def test_a_phone_fits_every_view_and_a_command_with_line_breaks_reads_normally(p
         page.load(report, width=390, address="#table?verdicts=all&open=0.1.2.3.4.5.6.7.8.9&search=a")
         page.click(".row .name")
         assert page.browser.execute_script("return innerWidth") == 390
-        assert page.browser.execute_script(CUT_OFF, "html, .top, section, .panel, .detail, #selection") == []
+        assert page.cut_off("html, .top, section, .panel, .detail, #selection") == []
         assert "\\x" not in page.text("main") + page.browser.title
     assert " first line second line xxx" in page.text("#subject")
 
@@ -210,15 +244,23 @@ def write_sampled_run(folder, seconds, interval=64 * KIB):
             births = [interval * sum(int(born / width) == bucket for born in live) for bucket in range(16)]
             rows += [row([0x11 + 16 * number, 0x1001], (len(live), len(live) * interval),
                          (ever, ever * interval), sizes="64,64", births=",".join(map(str, births)),
-                         variance=f"0,{len(live) * interval ** 2},0,{ever * interval ** 2}")] * (ever > 0)
+                         variance=f"0,{len(live) * interval ** 2},0,{ever * interval ** 2}",
+                         peak=f"{len(live) * interval},{len(live) * interval ** 2}")] * (ever > 0)
         write_snapshot(folder / f"heap.{second:04}.heap", rows, elapsed=second, interval=interval,
-                       records=[f"births width={width}"])
+                       records=[f"births width={width}", f"peak bytes={100 * interval} elapsed={second}"])
 
 
-def test_noise_between_two_moments_is_marked_as_diff_marks_it(page, tmp_path):
+def test_intervals_and_noise_are_those_of_top_and_diff(page, tmp_path):
     write_sampled_run(tmp_path, 8)
     page.report(tmp_path / "heap")
     files, seen = series(tmp_path), set()
+    for type, label in [("peak_space", "Peak"), ("inuse_space", "Live"), ("alloc_space", "Allocated")]:
+        top = heapsamp_json("top", files[-1], "--type", type)
+        title = page.find(f".row:first-child [data-label={label}] span").get_attribute("title")
+        [site] = [site for site in top["sites"] if site["stack"][0]["function"] == page.rows()[0]]
+        assert ends_of(title) == (site["low"], site["high"])
+        if label == "Peak":
+            assert ends_of(page.hover("#chart .peak")) == (top["total"]["low"], top["total"]["high"])
     for first, last in [(0, 7), (2, 3), (3, 6), (6, 7)]:
         diff = heapsamp_json("diff", files[first], files[last])
         page.load(page.path, address=f"#table?measure=difference&from={first}&to={last}")
@@ -232,9 +274,7 @@ def test_noise_between_two_moments_is_marked_as_diff_marks_it(page, tmp_path):
         for site in diff["sites"]:
             name = site["stack"][0]["function"]
             text, title = shown[name]
-            low, high = title.removeprefix("95% interval: ").split(" to ")
-            assert (text[0] == "~", about(low), about(high)) == (
-                site["within_noise"], site["low"], site["high"])
+            assert (text[0] == "~", *ends_of(title)) == (site["within_noise"], site["low"], site["high"])
             if name in frames:
                 assert frames[name] == site["within_noise"]
                 seen.add(site["within_noise"])

@@ -49,6 +49,41 @@ def test_every_step_survives_back_and_the_last_a_reload_and_a_link(page, shop):
     assert page.is_in_view("#table-title")
 
 
+MARKUP = """return [...document.querySelectorAll("main section, #selection:not([hidden])")]
+    .map((e) => e.outerHTML.replace(/<div id="crosshair"[^>]*>/, "")).join().split(">")"""
+
+
+def test_a_link_gives_the_same_page_at_the_same_place_and_keys_go_on_from_there(page):
+    deep = ";".join(f"f{level}" for level in range(9))
+    page.folded("".join(f"main;{deep};by{path};copy {path}\n" for path in range(1, 5))
+                + "".join(f"main;g{number} 20\n" for number in range(50)))
+    page.load(page.path, width=1366, height=650)
+
+    def reopen():
+        before = page.browser.execute_script(MARKUP)
+        page.load(page.path, width=1366, height=650, address=page.address())
+        assert page.browser.execute_script(MARKUP) == before
+
+    page.click("#table-more")
+    page.click(".row .name", "copy")
+    for _ in range(2):
+        page.click(".step", "Next call path")
+    page.click(".gap button")
+    reopen()
+    assert page.text(".opened h3").startswith("Call path 3 of 4") and len(page.texts(".stack li")) == 12
+    assert page.is_in_view(".row.selected .name") and page.is_in_view(".opened .blamed")
+    page.press(Keys.TAB)
+    assert page.focused() == "Previous call path" and page.is_in_view(".row.selected .name")
+    page.click(".frame", "f2,")
+    page.press(Keys.DOWN, Keys.DOWN)
+    reopen()
+    assert page.focused().startswith("f4,") and page.is_in_view(".chosen")
+    page.press(Keys.ESCAPE)
+    assert not page.texts(".above") and page.texts("#selection")
+    page.press(Keys.ESCAPE)
+    assert not page.texts("#selection")
+
+
 def test_a_link_keeps_a_pivot_a_group_of_small_frames_and_any_text(page):
     page.folded("".join(f"main;f{number:04};copy 1\n" for number in range(2000)))
     page.click(".frame", "main")

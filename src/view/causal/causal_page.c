@@ -12,9 +12,12 @@ static const unsigned char page[] = {
 static void write_curves(const struct coz_profile *profile, const struct gains *gains, FILE *stream)
 {
     json_t *data = causal_json(profile, gains), *lines = json_object_get(data, "lines");
-    for (size_t i = 0; i < gains->curves.count; i++)
-        json_object_set_new(json_array_get(lines, i), "label",
-                            json_of_text(causal_sentence_line(gains, gains->curves.items[i].line)));
+    for (size_t i = 0; i < gains->curves.count; i++) {
+        const struct gain_curve *curve = &gains->curves.items[i];
+        json_t *line = json_array_get(lines, i);
+        json_object_set_new(line, "label", json_of_text(causal_sentence_line(gains, curve->line)));
+        json_object_set_new(line, "pointLabel", json_of_text(causal_sentence_point(curve)));
+    }
     json_object_set_new(data, "subject", json_of_text(profile->command ?: profile->source));
     json_object_set_new(data, "headline", json_of_text(causal_sentence_headline(profile, gains)));
     json_object_set_new(data, "facts", json_of_text(causal_sentence_facts(profile, gains)));

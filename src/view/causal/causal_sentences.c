@@ -1,5 +1,6 @@
 #include "view/causal/causal_sentences.h"
 
+#include "util/cursor.h"
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/text.h"
@@ -17,6 +18,24 @@ const char *causal_sentence_line(const struct gains *gains, struct coz_line line
     return line.number ? intern_format("%s:%u", tail, line.number) : intern(tail);
 }
 
+const char *causal_sentence_point(const struct gain_curve *curve)
+{
+    struct cursor name = cursor_of(curve->point);
+    return cursor_drop_line_number(&name) ? text_basename(curve->point) : curve->point;
+}
+
+/* "time", and for which point if there are several: a gain at one says nothing of the others. */
+static const char *measure_of(const struct gains *gains, const struct gain_curve *curve)
+{
+    bool is_alone = true;
+    for (size_t i = 0; i < gains->curves.count; i++)
+        is_alone &= causal_is_same_point(&gains->curves.items[i], curve);
+    if (is_alone)
+        return curve->is_latency ? "latency" : "time";
+    return intern_format(curve->is_latency ? "latency of %s" : "time for each visit to %s",
+                         causal_sentence_point(curve));
+}
+
 const char *causal_sentence_headline(const struct coz_profile *profile, const struct gains *gains)
 {
     if (!gains->curves.count)
@@ -32,7 +51,7 @@ const char *causal_sentence_headline(const struct coz_profile *profile, const st
                    : "Speeding up any one of these lines would gain nothing.";
     }
     const char *line = causal_sentence_line(gains, best->line);
-    const char *measure = best->is_latency ? "latency" : "time";
+    const char *measure = measure_of(gains, best);
     if (profile->is_of_allocations && best->best.speedup == 1)
         return intern_format("If malloc and free cost nothing for %s, that would save at least "
                              "%.0f%% of the %s.",

@@ -6,6 +6,15 @@
 /* "parser.c:12", with as many folders as tell it from the other ranked files. */
 const char *causal_sentence_line(const struct gains *gains, struct coz_line line);
 
+/* The name of the curve's progress point, without the folder if it is named by its place. */
+const char *causal_sentence_point(const struct gain_curve *curve);
+
+static inline bool causal_is_same_point(const struct gain_curve *one,
+                                        const struct gain_curve *other)
+{
+    return one->point == other->point && one->is_latency == other->is_latency;
+}
+
 /* The one thing to take from the ranking. */
 const char *causal_sentence_headline(const struct coz_profile *profile, const struct gains *gains);
 

@@ -14,11 +14,6 @@ static const char *signed_percent(double share)
     return percent == 0 ? "0.0%" : intern_format("%+.*f%%", fabs(percent) < 1000, percent);
 }
 
-static bool is_same_point(const struct gain_curve *left, const struct gain_curve *right)
-{
-    return left->point == right->point && left->is_latency == right->is_latency;
-}
-
 static void print_row(const struct gains *gains, const struct gain_curve *curve,
                       struct terminal terminal)
 {
@@ -51,7 +46,7 @@ static void print_point(const struct gains *gains, const struct gain_curve *firs
     size_t rows = 0;
     for (const struct gain_curve *curve = first; curve < gains->curves.items + gains->curves.count;
          curve++)
-        if (is_same_point(curve, first) && (++rows <= most_rows || !most_rows))
+        if (causal_is_same_point(curve, first) && (++rows <= most_rows || !most_rows))
             print_row(gains, curve, terminal);
     if (most_rows && rows > most_rows)
         fprintf(terminal.stream, "and %zu more; -n 0 shows all\n", rows - most_rows);
@@ -66,7 +61,7 @@ void causal_text_print(const struct coz_profile *profile, const struct gains *ga
             text_printable(profile->source), causal_sentence_facts(profile, gains));
     for (size_t i = 0; i < gains->curves.count; i++) {
         const struct gain_curve *curve = &gains->curves.items[i], *first = gains->curves.items;
-        while (!is_same_point(first, curve))
+        while (!causal_is_same_point(first, curve))
             first++;
         if (first == curve)
             print_point(gains, curve, most_rows, terminal);

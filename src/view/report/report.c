@@ -167,10 +167,10 @@ static void add_profile_measure(struct report_data *data, const struct profile *
     int64_t *sums = memory_zeroed(site_count, sizeof(*sums));
     for (size_t i = 0; i < profile->samples.count; i++)
         sums[site_of[i]] += profile->samples.items[i].values[type];
-    json_t *values = report_data_add_measure(data, profile->types.items[type].name,
-                                             profile->types.items[type].unit);
+    json_t *measure = report_data_add_measure(data, profile->types.items[type].name,
+                                              profile->types.items[type].unit);
     for (size_t site = 0; site < site_count; site++)
-        json_array_append_new(values, json_integer(sums[site]));
+        report_data_append(measure, "values", json_integer(sums[site]));
     free(sums);
 }
 

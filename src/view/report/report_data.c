@@ -66,7 +66,7 @@ json_t *report_data_add_measure(struct report_data *data, const char *name, cons
     json_t *measure = json_pack("{so so s[]}", "name", report_data_text(name), "unit",
                                 report_data_text(unit), "values");
     report_data_append(data->profile, "measures", measure);
-    return json_object_get(measure, "values");
+    return measure;
 }
 
 void report_data_pack(struct packed *packed, uint64_t number)

@@ -17,7 +17,8 @@
  *                   caller is, or 0
  *   sites           node (the leaf), blamed (a level, from the leaf), kind, cut, thread; in a run
  *                   also smallest, largest, lifetimes
- *   measures        a list of {name, unit, values}, with a value for each site
+ *   measures        a list of {name, unit, values}, with a value for each site. In a sampled run,
+ *                   some also have variances.
  *   run             absent for a lone profile; see report_run.h
  *
  * Packed text holds numbers at 5 bits a character, lowest first, plus 32 if more follow, plus 63.
@@ -61,7 +62,7 @@ void report_data_append(json_t *table, const char *column, json_t *value);
 /* Appends prose to a list of the head or of the profile. */
 PRINTF_LIKE(3) void report_data_printf(json_t *document, const char *list, const char *format, ...);
 
-/* Returns the measure's empty array of values, which the profile owns. */
+/* Returns the measure's table, which has no values yet and which the profile owns. */
 json_t *report_data_add_measure(struct report_data *data, const char *name, const char *unit);
 
 struct packed {

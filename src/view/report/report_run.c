@@ -130,6 +130,7 @@ static double *lost_by_site(const struct series *series, const struct leaks *lea
     return lost;
 }
 
+/* Those with variances come first. */
 static const struct sample_type measures[] = {
     {"peak_space", "bytes"},    {"alloc_space", "bytes"}, {"alloc_objects", "count"},
     {"inuse_objects", "count"}, {"short_lived", "count"}, {"lost_space", "bytes"}};
@@ -168,12 +169,19 @@ static void add_measures(struct report_data *data, const struct series *series,
         if (report_run_has_measure(series, measures[type].name))
             columns[type] = report_data_add_measure(data, measures[type].name, measures[type].unit);
     double *lost = lost_by_site(series, leaks);
+    bool is_sampled = report_timeline_has_noise(series);
     for (size_t i = 0; i < series->sites.count; i++) {
+        const struct series_site *site = &series->sites.items[i];
         double values[COUNT_OF(measures)];
-        measure_site(&series->sites.items[i], lost[i], values);
-        for (size_t type = 0; type < COUNT_OF(measures); type++)
+        const double variances[] = {site->peak_variance, site->allocated_variance};
+        measure_site(site, lost[i], values);
+        for (size_t type = 0; type < COUNT_OF(measures); type++) {
             if (columns[type])
-                json_array_append_new(columns[type], report_data_number(values[type]));
+                report_data_append(columns[type], "values", report_data_number(values[type]));
+            if (columns[type] && is_sampled && type < COUNT_OF(variances))
+                report_data_append(columns[type], "variances",
+                                   report_data_number(round(variances[type])));
+        }
     }
     free(lost);
 }

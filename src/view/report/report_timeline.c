@@ -14,11 +14,10 @@ struct moments {
     size_t count, capacity;
 };
 
-/* Without sampling there is no noise, and one snapshot has no differences. */
-static bool has_noise(const struct series *series)
+bool report_timeline_has_noise(const struct series *series)
 {
     return series->tallies.count == series->sites.count && series->has_variances &&
-           series->points.count > 1 && series->points.items[series->points.count - 1].interval;
+           series->points.items[series->points.count - 1].interval;
 }
 
 /* The site's changes, at most one for each moment. A value at the first point does not count. */
@@ -33,7 +32,7 @@ size_t report_timeline_cost(const struct series *series, size_t moment_count)
     size_t cost = 0;
     for (size_t site = 0; site < series->sites.count; site++)
         cost += changes_within(&series->sites.items[site].history.changes, moment_count);
-    for (size_t site = 0; has_noise(series) && site < series->sites.count; site++)
+    for (size_t site = 0; report_timeline_has_noise(series) && site < series->sites.count; site++)
         cost += TALLY_COST * changes_within(&series->tallies.items[site].changes, moment_count);
     return cost;
 }
@@ -123,7 +122,7 @@ void report_timeline_add(struct report_data *data, const struct series *series, 
         report_data_append(
             run, "histories",
             pack_log(&series->sites.items[site].history.changes, 1, &moments, &packed));
-        if (has_noise(series))
+        if (report_timeline_has_noise(series))
             report_data_append(
                 run, "tallies",
                 pack_log(&series->tallies.items[site].changes, TALLY_FIELDS, &moments, &packed));

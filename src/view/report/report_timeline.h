@@ -14,6 +14,9 @@
 #include "analysis/leak/series.h"
 #include "view/report/report_data.h"
 
+/* Whether the run was sampled, and its files tell how far off that may be. */
+bool report_timeline_has_noise(const struct series *series);
+
 /* The most changes that the page gets if it keeps so many of the series' points. */
 size_t report_timeline_cost(const struct series *series, size_t moment_count);
 

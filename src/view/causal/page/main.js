@@ -7,8 +7,7 @@
   const keyOf = (line) => `${line.measure} ${line.point}`;
   const placeOf = (line) => (line.line ? `${line.file}:${line.line}` : line.file);
   const points = new Map(data.lines.map((line) => [keyOf(line), line]));
-  let [chosen] = points.keys();
-  let shown = PAGE;
+  let view;
 
   function card(line, rank, scale) {
     const best = line.curve.find((point) => point.speedup === line.best_speedup);
@@ -24,7 +23,7 @@
         "header",
         {},
         html("span.muted", {}, String(rank)),
-        html("h3.name.clip", {title: placeOf(line)}, line.label),
+        html("h3.name", {title: placeOf(line)}, line.label),
         html("span.badge", {}, EFFECTS[line.effect]),
       ),
       html(
@@ -38,24 +37,42 @@
     );
   }
 
-  function pointLabel({measure, point}) {
-    const name = /:\d+$/.test(point) ? Format.basename(point) : point;
-    return `${measure === "latency" ? "Latency of" : "Progress at"} ${name}`;
+  const pointLabel = ({measure, pointLabel: name}) =>
+    `${measure === "latency" ? "Latency of" : "Progress at"} ${name}`;
+
+  /* The address holds the view, so that a link brings it back. */
+  function choose(changes) {
+    view = {...view, ...changes};
+    draw();
+    try {
+      history.replaceState(null, "", `#${new URLSearchParams(view)}`);
+    } catch {
+      /* Browsers limit how often the address may change. */
+    }
+  }
+
+  function readAddress() {
+    const given = new URLSearchParams(location.hash.slice(1)),
+      [first] = points.keys();
+    view = {
+      point: points.has(given.get("point")) ? given.get("point") : first,
+      filter: given.get("filter") ?? "",
+      shown: Math.max(PAGE, Math.floor(given.get("shown")) || 0),
+    };
+    byId("filter").value = view.filter;
+    if (points.size) draw();
   }
 
   function draw() {
+    const {point: chosen, shown} = view;
     const lines = data.lines.filter((line) => keyOf(line) === chosen);
     const scale = Plot.scaleOf(lines);
-    const wanted = byId("filter").value.trim().toLowerCase();
+    const wanted = view.filter.trim().toLowerCase();
     const matches = [...lines.entries()].filter(([, line]) =>
-      placeOf(line).toLowerCase().includes(wanted),
+      (wanted.includes("/") ? placeOf(line) : line.label).toLowerCase().includes(wanted),
     );
     const options = [...points].map(([key, line]) => [key, pointLabel(line)]);
-    Dom.choice(byId("points"), options, chosen, (key) => {
-      chosen = key;
-      shown = PAGE;
-      draw();
-    });
+    Dom.choice(byId("points"), options, chosen, (point) => choose({point, shown: PAGE}));
     const unit = lines[0].measure === "latency" ? "operation" : "visit";
     byId("baseline").textContent =
       `${Format.seconds(lines[0].baseline_seconds)} for each ${unit} without a speed-up`;
@@ -76,11 +93,9 @@
     data.caveat && html("p.hint", {}, data.caveat),
   );
   byId("results").hidden = !points.size;
-  byId("filter").addEventListener("input", draw);
-  byId("more").addEventListener("click", () => {
-    shown += PAGE;
-    draw();
-  });
+  byId("filter").addEventListener("input", ({target}) => choose({filter: target.value}));
+  byId("more").addEventListener("click", () => choose({shown: view.shown + PAGE}));
+  addEventListener("hashchange", readAddress);
   addEventListener("scroll", Dom.hideTooltip, {passive: true});
-  if (points.size) draw();
+  readAddress();
 })();

@@ -51,7 +51,15 @@ const Plot = (() => {
     const levels = Array.from({length: last - first + 1}, (_, i) => (first + i) * step);
     const reach = Math.min(24, (x(1) - x(0)) / line.curve.length / 2);
 
+    /* An arrowhead at the edge says that the interval or the point lies beyond it. */
+    const beyond = (speedup, gain) => {
+      const side = Math.sign(gain / step - Math.min(last, Math.max(first, gain / step)));
+      const d = `M${x(speedup) - 5},${y(gain)}h10l-5,${-8 * side}z`;
+      return side !== 0 && svg("path.beyond", {d});
+    };
+
     const mark = (point) => [
+      [point.low ?? point.gain, point.high ?? point.gain].map((end) => beyond(point.speedup, end)),
       point.low !== null &&
         svg("path.interval", {d: `M${x(point.speedup)},${y(point.low)}V${y(point.high)}`}),
       svg(point.experiments > 1 ? "circle.dot" : "circle.dot.single", {
@@ -76,8 +84,8 @@ const Plot = (() => {
         svg(gain ? "path.grid" : "path.zero", {d: `M${x(0)},${y(gain)}H${x(1)}`}),
         label(whole(gain).replace("-", "−"), "end", MARGIN.left - 8, y(gain) + 4),
       ]),
-      [0, 0.25, 0.5, 0.75, 1].map((share) => label(whole(share), "middle", x(share), bottom + 16)),
-      label("Speed-up of the line", "middle", x(0.5), bottom + 32),
+      [0, 0.25, 0.5, 0.75, 1].map((share) => label(whole(share), "middle", x(share), bottom + 19)),
+      label("Speed-up of the line", "middle", x(0.5), bottom + 34),
       svg("polyline.trend", {points: line.curve.map((p) => `${x(p.speedup)},${y(p.gain)}`).join(" ")}),
       line.curve.map(mark),
     );

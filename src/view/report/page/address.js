@@ -1,12 +1,13 @@
 /* Keeps the state in the page's address, as "#section?field=value&…", and each step in the browser's
  * history. The section is the one that the reader last used. */
 const Address = (() => {
-  /* A word typed, or a handle moved by several keys, is one step. */
-  const GRADUAL = ["search", "filter", "processes", "from", "to"];
+  /* A word typed, or a handle or the chosen frame moved by several keys, is one step. */
+  const GRADUAL = ["search", "filter", "processes", "from", "to", "frame"];
   const STEP_MILLISECONDS = 1500;
   let section = "summary",
     lastStep = {},
-    retry;
+    retry,
+    placeIn;
 
   const textOf = (id, parameters) => `#${id}${String(parameters) && "?"}${parameters}`;
 
@@ -30,7 +31,7 @@ const Address = (() => {
     const changed = change();
     if (!changed.length) return;
     scrollBy(0, element.getBoundingClientRect().top - top);
-    const field = GRADUAL.find((name) => changed.includes(name)),
+    const field = !changed.includes("zoom") && GRADUAL.find((name) => changed.includes(name)),
       time = performance.now();
     write(field && field === lastStep.field && time - lastStep.time < STEP_MILLISECONDS);
     lastStep = {field, time};
@@ -49,19 +50,28 @@ const Address = (() => {
     show();
   }
 
-  /* The browser itself restores the scrolling of an entry that it has shown before. */
+  /* Shows what the reader was at and gives it the focus, so that keys go on from there. The browser
+   * itself restores the scrolling of an entry that it has shown before. */
   function read() {
     const [, id, query] = location.hash.match(/^#?([^?]*)\??(.*)$/s);
     clearTimeout(retry);
     lastStep = {};
     State.restore(new URLSearchParams(query));
     section = byId(id)?.matches("section:not([hidden])") ? id : "summary";
-    if (history.state?.isKnown) return;
-    show();
-    history.replaceState({isKnown: true}, "");
+    const place = section !== "summary" && placeIn(section);
+    if (!history.state?.isKnown) {
+      show();
+      for (const element of place ? [place.whole, place.control] : [])
+        element.scrollIntoView({block: "nearest"});
+      history.replaceState({isKnown: true}, "");
+    }
+    if (section !== "summary" && !byId(section).contains(document.activeElement))
+      (place?.control ?? byId(section)).focus({preventScroll: true});
   }
 
-  function start() {
+  /* `findPlace(section)` gives what is chosen there, if anything, as {control, whole}. */
+  function start(findPlace) {
+    placeIn = findPlace;
     for (const type of ["pointerdown", "keydown", "input", "click"])
       document.addEventListener(
         type,
@@ -78,7 +88,20 @@ const Address = (() => {
     start,
     record,
     visit,
+    section: () => section,
     ofProcess: (key) => textOf("summary", State.parametersFor(key)),
+
+    /* Ties a "Show more" button to the field that counts a list's pages. Each page is as long as all
+     * before it. Returns a function that gives the limit, and `focus` gets the first new index. */
+    bindPages(button, field, size, focus) {
+      const limit = () => size * 2 ** Math.max(0, State[field] - 1);
+      button.addEventListener("click", () => {
+        const firstNew = limit();
+        State.change({[field]: State[field] + 1});
+        focus(firstNew);
+      });
+      return limit;
+    },
 
     /* Ties a text box to a field. `alsoSet(text)` gives the other fields that change with it. */
     bind(input, field, alsoSet = () => ({})) {

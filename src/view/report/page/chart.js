@@ -9,11 +9,8 @@ const Chart = (() => {
     return power * [1, 2, 5, 10].find((factor) => power * factor >= least);
   }
 
-  function byteStep(least) {
-    const unit = 1024 ** Math.max(0, Math.floor(Math.log2(least) / 10));
-    const step = Math.max(1, decimalStep(least / unit));
-    return unit * (step < 1000 ? step : 1024);
-  }
+  /* Only a power of two has multiples that stay round as they pass from KiB to MiB. */
+  const byteStep = (least) => 2 ** Math.max(0, Math.ceil(Math.log2(least)));
 
   function timeStep(least) {
     if (!Data.run.timed) return Math.max(1, decimalStep(least));
@@ -37,6 +34,9 @@ const Chart = (() => {
     return Array.from({length: Math.min(count, 50)}, (_, index) => (first + index) * step);
   }
 
+  const nameOf = ({name, scope}, letters) =>
+    [Names.short(name, letters), scope].filter(Boolean).join(", ");
+
   /* The band's name, at the place where the band is thickest under the whole of it. */
   function bandLabel(text, xs, tops, bottoms) {
     const width = text.length * LETTER_WIDTH + 16,
@@ -56,7 +56,7 @@ const Chart = (() => {
     return best.x && svg("text.band-label", {x: best.x, y: best.y}, text);
   }
 
-  /* `bands` are {name, color, live, faded}, from the bottom up. Returns each moment's x. */
+  /* `bands` are {name, scope, color, live, faded}, from the bottom up. Returns each moment's x. */
   function draw(bands, showsRss) {
     const {elapsed, live, rss} = Data.moments,
       {peak} = Data.run;
@@ -80,7 +80,7 @@ const Chart = (() => {
 
     const step = timeStep(span / Math.max(2, width / 110));
     const axes = [
-      multiples(byteStep(most / 6), 0, most)
+      multiples(byteStep(most / 7), 0, most)
         .map((bytes) => [
           svg("line.grid", {x1: MARGIN.left, x2: right, y1: y(bytes), y2: y(bytes)}),
           svg(
@@ -109,9 +109,7 @@ const Chart = (() => {
         `g.${band.faded ? "faded" : ""}`,
         {},
         svg("polygon.band", {points, style: {fill: `var(--${band.color})`}}),
-        band.sites &&
-          !band.faded &&
-          bandLabel(Format.shorten(Names.brief(band.name, 28), 28), xs, tops, bottoms),
+        band.sites && !band.faded && bandLabel(nameOf(band, 28), xs, tops, bottoms),
       );
     });
 
@@ -142,5 +140,5 @@ const Chart = (() => {
     return xs;
   }
 
-  return {draw};
+  return {draw, nameOf};
 })();

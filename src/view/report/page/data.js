@@ -49,6 +49,7 @@ const Data = (() => {
       headline,
       starts,
       stacks,
+      pathCounts: null,
       momentCount,
       moments: run?.moments,
       siteCount: sites.node.length,
@@ -59,6 +60,15 @@ const Data = (() => {
 
   const stackOf = (site) => data.stacks.subarray(data.starts[site], data.starts[site + 1]);
   const blamedFrame = (site) => data.stacks[data.starts[site] + data.sites.blamed[site]];
+
+  /* How many sites are blamed on the frame. */
+  function pathCountOf(frame) {
+    if (!data.pathCounts) {
+      data.pathCounts = new Uint32Array(functionOf.length);
+      for (let site = 0; site < data.siteCount; site++) data.pathCounts[blamedFrame(site)]++;
+    }
+    return data.pathCounts[frame];
+  }
 
   function frame(index) {
     const file = strings[frames.file[index]],
@@ -115,29 +125,6 @@ const Data = (() => {
     return live;
   }
 
-  /* The alternatives between a query's bars. */
-  const wordsOf = (query) =>
-    query
-      .toLowerCase()
-      .split(/(?<!operator\|?)\|/)
-      .map((word) => word.trim())
-      .filter(Boolean);
-
-  /* Which strings hold one of the query's words. Null if it has none. */
-  let lowerStrings;
-  function matchStrings(query) {
-    const words = wordsOf(query);
-    if (!words.length) return null;
-    lowerStrings ??= strings.map((text) => text.toLowerCase());
-    return lowerStrings.map((text) => words.some((word) => text.includes(word)));
-  }
-
-  const matchFrames = (matches) =>
-    frames.function.map(
-      (name, index) =>
-        matches[name] || matches[frames.file[index]] || matches[frames.module[index]],
-    );
-
   function momentTime(moment) {
     const elapsed = data.moments.elapsed[moment];
     return data.run.timed ? Format.seconds(elapsed) : `snapshot ${elapsed + 1}`;
@@ -157,12 +144,10 @@ const Data = (() => {
     open,
     stackOf,
     blamedFrame,
+    pathCountOf,
     frame,
     history,
     liveAt,
-    wordsOf,
-    matchStrings,
-    matchFrames,
     momentTime,
     sum: (values, members) => members.reduce((total, site) => total + values[site], 0),
   };

@@ -11,14 +11,16 @@ const Detail = (() => {
     STACK_LETTERS = 48;
   const {strings} = Data;
 
+  const cutOf = (site) => CUTS[strings[Data.sites.cut[site]]];
+
   const badge = (verdict) => html(`span.badge.${verdict}`, {}, verdict);
 
   const language = (frame) =>
     frame.isPython && html("span.language", {title: "A Python frame"}, "py");
 
   /* The button that opens a verdict or a row, and the place beside it. `fold` is a Names.folder. An
-   * open one has its whole name. */
-  function title(key, frame, isOpen, fold) {
+   * open one has its whole name. `scope` is from Rows.scopeOf. */
+  function title(key, frame, isOpen, fold, scope) {
     const shown = isOpen ? frame.name : fold(frame.name);
     return html(
       "div.title",
@@ -34,6 +36,7 @@ const Detail = (() => {
         Names.markUp(shown),
       ),
       html("span.muted.place", {title: frame.fullPlace}, language(frame), frame.place),
+      scope && html("span.muted.scope", {}, scope),
     );
   }
 
@@ -98,11 +101,10 @@ const Detail = (() => {
     );
   }
 
-  function stack(site) {
+  function stack(site, key) {
     const frames = Array.from(Data.stackOf(site), Data.frame),
       blamed = Data.sites.blamed[site];
     const hasSource = frames.some((frame) => frame.source);
-    const list = html(`ol.stack.${hasSource ? "" : "bare"}`, {tabindex: -1});
     const names = frames.map(({name}) => name),
       foldOther = Names.folder(names, STACK_LETTERS),
       foldBlamed = Names.folder([names[blamed]]);
@@ -119,6 +121,7 @@ const Detail = (() => {
         html("span.muted.clip", {title: frame.fullPlace}, language(frame), frame.place),
         hasSource && html("code.clip", {title: frame.source}, frame.source),
       );
+    const click = () => State.change(State.listing("stacks", [site]));
     const gap = (count, noun) =>
       count > 0 &&
       html(
@@ -126,66 +129,52 @@ const Detail = (() => {
         {},
         html(
           "button.plain",
-          {
-            type: "button",
-            click() {
-              draw(0, frames.length);
-              list.focus({preventScroll: true});
-            },
-          },
+          {type: "button", "data-key": key, click},
           `Show ${Format.plural(count, noun)}`,
         ),
       );
-    function draw(first, end) {
-      const cut = CUTS[strings[Data.sites.cut[site]]];
-      Dom.fill(
-        list,
-        gap(first, "inner frame"),
-        frames.slice(first, end).map((frame, index) => line(frame, first + index)),
-        gap(frames.length - end, "more caller"),
-        cut && html("li.gap", {}, cut),
-      );
-    }
-    draw(Math.max(0, blamed - WRAPPERS_SHOWN), blamed + 1 + CALLERS_SHOWN);
-    return list;
+    const isWhole = State.listed("stacks").includes(site),
+      first = isWhole ? 0 : Math.max(0, blamed - WRAPPERS_SHOWN),
+      end = isWhole ? frames.length : blamed + 1 + CALLERS_SHOWN,
+      cut = cutOf(site);
+    return html(
+      `ol.stack.${hasSource ? "" : "bare"}`,
+      {tabindex: -1, "data-key": isWhole && key},
+      gap(first, "inner frame"),
+      frames.slice(first, end).map((frame, index) => line(frame, first + index)),
+      gap(frames.length - end, "more caller"),
+      cut && html("li.gap", {}, cut),
+    );
   }
 
   /* One call path, with buttons to step through the others. */
-  function paths(members) {
-    const box = html("div");
+  function paths(members, key) {
     const measure = Measures.current(),
-      values = measure.values();
-    function draw(index) {
-      const step = (by, label, text) =>
-        html(
-          "button.step",
-          {
-            type: "button",
-            "aria-label": label,
-            "data-key": label,
-            click: () => draw((index + by + members.length) % members.length),
-          },
-          text,
-        );
-      Dom.refill(
-        box,
-        html(
-          "h3",
-          {},
-          members.length === 1
-            ? "Call path"
-            : [
-                `Call path ${index + 1} of ${Format.count(members.length)}`,
-                step(-1, "Previous call path", "‹"),
-                step(1, "Next call path", "›"),
-                ` ${measure.label}: ${measure.show(values[members[index]])}`,
-              ],
-        ),
-        stack(members[index]),
-      );
-    }
-    draw(0);
-    return box;
+      chosen = State.listed("paths").findLast((site) => members.includes(site)),
+      index = Math.max(0, members.indexOf(chosen));
+    const step = (by, label, text) => {
+      const next = members[(index + by + members.length) % members.length];
+      const click = () => State.change(State.listing("paths", [next], members));
+      const attributes = {type: "button", "aria-label": label, "data-key": `${key} ${by}`, click};
+      return html("button.step", attributes, text);
+    };
+    return html(
+      "div",
+      {},
+      html(
+        "h3",
+        {},
+        members.length === 1
+          ? "Call path"
+          : [
+              `Call path ${index + 1} of ${Format.count(members.length)}`,
+              step(-1, "Previous call path", "‹"),
+              step(1, "Next call path", "›"),
+              ` ${measure.label}: ${measure.show(measure.values()[members[index]])}`,
+            ],
+      ),
+      stack(members[index], `${key} stack`),
+    );
   }
 
   function histogram(counts) {
@@ -212,8 +201,9 @@ const Detail = (() => {
     ];
   }
 
-  /* `above` stands over the call path, and the pairs `firstFacts` over the other facts. */
-  function panel(members, above, firstFacts = []) {
+  /* `key` is that of its title. `above` stands over the call path, and the pairs `firstFacts` over
+   * the other facts. */
+  function panel(key, members, above, firstFacts = []) {
     const total = (name) => {
       const measure = Measures.named(name);
       return measure && measure.show(Data.sum(measure.values(), members));
@@ -229,8 +219,9 @@ const Detail = (() => {
         total("alloc_space") &&
           total("alloc_space") +
             (blocks ? ` in ${blocks} ${blocks === "1" ? "block" : "blocks"}` : ""),
+        Measures.named("alloc_space"),
       ],
-      ["At the peak", total("peak_space")],
+      ["At the peak", total("peak_space"), Measures.named("peak_space")],
       [
         Data.hasTimeline ? "Live blocks at the end" : "Live blocks",
         !isTornDown && total("inuse_objects"),
@@ -243,14 +234,17 @@ const Detail = (() => {
     return html(
       "div.detail",
       {},
-      html("div.story", {}, above, paths(members)),
+      html("div.story", {}, above, paths(members, key)),
       html(
         "div",
         {},
         html(
           "dl",
           {},
-          facts.map(([label, text]) => [html("dt", {}, label), html("dd", {}, text)]),
+          facts.map(([label, text, measure]) => [
+            html("dt", {}, label),
+            Noise.figure("dd", text, measure?.interval?.(members)),
+          ]),
         ),
         counts && histogram(counts),
       ),
@@ -259,6 +253,8 @@ const Detail = (() => {
 
   return {
     LIFETIMES,
+    FIELDS: ["measure", "from", "to", "paths", "stacks"] /* What a panel is drawn from. */,
+    cutOf,
     badge,
     language,
     title,

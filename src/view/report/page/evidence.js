@@ -10,7 +10,7 @@ const Evidence = (() => {
     MEMBERS_SHOWN = 5;
 
   function box(selector, label, name, letters = 28) {
-    const shown = Format.shorten(Names.brief(name, letters), letters);
+    const shown = Names.short(name, letters);
     return html(
       `div.box.${selector}`,
       {},
@@ -48,6 +48,7 @@ const Evidence = (() => {
     };
     return [
       html("h3", {}, "Held by"),
+      html("p.holder", {}, Data.strings[sentence]),
       picture(`Held by ${Data.strings[sentence]}`, [
         ["", box("root", label, root || nameless, 60)],
         ...links.map((link, index) => ["arrow", step(link, index)]),
@@ -84,7 +85,8 @@ const Evidence = (() => {
     ];
   }
 
-  /* Rows of {frame, bytes, choose()}, each with a bar for its share of `whole`. */
+  /* Rows of {frame, bytes, choose()}, each with a bar for its share of `whole`. A row may have an
+   * `interval` and a `scope`. */
   function shares(rows, whole) {
     const frames = rows.map((row) => Data.frame(row.frame)),
       fold = Names.folder(
@@ -94,19 +96,19 @@ const Evidence = (() => {
     return html(
       "div.shares",
       {},
-      rows.map(({bytes, choose}, index) => {
+      rows.map(({bytes, choose, interval, scope}, index) => {
         const frame = frames[index];
         return html(
           "button.plain",
           {type: "button", click: choose, title: frame.name},
-          html("b", {}, Format.bytes(bytes)),
+          Noise.figure("b", Format.bytes(bytes), interval),
           html("i", {style: {"--share": `${(100 * bytes) / whole}%`}}),
           html(
             "span",
             {},
             html("code.name", {}, Names.markUp(fold(frame.name))),
             " ",
-            html("span.muted", {}, Detail.language(frame), frame.place),
+            html("span.muted", {}, Detail.language(frame), frame.place, scope && `, ${scope}`),
           ),
           html("code.muted.clip", {}, frame.source),
         );
@@ -123,23 +125,25 @@ const Evidence = (() => {
       }
       return {frame, bytes, choose};
     });
-    const list = html("div.members");
-    const draw = (count) =>
-      Dom.fill(
-        list,
-        html("h3", {}, `With members from ${Format.plural(rows.length, "other line")}`),
-        shares(rows.slice(0, count), finding.growth),
-        count < rows.length &&
-          html(
-            "button.plain.link",
-            {
-              type: "button",
-              click: () => draw(rows.length).querySelectorAll("button")[count].focus(),
-            },
-            `Show all ${Format.count(rows.length)}`,
-          ),
-      );
-    return draw(rows.length > MEMBERS_SHOWN + 1 ? MEMBERS_SHOWN : rows.length);
+    const isWhole =
+      rows.length <= MEMBERS_SHOWN + 1 || State.listed("members").includes(finding.index);
+    const id = `members-${finding.index}`;
+    function showAll() {
+      State.change(State.listing("members", [finding.index]));
+      byId(id).querySelectorAll("button")[MEMBERS_SHOWN].focus();
+    }
+    return html(
+      "div.members",
+      {id},
+      html("h3", {}, `With members from ${Format.plural(rows.length, "other line")}`),
+      shares(isWhole ? rows : rows.slice(0, MEMBERS_SHOWN), finding.growth),
+      !isWhole &&
+        html(
+          "button.plain.link",
+          {type: "button", click: showAll},
+          `Show all ${Format.count(rows.length)}`,
+        ),
+    );
   }
 
   const story = (finding) => [

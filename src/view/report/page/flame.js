@@ -7,8 +7,10 @@ const Flame = (() => {
     MOST_FRAMES = 3000,
     MOST_ROWS = 300,
     MOST_ABOVE = 12,
+    FOOTER_LETTERS = 60,
     LEAST_SHARE_SHOWN = 1 / 12; /* Of the width, for a frame that the reader is taken to. */
   const TREE_FIELDS = ["measure", "from", "to", "direction", "pivot", "frames"],
+    DRAWN_FIELDS = [...TREE_FIELDS, "zoom", "search", "match", "mark"],
     UNZOOMED = {zoom: "", match: 0};
   const canvas = byId("frames"),
     boxOf = new WeakMap();
@@ -26,13 +28,14 @@ const Flame = (() => {
         : "all";
   const isSigned = () => Measures.current().signed;
 
-  /* The top level of every Python file is "<module>", so its box also has the module's name. */
-  function labelOf(node) {
-    const name = nameOf(node);
-    if (name !== "<module>") return name;
-    const path = Data.frame(node.owner).file.replace(/(\/__init__)?\.py$/, "");
-    return `${Format.basename(path)} ${name}`;
-  }
+  const labelOf = (node) => ("owner" in node ? Names.label(Data.frame(node.owner)) : nameOf(node));
+
+  /* Why the callers of an outermost frame are missing, if they are. */
+  const cutOf = (node) =>
+    node.level === 1 &&
+    State.direction === "callees" &&
+    State.pivot < 0 &&
+    node.sites.map(Detail.cutOf).find(Boolean);
 
   function placeOf(node) {
     if (!("owner" in node)) return "";
@@ -40,29 +43,32 @@ const Flame = (() => {
     return node.hasManyLines ? Format.basename(frame.file || frame.module) : frame.place;
   }
 
-  function noiseOf(node) {
-    const {noise} = Measures.current(),
-      isAll = node === root && State.pivot < 0;
-    return noise && (node.noise ??= noise(isAll ? null : node.sites));
+  function intervalOf(node) {
+    const isAll = node === root && State.pivot < 0;
+    return (node.interval ??= Measures.current().interval?.(isAll ? null : node.sites));
   }
 
-  const figure = (node) =>
-    (noiseOf(node)?.isNoise ? "~" : "") + Measures.current().show(node.value);
+  const isNoise = (node) => isSigned() && intervalOf(node)?.isNoise;
+
+  const figure = (node) => (isNoise(node) ? "~" : "") + Measures.current().show(node.value);
 
   function amount(node) {
-    if (isSigned()) return figure(node) + (noiseOf(node)?.isNoise ? ", within noise" : "");
+    if (isSigned()) return figure(node) + (isNoise(node) ? ", within noise" : "");
     return `${figure(node)}, ${Format.percent(node.weight, root.weight)}`;
   }
 
-  /* A frame whose children are not drawn stands for the matches among them. */
-  function matchClass({node, hasChildren}) {
-    if ("owner" in node && matches.frames[node.frame]) return "match";
-    return !hasChildren && Matches.leadsTo(matches, node) && "hides-match";
+  /* A frame stands for the matches among what is not drawn: its children, its wrappers, or the
+   * frames that it skips. */
+  function matchClass({node, hasChildren, skipped}) {
+    if (skipped) return skipped.some((one) => Matches.includes(matches, one)) && "hides-match";
+    if (Matches.includes(matches, node)) return "match";
+    const hides = Matches.wraps(matches, node) || (!hasChildren && Matches.leadsTo(matches, node));
+    return hides && "hides-match";
   }
 
   function tone(node) {
     if (node.members) return "rest";
-    if (noiseOf(node)?.isNoise) return "noise";
+    if (isNoise(node)) return "noise";
     if (isSigned())
       return Math.abs(node.value) < node.weight / 5
         ? "library"
@@ -78,7 +84,8 @@ const Flame = (() => {
   /* Breadth first, so that if the frames are too many it is the deepest that wait for a zoom. */
   function layOut(width) {
     const line = Tree.ancestry(zoomed),
-      above = line.length > MOST_ABOVE ? [root, ...line.slice(1 - MOST_ABOVE)] : line;
+      skipped = line.length > MOST_ABOVE && line.slice(1, 2 - MOST_ABOVE),
+      above = skipped ? [root, ...line.slice(1 - MOST_ABOVE)] : line;
     boxes = above.map((node, row) => ({
       node,
       row,
@@ -86,6 +93,8 @@ const Flame = (() => {
       width,
       isAbove: node !== zoomed,
       hasChildren: node !== zoomed,
+      /* The box under the root stands for the frames down to its own, for which there is no room. */
+      skipped: row === 1 && skipped,
     }));
     const scale = width / zoomed.weight;
     for (let next = boxes.length - 1; next < boxes.length; next++) {
@@ -112,52 +121,61 @@ const Flame = (() => {
   function drawBox(box, selected) {
     const {node} = box,
       isSelected = node.parent && selected.size && node.sites.some((site) => selected.has(site));
-    const name = nameOf(node),
-      isPython = "owner" in node && Data.frames.python[node.frame],
+    const gap = box.skipped && `⋮ ${Format.plural(box.skipped.length, "frame")} not shown`,
+      isPython = !gap && "owner" in node && Data.frames.python[node.frame],
       isTagged = isPython && box.width > LEAST_TAGGED_WIDTH,
       letters = (box.width - 6) / LETTER_WIDTH - (isTagged ? 3.5 : 0);
     box.tone = box.isAbove ? "above" : tone(node);
     const classes = [
       box.tone,
+      gap && "gap",
       isPython && "python",
       isTagged && "tagged",
       isSelected && "selected",
       matches && matchClass(box),
     ];
-    const label = letters > 3 ? Names.brief(labelOf(node), letters) : "";
+    const label = gap || (letters > 3 ? Names.brief(labelOf(node), letters) : "");
     box.element = html(
       ["div.frame", ...classes.filter(Boolean)].join("."),
       {
         role: "treeitem",
         tabindex: -1,
         "aria-level": box.row + 1,
-        "aria-label": `${name}, ${amount(node)}`,
+        "aria-label": gap || `${nameOf(node)}, ${amount(node)}`,
         style: {
           left: `${box.left}px`,
           top: `${box.row * ROW}px`,
           width: `${Math.max(1, box.width - 1)}px`,
         },
       },
+      letters > 3 && cutOf(node) && "… ",
       label,
-      letters > label.length + 10 && html("span", {}, figure(node)),
+      !gap && letters > label.length + 10 && html("span", {}, figure(node)),
     );
     boxOf.set(box.element, box);
     return box.element;
   }
 
-  function moveCursor(box, takesFocus) {
+  /* The cursor is on the chosen frame, or else on the current match or the zoomed frame. */
+  function drawCursor(takesFocus) {
+    const chosen =
+      State.frame === "auto" ? null : boxes.find(({node}) => Tree.addressOf(node) === State.frame);
     cursor?.element.setAttribute("tabindex", -1);
-    cursor = box;
-    box?.element.setAttribute("tabindex", 0);
-    if (takesFocus) box?.element.focus({preventScroll: takesFocus === "in place"});
-    const node = box?.node,
+    cursor?.element.classList.remove("chosen");
+    cursor = chosen ?? boxFor(currentMatch()) ?? boxFor(zoomed);
+    cursor?.element.setAttribute("tabindex", 0);
+    chosen?.element.classList.add("chosen");
+    if (takesFocus) cursor?.element.focus({preventScroll: true});
+    const node = cursor?.node,
       isFunction = Boolean(node) && "owner" in node;
     Dom.fill(
       byId("flame-detail"),
       node && [
-        html("span.name", {}, Names.markUp(nameOf(node))),
-        html("span.muted", {}, ` ${placeOf(node)} `),
-        amount(node),
+        html("span.name.clip", {title: nameOf(node)}, Names.brief(nameOf(node), FOOTER_LETTERS)),
+        " ",
+        html("span.muted", {}, placeOf(node)),
+        " ",
+        html("span", {title: Noise.describe(intervalOf(node))}, amount(node)),
       ],
     );
     for (const id of ["flame-callers", "flame-callees", "flame-rows"])
@@ -195,6 +213,7 @@ const Flame = (() => {
       matches && (isFound ? `Matches: ${total}` : "No matches"),
       isFound && !isSigned() && `, ${Format.percent(matches.value, root.weight)}`,
     );
+    byId("flame-wrapped").hidden = !matches?.wrapped.size;
     byId("flame-steps").hidden = !isFound;
     Dom.fill(
       byId("flame-match"),
@@ -262,9 +281,8 @@ const Flame = (() => {
     );
     drawKey();
     byId("flame-empty").hidden = boxes.length > 0;
-    const current = boxFor(currentMatch());
-    current?.element.classList.add("current");
-    moveCursor(current ?? boxFor(cursor?.node) ?? boxFor(zoomed), hadFocus && "in place");
+    boxFor(currentMatch())?.element.classList.add("current");
+    drawCursor(hadFocus);
   }
 
   /* Scrolls the graph alone, to a matching frame if there is one. */
@@ -281,10 +299,18 @@ const Flame = (() => {
   function zoom(node) {
     chosenNode = node;
     Dom.hideTooltip();
-    State.change({zoom: Tree.addressOf(node), match: 0});
+    State.change({zoom: Tree.addressOf(node), match: 0, ...State.firstOf("frame")});
+  }
+
+  const zoomOut = () => State.change({pivot: -1, ...UNZOOMED});
+
+  function choose(box) {
+    State.change({frame: Tree.addressOf(box.node)});
+    cursor.element.focus();
   }
 
   function update(touches) {
+    if (!touches(DRAWN_FIELDS)) return drawCursor();
     if (touches(TREE_FIELDS)) root = Tree.build(State);
     if (touches([...TREE_FIELDS, "search"])) matches = Matches.find(root, State.search);
     if (touches([...TREE_FIELDS, "zoom"])) {
@@ -310,10 +336,10 @@ const Flame = (() => {
     if (!places.length) return;
     const index = ((State.match || (by > 0 ? 0 : 1)) - 1 + by + places.length) % places.length;
     const node = Tree.nodeOf(root, places[index].site, places[index].level);
-    const values = {match: index + 1, zoom: zoomFor(node)};
+    const values = {match: index + 1, zoom: zoomFor(node), ...State.firstOf("frame")};
     if (takesFocus) Address.visit("flame", values);
     else State.change(values);
-    moveCursor(boxFor(node) ?? cursor, takesFocus);
+    if (takesFocus) cursor.element.focus();
   }
 
   /* A search leaves a zoom that would hide all that it finds. */
@@ -346,17 +372,20 @@ const Flame = (() => {
   function onKey(event) {
     if (!cursor || event.altKey || event.metaKey || event.ctrlKey) return;
     const next = neighbour(event.key);
-    if (next) moveCursor(next, true);
+    if (next) choose(next);
     else if (event.key === "Enter" || event.key === " ") zoom(cursor.node);
-    else if (event.key === "Escape" && (State.zoom || State.pivot >= 0))
-      State.change({pivot: -1, ...UNZOOMED});
     else return;
     event.preventDefault();
   }
 
   function onHover(event) {
-    const node = boxOf.get(event.target.closest(".frame"))?.node;
+    const {node, skipped} = boxOf.get(event.target.closest(".frame")) ?? {};
     if (!node) return Dom.hideTooltip();
+    if (skipped) {
+      const names = skipped.slice(-MOST_ABOVE).map((one) => Names.short(nameOf(one), 60));
+      if (skipped.length > names.length) names.unshift("…");
+      return Dom.showTooltip(event, ...names.map((name) => html("div.name", {}, name)));
+    }
     const source = "owner" in node && !node.hasManyLines && Data.frame(node.frame).source;
     Dom.showTooltip(
       event,
@@ -374,6 +403,8 @@ const Flame = (() => {
         html("b", {}, amount(node)),
         ` in ${Format.plural(node.sites.length, "call path")}`,
       ),
+      html("div.muted", {}, Noise.describe(intervalOf(node))),
+      html("div.muted", {}, cutOf(node)),
     );
   }
 
@@ -382,17 +413,17 @@ const Flame = (() => {
     onClick("frames", (event) => {
       const box = boxOf.get(event.target.closest(".frame"));
       if (!box) return;
-      moveCursor(box, "in place");
       zoom(box.node);
+      drawCursor(true);
     });
     for (const direction of ["callers", "callees"]) {
       onClick(`flame-${direction}`, () => {
         State.change({direction, pivot: cursor.node.owner, ...UNZOOMED});
-        moveCursor(boxes[1], true);
+        choose(boxes[1]);
       });
     }
     onClick("flame-rows", () => {
-      Address.visit("table", {filter: nameOf(cursor.node)});
+      Address.visit("table", {filter: Query.ofFunction(cursor.node.owner)});
       byId("table-filter").focus();
     });
     onClick("flame-reset", () => State.change({search: "", pivot: -1, ...UNZOOMED}));
@@ -403,18 +434,19 @@ const Flame = (() => {
       if (event.key === "Enter") stepMatch(event.shiftKey ? -1 : 1);
     });
     Dom.set(canvas, {keydown: onKey, pointermove: onHover, pointerleave: Dom.hideTooltip});
-    watch([...TREE_FIELDS, "zoom", "search", "match", "mark"], update);
+    watch([...DRAWN_FIELDS, "frame"], update);
     Dom.onResize(canvas, () => Data.siteCount && draw());
   }
 
-  /* Goes to the selection's blamed frame. The measure changes only if that frame has nothing of it,
-   * and the table's order stays even then. */
+  /* Goes to the selection's frame. The measure changes only if that frame has nothing of it, and the
+   * table's order stays even then. Callers lacks the wrappers, so it pivots on one. */
   function reveal() {
     const {sites, frame} = State.selection,
       owner = Data.functionOf[frame];
+    const passes = (site) => Data.stackOf(site).some((one) => Data.functionOf[one] === owner);
     const siteIn = (measure) => {
       const values = measure.values();
-      return sites.find((site) => values[site]);
+      return sites.find((site) => values[site] && passes(site));
     };
     const measure = [Measures.current(), ...Measures.list].find((one) => siteIn(one) !== undefined);
     if (!measure) return {find: () => null};
@@ -422,18 +454,19 @@ const Flame = (() => {
       values = {measure: measure.name, pivot: -1, match: 0};
     if (measure.name !== State.measure) values.sort = Table.sortedColumn();
     if (!Data.frames.python[frame]) values.frames = "all";
-    const tree = Tree.build({...State, ...values});
-    let level = 0;
-    for (let at; (at = Tree.frameAt(tree.view, site, level++)) !== undefined;)
-      if (Data.functionOf[at] === owner) break;
+    let tree = Tree.build({...State, ...values});
+    if (!Tree.levelOf(tree.view, site, owner)) {
+      values.pivot = owner;
+      tree = Tree.build({...State, ...values});
+    }
+    const node = Tree.nodeOf(tree, site, Tree.levelOf(tree.view, site, owner));
     return {
-      values: {...values, zoom: zoomFor(Tree.nodeOf(tree, site, level))},
-      find() {
-        moveCursor(boxFor(Tree.nodeOf(root, site, level)) ?? cursor);
-        return cursor.element;
-      },
+      values: {...values, zoom: zoomFor(node), frame: Tree.addressOf(node)},
+      find: () => cursor.element,
     };
   }
 
-  return {start, reveal, stepMatch};
+  const place = () => cursor && {control: cursor.element, whole: cursor.element};
+
+  return {start, reveal, place, stepMatch, zoomOut};
 })();

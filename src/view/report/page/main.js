@@ -41,6 +41,17 @@
     );
   }
 
+  /* What sticks to the bottom of the window, or is scrolled into view, keeps clear of the bar. */
+  const measureBar = () =>
+    Dom.set(document.documentElement, {style: {"--bar": `${byId("selection").offsetHeight}px`}});
+
+  /* In the flame graph the zoom goes first, and elsewhere the mark. */
+  function escape() {
+    const isZoomed = State.zoom || State.pivot >= 0;
+    if (isZoomed && (Address.section() === "flame" || !State.selection)) Flame.zoomOut();
+    else clear();
+  }
+
   function onKey(event) {
     const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
     if (event.defaultPrevented || hasModifier || event.target.type === "search") return;
@@ -51,7 +62,7 @@
     else if (event.key.toLowerCase() === "n" && State.search && hasSites())
       Flame.stepMatch(event.key === "N" ? -1 : 1, true);
     else if (event.key === "[" || event.key === "]") Processes.step(event.key === "[" ? -1 : 1);
-    else if (event.key === "Escape") clear();
+    else if (event.key === "Escape") escape();
     else return;
     event.preventDefault();
   }
@@ -73,8 +84,12 @@
       byId(id).focus({preventScroll: true});
     });
   }
-  State.watch(["mark"], drawSelection);
-  Address.start();
+  State.watch(["mark"], () => {
+    drawSelection();
+    measureBar();
+  });
+  Dom.onResize(document.body, measureBar);
+  Address.start((section) => views.find(({id}) => id === section).view.place());
   document.addEventListener("keydown", onKey);
   addEventListener("scroll", Dom.hideTooltip, {passive: true});
 })();

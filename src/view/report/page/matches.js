@@ -1,20 +1,35 @@
 /* What a search finds in the flame graph's tree. */
 const Matches = (() => {
   /* Null if the query is empty. `frames` says of each frame whether it matches, and `deepest` gives
-   * each site's last level with a match, or 0. */
-  function find(root, query) {
-    const strings = Data.matchStrings(query);
-    if (!strings) return null;
-    const frames = Data.matchFrames(strings),
-      deepest = new Uint32Array(Data.siteCount);
+   * each site's last level with a match, or 0. A match among the wrappers that Callers leaves out
+   * counts for the blamed function, and is noted in `wrapped`. */
+  function find(root, text) {
+    const frames = Query.of(text)?.frames();
+    if (!frames) return null;
+    const deepest = new Uint32Array(Data.siteCount),
+      wrapped = new Set();
     let value = 0;
     for (const site of root.sites) {
+      if (Tree.wrappersOf(root.view, site).some((frame) => frames[frame])) {
+        wrapped.add(site);
+        deepest[site] = 1;
+      }
       for (let level = 0, frame; (frame = Tree.frameAt(root.view, site, level++)) !== undefined;)
         if (frames[frame]) deepest[site] = level;
       if (deepest[site]) value += root.view.values[site];
     }
-    return {root, frames, deepest, value, isEmpty: !deepest.some(Boolean)};
+    return {root, frames, deepest, wrapped, value, isEmpty: !deepest.some(Boolean)};
   }
+
+  /* A node joins the lines of its function, and any of them may be the one that is sought. */
+  const includes = ({frames}, node) =>
+    "owner" in node &&
+    (node.hasManyLines
+      ? node.sites.some((site) => frames[Tree.frameAt(node.view, site, node.level - 1)])
+      : frames[node.frame]);
+
+  const wraps = ({wrapped}, node) =>
+    node.level === 1 && node.sites.some((site) => wrapped.has(site));
 
   /* Whether the node is a match, or has one under it. */
   function leadsTo({deepest}, node) {
@@ -24,7 +39,7 @@ const Matches = (() => {
 
   /* The matching nodes as {site, level}, widest first. Of a recursion only the outermost counts. The
    * tree is not opened for this: a node is known by a hash of the functions above it. */
-  function listPlaces({root, frames, deepest}) {
+  function listPlaces({root, frames, deepest, wrapped}) {
     const places = new Map();
     for (const site of root.sites) {
       const seen = new Set();
@@ -33,7 +48,8 @@ const Matches = (() => {
           owner = Data.functionOf[frame];
         low = Math.imul(low ^ (low >>> 15) ^ (owner + 1), 0x9e3779b1);
         high = Math.imul(high ^ (high >>> 13) ^ (owner + 1), 0x85ebca6b);
-        if (!frames[frame] || seen.has(owner)) continue;
+        const isMatch = frames[frame] || (level === 1 && wrapped.has(site));
+        if (!isMatch || seen.has(owner)) continue;
         seen.add(owner);
         const key = (high >>> 11) * 2 ** 32 + (low >>> 0);
         const place = places.get(key) ?? places.set(key, {site, level, weight: 0}).get(key);
@@ -43,5 +59,7 @@ const Matches = (() => {
     return [...places.values()].sort((a, b) => b.weight - a.weight);
   }
 
-  return {find, leadsTo, places: (matches) => (matches.places ??= listPlaces(matches))};
+  const places = (matches) => (matches.places ??= listPlaces(matches));
+
+  return {find, includes, wraps, leadsTo, places};
 })();

@@ -1,13 +1,14 @@
 /* The values that a site of the open profile has. Each is {name, label, unit, signed, caption(),
- * values(), show(value)}. One that sampling blurs also has noise(sites), where null is all sites. */
+ * values(), show(value)}. One that sampling blurs also has interval(sites), which gives
+ * {low, high, isNoise} or null. For `sites`, null is the whole heap. */
 const Measures = (() => {
   const HEAP = new Map([
     ["inuse_space", ["Live", "Live bytes"]],
     ["difference", ["Difference"]],
     ["lost_space", ["Lost", "Bytes that nothing pointed to at the last scan"]],
     ["peak_space", ["Peak", "Live bytes at the heap's peak"]],
-    ["alloc_space", ["Allocated", "Bytes allocated, freed or not"]],
-    ["alloc_objects", ["Allocations", "Number of allocations"]],
+    ["alloc_space", ["Allocated", "Allocated bytes (freed or not)"]],
+    ["alloc_objects", ["Allocations", "Allocations"]],
     ["short_lived", ["Short-lived", "Blocks freed within a millisecond"]],
     ["inuse_objects", ["Live blocks", "Live blocks"]],
   ]);
@@ -17,7 +18,7 @@ const Measures = (() => {
   const titled = (name) => (name === "cpu" ? "CPU" : name.charAt(0).toUpperCase() + name.slice(1));
   const untitled = (text) => text.replace(/^[A-Z](?![A-Z])/, (letter) => letter.toLowerCase());
 
-  function stored({name, unit, values}) {
+  function stored({name, unit, values, variances}) {
     let [label, caption] = HEAP.get(name) ?? [
       titled(name),
       titled(name) + (Format.isKnown(unit) ? "" : ` (${unit})`),
@@ -29,7 +30,8 @@ const Measures = (() => {
       caption = `${change} in ${untitled(caption)}`;
     }
     const signed = Data.change === "both" || values.some((value) => value < 0);
-    return {name, label, unit, signed, caption: () => caption, values: () => values};
+    const interval = variances && ((sites) => Noise.ofSum(sites, values, variances));
+    return {name, label, unit, signed, interval, caption: () => caption, values: () => values};
   }
 
   const live = {
@@ -38,6 +40,7 @@ const Measures = (() => {
     unit: "bytes",
     caption: () => (Data.hasTimeline ? `Live bytes at ${moment("B", State.to)}` : "Live bytes"),
     values: () => Data.liveAt(State.to),
+    interval: (sites) => Noise.ofLive(sites, State.to),
   };
 
   const difference = {
@@ -51,7 +54,7 @@ const Measures = (() => {
       const before = Data.liveAt(State.from);
       return Data.liveAt(State.to).map((after, site) => after - before[site]);
     },
-    noise: (sites) =>
+    interval: (sites) =>
       sites ? Noise.of(sites, State.from, State.to) : Noise.ofAll(State.from, State.to),
   };
 
@@ -67,6 +70,6 @@ const Measures = (() => {
   }
 
   const named = (name) => measures.list.find((measure) => measure.name === name);
-  const measures = {list: [], open, named, current: () => named(State.measure)};
+  const measures = {list: [], open, named, untitled, current: () => named(State.measure)};
   return measures;
 })();

@@ -35,11 +35,20 @@ const Names = (() => {
     return text + name.slice(at);
   }
 
+  /* Without template arguments and parameters. */
+  const bare = (name) => replaceLists(name, lists(name), () => "").trimEnd();
+
+  /* The top level of every Python file is "<module>", so that also gets the module's name. */
+  const label = ({name, file}) =>
+    name === "<module>"
+      ? `${Format.basename(file.replace(/(\/__init__)?\.py$/, ""))} ${name}`
+      : name;
+
   /* Shortens a name that is over `letters` long by dropping what tells least: template arguments
    * and parameters, then scopes from the outermost in. What is left may still be too long. */
   function brief(name, letters) {
     if (name.length <= letters) return name;
-    name = replaceLists(name, lists(name), () => "").trimEnd();
+    name = bare(name);
     const scope = /^(\w+|\(anonymous namespace\))::/;
     while (name.length > letters && scope.test(name)) name = name.replace(scope, "");
     return name;
@@ -108,5 +117,8 @@ const Names = (() => {
     return [pieces, breakable(name.slice(at))];
   }
 
-  return {brief, folder, markUp};
+  /* Never over `letters` long. */
+  const short = (name, letters) => Format.shorten(brief(name, letters), letters);
+
+  return {bare, label, brief, short, folder, markUp};
 })();

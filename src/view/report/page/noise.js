@@ -1,6 +1,6 @@
-/* Tells whether sampling alone could explain a change between two moments. It must answer as `diff`
- * does, so it follows analysis/interval.c and the tallies of analysis/rank/ranking.c, and a test
- * compares the two. docs/sampling.md has the mathematics. */
+/* Gives figures their 95% intervals, and tells whether sampling alone could explain a change. It must
+ * answer as `top` and `diff` do, so it follows analysis/interval.c and the tallies of
+ * analysis/rank/ranking.c, and tests compare them. docs/sampling.md has the mathematics. */
 const Noise = (() => {
   const Z = 1.959964;
   /* The fields of analysis/leak/series.h. */
@@ -20,6 +20,15 @@ const Noise = (() => {
     if (!variance) return unseen(gain);
     const skew = steepestSlope(gain) * gain.variance - meanSlope(loss) * loss.variance;
     return margin(variance, skew / variance);
+  }
+
+  function intervalOf(estimate) {
+    const nothing = {value: 0, variance: 0, step: 0},
+      {value} = estimate;
+    return {
+      low: Math.max(0, value - marginUp(nothing, estimate)),
+      high: value + marginUp(estimate, nothing),
+    };
   }
 
   function intervalOfChange([gain, loss]) {
@@ -74,6 +83,9 @@ const Noise = (() => {
     return {fields, live: Data.liveAt(last), interval: interval[last], width: birthWidth[last]};
   }
 
+  const isSampled = (site, interval) =>
+    interval > 0 && !["mmap", "thread"].includes(Data.strings[Data.sites.kind[site]]);
+
   /* `young` counts the live bytes that may have been allocated after `since`. */
   function tally({fields, live, interval, width}, sites, since) {
     const sum = {value: 0, variance: 0, allocated: 0, allocatedVariance: 0, young: 0};
@@ -81,7 +93,7 @@ const Noise = (() => {
       sampled = false;
     for (const site of sites) {
       const at = site * FIELDS;
-      sampled ||= interval > 0 && !["mmap", "thread"].includes(Data.strings[Data.sites.kind[site]]);
+      sampled ||= isSampled(site, interval);
       if (!live[site] && !fields[at + ALLOCATED]) continue;
       sum.value += live[site];
       sum.young += live[site];
@@ -106,16 +118,17 @@ const Noise = (() => {
     return {value, variance, step, sampled};
   }
 
-  let kept;
-  function momentsOf(from, to) {
-    if (kept?.run !== Data.run || kept.from !== from || kept.to !== to)
-      kept = {run: Data.run, from, to, moments: [readMoment(from), readMoment(to)]};
-    return kept.moments;
+  let kept = [];
+  function momentAt(index) {
+    const isIt = (moment) => moment.run === Data.run && moment.index === index;
+    const moment = kept.find(isIt) ?? {...readMoment(index), run: Data.run, index};
+    if (kept[0] !== moment) kept = [moment, ...kept.slice(0, 1)];
+    return moment;
   }
 
   function gainAndLoss(sites, from, to) {
     const since = Data.moments.elapsed[from];
-    const [first, last] = momentsOf(from, to).map((moment) => tally(moment, sites, since));
+    const [first, last] = [from, to].map((moment) => tally(momentAt(moment), sites, since));
     const [before, after] = [estimate(first, last), estimate(last, first)];
     if (!Data.run.sharesSamples) return [after, before];
     return split(
@@ -149,17 +162,42 @@ const Noise = (() => {
     return intervalOfChange(sums);
   }
 
-  /* A change, with a "~" if it is within noise. */
-  function figure(selector, text, noise) {
-    const range =
-      noise?.high - noise?.low >= 1 && [noise.low, noise.high].map((end) => Format.change(end));
-    return html(
-      `${selector}.${noise?.isNoise ? "noise" : ""}`,
-      {title: range && `95% interval: ${range.join(" to ")}`},
-      noise?.isNoise && "~",
-      text,
-    );
+  const every = (sites) => sites ?? Data.sites.node.keys();
+
+  function ofLive(sites, moment) {
+    if (!Data.run.tallies) return null;
+    const sum = tally(momentAt(moment), every(sites), 0);
+    return intervalOf(estimate(sum, sum));
   }
 
-  return {of, ofAll, figure};
+  /* For bytes that the last snapshot tells of. */
+  function ofSum(sites, values, variances) {
+    const interval = Data.moments.interval.at(-1),
+      sum = {value: 0, variance: 0, smallest: Infinity, sampled: false, interval};
+    for (const site of every(sites)) {
+      sum.value += values[site];
+      sum.variance += variances[site];
+      sum.smallest = Math.min(sum.smallest, Data.sites.smallest[site]);
+      sum.sampled ||= isSampled(site, interval);
+    }
+    return intervalOf(estimate(sum, sum));
+  }
+
+  /* In words; "" for a figure that is exact. Only that of a change has `isNoise`. */
+  function describe(interval) {
+    if (!(interval?.high - interval?.low >= 1)) return "";
+    const show = "isNoise" in interval ? Format.change : Format.bytes;
+    return `95% interval: ${show(interval.low)} to ${show(interval.high)}`;
+  }
+
+  /* Has its interval on hover, and a "~" if it is a change within noise. */
+  const figure = (selector, text, interval) =>
+    html(
+      `${selector}.${interval?.isNoise ? "noise" : ""}`,
+      {title: describe(interval)},
+      interval?.isNoise && "~",
+      text,
+    );
+
+  return {of, ofAll, ofLive, ofSum, describe, figure};
 })();

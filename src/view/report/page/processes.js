@@ -27,7 +27,7 @@ const Processes = (() => {
   const most = all.reduce((bytes, process) => Math.max(bytes, process.most), 1);
   const isBeside = matchMedia("(min-width: 1200px)");
   let listed = [],
-    limit = PAGE;
+    limit;
 
   /* The folder of a program tells least, and would fill the line. */
   const shortCommand = (command) => command.replace(/^\S*\/(?=[^\s/])/, "");
@@ -81,13 +81,16 @@ const Processes = (() => {
   }
 
   function draw() {
-    const words = Data.wordsOf(State.processes);
+    const query = Query.of(State.processes);
     const isWanted = ({pid, command, remark, blamed}) =>
-      words.some((word) => `${pid} ${command} ${remark} ${blamed}`.toLowerCase().includes(word));
-    listed = (words.length ? all.filter(isWanted) : [...all]).sort(ORDERS[State.rank][1]);
-    const isFolded = !words.length && State.rank === "worst" && listed.length > PAGE;
+      !query ||
+      [`pid ${pid}`, shortCommand(command), remark].some(query.has) ||
+      (State.processes.includes("/") && query.has(command)) ||
+      query.hasName(blamed);
+    listed = all.filter(isWanted).sort(ORDERS[State.rank][1]);
+    const isFolded = !query && State.rank === "worst" && listed.length > PAGE;
     const entries = isFolded ? foldAlike(listed) : listed,
-      shown = entries.slice(0, limit),
+      shown = entries.slice(0, limit()),
       current = listed.find(({key}) => key === State.process);
     if (current && !shown.includes(current)) shown.push(current);
     Dom.refill(
@@ -96,7 +99,7 @@ const Processes = (() => {
         ? shown.map((item) => (item.count ? restEntry(item) : entry(item)))
         : html("p.empty", {}, "No process matches."),
     );
-    Dom.more(byId("process-more"), limit, entries.length);
+    Dom.more(byId("process-more"), limit(), entries.length);
     Dom.choice(
       byId("process-order"),
       Object.entries(ORDERS).map(([rank, [label]]) => [rank, label]),
@@ -149,12 +152,9 @@ const Processes = (() => {
       leaking ? `${Format.count(leaking)} of ${count} leaking` : count,
     );
     Address.bind(byId("process-filter"), "processes");
-    byId("process-more").addEventListener("click", () => {
-      const firstNew = limit;
-      limit *= 2;
-      draw();
-      byId("process-list").children[firstNew].focus();
-    });
+    limit = Address.bindPages(byId("process-more"), "processPages", PAGE, (index) =>
+      byId("process-list").children[index].focus(),
+    );
     /* Each link holds the fields that last. */
     State.watch(State.lasting, draw);
     State.watch([], showCurrent);

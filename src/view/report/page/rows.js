@@ -13,16 +13,18 @@ const Rows = (() => {
   function gather(grouping, filter) {
     const {sites, stacks, starts} = Data,
       rows = new Map(),
-      matches = Data.matchStrings(filter),
-      frameMatches = matches && Data.matchFrames(matches);
+      query = Query.of(filter),
+      frameMatches = query?.frames();
+    const known = [],
+      matches = (string) => (known[string] ??= query.has(Data.strings[string]));
     const rowFor = (key, frame) => rows.get(key) ?? rows.set(key, {key, frame, sites: []}).get(key);
     const isWanted = (site) =>
-      !matches ||
-      matches[sites.thread[site]] ||
-      matches[sites.kind[site]] ||
+      !query ||
+      matches(sites.thread[site]) ||
+      matches(sites.kind[site]) ||
       Findings.partsOf([site]).some(
         ({finding: {index}}) =>
-          matches[Data.run.findings.verdict[index]] || matches[Data.run.findings.reach[index]],
+          matches(Data.run.findings.verdict[index]) || matches(Data.run.findings.reach[index]),
       ) ||
       Data.stackOf(site).some((frame) => frameMatches[frame]);
     for (let site = 0; site < Data.siteCount; site++) {
@@ -42,6 +44,17 @@ const Rows = (() => {
     return [...(row.sites.length ? row.sites : row.through)].sort(
       (a, b) => Math.abs(values[b]) - Math.abs(values[a]),
     );
+  }
+
+  /* How the sites differ from the table's row for the line of `frame`, in a few words that go after
+   * its name; "" if they do not. */
+  function scopeOf(frame, sites) {
+    const own = sites.filter((site) => Data.blamedFrame(site) === frame),
+      others = new Set(sites.map(Data.blamedFrame)).size - 1;
+    if (!own.length) return "with what it calls";
+    if (others) return `with ${Format.plural(others, "other line")}`;
+    const all = Data.pathCountOf(frame);
+    return all > own.length ? `${Format.count(own.length)} of ${Format.count(all)} call paths` : "";
   }
 
   /* The row's bytes by verdict, as [verdict, bytes], worst first. One that holds nothing is listed
@@ -75,7 +88,7 @@ const Rows = (() => {
     const values = measure.values(),
       key = (row) => Data.sum(values, sitesOf(row));
     const whole = values.reduce((sum, value) => sum + Math.abs(value), 0);
-    const noise = (row) => measure.noise?.(sitesOf(row));
+    const noise = (row) => measure.signed && measure.interval?.(sitesOf(row));
     return {
       name,
       label,
@@ -85,7 +98,7 @@ const Rows = (() => {
       title: measure.caption(),
       cell: (row) =>
         key(row)
-          ? Noise.figure("span", measure.show(key(row)), noise(row))
+          ? Noise.figure("span", measure.show(key(row)), measure.interval?.(sitesOf(row)))
           : html("span.muted", {}, "–"),
     };
   }
@@ -157,5 +170,5 @@ const Rows = (() => {
     ].filter(Boolean);
   }
 
-  return {gather, columns, membersOf, keyOf: (grouping, site) => KEYS[grouping](site)};
+  return {gather, columns, membersOf, scopeOf, keyOf: (grouping, site) => KEYS[grouping](site)};
 })();

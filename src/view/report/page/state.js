@@ -8,11 +8,15 @@ const State = (() => {
       words.find((word) => word === text);
   const like = (pattern) => (text) => (pattern.test(text) ? text : undefined);
   const any = (text) => text;
+  const numbers = like(/^[\d.]*$/);
+  const treeAddress = like(/^(\d+(\.\d+){1,3})?$/); /* See Tree.addressOf. */
+  const natural = count(() => Infinity);
   const frameNumber = count(() => Data.functionOf.length);
   const moment = count(() => Data.momentCount);
 
   /* Each field has an initial value, `first`, and `read` to parse it from the address, which gives
-   * undefined for what this profile cannot show. One that `lasts` is kept across processes. */
+   * undefined for what this profile cannot show. One that `lasts` is kept across processes. One
+   * that `follows` others returns to its first value when any of those changes. */
   const FIELDS = {
     process: {
       first: () => Data.processKeys[0],
@@ -20,6 +24,8 @@ const State = (() => {
     },
     processes: {first: "", read: any, lasts: true} /* The list's filter. */,
     rank: {first: "worst", read: oneOf("worst", "largest", "started"), lasts: true},
+    processPages: {first: 1, read: natural, lasts: true},
+    warnings: {first: "few", read: oneOf("all")},
     measure: {
       first: () => (Measures.named(Data.firstMeasure) ?? Measures.list[0])?.name ?? "",
       read: (text) => Measures.named(text)?.name,
@@ -38,8 +44,12 @@ const State = (() => {
     },
     open: {
       first: () => (["leak", "growing"].includes(Findings.list[0]?.verdict) ? "0" : ""),
-      read: like(/^[\d.]*$/),
+      read: numbers,
     },
+    verdictPages: {first: 1, read: natural, follows: ["verdicts"]},
+    members: {first: "", read: numbers} /* The findings that list all of theirs. */,
+    paths: {first: "", read: numbers} /* The sites that verdicts and rows have been stepped to. */,
+    stacks: {first: "", read: numbers} /* The sites that show all their frames. */,
 
     direction: {first: "callees", read: oneOf("callers"), lasts: true},
     frames: {
@@ -48,9 +58,15 @@ const State = (() => {
       lasts: true,
     },
     pivot: {first: -1, read: frameNumber},
-    zoom: {first: "", read: like(/^\d+(\.\d+){1,3}$/)} /* See Tree.addressOf. */,
+    zoom: {first: "", read: treeAddress},
+    /* The chosen frame, if that is not the zoomed one or the current match. */
+    frame: {
+      first: "auto",
+      read: treeAddress,
+      follows: ["measure", "from", "to", "direction", "frames", "pivot", "zoom", "match"],
+    },
     search: {first: "", read: any, lasts: true},
-    match: {first: 0, read: count(() => Infinity)} /* From 1. */,
+    match: {first: 0, read: natural} /* From 1. */,
 
     group: {
       first: () => (Data.run ? "line" : "function"),
@@ -60,7 +76,8 @@ const State = (() => {
     sort: {first: "", read: any, lasts: true} /* A column; by default that of the measure. */,
     order: {first: "usual", read: oneOf("reversed"), lasts: true},
     filter: {first: "", read: any, lasts: true},
-    row: {first: -1, read: count(() => Infinity)} /* The one that is open. */,
+    row: {first: -1, read: natural} /* The one that is open. */,
+    rowPages: {first: 1, read: natural, follows: ["group", "filter"]},
   };
   const names = Object.keys(FIELDS),
     listeners = [];
@@ -92,9 +109,17 @@ const State = (() => {
     const changed = Object.keys(values).filter((name) => state[name] !== values[name]);
     Object.assign(state, values);
     const touches = (fields) => ["process", ...fields].some((name) => changed.includes(name));
+    /* These decide which sites a row has, and which of them is first. */
+    if (state.selection?.row && touches(["filter", "measure", "from", "to"])) changed.push("mark");
     if (touches(["mark"])) state.selection = findSelection();
     for (const {fields, listener} of listeners) if (touches(fields)) listener(touches);
     return changed;
+  }
+
+  function withFollowers(values) {
+    const changes = (name) => name in values && values[name] !== state[name];
+    const followers = names.filter((name) => FIELDS[name].follows?.some(changes));
+    return {...state.firstOf(...followers), ...values};
   }
 
   /* Sets every field from its text in `parameters`, a URLSearchParams, or to its first value. */
@@ -134,7 +159,14 @@ const State = (() => {
     watch: (fields, listener) => listeners.push({fields, listener}),
 
     /* Any field but `process`. */
-    change: (values) => Address.record(() => apply(values)),
+    change: (values) => Address.record(() => apply(withFollowers(values))),
+
+    /* For a field that is a list of numbers: those, and the change that adds some and drops some. */
+    listed: (name) => state[name].split(".").filter(Boolean).map(Number),
+    listing(name, added, dropped = []) {
+      const kept = state.listed(name).filter((number) => !dropped.includes(number));
+      return {[name]: [...new Set([...kept, ...added])].join(".")};
+    },
 
     markFinding: (finding) => ({mark: `verdict.${finding.index}`}),
   };

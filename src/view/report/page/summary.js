@@ -1,10 +1,13 @@
 /* The top of the page: the answer in a sentence, the main figures, and what to beware of. */
 const Summary = (() => {
   const NOTES_SHOWN = 3,
+    HOLDERS_SHOWN = 2,
     PEAK_ROWS = 4,
     LEAST_PEAK_SHARE = 0.02;
   const total = (measure) => measure.values().reduce((a, b) => a + b, 0);
+  const peakInterval = (sites) => Measures.named("peak_space")?.interval?.(sites);
 
+  /* A tile is [label, figure, remark, interval]. */
   function runTiles() {
     const {run, moments} = Data,
       {end} = run,
@@ -17,17 +20,19 @@ const Summary = (() => {
         : "";
     const allocations = Measures.named("alloc_objects");
     return [
-      [`Live ${when}`, Format.bytes(live[end]), since(live)],
+      [`Live ${when}`, Format.bytes(live[end]), since(live), Noise.ofLive(null, end)],
       run.peak.bytes && [
         "Peak",
         Format.bytes(run.peak.bytes),
         `at ${Format.seconds(run.peak.elapsed)}`,
+        peakInterval(null),
       ],
       moments.rss[end] && [`RSS ${when}`, Format.bytes(moments.rss[end]), since(moments.rss)],
       allocated && [
         "Allocated",
         allocated.show(total(allocated)),
         allocations && `in ${Format.plural(total(allocations), "block")}`,
+        allocated.interval?.(null),
       ],
     ];
   }
@@ -55,10 +60,37 @@ const Summary = (() => {
       return Data.siteCount
         ? `Nothing to show for ${measure.label}.`
         : "This profile has no samples.";
-    const short = Format.shorten(Names.brief(Data.frame(owner).name, 100), 100);
-    if (measure.signed) return `The largest change is in ${short}: ${measure.show(most)}.`;
-    const share = Format.percent(most, total(measure));
-    return `The largest share${Data.change ? ` of the ${Data.change}` : ""}, ${share}, is in ${short}.`;
+    const short = Names.short(Data.frame(owner).name, 100),
+      what = Measures.untitled(measure.caption());
+    if (!measure.signed)
+      return `The largest share of ${what}, ${Format.percent(most, total(measure))}, is in ${short}.`;
+    const change = Data.change ? what : `change in ${what}`;
+    return `The largest ${change}, ${measure.show(most)}, is in ${short}.`;
+  }
+
+  const drawHeadline = () => Dom.fill(byId("headline"), Data.headline ?? profileHeadline());
+
+  /* What holds a leak is where its fix belongs, so it stands right under the headline. */
+  function drawHolders() {
+    const held = Findings.list.filter(({verdict, holder}) => verdict === "leak" && holder);
+    Dom.fill(
+      byId("holders"),
+      held.slice(0, HOLDERS_SHOWN).map((finding) => {
+        const {name, place} = Data.frame(finding.frame);
+        return html(
+          "p",
+          {},
+          html(
+            "button.plain.link.name",
+            {type: "button", title: name, click: () => Verdicts.visit(finding)},
+            Names.short(name, 36),
+          ),
+          html("span.muted", {}, ` ${place}`),
+          ": held by ",
+          html("b", {}, Data.strings[finding.holder.sentence]),
+        );
+      }),
+    ).hidden = !held.length;
   }
 
   /* The heap as parts of {label, remark, tone, bytes}, which are the headline's figures. With a scan,
@@ -164,6 +196,8 @@ const Summary = (() => {
         largest.map((finding) => ({
           frame: finding.frame,
           bytes: finding.peak,
+          interval: finding.ownSites.length === finding.sites.length && peakInterval(finding.sites),
+          scope: Rows.scopeOf(finding.frame, finding.sites),
           choose: () => Verdicts.visit(finding),
         })),
         Math.max(whole, peak.bytes),
@@ -210,7 +244,12 @@ const Summary = (() => {
       byId("notes"),
       notes,
       rest.length > 0 &&
-        html("details", {}, html("summary", {}, Format.plural(rest.length, "more warning")), rest),
+        html(
+          "details",
+          {toggle: ({target}) => State.change({warnings: target.open ? "all" : "few"})},
+          html("summary", {}, Format.plural(rest.length, "more warning")),
+          rest,
+        ),
     ).hidden = !notes.length;
   }
 
@@ -228,7 +267,6 @@ const Summary = (() => {
     Dom.set(Dom.fill(byId("subject"), Data.subject), {title: Data.subject});
     byId("process-name").hidden = !Dom.fill(byId("process-name"), Processes.describeCurrent())
       .firstChild;
-    Dom.fill(byId("headline"), Data.headline ?? profileHeadline());
     Dom.fill(
       byId("facts"),
       Data.run?.isAttached && [
@@ -245,15 +283,16 @@ const Summary = (() => {
       byId("tiles"),
       (Data.run ? runTiles() : profileTiles())
         .filter(Boolean)
-        .map(([label, figure, remark]) =>
+        .map(([label, figure, remark, interval]) =>
           html(
             "div",
             {},
             html("dt", {}, label),
-            html("dd", {}, html("b", {}, figure), html("span.hint", {}, remark)),
+            html("dd", {}, Noise.figure("b", figure, interval), html("span.hint", {}, remark)),
           ),
         ),
     );
+    drawHolders();
     drawFilters();
     drawNotes();
     drawHeap();
@@ -261,5 +300,13 @@ const Summary = (() => {
     drawFooter();
   }
 
-  return {start: () => State.watch([], draw)};
+  function start() {
+    State.watch([], draw);
+    State.watch(["measure"], drawHeadline);
+    State.watch(["warnings"], () =>
+      byId("notes").querySelector("details")?.toggleAttribute("open", State.warnings === "all"),
+    );
+  }
+
+  return {start};
 })();

@@ -2,6 +2,7 @@
 const Table = (() => {
   const PAGE = 40,
     MOST_SENTENCES = 4,
+    CALLERS_SHOWN = 8,
     LETTER_WIDTH = 7.9,
     NAME_MARGIN = 40,
     LEAST_NAME_WIDTH = 230;
@@ -86,21 +87,22 @@ const Table = (() => {
     );
   }
 
+  function callersOf(site) {
+    const callers = Data.stackOf(site).subarray(Data.sites.blamed[site] + 1);
+    const names = Array.from(callers.subarray(0, CALLERS_SHOWN), (frame) =>
+      Names.brief(Data.frame(frame).name, 40),
+    );
+    if (callers.length > CALLERS_SHOWN) names.push("…");
+    return names.map((name) => `← ${name}`).join(" ");
+  }
+
   function nameCell(row, fold) {
     const {group} = State,
       frame = Data.frame(row.frame),
       [site] = row.sites;
     if (group === "function")
       frame.place = Format.basename((frame.fullPlace = frame.file || frame.module));
-    const first = group === "path" && Data.sites.blamed[site] + 1;
-    const below =
-      group === "line"
-        ? frame.source
-        : first &&
-          Array.from(
-            Data.stackOf(site).subarray(first, first + 8),
-            (caller) => `← ${Names.brief(Data.frame(caller).name, 40)}`,
-          ).join(" ");
+    const below = group === "line" ? frame.source : group === "path" && callersOf(site);
     return html(
       "td.text",
       {},
@@ -123,12 +125,11 @@ const Table = (() => {
   }
 
   /* Rows are gathered anew by each filter, so a selection finds its own by key. */
-  function selectedKey() {
+  function selectedKey(group) {
     const {selection} = State;
     if (!selection) return null;
-    return State.group === "function"
-      ? Data.functionOf[selection.frame]
-      : Rows.keyOf(State.group, selection.sites[0]);
+    if (group === "function") return Data.functionOf[selection.frame];
+    return selection.row?.sites.length === 0 ? null : Rows.keyOf(group, selection.sites[0]);
   }
 
   /* A sentence for each finding that has a part of the row. */
@@ -167,7 +168,7 @@ const Table = (() => {
           html(
             "td.opened",
             {colspan: columns.length},
-            Detail.panel(Rows.membersOf(row), sentences(row)),
+            Detail.panel(row.key, Rows.membersOf(row), sentences(row)),
           ),
         ),
     ];
@@ -187,8 +188,8 @@ const Table = (() => {
   }
 
   function draw() {
-    const key = selectedKey(),
-      shown = rows.slice(0, limit);
+    const key = selectedKey(State.group),
+      shown = rows.slice(0, limit());
     const selected = key === null ? null : rows.find((row) => row.key === key);
     if (selected && !shown.includes(selected)) shown.push(selected);
     const fold = Names.folder(shown.map(({frame}) => Data.frame(frame).name));
@@ -206,38 +207,42 @@ const Table = (() => {
     spreadLongNames();
     Dom.fill(byId("table-count"), Format.plural(rows.length, "row"));
     byId("table-noise").hidden = !byId("table-body").querySelector(".noise");
-    Dom.more(byId("table-more"), limit, rows.length);
+    Dom.more(byId("table-more"), limit(), rows.length);
   }
 
   function start(watch) {
     const ROW_FIELDS = ["group", "filter"],
       ORDER_FIELDS = [...ROW_FIELDS, "measure", "from", "to", "sort", "order"];
     Address.bind(byId("table-filter"), "filter");
-    byId("table-more").addEventListener("click", () => {
-      const firstNew = limit;
-      limit *= 2;
-      draw();
-      byId("table-body").querySelectorAll(".row button")[firstNew].focus();
-    });
-    watch([...ORDER_FIELDS, "mark", "row"], (touches) => {
-      if (touches(ROW_FIELDS)) [rows, limit] = [Rows.gather(State.group, State.filter), PAGE];
+    limit = Address.bindPages(byId("table-more"), "rowPages", PAGE, (index) =>
+      byId("table-body").querySelectorAll(".row button")[index].focus(),
+    );
+    watch([...ORDER_FIELDS, "mark", "row", "rowPages", ...Detail.FIELDS], (touches) => {
+      if (touches(ROW_FIELDS)) rows = Rows.gather(State.group, State.filter);
       if (touches(ORDER_FIELDS)) sort();
       draw();
     });
     Dom.onResize(byId("table"), () => Data.siteCount && spreadLongNames());
   }
 
+  const find = () => byId("table-body").querySelector(".selected button");
+
+  /* A function that nothing is blamed on has a row only among the functions. */
   function reveal() {
-    const row = selectedKey();
-    return {
-      values: {row, filter: rows.some(({key}) => key === row) ? State.filter : ""},
-      find: () => byId("table-body").querySelector(".selected button"),
-    };
+    const {row: marked} = State.selection,
+      group = marked?.sites.length === 0 ? "function" : State.group,
+      row = selectedKey(group);
+    const isListed = Rows.gather(group, State.filter).some(({key}) => key === row);
+    return {values: {group, row, filter: isListed ? State.filter : ""}, find};
   }
+
+  const place = () =>
+    find() && {control: find(), whole: byId("table-body").querySelector(".opened") ?? find()};
 
   return {
     start,
     reveal,
+    place,
     sortedColumn: () => sorted.name,
     /* A table that is sorted by a measure follows the flame graph's. Any other order stays. */
     sortAfterMeasure: () => (sorted.measure ? {sort: "", order: "usual"} : {}),

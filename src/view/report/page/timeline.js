@@ -1,7 +1,8 @@
 /* The timeline: which sites get a band, its legend, and the picking of two moments. */
 const Timeline = (() => {
   const BANDS = 7,
-    LEAK_BANDS = 3;
+    LEAK_BANDS = 3,
+    LEAST_DRAG = 4; /* Pixels. A click may slip by less. */
   const range = {}; /* Runs ahead of State while a handle moves. */
   let moments, last, largest, bands, xs, pending;
 
@@ -57,6 +58,7 @@ const Timeline = (() => {
       ...band,
       ...Data.frame(band.frame),
       live: Data.history(band.sites),
+      scope: Rows.scopeOf(band.frame, band.sites),
     }));
     const rest = moments.live.map((total, moment) =>
       bands.reduce((left, band) => left - band.live[moment], total),
@@ -77,11 +79,23 @@ const Timeline = (() => {
   function drawLegend() {
     /* Noise takes too long to work out at every step of a drag. */
     const isSettled = range.from === State.from && range.to === State.to;
-    const noiseOf = (sites) => isSettled && Measures.named("difference").noise(sites);
+    const noiseOf = (sites) => isSettled && Measures.named("difference").interval(sites);
     const figures = (live, noise) => [
-      html("span", {}, Format.bytes(live[range.to])),
-      Noise.figure("span", Format.change(live[range.to] - live[range.from]), noise),
+      html("span.amount", {}, Format.bytes(live[range.to])),
+      Noise.figure("span.amount", Format.change(live[range.to] - live[range.from]), noise),
     ];
+    /* Under a band that is more or less than its line: what it is, and the line's own part. */
+    const scope = ({scope, frame, sites}) => {
+      const own = sites.filter((site) => Data.blamedFrame(site) === frame);
+      return [
+        html("span.muted.scope", {}, scope),
+        own.length > 0 &&
+          own.length < sites.length && [
+            html("span.muted.scope.own", {}, "this line alone"),
+            figures(Data.history(own), noiseOf(own)),
+          ],
+      ];
+    };
     const entry = (band) => {
       const cells = [
         Dom.swatch(band.color),
@@ -96,6 +110,7 @@ const Timeline = (() => {
             : band.name,
         ),
         figures(band.live, noiseOf(band.sites ?? band.rest)),
+        band.scope && scope(band),
       ];
       if (!band.sites) return html("div", {}, ...cells);
       const isSelected = Boolean(State.selection) && !band.faded;
@@ -122,8 +137,8 @@ const Timeline = (() => {
           {id: "range"},
           `A ${Data.momentTime(range.from)} → B ${Data.momentTime(range.to)}`,
         ),
-        html("span", {}, "At B"),
-        html("span", {}, "B − A"),
+        html("span.amount", {}, "At B"),
+        html("span.amount", {}, "B − A"),
       ),
       bands.map(entry).reverse(),
       html(
@@ -169,22 +184,40 @@ const Timeline = (() => {
     State.change({...range, match: 0, measure: followsLive ? "inuse_space" : "difference"});
   }
 
+  const xOf = (event) => event.clientX - byId("plot").getBoundingClientRect().left;
+
+  /* The moment of the handle that is farther on the screen, where moments are not evenly spaced. */
+  const fartherEnd = (event) =>
+    xOf(event) < (xs[range.from] + xs[range.to]) / 2 ? range.to : range.from;
+
   function momentAt(event) {
-    const at = event.clientX - byId("plot").getBoundingClientRect().left;
+    const at = xOf(event);
     return xs.reduce(
       (best, x, moment) => (Math.abs(x - at) < Math.abs(xs[best] - at) ? moment : best),
       0,
     );
   }
 
+  function hoverPeak(event) {
+    const {bytes, elapsed} = Data.run.peak;
+    Dom.showTooltip(
+      event,
+      html("b", {}, `Peak of ${Format.bytes(bytes)} at ${Format.seconds(elapsed)}`),
+      html("div.muted", {}, Noise.describe(Measures.named("peak_space")?.interval?.(null))),
+    );
+  }
+
   function hover(event) {
+    /* A handle may lie over the peak's mark. */
+    const under = document.elementsFromPoint(event.clientX, event.clientY);
+    if (!event.buttons && under.some((one) => one.matches(".peak, .mark"))) return hoverPeak(event);
     const moment = momentAt(event);
     const pair = (mark, name, bytes) =>
       html(
         "div.pair",
         {},
         mark,
-        html("span.clip", {}, Names.brief(name, 50)),
+        html("span.clip", {}, name),
         html("b", {}, Format.bytes(bytes)),
       );
     Dom.set(byId("crosshair"), {style: {left: `${xs[moment]}px`}}).hidden = false;
@@ -197,7 +230,9 @@ const Timeline = (() => {
           .filter(Boolean)
           .join(" · "),
       ),
-      bands.map((band) => pair(Dom.swatch(band.color), band.name, band.live[moment])).reverse(),
+      bands
+        .map((band) => pair(Dom.swatch(band.color), Chart.nameOf(band, 40), band.live[moment]))
+        .reverse(),
       pair(null, "Tracked heap", moments.live[moment]),
       moments.held[moment] ? pair(null, "Held by the allocator", moments.held[moment]) : null,
       moments.rss[moment] ? pair(null, "RSS", moments.rss[moment]) : null,
@@ -206,31 +241,28 @@ const Timeline = (() => {
 
   /* A drag spans from where it began, or from the other handle. A click moves the nearer handle. */
   function listenToPointer(plot) {
-    let anchor = null,
-      isClick;
+    let press = null; /* {x, anchor, isDrag} */
     const stretch = (a, b) => {
+      if (a === b) return;
       Object.assign(range, {from: Math.min(a, b), to: Math.max(a, b)});
       drawRange();
     };
     plot.addEventListener("pointerdown", (event) => {
       if (event.button) return;
-      const handle = event.target.closest(".handle");
-      anchor = !handle ? momentAt(event) : handle.id === "handle-from" ? range.to : range.from;
-      isClick = !handle;
+      const anchor = event.target.closest(".handle") ? fartherEnd(event) : momentAt(event);
+      press = {x: event.clientX, anchor};
       plot.setPointerCapture(event.pointerId);
     });
     plot.addEventListener("pointermove", (event) => {
       hover(event);
-      if (anchor === null || momentAt(event) === anchor) return;
-      isClick = false;
-      stretch(anchor, momentAt(event));
+      if (press && (press.isDrag ||= Math.abs(event.clientX - press.x) >= LEAST_DRAG))
+        stretch(press.anchor, momentAt(event));
     });
-    plot.addEventListener("pointerup", () => {
-      if (anchor !== null && isClick)
-        stretch(anchor, anchor - range.from < range.to - anchor ? range.to : range.from);
+    plot.addEventListener("pointerup", (event) => {
+      if (press && !press.isDrag) stretch(fartherEnd(event), momentAt(event));
     });
     plot.addEventListener("lostpointercapture", () => {
-      anchor = null;
+      press = null;
       commit();
     });
     plot.addEventListener("pointerleave", () => {
@@ -289,8 +321,11 @@ const Timeline = (() => {
     Dom.onResize(byId("plot"), () => Data.hasTimeline && draw());
   }
 
+  const find = () => byId("legend").querySelector('[aria-pressed="true"]');
+
   return {
     start,
-    reveal: () => ({find: () => byId("legend").querySelector('[aria-pressed="true"]')}),
+    reveal: () => ({find}),
+    place: () => find() && {control: find(), whole: byId("plot")},
   };
 })();

@@ -54,6 +54,7 @@ const Tree = (() => {
         : {stacks: Data.stacks, starts: Data.starts, blamed: Data.sites.blamed}),
       values,
       step: direction === "callers" ? 1 : -1,
+      pivot,
       firsts: new Int32Array(Data.siteCount).fill(-1),
       leakedShare:
         measure === "lost_space"
@@ -74,6 +75,17 @@ const Tree = (() => {
     return firsts[site] >= 0 && at >= starts[site] && at < starts[site + 1]
       ? stacks[at]
       : undefined;
+  }
+
+  /* The frames inside the blamed one, if the view leaves them out. */
+  const wrappersOf = ({stacks, starts, firsts, step, pivot}, site) =>
+    step > 0 && pivot < 0 ? stacks.slice(starts[site], firsts[site]) : [];
+
+  /* The first level at which the site has this function; 0 if the view has it nowhere. */
+  function levelOf(view, site, owner) {
+    for (let level = 0, frame; (frame = frameAt(view, site, level++)) !== undefined;)
+      if (functions[frame] === owner) return level;
+    return 0;
   }
 
   function split(node) {
@@ -147,5 +159,16 @@ const Tree = (() => {
     return members.length > 1 ? group(node, members) : node;
   }
 
-  return {build, children, group, ancestry, frameAt, nodeOf, addressOf, nodeAt};
+  return {
+    build,
+    children,
+    group,
+    ancestry,
+    frameAt,
+    wrappersOf,
+    levelOf,
+    nodeOf,
+    addressOf,
+    nodeAt,
+  };
 })();

@@ -52,20 +52,19 @@ const Verdicts = (() => {
     ];
   }
 
-  const opened = () => State.open.split(".").filter(Boolean).map(Number);
-  const openedWith = ({index}) => [...new Set([...opened(), index])].join(".");
+  const isOpen = ({index}) => State.listed("open").includes(index);
+  const opening = ({index}) => State.listing("open", [index]);
+  const choosing = (finding) => ({...opening(finding), row: -1, ...State.markFinding(finding)});
 
-  function toggle(finding) {
-    const others = opened().filter((index) => index !== finding.index);
+  const toggle = (finding) =>
     State.change(
-      others.length < opened().length && State.selection?.finding === finding
-        ? {open: others.join("."), mark: ""}
-        : {open: openedWith(finding), row: -1, ...State.markFinding(finding)},
+      isOpen(finding) && State.selection?.finding === finding
+        ? {...State.listing("open", [], [finding.index]), mark: ""}
+        : choosing(finding),
     );
-  }
 
   function card(finding, fold) {
-    const isOpen = opened().includes(finding.index),
+    const {index, frame, sites} = finding,
       isSelected = State.selection?.finding === finding;
     return html(
       `article.verdict.${finding.verdict}.${isSelected ? "selected" : ""}`,
@@ -82,7 +81,7 @@ const Verdicts = (() => {
         html(
           "div",
           {},
-          Detail.title(finding.index, Data.frame(finding.frame), isOpen, fold),
+          Detail.title(index, Data.frame(frame), isOpen(finding), fold, Rows.scopeOf(frame, sites)),
           html("p", {}, Data.strings[finding.evidence]),
         ),
         Detail.sparkline(finding.ownSites),
@@ -98,13 +97,14 @@ const Verdicts = (() => {
           ),
         ),
       ),
-      isOpen && Detail.panel(finding.sites, Evidence.story(finding), Evidence.facts(finding)),
+      isOpen(finding) &&
+        Detail.panel(index, sites, Evidence.story(finding), Evidence.facts(finding)),
     );
   }
 
   function draw() {
     const all = {overview, all: Findings.list}[State.verdicts] ?? byVerdict.get(State.verdicts);
-    const shown = all.slice(0, limit),
+    const shown = all.slice(0, limit()),
       selected = State.selection?.finding;
     if (selected && !shown.includes(selected)) shown.push(selected);
     const options = [...byVerdict].map(([verdict, list]) => [
@@ -125,7 +125,7 @@ const Verdicts = (() => {
         ? shown.map((finding) => card(finding, fold))
         : html("p.empty", {}, "There are no sites to judge."),
     );
-    Dom.more(byId("verdict-more"), limit, all.length);
+    Dom.more(byId("verdict-more"), limit(), all.length);
   }
 
   function drawResident() {
@@ -166,29 +166,24 @@ const Verdicts = (() => {
   }
 
   function start(watch) {
-    byId("verdict-more").addEventListener("click", () => {
-      const firstNew = limit;
-      limit += PAGE;
-      draw();
-      byId("verdict-list").children[firstNew].querySelector("button").focus();
-    });
+    limit = Address.bindPages(byId("verdict-more"), "verdictPages", PAGE, (index) =>
+      byId("verdict-list").children[index].querySelector("button").focus(),
+    );
     watch([], () => {
       gather();
       drawResident();
     });
-    watch(["mark", "open", "verdicts"], (touches) => {
-      if (touches(["verdicts"])) limit = PAGE;
-      draw();
-    });
+    watch(["mark", "open", "verdicts", "verdictPages", "members", ...Detail.FIELDS], draw);
   }
 
   const find = () => byId("verdict-list").querySelector(".selected button");
-  const reveal = () => ({values: {open: openedWith(State.selection.finding)}, find});
+  const reveal = () => ({values: opening(State.selection.finding), find});
+  const place = () => find() && {control: find(), whole: find().closest(".verdict")};
 
   function visit(finding) {
-    Address.visit("verdicts", {open: openedWith(finding), row: -1, ...State.markFinding(finding)});
+    Address.visit("verdicts", choosing(finding));
     find().focus();
   }
 
-  return {start, reveal, visit};
+  return {start, reveal, place, visit};
 })();
