@@ -30,6 +30,13 @@ struct sample_type {
     const char *name, *unit; /* As in pprof: "inuse_space" and "bytes", "samples" and "count". */
 };
 
+/* What a module's functions for LeakSanitizer return. */
+struct lsan_settings {
+    const char *suppressions; /* The text of a suppression file. */
+    bool is_off;
+    const char *unread; /* The name of such a function whose result is no constant. */
+};
+
 /* An executable mapping of a file. */
 struct module {
     const char *path, *build_id; /* The build ID is lower-case hex. */
@@ -37,6 +44,7 @@ struct module {
     uint64_t bias;               /* If `has_bias`, an address minus this is the ELF address. */
     int64_t size, mtime;         /* Identify a file without a build ID; 0 if unknown. */
     bool has_bias, main, unloaded;
+    struct lsan_settings lsan; /* Symbolizing fills it in, if the profile has a scan. */
 };
 
 /* A Python frame has a qualified name, a file and a line, and neither module nor address. */

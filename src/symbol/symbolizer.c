@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "symbol/lsan_settings.h"
 #include "symbol/tail_calls.h"
 #include "util/intern.h"
 #include "util/text.h"
@@ -21,6 +22,8 @@ struct cached_binary {
     struct map answer_of_address; /* Plus 1. */
     VECTOR(struct answer) answers;
     struct frame_list frames;
+    struct lsan_settings lsan;
+    bool has_read_lsan;
 };
 
 /* Where a function was first seen, so that its declaration can be read if it is asked for. */
@@ -181,6 +184,17 @@ static void restore_tail_calls(struct symbolizer *symbolizer, struct profile *pr
         note_functions(symbolizer, profile, &profile->locations.items[i]);
 }
 
+static void read_lsan_settings(struct symbolizer *symbolizer, struct profile *profile)
+{
+    for (size_t i = 0; i < profile->modules.count; i++) {
+        struct cached_binary *cached = binary_of(symbolizer, profile, &profile->modules.items[i]);
+        if (!cached->has_read_lsan)
+            cached->lsan = lsan_settings_of(&cached->binary);
+        cached->has_read_lsan = true;
+        profile->modules.items[i].lsan = cached->lsan;
+    }
+}
+
 void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile)
 {
     /* A location that was moved to an unloaded module leaves its first version behind, unused. */
@@ -210,6 +224,8 @@ void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile)
             name_holder(symbolizer, profile, &site->reach->holder);
     }
     restore_tail_calls(symbolizer, profile);
+    if (profile->snapshot.scan.cause)
+        read_lsan_settings(symbolizer, profile);
     vector_free(&binaries);
     free(used);
 }

@@ -102,11 +102,15 @@ static const char *of_shape(const struct series *series, const struct finding *f
     }
 }
 
-const char *sentence_of_finding(const struct series *series, const struct finding *finding)
+static const char *of_basis(const struct series *series, const struct finding *finding)
 {
     switch (finding->basis) {
     case BASIS_LOST:
         return of_lost(series, finding);
+    case BASIS_PROBABLY_LOST:
+        return intern_format("Probably lost: no memory pointed to %s, but the registers of a "
+                             "running thread may have.",
+                             BYTES(finding->probable_bytes));
     case BASIS_UNJOINED:
         return intern_format(
             "%s threads ended and were neither joined nor detached, so their stacks stay.",
@@ -163,6 +167,15 @@ const char *sentence_of_finding(const struct series *series, const struct findin
     default:
         return intern(of_shape(series, finding));
     }
+}
+
+const char *sentence_of_finding(const struct series *series, const struct finding *finding)
+{
+    return intern_format("%s%s", of_basis(series, finding),
+                         finding->hides_pointers
+                             ? " Blocks that seemed lost were later used, so it keeps pointers "
+                               "where a scan cannot see, and is judged by its growth alone."
+                             : "");
 }
 
 static const char *of_root(const struct holder *holder)

@@ -59,6 +59,8 @@ static const char *of_leaks(const struct leaks *leaks)
         count   ? intern_format("%s: %s.", counted(count, "leak"), parts ?: "0 B")
         : minor ? intern_format("No growing leak found. Installed code lost %s.", BYTES(minor))
                 : "No leak found while it ran.";
+    if (leaks->probable_bytes)
+        text = add(text, "%s is probably lost.", BYTES(leaks->probable_bytes));
     return dropped ? add(text, "%s was dropped at exit.", BYTES(dropped)) : text;
 }
 
@@ -72,6 +74,9 @@ const char *sentence_headline(const struct series *series, const struct leaks *l
                              sentence_of_missing(&series->last));
     if (leaks->unplaced_bytes)
         return intern_format("%s is lost, but at no known site.", BYTES(leaks->unplaced_bytes));
+    if (leaks->probable_bytes)
+        return intern_format("No certain leak, but %s is probably lost.",
+                             BYTES(leaks->probable_bytes));
     if (leaks->only_lost)
         return series->last.scan.cause ? "Nothing is lost."
                                        : "Cannot tell what is lost: there was no scan.";
@@ -85,6 +90,20 @@ const char *sentence_headline(const struct series *series, const struct leaks *l
         return intern_format("No leak found, but %s %s unsure.", counted(unsure, "site"),
                              unsure == 1 ? "is" : "are");
     return "No leak found.";
+}
+
+const char *sentence_ending(const struct series *series)
+{
+    const char *signal;
+    enum ending ending = series_ending(series, &signal);
+    if (ending < ENDING_KILLED)
+        return NULL;
+    return intern_format("It %s%s after %s%s.",
+                         !signal                    ? "was killed or crashed"
+                         : ending == ENDING_CRASHED ? "crashed with "
+                                                    : "was killed by ",
+                         signal ?: "", readable_seconds(series->last.elapsed).text,
+                         signal == intern("SIGKILL") ? ", as happens when memory runs out" : "");
 }
 
 static bool has_lost(const struct leaks *leaks)
@@ -105,7 +124,19 @@ static const char *of_scan(const struct series *series, const struct leaks *leak
     if (scan->cause)
         text = add(text, "A scan at %s found %s lost.",
                    scan->cause == intern("exit") ? "exit" : readable_seconds(scan->elapsed).text,
-                   scan->lost_blocks ? counted(scan->lost_blocks, "block") : "nothing");
+                   scan->lost_blocks ? counted(scan->lost_blocks, "block")
+                   : scan->probably_blocks || scan->withdrawn_bytes ? "nothing certainly"
+                                                                    : "nothing");
+    if (scan->probably_blocks)
+        text = add(text, "%s %s probably lost.",
+                   counted(scan->probably_blocks, scan->lost_blocks ? "more block" : "block"),
+                   scan->probably_blocks == 1 ? "is" : "are");
+    if (scan->withdrawn_bytes)
+        text = add(text, "It cannot judge %s, whose pointers are kept where a scan cannot see.",
+                   BYTES(scan->withdrawn_bytes));
+    if (series->unread_setting)
+        text = add(text, "%s does not just return a constant, so it was not applied.",
+                   series->unread_setting);
     if (leaks->unplaced_bytes)
         text = add(text, "No sample stands for %s of that.", BYTES(leaks->unplaced_bytes));
     else if (scan->lost_blocks && series->last.has_python && !has_lost(leaks))
@@ -289,6 +320,8 @@ const char *sentence_of_gate(const struct series *series, const struct leaks *le
     case GATE_NO_TREND:
         return add(start, "one profile without ages cannot show growth");
     case GATE_DOUBTFUL:
+        if (gate.bytes - leaks->probable_bytes <= limit)
+            return add(start, "%s is probably lost", BYTES(leaks->probable_bytes));
         if (leaks->needs_time && !leaks->needs_samples && !leaks->unplaced_bytes)
             return add(start, "about %s may have; a longer run would tell", BYTES(gate.bytes));
         return add(start, "about %s may have, on too few samples to be sure; try %s",

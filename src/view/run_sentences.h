@@ -6,6 +6,9 @@
 
 const char *sentence_headline(const struct series *series, const struct leaks *leaks);
 
+/* That the process was killed or crashed; NULL after an exit, or if it had not ended. */
+const char *sentence_ending(const struct series *series);
+
 /* What the run could have seen and what not, and whether it counts as a job. */
 const char *sentence_coverage(const struct series *series, const struct leaks *leaks);
 

@@ -19,6 +19,7 @@ enum verdict {
 /* What the verdict rests on. */
 enum basis {
     BASIS_LOST,           /* A scan found it unreachable. */
+    BASIS_PROBABLY_LOST,  /* Likewise, but a running thread's registers may hold it. */
     BASIS_UNJOINED,       /* Threads ended, and nothing joined them. */
     BASIS_TREND,          /* The shape of its live bytes over the snapshots. */
     BASIS_AGES,           /* The shape of its live bytes by time of allocation. */
@@ -46,8 +47,9 @@ enum reachability { REACH_UNKNOWN, REACH_LOST, REACH_HELD };
 struct finding {
     enum verdict verdict;
     enum basis basis;
-    struct growth growth;    /* In the series' clock. `bytes` is what a leak has leaked. */
-    const char *suppression; /* The pattern that silences it, or NULL. */
+    struct growth growth;           /* In the series' clock. `bytes` is what a leak has leaked. */
+    const char *suppression;        /* The pattern that silences it, or NULL. */
+    const char *suppression_source; /* NULL if the user gave it. */
 
     VECTOR(uint32_t) sites; /* The one to show comes first, and the members' come last. */
     size_t path_count;      /* Without the members'. */
@@ -68,6 +70,8 @@ struct finding {
 
     enum reachability reach;
     double lost_bytes, lost_objects;
+    double probable_bytes;       /* Of a finding that is probably lost. */
+    bool hides_pointers;         /* So no scan can judge it. */
     double pooled_bytes;         /* Of a lost finding's members, but still held by a library. */
     bool is_dropped_at_exit;     /* Most of what is lost was held until the program began to end. */
     bool is_minor;               /* Installed code lost a little, and did not go on losing. */

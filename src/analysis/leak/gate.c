@@ -10,7 +10,8 @@ struct gate gate_check(const struct series *series, const struct leaks *leaks, d
         return (struct gate){GATE_ABOVE, counted};
     if (snapshot_lacks_blocks(&series->last))
         return (struct gate){GATE_DROPS, counted};
-    double possible = counted + leaks->doubtful_bytes + leaks->unplaced_bytes;
+    double possible =
+        counted + leaks->doubtful_bytes + leaks->probable_bytes + leaks->unplaced_bytes;
     if (possible > limit)
         return (struct gate){GATE_DOUBTFUL, possible};
 

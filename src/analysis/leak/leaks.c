@@ -19,7 +19,7 @@ enum { SOLID_SAMPLES = 16, LEAST_URGENT_BYTES = 1 << 20 };
 struct entry {
     uint64_t line; /* Equal for the sites that may form one finding. */
     uint32_t site;
-    const char *suppression;
+    const struct suppression *suppression;
     double bytes, variance; /* Before the teardown. */
     double weight;          /* The heaviest site of a line is the one that is shown. */
 };
@@ -31,14 +31,12 @@ static int by_line(const void *left, const void *right)
 }
 
 static struct entry entry_of(const struct timeline *timeline, uint32_t site,
-                             const char *const *suppression_of_frame)
+                             const struct suppression *suppression)
 {
     const struct series *series = timeline->series;
     const struct path *path = &series->paths.list.items[site];
     const struct series_site *details = &series->sites.items[site];
-    struct entry entry = {.site = site};
-    for (size_t i = 0; i < path->depth && !entry.suppression; i++)
-        entry.suppression = suppression_of_frame[path->frames[i]];
+    struct entry entry = {.site = site, .suppression = suppression};
     /* A thread's stack goes with what libc allocates for the thread. */
     uint64_t frame = path->frames[details->blamed],
              kind = path->kind == KIND_THREAD ? KIND_MALLOC : path->kind;
@@ -58,14 +56,18 @@ static struct entry *list_entries(const struct timeline *timeline,
                                   const struct suppressions *suppressions)
 {
     const struct series *series = timeline->series;
-    const struct frame_list *frames = &series->paths.frames;
-    const char **suppression_of_frame = (const char **)memory_zeroed(frames->count, sizeof(char *));
-    for (size_t i = 0; suppressions && i < frames->count; i++)
-        suppression_of_frame[i] = suppressions_match(suppressions, &frames->items[i]);
+    const struct suppression **given =
+        suppressions_match(suppressions ?: &(struct suppressions){0}, &series->paths);
+    const struct suppression **built_in =
+        suppressions_match(&series->lost_suppressions, &series->paths);
     struct entry *entries = memory_zeroed(series->sites.count, sizeof(*entries));
-    for (uint32_t i = 0; i < series->sites.count; i++)
-        entries[i] = entry_of(timeline, i, suppression_of_frame);
-    free((void *)suppression_of_frame);
+    for (uint32_t i = 0; i < series->sites.count; i++) {
+        const struct series_lost *lost = &series->sites.items[i].lost;
+        bool has_lost = lost->bytes || lost->probable_bytes;
+        entries[i] = entry_of(timeline, i, given[i] ?: has_lost ? built_in[i] : NULL);
+    }
+    free((void *)given);
+    free((void *)built_in);
     qsort(entries, series->sites.count, sizeof(*entries), by_line);
     return entries;
 }
@@ -162,16 +164,28 @@ struct builder {
 };
 
 static void add_finding(const struct builder *builder, struct finding finding,
-                        const char *suppression)
+                        const struct suppression *suppression)
 {
     struct leaks *leaks = builder->leaks;
-    struct finding rest;
-    finding.suppression = suppression;
+    struct finding rest, probable;
+    size_t first = leaks->findings.count;
+    if (lost_split_probable(builder->timeline.series, &finding, &probable))
+        vector_push(&leaks->findings, probable);
     consider_shortened(&builder->timeline, &finding);
     if (lost_apply(builder->timeline.series, builder->lost, &finding, &rest,
                    &leaks->unplaced_bytes))
         vector_push(&leaks->findings, rest);
-    vector_push(&leaks->findings, finding);
+    if (probable.path_count && !finding.live_bytes && !finding.lost_bytes)
+        finding_free(&finding);
+    else
+        vector_push(&leaks->findings, finding);
+    for (size_t i = first; suppression && i < leaks->findings.count; i++) {
+        struct finding *added = &leaks->findings.items[i];
+        if (!suppression->source || added->lost_bytes || added->probable_bytes) {
+            added->suppression = suppression->written;
+            added->suppression_source = suppression->source;
+        }
+    }
 }
 
 static void add_line(const struct builder *builder, const struct entry *entries, size_t count)
@@ -234,7 +248,7 @@ static void settle_findings(const struct series *series, struct leaks *leaks)
         if (series->last.scan.lost_blocks)
             finding->lost_objects =
                 fmin(finding->lost_objects, (double)series->last.scan.lost_blocks);
-        if (leaks->only_lost && finding->reach != REACH_LOST)
+        if (leaks->only_lost && finding->reach != REACH_LOST && !finding->probable_bytes)
             finding_free(finding);
         else
             leaks->findings.items[kept++] = *finding;
@@ -251,7 +265,8 @@ static void add_up(const struct series *series, struct leaks *leaks)
         leaks->leaked_bytes += finding->verdict == VERDICT_LEAK ? finding->growth.bytes : 0;
         leaks->growing_bytes += finding->verdict == VERDICT_GROWING ? finding->growth.bytes : 0;
         leaks->urgent_bytes += finding_is_urgent(finding) ? finding->growth.bytes : 0;
-        if (finding->verdict != VERDICT_UNSURE)
+        leaks->probable_bytes += finding->probable_bytes;
+        if (finding->verdict != VERDICT_UNSURE || finding->probable_bytes)
             continue;
         if ((finding->growth.shape == SHAPE_NOISY && finding->growth.is_certain) ||
             finding->basis == BASIS_WAVE || finding->basis == BASIS_DOUBLING ||
@@ -260,6 +275,15 @@ static void add_up(const struct series *series, struct leaks *leaks)
         if (leaks_is_notable(series, leaks, finding))
             *(finding->is_coarse ? &leaks->needs_samples : &leaks->needs_time) = true;
     }
+}
+
+/* The scan counts every such block, also where no site has a sample of one. */
+static void add_unplaced_probable(const struct series *series, struct leaks *leaks)
+{
+    for (size_t i = 0; i < series->sites.count; i++)
+        if (series->sites.items[i].lost.probable_bytes)
+            return;
+    leaks->probable_bytes = (double)series->last.scan.probably_bytes;
 }
 
 /* An exit may free a leak and leave most of the heap alone, so that the sum shows no teardown. */
@@ -296,7 +320,7 @@ void leaks_analyze(const struct series *series, struct leaks_options options, st
     }
     free(entries);
     leaks->unplaced_bytes = fmax(0, round(leaks->unplaced_bytes));
-    if (python_habits_explain_loss(series, NULL, leaks->unplaced_bytes))
+    if (python_habits_explain_loss(series, NULL, leaks->unplaced_bytes) || series->ignores_losses)
         leaks->unplaced_bytes = 0;
     leaks->findings.count =
         members_fold(series, leaks->findings.items, leaks->findings.count, !options.only_lost);
@@ -305,6 +329,7 @@ void leaks_analyze(const struct series *series, struct leaks_options options, st
     leaks->point = point_before_teardown(leaks);
     leaks->resident = resident_explain(series, leaks->point);
     add_up(series, leaks);
+    add_unplaced_probable(series, leaks);
     timeline_free(&builder.timeline);
 }
 
@@ -312,7 +337,7 @@ bool leaks_is_notable(const struct series *series, const struct leaks *leaks,
                       const struct finding *finding)
 {
     const struct series_point *point = &series->points.items[leaks->point];
-    if (finding->verdict == VERDICT_LEAK)
+    if (finding->verdict == VERDICT_LEAK || finding->probable_bytes)
         return true;
     if (finding->verdict == VERDICT_TRANSIENT)
         return finding->allocated_bytes >= 2 * NOTABLE_SHARE * (double)point->allocated_bytes ||

@@ -25,6 +25,7 @@ struct leaks {
     double doubtful_bytes; /* Certain growth, with too little evidence of whether it goes on. */
     bool needs_samples, needs_time; /* To settle an `unsure` finding that matters. */
 
+    double probable_bytes; /* Probably lost. */
     double unplaced_bytes; /* Lost, in blocks that no sample stands for. */
     double sample_weight;  /* As timeline_sample_weight. */
     double smallest_seen;  /* The least growth that it could have called a leak; NAN if none. */

@@ -49,6 +49,7 @@ static void note_holder(const struct series *series, struct finding *finding)
             finding->holder = &held->holder;
         }
         scanned += held->bytes;
+        finding->hides_pointers |= series->sites.items[finding->sites.items[i]].lost.hides_pointers;
         measured += held->measured_bytes;
         resident += held->resident_bytes;
         finding->pinned_bytes += held->pinned_bytes;
@@ -64,7 +65,8 @@ static void note_holder(const struct series *series, struct finding *finding)
     double grown =
         finding->verdict == VERDICT_LEAK ? fmin(finding->growth.bytes, finding->live_bytes) : 0;
     bool saw_growth = !grown || scanned > finding->live_bytes - (1 - LEAST_SEEN_SHARE) * grown;
-    finding->reach = scanned && saw_growth ? REACH_HELD : REACH_UNKNOWN;
+    finding->reach = scanned && saw_growth && !finding->hides_pointers ? REACH_HELD : REACH_UNKNOWN;
+    finding->holder = finding->hides_pointers ? NULL : finding->holder;
 }
 
 /* The scan before the exit knows only the blocks that existed then. In a job that skips its
@@ -96,6 +98,27 @@ static struct finding split_off_rest(struct finding *finding, double lost_bytes,
     rest.peak_bytes -= finding->peak_bytes;
     finding->pinned_bytes = 0;
     return rest;
+}
+
+bool lost_split_probable(const struct series *series, struct finding *finding,
+                         struct finding *probable)
+{
+    *probable = (struct finding){.verdict = VERDICT_UNSURE,
+                                 .basis = BASIS_PROBABLY_LOST,
+                                 .point = finding->point,
+                                 .last_point = finding->last_point,
+                                 .resident_share = NAN};
+    for (size_t i = 0; i < finding->sites.count; i++) {
+        const struct series_lost *lost = &series->sites.items[finding->sites.items[i]].lost;
+        if (lost->probable_bytes)
+            vector_push(&probable->sites, finding->sites.items[i]);
+        probable->probable_bytes += lost->probable_bytes;
+        probable->live_objects += lost->probable_objects;
+    }
+    probable->path_count = probable->sites.count;
+    probable->growth.bytes = probable->live_bytes = probable->probable_bytes;
+    finding->live_bytes = fmax(0, finding->live_bytes - probable->live_bytes);
+    return probable->path_count;
 }
 
 bool lost_apply(const struct series *series, struct lost_totals totals, struct finding *finding,

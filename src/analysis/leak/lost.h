@@ -12,6 +12,10 @@ struct lost_totals {
 
 struct lost_totals lost_totals_of(const struct series *series);
 
+/* If a part of the finding is probably lost, returns true and moves that to `probable`. */
+bool lost_split_probable(const struct series *series, struct finding *finding,
+                         struct finding *probable);
+
 /* Makes a leak of a finding that has lost blocks, and otherwise notes what holds it. If only a part
  * is lost, returns true and puts the other part in `rest`. Takes from `unplaced` what it adds to
  * the finding's bytes. */

@@ -155,6 +155,7 @@ static void set_time(struct series *series, const struct profile *profile, doubl
          * until that is over. */
         const struct scan_summary *scan = &profile->snapshot.scan;
         bool has_ended = scan->cause == intern("exit") && scan->elapsed;
+        point->taken = fmax(index ? point[-1].taken : 0, profile->snapshot.elapsed);
         point->elapsed = has_ended ? scan->elapsed : fmax(before, profile->snapshot.elapsed);
         for (size_t i = index; i && series->points.items[i - 1].elapsed > point->elapsed; i--)
             series->points.items[i - 1].elapsed = point->elapsed;
@@ -165,10 +166,11 @@ static void set_time(struct series *series, const struct profile *profile, doubl
     if (series->clock == SERIES_FILE_TIMES && is_copied) {
         series->clock = SERIES_ORDER;
         for (size_t i = 0; i < index; i++)
-            series->points.items[i].elapsed = (double)i;
+            series->points.items[i].elapsed = series->points.items[i].taken = (double)i;
     }
     if (series->clock == SERIES_ORDER)
         point->elapsed = (double)index;
+    point->taken = point->elapsed;
 }
 
 static struct series_point *add_point(struct series *series, const struct profile *profile,
@@ -226,6 +228,9 @@ static void add_reach(struct series *series, const struct profile *profile,
     lost->variance += sample->variances[HEAP_LOST_SPACE];
     lost->indirect_bytes += (double)reach->indirect_bytes;
     lost->late_bytes += (double)reach->late_bytes;
+    lost->probable_bytes += (double)reach->probably_bytes;
+    lost->probable_objects += (double)reach->probably_objects;
+    lost->hides_pointers |= reach->hides_pointers;
     if (reach->owner_count && !lost->owner_count) {
         struct lost_owner *owners =
             arena_allocate(&series->arena, reach->owner_count * sizeof(*owners));
@@ -238,7 +243,8 @@ static void add_reach(struct series *series, const struct profile *profile,
 
     /* A scan measures mappings, but does not judge them. */
     double judged = sample->kind == KIND_MMAP ? 0 : (double)reach->scanned_bytes;
-    double bytes = fmax(0, judged - (double)sample->values[HEAP_LOST_SPACE]);
+    double bytes = fmax(0, judged - (double)sample->values[HEAP_LOST_SPACE] -
+                               (double)reach->probably_bytes - (double)reach->withdrawn_bytes);
     if (bytes > held->bytes) {
         size_t count = reach->holder.link_count;
         struct chain_link *chain =
@@ -266,6 +272,12 @@ static void add_scan(struct series *series, const struct profile *profile, const
     if (scan->cause == known->cause && scan->number == known->number &&
         scan->elapsed == known->elapsed)
         return;
+    for (size_t i = 0; i < profile->modules.count; i++) {
+        suppressions_add_module(&series->lost_suppressions, &profile->modules.items[i]);
+        series->ignores_losses |= profile->modules.items[i].lsan.is_off;
+        series->unread_setting = profile->modules.items[i].lsan.unread ?: series->unread_setting;
+    }
+    suppressions_add_known(&series->lost_suppressions);
     struct map site_of_id = {0};
     for (size_t i = 0; i < profile->samples.count; i++)
         if (profile->samples.items[i].site)
@@ -364,6 +376,24 @@ bool series_ends_at_exit(const struct series *series)
     return !trigger || strcmp(trigger, "exit") == 0;
 }
 
+const char *const series_ending_names[ENDING_COUNT] = {NULL, "exit", "killed", "crashed"};
+
+enum ending series_ending(const struct series *series, const char **signal)
+{
+    static const char faults[] = "SIGSEGV SIGBUS SIGILL SIGFPE SIGABRT SIGTRAP SIGSYS";
+    const char *trigger = series->last.trigger, *reason = series->last.reason ?: "";
+    const char *name = trigger == intern("killed") ? strstr(reason, "SIG") : NULL;
+    name = name ? intern_bytes(name, strcspn(name, " ")) : NULL;
+    if (signal)
+        *signal = name;
+    if (trigger != intern("killed"))
+        return trigger == intern("exit") ? ENDING_EXIT : ENDING_NONE;
+    /* A program that ends by a raw system call writes no last snapshot either. */
+    return strstr(reason, "exited")       ? ENDING_EXIT
+           : name && strstr(faults, name) ? ENDING_CRASHED
+                                          : ENDING_KILLED;
+}
+
 /* Uses the live bytes from before the exit, since a teardown frees leaked blocks too. */
 static struct path_facts facts_of(const struct series *series, uint32_t index)
 {
@@ -427,6 +457,7 @@ void series_free(struct series *series)
     }
     vector_free(&series->tallies);
     known_stacks_free(&series->known_stacks);
+    suppressions_free(&series->lost_suppressions);
     vector_free(&series->sites);
     vector_free(&series->points);
     vector_free(&series->progress_names);

@@ -4,6 +4,7 @@
 
 #include "analysis/blame/blame.h"
 #include "analysis/leak/change_log.h"
+#include "analysis/leak/suppressions.h"
 #include "profile/known_stacks.h"
 #include "profile/paths.h"
 
@@ -11,6 +12,7 @@
 struct series_point {
     const char *source, *trigger;
     double elapsed; /* Never below the previous point's. See `enum series_clock`. */
+    double taken;   /* The same, but `elapsed` stands still from the scan at exit on. */
     int64_t live_bytes, live_objects, allocated_bytes;
     int64_t rss, anonymous, profiler;
     int64_t allocator_allocated, allocator_held; /* Fresh figures only. */
@@ -33,6 +35,8 @@ enum series_clock {
 /* What the latest scan found unreachable at a site. */
 struct series_lost {
     double bytes, objects, variance, indirect_bytes, late_bytes;
+    double probable_bytes, probable_objects; /* Not in `bytes`. */
+    bool hides_pointers;
     double earlier_bytes;            /* What the scan before had found. */
     const struct lost_owner *owners; /* With sites of the series, not of a snapshot. */
     size_t owner_count;
@@ -114,6 +118,9 @@ struct series {
     struct series_ages ages[8];          /* From the last point back, to before a teardown. */
     struct known_stacks known_stacks;    /* For whoever reads its snapshots. */
     struct arena arena;
+    struct suppressions lost_suppressions; /* Built in, and for lost blocks only. */
+    bool ignores_losses;                   /* By __lsan_is_turned_off. */
+    const char *unread_setting;            /* See struct lsan_settings. */
 
     bool keeps_tallies;                  /* Set it before adding. */
     VECTOR(struct series_tally) tallies; /* By site; none unless the files tell of sampling. */
@@ -137,6 +144,13 @@ const struct series_births *series_births_at(const struct series *series, uint32
 
 /* Whether the last point may have been taken after the program tore its data down. */
 bool series_ends_at_exit(const struct series *series);
+
+enum ending { ENDING_NONE, ENDING_EXIT, ENDING_KILLED, ENDING_CRASHED, ENDING_COUNT };
+extern const char *const series_ending_names[ENDING_COUNT];
+
+/* How the process ended, as far as its snapshots tell. A crash counts as ENDING_KILLED where the
+ * signal is unknown. `signal`, if not NULL, gets a name such as "SIGSEGV", or NULL. */
+enum ending series_ending(const struct series *series, const char **signal);
 
 /* A fork that came and went, and has little but what it inherited. */
 bool series_is_brief_fork(const struct series *series);

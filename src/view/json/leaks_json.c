@@ -105,7 +105,10 @@ static json_t *site_of(struct row row, struct frame_list *frames)
         {"evidence", json_of_text(sentence_of_finding(series, finding))},
         {"live_bytes", whole(finding->live_bytes)},
         {"growth_bytes", whole(finding->growth.bytes)},
-        {"reach", json_of_text(reach_names[finding->reach])},
+        {"reach",
+         json_of_text(finding->probable_bytes ? "probably_lost" : reach_names[finding->reach])},
+        {"probably_lost_bytes", whole_if(series->last.scan.cause, finding->probable_bytes)},
+        {"hides_pointers", json_boolean(finding->hides_pointers)},
         {"lost_bytes", whole_if(series->last.scan.cause, finding->lost_bytes)},
         {"dropped_at_exit",
          finding->reach == REACH_LOST ? json_boolean(finding->is_dropped_at_exit) : json_null()},
@@ -128,6 +131,8 @@ static json_t *site_of(struct row row, struct frame_list *frames)
         {"run", whole((double)row.run)},
         {"paths", whole((double)finding->path_count)},
         {"suppression", finding->suppression ? json_of_text(finding->suppression) : NULL},
+        {"suppression_source",
+         finding->suppression ? json_of_text(finding->suppression_source) : NULL},
         {"stack", json_of_stack(frames->items, frames->count)},
     };
     return object_of(pairs, COUNT_OF(pairs));
@@ -150,6 +155,7 @@ static json_t *run_of(const struct series *series, const struct leaks *leaks)
         {"leaked_bytes", whole(leaks->leaked_bytes)},
         {"growing_bytes", whole(leaks->growing_bytes)},
         {"unplaced_lost_bytes", whole_if(series->last.scan.cause, leaks->unplaced_bytes)},
+        {"probably_lost_bytes", whole_if(series->last.scan.cause, leaks->probable_bytes)},
         {"attached", json_boolean(series->last.sampling.is_attached)},
         {"program", json_of_text(program)},
         {"drops", series->last.version ? json_of_drops(&series->last) : json_null()},

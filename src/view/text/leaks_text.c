@@ -7,6 +7,7 @@
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/text.h"
+#include "view/counted.h"
 #include "view/finding_sentences.h"
 #include "view/resident_share.h"
 #include "view/run_sentences.h"
@@ -288,20 +289,37 @@ static void print_left_out(const struct printer *printer, const size_t *shown)
                     intern_format("Smaller sites: %s. --limit 0 shows them.", text));
 }
 
+/* A line for the user's own patterns, and one for each other source of them. */
 static void print_suppressed(const struct printer *printer)
 {
-    size_t count = 0;
-    double bytes = 0;
+    const struct finding *findings = printer->leaks->findings.items;
+    struct total {
+        const char *source, *pattern;
+        size_t count;
+        double bytes;
+    };
+    VECTOR(struct total) totals = {0};
     for (size_t i = 0; i < printer->leaks->findings.count; i++) {
-        const struct finding *finding = &printer->leaks->findings.items[i];
-        if (finding->suppression && finding->verdict <= VERDICT_GROWING) {
-            count++;
-            bytes += finding->growth.bytes;
-        }
+        const char *source = findings[i].suppression_source;
+        if (!findings[i].suppression || (findings[i].verdict > VERDICT_GROWING && !source))
+            continue;
+        struct total key = {.source = source, .pattern = source ? findings[i].suppression : NULL};
+        size_t at = 0;
+        while (at < totals.count && totals.items[at].pattern != key.pattern)
+            at++;
+        if (at == totals.count)
+            vector_push(&totals, key);
+        totals.items[at].count++;
+        totals.items[at].bytes += findings[i].growth.bytes;
     }
-    if (count)
-        fprintf(printer->terminal.stream, "Suppressed: %zu %s, %s.\n", count,
-                count == 1 ? "leak" : "leaks", readable_bytes(bytes).text);
+    for (const struct total *total = totals.items; total < totals.items + totals.count; total++)
+        print_prose(&printer->terminal, 0,
+                    intern_format("Suppressed: %s, %s%s.", counted((int64_t)total->count, "leak"),
+                                  readable_bytes(total->bytes).text,
+                                  total->source ? intern_format(", by leak:%s in %s",
+                                                                total->pattern, total->source)
+                                                : ""));
+    vector_free(&totals);
 }
 
 void leaks_text_print(const struct series *series, const struct leaks *leaks,
@@ -344,12 +362,14 @@ void leaks_text_summary(const struct series *series, const struct leaks *leaks, 
     for (size_t i = 0; i < leaks->findings.count && i < SUMMARY_ROWS; i++) {
         const struct finding *finding = &leaks->findings.items[i];
         bool is_own = series->sites.items[*finding->sites.items].is_own;
-        if (finding->verdict <= (shows_unsure ? VERDICT_UNSURE : VERDICT_LEAK) &&
+        if ((finding->verdict <= (shows_unsure ? VERDICT_UNSURE : VERDICT_LEAK) ||
+             finding->probable_bytes) &&
             (!finding->is_dropped_at_exit || is_own) &&
             (!finding->is_minor || leaks->urgent_bytes) && !finding->suppression &&
             leaks_is_notable(series, leaks, finding))
             print_finding(&printer, finding, NULL);
     }
+    print_suppressed(&printer);
     if (!leaks->urgent_bytes || series->last.scan.skipped.reason ||
         snapshot_lacks_blocks(&series->last) || series->last.sampling.is_attached)
         print_prose(&printer.terminal, 0, sentence_coverage(series, leaks));
