@@ -42,7 +42,7 @@ $(SHIM_UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/unit/tests/unit/%.o $(SHIM_UNIT_OB
 
 # The whole shim under ThreadSanitizer, which needs libc's functions for itself. Only the API is left.
 SHIM_TSAN_OBJECTS := $(patsubst %.c,$(BUILD)/tsan/%.o, \
-	$(filter-out $(addprefix src/shim/hooks/,attach.c code.c joining.c allocator/malloc.c mmap.c process.c sandbox.c threads.c),$(SHIM_SOURCES)))
+	$(filter-out $(addprefix src/shim/hooks/,attach/%.c code.c joining.c allocator/malloc.c mmap.c process.c sandbox.c threads.c),$(SHIM_SOURCES)))
 
 $(BUILD)/tsan/%.o: %.c
 	@mkdir -p $(@D)

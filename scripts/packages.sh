@@ -7,7 +7,7 @@ BUILD_PACKAGES=(gcc make libc6-dev pkg-config libdw-dev libiberty-dev zlib1g-dev
     libpcre2-dev libdebuginfod-dev libdeflate-dev)
 
 WORKLOAD_PACKAGES=(g++ clang python3 sqlite3 jq valgrind libjemalloc-dev libgoogle-perftools-dev
-    golang-go)
+    golang-go libgc-dev)
 
 # Debian 12 has them all. Where one marked "?" is lacking, the tests that need it fail.
 BROWSER_PACKAGES=('chromium?' 'chromium-driver?' 'chromium-sandbox?' python3-selenium)

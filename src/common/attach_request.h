@@ -1,4 +1,4 @@
-/* How the tool talks to a shim that it has loaded into a running process. It has a thread call
+/* How the tool talks to a shim that it has put into a running process. It has a thread call
  * ATTACH_ENTRY with the address of an attach_request, and reads the answer from the same place. */
 #pragma once
 
@@ -8,20 +8,29 @@
 
 #define ATTACH_ENTRY "heapsamp_attach"
 
-/* Stands for the last slash in the name given to dlopen. The shim's constructor gets no other word
- * of who is loading it, and must leave the process alone until the request comes. */
-#define ATTACH_NAME_MARK "/././"
-
-enum { ATTACH_VERSION = 2, ATTACH_MOST_FILTERS = 32, ATTACH_MOST_FILTER_STEPS = 32768 };
+enum {
+    ATTACH_VERSION = 3,
+    ATTACH_MOST_FILTERS = 32,
+    ATTACH_MOST_FILTER_STEPS = 32768,
+    ATTACH_MOST_INDIRECT = 32,
+    /* The entry runs on a stack of this size, which lies just below the request. */
+    ATTACH_STACK_SIZE = 256 << 10,
+    /* The loader has given the shim no thread-local storage. That lies instead at this offset from
+     * the thread pointer, in a part of glibc's tcbhead_t that is unused and kept for its size. */
+    ATTACH_TLS_OFFSET = 0x80,
+    ATTACH_TLS_SIZE = 512,
+};
 
 enum attach_action { ATTACH_START, ATTACH_STOP };
 
 enum attach_status {
     ATTACH_OTHER_VERSION, /* the request was left as it was */
     ATTACH_DONE,
-    ATTACH_BUSY,   /* try again */
-    ATTACH_TAKEN,  /* the recording is that of the tool in `owner` */
-    ATTACH_FAILED, /* `messages` says why */
+    ATTACH_BUSY,           /* try again */
+    ATTACH_TAKEN,          /* the recording is that of the tool in `owner` */
+    ATTACH_FAILED,         /* `messages` says why */
+    ATTACH_SECOND_COPY,    /* another tool's copy of the shim was started first */
+    ATTACH_UNKNOWN_LOADER, /* its lock was not found */
 };
 
 /* A tool's process. */
@@ -42,6 +51,11 @@ struct attach_request {
     uint32_t version, size;
 
     uint32_t action;
+    uint32_t thread_id_offset; /* from the thread pointer */
+    /* For a new copy of the shim: its pointers that still lead to an indirect function's resolver.
+     */
+    uint64_t indirect[ATTACH_MOST_INDIRECT];
+    uint64_t waited; /* nanoseconds, if the stop has made a wait fail; else 0 */
     struct attach_owner tool, replaces;
     struct user_regs_struct registers; /* the thread's; the shim mends a call that was cut short */
     struct attach_answer answer;

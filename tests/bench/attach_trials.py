@@ -11,11 +11,22 @@ from pathlib import Path
 from harness import ROOT, TOOL, Spread, compile_program, print_table, print_target
 
 PROGRAMS = ROOT / "tests/programs/attach"
-WAYS = {
+BUSY_WAYS = {
     "sleeper": "four busy threads, one asleep",
     "alone": "four busy threads, none asleep",
     "loader": "the same, and they dlopen",
 }
+ENTANGLED_WAYS = {
+    "user": "threads that switch user",
+    "collector": "the Boehm collector",
+    "fork": "threads that fork, and children that dlopen",
+    "dlopen": "threads that dlopen",
+    "cancel": "threads that are cancelled",
+    "throw": "exceptions through jemalloc's operator new",
+    "iterate": "threads asleep in dl_iterate_phdr",
+}
+WAYS = {**BUSY_WAYS, **ENTANGLED_WAYS}
+SOAK_ROUNDS = 1000
 MILLISECONDS = {"s": 1000.0, "ms": 1.0, "µs": 0.001, "us": 0.001}
 
 
@@ -33,8 +44,13 @@ def start(*command: str) -> "subprocess.Popen[str]":
 
 
 def start_busy(way: str) -> "subprocess.Popen[str]":
-    plugin = [compile_program(PROGRAMS / "plugin.c", "-shared", "-fPIC")] if way == "loader" else []
-    return start(compile_program(PROGRAMS / "busy.c"), "sleeper" if way == "sleeper" else "alone", *plugin)
+    plugin = compile_program(PROGRAMS / "plugin.c", "-shared", "-fPIC")
+    if way in ENTANGLED_WAYS:
+        allocator = ["env", "LD_PRELOAD=libjemalloc.so.2"] if way == "throw" else []
+        program = compile_program(PROGRAMS / "entangled.cc", "-Wl,--no-as-needed", "-lgc", "-lstdc++")
+        return start(*allocator, program, way, plugin)
+    return start(compile_program(PROGRAMS / "busy.c"), "sleeper" if way == "sleeper" else "alone",
+                 *[plugin] * (way == "loader"))
 
 
 def attach_command(pid: int, folder: str) -> list[str]:
@@ -51,21 +67,22 @@ def visit(pid: int, folder: str, outcome: Outcome) -> None:
         outcome.failures.append(done.stderr)
 
 
-def holds_a_thread(pid: int) -> bool:
+def tracer_of(pid: int) -> int:
+    """Of any of its threads, or 0."""
     for path in Path(f"/proc/{pid}/task").glob("*/status"):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # The thread has just ended.
-            if "TracerPid:\t0" not in path.read_text():
-                return True
-    return False
+            if tracer := int(path.read_text().partition("TracerPid:")[2].split()[0]):
+                return tracer
+    return 0
 
 
 def kill_a_tool(pid: int, folder: str, chance: random.Random) -> None:
     """Most of a tool's life is harmless, so every other death comes soon after it takes a thread."""
     with subprocess.Popen(attach_command(pid, folder), stderr=subprocess.DEVNULL) as tool:
         is_aimed = chance.random() < 0.5
-        while is_aimed and tool.poll() is None and not holds_a_thread(pid):
+        while is_aimed and tool.poll() is None and not tracer_of(pid):
             pass
-        time.sleep(chance.uniform(0, 0.005 if is_aimed else 0.1))
+        time.sleep(chance.uniform(0, 0.002 if is_aimed else 0.05))
         tool.kill()
 
 
@@ -120,7 +137,7 @@ def instructions_of_pairs() -> list[int]:
 
 
 def measure(rounds: int) -> None:
-    pauses = {name: first_pauses(way, 4 * rounds) for way, name in {"": "idle", **WAYS}.items()}
+    pauses = {name: first_pauses(way, 4 * rounds) for way, name in {"": "idle", **BUSY_WAYS}.items()}
     print_table("Attach: the pause of one thread, in ms", ["Program", "Median (quartiles)", "Longest"],
                 ([name, Spread.of(each).show(1), f"{max(each):.1f}"] for name, each in pauses.items()))
     print_target("a median pause under 10 ms", all(Spread.of(each).median < 10 for each in pauses.values()))
@@ -130,8 +147,8 @@ def measure(rounds: int) -> None:
                 [[str(count) for count in counts]])
     print_target("no added instruction after detaching", counts[0] == counts[2] < counts[1])
 
-    outcomes = {name: soak(way, 100 * rounds, 20 * rounds) for way, name in WAYS.items()}
-    print_table(f"Attach: {100 * rounds} rounds, and {20 * rounds} with the tool killed",
+    outcomes = {name: soak(way, SOAK_ROUNDS, SOAK_ROUNDS // 10) for way, name in WAYS.items()}
+    print_table(f"Attach: {SOAK_ROUNDS} rounds, and {SOAK_ROUNDS // 10} with the tool killed",
                 ["Program", "Failures"],
                 ([name, str(len(outcome.failures))] for name, outcome in outcomes.items()))
     print_target("no hang, crash or wrong result", not any(outcome.failures for outcome in outcomes.values()))

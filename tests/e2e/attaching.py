@@ -9,6 +9,8 @@ from pathlib import Path
 from support import build
 from tool import TOOL, TOOL_ENV
 
+STUB_BYTES = 96
+UNWINDER_HOOKS = 2  # dl_iterate_phdr and _dl_find_object stay bound.
 TEXT = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
@@ -65,20 +67,30 @@ def outward_state(pid):
     return lines, sorted(os.listdir(f"/proc/{pid}/fd"))
 
 
-def words_that_lead_to_the_shim(pid):
-    """In the data of every other module; and their read-only parts must equal their files."""
+def shim_code(pid):
+    """The addresses of the shim's code, which lies in memory without a file; empty if it is not there."""
+    maps = re.findall(r"^(\w+)-(\w+) r-xp 0+ 00:00 0 *$", Path(f"/proc/{pid}/maps").read_text(), re.M)
+    assert len(maps) <= 1
+    return range(*(int(end, 16) for end in maps[0])) if maps else range(0)
+
+
+def hooks_in_use(pid):
+    """The functions of the shim that any module's data or symbols lead to. No code may have changed."""
     maps = re.findall(r"^(\w+)-(\w+) (\S+) (\w+) \S+ \S+ +(/.*)", Path(f"/proc/{pid}/maps").read_text(), re.M)
-    [code] = [range(int(low, 16), int(high, 16)) for low, high, mode, _, path in maps
-              if "libheapsamp" in path and "x" in mode]
-    found = []
+    code, found, past_symbols = shim_code(pid), set(), set()
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for low, high, mode, offset, path in maps:
-            if "heapsamp" in Path(path).name or mode.startswith("--") or mode.endswith("s"):
+            if mode.startswith("--") or mode.endswith("s"):
                 continue
             content = os.pread(memory.fileno(), int(high, 16) - int(low, 16), int(low, 16))
-            if int(offset, 16) == 0 or "x" in mode:
-                on_disk = Path(path).read_bytes()[int(offset, 16):][:len(content)]
-                found += [path] * (content[:len(on_disk)] != on_disk)
+            on_disk = Path(path).read_bytes()[int(offset, 16):][:len(content)].ljust(len(content), b"\0")
+            words = memoryview(content).cast("Q")
+            if "x" in mode:
+                past_symbols.add(path)
+                assert content[:-STUB_BYTES] == on_disk[:-STUB_BYTES], path
+            elif path not in past_symbols:
+                found |= {(int(low, 16) - int(offset, 16) + word) % 2**64
+                          for word, was in zip(words, memoryview(on_disk).cast("Q")) if word != was}
             else:
-                found += [path for word in memoryview(content).cast("Q") if word in code]
+                found |= {word for word in words if word in code}
     return found

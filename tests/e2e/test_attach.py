@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from attaching import (assert_ends_well, attached, outward_state, service, target, tell,
-                       words_that_lead_to_the_shim)
+from attaching import (UNWINDER_HOOKS, assert_ends_well, attached, hooks_in_use, outward_state, service,
+                       target, tell)
 from live import needs_namespaces
 from shim_support import ALLOCATORS
 from snapshot import Snapshot, triggers
@@ -50,8 +50,8 @@ def test_every_route_is_counted_and_every_binding_restored(tmp_path, allocator, 
             with attached(process.pid, tmp_path, *EXACT):
                 tell(process, "routes")
                 assert outward_state(process.pid) == before
-                assert words_that_lead_to_the_shim(process.pid)
-            assert words_that_lead_to_the_shim(process.pid) == []
+                assert len(hooks_in_use(process.pid)) > UNWINDER_HOOKS
+            assert len(hooks_in_use(process.pid)) == UNWINDER_HOOKS
             assert_every_route_is_counted(tmp_path)
         tell(process, "routes")
         assert_ends_well(process)
@@ -123,7 +123,7 @@ def test_the_next_attach_ends_what_a_killed_tool_has_left(tmp_path):
         heapsamp("dump", process.pid, "-o", "now", cwd=tmp_path)
         assert live_by_line(tmp_path / "now")["service.cc", marked_line(SOURCE, "new")] == 100_000
         heapsamp("attach", process.pid, "--duration", "0", cwd=tmp_path)
-        assert words_that_lead_to_the_shim(process.pid) == []
+        assert len(hooks_in_use(process.pid)) == UNWINDER_HOOKS
         assert not list(Path("/dev/shm").glob(f"heapsamp-{process.pid}-*"))
         assert_ends_well(process)
 

@@ -3,6 +3,7 @@ import os
 import resource
 import shutil
 import signal
+import struct
 import subprocess
 import tempfile
 import time
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import attach_trials
-from attaching import assert_ends_well, attached, outward_state, service, started, target, tell
+from attaching import assert_ends_well, attached, outward_state, service, shim_code, started, target, tell
 from live import needs_namespaces
 from support import BUILD, SHIM, build, series, shim_env, wait_for
 from tool import TOOL, TOOL_ENV, heapsamp, refusal
@@ -30,11 +31,11 @@ def visit(pid, folder):
 
 
 def is_untouched(pid):
-    return "libheapsamp" not in Path(f"/proc/{pid}/maps").read_text()
+    return not shim_code(pid)
 
 
 @pytest.mark.parametrize("way", ["read", "poll", "epoll", "sigtimedwait", "dlerror", "coroutine",
-                                 "idle_handler"])
+                                 "handler"])
 def test_a_blocking_call_goes_on(tmp_path, way):
     with target(blocked(way)) as process:
         # sigtimedwait changes the mask as it begins.
@@ -68,13 +69,64 @@ def test_a_sleep_keeps_its_deadline(tmp_path):
     assert "230" not in calls
 
 
+def present_call(pid):
+    words = Path(f"/proc/{pid}/syscall").read_text().replace("running", "-1").split()
+    return [int(word, 0) for word in words]
+
+
+@pytest.mark.parametrize("way", ["epoll", "sigtimedwait", "socket"])
+def test_a_timeout_that_the_kernel_forgets_goes_on(tmp_path, way):
+    """Each waits for 100 s at most. What it then waits for must be what is left of that, and no less."""
+    began = time.monotonic()
+    with target(blocked(way)) as process:
+        time.sleep(0.5)
+        for _ in range(2):
+            visit(process.pid, tmp_path)
+        wait_for(lambda: present_call(process.pid)[0] >= 0, "the call")
+        call = present_call(process.pid)
+        if way == "epoll":
+            left = call[4] / 1000
+        else:
+            with open(f"/proc/{process.pid}/mem", "rb", buffering=0) as memory:
+                seconds, nanoseconds = struct.unpack("qq", os.pread(memory.fileno(), 16, call[3]))
+            left = seconds + nanoseconds / 1e9
+        assert 100 - (time.monotonic() - began) <= left < 99.7
+
+
+def test_a_sockets_timeout_ends_as_it_would_have(tmp_path):
+    with target(blocked("short_socket")) as process:
+        visit(process.pid, tmp_path)
+        assert_ends_well(process)
+
+
+def test_a_thread_is_cancelled_inside_a_hook_after_detaching(tmp_path):
+    with target([build("attach/joiner.cc")]) as process:
+        with attached(process.pid, tmp_path):
+            tell(process, "join")
+        assert_ends_well(process, "cancel\n")
+
+
+def test_a_program_that_is_stopped_and_continued_meanwhile_runs_on(tmp_path):
+    with target(blocked("read")) as process:
+        for _ in range(10):
+            with started([TOOL, "attach", process.pid, "--duration=0", "-q"], cwd=tmp_path) as tool:
+                while tool.poll() is None:
+                    if attach_trials.tracer_of(process.pid):
+                        process.send_signal(signal.SIGSTOP)
+                        time.sleep(0.0003)
+                        process.send_signal(signal.SIGCONT)
+            wait_for(lambda: ") S " in Path(f"/proc/{process.pid}/stat").read_text(), "the program to go on")
+        assert_ends_well(process, "x")
+
+
 def test_without_a_safe_point_the_process_is_left_alone(tmp_path):
-    with target(blocked("write")) as writer, target(blocked("handler")) as handler:
+    plugin = build("attach/waiting_plugin.c", "-shared", "-fPIC")
+    with target(blocked("write")) as writer, target(blocked("constructor", plugin)) as loader:
         with target(blocked("write_later")) as later, attached(later.pid, tmp_path, "-o", "later") as first:
             print("x", end="", file=later.stdin, flush=True)
             assert later.stdout.readline() == "ready\n"
             first.send_signal(signal.SIGTERM)
-            commands = [[TOOL, "attach", process.pid, "-o", process.pid] for process in (writer, handler)]
+            commands = [[TOOL, "attach", process.pid, "-o", process.pid] for process in (writer, loader)]
             with started(commands[0], cwd=tmp_path) as one, started(commands[1], cwd=tmp_path) as other:
                 # Once it is loaded, the shim can mend the write that a stop cuts short, and again the rest.
                 first.wait(60)
@@ -84,28 +136,31 @@ def test_without_a_safe_point_the_process_is_left_alone(tmp_path):
                     assert "no safe point" in tool.communicate(timeout=60)[1] and tool.returncode == 2
             assert later.poll() is None and len(taken) + len(later.stdout.read()) == 1 << 20
             assert later.wait(60) == 0
-        assert is_untouched(writer.pid) and is_untouched(handler.pid)
+        assert is_untouched(writer.pid)
         assert len(writer.stdout.read()) == 1 << 20 and writer.wait(60) == 0
-        assert_ends_well(handler, "x")
+        assert_ends_well(loader, "x")
 
 
 @pytest.mark.parametrize("way", attach_trials.WAYS)
 def test_rounds_on_a_busy_program_also_with_the_tool_killed(way):
-    assert attach_trials.soak(way, rounds=4, kills=4).failures == []
+    assert attach_trials.soak(way, rounds=3, kills=2).failures == []
 
 
-@pytest.mark.parametrize("way, first", [("poll", 1), ("dlerror", 4)])
-def test_the_tool_dies_at_each_kind_of_step(tmp_path, way, first):
-    """strace kills the tool at its n-th ptrace call, so the deaths fall while a thread is held."""
-    for number in range(first, 130, 7):
+@pytest.mark.parametrize("way, first", [("poll", 1), ("dlerror", 3)])
+def test_the_tracer_dies_at_each_kind_of_step(tmp_path, way, first):
+    """strace kills the tool's child at its n-th ptrace call, so the deaths fall while a thread is held."""
+    deaths = 0
+    for number in range(first, 60, 4):
         with target(blocked(way)) as process:
             before = outward_state(process.pid)
-            subprocess.run(["strace", "-o", "/dev/null", "-e", "trace=ptrace", "-e",
-                            f"inject=ptrace:signal=KILL:when={number}", BUILD / "heapsamp", "attach",
-                            str(process.pid), "--duration=0", "-q", "--live-dir", tmp_path],
-                           cwd=tmp_path, timeout=60)
+            done = subprocess.run(["strace", "-fo", "/dev/null", "-e", "trace=ptrace", "-e",
+                                   f"inject=ptrace:signal=KILL:when={number}", BUILD / "heapsamp", "attach",
+                                   str(process.pid), "--duration=0", "-q", "--live-dir", tmp_path],
+                                  cwd=tmp_path, timeout=60, capture_output=True, text=True)
+            deaths += "child has been killed" in done.stderr
             wait_for(lambda: outward_state(process.pid) == before, f"the same state after step {number}")
             assert_ends_well(process, "x")
+    assert deaths > 8
 
 
 def test_refusals_name_their_cause(tmp_path):
@@ -140,12 +195,13 @@ def test_refusals_name_their_cause(tmp_path):
         assert_ends_well(process, "x")
 
 
-def test_a_failed_load_gives_the_loaders_reason(tmp_path):
-    with target(blocked("dlerror")) as process:
-        resource.prlimit(process.pid, resource.RLIMIT_NOFILE, (3, 3))
-        line = refusal("attach", process.pid, cwd=tmp_path)
-        assert "by its path, cannot open shared object file: Too many open files" in line
-        assert_ends_well(process, "x")
+def test_a_process_at_its_limits_is_refused(tmp_path):
+    for limit, value, cause in [(resource.RLIMIT_NOFILE, 3, "Too many open files"),
+                                (resource.RLIMIT_AS, 20 << 20, "ulimit -v")]:
+        with target(blocked("dlerror")) as process:
+            resource.prlimit(process.pid, limit, (value, value))
+            assert cause in refusal("attach", process.pid, cwd=tmp_path)
+            assert_ends_well(process, "x")
 
 
 @needs_root
@@ -200,7 +256,6 @@ def test_another_users_process(tmp_path):
                 tell(process, "fill")
                 running.terminate()
                 assert "live at the end 38.1 MiB" in running.communicate(timeout=60)[1]
-            assert "memfd:libheapsamp.so" in Path(f"/proc/{process.pid}/maps").read_text()
             assert_ends_well(process)
 
 

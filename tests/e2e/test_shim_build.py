@@ -25,7 +25,7 @@ EXPORTS = """
     HeapProfilerStart HeapProfilerStop HeapProfilerDump IsHeapProfilerRunning GetHeapProfile
     ProfilerStart ProfilerStartWithOptions ProfilerStop ProfilerFlush ProfilerEnable ProfilerDisable
     ProfilerRegisterThread ProfilerGetCurrentState ProfilerGetStackTrace ProfilingIsEnabledForAllThreads
-    heapsamp_attach heapsamp_attach_locked
+    heapsamp_attach
     heapsamp_record_alloc heapsamp_record_free _coz_get_counter __asan_default_options""".split()
 
 # Before adding one, be sure that it neither allocates nor locks, or is kept out of the hooks.
@@ -37,7 +37,7 @@ ALLOWED_IMPORTS = """
     strrchr strspn strstr __memcpy_chk __memmove_chk __memset_chk
     __cxa_atexit __cxa_at_quick_exit __register_atfork pthread_setcancelstate pthread_self pthread_once
     pthread_key_create pthread_setspecific pthread_attr_getdetachstate pthread_attr_getstack
-    dlopen dlsym dlerror dl_iterate_phdr
+    pthread_mutex_trylock pthread_mutex_unlock dlopen dlsym dlerror dl_iterate_phdr
     __cxa_allocate_exception __cxa_throw _ZSt15get_new_handlerv _ZTISt9bad_alloc _ZTVSt9bad_alloc
     __cxa_finalize __gmon_start__ _ITM_deregisterTMCloneTable _ITM_registerTMCloneTable""".split()
 

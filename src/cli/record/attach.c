@@ -42,7 +42,6 @@ static const enum place places[OPTION_COUNT] = {
     [OPTION_PREFIX] = IN_SHIM,
     [OPTION_SAMPLE_INTERVAL] = IN_SHIM,
     [OPTION_DEPTH] = IN_SHIM,
-    [OPTION_UNWINDER] = IN_SHIM,
     [OPTION_SEED] = IN_SHIM,
     [OPTION_MMAP] = IN_SHIM,
     [OPTION_PYTHON] = IN_SHIM,
@@ -73,6 +72,7 @@ static struct error *check_flags(void)
 {
     static const char *const reasons[OPTION_COUNT] = {
         [OPTION_SIGNAL] = "attaching changes no signal handler; use 'heapsamp dump'",
+        [OPTION_UNWINDER] = "loading libunwind could deadlock the process; use 'heapsamp run'",
         [OPTION_CHILDREN] = "children run without the profiler; attach to each",
         [OPTION_REACH] = "a scan must know every block since the start; use 'heapsamp run'",
         [OPTION_SCAN_INTERVAL] = "an attached process cannot be scanned; use 'heapsamp run'",

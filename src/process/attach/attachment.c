@@ -1,26 +1,39 @@
 #include "process/attach/attachment.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/options.h"
 #include "common/units.h"
 #include "process/attach/permission.h"
-#include "process/attach/safe_point.h"
 #include "process/attach/shim_call.h"
+#include "process/attach/thread_search.h"
 #include "process/preload.h"
 #include "util/intern.h"
 
 /* To give up a start costs nothing, but a stop that fails leaves the hooks in place. */
 enum { START_SECONDS = 5, STOP_SECONDS = 15 };
 
+/* The shim's data, and as much again for its tables and for the program. */
+enum { LEAST_HEADROOM = 32 << 20 };
+
+/* It lies in memory that the tool shares with its child. */
 struct job {
     struct attachment *attachment;
+    struct image image;
     struct sandbox sandbox;
-    struct shim_file shim;
+    struct shim_image shim;
     struct attach_request request;
+    struct thread_search search;
+    char failure[1024];
 };
 
 static const char *find_root(pid_t id)
@@ -53,6 +66,21 @@ static const char *choose_live_folder(const struct attachment *attachment)
     return NULL;
 }
 
+static bool has_headroom(pid_t pid, int resource, const char *used_kilobytes)
+{
+    struct rlimit limit;
+    return prlimit(pid, resource, NULL, &limit) != 0 ||
+           limit.rlim_cur >= process_status_number(pid, used_kilobytes, 10) * 1024 + LEAST_HEADROOM;
+}
+
+static bool has_shadow_stack(pid_t pid)
+{
+    char *status = process_file(pid, "status", NULL);
+    const bool has_one = status && strstr(status, "\nx86_Thread_features:\tshstk");
+    free(status);
+    return has_one;
+}
+
 struct error *attachment_prepare(struct attachment *attachment, const char *live_folder)
 {
     const pid_t pid = attachment->process.pid;
@@ -63,6 +91,13 @@ struct error *attachment_prepare(struct attachment *attachment, const char *live
         return error_new("it is stopped; continue it with 'kill -CONT %d'", pid);
     TRY(permission_check(&attachment->process));
     TRY(image_read(pid, &attachment->image));
+    if (has_shadow_stack(pid))
+        return error_new("it has a shadow stack; restart it with 'heapsamp run'");
+    if (!attachment->image.shim_entry &&
+        (!has_headroom(pid, RLIMIT_AS, "VmSize") || !has_headroom(pid, RLIMIT_DATA, "VmData")))
+        return error_new(
+            "it is within %d MiB of its limit on memory (ulimit -v or -d); raise that with prlimit",
+            LEAST_HEADROOM >> 20);
     TRY(sandbox_survey(pid, attachment->trusts_seccomp, &sandbox));
     attachment->root = find_root(attachment->image.reader);
     attachment->live_folder = live_folder ?: choose_live_folder(attachment);
@@ -72,30 +107,32 @@ struct error *attachment_prepare(struct attachment *attachment, const char *live
                            "folder of its own for the live profile with --live-dir");
 }
 
-static struct error *inspect(struct remote_thread *thread, void *context)
-{
-    struct job *job = context;
-    return sandbox_check(&job->sandbox, thread, &job->request);
-}
-
 static bool is_alive(struct attach_owner owner)
 {
     struct process process;
     return process_read((pid_t)owner.pid, &process) && process.started == owner.started;
 }
 
-static struct error *visit(struct remote_thread *thread, void *context, bool *is_done)
+static struct error *visit(struct borrowed_thread *thread, void *context, bool *is_done)
 {
     struct job *job = context;
     struct attach_request *request = &job->request;
     struct attach_answer *answer = &request->answer;
-    TRY(shim_call(thread, &job->attachment->image, &job->shim, request));
+    TRY(sandbox_check(&job->sandbox, thread, request));
+    TRY(shim_call(thread, &job->image, &job->shim, request));
     switch (answer->status) {
     case ATTACH_DONE:
         *is_done = true;
         return NULL;
     case ATTACH_BUSY:
         return NULL;
+    case ATTACH_SECOND_COPY:
+        image_find_shim(&job->image);
+        return job->image.shim_entry
+                   ? NULL
+                   : error_new("another tool has rebound its libc; restart it with 'heapsamp run'");
+    case ATTACH_UNKNOWN_LOADER:
+        return error_new("heapsamp cannot find its loader's lock; restart it with 'heapsamp run'");
     case ATTACH_TAKEN:
         request->replaces = answer->owner;
         *is_done = request->action == ATTACH_STOP;
@@ -117,11 +154,13 @@ static struct error *visit(struct remote_thread *thread, void *context, bool *is
 
 static struct job *job_new(struct attachment *attachment, enum attach_action action)
 {
-    struct job *job = memory_zeroed(1, sizeof(*job));
+    struct job *job =
+        mmap(NULL, sizeof(*job), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (job == MAP_FAILED)
+        memory_exhausted();
     struct process self;
     process_read(getpid(), &self);
     job->attachment = attachment;
-    job->shim.spare_folder = may_write(attachment, "/tmp") ? "/tmp" : attachment->live_folder;
     job->request.version = ATTACH_VERSION;
     job->request.size = sizeof(job->request);
     job->request.action = action;
@@ -129,24 +168,61 @@ static struct job *job_new(struct attachment *attachment, enum attach_action act
     return job;
 }
 
+static _Noreturn void search_as_child(struct job *job)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    setpgid(0, 0);
+    const char *path = NULL;
+    struct error *error = NULL;
+    if (!job->image.shim_entry)
+        error = preload_find_shim(&path) ?: shim_image_read(path, &job->image, &job->shim);
+    error = error ?: thread_search_run(&job->search);
+    snprintf(job->failure, sizeof(job->failure), "%s", error ? error_message(error) : "");
+    _exit(0);
+}
+
+/* Between stopping a thread and mending its call, the tracer's death would make epoll_wait fail.
+ * And a tracer that is stopped would keep the thread stopped. So the tracer is a process that no
+ * signal for the tool or its group reaches. */
+static struct error *search_in_child(struct job *job)
+{
+    snprintf(job->failure, sizeof(job->failure), "heapsamp's own child has been killed");
+    job->image = job->attachment->image;
+    job->search.is_outdated = false;
+    signal(SIGCHLD, SIG_DFL);
+    const pid_t child = fork();
+    if (child < 0)
+        return error_new("heapsamp cannot fork: %s", strerror(errno));
+    if (child == 0)
+        search_as_child(job);
+    while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    job->attachment->image = job->image;
+    job->attachment->pause = job->search.pause;
+    return *job->failure ? error_new("%s", job->failure) : NULL;
+}
+
 /* A start follows an exec: the process may have been caught in a launcher such as env. */
 static struct error *deliver(struct job *job, int seconds)
 {
     struct attachment *attachment = job->attachment;
-    struct safe_point_search search = {.image = &attachment->image,
-                                       .sandbox = &job->sandbox,
-                                       .deadline = process_now() + seconds * NANOSECONDS_PER_SECOND,
-                                       .inspect = inspect,
-                                       .visit = visit,
-                                       .context = job};
+    job->search =
+        (struct thread_search){.image = &job->image,
+                               .sandbox = &job->sandbox,
+                               .deadline = process_now() + seconds * NANOSECONDS_PER_SECOND,
+                               .parent = getpid(),
+                               .visit = visit,
+                               .context = job};
     for (;;) {
         TRY(sandbox_survey(attachment->process.pid, attachment->trusts_seccomp, &job->sandbox));
-        struct error *error = safe_point_find(&search);
-        attachment->pause = search.pause;
-        if (!search.is_outdated || job->request.action == ATTACH_STOP ||
-            !process_refresh(&attachment->process) || process_now() > search.deadline)
+        struct error *error = search_in_child(job);
+        if (!job->search.is_outdated || job->request.action == ATTACH_STOP ||
+            !process_refresh(&attachment->process) || process_now() > job->search.deadline)
             return error;
         error_free(error);
+        memset(job->request.indirect, 0, sizeof(job->request.indirect));
         TRY(image_read(attachment->process.pid, &attachment->image));
     }
 }
@@ -182,11 +258,10 @@ struct error *attachment_start(struct attachment *attachment, const char *const 
                                struct source *source)
 {
     struct job *job = job_new(attachment, ATTACH_START);
-    struct error *error = preload_find_shim(&job->shim.path);
-    error = error ?: pack(variables, &job->request);
+    struct error *error = pack(variables, &job->request);
     error = error ?: deliver(job, START_SECONDS);
     error = error ?: open_source(attachment, &job->request.answer, source);
-    free(job);
+    munmap(job, sizeof(*job));
     return error;
 }
 
@@ -207,7 +282,7 @@ struct error *attachment_stop(struct attachment *attachment)
 {
     struct job *job = job_new(attachment, ATTACH_STOP);
     struct error *error = deliver(job, STOP_SECONDS);
-    free(job);
+    munmap(job, sizeof(*job));
     if (!error || attachment_is_current(attachment))
         return error;
     error_free(error);

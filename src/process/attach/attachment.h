@@ -1,5 +1,5 @@
-/* Starts and ends a recording in a process that was started without the shim. Only one thread is
- * ever stopped, and the process goes on whenever the tool dies. */
+/* Starts and ends a recording in a process that was started without the shim. One thread at a time
+ * is stopped, and by a child of the tool, which finishes its step whatever happens to the tool. */
 #pragma once
 
 #include "process/attach/image.h"

@@ -2,10 +2,12 @@
 
 #include <libelf.h>
 #include <link.h>
+#include <linux/kcmp.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "common/attach_request.h"
-#include "process/remote_call.h"
 #include "util/intern.h"
 
 #define START_UP_SECONDS 2.0
@@ -15,33 +17,35 @@ enum {
     PAGE = 4096,
     MOST_ENTRIES = 256,
     MOST_LINKS = 1 << 16,
-    MOST_CODE_BYTES = 64 << 20,
+    MOST_SHIM_PAGES = 1024,
+    HIDDEN_VERSION = 0x8000,
     LIST_ATTEMPTS = 200,
     RETRY_MICROSECONDS = 2000,
 };
 
-static bool fetch(const struct image *image, uint64_t address, void *buffer, size_t size)
+bool image_fetch(const struct image *image, uint64_t address, void *buffer, size_t size)
 {
-    struct error *error = remote_read(image->reader, address, buffer, size);
-    error_free(error);
-    if (error)
+    const struct iovec here = {buffer, size}, there = {(void *)address, size};
+    const bool is_whole = process_vm_readv(image->reader, &here, 1, &there, 1, 0) == (ssize_t)size;
+    if (!is_whole)
         memset(buffer, 0, size);
-    return !error;
+    return is_whole;
 }
 
 static uint32_t fetch_word(const struct image *image, uint64_t table, uint64_t index)
 {
     uint32_t word;
-    fetch(image, table + index * sizeof(word), &word, sizeof(word));
+    image_fetch(image, table + index * sizeof(word), &word, sizeof(word));
     return word;
 }
 
-const char *image_string(const struct image *image, uint64_t address)
+/* Interned, and empty if it cannot be read. */
+static const char *image_string(const struct image *image, uint64_t address)
 {
     char text[2 * PAGE + 1] = "";
     size_t first = PAGE - address % PAGE;
-    if (fetch(image, address, text, first) && !memchr(text, '\0', first))
-        fetch(image, address + first, text + first, PAGE);
+    if (image_fetch(image, address, text, first) && !memchr(text, '\0', first))
+        image_fetch(image, address + first, text + first, PAGE);
     return intern(text);
 }
 
@@ -50,8 +54,8 @@ static struct image_object open_object(const struct image *image, uint64_t bias,
     struct image_object object = {.bias = bias, .dynamic = dynamic};
     Elf64_Dyn entry;
     for (size_t i = 0;
-         i < MOST_ENTRIES && fetch(image, dynamic + i * sizeof(entry), &entry, sizeof(entry)) &&
-         entry.d_tag;
+         i < MOST_ENTRIES &&
+         image_fetch(image, dynamic + i * sizeof(entry), &entry, sizeof(entry)) && entry.d_tag;
          i++) {
         /* The loader adds the bias in place, unless the section is read-only. */
         uint64_t address = entry.d_un.d_ptr + (entry.d_un.d_ptr < bias ? bias : 0);
@@ -59,6 +63,8 @@ static struct image_object open_object(const struct image *image, uint64_t bias,
             object.symbols = address;
         if (entry.d_tag == DT_STRTAB)
             object.strings = address;
+        if (entry.d_tag == DT_VERSYM)
+            object.versions = address;
         if (entry.d_tag == DT_GNU_HASH || (entry.d_tag == DT_HASH && !object.has_gnu_hash))
             object.hash = address;
         object.has_gnu_hash |= entry.d_tag == DT_GNU_HASH;
@@ -70,20 +76,23 @@ static struct image_symbol definition(const struct image *image, const struct im
                                       uint32_t index, const char *name)
 {
     Elf64_Sym symbol;
-    fetch(image, object->symbols + index * sizeof(symbol), &symbol, sizeof(symbol));
-    if (symbol.st_shndx == SHN_UNDEF ||
+    image_fetch(image, object->symbols + index * sizeof(symbol), &symbol, sizeof(symbol));
+    Elf64_Half version = 0;
+    if (object->versions)
+        image_fetch(image, object->versions + index * sizeof(version), &version, sizeof(version));
+    if (symbol.st_shndx == SHN_UNDEF || version & HIDDEN_VERSION ||
         strcmp(image_string(image, object->strings + symbol.st_name), name) != 0)
         return (struct image_symbol){0};
-    bool is_offset = ELF64_ST_TYPE(symbol.st_info) == STT_TLS;
-    return (struct image_symbol){symbol.st_value + (is_offset ? 0 : object->bias), symbol.st_size};
+    return (struct image_symbol){symbol.st_value + object->bias, symbol.st_size,
+                                 ELF64_ST_TYPE(symbol.st_info)};
 }
 
-struct image_symbol image_symbol(const struct image *image, const struct image_object *object,
-                                 const char *name)
+static struct image_symbol image_symbol(const struct image *image,
+                                        const struct image_object *object, const char *name)
 {
     struct image_symbol found = {0};
     uint32_t head[4];
-    if (!object->hash || !fetch(image, object->hash, head, sizeof(head)) || !head[0])
+    if (!object->hash || !image_fetch(image, object->hash, head, sizeof(head)) || !head[0])
         return found;
     const bool is_gnu = object->has_gnu_hash;
     const uint64_t buckets = object->hash + (is_gnu ? sizeof(head) + head[2] * sizeof(uint64_t)
@@ -103,98 +112,107 @@ static bool defines(const struct image *image, const struct image_object *object
     return image_symbol(image, object, name).address;
 }
 
+/* A program may have a copy of one of libc's variables, and that copy is the one in use. */
+struct image_symbol image_import(const struct image *image, const char *name)
+{
+    const struct image_symbol found = image_symbol(image, &image->libc, name);
+    if (found.type == STT_OBJECT && defines(image, &image->program, name))
+        return image_symbol(image, &image->program, name);
+    return found.address ? found : image_symbol(image, &image->loader, name);
+}
+
 /* The first segment of that type and with those flags, of the library whose header is at `base`. */
 static Elf64_Phdr find_segment(const struct image *image, uint64_t base, uint32_t type,
                                uint32_t flags)
 {
     Elf64_Ehdr header;
     Elf64_Phdr segment;
-    fetch(image, base, &header, sizeof(header));
+    image_fetch(image, base, &header, sizeof(header));
     for (size_t i = 0; i < header.e_phnum && memcmp(header.e_ident, ELFMAG, SELFMAG) == 0; i++)
-        if (fetch(image, base + header.e_phoff + i * sizeof(segment), &segment, sizeof(segment)) &&
+        if (image_fetch(image, base + header.e_phoff + i * sizeof(segment), &segment,
+                        sizeof(segment)) &&
             segment.p_type == type && (segment.p_flags & flags) == flags)
             return segment;
     return (Elf64_Phdr){0};
 }
 
-static void find_return_code(struct image *image)
+/* The end of the last page of an object's code, if the code leaves that much of it unused; or 0. */
+static uint64_t find_spare_code(const struct image *image, const struct image_object *object)
 {
-    /* mov $SYS_rt_sigreturn, %rax; syscall. Unwinders know these very bytes, so they never vary. */
-    static const char code[] = {0x48, (char)0xc7, (char)0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05};
-    Elf64_Phdr text = find_segment(image, image->libc.bias, PT_LOAD, PF_X);
-    size_t size = text.p_filesz < MOST_CODE_BYTES ? text.p_filesz : MOST_CODE_BYTES;
-    char *copy = memory_zeroed(size + 1, 1);
-    fetch(image, image->libc.bias + text.p_vaddr, copy, size);
-    const char *signal_return = memmem(copy, size, code, sizeof(code)),
-               *pop_rdi = memmem(copy, size, "\x5f\xc3", 2); /* The end of pop %r15; ret. */
-    const uint64_t start = image->libc.bias + text.p_vaddr;
-    image->signal_return = signal_return ? start + (signal_return - copy) : 0;
-    image->pop_rdi = pop_rdi ? start + (pop_rdi - copy) : 0;
-    image->raise = image_symbol(image, &image->libc, "raise").address;
-    free(copy);
+    const Elf64_Phdr code = find_segment(image, object->bias, PT_LOAD, PF_X);
+    const uint64_t end = object->bias + code.p_vaddr + code.p_memsz, unused = -end % PAGE;
+    return code.p_memsz && unused >= IMAGE_SPARE_CODE ? end + unused - IMAGE_SPARE_CODE : 0;
+}
+
+bool image_is_libc_code(const struct image *image, uint64_t address)
+{
+    return address - image->libc_code < image->libc_code_size;
 }
 
 /* libc describes its private fields for debuggers, each as its bits, count and offset. */
-static uint64_t find_tls_offset(const struct image *image)
+static uint32_t find_field(const struct image *image, const char *name)
 {
-    uint64_t field = image_symbol(image, &image->libc, "_thread_db_link_map_l_tls_offset").address,
-             offset = 0;
-    if (field)
-        fetch(image, image->libc.link + fetch_word(image, field, 2), &offset, sizeof(offset));
-    return offset;
+    const uint64_t description = image_symbol(image, &image->libc, name).address;
+    return description ? fetch_word(image, description, 2) : 0;
 }
 
 struct survey {
-    bool has_own_malloc, has_preloaded_shim;
+    bool has_malloc, has_own_malloc, has_preloaded_shim;
 };
 
 static void note_object(struct image *image, struct image_object object, const char *name,
                         struct survey *survey)
 {
-    if (strstr(name, ATTACH_NAME_MARK) && defines(image, &object, ATTACH_ENTRY))
-        image->shim = object;
-    if (!survey || object.dynamic == image->shim.dynamic)
-        return;
+    if (!*name)
+        image->program = object;
     survey->has_preloaded_shim |= defines(image, &object, "heapsamp_record_alloc");
-    if (!image->allocator.dynamic && defines(image, &object, "malloc")) {
-        image->allocator = object;
+    if (!survey->has_malloc && defines(image, &object, "malloc")) {
+        survey->has_malloc = true;
         survey->has_own_malloc = !*name;
     }
     if (!image->libc.dynamic && defines(image, &object, "gnu_get_libc_version"))
         image->libc = object;
 }
 
-/* Other threads load and unload meanwhile. False if the list did not hold together. */
+/* Other threads load and unload meanwhile. False if the list did not hold together, or if the
+ * loader is at work on it: libc may then not be relocated yet. */
 static bool walk_list(struct image *image, struct survey *survey)
 {
     struct r_debug debug;
     struct link_map link;
-    fetch(image, image->debug, &debug, sizeof(debug));
+    image_fetch(image, image->debug, &debug, sizeof(debug));
     uint64_t at = (uint64_t)debug.r_map, before = 0;
     for (int i = 0; at && i < MOST_LINKS; i++, before = at, at = (uint64_t)link.l_next) {
-        if (!fetch(image, at, &link, sizeof(link)) || (uint64_t)link.l_prev != before)
+        if (!image_fetch(image, at, &link, sizeof(link)) || (uint64_t)link.l_prev != before)
             return false;
-        const char *name = image_string(image, (uint64_t)link.l_name);
-        if (!survey && !strstr(name, ATTACH_NAME_MARK))
-            continue; /* Be quick: a thread is stopped meanwhile. */
-        struct image_object object = open_object(image, link.l_addr, (uint64_t)link.l_ld);
-        object.link = at;
-        note_object(image, object, name, survey);
+        note_object(image, open_object(image, link.l_addr, (uint64_t)link.l_ld),
+                    image_string(image, (uint64_t)link.l_name), survey);
     }
-    return before && !at;
+    return before && !at && debug.r_state == RT_CONSISTENT;
 }
 
-static void read_list(struct image *image, struct survey *survey)
+static bool read_list(struct image *image, struct survey *survey)
 {
-    for (int i = 0; i < LIST_ATTEMPTS && !walk_list(image, survey); i++)
-        usleep(RETRY_MICROSECONDS);
+    for (int i = 0; i < LIST_ATTEMPTS; i++, usleep(RETRY_MICROSECONDS))
+        if (walk_list(image, survey))
+            return true;
+    return false;
 }
 
-bool image_find_shim(struct image *image)
+/* A shim that has once been started has taken over this symbol for good. */
+void image_find_shim(struct image *image)
 {
-    for (int i = 0; i < LIST_ATTEMPTS && !image->shim.dynamic; i++)
-        walk_list(image, NULL);
-    return image->shim.dynamic;
+    const uint64_t hook = image_symbol(image, &image->libc, "dl_iterate_phdr").address;
+    image->shim_entry = 0;
+    for (uint64_t i = 0; i < MOST_SHIM_PAGES && !image_is_libc_code(image, hook); i++) {
+        const uint64_t base = (hook / PAGE - i) * PAGE,
+                       dynamic = find_segment(image, base, PT_DYNAMIC, 0).p_vaddr;
+        if (dynamic) {
+            const struct image_object shim = open_object(image, base, base + dynamic);
+            image->shim_entry = image_symbol(image, &shim, ATTACH_ENTRY).address;
+            return;
+        }
+    }
 }
 
 /* `*base` is the address of the loader's ELF header, or if there is no loader, the program's. */
@@ -220,7 +238,7 @@ static struct error *read_auxiliary_vector(struct image *image, uint64_t *base, 
     if (!is_64_bit)
         return error_new("it is a 32-bit program, and libheapsamp.so is built for x86-64");
     image->random_address = values[AT_RANDOM];
-    if (!fetch(image, image->random_address, image->random, sizeof(image->random)))
+    if (!image_fetch(image, image->random_address, image->random, sizeof(image->random)))
         return error_new("it is ending, or is a thread of the kernel");
     *has_loader = values[AT_BASE];
     *base = values[AT_BASE] ?: values[AT_PHDR] & -(uint64_t)PAGE;
@@ -230,7 +248,7 @@ static struct error *read_auxiliary_vector(struct image *image, uint64_t *base, 
 bool image_is_current(const struct image *image)
 {
     uint64_t now[COUNT_OF(image->random)];
-    return fetch(image, image->random_address, now, sizeof(now)) &&
+    return image_fetch(image, image->random_address, now, sizeof(now)) &&
            memcmp(now, image->random, sizeof(now)) == 0;
 }
 
@@ -255,6 +273,9 @@ static struct error *read_once(struct image *image, bool *may_be_starting)
     bool has_loader = false;
     *may_be_starting = true;
     TRY(read_auxiliary_vector(image, &base, &has_loader));
+    const pid_t parent = (pid_t)process_status_number(image->pid, "PPid", 10);
+    if (syscall(SYS_kcmp, image->pid, parent, KCMP_VM, 0, 0) == 0)
+        return error_new("it shares its memory with its parent, as after vfork");
     uint64_t dynamic = find_segment(image, base, PT_DYNAMIC, 0).p_vaddr;
     if (dynamic)
         image->loader = open_object(image, base, base + dynamic);
@@ -265,15 +286,22 @@ static struct error *read_once(struct image *image, bool *may_be_starting)
             "it is statically linked, so libheapsamp.so cannot be loaded into it; link "
             "it dynamically");
     struct survey survey = {0};
-    if (image->debug)
-        read_list(image, &survey);
+    if (image->debug && !read_list(image, &survey))
+        return error_new("its loader stays busy; try again later");
     if (!image->libc.dynamic)
         return error_new("it does not run on glibc, which libheapsamp.so needs");
-    image->libc_tls_offset = find_tls_offset(image);
-    find_return_code(image);
-    if (!defines(image, &image->libc, "dlopen") || !image->libc_tls_offset || !image->signal_return)
+    image->thread_id_offset = find_field(image, "_thread_db_pthread_tid");
+    if (!image->thread_id_offset)
         return error_new("its glibc is older than 2.34; restart it with 'heapsamp run'");
     *may_be_starting = false;
+    const Elf64_Phdr code = find_segment(image, image->libc.bias, PT_LOAD, PF_X);
+    image->libc_code = image->libc.bias + code.p_vaddr;
+    image->libc_code_size = code.p_memsz;
+    image->spare_code = find_spare_code(image, &image->libc) ?: find_spare_code(image, &image->loader) ?: find_spare_code(image, &image->program);
+    if (!image->spare_code ||
+        find_field(image, "_thread_db_pthread_list") < ATTACH_TLS_OFFSET + ATTACH_TLS_SIZE)
+        return error_new("its glibc has no room for the profiler; restart it with 'heapsamp run'");
+    image_find_shim(image);
     if (survey.has_preloaded_shim)
         return error_new("it is already profiled, or was started with libheapsamp.so; use "
                          "'heapsamp watch %d' or 'heapsamp dump %d'",

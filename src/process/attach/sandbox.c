@@ -17,7 +17,8 @@
 
 enum { ANY_FILE = 3, ANY_SIZE = 4096, READ_WRITE = PROT_READ | PROT_WRITE };
 
-/* What libc does for us, and what the shim cannot do without. It checks its other calls itself. */
+/* What the tool has a thread call, and what the shim cannot do without. It checks its other calls
+ * itself. */
 static const struct needed_call {
     const char *name;
     long number, arguments[OS_ARGUMENTS];
@@ -27,7 +28,7 @@ static const struct needed_call {
     {                                                                                              \
 #name, SYS_##name, {__VA_ARGS__ }, is_only_for_start                                       \
     }
-    CALL(rt_sigreturn, false, 0),
+    CALL(rt_sigprocmask, false, SIG_SETMASK, 0, 0, OS_SIGNAL_SET_SIZE),
     CALL(mmap, false, 0, ANY_SIZE, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1),
     CALL(munmap, false, 0, ANY_SIZE),
     CALL(mprotect, false, 0, ANY_SIZE, READ_WRITE),
@@ -36,13 +37,8 @@ static const struct needed_call {
     CALL(futex, false, 0, FUTEX_WAKE_PRIVATE),
     CALL(futex, false, 0, FUTEX_WAKE_OP_PRIVATE),
     CALL(openat, true, AT_FDCWD, 0, O_RDONLY | O_CLOEXEC),
-    CALL(read, true, ANY_FILE),
-    CALL(newfstatat, true, ANY_FILE, 0, 0, AT_EMPTY_PATH),
-    CALL(fstat, true, ANY_FILE),
-    CALL(mmap, true, 0, ANY_SIZE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED | MAP_DENYWRITE,
-         ANY_FILE),
+    CALL(mmap, true, 0, ANY_SIZE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1),
     CALL(close, true, ANY_FILE),
-    CALL(brk, true, 0),
     CALL(flock, true, ANY_FILE, LOCK_EX | LOCK_NB),
     CALL(ftruncate, true, ANY_FILE),
 };
@@ -117,7 +113,7 @@ static bool copy_filters(const struct sandbox *sandbox, pid_t id, struct attach_
     return true;
 }
 
-struct error *sandbox_check(const struct sandbox *sandbox, struct remote_thread *thread,
+struct error *sandbox_check(const struct sandbox *sandbox, struct borrowed_thread *thread,
                             struct attach_request *request)
 {
     memset(request->filter_lengths, 0, sizeof(request->filter_lengths));
@@ -125,7 +121,7 @@ struct error *sandbox_check(const struct sandbox *sandbox, struct remote_thread 
         return error_new("the kernel does not show its seccomp filter, which could kill it for "
                          "loading a library; " RESTART_ADVICE);
     if (!sandbox_allows(request, SYS_restart_syscall))
-        remote_forget_deadline(thread);
+        borrow_forget_deadline(thread);
     for (const struct needed_call *call = needed_calls;
          call < needed_calls + COUNT_OF(needed_calls); call++)
         if ((request->action == ATTACH_START || !call->is_only_for_start) &&

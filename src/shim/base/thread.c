@@ -12,6 +12,17 @@ static char names[RECORD_MAX_THREAD_NAMES][RECORD_THREAD_NAME_SIZE];
 static uint32_t name_count;
 uint32_t thread_name_generation = 1;
 bool thread_has_raw_sibling;
+uint32_t thread_id_offset;
+
+static int32_t id_in_descriptor(void)
+{
+    return *(const int32_t *)(os_thread_pointer() + thread_id_offset);
+}
+
+bool thread_is_new(void)
+{
+    return thread_self.descriptor_id != id_in_descriptor();
+}
 
 int thread_id(void)
 {
@@ -36,6 +47,11 @@ static uint16_t intern_own_name(void)
 
 void thread_look_up_name(void)
 {
+    if (thread_id_offset && thread_is_new()) {
+        thread_self.descriptor_id = id_in_descriptor();
+        thread_self.id = 0;
+        thread_self.filters_spared = 0;
+    }
     thread_self.name_generation = __atomic_load_n(&thread_name_generation, __ATOMIC_RELAXED);
     thread_self.name = intern_own_name();
 }

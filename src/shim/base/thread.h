@@ -40,14 +40,15 @@ struct thread_state {
     const struct timed_wait *wait;
     uint32_t resize_depth; /* reallocs under way, with HEAP_PROFILE_REACH */
 
-    int32_t id;
+    int32_t id, descriptor_id;
     uint32_t name_generation;
     uint16_t name, workspace;
     bool has_allocated, is_becoming_daemon;
     /* Inside the shim: allocations are ours or a signal handler's, and are not recorded. */
     volatile bool busy;
-    /* Taking a time sample, which gives up a lock that is not free at once. */
+    /* Taking a time sample or serving an attach: a lock that is not free at once is given up. */
     volatile bool may_not_wait;
+    bool holds_load_lock; /* see loader/load_lock.h */
     volatile uint8_t locks_held;
 };
 
@@ -94,13 +95,19 @@ static inline bool thread_claim(uint32_t *flag)
 /* The kernel's id of this thread. */
 int thread_id(void);
 
+/* For an attached shim. Its state lies in glibc's descriptor of the thread, which is not cleared
+ * when a new thread takes it over. The id at this offset from the thread pointer tells. */
+extern uint32_t thread_id_offset __attribute__((visibility("hidden")));
+bool thread_is_new(void);
+
 extern uint32_t thread_name_generation __attribute__((visibility("hidden")));
 void thread_look_up_name(void);
 
 static inline bool thread_knows_name(void)
 {
     return thread_self.name_generation ==
-           __atomic_load_n(&thread_name_generation, __ATOMIC_RELAXED);
+               __atomic_load_n(&thread_name_generation, __ATOMIC_RELAXED) &&
+           !(thread_id_offset && thread_is_new());
 }
 
 /* The id of this thread's name, or 0. Needs the table lock, as do the next two. */

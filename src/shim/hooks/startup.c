@@ -1,6 +1,5 @@
 #include "shim/hooks/startup.h"
 
-#include "common/attach_request.h"
 #include "shim/base/environment.h"
 #include "shim/base/os.h"
 #include "shim/base/raw_thread.h"
@@ -20,7 +19,6 @@
 #include "shim/recording/time_session.h"
 
 #include <errno.h>
-#include <string.h>
 
 enum { POLL_TIME = 100000 };
 
@@ -77,22 +75,8 @@ void startup_run(void)
     os_restore_signals(mask);
 }
 
-static bool is_behind_libc(const struct link_map *link)
-{
-    struct elf_object object;
-    while ((link = link->l_prev)) {
-        elf_object_open_link(&object, link);
-        if (elf_object_symbol(&object, "gnu_get_libc_version"))
-            return true;
-    }
-    return false;
-}
-
 static __attribute__((constructor)) void construct(void)
 {
-    const struct link_map *own = elf_object_own_link();
-    if (own && strstr(own->l_name, ATTACH_NAME_MARK) && is_behind_libc(own))
-        return;
     startup_mode();
     allocator_memory_find_tls();
     lifecycle_construct();

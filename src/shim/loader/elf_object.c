@@ -1,6 +1,7 @@
 #include "shim/loader/elf_object.h"
 
 #include "shim/base/os.h"
+#include "shim/base/thread.h"
 
 #include <string.h>
 #include <sys/auxv.h>
@@ -16,6 +17,9 @@ enum { HIDDEN_VERSION = 0x8000, LINK_MAP_WORDS = 128 /* fewer than any glibc's h
 #define LARGEST_OBJECT (1UL << 32)
 
 extern const Elf64_Ehdr __ehdr_start __attribute__((visibility("hidden")));
+extern const char _end[] __attribute__((visibility("hidden")));
+
+static struct link_map unlisted;
 
 /* Three neighbours in the private part of glibc's link_map. */
 struct link_segments {
@@ -35,10 +39,23 @@ bool elf_object_is_shim(const Elf64_Dyn *dynamic)
 
 const struct link_map *elf_object_own_link(void)
 {
-    const struct link_map *link = elf_object_list();
+    const struct link_map *link = unlisted.l_ld ? &unlisted : elf_object_list();
     while (link && !elf_object_is_shim(link->l_ld))
         link = link->l_next;
     return link;
+}
+
+void elf_object_stand_alone(void)
+{
+    unlisted.l_addr = (uintptr_t)&__ehdr_start;
+    unlisted.l_name = "[heapsamp]";
+    unlisted.l_ld = _DYNAMIC;
+}
+
+const struct link_map *elf_object_unlisted_at(uintptr_t address)
+{
+    return unlisted.l_ld && address >= unlisted.l_addr && address < (uintptr_t)_end ? &unlisted
+                                                                                    : NULL;
 }
 
 static uintptr_t dynamic_value(const struct elf_object *object, Elf64_Sxword tag)
@@ -82,6 +99,20 @@ void elf_object_open_link(struct elf_object *object, const struct link_map *link
     object->link = link;
 }
 
+bool elf_object_open_loader(struct elf_object *object)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)_r_debug.r_ldbase;
+    for (unsigned i = 0; header && i < header->e_phnum; i++) {
+        const Elf64_Phdr *segment = (const Elf64_Phdr *)((uintptr_t)header + header->e_phoff) + i;
+        if (segment->p_type == PT_DYNAMIC) {
+            elf_object_open(object, (uintptr_t)header, "",
+                            (const Elf64_Dyn *)((uintptr_t)header + segment->p_vaddr));
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool try_segments(struct elf_object *object, uintptr_t table, unsigned count)
 {
     const Elf64_Phdr *segments = (const Elf64_Phdr *)table;
@@ -98,14 +129,13 @@ static bool try_segments(struct elf_object *object, uintptr_t table, unsigned co
     return false;
 }
 
-/* Where a link_map has its link_segments, in words, as the shim's own shows; or 0. */
+/* Where a link_map has its link_segments, in words, as the program's shows; or 0. */
 static size_t find_place_of_segments(void)
 {
-    const struct link_map *own = elf_object_own_link();
-    for (size_t place = 1; own && place < LINK_MAP_WORDS; place++) {
-        const struct link_segments *found = (const void *)((const uintptr_t *)own + place);
-        if (found->table == (uintptr_t)&__ehdr_start + __ehdr_start.e_phoff &&
-            found->count == __ehdr_start.e_phnum)
+    const struct link_map *program = elf_object_list();
+    for (size_t place = 1; program && place < LINK_MAP_WORDS; place++) {
+        const struct link_segments *found = (const void *)((const uintptr_t *)program + place);
+        if (found->table == getauxval(AT_PHDR) && found->count == getauxval(AT_PHNUM))
             return place;
     }
     return 0;
@@ -117,7 +147,10 @@ bool elf_object_find_segments(struct elf_object *object)
     static size_t place = SIZE_MAX;
     if (place == SIZE_MAX)
         place = find_place_of_segments();
-    if (place && object->link) {
+    if (elf_object_is_shim(object->dynamic)) {
+        object->segments = (const Elf64_Phdr *)((uintptr_t)&__ehdr_start + __ehdr_start.e_phoff);
+        object->segment_count = __ehdr_start.e_phnum;
+    } else if (place && object->link) {
         const struct link_segments *found = (const void *)((const uintptr_t *)object->link + place);
         object->segments = (const Elf64_Phdr *)found->table;
         object->segment_count = found->count;
@@ -129,6 +162,25 @@ bool elf_object_find_segments(struct elf_object *object)
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)object->bias;
     return os_is_readable(object->bias) && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
            try_segments(object, object->bias + header->e_phoff, header->e_phnum);
+}
+
+int elf_object_iterate(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context)
+{
+    if (!thread_self.holds_load_lock)
+        return dl_iterate_phdr(visit, context);
+    int result = 0;
+    for (const struct link_map *link = elf_object_list(); link && !result; link = link->l_next) {
+        struct elf_object object;
+        elf_object_open_link(&object, link);
+        if (!elf_object_find_segments(&object))
+            continue;
+        struct dl_phdr_info info = {.dlpi_addr = object.bias,
+                                    .dlpi_name = object.name,
+                                    .dlpi_phdr = object.segments,
+                                    .dlpi_phnum = (Elf64_Half)object.segment_count};
+        result = visit(&info, sizeof info, context);
+    }
+    return result;
 }
 
 void elf_object_span(const struct elf_object *object, unsigned flags, uintptr_t *start,
@@ -210,6 +262,12 @@ void *elf_object_function(const struct elf_object *object, const char *name)
     if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
         return ((void *(*)(unsigned long))address)(getauxval(AT_HWCAP));
     return address;
+}
+
+void *elf_object_last_destructor(const struct elf_object *object)
+{
+    void *const *destructors = dynamic_pointer(object, DT_FINI_ARRAY);
+    return destructors && dynamic_value(object, DT_FINI_ARRAYSZ) ? destructors[0] : NULL;
 }
 
 /* The GNU hash table tells only where its last chain begins. */

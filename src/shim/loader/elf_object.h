@@ -25,12 +25,34 @@ struct elf_object {
 const struct link_map *elf_object_list(void);
 bool elf_object_is_shim(const Elf64_Dyn *dynamic);
 
-/* The shim's place in the list, or NULL. */
+/* The shim's place in the list, or NULL. After elf_object_stand_alone it is an entry of no list. */
 const struct link_map *elf_object_own_link(void);
+
+/* For a shim that the tool has mapped, of which the loader knows nothing. */
+void elf_object_stand_alone(void);
+
+/* That shim's entry if it holds `address`, or NULL. */
+const struct link_map *elf_object_unlisted_at(uintptr_t address);
+
+/* dl_iterate_phdr, which takes no lock in a thread that `holds_load_lock`. */
+int elf_object_iterate(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context);
+
+/* The start of glibc's struct dl_find_object, which older headers lack. A buffer for it needs
+ * ELF_FOUND_OBJECT_SIZE bytes. */
+struct elf_found_object {
+    uint64_t flags;
+    uintptr_t start, end;
+    const struct link_map *link;
+    const void *eh_frame_hdr;
+};
+enum { ELF_FOUND_OBJECT_SIZE = 96 };
 
 void elf_object_open(struct elf_object *object, uintptr_t bias, const char *name,
                      const Elf64_Dyn *dynamic);
 void elf_object_open_link(struct elf_object *object, const struct link_map *link);
+
+/* It does not follow the list, so it needs no lock. */
+bool elf_object_open_loader(struct elf_object *object);
 
 /* Its first call must come at start-up. */
 bool elf_object_find_segments(struct elf_object *object);
@@ -43,6 +65,9 @@ void elf_object_span(const struct elf_object *object, unsigned flags, uintptr_t 
  * that libc_malloc_debug.so has. */
 Elf64_Sym *elf_object_symbol(const struct elf_object *object, const char *name);
 void *elf_object_function(const struct elf_object *object, const char *name);
+
+/* The one of its destructors that exit calls last, or NULL. */
+void *elf_object_last_destructor(const struct elf_object *object);
 
 size_t elf_object_symbol_count(const struct elf_object *object);
 

@@ -14,12 +14,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The start of glibc's struct dl_find_object, which older headers lack. */
-struct found_object {
-    uint64_t flags;
-    uintptr_t start, end;
-    const struct link_map *link;
-    uint64_t rest[8];
+union found_object {
+    struct elf_found_object object;
+    char room[ELF_FOUND_OBJECT_SIZE];
 };
 
 enum { PATH_CHUNK = 64 << 10 };
@@ -29,7 +26,7 @@ uint32_t modules_generation;
 bool modules_have_python;
 
 POOL_DEFINE(modules, struct module, 6, RECORD_MAX_MODULES);
-static int (*finder)(void *, struct found_object *);
+static int (*finder)(void *, union found_object *);
 static modules_watcher *watch_free;
 static uint32_t failures;
 static char *path_space, *path_space_end;
@@ -37,7 +34,7 @@ static char *path_space, *path_space_end;
 void modules_connect(void *find_object, modules_watcher *watcher)
 {
     watch_free = watcher;
-    finder = (int (*)(void *, struct found_object *))find_object;
+    finder = (int (*)(void *, union found_object *))find_object;
 }
 
 uint32_t modules_count(void)
@@ -50,11 +47,12 @@ const struct module *modules_at(uint32_t id)
     return pool_at(&modules, id);
 }
 
-/* Finds the path of the file mapped at `address`. `path` holds PATH_MAX. */
+/* Finds the path of the file mapped at `address`. `path` holds PATH_MAX. /proc/self would show
+ * nothing once the main thread has ended. */
 static bool path_from_maps(uintptr_t address, char *path)
 {
     static char text[2 * PATH_MAX];
-    int file = os_open("/proc/self/maps", O_RDONLY, 0);
+    int file = os_open("/proc/thread-self/maps", O_RDONLY, 0);
     if (file < 0)
         return false;
     bool found = false;
@@ -83,13 +81,18 @@ static void find_path(const struct elf_object *object, uintptr_t start, char *pa
     const char *name = object->name;
     /* With no AT_BASE the loader was run as a command, and /proc/self/exe is the loader. */
     if (!name[0] && getauxval(AT_BASE)) {
-        long length = OS_CALL(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, PATH_MAX - 1);
+        long length =
+            OS_CALL(SYS_readlinkat, AT_FDCWD, "/proc/thread-self/exe", path, PATH_MAX - 1);
         if (length > 0) {
             path[length] = '\0';
             return;
         }
     }
     bool is_lasting = name[0] == '/' && strncmp(name, "/proc/", 6) != 0;
+    if (elf_object_unlisted_at(start)) {
+        emit_string(path, PATH_MAX, "%s", name);
+        return;
+    }
     if (!is_lasting && path_from_maps(start, path))
         return;
     struct emitter out = emit_into(path, PATH_MAX);
@@ -300,19 +303,19 @@ static uint32_t find_known(uintptr_t address)
 uint32_t modules_find(uintptr_t address)
 {
     struct elf_object object;
-    if (!finder && thread_self.may_not_wait)
-        return find_known(address);
-    if (!finder) {
+    union found_object found = {.object.link = elf_object_unlisted_at(address)};
+    if (!found.object.link && !finder) {
         struct search search = {address, &object};
-        return dl_iterate_phdr(match_object, &search) ? find_or_add(&object) : 0;
+        if (thread_self.may_not_wait && !thread_self.holds_load_lock)
+            return find_known(address);
+        return elf_object_iterate(match_object, &search) ? find_or_add(&object) : 0;
     }
-    struct found_object found;
-    if (finder((void *)address, &found) != 0)
+    if (!found.object.link && finder((void *)address, &found) != 0)
         return 0;
-    uint32_t id = find_loaded(found.link->l_addr, found.link->l_name);
+    uint32_t id = find_loaded(found.object.link->l_addr, found.object.link->l_name);
     if (id)
         return id;
-    elf_object_open_link(&object, found.link);
+    elf_object_open_link(&object, found.object.link);
     return elf_object_find_segments(&object) ? find_or_add(&object) : 0;
 }
 
@@ -334,18 +337,20 @@ static int add_object(struct dl_phdr_info *info, size_t size, void *context)
 
 void modules_find_all(void)
 {
-    dl_iterate_phdr(add_object, NULL);
+    elf_object_iterate(add_object, NULL);
 }
 
 static bool is_still_loaded(const struct module *module)
 {
-    struct found_object found;
+    union found_object found;
     struct elf_object object;
     struct search search = {module->record.start, &object};
+    if (module->is_shim)
+        return true;
     if (finder)
         return finder((void *)search.address, &found) == 0 &&
-               found.link->l_name == module->loader_name;
-    return dl_iterate_phdr(match_object, &search) && object.name == module->loader_name;
+               found.object.link->l_name == module->loader_name;
+    return elf_object_iterate(match_object, &search) && object.name == module->loader_name;
 }
 
 void modules_find_unloaded(void)

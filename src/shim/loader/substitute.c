@@ -153,3 +153,9 @@ void substitute_undo(void)
         change_all(HOOK, NULL);
     pair_count = 0;
 }
+
+void substitute_for_good(void)
+{
+    change_all(FUNCTION, NULL);
+    pair_count = 0;
+}

@@ -19,3 +19,6 @@ void substitute_apply(bool (*is_spared)(const struct elf_object *object));
 
 /* Restores whatever leads to a hook by now, and forgets the functions. */
 void substitute_undo(void);
+
+/* Applies the functions that have been added, and forgets them, so that they stay replaced. */
+void substitute_for_good(void);

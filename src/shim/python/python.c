@@ -64,7 +64,7 @@ void python_find(void)
 {
     void *function = NULL;
     uint32_t module =
-        dl_iterate_phdr(examine_object, &function) ? modules_find((uintptr_t)function) : 0;
+        elf_object_iterate(examine_object, &function) ? modules_find((uintptr_t)function) : 0;
     if (module && begin_change()) {
         adopt(module);
         is_program = interpreter_is_program_name(modules_find(getauxval(AT_ENTRY)));

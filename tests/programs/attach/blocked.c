@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <time.h>
 #include <ucontext.h>
 
@@ -95,14 +96,27 @@ static void in_handler(void)
     raise(SIGUSR2);
 }
 
-/* The signal comes as it is unblocked, which is no place where libc holds a lock. */
-static void in_handler_over_idle_call(void)
+static void in_socket(long milliseconds)
 {
-    sigset_t set, before;
-    sigfillset(&set);
-    sigprocmask(SIG_BLOCK, &set, &before);
-    in_handler();
-    sigprocmask(SIG_SETMASK, &before, NULL);
+    int ends[2];
+    char byte;
+    const struct timeval timeout = {milliseconds / 1000, milliseconds % 1000 * 1000};
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    CHECK(setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0);
+    announce();
+    double began = now();
+    CHECK(recv(ends[0], &byte, 1, 0) == -1 && errno == EAGAIN &&
+          now() - began >= (double)milliseconds);
+}
+
+static void in_long_socket(void)
+{
+    in_socket(100000);
+}
+
+static void in_short_socket(void)
+{
+    in_socket(MILLISECONDS);
 }
 
 /* What lies below the coroutine's small stack must stay as it is. */
@@ -130,13 +144,21 @@ int main(int count, char **words)
     static const struct {
         const char *name;
         void (*block)(void);
-    } ways[] = {{"read", in_read},          {"sleep", in_sleep},
-                {"poll", in_poll},          {"epoll", in_epoll},
-                {"write", in_write},        {"sigtimedwait", in_sigtimedwait},
-                {"dlerror", with_dlerror},  {"write_later", in_write_later},
-                {"handler", in_handler},    {"idle_handler", in_handler_over_idle_call},
+    } ways[] = {{"read", in_read},
+                {"sleep", in_sleep},
+                {"poll", in_poll},
+                {"epoll", in_epoll},
+                {"write", in_write},
+                {"sigtimedwait", in_sigtimedwait},
+                {"dlerror", with_dlerror},
+                {"write_later", in_write_later},
+                {"handler", in_handler},
+                {"socket", in_long_socket},
+                {"short_socket", in_short_socket},
                 {"coroutine", in_coroutine}};
-    if (count > 2)
+    if (strcmp(words[1], "constructor") == 0)
+        CHECK(dlopen(words[2], RTLD_NOW));
+    else if (count > 2)
         under_filter((int)strtol(words[2], NULL, 10));
     for (size_t i = 0; i < sizeof ways / sizeof *ways; i++)
         if (strcmp(words[1], ways[i].name) == 0)

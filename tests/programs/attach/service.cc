@@ -72,7 +72,7 @@ static void pace(void (*step)(int))
 static bool is_in_shim(void *function)
 {
     Dl_info place;
-    return dladdr(function, &place) && strstr(place.dli_fname, "/././");
+    return !dladdr(function, &place); /* The loader does not know an attached shim. */
 }
 
 static void obey(const std::string &command, const char *plugin_path)

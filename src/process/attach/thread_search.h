@@ -1,0 +1,23 @@
+/* Finds a thread of another process that will not notice being borrowed. One that is blocked in a
+ * harmless call is best, and otherwise one that runs. */
+#pragma once
+
+#include "process/attach/sandbox.h"
+
+struct thread_search {
+    struct image *image;
+    const struct sandbox *sandbox;
+    uint64_t deadline; /* On the monotonic clock. */
+    pid_t parent;      /* The search ends if the caller's is no longer this process. */
+
+    /* An error ends the search, and so does setting `*is_done`. */
+    struct error *(*visit)(struct borrowed_thread *thread, void *context, bool *is_done);
+    void *context;
+
+    /* Results. */
+    bool is_outdated; /* The process has ended, or replaced its program. */
+    uint64_t pause;   /* The longest time that a thread was held, in nanoseconds. */
+};
+
+/* The caller should exit afterwards, which lets go of any thread that did not answer. */
+struct error *thread_search_run(struct thread_search *search);

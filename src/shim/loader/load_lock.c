@@ -1,0 +1,50 @@
+#include "shim/loader/load_lock.h"
+
+#include "shim/loader/elf_object.h"
+
+#include <pthread.h>
+
+enum { MOST_NAMESPACES = 16 };
+
+/* Three neighbours in glibc's private _rtld_global, where no other two locks lie side by side. */
+struct loader_locks {
+    size_t namespaces;
+    pthread_mutex_t load, write;
+};
+
+static pthread_mutex_t *lock;
+
+static pthread_mutex_t *find_lock(void)
+{
+    struct elf_object loader;
+    const Elf64_Sym *state =
+        elf_object_open_loader(&loader) ? elf_object_symbol(&loader, "_rtld_global") : NULL;
+    for (size_t at = 0; state && at + sizeof(struct loader_locks) <= state->st_size;
+         at += sizeof(size_t)) {
+        struct loader_locks *found = (struct loader_locks *)(loader.bias + state->st_value + at);
+        if (found->namespaces - 1 < MOST_NAMESPACES &&
+            found->load.__data.__kind == PTHREAD_MUTEX_RECURSIVE &&
+            found->write.__data.__kind == PTHREAD_MUTEX_RECURSIVE)
+            return &found->load;
+    }
+    return NULL;
+}
+
+enum load_lock_result load_lock_try(void)
+{
+    if (!lock && !(lock = find_lock()))
+        return LOAD_LOCK_NOT_FOUND;
+    /* The lock is recursive, and this thread may have been stopped while it takes or leaves it. */
+    if (__atomic_load_n(&lock->__data.__lock, __ATOMIC_RELAXED) || pthread_mutex_trylock(lock) != 0)
+        return LOAD_LOCK_BUSY;
+    /* It is not taken while the program's first libraries are loaded. */
+    if (_r_debug.r_state == RT_CONSISTENT)
+        return LOAD_LOCK_TAKEN;
+    load_lock_release();
+    return LOAD_LOCK_BUSY;
+}
+
+void load_lock_release(void)
+{
+    pthread_mutex_unlock(lock);
+}
