@@ -4,7 +4,8 @@
 FUZZ_SECONDS ?= 120
 FUZZ_CC ?= clang
 FUZZ := $(BUILD)/fuzz
-FUZZ_READERS := heap jemalloc jeprof cpu_binary pprof pprof_raw heapprofile cpuprofile perf dtrace bpftrace folded
+FUZZ_READERS := heap jemalloc jeprof cpu_binary pprof pprof_raw pprof_legacy heapprofile cpuprofile \
+	speedscope heaptrack massif dhat perf dtrace bpftrace folded
 FUZZ_NAMES := $(FUZZ_READERS) jit_map gzip coz
 
 # This file is read before tool.mk, so only recipes can use its variables.

@@ -5,10 +5,14 @@
 #include "codec/coz/coz.h"
 #include "codec/devtools/cpuprofile.h"
 #include "codec/devtools/heapprofile.h"
+#include "codec/devtools/speedscope.h"
+#include "codec/foreign.h"
 #include "codec/heap/cpu_binary.h"
 #include "codec/heap/heap.h"
+#include "codec/heap/heaptrack.h"
 #include "codec/heap/jemalloc.h"
 #include "codec/heap/jeprof.h"
+#include "codec/pprof/pprof_legacy.h"
 #include "codec/pprof/pprof_raw.h"
 #include "codec/pprof/pprof_read.h"
 #include "codec/pprof/pprof_write.h"
@@ -16,6 +20,8 @@
 #include "codec/trace/dtrace.h"
 #include "codec/trace/folded.h"
 #include "codec/trace/perf.h"
+#include "codec/valgrind/dhat.h"
+#include "codec/valgrind/massif.h"
 #include "util/intern.h"
 #include "util/lines.h"
 #include "util/output.h"
@@ -26,9 +32,14 @@ static const struct codec codecs[] = {
     {"jeprof", .detect = jeprof_detect, .read = jeprof_read, .detection = SIGNATURE},
     {"heap", .detect = heap_detect, .read = heap_read, .detection = SIGNATURE},
     {"jemalloc", .detect = jemalloc_detect, .read = jemalloc_read, .detection = SIGNATURE},
+    {"heaptrack", heaptrack_detect, heaptrack_read, .in_pieces = true, .detection = SIGNATURE},
+    {"massif", .detect = massif_detect, .read = massif_read, .detection = SIGNATURE},
+    {"pprof-legacy", pprof_legacy_detect, pprof_legacy_read, .detection = SIGNATURE},
     {"gperftools-cpu", .detect = cpu_binary_detect, .read = cpu_binary_read},
     {"pprof-raw", .detect = pprof_raw_detect, .read = pprof_raw_read, .detection = LIKELY},
     {"pprof", pprof_detect, pprof_read, pprof_write, {".pb.gz", ".pprof", ".pb"}, .binary = true},
+    {"dhat", .detect = dhat_detect, .read = dhat_read, .detection = LIKELY},
+    {"speedscope", .detect = speedscope_detect, .read = speedscope_read, .detection = LIKELY},
     {"heapprofile", heapprofile_detect, heapprofile_read, heapprofile_write,
      .endings = {".heapprofile"}, .detection = LIKELY},
     {"cpuprofile", cpuprofile_detect, cpuprofile_read, cpuprofile_write, .endings = {".cpuprofile"},
@@ -43,14 +54,20 @@ static const struct codec codecs[] = {
 /* A log or a tool's messages may have been saved above the profile. */
 enum { MOST_LINES_ABOVE = 1000 };
 
+static struct cursor head_of(const struct input *input)
+{
+    struct cursor head = input->bytes;
+    if (cursor_size(head) > INPUT_HEAD_BYTES)
+        head.end = head.at + INPUT_HEAD_BYTES;
+    return head;
+}
+
 /* Tries the formats whose detection is `least` or surer at each of the first lines, and moves the
  * input's start to the line that fits. */
 static const struct codec *detect_within(struct input *input, enum detection least,
                                          size_t line_count)
 {
-    struct cursor head = input->bytes;
-    if (cursor_size(head) > INPUT_HEAD_BYTES)
-        head.end = head.at + INPUT_HEAD_BYTES;
+    struct cursor head = head_of(input);
     struct lines lines = lines_of("", head);
     struct cursor line;
     do {
@@ -67,15 +84,19 @@ static const struct codec *detect_within(struct input *input, enum detection lea
     return NULL;
 }
 
+/* A kind of file that is known but not read must not pass for one with a weaker mark. */
 static const struct codec *detect(struct input *input)
 {
-    return detect_within(input, SIGNATURE, MOST_LINES_ABOVE) ?: detect_within(input, AT_START, 1)
-               ?: detect_within(input, LIKELY, MOST_LINES_ABOVE);
+    const struct codec *codec = detect_within(input, SIGNATURE, MOST_LINES_ABOVE);
+    if (codec || foreign_advice(head_of(input)))
+        return codec;
+    return detect_within(input, AT_START, 1) ?: detect_within(input, LIKELY, MOST_LINES_ABOVE);
 }
 
-static bool is_known(struct cursor head)
+static enum input_need need_of(struct cursor head)
 {
-    return detect(&(struct input){.bytes = head});
+    const struct codec *codec = detect(&(struct input){.bytes = head});
+    return !codec ? INPUT_HEAD : codec->in_pieces ? INPUT_PIECES : INPUT_WHOLE;
 }
 
 /* jeprof shows these lines above a header to the user. */
@@ -105,7 +126,7 @@ static struct error *read_within_limit(const struct codec *codec, const struct i
     const char *complaint = text_printable(intern_format(
         "%s: its contents are over the limit of %d MiB plus %d times the file's size%s",
         input->name, ALLOWED_MIB, ALLOWED_PER_BYTE,
-        was_packed ? "; if it is a real profile, gunzip it first" : ""));
+        was_packed ? "; if it is a real profile, unpack it first" : ""));
     memory_limit(allowance, complaint);
     struct error *error = codec->read(input, profile);
     memory_limit(0, NULL);
@@ -119,29 +140,11 @@ static struct error *read_within_limit(const struct codec *codec, const struct i
     return inlined > allowance / sizeof(struct frame) ? error_new("%s", complaint) : NULL;
 }
 
-/* Files that people take for profiles, and what to do with them. */
 static struct error *refuse(const struct input *input)
 {
-    static const struct {
-        const char *start, *advice;
-    } others[] = {
-        {"\177ELF",
-         "this is a program, not a profile; give only the profile, which names its program"},
-        {"PERFILE2", "this is perf's own data; give the output of 'perf script'"},
-        {"\xff\xfe", "the text is UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'"},
-        {"\xfe\xff", "the text is UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'"},
-        {"\x28\xb5\x2f\xfd", "the file is compressed with zstd; unpack it first"},
-        {"\3757zXZ", "the file is compressed with xz; unpack it first"},
-        {"BZh", "the file is compressed with bzip2; unpack it first"},
-        {"PK\3\4", "this is a zip archive; unpack it first"},
-        {"{\"snapshot\":",
-         "this is a V8 heap snapshot, which has no stacks; record an allocation sampling profile"},
-    };
-    for (size_t i = 0; i < COUNT_OF(others); i++) {
-        struct cursor head = input->bytes;
-        if (cursor_take(&head, others[i].start))
-            return error_new("%s: %s", input->name, others[i].advice);
-    }
+    const char *advice = cursor_done(input->bytes) ? NULL : foreign_advice(head_of(input));
+    if (advice)
+        return error_new("%s: %s", input->name, advice);
     struct lines lines = lines_of(input->name, input->bytes);
     struct cursor line;
     bool is_text =
@@ -149,8 +152,9 @@ static struct error *refuse(const struct input *input)
     if (is_text && !lines_next(&lines, &line))
         return lines_finish(&lines) ?: error_new("%s: the file is empty", input->name);
     if (is_text && memmem(line.at, cursor_size(line), "\033[", 2))
-        return error_new("%s: the text has a terminal's colour codes; save it without them",
-                         input->name);
+        return error_new(
+            "%s: the text has a terminal's colour codes; if it is a profile, save it without them",
+            input->name);
     if (is_text && coz_detect(input->bytes))
         return error_new("%s: a causal profile has no stacks; rank it with 'heapsamp causal --read "
                          "FILE', or plot it with 'heapsamp report FILE'",
@@ -169,9 +173,17 @@ struct error *codec_read(const struct input *input, struct profile *profile)
     profile->format = intern(codec->name);
     pass_on_warnings(input->name, (struct cursor){input->bytes.at, body.bytes.at});
     struct error *error = read_within_limit(codec, &body, profile);
-    if (error)
-        profile_free(profile);
-    return error;
+    if (!error)
+        return NULL;
+    profile_free(profile);
+    /* Among a thousand lines of any text, one may look like the start of a format by chance. */
+    if (codec->detection == SIGNATURE || !body.lines_skipped)
+        return error;
+    struct error *doubtful =
+        error_new("%s (or it is not a profile: only from line %zu does it look like %s)",
+                  error_message(error), body.lines_skipped + 1, codec->name);
+    error_free(error);
+    return doubtful;
 }
 
 struct error *codec_read_file(const char *path, struct profile *profile)
@@ -184,7 +196,7 @@ struct error *codec_read_in_series(const char *path, struct known_stacks *known,
 {
     *profile = (struct profile){0};
     struct input input;
-    TRY(input_read(path, is_known, &input));
+    TRY(input_read(path, need_of, &input));
     input.known_stacks = known;
     struct error *error = codec_read(&input, profile);
     input_free(&input);

@@ -30,5 +30,6 @@ struct codec {
                            FILE *stream);
     const char *endings[4]; /* Of output files that ask for this format. */
     bool binary;
+    bool in_pieces; /* `read` calls input_next_piece. */
     enum detection detection;
 };

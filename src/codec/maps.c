@@ -123,12 +123,27 @@ static bool lacks_its_end(const struct reader *reader)
     return false;
 }
 
+/* For a last line without its newline. A path may be cut unseen, so that gets a warning. */
+static bool looks_whole(const struct lines *lines, struct cursor line)
+{
+    if (line.end[-1] == ']')
+        return true;
+    struct cursor range = cursor_word(&line);
+    for (int field = 0; field < 3; field++)
+        cursor_word(&line);
+    struct cursor inode = cursor_word(&line), path = cursor_trim(line);
+    if (range.end[-1] == ':' || cursor_done(inode) || cursor_take_byte(&path, '['))
+        return false;
+    lines_warn_if_unterminated(lines);
+    return true;
+}
+
 struct error *maps_read(struct lines *lines, struct profile *profile)
 {
     struct reader reader = {.profile = profile};
     bool cut = false;
     for (struct cursor line; lines_next(lines, &line);) {
-        cut = lines->unterminated && line.end[-1] != ']';
+        cut = lines->unterminated && !looks_whole(lines, line);
         if (*line.at != '#')
             read_line(&reader, line);
     }

@@ -10,14 +10,25 @@
 #include <unistd.h>
 #define ZLIB_CONST
 #include <zlib.h>
+#include <zstd.h>
+#include <zstd_errors.h>
 
 #include "util/keyset.h"
 
-enum { FIRST_BUFFER = 1 << 16, ZLIB_STEP = 1 << 24 };
+enum { FIRST_BUFFER = 1 << 16, UNPACK_STEP = 1 << 22 };
 
 struct buffer {
     char *bytes;
     size_t size, capacity;
+};
+
+struct unpacker {
+    struct buffer stored, plain;
+    struct cursor packed; /* What is left of `stored`. */
+    size_t given;         /* The start of `plain` that is the present piece. */
+    z_stream gzip;
+    ZSTD_DStream *zstd; /* NULL for gzip. */
+    bool is_done;
 };
 
 static size_t smaller(size_t left, size_t right)
@@ -45,6 +56,11 @@ static bool is_gzip(struct cursor bytes)
     return cursor_take(&bytes, "\x1f\x8b");
 }
 
+static bool is_packed(struct cursor bytes)
+{
+    return is_gzip(bytes) || cursor_take(&bytes, "\x28\xb5\x2f\xfd");
+}
+
 static struct error *too_large(void)
 {
     return error_new("the input is over the limit of %zu GiB", INPUT_MAX_BYTES >> 30);
@@ -65,7 +81,8 @@ static struct error *read_until(int descriptor, size_t most, size_t expected, st
     return NULL;
 }
 
-static struct error *read_all(int descriptor, bool (*wanted)(struct cursor), struct buffer *buffer)
+static struct error *read_all(int descriptor, enum input_need (*need_of)(struct cursor),
+                              struct buffer *buffer)
 {
     struct stat status;
     size_t size = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
@@ -74,40 +91,104 @@ static struct error *read_all(int descriptor, bool (*wanted)(struct cursor), str
     TRY(read_until(descriptor, INPUT_HEAD_BYTES, size + FIRST_BUFFER, buffer));
     if (buffer->size < INPUT_HEAD_BYTES)
         return NULL;
-    if (wanted && !is_gzip(contents(buffer)) && !wanted(contents(buffer)))
+    if (need_of && !is_packed(contents(buffer)) && need_of(contents(buffer)) == INPUT_HEAD)
         return NULL;
     TRY(read_until(descriptor, INPUT_MAX_BYTES + 1, size + FIRST_BUFFER, buffer));
     return buffer->size > INPUT_MAX_BYTES ? too_large() : NULL;
 }
 
-static struct error *inflate_members(z_stream *stream, struct cursor packed, struct buffer *plain)
+/* These two unpack at most `room` bytes more. */
+static struct error *step_gzip(struct unpacker *unpacker, size_t room)
 {
-    const char *start = packed.at;
-    for (;;) {
-        stream->avail_out = smaller(make_room(plain, FIRST_BUFFER), ZLIB_STEP);
-        stream->next_out = (Bytef *)plain->bytes + plain->size;
-        stream->avail_in = smaller(cursor_size(packed), ZLIB_STEP);
-        stream->next_in = (const Bytef *)packed.at;
-        int result = inflate(stream, Z_NO_FLUSH);
-        packed.at = (const char *)stream->next_in;
-        plain->size = (char *)stream->next_out - plain->bytes;
+    z_stream *stream = &unpacker->gzip;
+    stream->avail_out = room;
+    stream->next_out = (Bytef *)unpacker->plain.bytes + unpacker->plain.size;
+    stream->avail_in = smaller(cursor_size(unpacker->packed), UNPACK_STEP);
+    stream->next_in = (const Bytef *)unpacker->packed.at;
+    int result = inflate(stream, Z_NO_FLUSH);
+    unpacker->packed.at = (const char *)stream->next_in;
+    unpacker->plain.size += room - stream->avail_out;
+    if (result == Z_MEM_ERROR)
+        memory_exhausted();
+    if (result == Z_BUF_ERROR)
+        return error_new("the file is cut: it ends inside its gzip data");
+    if (result != Z_OK && result != Z_STREAM_END)
+        return error_new("the gzip data is damaged (%s)", stream->msg ?: zError(result));
+    if (result == Z_STREAM_END) {
+        unpacker->is_done = !is_gzip(unpacker->packed);
+        inflateReset(stream);
+    }
+    return NULL;
+}
+
+static struct error *step_zstd(struct unpacker *unpacker, size_t room)
+{
+    ZSTD_inBuffer from = {unpacker->packed.at, cursor_size(unpacker->packed), 0};
+    ZSTD_outBuffer to = {unpacker->plain.bytes + unpacker->plain.size, room, 0};
+    size_t result = ZSTD_decompressStream(unpacker->zstd, &to, &from);
+    unpacker->packed.at += from.pos;
+    unpacker->plain.size += to.pos;
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+        memory_exhausted();
+    if (ZSTD_isError(result))
+        return error_new("the zstd data cannot be unpacked (%s)", ZSTD_getErrorName(result));
+    unpacker->is_done = !result && cursor_done(unpacker->packed);
+    if (!unpacker->is_done && !from.pos && !to.pos)
+        return error_new("the file is cut: it ends inside its zstd data");
+    return NULL;
+}
+
+static struct error *unpack_until(struct unpacker *unpacker, size_t size)
+{
+    struct buffer *plain = &unpacker->plain;
+    while (!unpacker->is_done && plain->size < size) {
+        size_t room = smaller(make_room(plain, FIRST_BUFFER), UNPACK_STEP);
+        TRY((unpacker->zstd ? step_zstd : step_gzip)(unpacker, smaller(room, size - plain->size)));
+        size_t used = unpacker->packed.at - unpacker->stored.bytes;
         if (plain->size > INPUT_MAX_BYTES)
             return too_large();
-        if (plain->size > INPUT_FREE_EXPANSION + (size_t)(packed.at - start) * INPUT_MAX_EXPANSION)
-            return error_new("the gzip data expands over %d times; if it is a real profile, "
-                             "gunzip it first",
-                             INPUT_MAX_EXPANSION);
-        if (result == Z_STREAM_END && !is_gzip(packed))
-            return NULL;
-        if (result == Z_STREAM_END)
-            inflateReset(stream);
-        else if (result == Z_BUF_ERROR)
-            return error_new("the file is cut: it ends inside its gzip data");
-        else if (result == Z_MEM_ERROR)
-            memory_exhausted();
-        else if (result != Z_OK)
-            return error_new("the gzip data is damaged (%s)", stream->msg ?: zError(result));
+        if (plain->size > INPUT_FREE_EXPANSION + used * INPUT_MAX_EXPANSION)
+            return error_new("the %s data expands over %d times; if it is a real profile, unpack "
+                             "it first",
+                             unpacker->zstd ? "zstd" : "gzip", INPUT_MAX_EXPANSION);
     }
+    return NULL;
+}
+
+/* Takes over `stored`. */
+static struct unpacker *unpacker_new(struct buffer stored)
+{
+    struct unpacker *unpacker = memory_zeroed(1, sizeof(*unpacker));
+    unpacker->stored = stored;
+    unpacker->packed = contents(&stored);
+    if (is_gzip(unpacker->packed) ? inflateInit2(&unpacker->gzip, 16 + MAX_WBITS) != Z_OK
+                                  : !(unpacker->zstd = ZSTD_createDStream()))
+        memory_exhausted();
+    return unpacker;
+}
+
+static void unpacker_free(struct unpacker *unpacker)
+{
+    if (!unpacker)
+        return;
+    inflateEnd(&unpacker->gzip);
+    ZSTD_freeDStream(unpacker->zstd);
+    free(unpacker->stored.bytes);
+    free(unpacker->plain.bytes);
+    free(unpacker);
+}
+
+/* Replaces the present piece with the next. */
+static struct error *unpack_piece(struct unpacker *unpacker, struct cursor *piece)
+{
+    struct buffer *plain = &unpacker->plain;
+    plain->size -= unpacker->given;
+    memmove(plain->bytes, plain->bytes + unpacker->given, plain->size);
+    TRY(unpack_until(unpacker, INPUT_HEAD_BYTES));
+    const char *newline = unpacker->is_done ? NULL : memrchr(plain->bytes, '\n', plain->size);
+    unpacker->given = newline ? (size_t)(newline + 1 - plain->bytes) : plain->size;
+    *piece = (struct cursor){plain->bytes, plain->bytes + unpacker->given};
+    return NULL;
 }
 
 /* libdeflate is about three times as fast as zlib, but must know the size beforehand, and explains
@@ -115,7 +196,7 @@ static struct error *inflate_members(z_stream *stream, struct cursor packed, str
 static bool gunzip_at_once(struct buffer *buffer)
 {
     uint32_t size;
-    if (buffer->size < sizeof(size))
+    if (!is_gzip(contents(buffer)) || buffer->size < sizeof(size))
         return false;
     memcpy(&size, buffer->bytes + buffer->size - sizeof(size), sizeof(size));
     size = le32toh(size);
@@ -137,19 +218,23 @@ static bool gunzip_at_once(struct buffer *buffer)
     return is_whole;
 }
 
-static struct error *gunzip(struct buffer *buffer)
+/* Takes over `stored`. */
+static struct error *unpack(struct buffer stored, enum input_need (*need_of)(struct cursor),
+                            struct input *input)
 {
-    if (gunzip_at_once(buffer))
-        return NULL;
-    z_stream stream = {0};
-    if (inflateInit2(&stream, 16 + MAX_WBITS) != Z_OK)
-        memory_exhausted();
-    struct buffer plain = {0};
-    struct error *error = inflate_members(&stream, contents(buffer), &plain);
-    inflateEnd(&stream);
-    free(buffer->bytes);
-    *buffer = plain;
-    return error;
+    struct unpacker *unpacker = input->pieces = unpacker_new(stored);
+    TRY(unpack_until(unpacker, INPUT_HEAD_BYTES));
+    enum input_need need =
+        need_of && !unpacker->is_done ? need_of(contents(&unpacker->plain)) : INPUT_WHOLE;
+    if (need == INPUT_PIECES)
+        return unpack_piece(unpacker, &input->bytes);
+    TRY(unpack_until(unpacker, need == INPUT_WHOLE ? SIZE_MAX : 0));
+    input->bytes = contents(&unpacker->plain);
+    input->owned = unpacker->plain.bytes;
+    unpacker->plain.bytes = NULL;
+    unpacker_free(unpacker);
+    input->pieces = NULL;
+    return NULL;
 }
 
 /* Paths, since the inode of a file that was removed may be given to a new one. */
@@ -177,7 +262,8 @@ const char *input_name(const char *path)
     return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
-struct error *input_read(const char *path, bool (*wanted)(struct cursor head), struct input *input)
+struct error *input_read(const char *path, enum input_need (*need_of)(struct cursor head),
+                         struct input *input)
 {
     *input = (struct input){.name = input_name(path)};
     bool standard = strcmp(path, "-") == 0;
@@ -186,23 +272,31 @@ struct error *input_read(const char *path, bool (*wanted)(struct cursor head), s
         return error_new("%s: %s", path, strerror(errno));
     input_protect(path);
     struct buffer buffer = {0};
-    struct error *error = read_all(descriptor, wanted, &buffer);
+    struct error *error = read_all(descriptor, need_of, &buffer);
     input->stored_size = buffer.size;
     if (!standard)
         close(descriptor);
-    if (!error && is_gzip(contents(&buffer)))
-        error = gunzip(&buffer);
-    if (error) {
-        free(buffer.bytes);
-        return error_context(error, "%s", input->name);
+    if (!error && is_packed(contents(&buffer)) && !gunzip_at_once(&buffer)) {
+        error = unpack(buffer, need_of, input);
+    } else {
+        input->owned = buffer.bytes;
+        input->bytes = contents(&buffer);
     }
-    input->owned = buffer.bytes;
-    input->bytes = contents(&buffer);
-    return NULL;
+    if (error)
+        input_free(input);
+    return error_context(error, "%s", input_name(path));
+}
+
+struct error *input_next_piece(const struct input *input, struct cursor *piece)
+{
+    *piece = cursor_of("");
+    return error_context(input->pieces ? unpack_piece(input->pieces, piece) : NULL, "%s",
+                         input->name);
 }
 
 void input_free(struct input *input)
 {
     free(input->owned);
+    unpacker_free(input->pieces);
     *input = (struct input){0};
 }

@@ -6,10 +6,10 @@
 #include "util/cursor.h"
 #include "util/error.h"
 
-/* An input may hold this much, after gzip is undone. */
+/* An input may hold this much, once it is unpacked. */
 #define INPUT_MAX_BYTES ((size_t)4 << 30)
 
-/* Beyond the first INPUT_FREE_EXPANSION bytes, gzip may expand at most this many times. */
+/* Beyond the first INPUT_FREE_EXPANSION bytes, gzip or zstd may expand at most this many times. */
 #define INPUT_MAX_EXPANSION 300
 #define INPUT_FREE_EXPANSION ((size_t)128 << 20)
 
@@ -19,15 +19,27 @@ struct input {
     const char *name;
     struct cursor bytes;
     char *owned;                       /* NULL when the bytes are borrowed. */
-    size_t stored_size;                /* Before gzip was undone; 0 for a buffer. */
+    size_t stored_size;                /* Before it was unpacked; 0 for a buffer. */
     size_t lines_skipped;              /* Those of the file that come before `bytes`. */
     struct known_stacks *known_stacks; /* Of the series that it belongs to; may be NULL. */
+    struct unpacker *pieces;           /* Private. */
 };
 
-/* Reads all of `path`, or stdin for "-", and undoes gzip. If `wanted` is given and rejects the
- * first INPUT_HEAD_BYTES of a longer plain input, only those are returned, so that a core dump
- * passed by mistake is refused quickly. Errors name the file, and leave nothing to free. */
-struct error *input_read(const char *path, bool (*wanted)(struct cursor head), struct input *input);
+/* How much of a long input is needed, to judge by its first INPUT_HEAD_BYTES. */
+enum input_need {
+    INPUT_HEAD,   /* No more, so that a core dump passed by mistake is refused quickly. */
+    INPUT_PIECES, /* All, but not at once. A packed file then has no limit to its expansion. */
+    INPUT_WHOLE,
+};
+
+/* Reads `path`, or stdin for "-", and undoes gzip or zstd. Without `need_of` it reads all. Errors
+ * name the file, and leave nothing to free. */
+struct error *input_read(const char *path, enum input_need (*need_of)(struct cursor head),
+                         struct input *input);
+
+/* After INPUT_PIECES, `bytes` may be only the first piece. This gives the next in its place, which
+ * is empty at the end. Pieces end with whole lines. */
+struct error *input_next_piece(const struct input *input, struct cursor *piece);
 
 void input_free(struct input *input);
 

@@ -8,7 +8,6 @@ ALLOWED = {
     r"it crashes under any replacement allocator": "there is nothing to compare with",
     r"shared/public is absent|the public profiles are absent": "other projects' files are not in this one",
     r"micromamba is not installed": "Debian has one version of Python, and conda-forge the others",
-    r"speedscope is not installed": "Debian has no package of it",
 }
 
 

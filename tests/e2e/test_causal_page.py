@@ -42,7 +42,7 @@ def test_files_are_joined_and_points_kept_apart(page):
 def test_a_card_keeps_its_line_number_and_marks_an_interval_that_leaves_the_plot(page):
     name = "a_file_with_a_very_long_name_" * 3 + ".c:1234"
     runs = [(0, 1000), (0, 1010), (1, 500), (1, 1300)]
-    plot(page, text_of(*(text for speedup, time in runs for text in experiment(f"lib/{name}", speedup, time))))
+    plot(page, text_of(*(text for run in runs for text in experiment(f"lib/{name}", *run))))
     page.load(page.path, width=390)
     assert page.text(".curve .name") == name and page.cut_off(".curve .name") == []
     assert len(page.texts(".beyond")) == 2

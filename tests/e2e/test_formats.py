@@ -36,6 +36,12 @@ EXPECTED = {
     "jeprof.heap": {"main;parse;Cursor::operator--;grow": 2000, "main;0x14ff": 1000},
     "bpftrace.timed": {"main;0x7f00dead;parse": 1, "main;wait": 1},
     "bpftrace.counted": {"[unknown]": 2, "main": 3, "main;parse;sys_read": 7},
+    "heaptrack.txt": {"main;fill;Pool::grow<long>": 1000, "main;0x7f001000": 128},
+    "massif.out": {"main;fill;grow": 2000, "0x7f001000;fill;grow": 64, "(below massif's threshold)": 6},
+    "dhat.json": {"main;walk;walk": 2000, "main": 64},
+    "speedscope.json": {"main;größe": 1530000, "main": 2015000},
+    "pprof_legacy.mutex": {"main.main;sync.(*Mutex).Unlock": 2000},
+    "pprof_legacy.threads": {"main;wait": 2},
     "folded.txt": {"main;größe;libc.so.6+0x2a": 5, "main;operator new(unsigned long)": 3},
 }
 TEXTS = [name for name in EXPECTED if name != "cpu_binary.prof"]
@@ -93,6 +99,52 @@ def test_legacy_headers(tmp_path, kind, size):
     path = written(tmp_path / "old", f"heap profile: {row} {kind}\n{row} 0x10\n\nMAPPED_LIBRARIES:\n")
     assert stacks(path) == {"0xf": size}
     assert pprof_rows(path)["total"] == size
+
+
+@pytest.mark.parametrize("name, expected", [
+    ("goroutine", {"main.main;main.wait": 2, "main.main": 1}),
+    ("java", {"com.a.B.main;com.a.B.grow": 1658822}),
+    ("mutex", EXPECTED["pprof_legacy.mutex"]),
+])
+def test_older_texts_have_the_totals_of_gos_pprof(name, expected):
+    path = SEEDS / f"pprof_legacy.{name}"
+    assert stacks(path) == expected
+    unit = {"java": "B", "mutex": "ns"}.get(name, "")
+    assert f"of {sum(expected.values())}{unit} total" in go_pprof("-top", f"-unit={unit or 'auto'}", path)
+
+
+@pytest.mark.parametrize("change", [
+    lambda text: text.replace("\n@", "\n  f: 5000 1048000 56\n  frag_util: 7\n@"),
+    lambda text: text[:text.rindex("\n7ffc")],
+    lambda text: text[:text.index("\nMAPPED")].rstrip(),
+], ids=["unknown records", "no last newline", "no map"])
+def test_jemalloc_dumps_of_other_builds(change):
+    text = change((SEEDS / "jemalloc.heap").read_text())
+    assert sorted(stacks("-", input=text).values()) == sorted(EXPECTED["jemalloc.heap"].values())
+
+
+def test_an_old_cpuprofile_whose_ends_are_whole_seconds_gains_no_time():
+    head = {"functionName": "(root)", "id": 1, "children": [{"functionName": "work", "id": 2}]}
+    old = {"head": head, "startTime": 9, "endTime": 9, "samples": [2, 2], "timestamps": [9600000, 9601000]}
+    assert stacks("-", input=json.dumps(old)) == {"work": 1000000}
+
+
+@pytest.mark.parametrize("text, cause", [
+    ("version: 1\nevents: Ir\nfn=(1) a;b\n16 20\n17 400\n18 3\n19 4\n", "callgrind"),
+    ("# tracer: nop\n  sh-7 [000] 12.500000: 1 sched_switch: a\n", "ftrace"),
+    ("==7== Memcheck, a memory error detector\n", "Memcheck's log"),
+    ('{"traceEvents": [{"nodes": [{"functionName": "f"}]}]}', "Chrome trace"),
+    ("memray\0\1\0", "memray"),
+    ("16 20\n17 400\n", "not a profile in any"),
+    ("MemFree: 5\nthreads = 2\nsee page 3\n", "not a profile in any"),
+    ("x = 1; y = 2\nx = 3; y = 4\n", "not a profile in any"),
+    ("def f():\n    return  # Use `g`.\n", "not a profile in any"),
+    ("server 12.500: error: no route\n", "not a profile in any"),
+    ("took 12 seconds\n  0x3 com.a.B.f (B.java:3)\n", "not a profile in any"),
+    ("5 1\n  indented prose\n", "not a profile in any"),
+])
+def test_other_text_is_not_taken_for_a_profile(text, cause):
+    assert cause in refusal("top", "-", input=text)
 
 
 def test_sampled_heaps_have_intervals_and_only_the_types_that_were_counted():

@@ -31,6 +31,13 @@ TOTALS = {
     "Heap-20181003T105432.heapprofile": {"inuse_space": 525704},
     "simple-with-pid.linux-perf.txt": {"samples": 137},
     "simple-with-invalids.txt": {"samples": 14},
+    "refused/inf-collapse-perf-weird-stack-line.txt": {"samples": 2},
+    "refused/pp-testdata-cppbench.contention": {"contentions": 3500, "delay": 690508213},
+    "refused/pp-testdata-cppbench.thread": {"thread": 4},
+    "refused/pp-testdata-java.contention": {"contentions": 700, "delay": 1900},
+    "refused/pp-testdata-java.heap": {"inuse_objects": 67347, "inuse_space": 9968703},
+    "refused/ss-0.6.0-two-sampled.speedscope.json": {"time": 28000000000},
+    "refused/ss-10.11.0-example.cpuprofile": {"samples": 29},
 }
 
 

@@ -1,20 +1,18 @@
 """The real viewers load what heapsamp writes, and show the right weights."""
 import base64
 import json
-import os
-import shutil
+import subprocess
 from collections import Counter
 from pathlib import Path
 
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
-from formats import SEEDS, written
-from support import wait_for
+from formats import SEEDS, stacks, written
+from support import ROOT, wait_for
 from tool import go_pprof, heapsamp
 
 WEIGHTS = {"main;keep": 3000000, "main;other;größe": 1000000, "main": 500000}
-SPEEDSCOPE = os.environ.get("SPEEDSCOPE") or shutil.which("speedscope")
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +105,7 @@ def in_speedscope(browser, path):
     loader = written(
         path.with_name(f"{path.name}.js"), f"speedscope.loadFileFromBase64('{path.name}', '{content}')"
     )
-    page = Path(SPEEDSCOPE).resolve().parents[1] / "dist/release/index.html"
+    page = Path(subprocess.check_output([ROOT / "scripts/fetch-speedscope"], text=True).strip())
     browser.get("about:blank")
     browser.get(f"{page.as_uri()}#localProfilePath={loader}")
     wait_for(lambda: path.name in browser.title, "the profile to load")
@@ -117,7 +115,8 @@ def in_speedscope(browser, path):
         HTMLAnchorElement.prototype.click = () => {};"""
     )
     ActionChains(browser).key_down(Keys.CONTROL).send_keys("s").key_up(Keys.CONTROL).perform()
-    exported = json.loads(wait_for(lambda: browser.execute_script("return window.exported"), "the export"))
+    text = wait_for(lambda: browser.execute_script("return window.exported"), "the export")
+    exported = json.loads(text)
     weights, stack, time = Counter(), [], 0
     for event in exported["profiles"][0]["events"]:
         weights[";".join(stack)] += event["at"] - time if stack else 0
@@ -127,10 +126,12 @@ def in_speedscope(browser, path):
             if event["type"] == "O"
             else stack[:-1]
         )
+    # heapsamp reads that too, with times in nanoseconds.
+    scale = {"microseconds": 1000, "milliseconds": 1000000}.get(exported["profiles"][0]["unit"], 1)
+    assert stacks("-", input=text) == {stack: scale * weight for stack, weight in (+weights).items()}
     return +weights
 
 
-@pytest.mark.skipif(not SPEEDSCOPE, reason="speedscope is not installed (npm install --global speedscope)")
 @pytest.mark.parametrize(
     "name, expected",
     [

@@ -230,10 +230,15 @@ struct error *coz_read(const struct input *input, struct coz_profile *profile)
     return error_new("%s: not a causal profile: it has no startup or experiment line", input->name);
 }
 
+static enum input_need need_of(struct cursor head)
+{
+    return coz_detect(head) ? INPUT_WHOLE : INPUT_HEAD;
+}
+
 struct error *coz_read_file(const char *path, struct coz_profile *profile)
 {
     struct input input;
-    TRY(input_read(path, coz_detect, &input));
+    TRY(input_read(path, need_of, &input));
     struct error *error = coz_read(&input, profile);
     input_free(&input);
     return error;

@@ -8,6 +8,7 @@
 #include "util/map.h"
 
 enum { SAMPLES, TIME };
+enum { SECOND = 1000000000 };
 
 struct node {
     const json_t *json;
@@ -21,7 +22,8 @@ struct reader {
     VECTOR(struct node) nodes;
     struct map node_of_id; /* Plus 1. */
     VECTOR(uint32_t) stack;
-    int64_t start, end; /* Nanoseconds. */
+    int64_t start, end;   /* Nanoseconds. */
+    bool has_coarse_ends; /* Some writers of the old form cut those two to whole seconds. */
 };
 
 bool cpuprofile_detect(struct cursor head)
@@ -155,6 +157,10 @@ static void measure_samples(struct reader *reader)
     struct sample *samples = profile->samples.items;
     size_t count = profile->samples.count, kept = 0;
     int64_t first = samples[0].time, last = samples[count - 1].time;
+    if (reader->has_coarse_ends) {
+        reader->start = first;
+        reader->end = last;
+    }
     for (size_t i = 0; i < count; i++) {
         if (i + 1 < count)
             samples[i].values[TIME] = samples[i + 1].time - samples[i].time;
@@ -188,10 +194,12 @@ static struct error *read_parts(struct reader *reader, const json_t *document)
         TRY(read_listed_nodes(reader, json_object_get(document, "nodes")));
     if (!reader->nodes.count)
         return error_new("this JSON is not a CPU profile: it has no nodes");
-    double scale = head ? 1e9 : 1e3;
+    double scale = head ? SECOND : 1e3;
     devtools_number(json_object_get(document, "startTime"), scale, &reader->start);
     devtools_number(json_object_get(document, "endTime"), scale, &reader->end);
     reader->end = reader->end > reader->start ? reader->end : reader->start;
+    reader->has_coarse_ends = head && json_object_get(document, "timestamps") &&
+                              reader->start % SECOND == 0 && reader->end % SECOND == 0;
 
     profile_add_type(profile, "samples", "count");
     if (!json_array_size(json_object_get(document, "samples")))

@@ -99,6 +99,9 @@ static struct error *read_input(const struct input *input, struct profile *profi
     rows_free(&rows);
     TRY(error_context(error, "%s: byte %td", input->name, words.rest.at - input->bytes.at));
     struct lines lines = lines_of(input->name, words.rest);
+    /* No editor has saved a binary file, so its last line break was not lost by accident. */
+    if (!cursor_done(words.rest) && !strchr("\n]", words.rest.end[-1]))
+        return error_new("%s: the file is cut: it ends inside the memory map", input->name);
     return maps_read(&lines, profile);
 }
 

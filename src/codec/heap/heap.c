@@ -4,7 +4,6 @@
 #include "codec/heap/rows.h"
 #include "codec/maps.h"
 #include "profile/known_stacks.h"
-#include "util/intern.h"
 #include "util/readable.h"
 
 static const char signature[] = "heap profile:";
@@ -118,25 +117,6 @@ static struct error *read_row(struct reader *reader, struct cursor line)
     return NULL;
 }
 
-/* Go lists a row's frames under it, as "#\t0x4a1b\tmain.grow+0x2b\t/src/main.go:12". */
-static void read_go_frame(struct reader *reader, struct cursor line)
-{
-    uint64_t address, number = 0;
-    if (!cursor_take(&line, "\t0x") || !cursor_hex(&line, &address))
-        return;
-    struct cursor function = cursor_word(&line), place = cursor_trim(line);
-    uint64_t location = map_get(&reader->rows.location_of_address, address + 1);
-    const char *plus = memrchr(function.at, '+', cursor_size(function));
-    const char *colon = memrchr(place.at, ':', cursor_size(place));
-    if (!location || !plus || !colon)
-        return;
-    cursor_unsigned(&(struct cursor){colon + 1, place.end}, &number);
-    struct frame frame = {.function = intern_bytes(function.at, plus - function.at),
-                          .file = intern_bytes(place.at, colon - place.at),
-                          .line = number};
-    profile_set_frames(reader->profile, location - 1, &frame, 1);
-}
-
 static struct error *read_line(struct reader *reader, struct cursor line)
 {
     bool is_snapshot = reader->profile->snapshot.version;
@@ -149,7 +129,7 @@ static struct error *read_line(struct reader *reader, struct cursor line)
                                                            : "a row");
     if (cursor_take_byte(&line, '#')) {
         if (!is_snapshot)
-            read_go_frame(reader, line);
+            rows_read_go_frame(&reader->rows, line);
         return heap_records_read(&reader->records, line);
     }
     if (reader->in_map)

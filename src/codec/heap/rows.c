@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "util/intern.h"
+
 static bool take_mark(struct cursor *line, char mark)
 {
     cursor_skip_blanks(line);
@@ -45,7 +47,25 @@ struct error *rows_read_stack(struct rows *rows, const struct lines *lines, stru
     return NULL;
 }
 
-static void unsample_pair(int64_t *values, double *variances, double interval, bool round_down)
+void rows_read_go_frame(struct rows *rows, struct cursor line)
+{
+    uint64_t address, number = 0;
+    if (!cursor_take(&line, "\t0x") || !cursor_hex(&line, &address))
+        return;
+    struct cursor function = cursor_word(&line), place = cursor_trim(line);
+    uint64_t location = map_get(&rows->location_of_address, address + 1);
+    const char *plus = memrchr(function.at, '+', cursor_size(function));
+    const char *colon = memrchr(place.at, ':', cursor_size(place));
+    if (!location || !plus || !colon)
+        return;
+    cursor_unsigned(&(struct cursor){colon + 1, place.end}, &number);
+    struct frame frame = {.function = intern_bytes(function.at, plus - function.at),
+                          .file = intern_bytes(place.at, colon - place.at),
+                          .line = number};
+    profile_set_frames(rows->profile, location - 1, &frame, 1);
+}
+
+void rows_unsample_pair(int64_t *values, double *variances, double interval, bool round_down)
 {
     if (!values[0] || !values[1])
         return;
@@ -61,7 +81,7 @@ static void unsample_pair(int64_t *values, double *variances, double interval, b
 void rows_unsample(struct sample *sample, double interval, bool round_down)
 {
     for (size_t type = HEAP_ALLOC_OBJECTS; type <= HEAP_INUSE_OBJECTS; type += 2)
-        unsample_pair(sample->values + type, sample->variances + type, interval, round_down);
+        rows_unsample_pair(sample->values + type, sample->variances + type, interval, round_down);
 }
 
 void rows_drop_unused_types(struct profile *profile)

@@ -1,4 +1,5 @@
-/* What gperftools' and jemalloc's formats share: counts, stacks of return addresses, sampling. */
+/* What gperftools', jemalloc's and Go's texts share: counts, stacks of return addresses, sampling.
+ */
 #pragma once
 
 #include "profile/profile.h"
@@ -21,9 +22,16 @@ void rows_push_return(struct rows *rows, uint64_t return_address);
 /* Replaces `stack` with the addresses that fill the line. */
 struct error *rows_read_stack(struct rows *rows, const struct lines *lines, struct cursor line);
 
+/* Go lists a row's frames under it, as "#\t0x4a1b\tmain.grow+0x2b\t/src/main.go:12". Names the
+ * location if `line`, which is what follows the "#", is such a frame. */
+void rows_read_go_frame(struct rows *rows, struct cursor line);
+
 /* Turns the counts of a sample, drawn once in `interval` bytes, into estimates with variances.
  * Go's pprof rounds them down. */
 void rows_unsample(struct sample *sample, double interval, bool round_down);
+
+/* The same for one count of objects and the bytes that follow it. */
+void rows_unsample_pair(int64_t *values, double *variances, double interval, bool round_down);
 
 /* Removes the allocation types if they are all 0 while something is live: they were not counted. */
 void rows_drop_unused_types(struct profile *profile);

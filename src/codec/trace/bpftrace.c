@@ -117,8 +117,9 @@ bool bpftrace_detect(struct cursor head)
     bool after_header = false;
     for (struct cursor line; lines_next(&lines, &line);) {
         struct bpftrace_sample header;
+        /* A frame has an offset, an address or a module. */
         if (is_indented(line))
-            return after_header;
+            return after_header && (trace_frame_is_whole(line) || cursor_drop_suffix(&line, "+0"));
         if (is_message(line))
             continue;
         after_header = parse_header(line, &header);

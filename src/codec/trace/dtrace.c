@@ -66,16 +66,35 @@ static bool is_message(struct cursor line)
             memchr(rest.at, ':', cursor_size(rest)));
 }
 
+/* Unlike code or prose, which quote with backticks and list hex numbers too. */
+static bool is_surely_frame(struct cursor line)
+{
+    struct trace_frame frame;
+    struct cursor symbol = cursor_trim(line), module = cursor_until(&symbol, '`');
+    if (!parse_frame(line, &frame) || cursor_done(module))
+        return false;
+    return cursor_done(symbol) || (!memchr(module.at, ' ', cursor_size(module)) &&
+                                   !memchr(symbol.at, '`', cursor_size(symbol)));
+}
+
+/* A sample's header, or else an aggregate: frames, and then their count. */
 bool dtrace_detect(struct cursor head)
 {
+    enum { MOST_FRAMES = 1000 };
     struct lines lines = lines_of("", head);
-    for (struct cursor line; lines_next(&lines, &line);) {
+    size_t depth = 0;
+    for (struct cursor line; depth < MOST_FRAMES && lines_next(&lines, &line);) {
         struct header header;
-        struct trace_frame frame;
-        if (parse_header(line, &header))
+        int64_t count;
+        if (!depth && parse_header(line, &header))
             return true;
-        if (!is_message(line))
-            return parse_frame(line, &frame);
+        if (!depth && is_message(line))
+            continue;
+        if (depth ? *line.at != ' ' && *line.at != '\t' : !is_surely_frame(line))
+            return false;
+        if (is_whole_number(cursor_trim(line), &count))
+            return true;
+        depth++;
     }
     return false;
 }

@@ -41,25 +41,62 @@ static bool take_count(struct cursor *line, int64_t *count, bool *rounded)
     return true;
 }
 
-/* Any text might be this, so it is the last resort, and most lines must fit. */
+/* In prose and in code, a blank follows a semicolon. */
+static bool joins_frames(struct cursor stack)
+{
+    for (cursor_until(&stack, ';'); !cursor_done(stack); cursor_until(&stack, ';'))
+        if (*stack.at != ' ' && *stack.at != '\t')
+            return true;
+    return false;
+}
+
+/* Whether it could be a function's name, unlike a label, a row of numbers or a sentence. */
+static bool is_one_name(struct cursor name)
+{
+    double number;
+    struct cursor rest = name;
+    bool is_number = !cursor_take(&rest, "0x") && cursor_real(&rest, &number);
+    if (is_number || strchr(":=,", name.end[-1]))
+        return false;
+    for (int depth = 0; !cursor_done(name);) {
+        if (cursor_take(&name, "operator ") || cursor_take(&name, " const"))
+            continue;
+        char letter = *name.at++;
+        depth += !!strchr("<([{", letter) - !!strchr(">)]}", letter);
+        if (letter == '\t' || (letter == ' ' && depth <= 0 && !strchr("([", *name.at)))
+            return false;
+    }
+    return true;
+}
+
+/* Much text has a number at the end of each line. So most lines must join frames or be one name,
+ * and if none joins frames, every line must have a count. */
 bool folded_detect(struct cursor head)
 {
     enum { LINES_TRIED = 200 };
     struct lines lines = lines_of("", head);
-    size_t good = 0, bad = 0;
-    for (struct cursor line; good + bad < LINES_TRIED && lines_next(&lines, &line);) {
+    size_t stacks = 0, names = 0, others = 0, bad = 0;
+    struct cursor line;
+    while (stacks + names + others + bad < LINES_TRIED && lines_next(&lines, &line)) {
         int64_t count;
         bool rounded;
         if (memchr(line.at, 0, cursor_size(line)))
             return false;
         if (is_comment(line))
             continue;
-        if (take_count(&line, &count, &rounded))
-            good++;
-        else
+        if (!take_count(&line, &count, &rounded))
             bad += !lines.unterminated;
+        else if (joins_frames(line))
+            stacks++;
+        else if (is_one_name(line))
+            names++;
+        else
+            others++;
     }
-    return good > bad || (good && good == bad && memchr(head.at, ';', cursor_size(head)));
+    if (stacks)
+        return stacks + names >= others + bad;
+    /* A profile of one function may give it any name. */
+    return !bad && (names > others || names + others == 1);
 }
 
 static uint32_t locate(struct reader *reader, struct cursor text)

@@ -18,7 +18,7 @@ struct reader {
     VECTOR(const char *) events; /* Type 1 + i is that of event i. */
     struct header header;
     struct trace_frames frames;
-    bool has_header;
+    bool has_header, has_odd_frame;
     bool has_modules; /* The last frame ended with one, in brackets. */
 };
 
@@ -179,24 +179,47 @@ static bool is_comment(struct cursor line)
     return cursor_take_byte(&line, '#') && (cursor_done(line) || *line.at == ' ');
 }
 
+/* perf writes an address without "0x", and a module as a path or in square brackets. */
+static bool is_surely_frame(struct cursor line, const struct header *header)
+{
+    struct trace_frame frame;
+    struct cursor rest = cursor_trim(line);
+    if (cursor_take(&rest, "0x") || !trace_parse_perf_frame(line, &frame))
+        return false;
+    if (header->has_time && (*line.at == '\t' || *line.at == ' '))
+        return true;
+    return frame.module ? strchr("/[.", *frame.module) != NULL
+                        : frame.inlined || cursor_drop_suffix(&line, " ([unknown])");
+}
+
+/* Many logs have lines like perf's headers, so one must have a period, or a frame in it or under
+ * it. */
 bool perf_detect(struct cursor head)
 {
+    enum { MOST_EMPTY_SAMPLES = 100 };
     struct lines lines = lines_of("", head);
-    struct cursor line;
-    do
-        if (!lines_next(&lines, &line))
-            return false;
-    while (is_comment(line));
-    struct header header;
+    struct header header = {0}, next;
     struct trace_frame frame;
-    if (!parse_header(line, &header))
-        return false;
-    if ((header.has_time && !cursor_done(header.event)) ||
-        (parse_own_frame(&header, &frame) && (frame.module || (header.has_time && frame.function))))
-        return true;
-    return lines_next(&lines, &line) &&
-           (*line.at == '\t' || *line.at == ' ' || ends_with_bracket(line)) &&
-           trace_parse_perf_frame(line, &frame);
+    size_t count = 0;
+    for (struct cursor line; count < MOST_EMPTY_SAMPLES && lines_next(&lines, &line);) {
+        if (is_comment(line))
+            continue;
+        if (!parse_header(line, &next))
+            return count && is_surely_frame(line, &header);
+        if (count++ && !(header.has_time && next.has_time))
+            return false;
+        header = next;
+        bool has_event = header.has_time && !cursor_done(header.event);
+        if (has_event && header.has_period)
+            return true;
+        /* Without -g, perf pads a frame's address with blanks. */
+        bool is_padded = memmem(header.rest.at, cursor_size(header.rest), "  ", 2);
+        if (parse_own_frame(&header, &frame) &&
+            (frame.module ? strchr("/[.", *frame.module) != NULL
+                          : header.has_time && frame.function && is_padded))
+            return true;
+    }
+    return false;
 }
 
 static size_t find_event(const struct reader *reader, struct cursor name)
@@ -322,8 +345,16 @@ static struct error *read_line(struct reader *reader, struct cursor line)
         return NULL;
     if (lines->unterminated)
         return lines_cut(lines, "a sample");
-    if (*line.at == '\t')
-        return lines_error(lines, "expected a frame like '401000 main+0x4 (/bin/app)'");
+    if (*line.at == '\t') {
+        /* It stays as a frame, so that its caller does not seem to call its callee. */
+        if (!reader->has_odd_frame)
+            error_warn("%s:%zu: this line is no frame like '401000 main+0x4 (/bin/app)'; such "
+                       "lines are read as [unknown]",
+                       lines->name, lines->number);
+        reader->has_odd_frame = true;
+        vector_extend(&reader->frames, 1);
+        return NULL;
+    }
     /* Other fields of -F are indented too. */
     return *line.at == ' '
                ? NULL

@@ -1,0 +1,77 @@
+"""Fresh recordings of other heap profilers give those tools' own totals."""
+import gzip
+import re
+import subprocess
+
+import pytest
+from formats import SEEDS, leaves, stacks, total, written
+from support import build
+from tool import heapsamp_json, refusal
+
+
+def record(folder, *command):
+    """What the tool prints."""
+    done = subprocess.run([*command, build("formats/workload.cc", "-fno-omit-frame-pointer")], cwd=folder,
+                          check=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    return done.stdout
+
+
+def test_heaptrack(tmp_path):
+    log = record(tmp_path, "heaptrack", "-o", "made")
+    [path] = tmp_path.glob("made.*")
+    assert total(path, "temporary") == int(re.search(r"temporary allocations:\s+(\d+)", log)[1])
+    for cost, type in [("allocations", "alloc_objects"), ("peak", "peak_space"), ("leaked", "inuse_space")]:
+        subprocess.run(["heaptrack_print", path, "--disable-builtin-suppressions", "-F", tmp_path / cost,
+                        "--flamegraph-cost-type", cost], check=True, capture_output=True)
+        theirs = sum(int(line.split()[-1]) for line in (tmp_path / cost).read_text().splitlines())
+        assert total(path, type) == theirs > 0
+    assert leaves(path)["keep_malloc"] == 3000000
+
+
+def test_massif(tmp_path):
+    record(tmp_path, "valgrind", "--tool=massif", "--massif-out-file=made")
+    peak = re.search(r"mem_heap_B=(\d+)\n.*\n.*\nheap_tree=peak", (tmp_path / "made").read_text())
+    assert heapsamp_json("top", tmp_path / "made")["total"]["value"] == int(peak[1])
+    assert leaves(tmp_path / "made")["keep_malloc"] == 3000000
+
+
+def test_dhat_and_an_xtree(tmp_path):
+    log = record(tmp_path, "valgrind", "--tool=dhat", "--dhat-out-file=made").replace(",", "")
+    types = ["alloc_space", "alloc_objects", "peak_space", "inuse_space", "inuse_objects"]
+    theirs = re.search(r"Total: +(\d+) bytes in (\d+).*\n.*gmax: +(\d+).*\n.*end: +(\d+) bytes in (\d+)", log)
+    assert [total(tmp_path / "made", type) for type in types] == list(map(int, theirs.groups()))
+    assert leaves(tmp_path / "made", "--type", "inuse_space")["keep_malloc"] == 3000000
+    record(tmp_path, "valgrind", "--tool=massif", "--xtree-memory=full", "--xtree-memory-file=tree.ms")
+    assert leaves(tmp_path / "tree.ms")["keep_malloc"] == 3000000
+    assert total(tmp_path / "tree.ms", "alloc_objects") == int(theirs[2])
+
+
+def test_what_heaptrack_and_massif_hold_beside_their_first_type():
+    assert sorted(stacks(SEEDS / "heaptrack.txt", "--type", "peak_space").values()) == [64, 2000]
+    assert stacks(SEEDS / "massif.out", "--type", "inuse_space") == {"main": 64}
+    later = (SEEDS / "massif.out").read_text() + "snapshot=2\nmem_heap_B=0\nheap_tree=empty\n"
+    assert "it has peak_space, snapshot_1" in refusal("top", "-", "--type", "inuse_space", input=later)
+
+
+@pytest.mark.parametrize("pack", [
+    gzip.compress, lambda text: subprocess.run(["zstd", "-c"], input=text, capture_output=True).stdout,
+], ids=["gzip", "zstd"])
+def test_a_long_heaptrack_recording_is_read_in_pieces(tmp_path, pack):
+    head, tail = (SEEDS / "heaptrack.txt").read_bytes().split(b"c a\n")
+    whole = pack(head) + pack(b"+ 1\n- 1\nc 10\n" * 100_000) * 9 + pack(tail)
+    assert total(written(tmp_path / "long", whole), "temporary") == 900_001
+    assert "long: the file is cut" in refusal("top", written(tmp_path / "long", whole[:-9]))
+
+
+@pytest.mark.parametrize("name, old, new, cause", [
+    ("heaptrack.txt", "- 0\n", "- 0\n- 0\n- 0\n", ":28: this '-' record"),
+    ("heaptrack.txt", "t 2 1", "t 2 2", ":12: this 't' record"),
+    ("heaptrack.txt", "10400 3", "10900 4", "only versions 1 to 3"),
+    ("heaptrack.txt", "I 1000 5e26b9", "m 1 -", "raw heaptrack recording"),
+    ("massif.out", "n0: 2000", "n0: 3000", ":15: the callers hold more"),
+    ("dhat.json", "[1,3]", "[1,4]", "program point 2: it has a frame that"),
+    ("speedscope.json", '"C","frame":1', '"C","frame":0', "profile 2: event 3 closes"),
+    ("pprof_legacy.goroutine", "total 3", "total 4", "the file is cut"),
+])
+def test_what_cannot_be_true_is_refused(name, old, new, cause):
+    assert cause in refusal("top", "-", input=(SEEDS / name).read_text().replace(old, new))
