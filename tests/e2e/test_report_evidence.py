@@ -134,6 +134,8 @@ def test_a_band_that_holds_members_says_so_and_gives_the_lines_own_change(page, 
     assert "0x10, with 2 other lines" in page.texts(".band-label")
     assert "0x10, with 2 other lines" in page.hover("#plot")
     assert page.texts(".verdict .scope") == ["with 2 other lines"]
+    page.click(".row .name", "0x10")
+    assert "includes members that other rows list" in page.text(".opened .part")
 
 
 @pytest.mark.parametrize("width, height", [(1366, 650), (390, 660)])
@@ -333,3 +335,17 @@ def test_the_page_opens_before_an_exit_that_frees_only_the_leak(page, tmp_path):
     page.report(tmp_path / "heap")
     assert page.text("h1").startswith("1 leak")
     assert any(frame.startswith("0x10, 1.86 MiB") for frame in page.frames())
+
+
+def test_a_teardown_has_its_own_time_and_place_and_the_peak_lies_within_the_run(page, tmp_path):
+    for number, second in enumerate([*range(1, 11), 11.31, 11.32], 1):
+        is_exit, size = number == 12, 1000 * number * KIB
+        scan = ["scan cause=exit number=1 elapsed=10.8", f"peak bytes={size} elapsed=11.3"] * is_exit
+        rows = [row([0x11], (1, 64 if is_exit else size), (1, size))]
+        write_snapshot(tmp_path / f"heap.{number:04}.heap", rows, elapsed=second,
+                       trigger="exit" if is_exit else None, records=scan)
+    page.report(tmp_path / "heap")
+    assert " · 11.3 s · " in page.text("#facts") and "at 11.3 s" in page.texts("#tiles .hint")
+    page.load(page.path, address="#timeline?from=10&to=11")
+    assert page.text("#range") == "A 11.31 s → B exit, 11.32 s"
+    assert page.find("#handle-to").rect["x"] - page.find("#handle-from").rect["x"] >= 20

@@ -38,7 +38,8 @@ def test_the_smallest_workers_leak_comes_first_and_every_process_is_a_click_away
     assert page.text("#process-count") == "1 of 5 leaking"
     assert page.text(".process:first-child[aria-current] .blame") == "log_request"
     assert page.is_in_view(".verdict.leak .title") and page.is_in_view(".process:last-child")
-    shown = {}
+    shown, master = {}, int(page.text(".process:last-child > :nth-child(2)").split()[1])
+    assert page.texts(".role") == [f"child of {master}"] * 4 + ["master of 4"]
     for place in (2, 3, 4, 5, 1):
         page.follow(lambda: page.click(f".process:nth-child({place})"))
         pid = int(re.search(r"pid (\d+)", page.text("#facts"))[1])
@@ -47,7 +48,8 @@ def test_the_smallest_workers_leak_comes_first_and_every_process_is_a_click_away
         if place == 2:
             assert page.frames()[-1].startswith("fill_cache, 30.0 MiB")
             assert page.rows() == ["fill_cache"]
-            assert page.text("#process-name") == "One of 5 processes. One other leaks."
+            assert page.text("#process-name") == (
+                f"One of 5 processes: child of {master}. One other leaks.")
     assert shown == {run["pid"]: run["headline"] for run in runs}
 
 
@@ -62,6 +64,18 @@ def test_another_process_keeps_the_measure_but_not_the_mark_and_back_returns(pag
     assert page.rows() == ["fill_cache"]
     page.follow(page.browser.back)
     assert page.text(".row.selected .name") == "log_request"
+
+
+def test_a_process_that_crashed_says_so_and_the_others_tell_of_it(page, tmp_path):
+    write_snapshot(tmp_path / "heap.0001.heap", [row([0x11], (1, 900))], trigger="exit")
+    write_snapshot(tmp_path / "heap_8.0001.heap", [row([0x11], (1, 64))], run="2", pid=8, trigger="killed",
+                   records=["reason text=Killed%20by%20SIGSEGV"])
+    page.report(tmp_path / "heap")
+    page.load(page.path, address="#summary?process=7")
+    assert page.text("#process-name").endswith(" 1 other was killed or crashed.")
+    assert not page.texts("#ending")
+    page.follow(lambda: page.click(".process .ending", "crashed: SIGSEGV"))
+    assert page.text("#ending").startswith("It crashed with SIGSEGV") and page.is_in_view("#ending")
 
 
 def test_many_processes_are_folded_paged_filtered_and_ordered(page, crowd):

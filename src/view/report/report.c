@@ -62,8 +62,8 @@ static void describe_run(struct report_data *data, const struct series *series,
     const struct snapshot *last = &series->last;
     const struct series_point *end = &series->points.items[series->points.count - 1];
     report_data_printf(data->profile, "facts", "%s", counted(series->points.count, "snapshot"));
-    if (series->clock != SERIES_ORDER && end->elapsed > 0)
-        report_data_printf(data->profile, "facts", "%s", readable_seconds(end->elapsed).text);
+    if (series->clock != SERIES_ORDER && end->taken > 0)
+        report_data_printf(data->profile, "facts", "%s", readable_seconds(end->taken).text);
     report_data_printf(data->profile, "facts", "%s", counted(series->sites.count, "call path"));
     if (last->sampling.exact)
         report_data_printf(data->profile, "facts", "exact: every allocation was recorded");
@@ -78,6 +78,7 @@ static void describe_run(struct report_data *data, const struct series *series,
         report_data_printf(data->profile, "facts", "pid %lld", (long long)last->pid);
     add_date(data, series->start_time);
 
+    json_object_set_new(data->profile, "ending", report_data_prose(sentence_ending(series)));
     const char *advice = sentence_advice(series, leaks);
     if (advice)
         report_data_printf(data->profile, "notes", "%s", advice);

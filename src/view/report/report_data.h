@@ -11,6 +11,7 @@
  * A profile:
  *   subject         text
  *   headline        text, for a run
+ *   ending          a sentence if the run was killed or crashed
  *   facts, notes    lists of text for the top of the page
  *   change          "growth", "shrinkage" or "both", if it is a difference
  *   nodes           a tree of callers, packed: each node's frame, then how many nodes earlier its

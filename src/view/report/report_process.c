@@ -27,11 +27,23 @@ static struct standing standing_of(const struct series *series, const struct lea
         return (struct standing){"unsure", "blocks were not recorded", false};
     if (leaks->unplaced_bytes)
         return (struct standing){"", amount(leaks->unplaced_bytes, "lost at no known site"), false};
+    if (leaks->probable_bytes)
+        return (struct standing){"unsure", amount(leaks->probable_bytes, "probably lost"), false};
     if (leaks->counts[VERDICT_GROWING])
         return (struct standing){"growing", amount(leaks->growing_bytes, "of growth"), true};
     if (leaks->resident.cause > RESIDENT_TRACKED)
         return (struct standing){"unsure", "RSS outgrew the heap", false};
     return (struct standing){"", "no leak found", false};
+}
+
+static const char *ending_of(const struct series *series)
+{
+    const char *signal;
+    enum ending ending = series_ending(series, &signal);
+    if (ending < ENDING_KILLED)
+        return NULL;
+    return signal ? intern_format("%s: %s", ending == ENDING_CRASHED ? "crashed" : "killed", signal)
+                  : intern("killed or crashed");
 }
 
 void report_process_add(struct report_data *data, const struct series *series,
@@ -48,6 +60,8 @@ void report_process_add(struct report_data *data, const struct series *series,
     report_data_append(table, "command",
                        report_data_prose(series->last.command ?: points[0].source));
     report_data_append(table, "pid", json_integer(series->last.pid));
+    report_data_append(table, "parent", json_integer(series->last.parent));
+    report_data_append(table, "ending", report_data_string(data, ending_of(series)));
     report_data_append(table, "started", report_data_number(series->start_time));
     report_data_append(table, "verdict", report_data_string(data, intern(standing.verdict)));
     report_data_append(table, "remark", report_data_string(data, intern(standing.remark)));

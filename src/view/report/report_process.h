@@ -1,6 +1,7 @@
 /* The list by which the page's reader picks a process. Its table `processes` in the head has
  *
- *   command, pid, started (Unix time)
+ *   command, pid, parent, started (Unix time)
+ *   ending     a few words if it was killed or crashed, or ""
  *   verdict    "leak" for one of note, "growing", "unsure" if something else is news, or ""
  *   remark     a few words on that
  *   frame      the blamed one of its worst finding, or null

@@ -69,7 +69,7 @@ static void add_moments(json_t *run, const struct series *series, const struct m
         const struct series_point *point = &series->points.items[moments->items[i]];
         report_data_append(table, "source", report_data_text(text_basename(point->source)));
         report_data_append(table, "trigger", report_data_text(point->trigger));
-        report_data_append(table, "elapsed", report_data_number(point->elapsed));
+        report_data_append(table, "elapsed", report_data_number(point->taken));
         report_data_append(table, "live", json_integer(point->live_bytes));
         report_data_append(table, "rss", json_integer(point->rss));
         report_data_append(table, "anonymous", json_integer(point->anonymous));

@@ -34,7 +34,10 @@ const Plot = (() => {
     Dom.showTooltip(
       event,
       html("strong", {}, point.speedup ? `Line sped up by ${whole(point.speedup)}` : "Baseline"),
-      point.speedup > 0 && [pair("Gain", signed(point.gain)), pair("95% interval", interval(point))],
+      point.speedup > 0 && [
+        pair("Gain", signed(point.gain)),
+        pair("95% interval", interval(point)),
+      ],
       pair("Experiments", Format.count(point.experiments)),
     );
   }
@@ -86,7 +89,9 @@ const Plot = (() => {
       ]),
       [0, 0.25, 0.5, 0.75, 1].map((share) => label(whole(share), "middle", x(share), bottom + 19)),
       label("Speed-up of the line", "middle", x(0.5), bottom + 34),
-      svg("polyline.trend", {points: line.curve.map((p) => `${x(p.speedup)},${y(p.gain)}`).join(" ")}),
+      svg("polyline.trend", {
+        points: line.curve.map((p) => `${x(p.speedup)},${y(p.gain)}`).join(" "),
+      }),
       line.curve.map(mark),
     );
   }

@@ -2,7 +2,8 @@
 const Chart = (() => {
   const MARGIN = {left: 62, right: 12, top: 22, bottom: 24};
   const TIME_STEPS = [60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400];
-  const LETTER_WIDTH = 6.7;
+  const LETTER_WIDTH = 6.7,
+    TEARDOWN_WIDTH = 24; /* The least room for what follows the run's end: a handle's width. */
 
   function decimalStep(least) {
     const power = 10 ** Math.floor(Math.log10(least));
@@ -56,6 +57,21 @@ const Chart = (() => {
     return best.x && svg("text.band-label", {x: best.x, y: best.y}, text);
   }
 
+  /* Gives a time's x. A teardown may take no time at all, so it is stretched to where both its ends
+   * can be seen and picked. */
+  function timeScale(right) {
+    const {elapsed} = Data.moments,
+      [start, busyEnd, end] = [elapsed[0], elapsed[Data.run.end], elapsed.at(-1)];
+    const between = (time, from, to, left, width) =>
+      left + (width * (time - from)) / (to - from || 1);
+    const even = between(busyEnd, start, end, MARGIN.left, right - MARGIN.left),
+      knee = Data.run.end < elapsed.length - 1 ? Math.min(even, right - TEARDOWN_WIDTH) : even;
+    return (time) =>
+      time <= busyEnd
+        ? between(time, start, busyEnd, MARGIN.left, knee - MARGIN.left)
+        : between(time, busyEnd, end, knee, right - knee);
+  }
+
   /* `bands` are {name, scope, color, live, faded}, from the bottom up. Returns each moment's x. */
   function draw(bands, showsRss) {
     const {elapsed, live, rss} = Data.moments,
@@ -73,10 +89,11 @@ const Chart = (() => {
         (a, b) => Math.max(a, b),
         showsPeak ? peak.bytes : 1,
       );
-    const x = (time) => MARGIN.left + ((right - MARGIN.left) * (time - start)) / span;
+    const x = timeScale(right);
     const y = (bytes) => floor - ((floor - MARGIN.top) * bytes) / most;
-    const xs = elapsed.map(x),
-      point = (at, moment) => `${xs[moment].toFixed(1)},${at.toFixed(1)}`;
+    const xs = elapsed.map(x);
+    xs[xs.length - 1] = right;
+    const point = (at, moment) => `${xs[moment].toFixed(1)},${at.toFixed(1)}`;
 
     const step = timeStep(span / Math.max(2, width / 110));
     const axes = [

@@ -39,7 +39,7 @@ const Data = (() => {
 
   function open(index) {
     const profile = JSON.parse(profiles[index].textContent);
-    const {run, sites, change, headline} = profile;
+    const {run, sites, change, headline, ending} = profile;
     const momentCount = run?.moments.elapsed.length ?? 0;
     const {starts, stacks} = unpackStacks(profile.nodes, sites.node);
     recentMoments.clear();
@@ -47,6 +47,7 @@ const Data = (() => {
       run,
       change,
       headline,
+      ending,
       starts,
       stacks,
       pathCounts: null,
@@ -125,9 +126,15 @@ const Data = (() => {
     return live;
   }
 
+  /* Moments that would read alike get more digits, and the one after a teardown says so. */
   function momentTime(moment) {
-    const elapsed = data.moments.elapsed[moment];
-    return data.run.timed ? Format.seconds(elapsed) : `snapshot ${elapsed + 1}`;
+    const {elapsed, trigger} = data.moments,
+      time = elapsed[moment];
+    if (!data.run.timed) return `snapshot ${time + 1}`;
+    const text = Format.seconds(time),
+      isAlike = (other) => other in elapsed && Format.seconds(elapsed[other]) === text;
+    const shown = [moment - 1, moment + 1].some(isAlike) ? `${+time.toFixed(3)} s` : text;
+    return moment > data.run.end && trigger[moment] === "exit" ? `exit, ${shown}` : shown;
   }
 
   /* Processes go by their pid, and a later one with the same pid also by a number. */

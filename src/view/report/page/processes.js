@@ -11,13 +11,31 @@ const Processes = (() => {
           key,
           index,
           pid: processes.pid[index],
+          parent: processes.parent[index],
           command: processes.command[index],
+          ending: strings[processes.ending[index]],
           started: processes.started[index],
           most: processes.most[index],
           verdict: strings[processes.verdict[index]],
           remark: strings[processes.remark[index]],
           blamed: processes.frame[index] === null ? "" : Data.frame(processes.frame[index]).name,
         }));
+  /* A process that calls exec has a run for each program, all with one pid. */
+  const pids = new Set(all.map(({pid}) => pid)),
+    childrenOf = new Map();
+  for (const {pid, parent} of all)
+    if (parent && pids.has(parent))
+      childrenOf.set(parent, (childrenOf.get(parent) ?? new Set()).add(pid));
+  for (const process of all) {
+    const count = childrenOf.get(process.pid)?.size;
+    const hasParent = childrenOf.has(process.parent);
+    process.role = [
+      count && `${hasParent ? "parent" : "master"} of ${Format.count(count)}`,
+      hasParent && `child of ${process.parent}`,
+    ]
+      .filter(Boolean)
+      .join(", ");
+  }
   const ORDERS = {
     worst: ["Worst", (a, b) => a.index - b.index],
     largest: ["Largest", (a, b) => b.most - a.most],
@@ -32,7 +50,7 @@ const Processes = (() => {
   /* The folder of a program tells least, and would fill the line. */
   const shortCommand = (command) => command.replace(/^\S*\/(?=[^\s/])/, "");
 
-  function entry({key, pid, command, verdict, remark, blamed, most: bytes}) {
+  function entry({key, pid, command, verdict, remark, blamed, role, ending, most: bytes}) {
     return html(
       `a.process.${verdict}`,
       {
@@ -49,6 +67,8 @@ const Processes = (() => {
       html("span.remark.clip", {}, remark),
       html("span.muted", {title: "The most that its heap held"}, Format.bytes(bytes)),
       blamed && html("code.clip.blame", {title: blamed}, Names.brief(blamed, 30)),
+      html("span.role.clip", {}, role),
+      html("span.ending", {}, ending),
     );
   }
 
@@ -59,10 +79,11 @@ const Processes = (() => {
       kept = [];
     for (const process of list) {
       const [program] = shortCommand(process.command).split(" "),
-        key = `${program} ${process.verdict} ${process.blamed}`;
+        key = `${program} ${process.verdict} ${process.blamed} ${process.ending}`;
       const rest = rests.get(key) ?? rests.set(key, {program, count: -ALIKE_SHOWN}).get(key);
-      if (++rest.count <= 0) kept.push(process);
-      if (rest.count === 0) kept.push(rest);
+      const isMaster = process.role.startsWith("master");
+      if (isMaster || ++rest.count <= 0) kept.push(process);
+      if (!isMaster && rest.count === 0) kept.push(rest);
     }
     return kept.filter(({count}) => count !== 0);
   }
@@ -82,9 +103,9 @@ const Processes = (() => {
 
   function draw() {
     const query = Query.of(State.processes);
-    const isWanted = ({pid, command, remark, blamed}) =>
+    const isWanted = ({pid, command, remark, blamed, role, ending}) =>
       !query ||
-      [`pid ${pid}`, shortCommand(command), remark].some(query.has) ||
+      [`pid ${pid}`, shortCommand(command), remark, role, ending].some(query.has) ||
       (State.processes.includes("/") && query.has(command)) ||
       query.hasName(blamed);
     listed = all.filter(isWanted).sort(ORDERS[State.rank][1]);
@@ -133,7 +154,14 @@ const Processes = (() => {
         : others === 1
           ? "One other leaks."
           : `${Format.count(others)} others leak.`;
-    return `One of ${Format.count(all.length)} processes. ${rest}`;
+    const dead = all.filter((other) => other.ending && other !== current).length;
+    return [
+      `One of ${Format.count(all.length)} processes${current.role && `: ${current.role}`}.`,
+      rest,
+      dead > 0 && `${Format.plural(dead, "other")} ${dead > 1 ? "were" : "was"} killed or crashed.`,
+    ]
+      .filter(Boolean)
+      .join(" ");
   }
 
   function start() {

@@ -292,6 +292,7 @@ const Summary = (() => {
           ),
         ),
     );
+    Dom.fill(byId("ending"), Data.ending).hidden = !Data.ending;
     drawHolders();
     drawFilters();
     drawNotes();
@@ -304,7 +305,9 @@ const Summary = (() => {
     State.watch([], draw);
     State.watch(["measure"], drawHeadline);
     State.watch(["warnings"], () =>
-      byId("notes").querySelector("details")?.toggleAttribute("open", State.warnings === "all"),
+      byId("notes")
+        .querySelector("details")
+        ?.toggleAttribute("open", State.warnings === "all"),
     );
   }
 

@@ -138,6 +138,7 @@ const Table = (() => {
     return parts.map(({finding, bytes}) => {
       const {name, place} = Data.frame(finding.frame),
         isMember = !row.sites.includes(finding.sites[0]) && finding.frame !== row.frame;
+      const isWider = !isMember && finding.members.some(({site}) => !row.sites.includes(site));
       return html(
         "p.part",
         {},
@@ -148,6 +149,7 @@ const Table = (() => {
           html("code", {}, Names.brief(name, 50)),
           ` ${place}.`,
         ],
+        isWider && " This finding includes members that other rows list.",
         ` ${Data.strings[finding.evidence]}`,
       );
     });

@@ -100,12 +100,12 @@ const Timeline = (() => {
       const cells = [
         Dom.swatch(band.color),
         html(
-          "span.clip",
+          "span.site",
           {title: band.sites && `${band.name} ${band.place}`},
           band.sites
             ? [
-                html("code", {}, Names.brief(band.name, 22)),
-                html("span.muted", {}, ` ${band.place}`),
+                html("code.clip", {}, Names.brief(band.name, 22)),
+                html("span.muted.clip", {}, ` ${band.place}`),
               ]
             : band.name,
         ),
@@ -213,13 +213,7 @@ const Timeline = (() => {
     if (!event.buttons && under.some((one) => one.matches(".peak, .mark"))) return hoverPeak(event);
     const moment = momentAt(event);
     const pair = (mark, name, bytes) =>
-      html(
-        "div.pair",
-        {},
-        mark,
-        html("span.clip", {}, name),
-        html("b", {}, Format.bytes(bytes)),
-      );
+      html("div.pair", {}, mark, html("span.clip", {}, name), html("b", {}, Format.bytes(bytes)));
     Dom.set(byId("crosshair"), {style: {left: `${xs[moment]}px`}}).hidden = false;
     Dom.showTooltip(
       event,
