@@ -54,9 +54,10 @@ const struct command convert_command = {
     .summary = "Write a profile in another format",
     .description =
         "Writes a symbolized profile for another viewer. Several inputs are summed.\n"
-        "The input - is standard input. It reads heap profiles of heapsamp, gperftools\n"
-        "and jemalloc, pprof, folded stacks, .heapprofile, .cpuprofile, gperftools' CPU\n"
-        "profiles, and the text of perf script, DTrace and bpftrace.",
+        "The input - is standard input. It reads heap profiles of heapsamp, gperftools,\n"
+        "jemalloc, heaptrack, massif and DHAT; pprof, folded stacks, speedscope's JSON,\n"
+        ".heapprofile, .cpuprofile, gperftools' CPU profiles, and the text of perf\n"
+        "script, DTrace and bpftrace.",
     .example = "heapsamp convert heap.0002.heap -o heap.pb.gz\n"
                "heapsamp convert heap.0002.heap --to folded | flamegraph.pl > heap.svg\n"
                "perf script | heapsamp convert - -o app.cpuprofile",

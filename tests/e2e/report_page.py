@@ -77,11 +77,14 @@ class Page:
             "  e.getBoundingClientRect().right > document.documentElement.clientWidth"
             ").map((e) => e.textContent)", selector)
 
-    def find(self, selector, start=""):
-        # A view is drawn anew in the frame after its width has changed.
+    def settle(self):
+        """A view is drawn anew in the frame after its width has changed."""
         self.browser.execute_script(
             "const frame = () => new Promise((done) => requestAnimationFrame(() => done()));"
             "return frame().then(frame).then(frame)")
+
+    def find(self, selector, start=""):
+        self.settle()
         found = self.browser.execute_script(
             "const e = [...document.querySelectorAll(arguments[0])]"
             ".find((e) => (e.ariaLabel ?? e.textContent).startsWith(arguments[1]));"

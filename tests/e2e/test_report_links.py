@@ -61,7 +61,7 @@ def test_a_link_gives_the_same_page_at_the_same_place_and_keys_go_on_from_there(
 
     def reopen():
         before = page.browser.execute_script(MARKUP)
-        page.load(page.path, width=1366, height=650, address=page.address())
+        page.load(page.path, width=1366, height=650, address=page.address()).settle()
         assert page.browser.execute_script(MARKUP) == before
 
     page.click("#table-more")

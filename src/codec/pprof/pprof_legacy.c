@@ -234,6 +234,23 @@ static void read_heading(struct reader *reader)
     profile->period_type = profile->types.items[reader->kind == JAVA_HEAP];
 }
 
+/* Go names every frame but those of its runtime that lie at either end of a stack. */
+static void trim_go_runtime(struct profile *profile)
+{
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        struct sample *sample = &profile->samples.items[i];
+        const uint32_t *first = sample->stack, *end = first + sample->depth;
+        while (first < end && !profile->locations.items[*first].frame_count)
+            first++;
+        while (first < end && !profile->locations.items[end[-1]].frame_count)
+            end--;
+        if (first < end) {
+            sample->stack = first;
+            sample->depth = end - first;
+        }
+    }
+}
+
 static struct error *read_lines(struct reader *reader)
 {
     struct lines *lines = &reader->lines;
@@ -250,6 +267,8 @@ static struct error *read_lines(struct reader *reader)
     }
     TRY(lines_finish(lines));
     finish_thread(reader);
+    if (reader->kind != THREADS && !reader->is_java)
+        trim_go_runtime(reader->profile);
     if (reader->missing > 0)
         return lines_error(lines, "the file is cut: its rows add up to less than its heading says");
     if (has_map)

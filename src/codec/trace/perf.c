@@ -5,6 +5,8 @@
 #include "util/lines.h"
 #include "util/text.h"
 
+enum { ADDRESS_WIDTH = 16 };
+
 /* "command pid/tid [cpu] seconds: period event: rest", of which -F may leave out most. */
 struct header {
     struct cursor command, event, rest;
@@ -137,7 +139,6 @@ static struct cursor without_later_fields(struct cursor text)
  * numbers 16 columns wide, and the frame's address is the last of them. */
 static bool parse_own_frame(const struct header *header, struct trace_frame *frame)
 {
-    enum { ADDRESS_WIDTH = 16 };
     struct cursor rest = without_later_fields(header->rest), text = rest;
     while (!cursor_done(rest)) {
         const char *field = rest.at;
@@ -179,14 +180,16 @@ static bool is_comment(struct cursor line)
     return cursor_take_byte(&line, '#') && (cursor_done(line) || *line.at == ' ');
 }
 
-/* perf writes an address without "0x", and a module as a path or in square brackets. */
+/* perf writes an address without "0x" after a tab, padded to its width, and a module as a path or
+ * in square brackets. */
 static bool is_surely_frame(struct cursor line, const struct header *header)
 {
     struct trace_frame frame;
     struct cursor rest = cursor_trim(line);
     if (cursor_take(&rest, "0x") || !trace_parse_perf_frame(line, &frame))
         return false;
-    if (header->has_time && (*line.at == '\t' || *line.at == ' '))
+    bool is_aligned = *line.at == '\t' && cursor_word(&rest).end - line.at == 1 + ADDRESS_WIDTH;
+    if (is_aligned || (header->has_time && (*line.at == '\t' || *line.at == ' ')))
         return true;
     return frame.module ? strchr("/[.", *frame.module) != NULL
                         : frame.inlined || cursor_drop_suffix(&line, " ([unknown])");

@@ -109,9 +109,11 @@ const State = (() => {
     const changed = Object.keys(values).filter((name) => state[name] !== values[name]);
     Object.assign(state, values);
     const touches = (fields) => ["process", ...fields].some((name) => changed.includes(name));
-    /* These decide which sites a row has, and which of them is first. */
-    if (state.selection?.row && touches(["filter", "measure", "from", "to"])) changed.push("mark");
+    /* The filter decides which sites a row has, and the measure which of them is first. */
+    const row = state.selection?.row;
+    if (row && touches(["filter"])) changed.push("mark");
     if (touches(["mark"])) state.selection = findSelection();
+    else if (row && touches(["measure", "from", "to"])) state.selection.sites = Rows.membersOf(row);
     for (const {fields, listener} of listeners) if (touches(fields)) listener(touches);
     return changed;
   }
