@@ -6,12 +6,20 @@ SHIM_OBJECTS := $(SHIM_SOURCES:%.c=$(BUILD)/shim/%.o)
 # After the user's CFLAGS, because the shim is wrong without them: the walker and C++ exceptions
 # pass through its frames, and the compiler must not turn its malloc into a call of itself.
 SHIM_FLAGS := -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-plt \
+	-include src/shim/base/imports.h \
 	$(addprefix -fno-builtin-,malloc calloc realloc free) -ffunction-sections -fdata-sections
 # Inlining across files makes a sample a tenth cheaper. Not every toolchain has the linker plugin.
 SHIM_LTO = $(eval SHIM_LTO := $(shell mkdir -p $(BUILD) && echo 'int x;' | \
 	$(CC) -flto=auto -shared -x c - -o $(BUILD)/lto-probe 2>/dev/null && echo -flto=auto))$(SHIM_LTO)
 # Lazy binding would run the loader inside malloc, on more stack than the caller may have.
-SHIM_LINK_FLAGS := -shared -pthread -Wl,-soname,$(SONAME),-z,now,-z,defs,-z,nodelete,--gc-sections
+SHIM_LINK_FLAGS := -shared -Wl,-soname,$(SONAME),-z,now,-z,nodelete,--gc-sections
+# Ubuntu's LDFLAGS would bind our calls of malloc and realloc to our own, past the program's. Packed
+# relocations need glibc 2.36.
+SHIM_LDFLAGS = $(filter-out %-Bsymbolic-functions %pack-relative-relocs,$(LDFLAGS))
+# Linked against empty libraries with glibc's names, the shim asks for no symbol version of the
+# building machine's. Before glibc 2.34, the threads' functions are in libpthread.
+SHIM_STAND_INS := $(addprefix $(BUILD)/stand-ins/,libpthread.so.0 libc.so.6)
+SHIM_LIBS := -nodefaultlibs -Wl,--no-as-needed $(SHIM_STAND_INS) -lgcc
 
 all: $(BUILD)/libheapsamp.so
 
@@ -19,10 +27,12 @@ $(BUILD)/shim/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SHIM_FLAGS) $(SHIM_LTO) -MMD -MP -c $< -o $@
 
-# Ubuntu's LDFLAGS would bind our calls of malloc and realloc to our own, past the program's.
-$(BUILD)/libheapsamp.so: $(SHIM_OBJECTS)
-	$(CC) $(CFLAGS) $(filter-out %-Bsymbolic-functions,$(LDFLAGS)) $(SHIM_FLAGS) $(SHIM_LTO) \
-		$(SHIM_LINK_FLAGS) $^ -ldl -o $@
+$(SHIM_STAND_INS):
+	@mkdir -p $(@D)
+	$(CC) -shared -nostdlib -Wl,-soname,$(@F) -x c /dev/null -o $@
+
+$(BUILD)/libheapsamp.so: $(SHIM_OBJECTS) | $(SHIM_STAND_INS)
+	$(CC) $(CFLAGS) $(SHIM_LDFLAGS) $(SHIM_FLAGS) $(SHIM_LTO) $(SHIM_LINK_FLAGS) $^ $(SHIM_LIBS) -o $@
 	ln -sf libheapsamp.so $(BUILD)/$(SONAME)
 
 # Its parts, without the hooks, for unit tests under ASan and UBSan.

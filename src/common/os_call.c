@@ -192,12 +192,23 @@ void os_absolute_path(struct emitter *out, const char *path)
     emit_bytes(out, path, strlen(path));
 }
 
+/* glibc 2.32 and later. Unlike strerror, it loads no translation, and so does not allocate. */
+const char *strerrordesc_np(int error) __attribute__((weak));
+
 const char *os_error_text(int error)
 {
-#if __GLIBC_PREREQ(2, 32)
-    const char *text = strerrordesc_np(error); /* strerror may load a translation */
+    static const char *const older[] = {[EPERM] = "Operation not permitted",
+                                        [ENOENT] = "No such file or directory",
+                                        [EAGAIN] = "Resource temporarily unavailable",
+                                        [ENOMEM] = "Cannot allocate memory",
+                                        [EACCES] = "Permission denied",
+                                        [ENOTDIR] = "Not a directory",
+                                        [EMFILE] = "Too many open files",
+                                        [EFBIG] = "File too large",
+                                        [ENOSPC] = "No space left on device",
+                                        [EROFS] = "Read-only file system"};
+    const char *text = strerrordesc_np                                ? strerrordesc_np(error)
+                       : (size_t)error < sizeof older / sizeof *older ? older[error]
+                                                                      : NULL;
     return text ? text : "Unknown error";
-#else
-    return strerror(error);
-#endif
 }

@@ -71,7 +71,7 @@ static const char *privilege_of(const char *path)
 
 struct linkage {
     int class, machine; /* 0 if the file is not ELF. */
-    bool has_loader, is_library, needs_address_sanitizer;
+    bool has_loader, is_library, needs_musl, needs_address_sanitizer;
 };
 
 static void read_dynamic_section(Elf *elf, struct linkage *linkage)
@@ -85,6 +85,8 @@ static void read_dynamic_section(Elf *elf, struct linkage *linkage)
             const char *needed =
                 entry.d_tag == DT_NEEDED ? elf_strptr(elf, header.sh_link, entry.d_un.d_val) : NULL;
             linkage->is_library |= entry.d_tag == DT_SONAME;
+            linkage->needs_musl |= needed && (strcmp(needed, "libc.so") == 0 ||
+                                              text_starts_with(needed, "libc.musl-"));
             linkage->needs_address_sanitizer |=
                 needed && (text_starts_with(needed, "libasan.") ||
                            text_starts_with(needed, "libclang_rt.asan"));
@@ -126,6 +128,9 @@ static const char *obstacle_in(const char *path, const struct linkage *linkage)
         return intern_format("%s is built for another kind of processor than libheapsamp.so, so "
                              "it cannot be profiled",
                              path);
+    if (linkage->needs_musl)
+        return intern_format("%s uses musl, so it runs without the profiler; build it with glibc",
+                             path);
     /* The loader itself, run as a command, has no loader either. */
     if (linkage->class && !linkage->has_loader && !linkage->is_library)
         return intern_format("%s is statically linked, so libheapsamp.so cannot be loaded into "
@@ -143,7 +148,7 @@ const char *inspect_prepare(const char *command)
         path = interpreter;
     struct linkage linkage = linkage_of(path);
     const char *obstacle = obstacle_in(path, &linkage);
-    if (obstacle)
+    if (obstacle && !linkage.needs_musl) /* The shim says that itself, also in a child. */
         error_warn("%s", obstacle);
     /* AddressSanitizer would refuse to start behind a preloaded library. */
     if (linkage.needs_address_sanitizer)

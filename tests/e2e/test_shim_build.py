@@ -7,6 +7,7 @@ import pytest
 
 from snapshot import Snapshot
 from support import BUILD, SHIM, build, profile, series
+from tool import heapsamp
 
 EXPORTS = """
     malloc calloc realloc reallocarray free posix_memalign aligned_alloc memalign valloc pvalloc
@@ -37,7 +38,7 @@ ALLOWED_IMPORTS = """
     strrchr strspn strstr __memcpy_chk __memmove_chk __memset_chk
     __cxa_atexit __cxa_at_quick_exit __register_atfork pthread_setcancelstate pthread_self pthread_once
     pthread_key_create pthread_setspecific pthread_attr_getdetachstate pthread_attr_getstack
-    pthread_mutex_trylock pthread_mutex_unlock dlopen dlsym dlerror dl_iterate_phdr
+    pthread_mutex_trylock pthread_mutex_unlock _dl_debug_addr dl_iterate_phdr
     __cxa_allocate_exception __cxa_throw _ZSt15get_new_handlerv _ZTISt9bad_alloc _ZTVSt9bad_alloc
     __cxa_finalize __gmon_start__ _ITM_deregisterTMCloneTable _ITM_registerTMCloneTable""".split()
 
@@ -54,10 +55,16 @@ def test_exported_and_imported_symbols():
 
 def test_it_loads_only_libc_and_binds_at_once():
     dynamic = subprocess.check_output(["readelf", "-d", SHIM], text=True)
-    assert [name for name in re.findall(r"NEEDED.*\[(.*)\]", dynamic) if "ld-linux" not in name] == [
-        "libc.so.6"
-    ]
+    assert re.findall(r"NEEDED.*\[(.*)\]", dynamic) == ["libpthread.so.0", "libc.so.6"]
+    assert "VERNEED" not in dynamic, "a version would tie it to the glibc that it was built on"
     assert "BIND_NOW" in dynamic and "libheapsamp.so.1" in dynamic
+
+
+def test_a_musl_program_runs_without_the_profiler_and_says_so(tmp_path):
+    program = build("shim/exact.c", compiler="musl-gcc")
+    done = profile(["sh", "-c", f"{program} && /bin/true"], tmp_path)
+    assert re.search(rf"heapsamp: {program} \(pid \d+\) does not use glibc", done.stderr)
+    assert "could not be profiled" in heapsamp("run", "-o", "direct", program, cwd=tmp_path).stderr
 
 
 def test_a_sample_and_a_snapshot_use_under_2_kb_of_stack(tmp_path):

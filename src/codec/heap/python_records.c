@@ -27,9 +27,11 @@ bool python_records_place(struct python_records *records, const struct profile *
         const struct python_place *last =
             records->places.count ? &records->places.items[records->places.count - 1] : NULL;
         uint64_t location = map_get(&records->location_of_id, id);
-        if (!location || (last && last->sample == sample && last->level > level))
+        if (last && last->sample == sample && last->level > level)
             return false;
-        vector_push(&records->places, {sample, level, location - 1});
+        /* Release 0.1.0 took a stray word with its top bit set for a Python frame. */
+        if (location)
+            vector_push(&records->places, {sample, level, location - 1});
         cursor_take_byte(&value, ',');
     }
     return true;

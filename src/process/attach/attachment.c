@@ -73,12 +73,12 @@ static bool has_headroom(pid_t pid, int resource, const char *used_kilobytes)
            limit.rlim_cur >= process_status_number(pid, used_kilobytes, 10) * 1024 + LEAST_HEADROOM;
 }
 
-static bool has_shadow_stack(pid_t pid)
+static bool has_in_status(pid_t pid, const char *text)
 {
     char *status = process_file(pid, "status", NULL);
-    const bool has_one = status && strstr(status, "\nx86_Thread_features:\tshstk");
+    const bool has_it = status && strstr(status, text);
     free(status);
-    return has_one;
+    return has_it;
 }
 
 struct error *attachment_prepare(struct attachment *attachment, const char *live_folder)
@@ -87,11 +87,11 @@ struct error *attachment_prepare(struct attachment *attachment, const char *live
     struct sandbox sandbox;
     if (pid == getpid())
         return error_new("it is this very heapsamp");
-    if (attachment->process.is_stopped && !process_status_number(pid, "TracerPid", 10))
+    if (has_in_status(pid, "\nState:\tT"))
         return error_new("it is stopped; continue it with 'kill -CONT %d'", pid);
     TRY(permission_check(&attachment->process));
     TRY(image_read(pid, &attachment->image));
-    if (has_shadow_stack(pid))
+    if (has_in_status(pid, "\nx86_Thread_features:\tshstk"))
         return error_new("it has a shadow stack; restart it with 'heapsamp run'");
     if (!attachment->image.shim_entry &&
         (!has_headroom(pid, RLIMIT_AS, "VmSize") || !has_headroom(pid, RLIMIT_DATA, "VmData")))

@@ -58,7 +58,7 @@ static char **variables(void)
     if (getauxval(AT_SECURE))
         return none;
     /* A null `environ` later on is clearenv's doing. */
-    return environ ? environ : libc_has_started ? none : first_variables();
+    return environ ? environ : libc_has_started || !&__libc_stack_end ? none : first_variables();
 }
 
 static const char *value_in(const char *entry, const char *name)

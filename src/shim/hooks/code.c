@@ -12,6 +12,8 @@
 HOOK int dlclose(void *library)
 {
     startup_mode();
+    if (!next.dlclose) /* Before glibc 2.34, libdl may come after start-up. */
+        next.dlclose = next_find_now("dlclose");
     if (!next.preemptor.name && !wall_sampler_is_wanted())
         return next.dlclose(library);
     wall_sampler_begin_unloading();

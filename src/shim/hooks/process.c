@@ -5,6 +5,7 @@
 
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 HOOK pid_t fork(void)
@@ -65,12 +66,17 @@ EXEC_HOOK(execvpe, (const char *name, char *const words[], char *const variables
           (name, words, variables))
 EXEC_HOOK(fexecve, (int file, char *const words[], char *const variables[]),
           (file, words, variables))
-#if __GLIBC_PREREQ(2, 34)
-EXEC_HOOK(execveat,
-          (int folder, const char *path, char *const words[], char *const variables[], int flags),
-          (folder, path, words, variables, flags))
-#endif
 /* clang-format on */
+
+/* glibc has it only from 2.34. */
+HOOK int execveat(int folder, const char *path, char *const words[], char *const variables[],
+                  int flags)
+{
+    startup_ensure();
+    bool had_live_profile = lifecycle_before_exec();
+    return after_exec(had_live_profile,
+                      (int)next.syscall(SYS_execveat, folder, path, words, variables, flags));
+}
 
 enum list_form { WITH_PATH, WITH_SEARCH, WITH_VARIABLES };
 

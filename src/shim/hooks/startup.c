@@ -1,6 +1,7 @@
 #include "shim/hooks/startup.h"
 
 #include "shim/base/environment.h"
+#include "shim/base/log.h"
 #include "shim/base/os.h"
 #include "shim/base/raw_thread.h"
 #include "shim/base/run.h"
@@ -19,6 +20,7 @@
 #include "shim/recording/time_session.h"
 
 #include <errno.h>
+#include <sys/auxv.h>
 
 enum { POLL_TIME = 100000 };
 
@@ -46,6 +48,32 @@ static void connect_reach(void)
     timed_waits_connect();
 }
 
+/* Every hook passes its call on, and nothing is ever recorded. */
+static void stand_aside(void)
+{
+#define FROM_NEXT(name, ...) entry_points_real.name = next.name;
+    STANDARD_ENTRIES(FROM_NEXT, FROM_NEXT, FROM_NEXT, FROM_NEXT, FROM_NEXT)
+    if (!environment_get(options_table[OPTION_PREFIX].variable) &&
+        !environment_get(options_table[OPTION_CPU_FILE].variable))
+        return;
+    log_remember_stderr();
+    log_warning("%s (pid %d) does not use glibc, so it runs without the profiler",
+                (const char *)getauxval(AT_EXECFN), os_pid());
+}
+
+static void connect_all(void)
+{
+    raw_thread_set_tls_size(next.static_tls_size);
+    modules_connect(next.find_object, recorder_watch_module);
+    entry_points_connect();
+    if (!run.record.is_attached)
+        extensions_connect();
+    python_objects_connect();
+    if (wants_reach())
+        connect_reach();
+    lifecycle_start_from_environment();
+}
+
 void startup_run(void)
 {
     if (__atomic_exchange_n(&has_begun, true, __ATOMIC_ACQ_REL)) {
@@ -59,16 +87,11 @@ void startup_run(void)
     int saved = errno;
     seccomp_start();
     next_resolve();
-    raw_thread_set_tls_size(next.static_tls_size);
-    modules_connect(next.find_object, recorder_watch_module);
     operator_routes_connect();
-    entry_points_connect();
-    if (!run.record.is_attached)
-        extensions_connect();
-    python_objects_connect();
-    if (wants_reach())
-        connect_reach();
-    lifecycle_start_from_environment();
+    if (next.libc.dynamic)
+        connect_all();
+    else
+        stand_aside();
     errno = saved;
     __atomic_store_n(&startup_is_done, true, __ATOMIC_RELEASE);
     thread_leave(was_busy);
@@ -78,6 +101,8 @@ void startup_run(void)
 static __attribute__((constructor)) void construct(void)
 {
     startup_mode();
+    if (!next.libc.dynamic)
+        return;
     allocator_memory_find_tls();
     lifecycle_construct();
     python_threads_connect();

@@ -29,7 +29,8 @@ struct link_segments {
 
 const struct link_map *elf_object_list(void)
 {
-    return _r_debug.r_map;
+    extern struct r_debug *_dl_debug_addr __attribute__((weak, visibility("default"))); /* musl's */
+    return &_r_debug ? _r_debug.r_map : &_dl_debug_addr ? _dl_debug_addr->r_map : NULL;
 }
 
 bool elf_object_is_shim(const Elf64_Dyn *dynamic)

@@ -124,6 +124,8 @@ void next_resolve(void)
     fill_from(&next.allocator);
     fill_from(&next.libc);
 
+    if (!next.libc.dynamic)
+        return;
     if (elf_object_find_segments(&next.allocator) && next.allocator.dynamic != next.libc.dynamic)
         elf_object_span(&next.allocator, 0, &next.allocator_start, &next.allocator_end);
     next.ignore_leak = elf_object_function(&next.allocator, "__lsan_ignore_object");

@@ -31,7 +31,6 @@
     X(int, execvp, (const char *, char *const *))                                                  \
     X(int, execvpe, (const char *, char *const *, char *const *))                                  \
     X(int, fexecve, (int, char *const *, char *const *))                                           \
-    X(int, execveat, (int, const char *, char *const *, char *const *, int))                       \
     X(int, unshare, (int))                                                                         \
     X(int, setns, (int, int))                                                                      \
     X(int, setgid, (gid_t))                                                                        \

@@ -22,7 +22,14 @@ struct unwind_stack {
     enum record_cut cut;
 };
 
-enum { UNWIND_ROOT_KEY = 1, UNWIND_LOWEST_CODE = 4096 /* the first page is never mapped */ };
+enum { UNWIND_ROOT_KEY = 1 };
+
+/* No other word may become a frame. The first page is never mapped, and the upper half of the
+ * addresses is the kernel's, which leaves the top bit to mark Python's frames. */
+static inline bool unwind_may_be_code(uintptr_t address)
+{
+    return (intptr_t)address >= 4096;
+}
 
 static inline uint64_t unwind_extend_key(uint64_t key, const struct unwind_frame *frame)
 {

@@ -1,5 +1,7 @@
 #include "shim/stack/libunwind.h"
 
+#include "shim/loader/next.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 
@@ -7,11 +9,17 @@ static int (*backtrace)(void **addresses, int capacity);
 
 bool libunwind_load(void)
 {
+    /* Before glibc 2.34 these are in libdl, which the program may not have loaded. */
+    __typeof__(dlopen) *open_library = next_find_now("dlopen");
+    __typeof__(dlsym) *find = next_find_now("dlsym");
+    __typeof__(dlerror) *take_error = next_find_now("dlerror");
+    if (!open_library || !find || !take_error)
+        return false;
     /* Local, or its _Unwind_* functions would displace libgcc's and break exceptions. */
-    void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
-    backtrace = library ? (int (*)(void **, int))dlsym(library, "unw_backtrace") : NULL;
+    void *library = open_library("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+    backtrace = library ? (int (*)(void **, int))find(library, "unw_backtrace") : NULL;
     if (!backtrace)
-        dlerror();
+        take_error();
     return backtrace;
 }
 
@@ -26,6 +34,10 @@ void libunwind_walk(struct workspace *workspace)
     unsigned found = 0, depth = 0;
     for (bool interrupted = false; (int)found < count; found++) {
         uintptr_t pc = machine_strip((uintptr_t)addresses[found]) + interrupted;
+        if (!unwind_may_be_code(pc)) {
+            cut = RECORD_CUT_UNWIND;
+            break;
+        }
         union rule rule = {rules_find(pc, &workspace->cfi)};
         depth += !rule.is_hidden;
         if (depth > workspace->depth) {

@@ -88,7 +88,7 @@ static inline __attribute__((always_inline)) enum outcome walk_plainly(struct wa
                 break;
         }
         const uintptr_t *pc_slot = end - rule.pc_slot;
-        if (UNLIKELY((uintptr_t)end > high || (pc = machine_strip(*pc_slot)) < UNWIND_LOWEST_CODE))
+        if (UNLIKELY((uintptr_t)end > high || !unwind_may_be_code(pc = machine_strip(*pc_slot))))
             break;
         frame++;
         frame->pc = pc;
@@ -188,7 +188,7 @@ static bool may_hold_return_address(struct walk *walk, const struct unwind_frame
 static __attribute__((noinline)) bool may_have_skipped(struct walk *walk)
 {
     const struct unwind_frame *frame = walk->frame;
-    if (frame[1].pc < UNWIND_LOWEST_CODE || (!frame->rule.module && modules_failures()))
+    if (!unwind_may_be_code(frame[1].pc) || (!frame->rule.module && modules_failures()))
         return true;
     if (frame->rule.module)
         return may_hold_return_address(walk, frame);
@@ -239,7 +239,7 @@ static inline __attribute__((always_inline)) bool walk_stack(struct workspace *w
         }
         if (result == STEP_NEEDS_REGISTER && !thorough)
             return false;
-        if (result != STEP_DONE || walk.frame[1].pc < UNWIND_LOWEST_CODE) {
+        if (result != STEP_DONE || !unwind_may_be_code(walk.frame[1].pc)) {
             cut = result == STEP_DONE && !walk.frame[1].pc ? RECORD_WHOLE : RECORD_CUT_UNWIND;
             top = 0;
             break;

@@ -77,7 +77,7 @@ static enum ending follow(struct walk *walk)
         if (result == STEP_NEEDS_REGISTER &&
             (frame->rule.kind == RULE_FROM_FP || frame->rule.kind == RULE_GUESS))
             return AT_FRAME_POINTER;
-        if (result != STEP_DONE || caller.value[MACHINE_PC] < UNWIND_LOWEST_CODE ||
+        if (result != STEP_DONE || !unwind_may_be_code(caller.value[MACHINE_PC]) ||
             (!frame->rule.is_signal && caller.value[MACHINE_SP] < frame->sp))
             return AT_FAILURE;
         walk->state = caller;
@@ -88,7 +88,7 @@ static enum ending follow(struct walk *walk)
 
 static enum machine_call judge(uintptr_t word, uintptr_t function)
 {
-    uint32_t id = word >= UNWIND_LOWEST_CODE ? modules_find(word) : 0;
+    uint32_t id = unwind_may_be_code(word) ? modules_find(word) : 0;
     const struct record_module *module = id ? &modules_at(id)->record : NULL;
     return module ? machine_judge_call(word, function, module->text_start, module->text_end)
                   : MACHINE_NO_CALL;
