@@ -8,8 +8,8 @@ CAUSAL_SOURCES := $(sort $(wildcard $(patsubst %,src/%/*.c,causal causal/* commo
 
 all: $(BUILD)/$(CAUSAL_LIBRARY)
 $(BUILD)/$(CAUSAL_LIBRARY): $(CAUSAL_SOURCES:%.c=$(BUILD)/shim/%.o)
-	$(CC) $(CFLAGS) $(filter-out %-Bsymbolic-functions,$(LDFLAGS)) $(SHIM_FLAGS) $(SHIM_LTO) \
-		$(subst $(SONAME),$(CAUSAL_LIBRARY),$(SHIM_LINK_FLAGS)) $^ -ldl -o $@
+	$(CC) $(CFLAGS) $(SHIM_LDFLAGS) $(SHIM_FLAGS) $(SHIM_LTO) \
+		$(subst $(SONAME),$(CAUSAL_LIBRARY),$(SHIM_LINK_FLAGS)) $^ $(SHIM_LIBS) -o $@
 
 # The tool looks for it beside itself.
 $(BUILD)/asan/heapsamp: | $(BUILD)/asan/$(CAUSAL_LIBRARY)

@@ -31,7 +31,8 @@ $(SHIM_STAND_INS):
 	@mkdir -p $(@D)
 	$(CC) -shared -nostdlib -Wl,-soname,$(@F) -x c /dev/null -o $@
 
-$(BUILD)/libheapsamp.so: $(SHIM_OBJECTS) | $(SHIM_STAND_INS)
+$(BUILD)/libheapsamp.so $(BUILD)/$(CAUSAL_LIBRARY): | $(SHIM_STAND_INS)
+$(BUILD)/libheapsamp.so: $(SHIM_OBJECTS)
 	$(CC) $(CFLAGS) $(SHIM_LDFLAGS) $(SHIM_FLAGS) $(SHIM_LTO) $(SHIM_LINK_FLAGS) $^ $(SHIM_LIBS) -o $@
 	ln -sf libheapsamp.so $(BUILD)/$(SONAME)
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 static os_guard *guard;
+static os_file_runner *file_runner;
 
 void os_set_guard(os_guard *allows)
 {
@@ -65,6 +66,20 @@ void os_restore_signals(uint64_t mask)
 {
     if (!(mask & os_signal_bit(SIGKILL)))
         OS_CALL(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, OS_SIGNAL_SET_SIZE);
+}
+
+void os_set_file_runner(os_file_runner *runner)
+{
+    __atomic_store_n(&file_runner, runner, __ATOMIC_RELAXED);
+}
+
+void os_with_files(void (*work)(void *), void *context)
+{
+    os_file_runner *runner = __atomic_load_n(&file_runner, __ATOMIC_RELAXED);
+    if (runner)
+        runner(work, context);
+    else
+        work(context);
 }
 
 int os_open(const char *path, int flags, int mode)
@@ -125,57 +140,90 @@ int os_write(int file, const char *text, size_t length)
     return error;
 }
 
-long os_read_file(const char *path, char *buffer, size_t size)
+struct reading {
+    const char *path;
+    char *buffer;
+    size_t size;
+    bool (*visit_line)(const char *line, void *context);
+    void (*visit_name)(int folder, const char *name, void *context);
+    void *context;
+    long result;
+};
+
+static void read_start(void *argument)
 {
+    struct reading *job = argument;
     /* Non-blocking, in case the name is a pipe's. */
-    int file = os_open(path, O_RDONLY | O_NONBLOCK, 0);
-    long length = file < 0 ? file : os_read(file, buffer, size - 1);
-    buffer[length > 0 ? length : 0] = '\0';
+    int file = os_open(job->path, O_RDONLY | O_NONBLOCK, 0);
+    job->result = file < 0 ? file : os_read(file, job->buffer, job->size - 1);
     if (file >= 0)
         os_close(file);
-    return length;
+}
+
+long os_read_file(const char *path, char *buffer, size_t size)
+{
+    struct reading job = {path, buffer, .size = size};
+    os_with_files(read_start, &job);
+    buffer[job.result > 0 ? job.result : 0] = '\0';
+    return job.result;
+}
+
+static void read_lines(void *argument)
+{
+    struct reading *job = argument;
+    int file = os_open(job->path, O_RDONLY, 0);
+    if (file < 0)
+        return;
+
+    bool goes_on = true;
+    size_t kept = 0;
+    long length = 0;
+    while (goes_on && (length = os_read(file, job->buffer + kept, job->size - kept)) > 0) {
+        char *line = job->buffer, *end = line + kept + length;
+        for (char *newline; goes_on && (newline = memchr(line, '\n', (size_t)(end - line)));
+             line = newline + 1) {
+            *newline = '\0';
+            goes_on = job->visit_line(line, job->context);
+        }
+        kept = (size_t)(end - line);
+        memmove(job->buffer, line, kept);
+    }
+    os_close(file);
+    job->result = length == 0 && !kept;
 }
 
 bool os_read_lines(const char *path, char *buffer, size_t size,
                    bool (*visit)(const char *line, void *context), void *context)
 {
-    int file = os_open(path, O_RDONLY, 0);
-    if (file < 0)
-        return false;
+    struct reading job = {path, buffer, size, .visit_line = visit, .context = context};
+    os_with_files(read_lines, &job);
+    return job.result;
+}
 
-    bool goes_on = true;
-    size_t kept = 0;
-    long length = 0;
-    while (goes_on && (length = os_read(file, buffer + kept, size - kept)) > 0) {
-        char *line = buffer, *end = buffer + kept + length;
-        for (char *newline; goes_on && (newline = memchr(line, '\n', (size_t)(end - line)));
-             line = newline + 1) {
-            *newline = '\0';
-            goes_on = visit(line, context);
+static void list_folder(void *argument)
+{
+    struct reading *job = argument;
+    int folder = os_open(job->path, O_RDONLY | O_DIRECTORY, 0);
+    if (folder < 0)
+        return;
+    long length;
+    while ((length = OS_CALL(SYS_getdents64, folder, job->buffer, job->size)) > 0) {
+        for (long offset = 0; offset < length;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(job->buffer + offset);
+            job->visit_name(folder, entry->d_name, job->context);
+            offset += entry->d_reclen;
         }
-        kept = (size_t)(end - line);
-        memmove(buffer, line, kept);
     }
-    os_close(file);
-    return length == 0 && !kept;
+    os_close(folder);
+    job->result = length == 0;
 }
 
 bool os_list_folder(const char *path, char *buffer, size_t size,
                     void (*visit)(int folder, const char *name, void *context), void *context)
 {
-    int folder = os_open(path, O_RDONLY | O_DIRECTORY, 0);
-    if (folder < 0)
-        return false;
-    long length;
-    while ((length = OS_CALL(SYS_getdents64, folder, buffer, size)) > 0) {
-        for (long offset = 0; offset < length;) {
-            const struct dirent64 *entry = (const struct dirent64 *)(buffer + offset);
-            visit(folder, entry->d_name, context);
-            offset += entry->d_reclen;
-        }
-    }
-    os_close(folder);
-    return length == 0;
+    struct reading job = {path, buffer, size, .visit_name = visit, .context = context};
+    os_with_files(list_folder, &job);
+    return job.result;
 }
 
 void os_absolute_path(struct emitter *out, const char *path)

@@ -42,6 +42,13 @@ static inline uint64_t os_signal_bit(int number)
 uint64_t os_block_signals(uint64_t mask);
 void os_restore_signals(uint64_t mask);
 
+/* Runs `work`, which opens files and closes them again, where the program cannot notice their
+ * descriptors: see shim/base/private_files.h. Without a runner it just calls it. The functions
+ * below that take a path and return no descriptor do this by themselves. */
+typedef void os_file_runner(void (*work)(void *), void *context);
+void os_set_file_runner(os_file_runner *runner);
+void os_with_files(void (*work)(void *), void *context);
+
 /* Close-on-exec. Returns a descriptor, or minus an errno value. */
 int os_open(const char *path, int flags, int mode);
 void os_close(int file);

@@ -11,7 +11,18 @@ BUILD = ROOT / os.environ.get("BUILD", "build")
 SHIM = BUILD / "libheapsamp.so"
 PROGRAMS = ROOT / "tests/programs"
 PUBLIC = ROOT.parent / "shared/public"
+# Another glibc for the test programs to run on: see scripts/test-glibc.
+GLIBC_ROOT = os.environ.get("GLIBC_ROOT")
 COMPILERS = {".c": "gcc", ".cc": "g++"}
+
+
+def other_glibc_flags():
+    """DT_RPATH, unlike DT_RUNPATH, also holds for what is preloaded or loaded later."""
+    loader = next(Path(GLIBC_ROOT).glob("**/libc.so.6")).with_name("ld-linux-x86-64.so.2")
+    folders = sorted({str(path.parent) for path in Path(GLIBC_ROOT).glob("**/lib*.so.[0-9]")})
+    return [f"--sysroot={GLIBC_ROOT}", f"-B{next(Path(GLIBC_ROOT).glob('**/crt1.o')).parent}",
+            "-idirafter/usr/include", "-idirafter/usr/include/x86_64-linux-gnu", "-ldl",
+            f"-Wl,--dynamic-linker={loader},--disable-new-dtags,-rpath,{':'.join(folders)}"]
 
 
 def build(name, *flags, compiler=None):
@@ -22,6 +33,7 @@ def build(name, *flags, compiler=None):
     else:
         command = [compiler or COMPILERS[source.suffix], "-O2", "-g", "-pthread", "-D_GNU_SOURCE",
                    f"-I{ROOT}/include", source, *flags]
+        command += other_glibc_flags() if GLIBC_ROOT and not compiler and "-static" not in flags else []
     inputs = [source, *sorted(PROGRAMS.rglob("*.h")), *ROOT.glob("include/*.h")]
     key = hashlib.sha1(repr(command).encode() + b"".join(path.read_bytes() for path in inputs))
     folder = BUILD / "programs" / key.hexdigest()[:12]

@@ -203,8 +203,15 @@ def test_gos_pprof_still_reads_the_snapshot(snapshot):
     assert pprof_rows(snapshot)["total"] == last_snapshot(snapshot.parent).totals[1] > 9000000
 
 
-@pytest.mark.parametrize("frames", ["0:2", "3:1", "1:1,0:1", "x"])
+@pytest.mark.parametrize("frames", ["3:1", "1:1,0:1", "x"])
 def test_a_frame_that_has_no_place_is_refused(tmp_path, frames):
     path = write_snapshot(tmp_path / "bad.heap", [row([0x10, 0x20], (1, 8), id=1, python=frames)],
                           records=["python_frame id=1 line=2 function=f file=a.py"])
     assert "the value of 'python' is malformed" in refusal("top", path)
+
+
+def test_a_stray_word_that_an_earlier_release_took_for_a_frame_is_passed_over(tmp_path):
+    path = write_snapshot(tmp_path / "old.heap", [row([0x10, 0x20], (1, 8), id=1, python="1:1,2:2779096485")],
+                          records=["python_frame id=1 line=2 function=f file=a.py"])
+    [site] = heapsamp_json("top", path)["sites"]
+    assert [frame["function"] == "f" for frame in site["stack"]] == [False, True, False]

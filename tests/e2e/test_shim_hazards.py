@@ -56,6 +56,7 @@ def test_hazard(tmp_path, source, mode):
     # At auto the interval depends on the machine's speed, so the snapshot's own error sets the bounds.
     error = math.sqrt(sum(site.live_bytes_variance() for site in sites))
     assert snapshot.trigger == "exit"
+    assert not any("python" in site.keys for site in snapshot.sites)
     assert error < LEAKED / 2
     assert add(sites)[1] == pytest.approx(LEAKED, rel=0.1, abs=5 * error if mode == "auto" else 0)
 

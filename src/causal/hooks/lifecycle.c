@@ -4,6 +4,7 @@
 #include "causal/points.h"
 #include "causal/threads.h"
 #include "common/emit.h"
+#include "shim/base/private_files.h"
 #include "shim/base/seccomp.h"
 #include "shim/loader/modules.h"
 
@@ -29,7 +30,10 @@ static __attribute__((constructor)) void start_process(void)
     if (!opened)
         return;
     next_resolve();
+    if (!next.libc.dynamic) /* musl */
+        return;
     seccomp_start();
+    private_files_connect();
     modules_connect(next.find_object, watch_nothing);
     if (!threads_prepare() || !signals_install())
         return;

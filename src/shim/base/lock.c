@@ -9,6 +9,8 @@ struct lock lock_dump_thread = {.bit = 4, .patience = 20};
 struct lock lock_timed_threads = {.bit = 64, .patience = 2};
 struct lock lock_time_session = {.bit = 128, .patience = 10};
 
+__thread int32_t lock_deputy __attribute__((tls_model("initial-exec")));
+
 enum { SPINS = 400, WAITS_PER_SECOND = 100, WAITS_PER_LOOK = 5 };
 
 static void relax(void)
@@ -62,6 +64,12 @@ bool lock_wait(struct lock *lock)
         else if (!woken && is_hopeless(lock, ++idle_waits))
             __atomic_store_n(&lock->stuck_at, progress + 1, __ATOMIC_RELAXED);
     }
+}
+
+void lock_tell_holder(void)
+{
+    if (lock_is_mine(&lock_tables))
+        __atomic_store_n(&lock_tables.holder, lock_deputy ?: thread_self.id, __ATOMIC_RELAXED);
 }
 
 void lock_wake(struct lock *lock)

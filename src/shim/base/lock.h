@@ -32,6 +32,12 @@ extern struct lock lock_time_session;  /* starting, writing and stopping a time 
  * takes no other lock meanwhile. */
 #define LOCK_OF_SHARD ((struct lock){.bit = 32, .patience = 2, .is_held_awake = true})
 
+/* The id of the thread that acts for this one while it sleeps (private_files.h), or 0. */
+extern __thread int32_t lock_deputy __attribute__((tls_model("initial-exec")));
+
+/* Call it when that has changed, so that the sleeping thread is not taken to be stuck. */
+void lock_tell_holder(void);
+
 bool lock_wait(struct lock *lock);
 void lock_wake(struct lock *lock);
 
@@ -61,7 +67,7 @@ static inline bool lock_acquire(struct lock *lock)
         thread_self.locks_held &= (uint8_t)~lock->bit;
         return false;
     }
-    __atomic_store_n(&lock->holder, thread_self.id, __ATOMIC_RELAXED);
+    __atomic_store_n(&lock->holder, lock_deputy ?: thread_self.id, __ATOMIC_RELAXED);
     lock_show_progress(lock);
     return true;
 }

@@ -1,10 +1,18 @@
-/* Runs a function with a descriptor table of its own, so that it can neither disturb the program's
- * descriptors nor be disturbed through them, and has some to use when the program has none left. */
+/* A file that the shim opens takes the lowest free descriptor, and another thread may just have
+ * closed that one to open it again. So among several threads, files are used by a short-lived
+ * thread with a descriptor table of its own. */
 #pragma once
 
 #include <stdbool.h>
 
-/* Waits for `work`, which runs on a short-lived thread but with the caller's thread-local data and
- * locks. Returns false, having done nothing, if there can be no such thread. Needs the dump lock.
- */
+/* For start-up. From then on, os_with_files (common/os_call.h) runs its work on such a thread,
+ * unless the caller is the process's only one. */
+void private_files_connect(void);
+
+/* Waits for `work`, which runs on such a thread, with the caller's thread-local data and locks. It
+ * has descriptors to use when the program has none left, and no stderr. Returns false, having done
+ * nothing, if there can be no such thread. */
 bool private_files_run(void (*work)(void *), void *context);
+
+/* Gives one of the shim's own threads such a table for good. */
+void private_files_take(void);

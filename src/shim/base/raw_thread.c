@@ -100,8 +100,13 @@ bool raw_thread_join(struct raw_thread *thread, uint64_t timeout)
     }
     /* The word is cleared while the kernel is still taking the thread apart. */
     uint32_t never = 0;
-    for (int i = 0; i < MOST_GONE_POLLS && OS_CALL(SYS_tgkill, os_pid(), thread->id, 0) == 0; i++)
-        os_wait(&never, 0, GONE_POLL_TIME);
+    for (int i = 0; i < MOST_GONE_POLLS && OS_CALL(SYS_tgkill, os_pid(), thread->id, 0) == 0; i++) {
+        /* A timed sleep could overwrite the deadline of the one that an attach has interrupted. */
+        if (thread_self.may_not_wait)
+            OS_CALL(SYS_sched_yield);
+        else
+            os_wait(&never, 0, GONE_POLL_TIME);
+    }
     return true;
 }
 

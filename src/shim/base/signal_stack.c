@@ -2,15 +2,62 @@
 
 #include "shim/base/os.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
-/* The program's handlers run here too, if they ask for a signal stack and have made none. */
-enum { STACK_SIZE = 256 << 10 };
+/* For a sample, on top of all that a handler of the program's may use. */
+enum { SAMPLE_ROOM = 64 << 10 };
+/* A thread whose stack may be larger than this gets none. */
+#define LARGEST_STACK (16UL << 30)
+enum { DESCRIPTOR_WORDS = 224 /* fewer than any glibc's has */, LARGEST_DESCRIPTOR = 64 << 10 };
 /* Room for a sample on top of the program's handler. With AVX-512 each frame takes over 3 KiB. */
 enum { LEAST_STACK_SIZE = 16 << 10 };
 
 /* SS_AUTODISARM: the kernel takes the stack away while any handler runs, until that returns. */
 enum { AUTODISARM = INT32_MIN };
+
+static uint64_t limit_of(int resource)
+{
+    struct rlimit limit = {RLIM_INFINITY, 0};
+    OS_CALL(SYS_prlimit64, 0, resource, NULL, &limit);
+    return limit.rlim_cur;
+}
+
+/* pthread_getattr_np would allocate. glibc keeps a thread's descriptor at the top of its stack, and
+ * in it the stack's start and size, side by side. The main thread's has no such pair. */
+static uint64_t size_of_own_stack(void)
+{
+    const uintptr_t *words = (const uintptr_t *)pthread_self(), here = (uintptr_t)&words;
+    for (int i = 0; i + 1 < DESCRIPTOR_WORDS; i++)
+        if (words[i] && words[i] < here && here < (uintptr_t)words &&
+            words[i] + words[i + 1] - (uintptr_t)words < LARGEST_DESCRIPTOR)
+            return words[i + 1];
+    return limit_of(RLIMIT_STACK);
+}
+
+/* Untouched memory costs nothing, unless the program's address space is limited. */
+static bool may_reserve(uint64_t size)
+{
+    return size <= 4UL * SAMPLE_ROOM ||
+           (size <= LARGEST_STACK && limit_of(RLIMIT_AS) == RLIM_INFINITY &&
+            limit_of(RLIMIT_DATA) == RLIM_INFINITY);
+}
+
+static bool make_room(struct signal_stack *own, uint64_t handlers_room)
+{
+    const uint64_t size = (handlers_room + SAMPLE_ROOM) & -os_page_size();
+    if (own->memory && own->size > handlers_room)
+        return true;
+    char *guard = may_reserve(handlers_room) ? os_reserve(os_page_size() + size, -1) : NULL;
+    if (!guard)
+        return false;
+    OS_CALL(SYS_mprotect, guard, os_page_size(), PROT_NONE);
+    signal_stack_free(own);
+    own->memory = guard + os_page_size();
+    own->size = size;
+    return true;
+}
 
 void signal_stack_give(struct signal_stack *own)
 {
@@ -18,18 +65,13 @@ void signal_stack_give(struct signal_stack *own)
     if (OS_CALL(SYS_sigaltstack, NULL, &present) != 0 || present.ss_size >= LEAST_STACK_SIZE ||
         signal_stack_top(own, (uintptr_t)&present))
         return;
-    if (!own->memory) {
-        char *guard = os_reserve(os_page_size() + STACK_SIZE, -1);
-        if (!guard)
-            return;
-        OS_CALL(SYS_mprotect, guard, os_page_size(), PROT_NONE);
-        own->memory = guard + os_page_size();
-    }
+    if (!make_room(own, present.ss_size ?: size_of_own_stack()))
+        return;
     own->replaced = present.ss_size ? present : (stack_t){.ss_flags = SS_DISABLE};
     /* A handler that expects the thread's own stack may switch to another context, and samples
      * must then keep off its frame. One that expects a signal stack gets the rule it chose. */
     stack_t stack = {own->memory, present.ss_size ? present.ss_flags & AUTODISARM : AUTODISARM,
-                     STACK_SIZE};
+                     own->size};
     if (OS_CALL(SYS_sigaltstack, &stack, NULL) != 0) { /* emulators lack the flag */
         stack.ss_flags = 0;
         OS_CALL(SYS_sigaltstack, &stack, NULL);
@@ -49,7 +91,7 @@ void signal_stack_take_back(struct signal_stack *own)
 void signal_stack_free(struct signal_stack *own)
 {
     if (own->memory)
-        os_release(own->memory - os_page_size(), os_page_size() + STACK_SIZE);
+        os_release(own->memory - os_page_size(), os_page_size() + own->size);
     own->memory = NULL;
 }
 
@@ -74,5 +116,5 @@ int signal_stack_set(struct signal_stack *own, int (*set)(const stack_t *, stack
 uintptr_t signal_stack_top(const struct signal_stack *stack, uintptr_t address)
 {
     uintptr_t start = (uintptr_t)stack->memory;
-    return start && address - start < STACK_SIZE ? start + STACK_SIZE : 0;
+    return start && address - start < stack->size ? start + stack->size : 0;
 }

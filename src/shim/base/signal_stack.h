@@ -1,13 +1,15 @@
 /* A stack for a thread's samples, since a timer may strike with no room left on the thread's own.
- * It stands in whenever the program has set none that is large enough. Each function is for the
- * thread that the stack belongs to. */
+ * It stands in whenever the program has set none that is large enough. The program's SA_ONSTACK
+ * handlers then run there too, so it has all the room that they would have had, or else none is
+ * lent. Each function is for the thread that the stack belongs to. */
 #pragma once
 
 #include <signal.h>
 #include <stdint.h>
 
 struct signal_stack {
-    char *memory;     /* NULL until it is first needed */
+    char *memory; /* NULL until it is first needed */
+    size_t size;
     stack_t replaced; /* what the program believes to be in place */
 };
 

@@ -3,6 +3,7 @@
 #include "shim/base/environment.h"
 #include "shim/base/log.h"
 #include "shim/base/os.h"
+#include "shim/base/private_files.h"
 #include "shim/base/raw_thread.h"
 #include "shim/base/run.h"
 #include "shim/base/seccomp.h"
@@ -64,6 +65,7 @@ static void stand_aside(void)
 static void connect_all(void)
 {
     raw_thread_set_tls_size(next.static_tls_size);
+    private_files_connect();
     modules_connect(next.find_object, recorder_watch_module);
     entry_points_connect();
     if (!run.record.is_attached)

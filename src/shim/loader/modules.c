@@ -47,53 +47,59 @@ const struct module *modules_at(uint32_t id)
     return pool_at(&modules, id);
 }
 
-/* Finds the path of the file mapped at `address`. `path` holds PATH_MAX. /proc/self would show
- * nothing once the main thread has ended. */
-static bool path_from_maps(uintptr_t address, char *path)
+struct path_search {
+    uintptr_t address;
+    char *path;
+    bool is_found;
+};
+
+static bool examine_mapping(const char *line, void *context)
+{
+    struct path_search *search = context;
+    const char *name = strchr(line, '/');
+    const bool starts_below = proc_text_number(&line, 16) <= search->address;
+    line++;
+    search->is_found = name && starts_below && proc_text_number(&line, 16) > search->address &&
+                       emit_string(search->path, PATH_MAX, "%s", name);
+    return !search->is_found;
+}
+
+static bool read_link(const char *link, char *path)
+{
+    const long length = OS_CALL(SYS_readlinkat, AT_FDCWD, link, path, PATH_MAX - 1);
+    path[length > 0 ? length : 0] = '\0';
+    return length > 0;
+}
+
+/* Finds the path of the module's file. `path` holds PATH_MAX. The first way needs no descriptor,
+ * but fails if the code is not one mapping, or once the main thread has ended. */
+static bool path_from_maps(const struct record_module *module, char *path)
 {
     static char text[2 * PATH_MAX];
-    int file = os_open("/proc/thread-self/maps", O_RDONLY, 0);
-    if (file < 0)
-        return false;
-    bool found = false;
-    size_t kept = 0;
-    for (long length; !found && (length = os_read(file, text + kept, sizeof text - kept)) > 0;) {
-        char *line = text, *end = text + kept + length;
-        for (char *newline; !found && (newline = memchr(line, '\n', (size_t)(end - line)));
-             line = newline + 1) {
-            *newline = '\0';
-            const char *cursor = line, *name = strchr(line, '/');
-            bool starts_below = proc_text_number(&cursor, 16) <= address;
-            cursor++;
-            found = name && starts_below && proc_text_number(&cursor, 16) > address &&
-                    emit_string(path, PATH_MAX, "%s", name);
-        }
-        kept = (size_t)(end - line);
-        memmove(text, line, kept);
-    }
-    os_close(file);
-    return found;
+    struct path_search search = {module->start, path, false};
+    emit_string(text, sizeof text, "/proc/self/map_files/%lx-%lx", module->text_start,
+                module->text_end);
+    if (read_link(text, path))
+        return true;
+    os_read_lines("/proc/thread-self/maps", text, sizeof text, examine_mapping, &search);
+    return search.is_found;
 }
 
 /* The loader's name is empty for the program, and may be relative to a folder since left. */
-static void find_path(const struct elf_object *object, uintptr_t start, char *path)
+static void find_path(const struct elf_object *object, const struct record_module *module,
+                      char *path)
 {
+    const uintptr_t start = module->start;
     const char *name = object->name;
     /* With no AT_BASE the loader was run as a command, and /proc/self/exe is the loader. */
-    if (!name[0] && getauxval(AT_BASE)) {
-        long length =
-            OS_CALL(SYS_readlinkat, AT_FDCWD, "/proc/thread-self/exe", path, PATH_MAX - 1);
-        if (length > 0) {
-            path[length] = '\0';
-            return;
-        }
-    }
+    if (!name[0] && getauxval(AT_BASE) && read_link("/proc/thread-self/exe", path))
+        return;
     bool is_lasting = name[0] == '/' && strncmp(name, "/proc/", 6) != 0;
     if (elf_object_unlisted_at(start)) {
         emit_string(path, PATH_MAX, "%s", name);
         return;
     }
-    if (!is_lasting && path_from_maps(start, path))
+    if (!is_lasting && start != getauxval(AT_SYSINFO_EHDR) && path_from_maps(module, path))
         return;
     struct emitter out = emit_into(path, PATH_MAX);
     if (start == getauxval(AT_SYSINFO_EHDR))
@@ -137,10 +143,16 @@ static bool is_loaded_part(const struct elf_object *object, const Elf64_Shdr *se
     return false;
 }
 
+struct description {
+    struct module *module;
+    const struct elf_object *object;
+};
+
 /* Only the file's section headers tell where it is. */
-static __attribute__((noinline)) void find_eh_frame(struct module *module,
-                                                    const struct elf_object *object)
+static void find_eh_frame(void *context)
 {
+    struct module *module = ((struct description *)context)->module;
+    const struct elf_object *object = ((struct description *)context)->object;
     static Elf64_Ehdr header;
     static Elf64_Shdr names, section;
     char name[sizeof ".eh_frame"];
@@ -183,9 +195,9 @@ static void describe(struct module *module, const struct elf_object *object, cha
         else if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
             record->text_offset = segment->p_offset & ~(os_page_size() - 1);
     }
-    find_path(object, record->start, path);
+    find_path(object, record, path);
     if (!module->eh_frame_hdr)
-        find_eh_frame(module, object);
+        os_with_files(find_eh_frame, &(struct description){module, object});
 
     struct stat status;
     if (!record->build_id_size && OS_CALL(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0) {

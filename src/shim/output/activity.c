@@ -4,6 +4,7 @@
 #include "common/units.h"
 #include "shim/base/os.h"
 #include "shim/base/run.h"
+#include "shim/base/thread.h"
 #include "shim/wall/wall_sampler.h"
 
 #include <string.h>
@@ -70,7 +71,9 @@ void activity_finish(void)
 
     /* For this thread the kernel has timed the preemptions, so they need not be counted. */
     struct rusage own = {0};
-    activity->queued = second_word("/proc/thread-self/schedstat");
+    char path[48];
+    emit_string(path, sizeof path, "/proc/self/task/%d/schedstat", thread_id());
+    activity->queued = second_word(path);
     if (activity->queued && OS_CALL(SYS_getrusage, RUSAGE_THREAD, &own) == 0 &&
         (uint64_t)own.ru_nivcsw <= activity->preemptions)
         activity->preemptions -= (uint64_t)own.ru_nivcsw;

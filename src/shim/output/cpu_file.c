@@ -104,16 +104,29 @@ static int open_empty(const char *path)
     return os_open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
 }
 
+struct creation {
+    const char *path;
+    int error;
+};
+
+static void create(void *context)
+{
+    struct creation *job = context;
+    int file = open_empty(job->path);
+    if (file >= 0)
+        os_close(file);
+    job->error = file < 0 ? -file : 0;
+}
+
 int cpu_file_create(const char *path)
 {
     /* To open and close a pipe would end its reader's input. */
     struct stat status;
     if (OS_CALL(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0 && S_ISFIFO(status.st_mode))
         return 0;
-    int file = open_empty(path);
-    if (file >= 0)
-        os_close(file);
-    return file < 0 ? -file : 0;
+    struct creation job = {path, 0};
+    os_with_files(create, &job);
+    return job.error;
 }
 
 int cpu_file_write(const char *path, const struct time_table *table, bool is_wall,

@@ -103,7 +103,7 @@ static void write_snapshot(enum record_trigger trigger, const char *reason, bool
     allocator_stats_refresh(on_dump_thread);
     /* A program that knows of no other thread may close and reuse descriptors at any time. */
     if (!on_dump_thread || !private_files_run(run_job, &job))
-        run_job(&job);
+        os_with_files(run_job, &job);
     /* Programs that leak memory often leak descriptors too, and that snapshot is the one wanted. */
     if (job.error == EMFILE)
         private_files_run(run_job, &job);
@@ -161,6 +161,7 @@ void dump_final(void)
 struct growing_text {
     char *text;
     size_t length, capacity;
+    int error;
 };
 
 /* The program's malloc is kept out of it until the locks are released. */
@@ -184,20 +185,25 @@ static int drain_to_memory(void *context, const char *text, size_t length)
     return 0;
 }
 
+static void write_to_memory(void *context)
+{
+    struct growing_text *all = context;
+    struct snapshot_moment moment = {.trigger = RECORD_BY_API};
+    capture_measure_process(&moment);
+    all->error = capture_write(&moment, drain_to_memory, all);
+}
+
 char *dump_to_string(void)
 {
     struct growing_text all = {0};
-    int error = 0;
     bool was_busy = thread_enter();
     struct critical_section section = critical_begin(&lock_dump);
     if (section.lock && may_dump()) {
-        struct snapshot_moment moment = {.trigger = RECORD_BY_API};
         allocator_stats_refresh(false);
-        capture_measure_process(&moment);
-        error = capture_write(&moment, drain_to_memory, &all);
+        os_with_files(write_to_memory, &all);
     }
     critical_end(&section);
-    char *copy = error ? NULL : malloc(all.length + 1);
+    char *copy = all.error ? NULL : malloc(all.length + 1);
     if (copy) {
         memcpy(copy, all.text ? all.text : "", all.length);
         copy[all.length] = '\0';

@@ -40,11 +40,10 @@ enum earlier_runs_owner earlier_runs_owner_of(const char *snapshot)
         return EARLIER_RUNS_THIS;
     if (is_sibling(&owner))
         return EARLIER_RUNS_SIBLING;
-    int file = os_open(snapshot, O_PATH | O_NOFOLLOW, 0);
-    if (file < 0)
-        return EARLIER_RUNS_NOBODY;
-    os_close(file);
-    return EARLIER_RUNS_OTHER;
+    struct stat status;
+    return OS_CALL(SYS_newfstatat, AT_FDCWD, snapshot, &status, AT_SYMLINK_NOFOLLOW) == 0
+               ? EARLIER_RUNS_OTHER
+               : EARLIER_RUNS_NOBODY;
 }
 
 static struct series_head owner_in_folder(const struct sweep *sweep, const char *name)

@@ -50,10 +50,26 @@ static int map_file(const char *folder, uint64_t *size, struct time_table **tabl
     return error ?: *table ? ENOSPC : ENOMEM;
 }
 
+struct mapping_job {
+    const char *folder;
+    uint64_t *size;
+    struct time_table **table;
+    int error;
+};
+
+static void run_mapping_job(void *context)
+{
+    struct mapping_job *job = context;
+    job->error = map_file(job->folder, job->size, job->table);
+}
+
 int time_store_create(const char *folder, uint64_t period, struct time_table **table)
 {
     uint64_t size = TIME_TABLE_MOST_BYTES;
-    int error = folder ? map_file(folder, &size, table) : 0;
+    struct mapping_job job = {folder, &size, table, 0};
+    if (folder)
+        os_with_files(run_mapping_job, &job);
+    int error = job.error;
     /* Under a limit on address space, a smaller table still holds most programs' stacks. */
     while (!folder && !(*table = os_reserve(size, -1)) && !error)
         error = (size /= 4) < LEAST_BYTES ? ENOMEM : 0;

@@ -2,6 +2,7 @@
 
 #include "shim/base/lock.h"
 #include "shim/base/log.h"
+#include "shim/base/private_files.h"
 #include "shim/base/raw_thread.h"
 #include "shim/time/accounts.h"
 #include "shim/time/time_store.h"
@@ -111,7 +112,7 @@ static void make_round(struct time_table *table, uint64_t wall, bool searches)
 static void serve(void *table)
 {
     OS_CALL(SYS_prctl, PR_SET_NAME, "heapsamp-wall");
-    os_leave_descriptors();
+    private_files_take();
     uint64_t last = os_now(), searched = last, gap = period, cpu = 0;
     for (;;) {
         /* Random, so that rounds do not fall in step with a loop of the program's. */

@@ -14,7 +14,7 @@ enum { LONGEST_TRANSFER = 0x7ffff000 }; /* in one call */
 
 #define HIDDEN __attribute__((visibility("hidden")))
 /* The interrupted code expects its vector registers to survive a system call. */
-#define GENERAL_REGISTERS __attribute__((target("general-regs-only"), no_sanitize_thread))
+#define GENERAL_REGISTERS __attribute__((target("no-sse,no-mmx"), no_sanitize_thread))
 
 struct outcome {
     long result;
