@@ -12,8 +12,9 @@ TOOL_UNIT_TESTS := $(patsubst tests/unit/tool/%.c,$(BUILD)/asan/unit/%,$(wildcar
 
 PKG_CONFIG ?= pkg-config
 TOOL_FLAGS = $(BASE_FLAGS) -I$(TOOL_GENERATED) $(CPPFLAGS) $(CFLAGS)
+# Debian 11's libdeflate has no file for pkg-config.
 TOOL_LIBS = $(shell $(PKG_CONFIG) --libs libdw libelf zlib libprotobuf-c jansson ncursesw libmicrohttpd \
-	libdeflate libzstd liblzma libpcre2-8) -liberty -ldl -lm -pthread
+	libzstd liblzma libpcre2-8) -ldeflate -liberty -ldl -lm -pthread
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
 	-fno-sanitize-recover=all
 

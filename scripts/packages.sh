@@ -18,7 +18,7 @@ TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKA
     libunwind-dev libmimalloc-dev 'google-perftools?' 'coz-profiler?' lld rustc strace systemd tmux procps
     redis-server nginx-light nodejs 'linux-perf?' llvm dwz gfortran xz-utils iproute2
     heaptrack zstd libc6-dbg python3-dev python3-numpy gunicorn
-    gcc-aarch64-linux-gnu g++-aarch64-linux-gnu qemu-user)
+    musl-tools gcc-aarch64-linux-gnu g++-aarch64-linux-gnu qemu-user)
 
 CORPUS_PACKAGES=(libboost-dev libcurl4-openssl-dev libevent-dev libexpat1-dev libglib2.0-dev libgmp-dev
     libicu-dev libpng-dev libprotobuf-dev protobuf-compiler libyaml-dev rustc gawk git memcached nodejs

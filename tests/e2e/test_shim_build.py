@@ -61,7 +61,7 @@ def test_it_loads_only_libc_and_binds_at_once():
 
 
 def test_a_musl_program_runs_without_the_profiler_and_says_so(tmp_path):
-    program = build("shim/exact.c", compiler="musl-gcc")
+    program = build("hazards/thread_exit.c", compiler="musl-gcc")
     done = profile(["sh", "-c", f"{program} && /bin/true"], tmp_path)
     assert re.search(rf"heapsamp: {program} \(pid \d+\) does not use glibc", done.stderr)
     assert "could not be profiled" in heapsamp("run", "-o", "direct", program, cwd=tmp_path).stderr

@@ -92,7 +92,8 @@ static void find_path(const struct elf_object *object, const struct record_modul
     const uintptr_t start = module->start;
     const char *name = object->name;
     /* With no AT_BASE the loader was run as a command, and /proc/self/exe is the loader. */
-    if (!name[0] && getauxval(AT_BASE) && read_link("/proc/thread-self/exe", path))
+    if (!name[0] && getauxval(AT_BASE) &&
+        (read_link("/proc/self/exe", path) || read_link("/proc/thread-self/exe", path)))
         return;
     bool is_lasting = name[0] == '/' && strncmp(name, "/proc/", 6) != 0;
     if (elf_object_unlisted_at(start)) {
