@@ -11,7 +11,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-extern void *__libc_stack_end;
+extern void *__libc_stack_end __attribute__((weak));
 
 /* The processes that share one value of HEAPPROFILE, or of CPUPROFILE. */
 static struct tree {

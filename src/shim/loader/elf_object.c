@@ -27,9 +27,12 @@ struct link_segments {
     Elf64_Half count;
 };
 
+/* musl has the second in place of the first. */
+extern struct r_debug _r_debug __attribute__((weak)),
+    *_dl_debug_addr __attribute__((weak, visibility("default")));
+
 const struct link_map *elf_object_list(void)
 {
-    extern struct r_debug *_dl_debug_addr __attribute__((weak, visibility("default"))); /* musl's */
     return &_r_debug ? _r_debug.r_map : &_dl_debug_addr ? _dl_debug_addr->r_map : NULL;
 }
 
