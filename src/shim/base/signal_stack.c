@@ -30,7 +30,7 @@ static uint64_t size_of_own_stack(void)
 {
     const uintptr_t *words = (const uintptr_t *)pthread_self(), here = (uintptr_t)&words;
     for (int i = 0; i + 1 < DESCRIPTOR_WORDS; i++)
-        if (words[i] && words[i] < here && here < (uintptr_t)words &&
+        if (words[i + 1] < words[i] && words[i] < here && here < (uintptr_t)words &&
             words[i] + words[i + 1] - (uintptr_t)words < LARGEST_DESCRIPTOR)
             return words[i + 1];
     return limit_of(RLIMIT_STACK);
