@@ -1,5 +1,6 @@
 """Fresh recordings of other heap profilers give those tools' own totals."""
 import gzip
+import json
 import re
 import subprocess
 
@@ -44,6 +45,16 @@ def test_dhat_and_an_xtree(tmp_path):
     record(tmp_path, "valgrind", "--tool=massif", "--xtree-memory=full", "--xtree-memory-file=tree.ms")
     assert leaves(tmp_path / "tree.ms")["keep_malloc"] == 3000000
     assert total(tmp_path / "tree.ms", "alloc_objects") == int(theirs[2])
+
+
+def test_a_standard_library_without_its_folders_is_not_blamed():
+    frames = ["[root]", "0x10: allocate (new_allocator.h:137)",
+              "0x10: void std::vector<int>::_M_realloc_insert<int>(int&&) (vector.tcc:453)",
+              "0x20: push_back (stl_vector.h:1294)", "0x20: Index::add(int) (index.cc:7)",
+              "0x30: main (a.cc:2)"]
+    point = {"tb": 8, "tbk": 1, "eb": 8, "ebk": 1, "gb": 8, "fs": [1, 2, 3, 4, 5]}
+    text = json.dumps({"dhatFileVersion": 2, "mode": "heap", "pps": [point], "ftbl": frames})
+    assert heapsamp_json("top", "-", input=text)["sites"][0]["blame"] == "Index::add"
 
 
 def test_what_heaptrack_and_massif_hold_beside_their_first_type():

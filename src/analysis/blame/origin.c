@@ -29,6 +29,26 @@ static const char *const runtime_sources[] = {
     "*/rustc-*/library/*", "*/rust/library/*", "library/*/src/*.rs",
     "*/zig*/std/*.zig",    "*/lib/std/*.zig",  NULL};
 
+/* Valgrind gives a file without its folder, and an inlined function without its namespace. These
+ * are the headers of libstdc++ that allocate. */
+static const char *const runtime_headers[] = {"stl_*.h",
+                                              "*.tcc",
+                                              "new_allocator.h",
+                                              "allocator.h",
+                                              "alloc_traits.h",
+                                              "allocated_ptr.h",
+                                              "basic_string.h",
+                                              "hashtable.h",
+                                              "hashtable_policy.h",
+                                              "unordered_map.h",
+                                              "unordered_set.h",
+                                              "shared_ptr.h",
+                                              "shared_ptr_base.h",
+                                              "unique_ptr.h",
+                                              "std_function.h",
+                                              "forward_list.h",
+                                              NULL};
+
 /* Templates are compiled into the user's module, so without debug information only the name is
  * left. C and C++ reserve the first two; `core` and `alloc` are reserved in Rust alone. */
 static const char *const template_names[] = {"std::*", "__*", "boost::*", "absl::*", NULL};
@@ -84,9 +104,9 @@ static bool is_runtime(const struct frame *frame)
         python_frames_is_interpreter(frame->module) ||
         (frame->module && is_listed(runtime_modules, text_basename(frame->module))))
         return true;
-    if (frame->file)
+    if (frame->file && (frame->module || strchr(frame->file, '/')))
         return is_listed(runtime_sources, frame->file);
-    return is_listed(template_names, frame->function) ||
+    return is_listed(runtime_headers, frame->file) || is_listed(template_names, frame->function) ||
            (may_be_rust(frame) && is_standard_rust(frame->function));
 }
 
