@@ -6,7 +6,7 @@
 
 enum { DEFAULT_ROWS = 10, MOST_QUIET_RUNS = 10 };
 
-static bool json;
+static bool json, allows_blind;
 static struct leaks_options analysis = {.suppressions = &shared.suppressions};
 static size_t limit = SIZE_MAX, callers = 5;
 
@@ -24,6 +24,10 @@ static const struct flag flags[] = {
      "Exit with status 1 if a process leaked or grew by more than this in all, or if the run "
      "cannot tell.",
      .parse = set_fail_above},
+    {"allow-blind", 0, NULL,
+     "Let --fail-above pass in spite of unseen growth, a process that was not profiled, an "
+     "allocator that is not hooked, or a skipped scan.",
+     .on = &allows_blind},
     {"suppressions", 0, "FILE",
      "Leave out stacks that match a leak:PATTERN line, as in LeakSanitizer. May be repeated.",
      .parse = add_suppressions},
@@ -39,6 +43,12 @@ static const struct flag flags[] = {
 static void print_text(const struct series_list *list, const struct leaks *leaks)
 {
     struct leaks_text_options options = {limit == SIZE_MAX ? DEFAULT_ROWS : limit, callers};
+    for (size_t i = 0; i < list->missing.count; i++)
+        printf("Cannot tell whether all is well: %s.\n%s",
+               sentence_of_missing_process(&list->missing.items[i]),
+               i + 1 == list->missing.count && list->count ? "\n" : "");
+    if (!list->count)
+        return;
     size_t *order = leaks_order_runs(list->items, leaks, list->count), worst = *order, quiet = 0;
     free(order);
     if (list->count > 1)
@@ -66,12 +76,17 @@ static struct error *check_gate(const struct series_list *list, const struct lea
     struct gate worst = {.outcome = GATE_PASSED};
     size_t run = 0;
     for (size_t i = 0; i < list->count; i++) {
-        struct gate gate = gate_check(&list->items[i], &leaks[i], (double)shared.fail_above);
+        struct gate gate =
+            gate_check(&list->items[i], &leaks[i], (double)shared.fail_above, allows_blind);
         if ((COMPARE(gate.outcome, worst.outcome) ?: COMPARE(gate.bytes, worst.bytes)) > 0) {
             worst = gate;
             run = i;
         }
     }
+    if (worst.outcome != GATE_ABOVE && list->missing.count && (!allows_blind || !list->count))
+        return error_new("cannot tell what leaked: %s%s",
+                         sentence_of_missing_process(list->missing.items),
+                         list->count ? "; --allow-blind accepts that" : "");
     if (worst.outcome == GATE_PASSED)
         return NULL;
     const struct series *series = &list->items[run];
@@ -85,12 +100,12 @@ static struct error *check_gate(const struct series_list *list, const struct lea
 static struct error *run(struct invocation *invocation)
 {
     struct series_list list;
-    TRY(series_load_all(&shared.loader, invocation->operands, invocation->count, &list));
+    TRY(series_load_any(&shared.loader, invocation->operands, invocation->count, &list));
     struct leaks *leaks = memory_zeroed(list.count, sizeof(*leaks));
     for (size_t i = 0; i < list.count; i++)
         leaks_analyze(&list.items[i], analysis, &leaks[i]);
     if (json)
-        leaks_json_print(list.items, leaks, list.count, limit == SIZE_MAX ? 0 : limit, stdout);
+        leaks_json_print(&list, leaks, limit == SIZE_MAX ? 0 : limit, stdout);
     else
         print_text(&list, leaks);
     if (shared.fail_above >= 0)

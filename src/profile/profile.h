@@ -44,7 +44,9 @@ struct module {
     uint64_t bias;               /* If `has_bias`, an address minus this is the ELF address. */
     int64_t size, mtime;         /* Identify a file without a build ID; 0 if unknown. */
     bool has_bias, main, unloaded;
-    struct lsan_settings lsan; /* Symbolizing fills it in, if the profile has a scan. */
+    /* Symbolizing a snapshot fills these in. */
+    struct lsan_settings lsan;
+    uint64_t data_bytes; /* The size of its writable segments. */
 };
 
 /* A Python frame has a qualified name, a file and a line, and neither module nor address. */
@@ -90,6 +92,8 @@ struct site {
     int64_t id, smallest, largest;
     const int64_t *births, *lifetimes;
     uint32_t birth_count, lifetime_count;
+    /* Of mappings that are recorded aside, whose sample's values are 0: as for HEAP_*. */
+    int64_t aside[HEAP_PEAK_SPACE];
     struct reach *reach; /* NULL unless a scan saw blocks of it. */
 };
 

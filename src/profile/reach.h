@@ -43,6 +43,7 @@ struct holder {
     const char *name;
     uint32_t module;  /* Of a variable: an index, or NO_MODULE. */
     uint64_t address; /* Of the pointer; for a thread's variable, its offset in the module's TLS. */
+    uint64_t size;    /* Of the variable, once symbolized; or 0. */
     const struct chain_link *chain; /* From the root to a typical block of the site. */
     uint32_t link_count;
 };
@@ -65,6 +66,7 @@ struct reach {
      * where no scan can see them. What would be lost is in `withdrawn_bytes` instead. */
     bool hides_pointers;
     int64_t withdrawn_bytes;
+    int64_t depth;        /* The most links from a root to one of its held blocks. */
     struct holder holder; /* Of the bytes that are not lost. */
     const struct lost_owner *owners;
     uint32_t owner_count;

@@ -17,30 +17,37 @@ struct progress_point {
 
 #define SNAPSHOT_SHORTEST_LIFETIME 1e-5 /* The first bucket's end; each next is 10 times that. */
 
-/* How the process spent its life. Only a snapshot at exit tells. */
+/* How the process spent its life. A snapshot at exit tells, and one from outside tells most. */
 struct activity_record {
     double age, cpu, queued;
     int64_t waits, preemptions, disk_bytes, pipe_bytes, peak_rss;
     bool listens;
 };
 
+struct memory_record {
+    int64_t rss, anonymous, shared, swap, profiler, threads;
+    int64_t stacks, globals, arenas; /* Known only from outside. */
+    int64_t filtered;                /* Not in the file: the live bytes that filters left out. */
+};
+
 struct snapshot {
     int64_t version; /* 0 if the profile is not one heapsamp snapshot. */
     const char *run, *trigger, *reason, *command;
+    const char *missing; /* Why the process could not be profiled, in a snapshot without rows. */
     int64_t pid, parent, started, number;
     double elapsed, forked;
     struct {
         const char *mode, *unwinder;
         int64_t interval, max_interval, samples, depth;
         bool exact, records_malloc, records_mmap;
-        bool is_attached; /* Blocks from before the recording are unknown. */
+        bool records_aside;   /* Mappings, but outside the totals. See struct site. */
+        const char *unhooked; /* An allocator whose blocks are not seen. */
+        bool is_attached;     /* Blocks from before the recording are unknown. */
     } sampling;
     struct {
         int64_t samples, frees, shortened, snapshots, modules, hooks;
     } drops;
-    struct {
-        int64_t rss, anonymous, profiler;
-    } memory;
+    struct memory_record memory;
     struct {
         const char *name;
         int64_t allocated, held; /* -1 in a snapshot that lacks them. */
@@ -60,5 +67,5 @@ struct snapshot {
 /* Whether blocks of any size and number may be missing from it. */
 static inline bool snapshot_lacks_blocks(const struct snapshot *snapshot)
 {
-    return snapshot->drops.samples || snapshot->drops.hooks;
+    return snapshot->drops.samples || snapshot->drops.hooks || snapshot->sampling.unhooked;
 }

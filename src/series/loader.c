@@ -16,10 +16,24 @@ static enum signature signature_of(void *symbolizer, const struct frame *frame)
     return symbolizer_signature(symbolizer, frame);
 }
 
+/* Filters change which stacks are shown, and not how much memory the process has. */
+static int64_t recorded_bytes(const struct profile *profile)
+{
+    double bytes = 0;
+    for (size_t i = 0; profile->snapshot.version && i < profile->samples.count; i++) {
+        const struct sample *sample = &profile->samples.items[i];
+        bytes += (double)sample->values[HEAP_INUSE_SPACE];
+        bytes += sample->site ? (double)sample->site->aside[HEAP_INUSE_SPACE] : 0;
+    }
+    return bytes < 0x1p61 ? (int64_t)bytes : INT64_C(1) << 61;
+}
+
 /* Of a series, only the first file with something to say gets a warning. */
 static void apply_filter(struct loader *loader, struct profile *profile)
 {
+    int64_t recorded = recorded_bytes(profile);
     size_t count = profile->samples.count, too_short = filter_apply(&loader->filter, profile);
+    profile->snapshot.memory.filtered = recorded - recorded_bytes(profile);
     if (loader->has_warned_of_filter)
         return;
     loader->has_warned_of_filter = true;
@@ -137,6 +151,11 @@ void loader_warn_of_drops(const struct profile *profile)
 
 void loader_free(struct loader *loader)
 {
+    for (size_t i = 0; i < loader->parents.count; i++) {
+        series_free(loader->parents.items[i].series);
+        free(loader->parents.items[i].series);
+    }
+    vector_free(&loader->parents);
     symbolizer_free(loader->symbolizer);
     jit_map_free(&loader->jit_map);
     filter_free(&loader->filter);

@@ -2,7 +2,7 @@
  * error the profile is empty. */
 #pragma once
 
-#include "analysis/blame/blame.h"
+#include "analysis/leak/series.h"
 #include "process/source.h"
 #include "profile/filter.h"
 #include "profile/known_stacks.h"
@@ -19,6 +19,11 @@ struct loader {
     /* Private. */
     struct symbolizer *symbolizer;
     bool has_warned_of_filter;
+    VECTOR(struct loaded_parent {
+        const char *stem;
+        struct series *series; /* Of its last snapshot; empty if there is none. */
+    })
+    parents;
 };
 
 #define LOADER_DEFAULTS                                                                            \

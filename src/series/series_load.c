@@ -1,13 +1,73 @@
 #include "series/series_load.h"
 
+#include <dirent.h>
+
+#include "common/series_name.h"
 #include "series/series_find.h"
+#include "util/intern.h"
 #include "util/progress.h"
+#include "util/text.h"
 
 struct reading {
     struct loader *loader;
     struct found_files files;
     VECTOR(struct error *) skipped;
 };
+
+static uint64_t last_number_of(const char *stem)
+{
+    const char *name = text_basename(stem);
+    DIR *folder = opendir(name > stem ? intern_bytes(stem, name - stem) : ".");
+    uint64_t last = 0, number;
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (text_starts_with(entry->d_name, name) &&
+            series_name_split(entry->d_name, strlen(entry->d_name), &number) == strlen(name) &&
+            number > last)
+            last = number;
+    if (folder)
+        closedir(folder);
+    return last;
+}
+
+static const struct series *load_last(struct loader *loader, const char *stem)
+{
+    for (size_t i = 0; i < loader->parents.count; i++)
+        if (loader->parents.items[i].stem == stem)
+            return loader->parents.items[i].series;
+    struct series *series = memory_zeroed(1, sizeof(*series));
+    vector_push(&loader->parents, {stem, series});
+    uint64_t number = last_number_of(stem);
+    char path[PATH_MAX];
+    struct profile profile = {0};
+    /* Without its parent, a process is judged as if it were alone. */
+    if (number && series_name_snapshot(path, stem, number))
+        error_free(loader_read_file(loader, intern(path), &profile)
+                       ?: series_add(series, &profile, 0));
+    profile_free(&profile);
+    return series;
+}
+
+/* Its files lie beside the child's, whether or not they were asked for, so that a process gets the
+ * same verdict alone as among the others. */
+static const struct series *find_parent(struct loader *loader, const struct series *child)
+{
+    const char *path = child->points.items->source;
+    uint64_t number;
+    struct cursor stem = {path, path + series_name_split(path, strlen(path), &number)};
+    bool may_matter =
+        child->points.count > 2 || child->last.forked || series_ending(child, NULL) > ENDING_EXIT;
+    if (!may_matter || !cursor_drop_suffix(&stem, intern_format("_%d", (int)child->last.pid)))
+        return NULL;
+    const char *prefix = intern_bytes(stem.at, cursor_size(stem));
+    const char *stems[] = {intern_format("%s_%d", prefix, (int)child->last.parent), prefix};
+    for (size_t i = 0; i < COUNT_OF(stems); i++) {
+        const struct series *parent = load_last(loader, stems[i]);
+        if (parent->points.count && parent->last.pid == child->last.parent &&
+            parent->last.started <= child->last.started)
+            return parent;
+    }
+    return NULL;
+}
 
 static void load_run(struct reading *reading, size_t first, size_t end, struct series *series)
 {
@@ -29,6 +89,7 @@ static void load_run(struct reading *reading, size_t first, size_t end, struct s
     frames_mark_overloads(&series->paths.frames);
     const char *source = series->points.items[series->points.count - 1].source;
     loader_warn_of_drops(&(struct profile){.source = source, .snapshot = series->last});
+    series_set_parent(series, find_parent(reading->loader, series));
     series_finish(series, &reading->loader->blame_rules);
 }
 
@@ -49,7 +110,7 @@ static struct error *report_skipped(struct reading *reading, bool has_any)
     return error;
 }
 
-struct error *series_load_all(struct loader *loader, char *const *operands, size_t count,
+struct error *series_load_any(struct loader *loader, char *const *operands, size_t count,
                               struct series_list *list)
 {
     *list = (struct series_list){0};
@@ -62,17 +123,37 @@ struct error *series_load_all(struct loader *loader, char *const *operands, size
             end++;
         struct series series = {.keeps_tallies = loader->keeps_tallies};
         load_run(&reading, first, end, &series);
-        if (series.points.count)
+        if (series.last.missing) {
+            vector_push(&list->missing, series.last);
+            series_free(&series);
+        } else if (series.points.count) {
             vector_push(list, series);
+        }
     }
     progress_end();
     vector_free(&reading.files);
-    return error ?: report_skipped(&reading, list->count > 0);
+    for (size_t i = 0; i < list->count; i++)
+        list->items[i].missing_count = list->missing.count;
+    return error ?: report_skipped(&reading, list->count || list->missing.count);
+}
+
+struct error *series_load_all(struct loader *loader, char *const *operands, size_t count,
+                              struct series_list *list)
+{
+    TRY(series_load_any(loader, operands, count, list));
+    if (list->count)
+        return NULL;
+    const struct snapshot *first = list->missing.items;
+    struct error *error = error_new("process %d (%s) was not profiled: %s", (int)first->pid,
+                                    first->command ?: "", first->missing);
+    series_list_free(list);
+    return error;
 }
 
 void series_list_free(struct series_list *list)
 {
     for (size_t i = 0; i < list->count; i++)
         series_free(&list->items[i]);
+    vector_free(&list->missing);
     vector_free(list);
 }

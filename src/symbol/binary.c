@@ -174,13 +174,17 @@ const struct name_gap *binary_frames(struct binary *binary, uint64_t address,
     return NULL;
 }
 
-const char *binary_variable(struct binary *binary, uint64_t address, bool is_thread_local)
+const char *binary_variable(struct binary *binary, uint64_t address, bool is_thread_local,
+                            uint64_t *size)
 {
     const struct elf_file *files[] = {&binary->file, &binary->debug_file, &binary->mini_debug_file};
     for (size_t i = 0; i < 2 && !binary->has_read_variables; i++)
         symbol_table_read(&binary->variables[i], i ? STT_TLS : STT_OBJECT, files, COUNT_OF(files));
     binary->has_read_variables = true;
     const char *symbol = symbol_table_find(&binary->variables[is_thread_local], address);
+    const struct range *range =
+        ranges_find(&binary->variables[is_thread_local].ranges, address, NULL);
+    *size = range ? range->end - range->start : 0;
     /* gcc adds a number to a function's static variable, as in "cache.0". */
     return symbol ? demangle_mangled(symbol) ?: intern_bytes(symbol, strcspn(symbol + 1, ".") + 1)
                   : NULL;

@@ -37,5 +37,7 @@ bool binary_elf_address(const struct binary *binary, const struct module *module
 const struct name_gap *binary_frames(struct binary *binary, uint64_t address,
                                      struct frame_list *frames);
 
-/* The name of the variable at an ELF address, or at an offset in the TLS; or NULL. */
-const char *binary_variable(struct binary *binary, uint64_t address, bool is_thread_local);
+/* The name of the variable at an ELF address, or at an offset in the TLS; or NULL. `size` gets
+ * the variable's, or 0. */
+const char *binary_variable(struct binary *binary, uint64_t address, bool is_thread_local,
+                            uint64_t *size);

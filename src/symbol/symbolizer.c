@@ -164,7 +164,8 @@ static void name_holder(struct symbolizer *symbolizer, const struct profile *pro
     bool is_thread_local = holder->kind == ROOT_THREAD_LOCAL;
     uint64_t address = holder->address - (is_thread_local ? 0 : module->bias);
     holder->name =
-        binary_variable(&binary_of(symbolizer, profile, module)->binary, address, is_thread_local)
+        binary_variable(&binary_of(symbolizer, profile, module)->binary, address, is_thread_local,
+                        &holder->size)
             ?: intern_format("%s+0x%" PRIx64, text_basename(module->path ?: ""), address);
 }
 
@@ -184,14 +185,16 @@ static void restore_tail_calls(struct symbolizer *symbolizer, struct profile *pr
         note_functions(symbolizer, profile, &profile->locations.items[i]);
 }
 
-static void read_lsan_settings(struct symbolizer *symbolizer, struct profile *profile)
+static void describe_modules(struct symbolizer *symbolizer, struct profile *profile)
 {
     for (size_t i = 0; i < profile->modules.count; i++) {
         struct cached_binary *cached = binary_of(symbolizer, profile, &profile->modules.items[i]);
-        if (!cached->has_read_lsan)
+        if (!cached->has_read_lsan && profile->snapshot.scan.cause) {
             cached->lsan = lsan_settings_of(&cached->binary);
-        cached->has_read_lsan = true;
+            cached->has_read_lsan = true;
+        }
         profile->modules.items[i].lsan = cached->lsan;
+        profile->modules.items[i].data_bytes = elf_file_data_size(&cached->binary.file);
     }
 }
 
@@ -224,8 +227,8 @@ void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile)
             name_holder(symbolizer, profile, &site->reach->holder);
     }
     restore_tail_calls(symbolizer, profile);
-    if (profile->snapshot.scan.cause)
-        read_lsan_settings(symbolizer, profile);
+    if (profile->snapshot.version)
+        describe_modules(symbolizer, profile);
     vector_free(&binaries);
     free(used);
 }

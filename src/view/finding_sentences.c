@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "analysis/leak/python_habits.h"
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/text.h"
@@ -23,8 +22,8 @@ static const char *of_lost(const struct series *series, const struct finding *fi
                                      round(finding->lost_objects) == 1 ? "" : "s");
     if (finding->is_dropped_at_exit)
         return intern_format(
-            "Dropped at exit: %s that the program let go of as it ended, which does no harm.",
-            what);
+            "Dropped at exit: %s that the program still held at %s, and did not free as it ended.",
+            what, moment(series, series->earlier_scan_elapsed));
     const char *when = series->last.scan.cause == intern("exit")
                            ? "exit"
                            : moment(series, series->last.scan.elapsed);
@@ -54,22 +53,24 @@ static const char *of_growing(const struct series *series, const struct finding 
         return intern_format("Holds blocks of every age, up to %s%s.",
                              moment(series, series->points.items[finding->point].elapsed), frees);
     /* A last snapshot that closely follows another shows no idleness. */
-    bool went_idle = series->points.items[finding->last_point].elapsed <
+    bool went_idle = series->points.items[growth->last].elapsed <
                      (1 - LEAST_IDLE_SHARE) * series->points.items[finding->point].elapsed;
     bool has_every_age = finding->usual_age > series->points.items[finding->point].elapsed / 2;
-    return intern_format("Grew %s%s%s%s%s%s.",
-                         growth->is_late
-                             ? intern_format("from %s on", moment(series, growth->since))
-                             : intern_format("through %zu snapshots", finding->last_point + 1),
-                         went_idle ? " until the program went idle" : "",
-                         finding->is_resized  ? ", by reallocating larger blocks"
-                         : growth->has_pauses ? ", in bursts"
-                         : growth->is_slowing ? ", ever more slowly but towards no limit"
-                                              : "",
-                         has_every_age && !finding->is_resized
-                             ? intern_format(", %sholds blocks of every age", *frees ? "" : "and ")
+    return intern_format(
+        "Kept growing %s%s%s%s%s%s.",
+        growth->is_late ? intern_format("from %s on", moment(series, growth->since))
+                        : intern_format("through %zu snapshots", growth->last + 1),
+        growth->follows_load ? ", and as much for each unit of work after the load fell"
+        : went_idle          ? " until the program went idle"
                              : "",
-                         frees, finding->is_torn_down ? "; only the exit freed it" : "");
+        finding->is_resized  ? ", by reallocating larger blocks"
+        : growth->has_pauses ? ", in bursts"
+        : growth->is_slowing ? ", ever more slowly but towards no limit"
+                             : "",
+        has_every_age && !finding->is_resized
+            ? intern_format(", %sholds blocks of every age", *frees ? "" : "and ")
+            : "",
+        frees, finding->is_torn_down ? "; only the exit freed it" : "");
 }
 
 static const char *of_shape(const struct series *series, const struct finding *finding)
@@ -86,6 +87,14 @@ static const char *of_shape(const struct series *series, const struct finding *f
                                                BYTES(growth->bytes), moment(series, growth->since))
                                : intern_format("Grew by %s, but in too few steps to tell.",
                                                BYTES(growth->bytes));
+    case SHAPE_IDLE:
+        return intern_format(
+            "Grew by %s for as long as the program was busy, until %s, and %s.",
+            BYTES(growth->bytes), moment(series, series->points.items[growth->last].elapsed),
+            growth->follows_load ? "still grows with the load" : "may go on when it is busy again");
+    case SHAPE_CAPPED:
+        return intern_format("Grew to %s by %s, and now frees its oldest blocks for new ones.",
+                             BYTES(finding->live_bytes), moment(series, growth->settled));
     case SHAPE_SLOWING:
         return "Still grows, but ever more slowly: it may be a cache.";
     case SHAPE_FADING:
@@ -95,10 +104,7 @@ static const char *of_shape(const struct series *series, const struct finding *f
         return intern_format("Grew to %s by %s, and has stayed there.", BYTES(finding->live_bytes),
                              moment(series, growth->settled));
     default:
-        return finding->verdict == VERDICT_TRANSIENT
-                   ? intern_format("Fills and empties: it held up to %s, and gave it back.",
-                                   BYTES(fmax(finding->top_bytes, finding->peak_bytes)))
-                   : intern_format("Stays near %s.", BYTES(finding->live_bytes));
+        return intern_format("Stays near %s.", BYTES(finding->live_bytes));
     }
 }
 
@@ -117,7 +123,6 @@ static const char *of_basis(const struct series *series, const struct finding *f
             readable_count(finding->live_objects).text);
     case BASIS_ONLY_RECENT:
         return intern("Holds mostly recent blocks: a cache, a backlog, or a late leak.");
-    case BASIS_RESIZED:
     case BASIS_DOUBLING:
         return intern("Was recently reallocated larger, and may keep growing.");
     case BASIS_UNSEEN_END:
@@ -139,6 +144,17 @@ static const char *of_basis(const struct series *series, const struct finding *f
     case BASIS_WAVE:
         return intern(
             "Grew, but has fallen before and holds no old blocks: it may await a collector.");
+    case BASIS_GARBAGE:
+        return intern_format(
+            "Grew by %s in a runtime with a collector, which so little garbage need not set off.",
+            BYTES(finding->growth.bytes));
+    case BASIS_FILLS_ARRAY:
+        return intern_format("Kept growing, but each block has a slot in an array, which has at "
+                             "most %s: it may be a cache that is still filling.",
+                             readable_count((double)finding->holder->size / sizeof(void *)).text);
+    case BASIS_EMPTIES:
+        return intern_format("Fills and empties: it held up to %s, and gave it back.",
+                             BYTES(fmax(finding->top_bytes, finding->peak_bytes)));
     case BASIS_SLIGHT:
         return intern_format(
             "Grew by %s, a trifle of the heap: installed code may still be warming up.",
@@ -162,8 +178,6 @@ static const char *of_basis(const struct series *series, const struct finding *f
     case BASIS_TURNOVER:
         return intern_format("Replaces its blocks: most are younger than %s.",
                              readable_seconds(finding->usual_age).text);
-    case BASIS_NOT_LOST:
-        return intern_format("Holds %s besides what it has lost.", BYTES(finding->live_bytes));
     default:
         return intern(of_shape(series, finding));
     }
@@ -198,7 +212,7 @@ static const char *of_root(const struct holder *holder)
  * container does. NULL if that is not known. */
 static const char *of_python_container(const struct series *series, const struct holder *holder)
 {
-    const struct chain_link *link = python_habits_container(holder);
+    const struct chain_link *link = finding_container(holder);
     if (!link || !link->site || link == &holder->chain[holder->link_count - 1])
         return NULL;
     const struct frame *frame = series_blamed_frame(series, link->site - 1);

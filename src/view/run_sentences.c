@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "util/cursor.h"
 #include "util/intern.h"
 #include "util/readable.h"
+#include "util/text.h"
 #include "view/counted.h"
 
 #define BYTES(value) readable_bytes((double)(value)).text
@@ -28,68 +28,97 @@ const char *sentence_of_missing(const struct snapshot *snapshot)
     if (snapshot->drops.samples)
         return intern_format("%s could not be recorded",
                              counted(snapshot->drops.samples, "sample"));
+    if (!snapshot->drops.hooks)
+        return intern_format("the program has an allocator of its own (%s), which is not hooked",
+                             text_printable(snapshot->sampling.unhooked));
     return intern_format("%s could not be installed",
                          counted(snapshot->drops.hooks, "allocator hook"));
 }
 
+const char *sentence_of_missing_process(const struct snapshot *missing)
+{
+    enum { COMMAND_COLUMNS = 60 };
+    return intern_format("process %d (%s) was not profiled: %s", (int)missing->pid,
+                         text_fit(missing->command ?: "", COMMAND_COLUMNS),
+                         text_printable(missing->missing));
+}
+
+/* The leaks that matter, or NULL. */
 static const char *of_leaks(const struct leaks *leaks)
 {
     static const char *const labels[] = {
         [REACH_LOST] = "lost", [REACH_HELD] = "held", [REACH_UNKNOWN] = "of growth"};
     static const enum reachability order[] = {REACH_LOST, REACH_HELD, REACH_UNKNOWN};
-    double bytes[COUNT_OF(labels)] = {0}, dropped = 0, minor = 0;
-    size_t count = 0;
+    double bytes[COUNT_OF(labels)] = {0};
+    int64_t count = 0;
     for (size_t i = 0; i < leaks->counts[VERDICT_LEAK]; i++) {
         const struct finding *finding = &leaks->findings.items[i];
-        if (finding->is_dropped_at_exit) {
-            dropped += finding->growth.bytes;
-        } else if (finding->is_minor && !leaks->urgent_bytes) {
-            minor += finding->growth.bytes;
-        } else {
-            count++;
-            bytes[finding->reach] += finding->growth.bytes;
-        }
+        count += finding_is_urgent(finding);
+        bytes[finding->reach] += finding_is_urgent(finding) ? finding->growth.bytes : 0;
     }
     const char *parts = NULL;
     for (size_t i = 0; i < COUNT_OF(order); i++)
         if (bytes[order[i]])
             parts = add(parts, "%s%s %s", parts ? "and " : "", BYTES(bytes[order[i]]),
                         labels[order[i]]);
-    const char *text =
-        count   ? intern_format("%s: %s.", counted(count, "leak"), parts ?: "0 B")
-        : minor ? intern_format("No growing leak found. Installed code lost %s.", BYTES(minor))
-                : "No leak found while it ran.";
-    if (leaks->probable_bytes)
-        text = add(text, "%s is probably lost.", BYTES(leaks->probable_bytes));
-    return dropped ? add(text, "%s was dropped at exit.", BYTES(dropped)) : text;
+    return count ? intern_format("%s: %s.", counted(count, "leak"), parts ?: "0 B") : NULL;
+}
+
+/* For a run that saw all that it should, and no leak that matters. */
+static const char *of_all_clear(const struct series *series, const struct leaks *leaks)
+{
+    double dropped = 0;
+    for (size_t i = 0; i < leaks->counts[VERDICT_LEAK]; i++)
+        dropped += leaks->findings.items[i].is_minor ? 0 : leaks->findings.items[i].growth.bytes;
+    const char *text = dropped                       ? "No leak found while it ran"
+                       : leaks->counts[VERDICT_LEAK] ? "No leak of note found"
+                                                     : "No leak found";
+    const char *cause = sentence_of_cause(series, &leaks->account);
+    size_t unsure = leaks->counts[VERDICT_UNSURE];
+    if (series->missing_count)
+        text = add(text, "in this process, but %s could not be profiled",
+                   counted((int64_t)series->missing_count, "other"));
+    else if (leaks->only_lost && !leaks->counts[VERDICT_LEAK])
+        text = "Nothing is lost";
+    else if (cause && !leaks->only_lost)
+        text = intern_format("%s, but %s", text, cause);
+    else if ((leaks->needs_samples || leaks->needs_time) && leaks->program != PROGRAM_JOB)
+        text = intern_format("%s, but %s %s unsure", text, counted((int64_t)unsure, "site"),
+                             unsure == 1 ? "is" : "are");
+    text = intern_format("%s.", text);
+    if (dropped)
+        return add(text, "%s was dropped at exit.", BYTES(dropped));
+    return leaks->growing_bytes
+               ? add(text, "This job's heap grew by %s, most likely with its input.",
+                     BYTES(leaks->growing_bytes))
+               : text;
 }
 
 const char *sentence_headline(const struct series *series, const struct leaks *leaks)
 {
-    size_t unsure = leaks->counts[VERDICT_UNSURE];
-    if (leaks->counts[VERDICT_LEAK])
-        return of_leaks(leaks);
-    if (snapshot_lacks_blocks(&series->last))
-        return intern_format("Cannot tell whether it leaks: %s.",
-                             sentence_of_missing(&series->last));
+    const struct account *account = &leaks->account;
+    const char *found = of_leaks(leaks),
+               *unseen = account->is_blind ? sentence_of_cause(series, account) : NULL;
+    if (found && leaks->probable_bytes)
+        found = add(found, "%s is probably lost.", BYTES(leaks->probable_bytes));
+    if (found && unseen)
+        return account->unseen_bytes > leaks->urgent_bytes
+                   ? intern_format("%s. Besides, %s", unseen, found)
+                   : add(found, "Besides, %s.", unseen);
+    if (found)
+        return found;
+    if (snapshot_lacks_blocks(&series->last) || unseen)
+        return intern_format(
+            "Cannot tell whether it leaks: %s.",
+            snapshot_lacks_blocks(&series->last) ? sentence_of_missing(&series->last) : unseen);
     if (leaks->unplaced_bytes)
         return intern_format("%s is lost, but at no known site.", BYTES(leaks->unplaced_bytes));
     if (leaks->probable_bytes)
         return intern_format("No certain leak, but %s is probably lost.",
                              BYTES(leaks->probable_bytes));
-    if (leaks->only_lost)
-        return series->last.scan.cause ? "Nothing is lost."
-                                       : "Cannot tell what is lost: there was no scan.";
-    if (leaks->counts[VERDICT_GROWING])
-        return intern_format(
-            "No leak found. This job's heap grew by %s, most likely with its input.",
-            BYTES(leaks->growing_bytes));
-    if (leaks->resident.cause > RESIDENT_TRACKED)
-        return "No leak found in the heap, but the heap does not explain the process's RSS.";
-    if ((leaks->needs_samples || leaks->needs_time) && leaks->program != PROGRAM_JOB)
-        return intern_format("No leak found, but %s %s unsure.", counted(unsure, "site"),
-                             unsure == 1 ? "is" : "are");
-    return "No leak found.";
+    if (leaks->only_lost && !series->last.scan.cause)
+        return "Cannot tell what is lost: there was no scan.";
+    return of_all_clear(series, leaks);
 }
 
 const char *sentence_ending(const struct series *series)
@@ -103,15 +132,8 @@ const char *sentence_ending(const struct series *series)
                          : ending == ENDING_CRASHED ? "crashed with "
                                                     : "was killed by ",
                          signal ?: "", readable_seconds(series->last.elapsed).text,
-                         signal == intern("SIGKILL") ? ", as happens when memory runs out" : "");
-}
-
-static bool has_lost(const struct leaks *leaks)
-{
-    for (size_t i = 0; i < leaks->findings.count; i++)
-        if (leaks->findings.items[i].reach == REACH_LOST)
-            return true;
-    return false;
+                         strstr(series->last.reason ?: "", "OOM") ? ", perhaps by the OOM killer"
+                                                                  : "");
 }
 
 static const char *of_scan(const struct series *series, const struct leaks *leaks)
@@ -139,8 +161,13 @@ static const char *of_scan(const struct series *series, const struct leaks *leak
                    series->unread_setting);
     if (leaks->unplaced_bytes)
         text = add(text, "No sample stands for %s of that.", BYTES(leaks->unplaced_bytes));
-    else if (scan->lost_blocks && series->last.has_python && !has_lost(leaks))
-        text = add(text, "Python and its imports lose some in healthy programs too.");
+    double inherited = 0;
+    for (size_t i = 0; i < series->sites.count; i++)
+        inherited += series->sites.items[i].lost.inherited_bytes;
+    if (inherited)
+        text = add(text,
+                   "That leaves out %s that was lost before the fork, which counts in process %d.",
+                   BYTES(inherited), (int)series->last.parent);
     if (scan->skipped.reason)
         return add(text, "%s scan for lost blocks was skipped: %s.",
                    scan->cause ? "A later" : "The", scan->skipped.reason);
@@ -170,90 +197,13 @@ const char *sentence_coverage(const struct series *series, const struct leaks *l
         text = add(text, "Growth of less than %s at one line could have been missed.",
                    BYTES(leaks->smallest_seen));
     if (leaks->counts[VERDICT_GROWING])
-        return add(
-            text, "\nIt counts as a job, since it worked without waiting and came to its own end.");
+        return add(text, "\nIt counts as a job, since it was brief, or worked without waiting and "
+                         "was not stopped from outside.");
     for (size_t i = 0; i < leaks->counts[VERDICT_LEAK] && services[leaks->program]; i++)
         if (leaks->findings.items[i].basis > BASIS_UNJOINED)
             return add(text, "\nIt counts as a service, whose heap should level off, since %s.",
                        services[leaks->program]);
     return text;
-}
-
-static const char *release_advice(const char *allocator)
-{
-    if (strcmp(allocator, "glibc") == 0)
-        return "try MALLOC_ARENA_MAX=2, malloc_trim(0) or another allocator";
-    if (strcmp(allocator, "jemalloc") == 0)
-        return "try MALLOC_CONF=background_thread:true,dirty_decay_ms:1000";
-    return "see the allocator's settings for returning memory";
-}
-
-static const char *outside_advice(const struct snapshot *snapshot)
-{
-    struct cursor command = cursor_of(snapshot->command ?: ""), program = cursor_word(&command);
-    if (!snapshot->has_python &&
-        memmem(program.at, cursor_size(program), "python", strlen("python")))
-        return "run with PYTHONMALLOC=malloc to see Python's objects, or with HEAP_PROFILE_MMAP=1";
-    if (snapshot->sampling.records_mmap && !snapshot->sampling.records_malloc)
-        return "only mappings were recorded, so use HEAP_PROFILE_MMAP=1 to see malloc too";
-    if (snapshot->sampling.records_mmap)
-        return "mappings were recorded, so look for thread stacks and direct system calls";
-    if (snapshot->has_python)
-        return "Python keeps a whole arena for one live object; run with HEAP_PROFILE_MMAP=1 to "
-               "see if something else maps it";
-    return "run with HEAP_PROFILE_MMAP=1 to see who maps it";
-}
-
-static const char *add_cause(const char *text, const struct snapshot *last,
-                             enum resident_cause cause)
-{
-    switch (cause) {
-    case RESIDENT_FILES:
-        return add(text, "Most of that is mapped files or shared memory: run with "
-                         "HEAP_PROFILE_MMAP=1 to see who maps them.");
-    case RESIDENT_ALLOCATOR_HOLDS:
-        return add(
-            text,
-            "Most of that was freed, and the allocator holds it (fragmentation, not a leak): %s.",
-            release_advice(last->allocator.name ?: ""));
-    case RESIDENT_ALLOCATOR_OVERHEAD:
-        return add(text, "Most of that is the allocator's headers and rounding, or blocks from "
-                         "before the recording: fewer and larger blocks would cost less.");
-    case RESIDENT_OUTSIDE_MALLOC:
-        return add(text, "Most of that lies outside malloc: %s.", outside_advice(last));
-    default:
-        if (snapshot_lacks_blocks(last))
-            return add(text, "That may be the blocks that could not be recorded.");
-        return add(text,
-                   "The allocator gave no current figures, so it either holds freed memory or this "
-                   "lies outside malloc: %s.",
-                   outside_advice(last));
-    }
-}
-
-const char *sentence_memory(const struct series *series, const struct leaks *leaks)
-{
-    const struct resident *resident = &leaks->resident;
-    const struct series_point *point = &series->points.items[leaks->point],
-                              *figures = resident->figures;
-    if (resident->cause == RESIDENT_UNKNOWN)
-        return NULL;
-    const char *text = add(NULL, "RSS is %s, and the sites hold %s%s", BYTES(point->rss),
-                           BYTES(point->live_bytes), figures ? ";" : ".");
-    if (figures) {
-        const char *then = intern(readable_seconds(figures->allocator_elapsed).text);
-        text = add(text, "%s has handed out %s of the %s it holds%s.",
-                   series->last.allocator.name ?: "the allocator",
-                   BYTES(figures->allocator_allocated), BYTES(figures->allocator_held),
-                   then == intern(readable_seconds(point->elapsed).text)
-                       ? ""
-                       : intern_format(" (as of %s)", then));
-    }
-    if (resident->cause == RESIDENT_TRACKED)
-        return text;
-    text = add(text, "RSS %s the sites by %s.", resident->is_change ? "outgrew" : "exceeds",
-               BYTES(resident->untracked_bytes));
-    return add_cause(text, &series->last, resident->cause);
 }
 
 /* To 1, 2 or 5 times a power of ten, so that it reads as a setting. */
@@ -277,6 +227,8 @@ const char *sentence_advice(const struct series *series, const struct leaks *lea
         return "The profiler ran short of memory. Give the process more, or sample less finely.";
     if (series->last.drops.hooks)
         return "The profiler could not change the program's symbol tables. Allow it mprotect.";
+    if (series->last.sampling.unhooked)
+        return "To see its blocks, link the allocator dynamically, or build without it.";
     if (leaks->unplaced_bytes > leaks->leaked_bytes)
         return add(text, "To see where, sample more finely: %s", finer_sampling(series));
     if (leaks->only_lost || leaks->program == PROGRAM_JOB)
@@ -304,17 +256,21 @@ const char *sentence_of_gate(const struct series *series, const struct leaks *le
                              struct gate gate, double limit)
 {
     const char *start = intern_format("cannot tell whether more than %s leaked:", BYTES(limit));
+    const char *accept = "; --allow-blind accepts that";
     switch (gate.outcome) {
     case GATE_ABOVE:
         return add(NULL, "%s %s, which is above the limit of %s", BYTES(gate.bytes),
                    leaks->growing_bytes ? "grew or leaked" : "leaked", BYTES(limit));
     case GATE_DROPS:
-        return add(start, "%s", sentence_of_missing(&series->last));
+        return add(start, "%s%s", sentence_of_missing(&series->last),
+                   series->last.drops.samples ? "" : accept);
+    case GATE_UNSEEN:
+        return add(start, "%s of growth is unseen%s", BYTES(gate.bytes), accept);
     case GATE_NO_SCAN:
         return add(start, "%s",
                    series->last.scan.skipped.reason
-                       ? add("the scan for lost blocks was skipped:", "%s",
-                             series->last.scan.skipped.reason)
+                       ? add("the scan for lost blocks was skipped:", "%s%s",
+                             series->last.scan.skipped.reason, accept)
                        : "there was no scan for lost blocks; use heapsamp run, or set "
                          "HEAP_PROFILE_REACH=1");
     case GATE_NO_TREND:

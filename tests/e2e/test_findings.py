@@ -66,7 +66,7 @@ def test_a_small_loss_in_installed_code_raises_no_alarm(tmp_path):
     said = run(tmp_path, bugs(), "lose_a_few")
     assert "1 leak: " in said
     report = heapsamp_json("leaks", tmp_path, "--library", "bugs")
-    assert report["runs"][0]["headline"].startswith("No growing leak found. Installed code lost 1")
+    assert report["runs"][0]["headline"] == "No leak of note found."
     heapsamp("leaks", tmp_path, "--library", "bugs", "--fail-above", 500, status=1)
 
 

@@ -143,7 +143,7 @@ def test_absurd_numbers_do_no_harm(tmp_path):
                 row(
                     [0x11 + site % 2, 0x100 + site],
                     (number(), number()),
-                    (number(), number()),
+                    (1 << 57, 1 << 57),
                     births=f"{number()},{number()}",
                     variance=f"0,{number() ** 3}",
                     peak=number(),

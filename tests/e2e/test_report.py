@@ -44,7 +44,7 @@ def test_rss_that_the_heap_does_not_explain_comes_first(page, tmp_path):
                        records=[f"memory rss={second * 50 << 20} anonymous={second * 50 << 20}"])
     page.report(tmp_path / "heap")
     assert "HEAP_PROFILE_MMAP" in page.text("#resident:has(+ #verdict-list) p")
-    assert page.texts(".gauges > *")[:4] == ["RSS", "", "600 MiB", "+550 MiB"]
+    assert page.texts(".gauges > *")[-3:] == ["600 MiB", "unexplained", ""]
 
 
 @in_both_browsers

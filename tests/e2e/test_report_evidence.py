@@ -149,12 +149,12 @@ def test_a_line_that_loses_a_little_and_holds_much_is_counted_once(page, tmp_pat
     scan = "scan cause=periodic number=1 elapsed=9 lost_blocks=4 lost_bytes=4096 sampled_lost_bytes=4096"
     for second in range(1, 11):
         blocks = 1000 * min(second, 3)
-        rows = [row([0x11], (blocks, blocks * KIB), id=1),
+        rows = [row([0x11], (blocks, blocks * KIB), (1000 * second, 1000 * second * KIB), id=1),
                 f"# reach scanned={blocks * KIB} lost=4,4096,0,0\n" * (second > 8)]
         write_snapshot(tmp_path / f"heap.{second:04}.heap", rows, elapsed=second,
                        records=[scan] * (second > 8))
     page.report(tmp_path / "heap")
-    assert page.texts(".mixed > *") == ["leak", "4.00 KiB", "steady", "2.93 MiB"]
+    assert page.texts(".mixed > *") == ["leak", "4.00 KiB", "plateau", "2.93 MiB"]
     assert not page.texts(".verdict.leak .sparkline, .row .sparkline.leak, .frame.grew")
     assert page.texts("#legend button") == ["0x10 2.93 MiB+1.95 MiB"]
     assert page.facts("#heap") == {

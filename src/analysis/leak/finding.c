@@ -7,9 +7,13 @@ const char *const finding_verdict_names[VERDICT_COUNT] = {"leak",    "growing", 
 
 void finding_history(const struct series *series, const struct finding *finding, double *live)
 {
-    memset(live, 0, series->points.count * sizeof(*live));
-    for (size_t i = 0; i < finding->sites.count; i++)
-        series_add_history(series, finding->sites.items[i], live, NULL);
+    struct timeline timeline = timeline_of(series);
+    struct history history = history_of(&timeline, finding->sites.items, finding->sites.count);
+    memcpy(live, history.live, series->points.count * sizeof(*live));
+    if (finding->part != PART_ALL && !finding->pooled_bytes && !finding->is_dropped_at_exit)
+        history_part(&history, finding->part, series->points.count, live);
+    history_free(&history);
+    timeline_free(&timeline);
 }
 
 static double hits_at(const struct series_point *point, size_t name)
@@ -19,7 +23,7 @@ static double hits_at(const struct series_point *point, size_t name)
 
 double finding_per_progress(const struct series *series, const struct finding *finding, size_t name)
 {
-    const struct series_point *last = &series->points.items[finding->last_point], *first = last;
+    const struct series_point *last = &series->points.items[finding->growth.last], *first = last;
     while (first > series->points.items && first[-1].elapsed >= finding->growth.since)
         first--;
     double hits = hits_at(last, name) - hits_at(first, name);
@@ -42,16 +46,41 @@ double finding_importance(const struct finding *finding)
                                                  : share * finding->live_bytes;
 }
 
+bool finding_rises(const struct finding *finding)
+{
+    return finding->growth.shape == SHAPE_GROWING &&
+           (finding->observed == BASIS_TREND || finding->observed == BASIS_AGES);
+}
+
+const struct chain_link *finding_container(const struct holder *holder)
+{
+    enum { SMALLEST_CONTAINER = 4096 };
+    const struct chain_link *largest = NULL;
+    for (size_t i = 0; i < holder->link_count; i++)
+        if (holder->chain[i].size >= (largest ? largest->size : SMALLEST_CONTAINER))
+            largest = &holder->chain[i];
+    return largest;
+}
+
 bool finding_is_urgent(const struct finding *finding)
 {
     return finding->verdict == VERDICT_LEAK && !finding->is_dropped_at_exit && !finding->is_minor;
+}
+
+/* A leak that goes on comes before one that happened once, and that before the harmless ones. */
+static int rank_of(const struct finding *finding)
+{
+    if (finding->verdict != VERDICT_LEAK)
+        return 0;
+    bool is_once = finding->basis == BASIS_LOST && finding->growth.shape <= SHAPE_FADING;
+    return finding->is_minor ? 3 : finding->is_dropped_at_exit ? 2 : is_once;
 }
 
 int finding_compare(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;
     return COMPARE(!!a->suppression, !!b->suppression) ?: COMPARE(a->verdict, b->verdict)
-        ?: COMPARE(a->is_dropped_at_exit, b->is_dropped_at_exit)
+        ?: COMPARE(rank_of(a), rank_of(b))
         ?: COMPARE(finding_importance(b), finding_importance(a)) ?: COMPARE(*a->sites.items, *b->sites.items);
 }
 

@@ -2,8 +2,7 @@
  * it. */
 #pragma once
 
-#include "analysis/leak/growth.h"
-#include "analysis/leak/series.h"
+#include "analysis/leak/history.h"
 
 /* Worst first. */
 enum verdict {
@@ -16,30 +15,37 @@ enum verdict {
     VERDICT_COUNT
 };
 
-/* What the verdict rests on. */
+/* What the verdict rests on. The order groups them by the verdict that they lead to. */
 enum basis {
-    BASIS_LOST,           /* A scan found it unreachable. */
-    BASIS_PROBABLY_LOST,  /* Likewise, but a running thread's registers may hold it. */
-    BASIS_UNJOINED,       /* Threads ended, and nothing joined them. */
-    BASIS_TREND,          /* The shape of its live bytes over the snapshots. */
-    BASIS_AGES,           /* The shape of its live bytes by time of allocation. */
+    /* Leaks. */
+    BASIS_LOST,     /* A scan found it unreachable. */
+    BASIS_UNJOINED, /* Threads ended, and nothing joined them. */
+    /* The shape decides. */
+    BASIS_TREND, /* That of its live bytes over the snapshots. */
+    BASIS_AGES,  /* That of its live bytes by time of allocation. */
+    /* Unsure, and a gate counts it. It grew, but: */
+    BASIS_WAVE,        /* it has fallen before and holds no old blocks */
+    BASIS_GARBAGE,     /* a collector need not have run yet */
+    BASIS_FILLS_ARRAY, /* an array of fixed size holds it */
+    BASIS_DOUBLING,    /* it has paused, and its next reallocation may just be due */
+    BASIS_SLIGHT,      /* it is installed code, and a tiny share of the heap */
+    BASIS_SHORTENED,   /* its stack was shortened, and the whole ones shrank */
+    /* Unsure. */
+    BASIS_PROBABLY_LOST,  /* No memory points to it, but a running thread's registers may. */
+    BASIS_REPLACES_OLDER, /* It grew in an attached profile, but the process did not. */
     BASIS_ONLY_RECENT,    /* It may grow, but all its blocks are young. */
-    BASIS_RESIZED,        /* One snapshot shows that it was reallocated larger. */
     BASIS_UNSEEN_END,     /* It grew, but the snapshots stop early. */
     BASIS_FREED_AT_EXIT,  /* Only the peak shows it, just before the exit. */
     BASIS_NO_AGES,        /* One profile, of another profiler's. */
     BASIS_DROPS,          /* It seemed to stop, but samples were being dropped. */
-    BASIS_REPLACES_OLDER, /* It grew in an attached profile, but the process did not. */
-    BASIS_WAVE,           /* It grew, but has fallen before and holds no old blocks. */
-    BASIS_DOUBLING,       /* It has paused, but its next reallocation may just be due. */
-    BASIS_SLIGHT,         /* Installed code grew by a tiny share of the heap. */
-    BASIS_SHORTENED,      /* Its stack was shortened, and the whole ones shrank as it grew. */
-    BASIS_SPIKE,          /* It held much at the peak, between two snapshots. */
-    BASIS_SHORT_LIVED,
-    BASIS_NOT_KEPT,
+    /* Steady. */
     BASIS_START_UP,
     BASIS_TURNOVER,
-    BASIS_NOT_LOST, /* The rest of a line that also has a lost finding. */
+    /* Transient. */
+    BASIS_SPIKE, /* It held much at the peak, between two snapshots. */
+    BASIS_SHORT_LIVED,
+    BASIS_NOT_KEPT,
+    BASIS_EMPTIES,
 };
 
 enum reachability { REACH_UNKNOWN, REACH_LOST, REACH_HELD };
@@ -47,11 +53,13 @@ enum reachability { REACH_UNKNOWN, REACH_LOST, REACH_HELD };
 struct finding {
     enum verdict verdict;
     enum basis basis;
+    enum basis observed;            /* What the line's own history shows, before the decision. */
     struct growth growth;           /* In the series' clock. `bytes` is what a leak has leaked. */
     const char *suppression;        /* The pattern that silences it, or NULL. */
     const char *suppression_source; /* NULL if the user gave it. */
 
     VECTOR(uint32_t) sites; /* The one to show comes first, and the members' come last. */
+    enum part part;         /* Of their bytes. */
     size_t path_count;      /* Without the members'. */
     VECTOR(struct member {
         uint32_t site;
@@ -60,7 +68,6 @@ struct finding {
     members; /* Other lines, largest first. */
 
     size_t point;                    /* The last before the exit tore it down. */
-    size_t last_point;               /* The last that `growth` covers. */
     double live_bytes, live_objects; /* At `point`. */
     double top_bytes;                /* The most in any snapshot. */
     double usual_age;                /* Of its live blocks; 0 if unknown. */
@@ -76,13 +83,14 @@ struct finding {
     bool is_dropped_at_exit;     /* Most of what is lost was held until the program began to end. */
     bool is_minor;               /* Installed code lost a little, and did not go on losing. */
     const struct holder *holder; /* Points into the series; may be NULL. */
+    int64_t depth;               /* As in struct reach. */
     double resident_share;       /* Of the live bytes; NAN if unknown. */
     double pinned_bytes;
 };
 
 extern const char *const finding_verdict_names[VERDICT_COUNT];
 
-/* Fills `live`, which has room for every point, with the sum of the finding's sites. */
+/* Fills `live`, which has room for every point, with the finding's bytes. */
 void finding_history(const struct series *series, const struct finding *finding, double *live);
 
 /* Its growth for each hit of a progress point; NAN if that was not hit meanwhile. */
@@ -91,6 +99,12 @@ double finding_per_progress(const struct series *series, const struct finding *f
 
 /* The bytes by which it is ranked among those of its verdict. */
 double finding_importance(const struct finding *finding);
+
+/* Whether it is held memory that grew to the end, with nothing in its history to explain that. */
+bool finding_rises(const struct finding *finding);
+
+/* The link that is most likely the table of a Python list, dict or set, or NULL. */
+const struct chain_link *finding_container(const struct holder *holder);
 
 /* A leak that is neither minor nor dropped at exit. */
 bool finding_is_urgent(const struct finding *finding);

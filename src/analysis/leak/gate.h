@@ -10,6 +10,7 @@ enum gate_outcome {
     GATE_DOUBTFUL,   /* growth that may go on, or is lost at no known site, would pass the limit */
     GATE_NO_TREND,
     GATE_NO_SCAN,
+    GATE_UNSEEN, /* growth that it cannot see into would pass the limit */
     GATE_DROPS,
     /* It can: */
     GATE_ABOVE,
@@ -20,4 +21,6 @@ struct gate {
     double bytes; /* What was set against the limit. */
 };
 
-struct gate gate_check(const struct series *series, const struct leaks *leaks, double limit);
+/* `allows_blind` accepts a skipped scan, unseen growth and an allocator that is not hooked. */
+struct gate gate_check(const struct series *series, const struct leaks *leaks, double limit,
+                       bool allows_blind);

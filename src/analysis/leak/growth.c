@@ -3,31 +3,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "analysis/leak/model.h"
 #include "util/memory.h"
 
-/* The parameters. Times are shares of the run. */
-#define LEAST_BYTES 8192.0 /* Less growth in a whole run alarms nobody. */
-#define NOISE_MARGIN 4.0   /* Standard deviations; high, since a run has thousands of lines. */
-#define DOUBT_MARGIN 2.5   /* Standard deviations; a smaller rise is taken for none. */
-#define WAVE_MARGIN 1.5    /* Times the deepest fall; a smaller rise may be one more wave. */
-#define WARM_UP (1 / 3.0)  /* What comes before may be a start-up. */
-#define LEAST_PAUSE 0.15   /* A shorter time shows neither that growth stopped nor that it lasts. */
-#define PAUSE_RATIO 2.0    /* What doubles in size also doubles its pauses. */
-#define PACE_MARGIN 2.0    /* Standard deviations of the centroid. */
-
-/* The centroid is the mean time at which a stretch's bytes came, from 0 to 1. Even growth has 0.5.
- * After the warm-up, a square root has 0.46, a logarithm 0.41, and a cache that is 95% full 0.34.
- */
-#define EVEN_CENTROID 0.49
-#define UNBOUNDED_CENTROID 0.40
-#define LEVELLING_CENTROID 0.33
-
-/* The samples that those parameters need; see growth_least_seen. The tests measure both. */
+/* The samples that the model needs; see growth_least_seen. The tests measure both. */
 enum { SAMPLES_TO_SEE = 64, SAMPLES_TO_NOTICE = 20 };
-
-/* A rise counts as a step once it is this share of the curve's growth. */
-#define STEP_SHARE 0.05
-enum { LEAST_STEPS = 3, LEAST_SAMPLES = 4 };
 
 struct fit {
     const struct curve *curve;
@@ -68,14 +48,15 @@ static double centroid_on(const struct fit *fit, const double *clock, size_t fro
 }
 
 /* A leak slows down with the load, so the later of the two clocks' centroids counts. The times of
- * n samples that fall evenly have a mean with a variance of 1 / 12n. */
+ * n samples that fall evenly have a mean with a variance of 1 / 12n, and the interval is two
+ * deviations. */
 static struct interval centroid_of(const struct fit *fit, size_t from, size_t to)
 {
     const struct curve *curve = fit->curve;
     double centroid = centroid_on(fit, curve->time, from, to);
     if (curve->work)
         centroid = fmax(centroid, centroid_on(fit, curve->work, from, to));
-    double margin = PACE_MARGIN / sqrt(12 * samples_in(fit, from, to));
+    double margin = 2 / sqrt(12 * samples_in(fit, from, to));
     return (struct interval){centroid - margin, centroid + margin};
 }
 
@@ -109,10 +90,11 @@ static struct steps find_steps(const struct fit *fit, double height)
     return steps;
 }
 
-/* Whether a pause is more than the rhythm of the steps, or chance, explains. */
+/* Whether a pause is more than the rhythm of the steps, or chance, explains. What doubles in size
+ * also doubles its pauses. */
 static bool is_a_break(const struct fit *fit, const struct steps *steps, double pause)
 {
-    return pause > LEAST_PAUSE * fit->length && pause >= PAUSE_RATIO * steps->longest;
+    return pause > LEAST_PAUSE * fit->length && pause >= 2 * steps->longest;
 }
 
 /* For a curve that is not rising at its end. */
@@ -123,13 +105,13 @@ static enum shape bounded_shape(const struct fit *fit)
     for (size_t i = 1; i <= last; i++)
         top = bytes[i] > bytes[top] ? i : top;
     if (fit->fall > bytes[top] / 2 &&
-        (fit->fall > NOISE_MARGIN * sqrt(variance[top]) || !fit->floor[last / 2]))
+        (fit->fall > SURE_MARGIN * sqrt(variance[top]) || !fit->floor[last / 2]))
         return SHAPE_WAVES;
     size_t early = 0;
-    while (fit->curve->time[early] < STEP_SHARE * fit->curve->time[last])
+    while (fit->curve->time[early] < SOME * fit->curve->time[last])
         early++;
     double rise = bytes[last] - bytes[early];
-    if (rise <= fmax(fmax(STEP_SHARE * bytes[last], LEAST_BYTES), NOISE_MARGIN * fit->noise))
+    if (rise <= fmax(fmax(SOME * bytes[last], LEAST_BYTES), SURE_MARGIN * fit->noise))
         return SHAPE_FLAT;
     /* It has stopped only if the second half surely rose by less than the first. */
     double late_rise = bytes[last] - bytes[point_at(fit->curve->time, 0, last, 0.5)];
@@ -163,15 +145,14 @@ static enum shape shape_of(const struct fit *fit, struct growth *growth)
         rise <= DOUBT_MARGIN * fit->noise || risen <= WAVE_MARGIN * fit->fall)
         return bounded_shape(fit);
 
-    struct steps steps = find_steps(fit, fmax(STEP_SHARE * risen, DOUBT_MARGIN * fit->noise));
+    struct steps steps = find_steps(fit, fmax(SOME * risen, DOUBT_MARGIN * fit->noise));
     growth->is_late = is_a_break(fit, &steps, steps.wait);
     growth->first = growth->is_late ? steps.onset : 0;
     double samples = samples_in(fit, growth->first, last);
     double pause = time[last] - time[steps.last], stretch = time[steps.last] - time[growth->first];
     if (is_a_break(fit, &steps, pause))
-        return fit->noise || samples * pause > LEAST_SAMPLES * stretch ? bounded_shape(fit)
-                                                                       : SHAPE_NOISY;
-    if (samples <= LEAST_SAMPLES)
+        return fit->noise || samples * pause > FEW * stretch ? bounded_shape(fit) : SHAPE_NOISY;
+    if (samples <= FEW)
         return SHAPE_NOISY;
 
     /* Where samples come and go, the floor can hide a pause, so the last third must rise too. */
@@ -180,15 +161,14 @@ static enum shape shape_of(const struct fit *fit, struct growth *growth)
         third--;
     bool rises_late =
         !fit->noise || !fit->fall || bytes[last] - bytes[third] > DOUBT_MARGIN * fit->noise;
-    growth->is_certain = rise > NOISE_MARGIN * fit->noise;
+    growth->is_certain = rise > SURE_MARGIN * fit->noise;
     if (!growth->is_certain || !rises_late)
         return SHAPE_NOISY;
-    if (steps.count < (last > LEAST_STEPS ? LEAST_STEPS : LEAST_STEPS - 1) ||
-        stretch <= LEAST_PAUSE * fit->length)
+    if (steps.count < (last >= FEW ? 3 : 2) || stretch <= LEAST_PAUSE * fit->length)
         return SHAPE_BRIEF;
     /* Growth that comes in bursts is measured up to the last one, since the next is due. */
     growth->has_pauses = steps.count + 1 < last && steps.longest > LEAST_PAUSE * fit->length &&
-                         samples > LEAST_SAMPLES * (double)steps.count;
+                         samples > FEW * (double)steps.count;
     return pace_shape(fit, growth->has_pauses ? steps.last : last, growth);
 }
 
@@ -219,7 +199,7 @@ static void measure_rate(const struct fit *fit, struct growth *growth)
         growth->bytes += fmin(bytes[first], earlier);
 }
 
-struct growth growth_of(const struct curve *curve)
+static struct growth fit_curve(const struct curve *curve)
 {
     const double *bytes = curve->bytes;
     size_t last = curve->count - 1, half = point_at(curve->time, 0, last, 0.5);
@@ -236,20 +216,90 @@ struct growth growth_of(const struct curve *curve)
     double early_variance = fmax(curve->variance[half], bytes[last] * curve->early_step);
     fit.noise = sqrt(curve->turnover * (early_variance + curve->variance[last]));
 
-    struct growth growth = {0};
+    struct growth growth = {.last = last};
     growth.shape = shape_of(&fit, &growth);
     growth.is_old =
         !growth.is_late && centroid_of(&fit, started, last).high < 1 - LEVELLING_CENTROID;
+    struct interval pace = centroid_of(&fit, 0, last);
+    growth.is_even =
+        pace.high >= EVEN_CENTROID && pace.low + pace.high > EVEN_CENTROID + UNBOUNDED_CENTROID;
     if (growth.shape <= SHAPE_FADING) /* Its rate is what it does now. */
         growth.first = point_at(curve->time, 0, last, 1 - WARM_UP);
     size_t settled = 0;
-    while (bytes[settled] < (1 - STEP_SHARE / 2) * bytes[last] - fit.noise)
+    while (bytes[settled] < (1 - SOME / 2) * bytes[last] - fit.noise)
         settled++;
     growth.settled = curve->time[settled];
     growth.since = curve->time[growth.first];
     measure_rate(&fit, &growth);
     free(fit.floor);
     return growth;
+}
+
+static struct growth fit_stretch(struct curve curve, size_t first, size_t last)
+{
+    return fit_curve(&(struct curve){curve.time + first, curve.bytes + first,
+                                     curve.variance + first, .count = last - first + 1,
+                                     curve.turnover, curve.early_step});
+}
+
+/* Whether a line that has freed nothing for most of the run has begun to free as much as it takes.
+ * Until then a cache cannot be told from a leak, and from then on it cannot be taken for one. */
+static enum shape shape_after_filling(const struct curve *curve, struct growth *growth)
+{
+    const double *freed = curve->freed, *bytes = curve->bytes;
+    size_t last = curve->count - 1, full = 0;
+    while (full < last && freed[full] <= TRIFLE * bytes[last])
+        full++;
+    bool frees_old =
+        curve->turnover * bytes[point_at(curve->time, 0, last, MOST)] > MOST * freed[last];
+    if (curve->time[full] < MOST * curve->time[last] || freed[last] < SOME / 2 * bytes[last] ||
+        !frees_old)
+        return SHAPE_GROWING;
+    double replaced = freed[last] - freed[full];
+    double noise = sqrt(2 * replaced * curve->variance[last] / bytes[last]);
+    if (bytes[last] - bytes[full] > MOST * replaced + DOUBT_MARGIN * noise)
+        return SHAPE_GROWING;
+    growth->settled = curve->time[full];
+    return replaced ? SHAPE_CAPPED : SHAPE_BRIEF;
+}
+
+/* A line that slows down with the load has not stopped by itself. If it still keeps as much for
+ * each unit of work as before, it goes on growing. If there is too little work to tell, the busy
+ * stretch must speak for the run. */
+static struct growth follow_load(const struct curve *curve, struct growth whole)
+{
+    const double *bytes = curve->bytes, *load = curve->load;
+    size_t last = curve->count - 1, quiet = curve->quiet, half = quiet / 2;
+    double gained = bytes[last] - bytes[quiet];
+    double expected = (bytes[quiet] - bytes[half]) * (load[last] - load[quiet]) /
+                      fmax(1, load[quiet] - load[half]);
+    double noise = sqrt(fmax(0, expected) * curve->variance[quiet] / fmax(1, bytes[quiet]) +
+                        2 * curve->turnover * curve->variance[quiet]);
+    struct growth busy = fit_stretch(*curve, 0, quiet), after = fit_stretch(*curve, quiet, last);
+    bool goes_on = after.shape > SHAPE_FADING && after.is_even && gained > MOST * expected;
+    bool is_idle = fabs(gained - expected) < fmax(DOUBT_MARGIN * noise, TRIFLE * bytes[quiet]) &&
+                   expected < SOME * bytes[quiet];
+    double share = curve->time[quiet] / curve->time[last];
+    if (busy.shape < SHAPE_BRIEF || !(goes_on || (is_idle && share > LEAST_PAUSE)))
+        return whole;
+    if (busy.shape != SHAPE_GROWING || (!goes_on && share < MOST + 2 * SOME))
+        busy.shape = SHAPE_IDLE;
+    busy.bytes += fmax(0, gained);
+    busy.follows_load = goes_on;
+    return busy;
+}
+
+struct growth growth_of(const struct curve *curve)
+{
+    struct growth growth = fit_curve(curve);
+    if (growth.shape > SHAPE_FADING && curve->freed) {
+        enum shape shape = shape_after_filling(curve, &growth);
+        if (shape == SHAPE_CAPPED)
+            return (struct growth){shape, .last = growth.last, .settled = growth.settled,
+                                   .bytes = growth.bytes};
+        growth.shape = shape < growth.shape ? shape : growth.shape;
+    }
+    return curve->quiet && growth.shape != SHAPE_GROWING ? follow_load(curve, growth) : growth;
 }
 
 double growth_least_seen(double weight)

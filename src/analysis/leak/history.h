@@ -6,9 +6,9 @@
 
 struct history {
     const struct timeline *timeline;
-    double *live, *variance;                      /* At each point. */
+    double *live, *variance, *freed, *lost;       /* At each point; `lost` as of its scan. */
     size_t end;                                   /* The last point before the teardown. */
-    double now, bytes, objects, freed;            /* At `end`. */
+    double now, bytes, objects;                   /* At `end`. */
     double top, mean;                             /* Up to `end`. */
     double width, births[SNAPSHOT_BIRTH_BUCKETS]; /* At `end`; no width if unknown. */
     bool frees;
@@ -23,20 +23,19 @@ void history_free(struct history *history);
 /* The share of the live bytes that were allocated before `time`. Needs a `width`. */
 double history_share_before(const struct history *history, double time);
 
-/* The age that nine tenths of the live bytes are below. Needs a `width`. */
+/* The age that nearly all of the live bytes are below; 0 without a `width`. */
 double history_usual_age(const struct history *history);
 
 /* Blocks that are reallocated ever larger are always young, and larger than they used to be. */
 bool history_is_resized(const struct history *history);
 
-/* Whether its sites lost half their bytes after `end`, and then went on allocating. */
-bool history_works_after_fall(const struct history *history, const uint32_t *sites, size_t count);
+enum part { PART_ALL, PART_LOST, PART_HELD };
 
-/* The last point of the trend, which leaves out an idle end. */
-size_t history_last_busy(const struct history *history);
+/* Fills `bytes` with that part of the live bytes, at the first `count` points. */
+void history_part(const struct history *history, enum part part, size_t count, double *bytes);
 
 /* By the snapshots, of which there are at least two up to `end`. */
-struct growth history_trend(const struct history *history);
+struct growth history_trend(const struct history *history, enum part part);
 
 /* By the ages of the live blocks. Needs a `width`. */
-struct growth history_ages(const struct history *history);
+struct growth history_ages(const struct history *history, enum part part);

@@ -2,18 +2,17 @@
 
 #include <math.h>
 
-#include "analysis/leak/history.h"
+#include "analysis/leak/evidence.h"
 #include "analysis/leak/lost.h"
 #include "analysis/leak/members.h"
-#include "analysis/leak/older_blocks.h"
-#include "analysis/leak/python_habits.h"
+#include "analysis/leak/model.h"
 #include "analysis/leak/verdict.h"
 #include "util/map.h"
 
-#define NOTABLE_SHARE 0.005 /* Of the heap, or of all that was allocated. */
-#define LARGE_SHARE 0.05    /* Of a line, or of the peak. */
-#define LATE_START 0.25     /* Of the run: later than any start-up. */
-enum { SOLID_SAMPLES = 16, LEAST_URGENT_BYTES = 1 << 20 };
+/* CPython and its packages lose a few objects at imports, threads and forks. */
+#define PYTHON_LOSS_BYTES 65536.0
+static const struct suppression python_losses = {
+    "<Python's own>", .source = "heapsamp's own list, since Python loses a little as it starts"};
 
 /* A site while it is being sorted into findings. */
 struct entry {
@@ -22,6 +21,13 @@ struct entry {
     const struct suppression *suppression;
     double bytes, variance; /* Before the teardown. */
     double weight;          /* The heaviest site of a line is the one that is shown. */
+};
+
+struct builder {
+    struct timeline timeline;
+    struct lost_totals lost;
+    struct leaks *leaks;
+    VECTOR(struct entry) entries;
 };
 
 static int by_line(const void *left, const void *right)
@@ -33,43 +39,45 @@ static int by_line(const void *left, const void *right)
 static struct entry entry_of(const struct timeline *timeline, uint32_t site,
                              const struct suppression *suppression)
 {
-    const struct series *series = timeline->series;
-    const struct path *path = &series->paths.list.items[site];
-    const struct series_site *details = &series->sites.items[site];
-    struct entry entry = {.site = site, .suppression = suppression};
+    const struct path *path = &timeline->series->paths.list.items[site];
+    const struct series_site *details = &timeline->series->sites.items[site];
     /* A thread's stack goes with what libc allocates for the thread. */
     uint64_t frame = path->frames[details->blamed],
              kind = path->kind == KIND_THREAD ? KIND_MALLOC : path->kind;
-    entry.line = map_hash(frame * KIND_COUNT + kind) ^ (uintptr_t)entry.suppression;
-
     struct history history = history_of(timeline, &site, 1);
-    entry.bytes = history.bytes;
-    entry.variance = history.variance[history.end];
-    double late_gain = fmax(0, history.bytes - history.live[history.end / 2]);
-    entry.weight = (details->lost.bytes + late_gain) / LARGE_SHARE +
-                   fmax(history.top, history.peak_bytes) + log1p(history.allocated_bytes);
+    double late_gain = history.bytes - history.live[history.end / 2] - details->lost.bytes;
+    struct entry entry = {map_hash(frame * KIND_COUNT + kind) ^ (uintptr_t)suppression,
+                          site,
+                          suppression,
+                          history.bytes,
+                          history.variance[history.end],
+                          fmax(0, late_gain) / SOME + fmax(history.top, history.peak_bytes) -
+                              details->lost.bytes + log1p(history.allocated_bytes)};
     history_free(&history);
     return entry;
 }
 
-static struct entry *list_entries(const struct timeline *timeline,
-                                  const struct suppressions *suppressions)
+/* A library's mappings are its own allocator's, and the stack that caused one says little about
+ * what fills it. Unless the user asked for mappings, those are left to the account. */
+static void list_entries(struct builder *builder, const struct suppressions *suppressions)
 {
-    const struct series *series = timeline->series;
+    const struct series *series = builder->timeline.series;
     const struct suppression **given =
         suppressions_match(suppressions ?: &(struct suppressions){0}, &series->paths);
     const struct suppression **built_in =
         suppressions_match(&series->lost_suppressions, &series->paths);
-    struct entry *entries = memory_zeroed(series->sites.count, sizeof(*entries));
     for (uint32_t i = 0; i < series->sites.count; i++) {
-        const struct series_lost *lost = &series->sites.items[i].lost;
-        bool has_lost = lost->bytes || lost->probable_bytes;
-        entries[i] = entry_of(timeline, i, given[i] ?: has_lost ? built_in[i] : NULL);
+        const struct series_site *site = &series->sites.items[i];
+        bool has_lost = site->lost.bytes || site->lost.probable_bytes;
+        if (!site->is_aside || site->is_direct || given[i])
+            vector_push(&builder->entries, entry_of(&builder->timeline, i,
+                                                    given[i]
+                                                        ?: has_lost ? built_in[i]
+                                                                    : NULL));
     }
     free((void *)given);
     free((void *)built_in);
-    qsort(entries, series->sites.count, sizeof(*entries), by_line);
-    return entries;
+    vector_sort(&builder->entries, by_line);
 }
 
 /* Whether the first `count` sites began only after the others had peaked, and so replace them. That
@@ -79,14 +87,10 @@ static bool are_successors(const struct timeline *timeline, const uint32_t *site
 {
     struct history own = history_of(timeline, sites, count),
                    others = history_of(timeline, sites + count, all - count);
-    size_t first = 0;
-    while (first < own.end && own.live[first] <= LARGE_SHARE * own.bytes)
-        first++;
     double before = 0;
-    for (size_t i = 0; i <= first; i++)
+    for (size_t i = 0; i <= own.end && (!i || own.live[i - 1] <= SOME * own.bytes); i++)
         before = fmax(before, others.live[i]);
-    bool is_so = before >= others.top && before - others.bytes > VERDICT_WAVE_SHARE * own.bytes &&
-                 (double)first > LATE_START * (double)own.end;
+    bool is_so = before >= others.top && before - others.bytes > MOST * MOST * own.bytes;
     history_free(&own);
     history_free(&others);
     return is_so;
@@ -101,11 +105,11 @@ static size_t find_hidden_leak(const struct timeline *timeline, const struct fin
     size_t leaking = 0;
     double rate = 0;
     for (size_t i = 0; i < whole->path_count; i++) {
-        if (entries[i].bytes <= NOTABLE_SHARE * whole->live_bytes ||
-            pow(entries[i].bytes, 2) < SOLID_SAMPLES * entries[i].variance)
+        if (entries[i].bytes <= TRIFLE * whole->live_bytes ||
+            pow(entries[i].bytes, 2) < MANY * entries[i].variance)
             continue;
-        struct finding alone = verdict_of(timeline, &entries[i].site, 1);
-        if (alone.verdict == VERDICT_LEAK) {
+        struct finding alone = evidence_of(timeline, &entries[i].site, 1, PART_ALL);
+        if (finding_rises(&alone)) {
             rate += alone.growth.rate;
             sites[i] = sites[leaking];
             sites[leaking++] = entries[i].site;
@@ -114,153 +118,132 @@ static size_t find_hidden_leak(const struct timeline *timeline, const struct fin
     }
     /* If the sum does not follow, one caller's blocks only replace another's. */
     bool is_hidden = leaking && leaking < whole->path_count &&
-                     whole->growth.rate_interval.high > rate / 2 &&
+                     whole->growth.rate_interval.high > MOST * rate &&
                      !are_successors(timeline, sites, leaking, whole->path_count);
     return is_hidden ? leaking : 0;
 }
 
-static bool begins_with(const struct path *path, const struct path *start)
+/* Whether a loss is the interpreter's, and no native code but the interpreter's had a hand in it.
+ */
+static bool is_pythons_loss(const struct series *series, const struct finding *finding)
 {
-    return path->depth >= start->depth && path->kind == start->kind &&
-           memcmp(path->frames, start->frames, start->depth * sizeof(*start->frames)) == 0;
-}
-
-/* Once the site table is full, a line's new blocks go to a shortened stack. That then grows as the
- * whole stacks lose their old blocks, even if the line holds no more than before. */
-static void consider_shortened(const struct timeline *timeline, struct finding *finding)
-{
-    const struct paths *paths = &timeline->series->paths;
-    const struct path *shortened = &paths->list.items[*finding->sites.items];
-    if (shortened->cut != CUT_TABLE || finding->verdict != VERDICT_LEAK)
-        return;
-    VECTOR(uint32_t) sites = {0};
-    for (uint32_t i = 0; i < paths->list.count; i++)
-        if (begins_with(&paths->list.items[i], shortened))
-            vector_push(&sites, i);
-    struct finding all = verdict_of(timeline, sites.items, sites.count);
-    double others_top = 0, others_now = 0;
-    double *live = memory_zeroed(2 * timeline->series->points.count, sizeof(*live));
-    double *own = live + timeline->series->points.count;
-    finding_history(timeline->series, &all, live);
-    series_add_history(timeline->series, *finding->sites.items, own, NULL);
-    for (size_t i = 0; i <= finding->point; i++) {
-        others_now = live[i] - own[i];
-        others_top = fmax(others_top, others_now);
+    uint32_t site = *finding->sites.items;
+    const struct path *path = &series->paths.list.items[site];
+    if (!series->last.has_python || series->sites.items[site].is_import)
+        return series->last.has_python;
+    for (size_t level = 0; level <= series->sites.items[site].blamed; level++) {
+        const struct frame *frame = &series->paths.frames.items[path->frames[level]];
+        if (frame->language == LANGUAGE_NATIVE && origin_of(frame, NULL, NULL) != ORIGIN_RUNTIME)
+            return false;
     }
-    if (all.verdict != VERDICT_LEAK &&
-        others_top - others_now > VERDICT_WAVE_SHARE * own[finding->point]) {
-        finding->verdict = VERDICT_UNSURE;
-        finding->basis = BASIS_SHORTENED;
-    }
-    free(live);
-    finding_free(&all);
-    vector_free(&sites);
+    /* If the loss is small, one sample may stand for more than the scan found in all. */
+    return fmin(finding->lost_bytes, (double)series->last.scan.lost_bytes) < PYTHON_LOSS_BYTES &&
+           finding->growth.shape != SHAPE_GROWING;
 }
-
-struct builder {
-    struct timeline timeline;
-    struct lost_totals lost;
-    struct leaks *leaks;
-};
 
 static void add_finding(const struct builder *builder, struct finding finding,
                         const struct suppression *suppression)
 {
-    struct leaks *leaks = builder->leaks;
-    struct finding rest, probable;
-    size_t first = leaks->findings.count;
-    if (lost_split_probable(builder->timeline.series, &finding, &probable))
-        vector_push(&leaks->findings, probable);
-    consider_shortened(&builder->timeline, &finding);
-    if (lost_apply(builder->timeline.series, builder->lost, &finding, &rest,
-                   &leaks->unplaced_bytes))
-        vector_push(&leaks->findings, rest);
-    if (probable.path_count && !finding.live_bytes && !finding.lost_bytes)
-        finding_free(&finding);
-    else
-        vector_push(&leaks->findings, finding);
-    for (size_t i = first; suppression && i < leaks->findings.count; i++) {
-        struct finding *added = &leaks->findings.items[i];
-        if (!suppression->source || added->lost_bytes || added->probable_bytes) {
-            added->suppression = suppression->written;
-            added->suppression_source = suppression->source;
-        }
+    if (!finding.sites.count)
+        return;
+    if (!suppression && finding.lost_bytes && is_pythons_loss(builder->timeline.series, &finding))
+        suppression = &python_losses;
+    if (suppression && (!suppression->source || finding.lost_bytes || finding.probable_bytes)) {
+        finding.suppression = suppression->written;
+        finding.suppression_source = suppression->source;
     }
+    vector_push(&builder->leaks->findings, finding);
 }
 
+/* A line gives a finding for each of its parts: lost, probably lost and held. */
 static void add_line(const struct builder *builder, const struct entry *entries, size_t count)
 {
     const struct timeline *timeline = &builder->timeline;
+    struct leaks *leaks = builder->leaks;
+    bool is_job = leaks->program == PROGRAM_JOB;
     uint32_t *sites = memory_zeroed(count, sizeof(*sites));
-    bool has_lost = false;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         sites[i] = entries[i].site;
-        has_lost |= timeline->series->sites.items[sites[i]].lost.bytes > 0;
+    struct finding held = evidence_of(timeline, sites, count, PART_ALL);
+    struct finding probable = lost_probable_finding(timeline, sites, count),
+                   lost = lost_finding(timeline, is_job, builder->lost, sites, count,
+                                       &leaks->unplaced_bytes);
+    /* What a service let grow is a leak, whether its end drops it, frees it or neither. */
+    if (held.observed == BASIS_UNJOINED ||
+        (lost.is_dropped_at_exit && finding_rises(&held) && !is_job && !leaks->only_lost))
+        finding_free(&lost);
+    double whole = held.live_bytes;
+    size_t leaking = 0;
+    if (lost.sites.count) {
+        finding_free(&held);
+        held = evidence_of(timeline, sites, count, PART_HELD);
+        held.peak_bytes = fmax(0, held.peak_bytes - lost.peak_bytes);
+        lost.pinned_bytes = 0;
+    } else if (count > 1 && !finding_rises(&held) && held.observed != BASIS_UNJOINED &&
+               (leaking = find_hidden_leak(timeline, &held, entries, sites))) {
+        finding_free(&held);
+        add_finding(builder, evidence_of(timeline, sites, leaking, PART_ALL), entries->suppression);
+        held = evidence_of(timeline, sites + leaking, count - leaking, PART_ALL);
     }
-    struct finding whole = verdict_of(timeline, sites, count);
-    size_t leaking = count > 1 && whole.verdict != VERDICT_LEAK && !has_lost
-                         ? find_hidden_leak(timeline, &whole, entries, sites)
-                         : 0;
-    if (leaking) {
-        finding_free(&whole);
-        add_finding(builder, verdict_of(timeline, sites, leaking), entries->suppression);
-        whole = verdict_of(timeline, sites + leaking, count - leaking);
+    held.live_bytes = fmax(0, held.live_bytes - probable.live_bytes);
+    if ((lost.sites.count || probable.sites.count) && held.live_bytes <= SOME * whole) {
+        (lost.sites.count ? &lost : &probable)->peak_bytes += held.peak_bytes;
+        finding_free(&held);
     }
-    add_finding(builder, whole, entries->suppression);
+    add_finding(builder, lost, entries->suppression);
+    add_finding(builder, probable, entries->suppression);
+    add_finding(builder, held, entries->suppression);
     free(sites);
 }
 
-/* Many an installed tool loses a little once. */
-static bool is_minor(const struct series *series, const struct finding *finding)
+static void decide_all(const struct series *series, struct leaks *leaks)
 {
-    return finding->reach == REACH_LOST && !finding->is_dropped_at_exit &&
-           finding->growth.shape != SHAPE_GROWING && finding->growth.bytes < LEAST_URGENT_BYTES &&
-           !series->sites.items[*finding->sites.items].is_own;
+    for (size_t i = 0; i < leaks->findings.count; i++)
+        verdict_decide(series, leaks->program == PROGRAM_JOB,
+                       (double)series->points.items[leaks->point].live_bytes,
+                       &leaks->findings.items[i]);
+    vector_sort(&leaks->findings, finding_compare);
 }
 
-/* Runtimes and large libraries go on warming up, a little at a time, for longer than most runs. */
-static bool is_slight(const struct series *series, const struct leaks *leaks,
-                      const struct finding *finding)
+/* An exit may free a leak and leave most of the heap alone, so that the sum shows no teardown. */
+static void draw_up_account(const struct series *series, struct leaks *leaks)
 {
-    uint32_t site = *finding->sites.items;
-    return !series->sites.items[site].is_own && series_blamed_frame(series, site)->module &&
-           finding->growth.bytes <
-               fmin(LEAST_URGENT_BYTES,
-                    NOTABLE_SHARE * (double)series->points.items[leaks->point].live_bytes);
+    bool *is_judged = memory_zeroed(series->sites.count, sizeof(*is_judged));
+    for (size_t i = 0; i < leaks->findings.count; i++) {
+        const struct finding *finding = &leaks->findings.items[i];
+        if (finding_rises(finding) && finding->is_torn_down && !finding->suppression &&
+            finding->point < leaks->point)
+            leaks->point = finding->point;
+        for (size_t j = 0; j < finding->sites.count; j++)
+            is_judged[finding->sites.items[j]] = finding->verdict <= VERDICT_GROWING ||
+                                                 finding->verdict == VERDICT_PLATEAU ||
+                                                 finding->suppression;
+    }
+    leaks->account = account_of(series, leaks->point, leaks->program == PROGRAM_JOB, is_judged);
+    free(is_judged);
 }
 
-/* Applies what depends on the run as a whole, and on the options. */
-static void settle_findings(const struct series *series, struct leaks *leaks)
+static void keep_only_lost(struct leaks *leaks)
 {
     size_t kept = 0;
     for (size_t i = 0; i < leaks->findings.count; i++) {
         struct finding *finding = &leaks->findings.items[i];
-        bool only_grows = finding->verdict == VERDICT_LEAK && finding->basis != BASIS_LOST &&
-                          finding->basis != BASIS_UNJOINED;
-        if (only_grows && leaks->program == PROGRAM_JOB) {
-            finding->verdict = VERDICT_GROWING;
-        } else if (only_grows && is_slight(series, leaks, finding)) {
-            finding->verdict = VERDICT_UNSURE;
-            finding->basis = BASIS_SLIGHT;
-        }
-        finding->is_minor = is_minor(series, finding);
-        /* The scan's count is exact, and a line's is an estimate. */
-        if (series->last.scan.lost_blocks)
-            finding->lost_objects =
-                fmin(finding->lost_objects, (double)series->last.scan.lost_blocks);
-        if (leaks->only_lost && finding->reach != REACH_LOST && !finding->probable_bytes)
-            finding_free(finding);
-        else
+        if (finding->lost_bytes || finding->probable_bytes)
             leaks->findings.items[kept++] = *finding;
+        else
+            finding_free(finding);
     }
     leaks->findings.count = kept;
-    vector_sort(&leaks->findings, finding_compare);
 }
 
 static void add_up(const struct series *series, struct leaks *leaks)
 {
-    for (size_t i = 0; i < leaks->findings.count && !leaks->findings.items[i].suppression; i++) {
+    bool has_probable = false;
+    for (size_t i = 0; i < leaks->findings.count; i++) {
         const struct finding *finding = &leaks->findings.items[i];
+        has_probable |= finding->probable_bytes > 0;
+        if (finding->suppression)
+            continue;
         leaks->counts[finding->verdict]++;
         leaks->leaked_bytes += finding->verdict == VERDICT_LEAK ? finding->growth.bytes : 0;
         leaks->growing_bytes += finding->verdict == VERDICT_GROWING ? finding->growth.bytes : 0;
@@ -268,40 +251,26 @@ static void add_up(const struct series *series, struct leaks *leaks)
         leaks->probable_bytes += finding->probable_bytes;
         if (finding->verdict != VERDICT_UNSURE || finding->probable_bytes)
             continue;
-        if ((finding->growth.shape == SHAPE_NOISY && finding->growth.is_certain) ||
-            finding->basis == BASIS_WAVE || finding->basis == BASIS_DOUBLING ||
-            finding->basis == BASIS_SLIGHT || finding->basis == BASIS_SHORTENED)
+        if (finding->basis > BASIS_AGES
+                ? finding->basis < BASIS_PROBABLY_LOST
+                : finding->growth.is_certain &&
+                      (finding->growth.shape == SHAPE_IDLE || finding->growth.shape == SHAPE_NOISY))
             leaks->doubtful_bytes += finding->growth.bytes;
         if (leaks_is_notable(series, leaks, finding))
             *(finding->is_coarse ? &leaks->needs_samples : &leaks->needs_time) = true;
     }
-}
-
-/* The scan counts every such block, also where no site has a sample of one. */
-static void add_unplaced_probable(const struct series *series, struct leaks *leaks)
-{
-    for (size_t i = 0; i < series->sites.count; i++)
-        if (series->sites.items[i].lost.probable_bytes)
-            return;
-    leaks->probable_bytes = (double)series->last.scan.probably_bytes;
-}
-
-/* An exit may free a leak and leave most of the heap alone, so that the sum shows no teardown. */
-static size_t point_before_teardown(const struct leaks *leaks)
-{
-    size_t point = leaks->point;
-    for (size_t i = 0; i < leaks->findings.count; i++) {
-        const struct finding *finding = &leaks->findings.items[i];
-        bool grows = finding->verdict == VERDICT_LEAK || finding->verdict == VERDICT_GROWING;
-        if (grows && finding->is_torn_down && !finding->suppression && finding->point < point)
-            point = finding->point;
-    }
-    return point;
+    /* The scan counts every block, also where no site has a sample of one. */
+    if (!has_probable && !series->ignores_losses)
+        leaks->probable_bytes = (double)series->last.scan.probably_bytes;
+    leaks->unplaced_bytes = fmax(0, round(leaks->unplaced_bytes));
+    if (series->ignores_losses ||
+        (series->last.has_python && leaks->unplaced_bytes < PYTHON_LOSS_BYTES))
+        leaks->unplaced_bytes = 0;
 }
 
 void leaks_analyze(const struct series *series, struct leaks_options options, struct leaks *leaks)
 {
-    struct builder builder = {timeline_of(series), lost_totals_of(series), leaks};
+    struct builder builder = {timeline_of(series), lost_totals_of(series), .leaks = leaks};
     *leaks = (struct leaks){.point = builder.timeline.end,
                             .program = program_kind_of(series),
                             .only_lost = options.only_lost,
@@ -311,25 +280,23 @@ void leaks_analyze(const struct series *series, struct leaks_options options, st
     leaks->smallest_seen = shows_growth && !snapshot_lacks_blocks(&series->last)
                                ? growth_least_seen(leaks->sample_weight)
                                : NAN;
-
-    struct entry *entries = list_entries(&builder.timeline, options.suppressions);
-    for (size_t first = 0, end = 0; first < series->sites.count; first = end) {
-        while (end < series->sites.count && entries[end].line == entries[first].line)
+    list_entries(&builder, options.suppressions);
+    const struct entry *entries = builder.entries.items;
+    for (size_t first = 0, end = 0; first < builder.entries.count; first = end) {
+        while (end < builder.entries.count && entries[end].line == entries[first].line)
             end++;
         add_line(&builder, entries + first, end - first);
     }
-    free(entries);
-    leaks->unplaced_bytes = fmax(0, round(leaks->unplaced_bytes));
-    if (python_habits_explain_loss(series, NULL, leaks->unplaced_bytes) || series->ignores_losses)
-        leaks->unplaced_bytes = 0;
+    /* Folding needs the findings in order, and changes the sizes that the decision rests on. */
+    decide_all(series, leaks);
     leaks->findings.count =
         members_fold(series, leaks->findings.items, leaks->findings.count, !options.only_lost);
-    older_blocks_weigh(series, leaks->findings.items, leaks->findings.count);
-    settle_findings(series, leaks);
-    leaks->point = point_before_teardown(leaks);
-    leaks->resident = resident_explain(series, leaks->point);
+    decide_all(series, leaks);
+    draw_up_account(series, leaks);
+    if (options.only_lost)
+        keep_only_lost(leaks);
     add_up(series, leaks);
-    add_unplaced_probable(series, leaks);
+    vector_free(&builder.entries);
     timeline_free(&builder.timeline);
 }
 
@@ -340,20 +307,26 @@ bool leaks_is_notable(const struct series *series, const struct leaks *leaks,
     if (finding->verdict == VERDICT_LEAK || finding->probable_bytes)
         return true;
     if (finding->verdict == VERDICT_TRANSIENT)
-        return finding->allocated_bytes >= 2 * NOTABLE_SHARE * (double)point->allocated_bytes ||
-               finding->peak_bytes > LARGE_SHARE * (double)series->last.peak.bytes;
+        return finding->allocated_bytes >= 2 * TRIFLE * (double)point->allocated_bytes ||
+               finding->peak_bytes > SOME * (double)series->last.peak.bytes;
     /* Mappings may reserve far more address space than there is memory in use. */
-    int64_t whole = point->rss && point->rss < point->live_bytes ? point->rss : point->live_bytes;
+    int64_t whole = point->memory.rss && point->memory.rss < point->live_bytes ? point->memory.rss
+                                                                               : point->live_bytes;
     return fmax(finding_importance(finding),
                 finding->verdict > VERDICT_UNSURE ? finding->live_bytes : 0) >=
-           NOTABLE_SHARE * (double)whole;
+           TRIFLE * (double)whole;
+}
+
+double leaks_bytes_of_note(const struct leaks *leaks)
+{
+    return leaks->urgent_bytes + (leaks->account.is_blind ? leaks->account.unseen_bytes : 0);
 }
 
 bool leaks_has_news(const struct series *series, const struct leaks *leaks)
 {
-    return leaks->urgent_bytes || leaks->unplaced_bytes ||
-           leaks->leaked_bytes >= LEAST_URGENT_BYTES || snapshot_lacks_blocks(&series->last) ||
-           leaks->resident.cause > RESIDENT_TRACKED;
+    return leaks->urgent_bytes || leaks->unplaced_bytes || leaks->probable_bytes ||
+           leaks->leaked_bytes >= LEAST_INSTALLED_BYTES || snapshot_lacks_blocks(&series->last) ||
+           leaks->account.cause > CAUSE_TRACKED;
 }
 
 /* A fork that came and went must not pass for larger than its parent. */
@@ -374,7 +347,7 @@ static int worst_run_first(const void *left, const void *right, void *context)
     size_t a = *(const size_t *)left, b = *(const size_t *)right;
     const struct series *series = runs->series;
     const struct leaks *leaks = runs->leaks;
-    return COMPARE(leaks[b].urgent_bytes, leaks[a].urgent_bytes)
+    return COMPARE(leaks_bytes_of_note(&leaks[b]), leaks_bytes_of_note(&leaks[a]))
         ?: runs->news_first * COMPARE(leaks_has_news(&series[b], &leaks[b]), leaks_has_news(&series[a], &leaks[a]))
         ?: COMPARE(size_of_run(&series[b], &leaks[b]), size_of_run(&series[a], &leaks[a]))
         ?: COMPARE(a, b);

@@ -1,9 +1,9 @@
-/* A verdict for every line of a run. docs/finding-a-leak.md says how they are reached. */
+/* A verdict for every line of a run. docs/verdicts.md says how they are reached. */
 #pragma once
 
+#include "analysis/account/account.h"
 #include "analysis/leak/finding.h"
 #include "analysis/leak/program_kind.h"
-#include "analysis/leak/resident.h"
 #include "analysis/leak/suppressions.h"
 
 struct leaks_options {
@@ -16,12 +16,12 @@ struct leaks {
     size_t point;                    /* The last point before any teardown at exit. */
     enum program_kind program;
     bool only_lost;
-    struct resident resident;
+    struct account account;
 
     /* These leave out what is suppressed. */
     size_t counts[VERDICT_COUNT];
     double leaked_bytes, growing_bytes;
-    double urgent_bytes;   /* The leaks for which this run should come before a larger one. */
+    double urgent_bytes;   /* Of the leaks that are neither minor nor dropped at exit. */
     double doubtful_bytes; /* Certain growth, with too little evidence of whether it goes on. */
     bool needs_samples, needs_time; /* To settle an `unsure` finding that matters. */
 
@@ -37,6 +37,9 @@ void leaks_analyze(const struct series *series, struct leaks_options options, st
 /* Whether the finding has grown by enough, or holds enough, to be worth a reader's time. */
 bool leaks_is_notable(const struct series *series, const struct leaks *leaks,
                       const struct finding *finding);
+
+/* The leaks and the unseen growth for which the run comes before a larger one. */
+double leaks_bytes_of_note(const struct leaks *leaks);
 
 /* Whether the run has more to tell than that nothing leaks. */
 bool leaks_has_news(const struct series *series, const struct leaks *leaks);

@@ -2,17 +2,11 @@
 
 #include <math.h>
 
-#include "analysis/leak/python_habits.h"
+#include "analysis/leak/model.h"
 #include "util/map.h"
-
-#define MOST 0.5
-#define LEAST_CONTAINER_SHARE 0.004 /* Of its objects' bytes: a slot for each 2 KiB. */
 
 /* Comparing stacks takes time for each pair, so it is for the worst leaks only. */
 enum { MOST_COMPARED = 256 };
-
-/* Fewer lost blocks do not explain growth beside them. */
-enum { LEAST_LOSSES = 16 };
 
 struct node {
     size_t group;   /* Another node of its group, or itself. */
@@ -92,7 +86,8 @@ static bool owns_itself(const struct folding *folding, size_t index)
     return false;
 }
 
-/* A sampled member seldom has a sampled owner. Then the owner is the nearest on its stack. */
+/* An object and its members are rarely all sampled, so often no pointer links their sites. We then
+ * take as the owner the lost site whose blamed function is the member's nearest caller. */
 static size_t guess_owner(const struct folding *folding, size_t index)
 {
     size_t best = index;
@@ -141,7 +136,7 @@ static bool leads_through(const struct holder *inner, const struct holder *outer
 
 static bool is_held_leak(const struct finding *finding)
 {
-    return finding->verdict == VERDICT_LEAK && finding->holder && !finding->suppression;
+    return finding_rises(finding) && finding->holder && !finding->suppression;
 }
 
 static bool is_python(const struct folding *folding, size_t index)
@@ -152,9 +147,8 @@ static bool is_python(const struct folding *folding, size_t index)
 
 static const struct chain_link *container_of(const struct finding *finding)
 {
-    const struct chain_link *link = python_habits_container(finding->holder);
-    return link && (double)link->size >= LEAST_CONTAINER_SHARE * finding->growth.bytes ? link
-                                                                                       : NULL;
+    const struct chain_link *link = finding_container(finding->holder);
+    return link && (double)link->size >= TRIFLE * finding->growth.bytes ? link : NULL;
 }
 
 /* All of Python's objects hang from a few roots, so only the container says that two lines are one
@@ -162,8 +156,7 @@ static const struct chain_link *container_of(const struct finding *finding)
  */
 static bool share_container(const struct finding *one, const struct finding *other)
 {
-    const struct chain_link *ours = container_of(one),
-                            *theirs = python_habits_container(other->holder);
+    const struct chain_link *ours = container_of(one), *theirs = finding_container(other->holder);
     for (size_t i = 0; ours && ours->site && i < other->sites.count; i++)
         if (other->sites.items[i] + 1 == ours->site)
             return true;
@@ -221,7 +214,7 @@ static void group_pooled(const struct folding *folding)
             !is_held_by_library(folding, i))
             continue;
         size_t owner = guess_owner(folding, i);
-        if (owner != i && folding->findings[owner].lost_objects >= LEAST_LOSSES &&
+        if (owner != i && folding->findings[owner].lost_objects >= MANY &&
             !origin_is_main(
                 series_blamed_frame(folding->series, *folding->findings[owner].sites.items)))
             join(folding, i, owner);
@@ -279,7 +272,6 @@ size_t members_fold(const struct series *series, struct finding *findings, size_
 {
     if (!count)
         return 0;
-    qsort(findings, count, sizeof(*findings), finding_compare);
     struct folding folding = {series, findings, memory_zeroed(count, sizeof(struct node)),
                               .count = count};
     size_t *owner_of_group = memory_zeroed(count, sizeof(*owner_of_group));

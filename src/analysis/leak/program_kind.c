@@ -1,46 +1,65 @@
 #include "analysis/leak/program_kind.h"
 
-#define LEAST_IDLE_SHARE 0.1 /* Of its life. */
-#define TIME_SLICE 0.004     /* Seconds that a preempted thread waits for a processor. */
-#define SLOW_DISK 20e6       /* Bytes a second. */
-#define SHORT_TURN 0.001     /* Seconds of work between two waits. */
+#include "analysis/leak/model.h"
 
-enum {
-    LEAST_WAITS = 5,
-    MANY_WAITS = 200,
-    BULK_BYTES =
-        2048, /* For each wait: a pipeline passes on full buffers, and a client requests. */
-};
+/* What it costs a job to wait for something other than its work. */
+#define TIME_SLICE 0.004 /* Seconds that a preempted thread waits for a processor. */
+#define SLOW_DISK 20e6   /* Bytes a second. */
+#define SHORT_TURN 0.001 /* Seconds of work between two waits. */
+
+/* For each wait, a pipeline passes on a full buffer, and a client only a request. */
+enum { MANY_WAITS = 200, BULK_BYTES = 2048 };
+
+/* A job waits too: for a processor, the disk and its children. */
+static bool is_busy(const struct activity_record *activity)
+{
+    return activity->cpu + activity->queued + TIME_SLICE * (double)activity->preemptions +
+               (double)activity->disk_bytes / SLOW_DISK >=
+           (1 - LEAST_IDLE) * activity->age;
+}
 
 /* On an overloaded machine, the wait for a processor swallows a service's idle time. It still
  * blocks after every bit of work, and a job does not. */
-static bool works_in_short_turns(const struct activity_record *activity)
-{
-    return activity->queued > activity->cpu && activity->waits >= MANY_WAITS &&
-           activity->cpu < SHORT_TURN * (double)activity->waits &&
-           activity->disk_bytes / BULK_BYTES < activity->waits;
-}
-
-/* A job waits too: for a processor, the disk, its children and its neighbours in a pipeline. */
 static bool waits_for_work(const struct activity_record *activity)
 {
-    double busy = activity->cpu + activity->queued + TIME_SLICE * (double)activity->preemptions +
-                  (double)activity->disk_bytes / SLOW_DISK;
-    return (busy < (1 - LEAST_IDLE_SHARE) * activity->age || works_in_short_turns(activity)) &&
-           activity->waits >= LEAST_WAITS && activity->pipe_bytes / BULK_BYTES < activity->waits;
+    bool works_in_short_turns = activity->queued > activity->cpu && activity->waits >= MANY_WAITS &&
+                                activity->cpu < SHORT_TURN * (double)activity->waits &&
+                                activity->disk_bytes / BULK_BYTES < activity->waits;
+    return (!is_busy(activity) || works_in_short_turns) && activity->waits > FEW &&
+           activity->pipe_bytes / BULK_BYTES < activity->waits;
+}
+
+/* A worker runs the same program as its parent, which outlives it and ends by itself. It is part of
+ * that program's work, whether it exits or its parent ends it. */
+static bool is_worker(const struct series *series)
+{
+    const struct series *parent = series->parent;
+    return parent && series->program && parent->program == series->program &&
+           series_has_ended(series) && series_ending(parent, NULL) == ENDING_EXIT &&
+           !parent->was_signalled && parent->last.activity.cpu &&
+           parent->start_time + parent->points.items->taken + LEAST_SECONDS >
+               series->start_time + series->last.elapsed &&
+           parent->last.activity.age > MOST * (series->last.elapsed - series->last.forked);
 }
 
 enum program_kind program_kind_of(const struct series *series)
 {
     const struct snapshot *last = &series->last;
-    if (series->was_signalled || (last->trigger && strcmp(last->trigger, "killed") == 0))
-        return PROGRAM_WAS_STOPPED;
-    if (!series_ends_at_exit(series))
-        return PROGRAM_STILL_RUNS;
-    if (last->activity.listens)
+    if (last->version && series_has_ended(series) && !last->sampling.is_attached &&
+        last->elapsed - last->forked < LEAST_SECONDS)
+        return PROGRAM_JOB;
+    const struct activity_record *team = is_worker(series) ? &series->parent->last.activity : NULL;
+    if (last->activity.listens || (team && team->listens && last->forked))
         return PROGRAM_LISTENS;
     if (series->progress_names.count)
         return PROGRAM_MARKS_PROGRESS;
+    if (!series_has_ended(series))
+        return PROGRAM_STILL_RUNS;
+    if (team && is_busy(team))
+        return PROGRAM_JOB;
+    bool was_stopped = series->was_signalled || series_ending(series, NULL) > ENDING_EXIT;
+    if (was_stopped && !(team && last->activity.cpu))
+        return PROGRAM_WAS_STOPPED;
     if (!last->activity.cpu)
         return PROGRAM_UNKNOWN;
     return waits_for_work(&last->activity) ? PROGRAM_WAITS : PROGRAM_JOB;

@@ -3,11 +3,15 @@
 #include <math.h>
 #include <stddef.h>
 
+#include "analysis/leak/model.h"
+#include "analysis/runtimes.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/text.h"
 
-#define BRIEF_SHARE 0.1 /* Of its parent's life so far. */
+/* Python's own allocator takes blocks up to the first size, and glibc may map those of the second.
+ */
+enum { LARGEST_PYTHON_OBJECT = 512, SMALLEST_MAPPED_BLOCK = 128 << 10 };
 
 static int64_t bounded(double value)
 {
@@ -20,6 +24,9 @@ static void record_change(struct series *series, uint32_t index)
     uint32_t point = series->points.count - 1;
     const int64_t now[HISTORY_FIELDS] = {site->live_bytes, bounded(sqrt(site->variance))};
     change_log_add(&site->history.changes, point, site->history.last, now, HISTORY_FIELDS);
+    const int64_t fates[FATE_FIELDS] = {bounded(site->freed_bytes), bounded(site->lost.bytes),
+                                        bounded(site->aside_bytes)};
+    change_log_add(&site->fates.changes, point, site->fates.last, fates, FATE_FIELDS);
     if (index >= series->tallies.count)
         return;
     int64_t tally[TALLY_FIELDS] = {bounded(site->variance), site->allocated_bytes,
@@ -30,20 +37,71 @@ static void record_change(struct series *series, uint32_t index)
     change_log_add(&kept->changes, point, kept->last, tally, TALLY_FIELDS);
 }
 
-void series_add_history(const struct series *series, uint32_t site, double *live, double *variances)
+/* Adds a field of the log, or its square, to `sums` at each point. */
+static void add_field(const struct series *series, const struct change_log *log, size_t field,
+                      bool is_squared, double *sums)
 {
-    struct change_reader reader = change_log_read(&series->sites.items[site].history.changes);
-    for (size_t point; (point = reader.next) < series->points.count;) {
+    struct change_reader reader = change_log_read(log);
+    for (size_t point; sums && (point = reader.next) < series->points.count;) {
         change_log_advance(&reader, point);
-        double bytes = (double)reader.values[HISTORY_LIVE];
-        double deviation = (double)reader.values[HISTORY_DEVIATION];
-        for (; (bytes || deviation) && point < reader.next && point < series->points.count;
-             point++) {
-            live[point] += bytes;
-            if (variances)
-                variances[point] += deviation * deviation;
+        double value = (double)reader.values[field];
+        for (; value && point < reader.next && point < series->points.count; point++)
+            sums[point] += is_squared ? value * value : value;
+    }
+}
+
+void series_add_history(const struct series *series, uint32_t index, double *live,
+                        double *variances)
+{
+    const struct series_site *site = &series->sites.items[index];
+    add_field(series, &site->history.changes, HISTORY_LIVE, false, live);
+    add_field(series, &site->history.changes, HISTORY_DEVIATION, true, variances);
+    add_field(series, &site->fates.changes, FATE_ASIDE, false, site->is_aside ? live : NULL);
+}
+
+void series_add_fates(const struct series *series, uint32_t index, double *freed, double *lost)
+{
+    const struct series_site *site = &series->sites.items[index];
+    add_field(series, &site->fates.changes, FATE_FREED, false, freed);
+    add_field(series, &site->fates.changes, FATE_LOST, false, site->lost.bytes ? lost : NULL);
+}
+
+static double field_at(const struct change_log *log, size_t field, size_t point)
+{
+    struct change_reader reader = change_log_read(log);
+    change_log_advance(&reader, point);
+    return (double)reader.values[field];
+}
+
+double series_bytes_at(const struct series *series, uint32_t index, size_t point)
+{
+    const struct series_site *site = &series->sites.items[index];
+    return site->is_aside ? field_at(&site->fates.changes, FATE_ASIDE, point)
+                          : field_at(&site->history.changes, HISTORY_LIVE, point);
+}
+
+/* RSS misses blocks that are never touched or that fill gaps, and the allocator misses Python's
+ * arenas and mappings. Each errs low, so the larger counts. */
+double series_process_growth(const struct series *series, size_t from, size_t to)
+{
+    const struct series_point *points = series->points.items, *start = &points[from], *end = start,
+                              *first = NULL, *last = NULL;
+    for (const struct series_point *point = points; point <= &points[to]; point++) {
+        end = point->memory.anonymous ? point : end;
+        if (point->allocator_held) { /* Figures come seldom, so the last before the span count. */
+            first = !first || point->allocator_elapsed <= start->elapsed ? point : first;
+            last = point;
         }
     }
+    double rate = 0;
+    if (start->memory.anonymous && end->elapsed > start->elapsed)
+        rate = ((double)(end->memory.anonymous - start->memory.anonymous) -
+                (double)(end->memory.profiler - start->memory.profiler)) /
+               (end->elapsed - start->elapsed);
+    if (first && last->allocator_elapsed > first->allocator_elapsed)
+        rate = fmax(rate, (double)(last->allocator_allocated - first->allocator_allocated) /
+                              (last->allocator_elapsed - first->allocator_elapsed));
+    return fmax(0, rate) * (points[to].elapsed - start->elapsed);
 }
 
 /* Indexes of sample types; -1 for one that the profile lacks. */
@@ -85,6 +143,11 @@ static void add_details(struct series_site *site, struct series_births *births,
     for (size_t i = 0; i < details->lifetime_count; i++)
         if (__builtin_add_overflow(site->lifetimes[i], details->lifetimes[i], &site->lifetimes[i]))
             site->lifetimes[i] = INT64_MAX;
+    const int64_t *aside = details->aside;
+    site->is_aside |= aside[HEAP_ALLOC_SPACE] > 0;
+    site->aside_bytes += (double)aside[HEAP_INUSE_SPACE];
+    site->freed_bytes += fmax(0, (double)(aside[HEAP_ALLOC_SPACE] - aside[HEAP_INUSE_SPACE]));
+    births->objects += (float)aside[HEAP_INUSE_OBJECTS];
     for (size_t i = 0; i < details->birth_count; i++)
         births->bytes[i] += (float)details->births[i];
 }
@@ -100,8 +163,7 @@ static void add_sample(struct series_site *site, struct series_births *births,
     site->allocated_objects += value_of(sample, columns->allocated_objects);
     site->peak_bytes += value_of(sample, columns->peak_bytes);
     births->objects += (float)value_of(sample, columns->live_objects);
-    if (allocated > live)
-        births->freed += (float)(allocated - live);
+    site->freed_bytes += fmax(0, (double)allocated - (double)live);
     if (sample->variances) {
         site->variance += sample->variances[columns->live_bytes];
         if (columns->peak_bytes >= 0)
@@ -182,9 +244,9 @@ static struct series_point *add_point(struct series *series, const struct profil
         .source = profile->source,
         .trigger = snapshot->trigger,
         .birth_width = snapshot->birth_width,
-        .rss = snapshot->memory.rss,
-        .anonymous = snapshot->memory.anonymous,
-        .profiler = snapshot->memory.profiler,
+        .memory = snapshot->memory,
+        .peak_bytes = snapshot->peak.bytes,
+        .scan_elapsed = snapshot->scan.elapsed,
         .present_interval = snapshot->sampling.exact ? 0 : snapshot->sampling.interval ?: snapshot->sampling.max_interval,
         .interval = snapshot->sampling.exact ? 0 : snapshot->sampling.max_interval,
     };
@@ -199,7 +261,10 @@ static struct series_point *add_point(struct series *series, const struct profil
         point->allocator_held = snapshot->allocator.held;
     }
     add_progress(series, snapshot, point);
+    struct activity_record activity = series->last.activity;
     series->last = *snapshot;
+    if (!snapshot->activity.cpu) /* A process that has died tells nothing. */
+        series->last.activity = activity;
     series->last.elapsed = series->clock == SERIES_RECORDED ? point->elapsed : snapshot->elapsed;
     memset(&series->last.progress, 0, sizeof(series->last.progress));
     return point;
@@ -229,7 +294,6 @@ static void add_reach(struct series *series, const struct profile *profile,
     lost->indirect_bytes += (double)reach->indirect_bytes;
     lost->late_bytes += (double)reach->late_bytes;
     lost->probable_bytes += (double)reach->probably_bytes;
-    lost->probable_objects += (double)reach->probably_objects;
     lost->hides_pointers |= reach->hides_pointers;
     if (reach->owner_count && !lost->owner_count) {
         struct lost_owner *owners =
@@ -258,6 +322,7 @@ static void add_reach(struct series *series, const struct profile *profile,
                                 : profile->modules.items[reach->holder.module].path;
     }
     held->bytes += bytes;
+    held->depth = reach->depth > held->depth ? reach->depth : held->depth;
     held->measured_bytes +=
         profile->snapshot.scan.knows_resident ? (double)reach->scanned_bytes : 0;
     held->resident_bytes += (double)reach->resident_bytes;
@@ -272,6 +337,9 @@ static void add_scan(struct series *series, const struct profile *profile, const
     if (scan->cause == known->cause && scan->number == known->number &&
         scan->elapsed == known->elapsed)
         return;
+    series->earlier_scan_elapsed = known->elapsed;
+    series->signal_elapsed =
+        scan->cause == intern("signal") ? scan->elapsed : series->signal_elapsed;
     for (size_t i = 0; i < profile->modules.count; i++) {
         suppressions_add_module(&series->lost_suppressions, &profile->modules.items[i]);
         series->ignores_losses |= profile->modules.items[i].lsan.is_off;
@@ -295,7 +363,8 @@ static void add_scan(struct series *series, const struct profile *profile, const
     /* By the exit, destructors may have freed what a site held all run. */
     bool is_at_exit = scan->cause == intern("exit");
     for (size_t i = 0; i < series->sites.count; i++)
-        if (!is_at_exit || held[i].bytes + sites[i].lost.bytes >= sites[i].held.bytes / 2)
+        if (!is_at_exit || fmax(held[i].bytes + sites[i].lost.bytes, held[i].measured_bytes) >=
+                               MOST * fmax(sites[i].held.bytes, sites[i].held.measured_bytes))
             sites[i].held = held[i];
     free(held);
     map_free(&site_of_id);
@@ -322,6 +391,10 @@ static void add_samples(struct series *series, const struct profile *profile,
             site->variance = (double)site->live_bytes * (double)point->interval;
         point->variance += site->variance - variance;
         point->live_bytes += sample->values[columns->live_bytes];
+        if (sample->site && sample->kind == KIND_MALLOC &&
+            sample->site->largest < SMALLEST_MAPPED_BLOCK &&
+            (!profile->snapshot.has_python || sample->site->smallest > LARGEST_PYTHON_OBJECT))
+            point->arena_bytes += sample->values[columns->live_bytes];
         point->live_objects += value_of(sample, columns->live_objects);
         point->allocated_bytes += value_of(sample, columns->allocated_bytes);
     }
@@ -333,13 +406,15 @@ static void add_samples(struct series *series, const struct profile *profile,
         record_change(series, before->listed.items[i]);
 }
 
-static double size_of_code(const struct profile *profile)
+static void note_modules(struct series *series, const struct profile *profile)
 {
-    double bytes = 0;
-    for (size_t i = 0; i < profile->modules.count; i++)
-        if (!profile->modules.items[i].unloaded)
-            bytes += (double)(profile->modules.items[i].end - profile->modules.items[i].start);
-    return bytes;
+    series->code_bytes = series->data_bytes = 0;
+    for (size_t i = 0; i < profile->modules.count; i++) {
+        const struct module *module = &profile->modules.items[i];
+        series->code_bytes += module->unloaded ? 0 : (double)(module->end - module->start);
+        series->data_bytes += module->unloaded ? 0 : (double)module->data_bytes;
+        series->program = module->main ? module->path : series->program;
+    }
 }
 
 struct error *series_add(struct series *series, const struct profile *profile, double file_time)
@@ -353,7 +428,7 @@ struct error *series_add(struct series *series, const struct profile *profile, d
     const struct series_point *point = add_point(series, profile, file_time);
     add_samples(series, profile, &columns, site_of);
     free(site_of);
-    series->code_bytes = size_of_code(profile);
+    note_modules(series, profile);
     series->has_variances = profile->has_variances;
     series->has_allocated = point->allocated_bytes > 0;
     series->has_peak = columns.peak_bytes >= 0;
@@ -374,6 +449,12 @@ bool series_ends_at_exit(const struct series *series)
 {
     const char *trigger = series->points.items[series->points.count - 1].trigger;
     return !trigger || strcmp(trigger, "exit") == 0;
+}
+
+bool series_has_ended(const struct series *series)
+{
+    return series_ends_at_exit(series) || series->last.trigger == intern("killed") ||
+           series->last.scan.cause == intern("exit");
 }
 
 const char *const series_ending_names[ENDING_COUNT] = {NULL, "exit", "killed", "crashed"};
@@ -400,21 +481,70 @@ static struct path_facts facts_of(const struct series *series, uint32_t index)
     const struct series_site *site = &series->sites.items[index];
     size_t point = series->points.count - 1;
     double live = (double)site->live_bytes;
-    if (point && series_ends_at_exit(series)) {
-        struct change_reader reader = change_log_read(&site->history.changes);
-        change_log_advance(&reader, point - 1);
-        point -= live < (double)reader.values[HISTORY_LIVE];
-        live = fmax(live, (double)reader.values[HISTORY_LIVE]);
+    if (point && series_has_ended(series)) {
+        double before = field_at(&site->history.changes, HISTORY_LIVE, point - 1);
+        point -= live < before;
+        live = fmax(live, before);
     }
-    const struct series_births *births = series_births_at(series, index, point);
+    double freed = field_at(&site->fates.changes, FATE_FREED, point);
     struct path_facts facts = {.live_bytes = live,
-                               .allocated_bytes = series->has_allocated ? live + births->freed : 0,
+                               .allocated_bytes = series->has_allocated ? live + freed : 0,
                                .smallest = (double)site->smallest,
                                .largest = (double)site->largest};
     if (!site->largest && site->allocated_objects > 0)
         facts.smallest = facts.largest =
             (double)site->allocated_bytes / (double)site->allocated_objects;
     return facts;
+}
+
+static uint64_t hash_of_path(const struct series *series, uint32_t site)
+{
+    const struct path *path = &series->paths.list.items[site];
+    uint64_t hash = path->kind;
+    for (size_t i = 0; i < path->depth; i++) {
+        const struct frame *frame = &series->paths.frames.items[path->frames[i]];
+        hash = map_hash(map_hash(hash ^ (uintptr_t)frame->function) + frame->line);
+    }
+    return hash;
+}
+
+/* A loss is inherited if the parent has it too, and its blocks are older than the fork. The totals
+ * also count blocks without samples, of which the same share is taken. */
+void series_set_parent(struct series *series, const struct series *parent)
+{
+    series->parent = parent;
+    struct scan_summary *scan = &series->last.scan;
+    if (!parent || !series->last.forked || !scan->lost_bytes)
+        return;
+    struct map lost_of_path = {0};
+    for (uint32_t i = 0; i < parent->sites.count; i++)
+        *map_at(&lost_of_path, hash_of_path(parent, i)) +=
+            bounded(parent->sites.items[i].lost.bytes);
+    double before = 0, after = 0;
+    for (uint32_t i = 0; i < series->sites.count; i++) {
+        struct series_lost *lost = &series->sites.items[i].lost;
+        double old = 0;
+        for (size_t j = 0; j < SNAPSHOT_BIRTH_BUCKETS; j++)
+            if ((double)j * series->ages->width <= series->last.forked)
+                old += series->ages->sites.items[i].bytes[j];
+        double inherited = fmin(old, (double)map_get(&lost_of_path, hash_of_path(series, i)));
+        double own =
+            lost->bytes - inherited > TRIFLE * lost->bytes ? 1 - inherited / lost->bytes : 0;
+        before += lost->bytes;
+        lost->inherited_bytes = (1 - own) * lost->bytes;
+        after += lost->bytes *= own;
+        lost->objects *= own;
+        lost->variance *= own;
+        lost->indirect_bytes *= own;
+        lost->late_bytes *= own;
+    }
+    map_free(&lost_of_path);
+    double share =
+        before ? after / before
+               : fmax(0, 1 - (double)parent->last.scan.lost_bytes / (double)scan->lost_bytes);
+    scan->lost_blocks = bounded(share * (double)scan->lost_blocks);
+    scan->lost_bytes = bounded(share * (double)scan->lost_bytes);
+    scan->sampled_lost_bytes = bounded(share * (double)scan->sampled_lost_bytes);
 }
 
 void series_finish(struct series *series, const struct blame_rules *rules)
@@ -426,8 +556,18 @@ void series_finish(struct series *series, const struct blame_rules *rules)
     struct frame_list frames = {0};
     for (size_t i = 0; i < series->sites.count; i++) {
         paths_frames(&series->paths, i, &frames);
-        series->sites.items[i].blamed = blame_frame(blame, frames.items, frames.count);
-        series->sites.items[i].is_own = blame_is_own(blame, series_blamed_frame(series, i));
+        struct series_site *site = &series->sites.items[i];
+        site->blamed = blame_frame(blame, frames.items, frames.count);
+        const struct frame *blamed = &frames.items[site->blamed];
+        site->is_own = blame_is_own(blame, blamed);
+        site->is_direct = blame_is_own(blame, frames.items) &&
+                          (frames.items->file || !blamed->file) && !runtime_of_frame(frames.items);
+        /* The user's own module may do all of the program's work while it is being imported. */
+        site->is_import = false;
+        for (size_t level = 0; series->last.has_python && level < frames.count &&
+                               !site->is_import && !blame_is_own(blame, &frames.items[level]);
+             level++)
+            site->is_import = runtime_frame_imports(&frames.items[level]);
     }
     vector_free(&frames);
     blame_free(blame);
@@ -436,7 +576,8 @@ void series_finish(struct series *series, const struct blame_rules *rules)
 
 bool series_is_brief_fork(const struct series *series)
 {
-    return series->last.forked > (1 - BRIEF_SHARE) * series->last.elapsed;
+    const struct snapshot *last = &series->last;
+    return last->forked && last->elapsed - last->forked < fmax(LEAST_SECONDS, SOME * last->elapsed);
 }
 
 const struct frame *series_blamed_frame(const struct series *series, uint32_t site)
@@ -447,8 +588,10 @@ const struct frame *series_blamed_frame(const struct series *series, uint32_t si
 
 void series_free(struct series *series)
 {
-    for (size_t i = 0; i < series->sites.count; i++)
+    for (size_t i = 0; i < series->sites.count; i++) {
         vector_free(&series->sites.items[i].history.changes.bytes);
+        vector_free(&series->sites.items[i].fates.changes.bytes);
+    }
     for (size_t i = 0; i < series->tallies.count; i++)
         vector_free(&series->tallies.items[i].changes.bytes);
     for (size_t i = 0; i < COUNT_OF(series->ages); i++) {

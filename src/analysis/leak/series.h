@@ -14,7 +14,10 @@ struct series_point {
     double elapsed; /* Never below the previous point's. See `enum series_clock`. */
     double taken;   /* The same, but `elapsed` stands still from the scan at exit on. */
     int64_t live_bytes, live_objects, allocated_bytes;
-    int64_t rss, anonymous, profiler;
+    int64_t peak_bytes;  /* So far. */
+    int64_t arena_bytes; /* Of `live_bytes`, in blocks that glibc would keep in its arenas. */
+    struct memory_record memory;
+    double scan_elapsed;                         /* When its scan began. */
     int64_t allocator_allocated, allocator_held; /* Fresh figures only. */
     double allocator_elapsed;                    /* When they were read. */
     int64_t present_interval;                    /* Between samples, at this moment. */
@@ -35,7 +38,7 @@ enum series_clock {
 /* What the latest scan found unreachable at a site. */
 struct series_lost {
     double bytes, objects, variance, indirect_bytes, late_bytes;
-    double probable_bytes, probable_objects; /* Not in `bytes`. */
+    double probable_bytes, inherited_bytes; /* Not in `bytes`. */
     bool hides_pointers;
     double earlier_bytes;            /* What the scan before had found. */
     const struct lost_owner *owners; /* With sites of the series, not of a snapshot. */
@@ -48,11 +51,16 @@ struct series_held {
     double measured_bytes, resident_bytes, pinned_bytes; /* These cover its lost blocks too. */
     struct holder
         holder; /* Its links have sites of the series plus 1, and its module means nothing. */
+    int64_t depth;
     const char *root_module; /* The path of the module whose variable that is, or NULL. */
 };
 
 /* The fields of a site's history. */
 enum { HISTORY_LIVE, HISTORY_DEVIATION, HISTORY_FIELDS };
+
+/* And of what became of its blocks. Mappings that are recorded aside are kept apart from the live
+ * bytes, which the views add up. */
+enum { FATE_FREED, FATE_LOST, FATE_ASIDE, FATE_FIELDS };
 
 /* What else `diff` reads of a site to tell a change of its live bytes from noise. */
 enum {
@@ -78,23 +86,33 @@ struct series_site {
     int64_t live_bytes, live_objects, allocated_bytes, allocated_objects, peak_bytes;
     int64_t smallest, largest, lifetimes[SNAPSHOT_LIFETIME_BUCKETS];
     double variance, peak_variance, allocated_variance; /* Of those bytes. */
-    uint32_t blamed; /* An index into its path's frames; set by series_finish. */
-    bool is_own;     /* That frame is the user's own code; likewise. */
+    double aside_bytes, freed_bytes;
+
+    /* Set by series_finish. */
+    uint32_t blamed; /* An index into its path's frames. */
+    bool is_own;     /* That frame is the user's own code. */
+    bool is_import;  /* It is an installed module's start-up. */
+    bool is_direct;  /* The user's own code called the allocator itself. */
 
     /* From here on, a new snapshot does not reset it. */
     struct series_lost lost;
     struct series_held held;
+    bool is_aside;
 
     struct {
         struct change_log changes;
         int64_t last[HISTORY_FIELDS];
         bool many_threads;
     } history;
+    struct {
+        struct change_log changes;
+        int64_t last[FATE_FIELDS];
+    } fates;
 };
 
 struct series_births {
     float bytes[SNAPSHOT_BIRTH_BUCKETS]; /* Live, by time of allocation. */
-    float objects, freed;                /* Live objects, and bytes freed since the run began. */
+    float objects;
 };
 
 /* What one snapshot saw of every site's past. */
@@ -109,10 +127,15 @@ struct series {
     struct paths paths; /* Site i has path i. */
     VECTOR(struct series_site) sites;
     enum series_clock clock;
-    double start_time; /* The Unix time at which `elapsed` is 0. */
-    double code_bytes; /* The size of the last point's modules. */
+    double start_time;             /* The Unix time at which `elapsed` is 0. */
+    double code_bytes, data_bytes; /* The size of the last point's modules, and of their data. */
     bool has_variances, has_allocated, has_peak;
-    bool was_signalled;                  /* `run` passed on a signal that asks it to end. */
+    bool was_signalled; /* `run` passed on a signal that asks it to end. */
+    double signal_elapsed,
+        earlier_scan_elapsed;            /* The latest such signal; the last scan but one. */
+    const char *program;                 /* The executable's path. */
+    const struct series *parent;         /* Its last snapshot, or NULL. */
+    size_t missing_count;                /* Processes beside it that could not be profiled. */
     struct snapshot last;                /* The last point's, with no progress points. */
     VECTOR(const char *) progress_names; /* Coz's throughput points, and the ends of its pairs. */
     struct series_ages ages[8];          /* From the last point back, to before a teardown. */
@@ -130,6 +153,9 @@ struct series {
  * nothing, if it has no live bytes to tell of. `file_time` is its Unix time, or 0. */
 struct error *series_add(struct series *series, const struct profile *profile, double file_time);
 
+/* Also takes from a forked process's losses those that it inherited. `parent` may be NULL. */
+void series_set_parent(struct series *series, const struct series *parent);
+
 /* Call it after adding, and before reading. More may be added later. `rules` may be NULL. */
 void series_finish(struct series *series, const struct blame_rules *rules);
 
@@ -138,12 +164,22 @@ void series_finish(struct series *series, const struct blame_rules *rules);
 void series_add_history(const struct series *series, uint32_t site, double *live,
                         double *variances);
 
+/* The same for the bytes that it has freed, and that the latest scan found lost. */
+void series_add_fates(const struct series *series, uint32_t site, double *freed, double *lost);
+
+double series_bytes_at(const struct series *series, uint32_t site, size_t point);
+
+/* By how much the process itself grew between two points, as far as is known. */
+double series_process_growth(const struct series *series, size_t from, size_t to);
+
 /* What the snapshot at `point` saw of the site, or NULL if that is not one of the last few. */
 const struct series_births *series_births_at(const struct series *series, uint32_t site,
                                              size_t point);
 
-/* Whether the last point may have been taken after the program tore its data down. */
+/* Whether the last point may have been taken after the program tore its data down: by an exit, and
+ * in any way. */
 bool series_ends_at_exit(const struct series *series);
+bool series_has_ended(const struct series *series);
 
 enum ending { ENDING_NONE, ENDING_EXIT, ENDING_KILLED, ENDING_CRASHED, ENDING_COUNT };
 extern const char *const series_ending_names[ENDING_COUNT];

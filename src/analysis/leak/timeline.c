@@ -2,84 +2,73 @@
 
 #include <math.h>
 
-#define CLOSING_SHARE 0.12   /* Of the run: how long a teardown may take. */
-#define LONGEST_IDLE_END 0.4 /* With more, the work was a start-up. */
-#define IDLE_SHARE 0.005     /* Of the allocations after the first third. */
-#define INTACT_SHARE 0.9     /* Of the bytes, before the teardown has got to them. */
-enum { LEAST_BUSY_POINTS = 4 };
+#include "analysis/leak/model.h"
 
-static bool has_progressed(const struct series_point *from, const struct series_point *to)
+/* Whether all that the program did between two points was to free. */
+static bool only_frees(const struct series_point *from, const struct series_point *to)
 {
-    for (size_t i = 0; i < to->progress_count; i++)
-        if (i >= from->progress_count || to->progress[i] > from->progress[i])
-            return true;
-    return false;
+    return (double)(to->allocated_bytes - from->allocated_bytes) <
+           SOME * (double)(from->live_bytes - to->live_bytes);
 }
 
-/* A load test ends with a server that sits idle, which says nothing about what it does at work. */
-static size_t find_last_busy(const struct series *series)
+/* The same however the process ended: a teardown takes the last moments, and before those whatever
+ * follows a request to stop, or only frees. */
+static size_t find_first_closing(const struct series *series)
 {
     const struct series_point *points = series->points.items;
-    size_t last = series->points.count - 1, warm = 0;
-    if (!series->has_allocated || last < LEAST_BUSY_POINTS)
-        return last;
-    last -= series_ends_at_exit(series);
-    double length = points[last].elapsed - points[0].elapsed;
-    while (warm < last && points[warm].elapsed - points[0].elapsed < length / 3)
-        warm++;
-    double total = (double)points[last].allocated_bytes;
-    double trickle = IDLE_SHARE * (total - (double)points[warm].allocated_bytes);
-    size_t busy = last;
-    while (busy > warm && total - (double)points[busy - 1].allocated_bytes < trickle)
-        busy--;
-    bool is_idle = busy < last && busy + 1 >= LEAST_BUSY_POINTS &&
-                   points[last].elapsed - points[busy].elapsed < LONGEST_IDLE_END * length &&
-                   !has_progressed(&points[busy], &points[last]);
-    return is_idle ? busy : series->points.count - 1;
+    size_t first = series->points.count - 1;
+    double length = points[first].elapsed;
+    if (!first || !series_has_ended(series))
+        return first;
+    double asked = series->signal_elapsed > MOST * length ? series->signal_elapsed : length;
+    do
+        first--;
+    while (first && (points[first].elapsed > fmin(asked, (1 - LEAST_PAUSE) * length) ||
+                     (points[first].elapsed > (1 - WARM_UP) * length && series->has_allocated &&
+                      only_frees(&points[first - 1], &points[first]))));
+    return first;
 }
 
-static double *work_of(const struct series *series, const struct series_point *end)
+/* The knee of the load's curve, if the pace after it is under half of that before. */
+static size_t find_quiet(const struct timeline *timeline)
 {
-    /* Where little is freed, the bytes freed say nothing about the load. */
-    if (!series->progress_names.count && end->allocated_bytes / 3 <= end->live_bytes)
-        return NULL;
-    double *work = memory_zeroed(series->points.count, sizeof(*work));
-    for (size_t i = 0; i < series->points.count; i++) {
-        const struct series_point *point = &series->points.items[i];
-        if (!series->progress_names.count)
-            work[i] = (double)point->allocated_bytes - (double)point->live_bytes;
-        else if (point->progress_count)
-            work[i] = (double)point->progress[0];
-    }
-    return work;
+    const double *time = timeline->time, *load = timeline->load;
+    size_t last = timeline->end, knee = 0;
+    for (size_t i = 1; i < last; i++)
+        if ((load[i] - load[knee]) * time[last] > (time[i] - time[knee]) * load[last])
+            knee = i;
+    bool has_fallen =
+        (load[last] - load[knee]) * time[knee] < MOST * load[knee] * (time[last] - time[knee]);
+    return has_fallen ? knee : 0;
 }
 
 struct timeline timeline_of(const struct series *series)
 {
+    const struct series_point *points = series->points.items;
     size_t count = series->points.count;
-    struct timeline timeline = {series, memory_zeroed(count, sizeof(double)),
-                                .first_closing = count - 1, .last_busy = find_last_busy(series)};
-    double *live = memory_zeroed(count, sizeof(*live));
+    double *columns = memory_zeroed(4 * count, sizeof(*columns)), *live = columns + 3 * count;
+    struct timeline timeline = {series, columns, columns + count, columns + 2 * count,
+                                .first_closing = find_first_closing(series)};
     for (size_t i = 0; i < count; i++) {
-        timeline.time[i] = series->points.items[i].elapsed;
-        live[i] = (double)series->points.items[i].live_bytes;
-    }
-    if (count > 1 && series_ends_at_exit(series)) {
-        do
-            timeline.first_closing--;
-        while (timeline.first_closing && timeline.time[timeline.first_closing] >
-                                             (1 - CLOSING_SHARE) * timeline.time[count - 1]);
+        timeline.time[i] = points[i].elapsed;
+        live[i] = (double)points[i].live_bytes;
+        timeline.load[i] = (double)points[i].allocated_bytes;
+        timeline.work[i] = timeline.load[i] - live[i];
+        if (series->progress_names.count)
+            timeline.work[i] = timeline.load[i] =
+                points[i].progress_count ? (double)points[i].progress[0] : 0;
     }
     timeline.end = timeline_end_of(&timeline, live);
-    timeline.work = work_of(series, &series->points.items[timeline.end]);
-    free(live);
+    timeline.quiet = find_quiet(&timeline);
+    /* Where little is freed, the bytes freed say nothing about the load. */
+    if (!series->progress_names.count && MOST * timeline.work[timeline.end] <= live[timeline.end])
+        timeline.work = NULL;
     return timeline;
 }
 
 void timeline_free(struct timeline *timeline)
 {
     free(timeline->time);
-    free(timeline->work);
 }
 
 size_t timeline_end_of(const struct timeline *timeline, const double *live)
@@ -88,9 +77,9 @@ size_t timeline_end_of(const struct timeline *timeline, const double *live)
     double top = 0;
     for (size_t i = timeline->first_closing; i <= end; i++)
         top = fmax(top, live[i]);
-    if (end > timeline->first_closing && live[end] >= top / 2)
+    if (end > timeline->first_closing && live[end] >= MOST * top)
         return live[end] < live[end - 1] ? end - 1 : end;
-    while (live[end] < INTACT_SHARE * top)
+    while (live[end] < (1 - SOME) * top)
         end--;
     return end;
 }
@@ -100,13 +89,11 @@ double timeline_sample_weight(const struct timeline *timeline)
     const struct series *series = timeline->series;
     const struct series_point *points = series->points.items,
                               *last = &points[series->points.count - 1];
-    if (series->points.count < LEAST_BUSY_POINTS || !series->has_allocated)
-        return (double)last->interval;
     double sum = 0, bytes = 0;
     for (const struct series_point *point = points + 1; point <= last; point++) {
         double added = fmax(0, (double)point->allocated_bytes - (double)point[-1].allocated_bytes);
         sum += added * fmax((double)point->present_interval, (double)point[-1].present_interval);
         bytes += added;
     }
-    return bytes > 0 ? sum / bytes : (double)last->interval;
+    return bytes > 0 && series->points.count >= FEW ? sum / bytes : (double)last->interval;
 }

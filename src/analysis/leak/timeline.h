@@ -7,9 +7,10 @@
 struct timeline {
     const struct series *series;
     double *time;         /* Of each point. */
+    double *load;         /* Requests served, or else bytes allocated. */
     double *work;         /* Requests served, or else bytes freed; NULL if neither tells. */
+    size_t quiet;         /* After this point the load fell for good; 0 if it did not. */
     size_t first_closing; /* From this point on, the program may be tearing down. */
-    size_t last_busy;     /* After this point the program sat idle. */
     size_t end;           /* The last point before the teardown shrank the heap. */
 };
 

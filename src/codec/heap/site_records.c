@@ -6,6 +6,7 @@
 #include "codec/heap/fields.h"
 
 enum { MOST_GROUP_NUMBERS = 192 };
+#define MOST_MAPPED (INT64_C(1) << 60)
 
 static const struct field reach_fields[] = {
     {"reach", "scanned", FIELD_COUNT, offsetof(struct reach, scanned_bytes)},
@@ -17,6 +18,7 @@ static const struct field reach_fields[] = {
     {"reach", "probably", FIELD_COUNT, offsetof(struct reach, probably_bytes)},
     {"reach", "hides_pointers", FIELD_FLAG, offsetof(struct reach, hides_pointers)},
     {"reach", "withdrawn", FIELD_COUNT, offsetof(struct reach, withdrawn_bytes)},
+    {"reach", "depth", FIELD_COUNT, offsetof(struct reach, depth)},
     {"reach", "name", FIELD_TEXT, offsetof(struct reach, holder.name)},
     {"reach", "address", FIELD_ADDRESS, offsetof(struct reach, holder.address)},
     {0},
@@ -85,6 +87,11 @@ static bool parse_site_field(struct site_records *records, struct profile *profi
     if (cursor_equals(key, "variance")) {
         for (size_t i = 0; i < COUNT_OF(row_order); i++)
             if (!fields_parse_variance(cursor_until(&value, ','), &sample->variances[row_order[i]]))
+                return false;
+    } else if (cursor_equals(key, "aside")) {
+        for (size_t i = 0; i < COUNT_OF(row_order); i++)
+            if (!fields_parse_count(cursor_until(&value, ','), &site->aside[row_order[i]]) ||
+                site->aside[row_order[i]] > MOST_MAPPED)
                 return false;
     } else if (cursor_equals(key, "thread")) {
         sample->thread = fields_decode_text(value);

@@ -140,6 +140,15 @@ bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_
     return false;
 }
 
+uint64_t elf_file_data_size(const struct elf_file *file)
+{
+    uint64_t size = 0;
+    GElf_Phdr segment;
+    for (int i = 0; file->elf && gelf_getphdr(file->elf, i, &segment); i++)
+        size += segment.p_type == PT_LOAD && segment.p_flags & PF_W ? segment.p_memsz : 0;
+    return size;
+}
+
 uint32_t elf_file_checksum(const struct elf_file *file)
 {
     size_t size = 0;

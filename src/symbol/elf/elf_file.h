@@ -40,5 +40,8 @@ uint64_t elf_file_code_start(const struct elf_file *file);
 /* The ELF address of the code at an offset in the file. False if there is no code there. */
 bool elf_file_code_address(const struct elf_file *file, uint64_t offset, uint64_t *address);
 
+/* The size in memory of its writable segments; 0 if nothing is open. */
+uint64_t elf_file_data_size(const struct elf_file *file);
+
 /* The checksum that a debug link records. */
 uint32_t elf_file_checksum(const struct elf_file *file);

@@ -138,11 +138,41 @@ static json_t *site_of(struct row row, struct frame_list *frames)
     return object_of(pairs, COUNT_OF(pairs));
 }
 
+static json_t *account_json(const struct series *series, const struct account *account)
+{
+    if (account->cause == CAUSE_UNKNOWN)
+        return json_null();
+    json_t *terms = json_pack("{so}", "bytes", whole(account->bytes)), *makers = json_array();
+    for (size_t i = 0; i < TERM_COUNT; i++)
+        json_object_set_new(terms, account_term_names[i], whole(account->terms[i]));
+    struct frame_list frames = {0};
+    for (const struct maker *maker = account->makers;
+         maker < account->makers + account->maker_count; maker++) {
+        paths_frames(&series->paths, maker->site, &frames);
+        const struct pair pairs[] = {
+            {"bytes", whole(maker->bytes)},
+            {"function", json_of_text(frames.items->function)},
+            {"module", json_of_text(frames.items->module)},
+            {"blame", json_of_text(series_blamed_frame(series, maker->site)->function)},
+            {"stack", json_of_stack(frames.items, frames.count)},
+        };
+        json_array_append_new(makers, object_of(pairs, COUNT_OF(pairs)));
+    }
+    vector_free(&frames);
+    json_object_set_new(terms, "makers", makers);
+    json_object_set_new(terms, "runtime",
+                        json_of_text(account->runtime ? account->runtime->heap : NULL));
+    return terms;
+}
+
 static json_t *run_of(const struct series *series, const struct leaks *leaks)
 {
     const struct series_point *last = &series->points.items[series->points.count - 1];
     const struct series_point *point = &series->points.items[leaks->point];
-    const struct series_point *figures = leaks->resident.figures;
+    const struct series_point *figures = leaks->account.figures,
+                              *measured = leaks->account.point ?: point;
+    const char *signal;
+    enum ending ending = series_ending(series, &signal);
     const char *program = leaks->program == PROGRAM_JOB ? "job" : leaks->program ? "service" : NULL;
     const struct pair pairs[] = {
         {"command", json_of_text(series->last.command)},
@@ -162,11 +192,15 @@ static json_t *run_of(const struct series *series, const struct leaks *leaks)
         {"smallest_leak_seen", whole_if(!isnan(leaks->smallest_seen), leaks->smallest_seen)},
         {"coverage", json_of_text(sentence_coverage(series, leaks))},
         {"live_bytes", json_integer(point->live_bytes)},
-        {"rss", whole_if(point->rss, (double)point->rss)},
+        {"rss", whole_if(measured->memory.rss, (double)measured->memory.rss)},
+        {"unseen_bytes", whole_if(leaks->account.cause, leaks->account.unseen_bytes)},
+        {"account", account_json(series, &leaks->account)},
+        {"ending", json_of_text(series_ending_names[ending])},
+        {"signal", json_of_text(signal)},
         {"allocator", json_of_text(series->last.allocator.name)},
         {"allocator_allocated", figures ? json_integer(figures->allocator_allocated) : json_null()},
         {"allocator_held", figures ? json_integer(figures->allocator_held) : json_null()},
-        {"rss_cause", json_of_text(resident_cause_names[leaks->resident.cause])},
+        {"rss_cause", json_of_text(account_cause_names[leaks->account.cause])},
         {"rss_explanation", json_of_text(sentence_memory(series, leaks))},
         {"advice", json_of_text(sentence_advice(series, leaks))},
     };
@@ -187,9 +221,11 @@ static int worst_first(const void *left, const void *right)
 }
 
 /* One site at a time, since all of them as one tree would take far more memory than the run. */
-void leaks_json_print(const struct series *series, const struct leaks *leaks, size_t count,
-                      size_t rows, FILE *stream)
+void leaks_json_print(const struct series_list *list, const struct leaks *leaks, size_t rows,
+                      FILE *stream)
 {
+    const struct series *series = list->items;
+    size_t count = list->count;
     VECTOR(struct row) all = {0};
     for (size_t run = 0; run < count; run++)
         for (size_t i = 0; i < leaks[run].findings.count; i++)
@@ -208,6 +244,14 @@ void leaks_json_print(const struct series *series, const struct leaks *leaks, si
     fputs("\n], \"runs\": [", stream);
     for (size_t run = 0; run < count; run++)
         print_item(run_of(&series[run], &leaks[run]), !run, stream);
+    fputs("\n], \"missing_processes\": [", stream);
+    for (size_t i = 0; i < list->missing.count; i++) {
+        const struct snapshot *missing = &list->missing.items[i];
+        print_item(json_pack("{sI so so}", "pid", (json_int_t)missing->pid, "command",
+                             json_of_text(missing->command), "reason",
+                             json_of_text(missing->missing)),
+                   !i, stream);
+    }
     fputs("\n]}\n", stream);
     vector_free(&frames);
     vector_free(&all);

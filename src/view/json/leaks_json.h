@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "analysis/leak/leaks.h"
+#include "series/series_load.h"
 
 /* `leaks[i]` is of `series[i]`. Lists at most `rows` sites; 0 lists all. */
-void leaks_json_print(const struct series *series, const struct leaks *leaks, size_t count,
-                      size_t rows, FILE *stream);
+void leaks_json_print(const struct series_list *list, const struct leaks *leaks, size_t rows,
+                      FILE *stream);

@@ -17,6 +17,9 @@ static const char *amount(double bytes, const char *what)
 
 static struct standing standing_of(const struct series *series, const struct leaks *leaks)
 {
+    if (leaks->account.is_blind && leaks->account.unseen_bytes > leaks->urgent_bytes)
+        return (struct standing){"unsure", amount(leaks->account.unseen_bytes, "of unseen growth"),
+                                 false};
     if (leaks->counts[VERDICT_LEAK]) {
         bool is_dropped = leaks->findings.items[0].is_dropped_at_exit;
         return (struct standing){
@@ -31,7 +34,7 @@ static struct standing standing_of(const struct series *series, const struct lea
         return (struct standing){"unsure", amount(leaks->probable_bytes, "probably lost"), false};
     if (leaks->counts[VERDICT_GROWING])
         return (struct standing){"growing", amount(leaks->growing_bytes, "of growth"), true};
-    if (leaks->resident.cause > RESIDENT_TRACKED)
+    if (leaks->account.cause > CAUSE_TRACKED)
         return (struct standing){"unsure", "RSS outgrew the heap", false};
     return (struct standing){"", "no leak found", false};
 }

@@ -186,6 +186,20 @@ static void add_measures(struct report_data *data, const struct series *series,
     free(lost);
 }
 
+static json_t *terms_of(const struct series *series, const struct account *account)
+{
+    json_t *terms = json_array();
+    for (size_t i = 0; i < TERM_COUNT; i++)
+        if (account->terms[i] > ACCOUNT_LEAST_TERM * account->bytes)
+            json_array_append_new(
+                terms,
+                json_pack("{ss so so sb}", "name", account_term_names[i], "label",
+                          report_data_text(sentence_of_term(series, account, i)), "bytes",
+                          report_data_number(round(account->terms[i])), "isUnseen",
+                          account->unseen_bytes && (i == TERM_MAPPINGS || i == TERM_UNEXPLAINED)));
+    return terms;
+}
+
 void report_run_add(struct report_data *data, const struct series *series,
                     const struct leaks *leaks, size_t most_changes)
 {
@@ -194,16 +208,17 @@ void report_run_add(struct report_data *data, const struct series *series,
         "{so so sb so sb sb sb s{sI so sI} s[] s{s[]}}", "coverage",
         report_data_prose(sentence_coverage(series, leaks)), "memory",
         report_data_prose(sentence_memory(series, leaks)), "memoryIsNews",
-        leaks->resident.cause > RESIDENT_TRACKED, "unplaced",
-        report_data_number(leaks->unplaced_bytes), "timed", series->clock != SERIES_ORDER, "isJob",
-        leaks->program == PROGRAM_JOB, "isScanned", last->scan.cause != NULL, "peak", "bytes",
-        (json_int_t)last->peak.bytes, "elapsed", report_data_number(last->peak.elapsed), "rss",
+        leaks->account.cause > CAUSE_TRACKED, "unplaced", report_data_number(leaks->unplaced_bytes),
+        "timed", series->clock != SERIES_ORDER, "isJob", leaks->program == PROGRAM_JOB, "isScanned",
+        last->scan.cause != NULL, "peak", "bytes", (json_int_t)last->peak.bytes, "elapsed",
+        report_data_number(last->peak.elapsed), "rss",
         (json_int_t)(resident_differs((double)last->activity.peak_rss, (double)last->peak.bytes)
                          ? last->activity.peak_rss
                          : 0),
         "progress", "findings", "sites");
     if (json_object_set_new(data->profile, "run", run) != 0)
         memory_exhausted();
+    json_object_set_new(run, "account", terms_of(series, &leaks->account));
     json_object_set_new(run, "isAttached", json_boolean(last->sampling.is_attached));
     for (size_t i = 0; i < series->progress_names.count; i++)
         report_data_append(run, "progress", report_data_text(series->progress_names.items[i]));

@@ -71,8 +71,7 @@ static void add_moments(json_t *run, const struct series *series, const struct m
         report_data_append(table, "trigger", report_data_text(point->trigger));
         report_data_append(table, "elapsed", report_data_number(point->taken));
         report_data_append(table, "live", json_integer(point->live_bytes));
-        report_data_append(table, "rss", json_integer(point->rss));
-        report_data_append(table, "anonymous", json_integer(point->anonymous));
+        report_data_append(table, "rss", json_integer(point->memory.rss));
         report_data_append(table, "held", json_integer(point->allocator_held));
         report_data_append(table, "interval", json_integer(point->interval));
         report_data_append(table, "birthWidth", report_data_number(point->birth_width));

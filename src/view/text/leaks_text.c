@@ -16,6 +16,7 @@
 enum { INDENT = 11, SPARK_COLUMNS = 20, PROSE_COLUMNS = 100, SUMMARY_ROWS = 3, QUIET_ROWS = 3 };
 
 #define LEAST_PART 0.02 /* Of the peak, or of the pinned bytes. */
+#define LEAST_NEWS 0.1  /* Of the heap: what does not leak is worth a row from this on. */
 
 struct printer {
     struct terminal terminal;
@@ -196,58 +197,80 @@ static void print_finding(const struct printer *printer, const struct finding *f
         print_members(printer, finding, *callers);
 }
 
-struct part {
+struct share {
     const struct finding *finding;
     double bytes;
 };
 
 static int largest_first(const void *left, const void *right)
 {
-    const struct part *a = left, *b = right;
+    const struct share *a = left, *b = right;
     return COMPARE(b->bytes, a->bytes) ?: COMPARE(a->finding, b->finding);
 }
 
-/* The few lines with the most bytes at the peak, or else with the most pinned bytes. */
-static void print_parts(const struct printer *printer, bool of_peak, const char *heading)
+enum measure { AT_PEAK, AT_END, PINNED };
+
+/* The few lines with the most bytes by that measure. */
+static void print_parts(const struct printer *printer, enum measure measure, const char *heading)
 {
-    VECTOR(struct part) parts = {0};
+    VECTOR(struct share) parts = {0};
     double whole = 0;
     for (size_t i = 0; i < printer->leaks->findings.count; i++) {
         const struct finding *finding = &printer->leaks->findings.items[i];
-        vector_push(&parts, {finding, of_peak ? finding->peak_bytes : finding->pinned_bytes});
-        whole += parts.items[i].bytes;
+        double share = isnan(finding->resident_share) ? 1 : finding->resident_share;
+        const double bytes[] = {finding->peak_bytes, share * finding->live_bytes,
+                                finding->pinned_bytes};
+        vector_push(&parts, {finding, bytes[measure]});
+        whole += bytes[measure];
     }
     vector_sort(&parts, largest_first);
     for (size_t i = 0;
          i < parts.count && i < SUMMARY_ROWS && parts.items[i].bytes > LEAST_PART * whole; i++) {
-        const struct part *part = &parts.items[i];
         if (!i)
             print_prose(&printer->terminal, 0, heading);
-        fprintf(printer->terminal.stream, "%*s  ", INDENT - 2, readable_bytes(part->bytes).text);
-        print_line(printer, *part->finding->sites.items, INDENT);
+        fprintf(printer->terminal.stream, "%*s  ", INDENT - 2,
+                readable_bytes(parts.items[i].bytes).text);
+        print_line(printer, *parts.items[i].finding->sites.items, INDENT);
     }
     vector_free(&parts);
 }
 
-static void print_peak(const struct printer *printer, const char *heading)
+/* A job's memory is that of its peak, and so is that of a service which has since let go of most.
+ */
+static bool is_peak_news(const struct printer *printer)
 {
-    const struct snapshot *last = &printer->series->last;
+    int64_t live = printer->series->points.items[printer->leaks->point].live_bytes;
+    return printer->leaks->program == PROGRAM_JOB || live < printer->series->last.peak.bytes / 2;
+}
+
+/* Whatever the verdict, says what held the memory, unless the leaks that follow say it. `peak` is
+ * what to call the peak. */
+static void print_holders(const struct printer *printer, const char *peak)
+{
     enum { LEAST_PEAK = 256 << 10 };
-    if (printer->leaks->program != PROGRAM_JOB || printer->leaks->only_lost ||
-        last->peak.bytes < LEAST_PEAK)
+    const struct snapshot *last = &printer->series->last;
+    const struct leaks *leaks = printer->leaks;
+    if (leaks->only_lost || last->peak.bytes < LEAST_PEAK)
         return;
+    if (!is_peak_news(printer)) {
+        if (leaks->urgent_bytes <
+            (1 - LEAST_NEWS) * (double)printer->series->points.items[leaks->point].live_bytes)
+            print_parts(printer, AT_END, "The memory was held by:");
+        return;
+    }
+    const char *heading = intern_format("%s was held by:", peak);
     if (last->activity.peak_rss &&
         resident_differs((double)last->activity.peak_rss, (double)last->peak.bytes))
         heading = intern_format("Much of the heap was never touched: RSS stayed below %s. %s",
                                 readable_bytes((double)last->activity.peak_rss).text, heading);
-    print_parts(printer, true, heading);
+    print_parts(printer, AT_PEAK, heading);
 }
 
 static void print_memory(const struct printer *printer)
 {
     print_prose(&printer->terminal, 0, sentence_memory(printer->series, printer->leaks) ?: "");
-    if (printer->leaks->resident.cause == RESIDENT_ALLOCATOR_HOLDS)
-        print_parts(printer, false,
+    if (printer->leaks->account.cause == CAUSE_ALLOCATOR_HOLDS)
+        print_parts(printer, PINNED,
                     "Freed memory that stays in RAM because of a few live blocks from:");
 }
 
@@ -286,7 +309,7 @@ static void print_left_out(const struct printer *printer, const size_t *shown)
                                  finding_verdict_names[verdict]);
     if (*text)
         print_prose(&printer->terminal, 0,
-                    intern_format("Smaller sites: %s. --limit 0 shows them.", text));
+                    intern_format("Other sites: %s. --limit 0 shows them.", text));
 }
 
 /* A line for the user's own patterns, and one for each other source of them. */
@@ -322,14 +345,29 @@ static void print_suppressed(const struct printer *printer)
     vector_free(&totals);
 }
 
+/* What does not grow gets a row only if it is much of the process's memory. */
+static bool is_worth_a_row(const struct series *series, const struct leaks *leaks,
+                           const struct finding *finding)
+{
+    enum { LEAST_BYTES = 1 << 20 };
+    double bytes = fmax(finding->live_bytes, finding->peak_bytes);
+    double heap = fmax((double)series->last.peak.bytes,
+                       (double)series->points.items[leaks->point].live_bytes);
+    return finding->verdict <= VERDICT_UNSURE ? leaks_is_notable(series, leaks, finding)
+                                              : bytes > fmax(LEAST_BYTES, LEAST_NEWS * heap);
+}
+
 void leaks_text_print(const struct series *series, const struct leaks *leaks,
                       struct leaks_text_options options, FILE *stream)
 {
     struct printer printer = {terminal_of(stream), series, leaks};
     leaks_text_title(series, stream);
     print_headline(&printer);
-    print_peak(&printer, intern_format("The peak of %s was held by:",
-                                       readable_bytes((double)series->last.peak.bytes).text));
+    print_prose(&printer.terminal, 0, sentence_ending(series) ?: "");
+    if (is_peak_news(&printer))
+        print_holders(
+            &printer,
+            intern_format("The peak of %s", readable_bytes((double)series->last.peak.bytes).text));
     size_t shown[VERDICT_COUNT] = {0};
     for (size_t i = 0; i < leaks->findings.count && !leaks->findings.items[i].suppression; i++) {
         const struct finding *finding = &leaks->findings.items[i];
@@ -338,7 +376,7 @@ void leaks_text_print(const struct series *series, const struct leaks *leaks,
                               options.rows < QUIET_ROWS
                           ? options.rows
                           : QUIET_ROWS;
-        if (most && (shown[finding->verdict] >= most || !leaks_is_notable(series, leaks, finding)))
+        if (most && (shown[finding->verdict] >= most || !is_worth_a_row(series, leaks, finding)))
             continue;
         shown[finding->verdict]++;
         fputc('\n', stream);
@@ -355,7 +393,7 @@ void leaks_text_print(const struct series *series, const struct leaks *leaks,
 void leaks_text_summary(const struct series *series, const struct leaks *leaks, FILE *stream)
 {
     struct printer printer = {terminal_of(stream), series, leaks};
-    print_peak(&printer, "The peak was held by:");
+    print_holders(&printer, "The peak");
     print_headline(&printer);
     /* A job's growth is in the lines of its peak already. */
     bool shows_unsure = !leaks->counts[VERDICT_LEAK] && leaks->program != PROGRAM_JOB;
@@ -364,16 +402,15 @@ void leaks_text_summary(const struct series *series, const struct leaks *leaks, 
         bool is_own = series->sites.items[*finding->sites.items].is_own;
         if ((finding->verdict <= (shows_unsure ? VERDICT_UNSURE : VERDICT_LEAK) ||
              finding->probable_bytes) &&
-            (!finding->is_dropped_at_exit || is_own) &&
-            (!finding->is_minor || leaks->urgent_bytes) && !finding->suppression &&
-            leaks_is_notable(series, leaks, finding))
+            (!finding->is_dropped_at_exit || is_own) && !finding->is_minor &&
+            !finding->suppression && leaks_is_notable(series, leaks, finding))
             print_finding(&printer, finding, NULL);
     }
     print_suppressed(&printer);
     if (!leaks->urgent_bytes || series->last.scan.skipped.reason ||
         snapshot_lacks_blocks(&series->last) || series->last.sampling.is_attached)
         print_prose(&printer.terminal, 0, sentence_coverage(series, leaks));
-    if (leaks->resident.cause > RESIDENT_TRACKED)
+    if (leaks->account.cause > CAUSE_TRACKED)
         print_memory(&printer);
     print_prose(&printer.terminal, 0, sentence_advice(series, leaks) ?: "");
 }

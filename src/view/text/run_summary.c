@@ -5,7 +5,6 @@
 
 #include "series/series_load.h"
 #include "util/intern.h"
-#include "util/map.h"
 #include "util/readable.h"
 #include "util/terminal.h"
 #include "util/text.h"
@@ -15,9 +14,6 @@ enum { MOST_SHOWN = 3, MOST_NAMED = 5, COMMAND_COLUMNS = 60 };
 
 /* On a busy machine, `run` catches even a brief process once before its exit. */
 enum { BRIEF_SNAPSHOTS = 2 };
-
-/* Seconds: a process's age is known only to a tick. */
-#define CLOCK_TICKS 0.02
 
 /* After this long, no further small process is searched for leaks. */
 #define SEARCH_NANOSECONDS UINT64_C(3000000000)
@@ -165,17 +161,6 @@ static int by_news(const void *left, const void *right)
     return COMPARE(b->news, a->news) ?: COMPARE(a->files, b->files);
 }
 
-/* A fork begins with its parent's heap and clock, and so with the parent's leaks. */
-static void discount_inherited(struct judged *judged, struct map *leaked_by_pid)
-{
-    const struct snapshot *last = &judged->series.last;
-    bool is_fork = last->activity.cpu && last->elapsed > last->activity.age + CLOCK_TICKS;
-    double own = judged->leaks.urgent_bytes;
-    double inherited = is_fork ? (double)map_get(leaked_by_pid, last->parent) : 0;
-    judged->news = own > (1 + LEAST_SHARE) * inherited ? own - inherited : 0;
-    *map_at(leaked_by_pid, last->pid) = (uint64_t)ceil(own);
-}
-
 static bool is_large(const struct run_summary *summary, const struct judged *judged,
                      const struct collected_series *largest)
 {
@@ -193,14 +178,13 @@ static void print_processes(const struct run_summary *summary, struct collected_
     qsort_r(list->items, list->count, sizeof(*list->items), by_peak, (void *)summary);
     struct judged shown[MOST_SHOWN + 1] = {0};
     size_t count = 0, searched = 0;
-    struct map leaked = {0};
     uint64_t deadline = process_clock(CLOCK_MONOTONIC) + SEARCH_NANOSECONDS;
     for (; searched < list->count &&
            (searched < MOST_NAMED || process_clock(CLOCK_MONOTONIC) < deadline);
          searched++) {
         if (!judge(summary->loader, &list->items[searched], &shown[count]))
             continue;
-        discount_inherited(&shown[count], &leaked);
+        shown[count].news = leaks_bytes_of_note(&shown[count].leaks);
         bool is_wanted = shown[count].news || is_large(summary, &shown[count], list->items);
         if (is_wanted)
             qsort(shown, count + 1, sizeof(*shown), by_news);
@@ -209,7 +193,6 @@ static void print_processes(const struct run_summary *summary, struct collected_
         else
             judged_free(&shown[count]);
     }
-    map_free(&leaked);
     const struct collected_series *first = count ? shown->files : list->items;
     for (size_t i = 0; i < count; i++) {
         print_judged(&shown[i]);

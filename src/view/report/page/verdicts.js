@@ -129,34 +129,24 @@ const Verdicts = (() => {
   }
 
   function drawResident() {
-    const {run, moments} = Data,
-      {end} = run,
+    const {run} = Data,
       panel = byId("resident");
-    const figures = [
-      ["RSS", moments.rss, "band-rest"],
-      ["RSS that no file backs", moments.anonymous, "band-rest"],
-      ["Held by the allocator", moments.held, "band-5"],
-      ["Tracked heap", moments.live, "band-1"],
-    ].filter(([, values]) => values[end]);
-    panel.hidden = !run.memory && !moments.rss[end];
-    const most = Math.max(...figures.map(([, values]) => values[end]));
+    panel.hidden = !run.memory;
+    const most = Math.max(...run.account.map(({bytes}) => bytes));
+    const colorOf = ({name, isUnseen}) =>
+      isUnseen ? "band-2" : name === "heap" ? "band-1" : "band-rest";
     Dom.fill(
       panel,
       html("div", {}, html("h3", {}, "What explains RSS"), html("p", {}, run.memory)),
       html(
         "div.gauges",
         {},
-        figures.map(([label, values, color]) => [
-          html("span.muted", {}, label),
+        run.account.map((term) => [
+          html("b", {}, Format.bytes(term.bytes)),
+          html("span.muted", {}, term.label),
           html("i", {
-            style: {width: `${(100 * values[end]) / most}%`, background: `var(--${color})`},
+            style: {width: `${(100 * term.bytes) / most}%`, background: `var(--${colorOf(term)})`},
           }),
-          html("b", {}, Format.bytes(values[end])),
-          html(
-            "span.muted",
-            {title: "Since the first snapshot"},
-            end && values[0] ? Format.change(values[end] - values[0]) : "",
-          ),
         ]),
       ),
     );

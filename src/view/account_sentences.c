@@ -1,0 +1,163 @@
+#include "view/account_sentences.h"
+
+#include <math.h>
+
+#include "util/intern.h"
+#include "util/readable.h"
+#include "util/text.h"
+
+#define BYTES(value) readable_bytes((double)(value)).text
+
+enum { NAME_COLUMNS = 60 };
+
+static const struct frame *caller_of_mmap(const struct series *series, const struct maker *maker)
+{
+    return &series->paths.frames.items[*series->paths.list.items[maker->site].frames];
+}
+
+static const char *name_of_keeper(const struct series *series, const struct account *account)
+{
+    const char *name = series->last.allocator.name;
+    return account->python_holds              ? "Python"
+           : !name || name == intern("other") ? "the allocator"
+                                              : name;
+}
+
+const char *sentence_of_maker(const struct series *series, const struct maker *maker)
+{
+    const struct frame *leaf = caller_of_mmap(series, maker),
+                       *blamed = series_blamed_frame(series, maker->site);
+    const char *module = text_basename(leaf->module ?: "generated code");
+    const char *text =
+        leaf->unresolved
+            ? module
+            : intern_format("%s in %s", text_fit(leaf->function, NAME_COLUMNS), module);
+    if (blamed->unresolved || (!series->sites.items[maker->site].is_own && !leaf->unresolved))
+        return intern(text);
+    if (blamed != leaf)
+        text = intern_format("%s, for %s", text, text_fit(blamed->function, NAME_COLUMNS));
+    return blamed->file && blamed->line
+               ? intern_format("%s at %s:%u", text, text_basename(blamed->file), blamed->line)
+               : text;
+}
+
+const char *sentence_of_cause(const struct series *series, const struct account *account)
+{
+    if (account->is_blind) {
+        const char *place =
+            account->runtime ? intern_format(", in %s", account->runtime->heap)
+            : account->maker_count
+                ? intern_format(", mapped by %s", sentence_of_maker(series, account->makers))
+                : "";
+        return intern_format("%s of growth%s is unseen%s", BYTES(account->unseen_bytes),
+                             account->cause == CAUSE_UNEXPLAINED ? "" : " outside malloc", place);
+    }
+    if (account->cause == CAUSE_FILES)
+        return intern_format("the heap does not explain the RSS, in which mapped files grew by %s",
+                             BYTES(account->file_bytes));
+    if (account->cause <= CAUSE_TRACKED || account->cause == CAUSE_UNEXPLAINED)
+        return NULL;
+    return intern_format("%s keeps %s besides the live blocks", name_of_keeper(series, account),
+                         BYTES(account->terms[TERM_ALLOCATOR]));
+}
+
+const char *sentence_of_term(const struct series *series, const struct account *account,
+                             enum term term)
+{
+    const char *labels[TERM_COUNT] = {
+        [TERM_HEAP] = "in live blocks",
+        [TERM_ALLOCATOR] = intern_format("that %s keeps", name_of_keeper(series, account)),
+        [TERM_MAPPINGS] = "in mappings",
+        [TERM_STACKS] = "in stacks",
+        [TERM_GLOBALS] = "in globals",
+        [TERM_FILTERED] = "that the filters leave out",
+        [TERM_PROFILER] = "of heapsamp's own",
+        [TERM_UNEXPLAINED] = "unexplained"};
+    return labels[term];
+}
+
+static const char *of_terms(const struct series *series, const struct account *account)
+{
+    const char *list = "";
+    for (size_t i = 0; i < TERM_COUNT; i++)
+        if (fabs(account->terms[i]) > ACCOUNT_LEAST_TERM * fabs(account->bytes))
+            list = intern_format("%s%s %s %s", list, *list ? "," : ":", BYTES(account->terms[i]),
+                                 sentence_of_term(series, account, i));
+    const struct memory_record *memory = &account->point->memory;
+    return intern_format(
+        "RSS is %s%s. %s %s%s.", BYTES(memory->rss),
+        memory->swap ? intern_format(", and %s is swapped out", BYTES(memory->swap)) : "",
+        series->last.sampling.is_attached ? "Since attaching, anonymous memory grew by"
+                                          : "Anonymous memory is",
+        BYTES(account->bytes), list);
+}
+
+static const char *unseen_advice(const struct series *series, const struct account *account)
+{
+    const struct snapshot *last = &series->last;
+    if (account->runtime)
+        return intern_format("heapsamp cannot see into %s. %s.", account->runtime->heap,
+                             account->runtime->advice);
+    if (account->maker_count && series->sites.items[account->makers->site].is_direct)
+        return "The program fills that mapping itself. To see its blocks, report them with "
+               "heapsamp_record_alloc.";
+    if (account->maker_count)
+        return "That code has an allocator of its own, which heapsamp cannot see into. Build or "
+               "set "
+               "it to use malloc; --mmap shows which calls make it grow.";
+    if (snapshot_lacks_blocks(last))
+        return "That may be the blocks that could not be recorded.";
+    if (last->sampling.records_mmap && !last->sampling.records_malloc)
+        return "Only mappings were recorded, so use HEAP_PROFILE_MMAP=1 to see malloc too.";
+    if (last->sampling.records_mmap || last->sampling.records_aside)
+        return "No call of mmap or sbrk made it, so look for direct system calls, as Go's runtime "
+               "makes. pmap -x shows where it lies.";
+    return "To see who maps it, use heapsamp run, or set HEAP_PROFILE_MMAP=1.";
+}
+
+/* Only what would change the largest term. */
+static const char *release_advice(const struct series *series, const struct account *account)
+{
+    const char *allocator = series->last.allocator.name;
+    if (account->python_holds)
+        return "Python keeps a whole arena for one live object, so lower the peak, or do the work "
+               "that causes it in a child process";
+    if (allocator == intern("glibc"))
+        return account->point->memory.threads > 2
+                   ? "try malloc_trim(0), MALLOC_ARENA_MAX=2 or another allocator"
+                   : "try malloc_trim(0), or another allocator";
+    if (allocator == intern("jemalloc"))
+        return "try MALLOC_CONF=background_thread:true,dirty_decay_ms:1000";
+    return "see the allocator's settings for returning memory";
+}
+
+static const char *advice_of(const struct series *series, const struct account *account)
+{
+    if (account->is_blind)
+        return unseen_advice(series, account);
+    switch (account->cause) {
+    case CAUSE_FILES:
+        return "Mapped files or shared memory grew: run with HEAP_PROFILE_MMAP=1 to see who maps "
+               "them.";
+    case CAUSE_ALLOCATOR_HOLDS:
+        return intern_format("What %s keeps was freed (fragmentation, not a leak): %s.",
+                             name_of_keeper(series, account), release_advice(series, account));
+    case CAUSE_ALLOCATOR_OVERHEAD:
+        return "What the allocator keeps is mostly headers and rounding, or blocks from before the "
+               "recording: fewer and larger blocks would cost less.";
+    default:
+        return account->unseen_bytes ? unseen_advice(series, account) : NULL;
+    }
+}
+
+const char *sentence_memory(const struct series *series, const struct leaks *leaks)
+{
+    const struct account *account = &leaks->account;
+    if (account->cause == CAUSE_UNKNOWN)
+        return NULL;
+    const char *text = of_terms(series, account), *advice = advice_of(series, account);
+    for (size_t i = 0; i < account->maker_count; i++)
+        text = intern_format("%s\n%s was mapped by %s.", text, BYTES(account->makers[i].bytes),
+                             sentence_of_maker(series, &account->makers[i]));
+    return advice ? intern_format("%s\n%s", text, advice) : text;
+}
