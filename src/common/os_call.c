@@ -51,6 +51,11 @@ static long enter_kernel(long number, const long arguments[OS_ARGUMENTS])
 __attribute__((noinline)) long os_call(long number, long a, long b, long c, long d, long e, long f)
 {
     const long arguments[OS_ARGUMENTS] = {a, b, c, d, e, f};
+#ifdef HEAPSAMP_DEBUG
+    const long injected = os_may_call(number, arguments) ? os_debug_call(number, arguments) : 0;
+    if (injected)
+        return injected;
+#endif
     return os_may_call(number, arguments) ? enter_kernel(number, arguments) : -EPERM;
 }
 

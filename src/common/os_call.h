@@ -26,6 +26,9 @@ void os_set_guard(os_guard *allows);
 bool os_may_call(long number, const long arguments[OS_ARGUMENTS]);
 #define OS_MAY_CALL(number, ...) os_may_call(number, (const long[OS_ARGUMENTS]){__VA_ARGS__})
 
+/* Only in the shim's debug build. A result other than 0 stands in for the kernel's. */
+long os_debug_call(long number, const long arguments[OS_ARGUMENTS]);
+
 /* Size of the kernel's signal set, for the rt_sig* calls. */
 enum { OS_SIGNAL_SET_SIZE = 8 };
 

@@ -9,6 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("BUILD", "build")
 SHIM = BUILD / "libheapsamp.so"
+DEBUG_SHIM = BUILD / "debug/libheapsamp.so"
 PROGRAMS = ROOT / "tests/programs"
 PUBLIC = ROOT.parent / "shared/public"
 # Another glibc for the test programs to run on: see scripts/test-glibc.
@@ -21,7 +22,7 @@ def other_glibc_flags():
     loader = next(Path(GLIBC_ROOT).glob("**/libc.so.6")).with_name("ld-linux-x86-64.so.2")
     folders = sorted({str(path.parent) for path in Path(GLIBC_ROOT).glob("**/lib*.so.[0-9]")})
     return [f"--sysroot={GLIBC_ROOT}", f"-B{next(Path(GLIBC_ROOT).glob('**/crt1.o')).parent}",
-            "-idirafter/usr/include", "-idirafter/usr/include/x86_64-linux-gnu", "-ldl",
+            "-idirafter/usr/include", "-idirafter/usr/include/x86_64-linux-gnu", "-ldl", "-lrt",
             f"-Wl,--dynamic-linker={loader},--disable-new-dtags,-rpath,{':'.join(folders)}"]
 
 

@@ -3,11 +3,11 @@
 #include "common/proc_text.h"
 #include "common/units.h"
 
-struct lock lock_tables = {.bit = 1, .patience = 2, .is_held_awake = true};
-struct lock lock_dump = {.bit = 2, .patience = 10};
-struct lock lock_dump_thread = {.bit = 4, .patience = 20};
-struct lock lock_timed_threads = {.bit = 64, .patience = 2};
-struct lock lock_time_session = {.bit = 128, .patience = 10};
+struct lock lock_tables = {.bit = 2, .patience = 2, .is_held_awake = true};
+struct lock lock_dump = {.bit = 4, .patience = 10};
+struct lock lock_dump_thread = {.bit = 8, .patience = 20};
+struct lock lock_timed_threads = {.bit = 16, .patience = 2};
+struct lock lock_time_session = {.bit = 32, .patience = 10};
 
 __thread int32_t lock_deputy __attribute__((tls_model("initial-exec")));
 
@@ -72,6 +72,13 @@ void lock_tell_holder(void)
         __atomic_store_n(&lock_tables.holder, lock_deputy ?: thread_self.id, __ATOMIC_RELAXED);
 }
 
+static __thread bool is_exiting_in_handler __attribute__((tls_model("initial-exec")));
+
+bool lock_is_order_excused(void)
+{
+    return thread_self.may_not_wait || is_exiting_in_handler;
+}
+
 void lock_wake(struct lock *lock)
 {
     __atomic_store_n(&lock->has_sleepers, false, __ATOMIC_SEQ_CST);
@@ -80,6 +87,8 @@ void lock_wake(struct lock *lock)
 
 void lock_abandon_if_mine(struct lock *lock)
 {
+    if (INVARIANTS_ARE_CHECKED && thread_self.locks_held)
+        is_exiting_in_handler = true;
     if (lock_is_mine(lock))
         __atomic_store_n(&lock->stuck_at, __atomic_load_n(&lock->progress, __ATOMIC_RELAXED) + 1,
                          __ATOMIC_RELAXED);

@@ -1,11 +1,12 @@
-/* The shim's locks. A thread that needs several takes them in the reverse of the order in which
- * they are declared below.
+/* The shim's locks. A thread that needs several takes them from the highest bit to the lowest,
+ * which is the reverse of the order in which they are declared below.
  *
  * None can hang the program: acquiring fails if this thread already holds the lock (we are in a
  * signal handler), or if its holder has stopped (suspended by a collector, or gone by longjmp).
  * None is taken around fork; the child resets them and repairs the tables. */
 #pragma once
 
+#include "shim/base/debug/invariant.h"
 #include "shim/base/os.h"
 #include "shim/base/thread.h"
 
@@ -30,13 +31,17 @@ extern struct lock lock_time_session;  /* starting, writing and stopping a time 
 
 /* The first value of each lock of a shard of the samples. A thread holds one of them at most, and
  * takes no other lock meanwhile. */
-#define LOCK_OF_SHARD ((struct lock){.bit = 32, .patience = 2, .is_held_awake = true})
+#define LOCK_OF_SHARD ((struct lock){.bit = 1, .patience = 2, .is_held_awake = true})
 
 /* The id of the thread that acts for this one while it sleeps (private_files.h), or 0. */
 extern __thread int32_t lock_deputy __attribute__((tls_model("initial-exec")));
 
 /* Call it when that has changed, so that the sleeping thread is not taken to be stuck. */
 void lock_tell_holder(void);
+
+/* For the debug build. A signal handler finds whatever locks its thread held, and one that may not
+ * wait cannot deadlock. */
+bool lock_is_order_excused(void);
 
 bool lock_wait(struct lock *lock);
 void lock_wake(struct lock *lock);
@@ -62,6 +67,7 @@ static inline bool lock_acquire(struct lock *lock)
 {
     if (lock_is_mine(lock))
         return false;
+    INVARIANT(!(thread_self.locks_held & (lock->bit - 1)) || lock_is_order_excused());
     thread_self.locks_held |= lock->bit;
     if (!thread_claim(&lock->state) && !lock_wait(lock)) {
         thread_self.locks_held &= (uint8_t)~lock->bit;
@@ -74,6 +80,7 @@ static inline bool lock_acquire(struct lock *lock)
 
 static inline void lock_release(struct lock *lock)
 {
+    INVARIANT(lock_is_mine(lock) && !lock_seems_free(lock));
     /* A fence here would cost a tenth of a sample. Without it a sleeper may be missed, which its
      * short timeout makes up for. */
     __atomic_store_n(&lock->state, LOCK_FREE, __ATOMIC_RELEASE);

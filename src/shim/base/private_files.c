@@ -12,6 +12,8 @@ struct task {
     void *context;
 };
 
+static bool has_failed;
+
 void private_files_take(void)
 {
     os_leave_descriptors();
@@ -46,6 +48,8 @@ bool private_files_run(void (*work)(void *), void *context)
         __atomic_clear(&is_taken, __ATOMIC_RELEASE);
     else
         os_unmap(stack, STACK_SIZE);
+    if (!has_run)
+        __atomic_store_n(&has_failed, true, __ATOMIC_RELAXED);
     return has_run;
 }
 
@@ -75,4 +79,9 @@ void private_files_connect(void)
 #ifndef __SANITIZE_THREAD__ /* Instrumented code cannot run on a thread that it does not know. */
     os_set_file_runner(run_unnoticed);
 #endif
+}
+
+bool private_files_are_unnoticed(void)
+{
+    return lock_deputy || __atomic_load_n(&has_failed, __ATOMIC_RELAXED) || !has_company();
 }

@@ -16,3 +16,6 @@ bool private_files_run(void (*work)(void *), void *context);
 
 /* Gives one of the shim's own threads such a table for good. */
 void private_files_take(void);
+
+/* For the debug build: whether a file may be opened here. It may if no such thread could be had. */
+bool private_files_are_unnoticed(void);

@@ -1,5 +1,6 @@
 #include "shim/heap/counters.h"
 
+#include "shim/base/lock.h"
 #include "shim/heap/sites.h"
 #include "shim/loader/modules.h"
 #include "shim/loader/rebind.h"
@@ -42,6 +43,7 @@ static uint64_t objects_variance(const struct sample_weight *weight)
 /* A new peak costs nothing: a site saves its share only when it first changes afterwards. */
 static struct record_site *open_site(uint32_t id)
 {
+    INVARIANT(lock_is_mine(&lock_tables) && id && id <= sites_count());
     struct record_site *site = sites_edit(id);
     if (site->peak_epoch != counters_totals.peak_epoch) {
         site->peak_bytes = site->counts.live_bytes;
@@ -110,6 +112,7 @@ static struct record_site *take_off(uint32_t id, uint64_t objects, uint64_t byte
                                     uint64_t now)
 {
     struct record_site *site = open_site(id);
+    INVARIANT(site->counts.live_objects >= objects && site->counts.live_bytes >= bytes);
     site->counts.live_objects -= objects;
     site->counts.live_bytes -= bytes;
     site->births[birth >> site->birth_shift] -= bytes;

@@ -1,5 +1,6 @@
 #include "shim/heap/sites.h"
 
+#include "shim/base/lock.h"
 #include "shim/stack/stacks.h"
 
 #include <string.h>
@@ -45,6 +46,7 @@ static uint64_t key_of(const struct unwind_stack *stack, enum record_kind kind, 
 static uint32_t find_or_add(const struct unwind_stack *stack, enum record_kind kind,
                             uint16_t thread, uint64_t budget, unsigned fill)
 {
+    INVARIANT(lock_is_mine(&lock_tables));
     uint64_t key = key_of(stack, kind, thread);
     uint32_t id = key_index_find(&site_index, &sites, key), leaf;
     if (id || is_filled(budget, fill) || !stacks_add(stack->frames, stack->count, &leaf))

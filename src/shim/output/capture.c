@@ -6,6 +6,7 @@
 #include "shim/heap/allocator_stats.h"
 #include "shim/heap/batches.h"
 #include "shim/heap/counters.h"
+#include "shim/heap/debug/consistency.h"
 #include "shim/heap/progress.h"
 #include "shim/heap/sites.h"
 #include "shim/output/activity.h"
@@ -84,7 +85,7 @@ static bool copy_memory_map(void *context, struct emitter *out)
 {
     static char text[8192];
     (void)context;
-    int file = os_open("/proc/self/maps", O_RDONLY, 0);
+    int file = os_open("/proc/thread-self/maps", O_RDONLY, 0);
     if (file < 0)
         return false;
     char last = '\0';
@@ -115,6 +116,8 @@ static void freeze(struct snapshot_moment *moment)
     bool locked = lock_acquire(&lock_tables);
     if (locked)
         batches_count();
+    if (INVARIANTS_ARE_CHECKED && locked)
+        consistency_check();
     moment->elapsed = run_elapsed(os_now());
     moment->unix_time = os_unix_time();
     frozen.source = (struct snapshot_source){

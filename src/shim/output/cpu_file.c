@@ -104,14 +104,17 @@ static int open_empty(const char *path)
     return os_open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
 }
 
-struct creation {
+struct job {
     const char *path;
+    const struct time_table *table;
+    bool is_wall;
+    struct cpu_file_totals *totals;
     int error;
 };
 
 static void create(void *context)
 {
-    struct creation *job = context;
+    struct job *job = context;
     int file = open_empty(job->path);
     if (file >= 0)
         os_close(file);
@@ -124,13 +127,13 @@ int cpu_file_create(const char *path)
     struct stat status;
     if (OS_CALL(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0 && S_ISFIFO(status.st_mode))
         return 0;
-    struct creation job = {path, 0};
+    struct job job = {.path = path};
     os_with_files(create, &job);
     return job.error;
 }
 
-int cpu_file_write(const char *path, const struct time_table *table, bool is_wall,
-                   struct cpu_file_totals *totals)
+static int write_file(const char *path, const struct time_table *table, bool is_wall,
+                      struct cpu_file_totals *totals)
 {
     static char buffer[16 << 10];
     *totals = (struct cpu_file_totals){0};
@@ -152,4 +155,18 @@ int cpu_file_write(const char *path, const struct time_table *table, bool is_wal
     int error = emit_flush(&writer.out);
     os_close(writer.file);
     return error;
+}
+
+static void run_writing(void *context)
+{
+    struct job *job = context;
+    job->error = write_file(job->path, job->table, job->is_wall, job->totals);
+}
+
+int cpu_file_write(const char *path, const struct time_table *table, bool is_wall,
+                   struct cpu_file_totals *totals)
+{
+    struct job job = {path, table, is_wall, totals, 0};
+    os_with_files(run_writing, &job);
+    return job.error;
 }

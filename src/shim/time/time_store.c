@@ -13,6 +13,7 @@
 
 enum {
     GRANULE = OS_SMALLEST_PAGE,
+    SHARE_OF_LIMIT = 128,
     LEAST_BYTES = 4 * GRANULE,
     /* New frames stop at this share of the table, which leaves room to charge their callers. */
     EIGHTHS_FOR_FRAMES = 7,
@@ -63,9 +64,23 @@ static void run_mapping_job(void *context)
     job->error = map_file(job->folder, job->size, job->table);
 }
 
+/* Under a limit on the program's memory, the table takes a small share of that. */
+static uint64_t choose_size(void)
+{
+    static const int resources[] = {RLIMIT_AS, RLIMIT_DATA};
+    uint64_t size = TIME_TABLE_MOST_BYTES;
+    for (size_t i = 0; i < sizeof resources / sizeof *resources; i++) {
+        struct rlimit limit = {RLIM_INFINITY, 0};
+        OS_CALL(SYS_prlimit64, 0, resources[i], NULL, &limit);
+        while (size > limit.rlim_cur / SHARE_OF_LIMIT && size / 2 >= LEAST_BYTES)
+            size /= 2;
+    }
+    return size;
+}
+
 int time_store_create(const char *folder, uint64_t period, struct time_table **table)
 {
-    uint64_t size = TIME_TABLE_MOST_BYTES;
+    uint64_t size = choose_size();
     struct mapping_job job = {folder, &size, table, 0};
     if (folder)
         os_with_files(run_mapping_job, &job);

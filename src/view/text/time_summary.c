@@ -97,15 +97,27 @@ static const char *name_of(const struct frame *frame)
     return intern(frame->module ? text_basename(frame->module) : "[generated code]");
 }
 
+/* The function by which the stack enters the leaf's module. The leaf itself is often the same for
+ * every wait: since 2.41, glibc makes all its blocking calls from one place. */
+static const struct frame *called_frame(const struct frame_list *frames, const struct frame *own)
+{
+    const struct frame *called = frames->items;
+    while (called + 1 < own && called[1].module == called->module)
+        called++;
+    return called;
+}
+
 /* A row names a main function and a companion. For CPU time they are the leaf and the user's own
- * function above it. For wall-clock time the leaf is only a system call, so they swap. */
+ * function above it. For wall-clock time they are that function and the call that it waits in. */
 static void add_stack(struct summary *summary, enum time_kind kind, const struct sample *sample,
                       const struct frame_list *frames, double time)
 {
     const struct frame unknown = {.function = intern("[unknown]")};
     const struct frame *leaf = frames->count ? frames->items : &unknown;
     const struct frame *own = frames->count ? own_frame(summary, frames) : leaf;
-    const struct frame *main = kind == TIME_CPU ? leaf : own, *companion = main == own ? leaf : own;
+    const struct frame *main = kind == TIME_CPU ? leaf : own;
+    const struct frame *companion =
+        kind == TIME_CPU || own == leaf ? own : called_frame(frames, own);
     struct tally *of_thread = tally_add(&summary->threads, sample->thread, NULL, time);
     if (kind == TIME_CPU)
         of_thread->total += time;

@@ -330,7 +330,7 @@ NAMED void *hold_in_register(void *unused)
 {
     enum { SAMPLE_SIGNAL = 33 };
     const siginfo_t info = {.si_code = SI_TIMER};
-    long pid = getpid(), id = gettid();
+    long pid = getpid(), id = syscall(SYS_gettid);
     uintptr_t hidden = ~(uintptr_t)malloc(1000);
 #ifdef __x86_64__
     register const siginfo_t *fourth __asm__("r10") = &info;
