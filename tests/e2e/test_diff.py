@@ -128,8 +128,9 @@ def test_a_leak_recorded_in_full_after_a_coarse_spell_is_not_noise(tmp_path):
 
 
 def test_growth_and_shrinkage_of_any_type(tmp_path):
-    old = write_snapshot(tmp_path / "old.heap", [row([0x11], (1, 100), peak=700), row([0x21], (1, 900))])
-    new = write_snapshot(tmp_path / "new.heap", [row([0x11], (3, 400), peak=750)], run="2")
+    old = write_snapshot(tmp_path / "old.heap", [row([0x11], (1, 100), (7, 700), peak=700),
+                                                 row([0x21], (1, 900))])
+    new = write_snapshot(tmp_path / "new.heap", [row([0x11], (3, 400), (7, 750), peak=750)], run="2")
     assert [site["value"] for site in heapsamp_json("diff", old, new)["sites"]] == [-900, 300]
     assert heapsamp_json("diff", old, new, "--type", "peak_space")["total"]["value"] == 50
     heapsamp("diff", old, new, "--type", "inuse_objects", "-o", tmp_path / "change.pb.gz")

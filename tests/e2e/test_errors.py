@@ -12,7 +12,7 @@ from tool import TOOL, heapsamp, refusal
 SAMPLE = ROOT / "tests/samples/version-1.heap"
 WHOLE = SAMPLE.read_bytes()
 NAMELESS = re.sub(rb"# module .*\n", b"", WHOLE)
-HUGE_ROW = b"1: 2000000000000000000 [1: 1] @ 0x2\n"
+HUGE_ROW = b"1: 2000000000000000000 [1: 2000000000000000000] @ 0x2\n"
 
 
 @pytest.mark.parametrize("content, cause", [
@@ -31,7 +31,7 @@ HUGE_ROW = b"1: 2000000000000000000 [1: 1] @ 0x2\n"
         (WHOLE.replace(b"\n0: 0 [", b"\n0: -1 ["), "expected a row"),
         (WHOLE.replace(b"variance=", b"variance=nan,"), "'variance'"),
         (WHOLE.replace(b"# site ", b"# site unloaded=0:99 "), "module 99"),
-        (WHOLE.replace(b"\nMAPPED", HUGE_ROW * 2 + b"MAPPED"), "add up to more"),
+        (b"heap profile: 0: 0 [0: 0] @ heap_v2\n" + HUGE_ROW * 2, "add up to more"),
     ]])
 def test_bad_input(tmp_path, content, cause):
     (tmp_path / "bad.heap").write_bytes(content)

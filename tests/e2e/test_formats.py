@@ -11,6 +11,7 @@ import subprocess
 import pytest
 
 from formats import SEEDS, cpuprofile_stacks, parse_folded, stacks, total, written
+from support import ROOT
 from tool import TOOL, go_pprof, heapsamp, heapsamp_json, pprof_rows, refusal
 
 EXPECTED = {
@@ -75,6 +76,16 @@ def test_a_cut_file_is_refused(name, tmp_path):
     message = refusal("top", written(tmp_path / "short", whole[:-4]))
     assert "cut" in message
     assert re.search(r"short:\d+: " if name in TEXTS else "short:", message)
+
+
+@pytest.mark.parametrize("number, cause", [
+    (r"# reach .* lost=\d+,[1-9]", "the lost bytes"), (r"# scan .* lost_bytes=\d", "the scan's lost bytes"),
+    (r"\n[1-9]\d*: \d", "the live bytes"), (r"\n\d+: \d+ \[\d+: \d", "the rows' allocated bytes"),
+    (r"# peak bytes=\d", "the peak's bytes"), (r"# site .* peak=[1-9]", "the bytes at the peak"),
+])
+def test_a_snapshot_with_an_impossible_number_is_refused(number, cause):
+    text = (ROOT / "tests/samples/version-1-scan.heap").read_text()
+    assert cause in refusal("top", "-", input=re.sub(number, r"\g<0>000000", text, count=1))
 
 
 def test_rows_that_are_missing_are_noticed(tmp_path):
@@ -167,6 +178,7 @@ def test_traces_that_start_with_an_address_are_told_apart():
         ("app 1 5: tick:\n  0xabc\n  app`f\n", "dtrace"),
         ("5 1\n  0xabc\n  f+1\n", "bpftrace"),
         ("app 1\n\tabc g (/app)\n\tdef f (/app)\n", "perf"),
+        ("app 1\n\t             abc g\n", "perf"),
         ("app 1\nabc 2\n", "folded"),
     ]:
         assert heapsamp_json("top", "-", input=text)["profile"]["format"] == format

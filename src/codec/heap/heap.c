@@ -2,6 +2,7 @@
 
 #include "codec/heap/heap_records.h"
 #include "codec/heap/rows.h"
+#include "codec/heap/snapshot_check.h"
 #include "codec/maps.h"
 #include "profile/known_stacks.h"
 #include "util/readable.h"
@@ -171,6 +172,7 @@ static struct error *read_lines(struct reader *reader)
         return finish_foreign(reader);
     if (!reader->records.ended)
         return lacks(reader, "end mark");
+    TRY(error_context(snapshot_check(reader->profile, reader->promised), "%s", reader->lines.name));
     if (reader->known && reader->profile->samples.count)
         reader->known->is_off = reader->profile->modules.count != reader->modules_above;
     TRY(heap_records_finish(&reader->records));
