@@ -116,6 +116,10 @@ const char *sentence_headline(const struct series *series, const struct leaks *l
     if (leaks->probable_bytes)
         return intern_format("No certain leak, but %s is probably lost.",
                              BYTES(leaks->probable_bytes));
+    if (leaks->doubtful_bytes && leaks->program != PROGRAM_JOB &&
+        leaks->account.cause <= CAUSE_TRACKED && (leaks->needs_samples || leaks->needs_time))
+        return intern_format("No certain leak, but %s of growth may go on.",
+                             BYTES(leaks->doubtful_bytes));
     if (leaks->only_lost && !series->last.scan.cause)
         return "Cannot tell what is lost: there was no scan.";
     return of_all_clear(series, leaks);

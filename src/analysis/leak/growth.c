@@ -221,8 +221,7 @@ static struct growth fit_curve(const struct curve *curve)
     growth.is_old =
         !growth.is_late && centroid_of(&fit, started, last).high < 1 - LEVELLING_CENTROID;
     struct interval pace = centroid_of(&fit, 0, last);
-    growth.is_even =
-        pace.high >= EVEN_CENTROID && pace.low + pace.high > EVEN_CENTROID + UNBOUNDED_CENTROID;
+    growth.is_even = pace.low + pace.high > EVEN_CENTROID + UNBOUNDED_CENTROID;
     if (growth.shape <= SHAPE_FADING) /* Its rate is what it does now. */
         growth.first = point_at(curve->time, 0, last, 1 - WARM_UP);
     size_t settled = 0;
@@ -275,10 +274,19 @@ static struct growth follow_load(const struct curve *curve, struct growth whole)
                       fmax(1, load[quiet] - load[half]);
     double noise = sqrt(fmax(0, expected) * curve->variance[quiet] / fmax(1, bytes[quiet]) +
                         2 * curve->turnover * curve->variance[quiet]);
-    struct growth busy = fit_stretch(*curve, 0, quiet), after = fit_stretch(*curve, quiet, last);
+    struct growth busy = fit_stretch(*curve, 0, quiet),
+                  after = fit_stretch(*curve, quiet + (quiet + FEW < last), last);
     bool goes_on = after.shape > SHAPE_FADING && after.is_even && gained > MOST * expected;
     bool is_idle = fabs(gained - expected) < fmax(DOUBT_MARGIN * noise, TRIFLE * bytes[quiet]) &&
                    expected < SOME * bytes[quiet];
+    /* What looks like a start-up before a small leak was a rush, if it kept the same share. */
+    if (whole.shape == SHAPE_GROWING) {
+        if (goes_on && MOST * gained < expected && gained < MOST * (load[last] - load[quiet]))
+            whole.bytes =
+                fmax(whole.bytes,
+                     bytes[last] - (busy.shape == SHAPE_GROWING ? bytes[quiet] - busy.bytes : 0));
+        return whole;
+    }
     double share = curve->time[quiet] / curve->time[last];
     if (busy.shape < SHAPE_BRIEF || !(goes_on || (is_idle && share > LEAST_PAUSE)))
         return whole;
@@ -299,7 +307,7 @@ struct growth growth_of(const struct curve *curve)
                                    .bytes = growth.bytes};
         growth.shape = shape < growth.shape ? shape : growth.shape;
     }
-    return curve->quiet && growth.shape != SHAPE_GROWING ? follow_load(curve, growth) : growth;
+    return curve->quiet ? follow_load(curve, growth) : growth;
 }
 
 double growth_least_seen(double weight)

@@ -172,6 +172,8 @@ struct growth history_trend(const struct history *history, enum part part)
                                    history->live[half]);
     double size = history->objects >= 1 ? fmin(history->bytes / history->objects, 0x1p61) : 1;
     int64_t interval = timeline->series->points.items[half].present_interval;
+    bool has_begun_teardown = last + 1 < timeline->series->points.count &&
+                              history->freed[last - 1] <= TRIFLE * history->bytes;
     struct curve curve = {time,
                           history->live,
                           history->variance,
@@ -179,7 +181,7 @@ struct growth history_trend(const struct history *history, enum part part)
                           last + 1,
                           turnover,
                           interval_step(interval, (int64_t)size, true),
-                          history_is_resized(history) ? NULL : history->freed,
+                          history_is_resized(history) || has_begun_teardown ? NULL : history->freed,
                           timeline->load,
                           timeline->quiet < last ? timeline->quiet : 0};
     return growth_of_part(history, curve, part);

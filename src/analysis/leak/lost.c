@@ -70,6 +70,7 @@ struct finding lost_finding(const struct timeline *timeline, bool is_job, struct
         lost.variance += site->variance;
         lost.earlier_bytes += site->earlier_bytes;
         lost.late_bytes += site->late_bytes;
+        lost.inherited_bytes += site->inherited_bytes;
     }
     if (!losing.count)
         return (struct finding){0};
@@ -84,7 +85,8 @@ struct finding lost_finding(const struct timeline *timeline, bool is_job, struct
     growth->rate *= scale;
     growth->rate_interval.low *= scale;
     growth->rate_interval.high *= scale;
-    growth->bytes = finding.live_bytes = scale * fmax(finding.live_bytes, lost.bytes);
+    growth->bytes = finding.live_bytes =
+        scale * fmax(finding.live_bytes - lost.inherited_bytes, lost.bytes);
     finding.peak_bytes = fmin(finding.peak_bytes, finding.live_bytes);
     finding.lost_bytes = scale * lost.bytes;
     /* The scan's count is exact, and a line's is an estimate. */

@@ -360,11 +360,11 @@ static void add_scan(struct series *series, const struct profile *profile, const
             add_reach(series, profile, sample, &site_of_id, &sites[site_of[i]].lost,
                       &held[site_of[i]]);
     }
-    /* By the exit, destructors may have freed what a site held all run. */
+    /* By the exit, the program may have freed or dropped what a site held all run. */
     bool is_at_exit = scan->cause == intern("exit");
     for (size_t i = 0; i < series->sites.count; i++)
-        if (!is_at_exit || fmax(held[i].bytes + sites[i].lost.bytes, held[i].measured_bytes) >=
-                               MOST * fmax(sites[i].held.bytes, sites[i].held.measured_bytes))
+        if (!is_at_exit || (held[i].bytes >= MOST * sites[i].held.bytes &&
+                            held[i].measured_bytes >= MOST * sites[i].held.measured_bytes))
             sites[i].held = held[i];
     free(held);
     map_free(&site_of_id);

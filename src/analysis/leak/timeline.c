@@ -73,14 +73,13 @@ void timeline_free(struct timeline *timeline)
 
 size_t timeline_end_of(const struct timeline *timeline, const double *live)
 {
-    size_t end = timeline->series->points.count - 1;
-    double top = 0;
-    for (size_t i = timeline->first_closing; i <= end; i++)
-        top = fmax(top, live[i]);
-    if (end > timeline->first_closing && live[end] >= MOST * top)
-        return live[end] < live[end - 1] ? end - 1 : end;
-    while (live[end] < (1 - SOME) * top)
-        end--;
+    size_t last = timeline->series->points.count - 1, end = last;
+    bool has_only_fallen = true;
+    for (size_t i = last; i-- > timeline->first_closing;) {
+        has_only_fallen &= live[i + 1] <= live[i];
+        if (live[i] > live[end] && (has_only_fallen || live[last] < MOST * live[i]))
+            end = i;
+    }
     return end;
 }
 

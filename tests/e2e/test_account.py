@@ -1,0 +1,119 @@
+"""The account of a process's memory, and the gates that rest on it."""
+import pytest
+from pytest import approx
+
+from simulated import MB, Line, flat, only_run, rising, simulate
+from tool import heapsamp, heapsamp_json, write_snapshot
+
+ASIDE = ["sampling aside=1", "allocator name=glibc"]
+JOB = {"ending": "exit", "activity": "cpu=10 waits=2"}
+
+
+def mapping(size, resident=None, module="library"):
+    return Line(size, module=module, aside=True, reach={"resident": resident or size})
+
+
+def test_the_terms_add_up_and_the_maker_of_what_is_unseen_leads(tmp_path):
+    sizes = {"stacks": 4, "globals": 3, "profiler": 2, "arenas": 25, "swap": 10, "anonymous": 114}
+    heap = simulate(tmp_path, Line(rising(20 * MB), reach={"resident": rising(20 * MB)}, size=10000),
+                    mapping(flat(8000 * MB), rising(90 * MB)), scans=[1], records=ASIDE, **JOB,
+                    memory={key: rising(size * MB) for key, size in sizes.items()})
+    run = only_run(heap)
+    (maker,) = run["account"].pop("makers")
+    assert run["account"] == approx({
+        "bytes": 124 * MB, "heap": 20 * MB, "allocator": 5 * MB, "mappings": 90 * MB, "stacks": 4 * MB,
+        "globals": 3 * MB, "filtered": 0, "profiler": 2 * MB, "unexplained": 0, "runtime": None})
+    assert (maker["module"], maker["bytes"], run["unseen_bytes"]) == ("/usr/lib/libpool.so", 90 * MB, 90 * MB)
+    assert run["headline"] == ("Cannot tell whether it leaks: 85.8 MiB of growth outside malloc is unseen, "
+                               "mapped by libpool.so.")
+    assert heapsamp_json("top", tmp_path / "heap.0020.heap")["total"]["value"] == 20 * MB
+    assert "of growth is unseen" in heapsamp("leaks", heap, "--fail-above", "50M", status=1).stderr
+    heapsamp("leaks", heap, "--fail-above", "50M", "--allow-blind")
+
+
+@pytest.mark.parametrize("module, words", [("node", "--heap-prof"), ("php", "USE_ZEND_ALLOC=0")])
+def test_a_runtimes_heap_comes_with_the_setting_that_opens_it(tmp_path, module, words):
+    heap = simulate(tmp_path, mapping(rising(90 * MB), module=module), Line(rising(MB)), records=ASIDE,
+                    memory={"anonymous": rising(91 * MB)})
+    run = only_run(heap)
+    assert "'s " in run["headline"].partition("Besides, 1 leak")[0] and words in run["rss_explanation"]
+
+
+def test_the_programs_own_mappings_are_judged_as_lines_and_count_once(tmp_path):
+    heap = simulate(tmp_path, mapping(rising(50 * MB), module="own"), records=ASIDE, scans=[0.9],
+                    memory={"anonymous": rising(50 * MB)})
+    report = heapsamp_json("leaks", heap, "--fail-above", "60M")
+    assert [(site["verdict"], site["kind"], site["growth_bytes"]) for site in report["sites"]] == [
+        ("leak", "mmap", 50 * MB)]
+    assert report["runs"][0]["unseen_bytes"] == 0
+
+
+@pytest.mark.parametrize("heap, other, is_mapped, is_unseen, is_headline", [
+    (0, 0.5, True, False, False), (0, 2, True, True, True), (100, 20, True, True, False),
+    (100, 70, True, True, True), (100, 4, False, False, False), (100, 15, False, True, False)])
+def test_unseen_growth_counts_above_the_noise_and_leads_when_it_is_large(tmp_path, heap, other, is_mapped,
+                                                                         is_unseen, is_headline):
+    lines = [Line(rising(heap * MB), size=100_000), *[mapping(rising(other * MB))] * is_mapped]
+    run = only_run(simulate(tmp_path, *lines, records=ASIDE, **JOB,
+                            memory={"anonymous": rising((heap + other) * MB)}))
+    assert (run["unseen_bytes"] > 0, "unseen" in run["headline"]) == (is_unseen, is_headline)
+
+
+@pytest.mark.parametrize("count, unseen", [(20, 0), (5, 90 * MB)])
+def test_a_services_start_up_is_no_growth_if_a_snapshot_shows_it(tmp_path, count, unseen):
+    heap = simulate(tmp_path, mapping(flat(90 * MB)), records=ASIDE, count=count,
+                    memory={"anonymous": flat(90 * MB)})
+    assert only_run(heap)["unseen_bytes"] == unseen
+
+
+@pytest.mark.parametrize("allocator, size, extra, cause", [
+    ("glibc", 32, 50, "allocator_overhead"), ("mimalloc", 1000, 20, "tracked"),
+    ("mimalloc", 1000, 90, "unexplained"), ("glibc", 1000, 50, "unexplained")])
+def test_an_allocator_without_figures_is_allowed_its_rounding(tmp_path, allocator, size, extra, cause):
+    run = only_run(simulate(tmp_path, Line(rising(100 * MB), size=size), **JOB,
+                            records=[f"allocator name={allocator}"],
+                            memory={"anonymous": rising((100 + extra) * MB)}))
+    assert (run["rss_cause"], run["unseen_bytes"] > 0) == (cause, cause == "unexplained")
+
+
+@pytest.mark.parametrize("kept, threads, python, advice", [
+    (20, 1, False, "malloc_trim(0), or"), (20, 8, False, "MALLOC_ARENA_MAX"), (20, 8, True, "Python keeps"),
+    (4, 8, False, None)])
+def test_advice_is_what_would_change_the_largest_term(tmp_path, kept, threads, python, advice):
+    line = Line(flat((kept + 1) * MB), lambda time: (1 + kept * (time < 0.3)) * MB, size=100_000)
+    memory = {"anonymous": flat((kept + 1) * MB), "threads": flat(threads), "stacks": flat(1),
+              "arenas": flat(1 if python else (kept + 1) * MB)}
+    records = ASIDE + ["python_frame id=1 function=f line=1 file=a.py"] * python
+    text = only_run(simulate(tmp_path, line, records=records, memory=memory))["rss_explanation"]
+    assert advice in text if advice else "fragmentation" not in text
+    assert ("MALLOC_ARENA_MAX" in text) == (advice == "MALLOC_ARENA_MAX")
+
+
+@pytest.mark.parametrize("flags", [["--ignore", "0x10"], ["--focus", "0x30"]])
+def test_what_a_filter_leaves_out_is_no_story_about_rss(tmp_path, flags):
+    heap = simulate(tmp_path, Line(rising(90 * MB)), mapping(rising(40 * MB)), Line(flat(MB)), records=ASIDE,
+                    memory={"anonymous": rising(91 * MB if "--ignore" in flags else 131 * MB)})
+    run = only_run(heap, *flags, "--ignore", "libpool", "--fail-above", "1M")
+    assert (run["headline"], run["rss_cause"]) == ("No leak found.", "tracked")
+    assert run["account"]["filtered"] >= 90 * MB
+
+
+@pytest.mark.parametrize("record, words", [
+    ("sampling unhooked=jemalloc", "(jemalloc), which is not hooked"),
+    ("scan_skipped cause=exit reason=no%20memory", "skipped: no memory")])
+def test_a_gate_fails_when_it_is_blind_unless_that_is_accepted(tmp_path, record, words):
+    heap = simulate(tmp_path, Line(flat(1000)), records=[record])
+    assert words in heapsamp("leaks", heap, "--fail-above", "1G", status=1).stderr
+    heapsamp("leaks", heap, "--fail-above", "1G", "--allow-blind")
+
+
+def test_a_missing_process_is_named_and_fails_the_gate(tmp_path):
+    heap = simulate(tmp_path, Line(flat(1000)))
+    write_snapshot(tmp_path / "heap_8.0001.heap", [], run="8", pid=8,
+                   records=["command line=./helper", "missing reason=it%20is%20static"])
+    report = heapsamp_json("leaks", heap, "--fail-above", "1G", status=1)
+    assert report["missing_processes"] == [{"pid": 8, "command": "./helper", "reason": "it is static"}]
+    assert "1 other could not be profiled" in report["runs"][0]["headline"]
+    assert "process 8 (./helper) was not profiled" in heapsamp("leaks", heap).stdout.splitlines()[0]
+    heapsamp("leaks", heap, "--fail-above", "1G", "--allow-blind")
+    heapsamp("leaks", tmp_path / "heap_8", "--fail-above", "1G", "--allow-blind", status=1)
