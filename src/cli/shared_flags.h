@@ -1,7 +1,7 @@
 /* The flags that several commands have, and the settings that they fill in. */
 #pragma once
 
-#include "analysis/leak/suppressions.h"
+#include "analysis/series/suppressions.h"
 #include "cli/command.h"
 #include "series/loader.h"
 

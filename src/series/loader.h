@@ -2,7 +2,7 @@
  * error the profile is empty. */
 #pragma once
 
-#include "analysis/leak/series.h"
+#include "analysis/series/series.h"
 #include "process/source.h"
 #include "profile/filter.h"
 #include "profile/known_stacks.h"
@@ -14,7 +14,7 @@ struct loader {
     struct jit_map jit_map;
     struct filter filter;
     struct blame_rules blame_rules;
-    bool keeps_tallies; /* In each series; see analysis/leak/series.h. */
+    bool keeps_tallies; /* In each series; see analysis/series/series.h. */
 
     /* Private. */
     struct symbolizer *symbolizer;

@@ -49,6 +49,27 @@ def test_a_quiet_spell_is_no_plateau_unless_the_work_shows_one(tmp_path, rush, p
     heapsamp("leaks", heap, "--fail-above", "100M", status=int(verdict != "plateau"))
 
 
+def test_growth_that_fades_with_the_load_is_a_leak_but_not_under_an_even_load(tmp_path):
+    def fading(size):
+        return lambda time: size * (1 - 0.1 ** time)
+
+    for load, verdict in (fading(900 * MB), "leak"), (rising(900 * MB), "unsure"):
+        heap = simulate(tmp_path, Line(fading(9 * MB)), Line(load, flat(0)))
+        assert first_row(heap)["verdict"] == verdict
+
+
+def test_growth_that_no_snapshot_follows_to_the_end_is_unsure(tmp_path):
+    line = Line(rising(9 * MB, stop=0.5), lambda time: rising(9 * MB, stop=0.5)(time) * (time < 1))
+    simulate(tmp_path, line, ending="exit", activity=IDLE)
+    files = sorted(tmp_path.iterdir())
+    assert "no snapshot shows the rest" in first_row(*files[:10], files[-1])["evidence"]
+
+
+def test_one_snapshot_of_a_line_with_only_recent_blocks_is_unsure(tmp_path):
+    heap = simulate(tmp_path, Line(rising(9 * MB, start=0.7), rising(7 * MB, start=0.7)), count=1)
+    assert "Holds mostly recent blocks" in first_row(heap)["evidence"]
+
+
 def test_one_more_snapshot_of_an_idle_service_does_not_clear_it(tmp_path):
     heap = simulate(tmp_path, Line(rising(800 * MB, stop=0.25)), count=40)
     files = sorted(tmp_path.iterdir())

@@ -15,23 +15,21 @@ static bool has_enough_points(const struct history *history)
 }
 
 /* Takes the better of the two curves. Where blocks get freed, even a cache holds more young blocks
- * than old, so the ages count only if the oldest stay, and if no trend gainsays them. */
+ * than old, so the ages count only if the oldest stay. They are free of the noise of what is
+ * replaced, and so may settle a trend that is too noisy. */
 static enum basis measure(const struct history *history, enum part part, struct growth *growth)
 {
-    struct growth trend = history->end ? history_trend(history, part) : *growth;
     bool has_trend = history->end && (!history->width || has_enough_points(history));
-    *growth = trend;
-    if (!history->width || (has_trend && (trend.shape != SHAPE_NOISY || !history->frees)))
+    if (has_trend)
+        *growth = history_trend(history, part);
+    if (!history->width || (has_trend && (growth->shape != SHAPE_NOISY || !history->frees)))
         return BASIS_TREND;
     struct growth ages = history_ages(history, part);
-    bool keeps_oldest = ages.is_old || history->freed[history->end] < 2 * SOME * history->bytes;
-    bool grows = keeps_oldest && ages.shape == SHAPE_GROWING;
-    bool is_long = history->timeline->time[0] < (1 - WARM_UP) * history->now;
-    if (has_trend ? !grows || trend.rate <= MOST * ages.rate
-        : grows   ? history->frees && is_long && trend.rate_interval.high < MOST * ages.rate
-                  : history->frees && (trend.shape == SHAPE_GROWING || trend.shape == SHAPE_WAVES))
+    if (!ages.is_old && history->freed[history->end] >= 2 * SOME * history->bytes)
+        ages = (struct growth){.last = history->end};
+    if (has_trend && (ages.shape != SHAPE_GROWING || growth->rate <= MOST * ages.rate))
         return BASIS_TREND;
-    *growth = keeps_oldest ? ages : (struct growth){.last = history->end};
+    *growth = ages;
     return BASIS_AGES;
 }
 
@@ -178,10 +176,6 @@ static enum basis explain(const struct history *history, const struct finding *f
         return BASIS_START_UP;
     if (shape == SHAPE_GROWING)
         return explain_growth(history, finding, site);
-    /* The last snapshot may show a block or two of a line that frees all it takes. */
-    if (history->bytes < TRIFLE * history->freed[history->end] && history->width &&
-        finding->usual_age < WARM_UP * history->now)
-        shape = SHAPE_WAVES;
     return shape <= SHAPE_WAVES    ? explain_flat(history, finding)
            : shape <= SHAPE_FADING ? explain_stop(history, finding)
                                    : finding->observed;
@@ -205,12 +199,6 @@ static void note_scan(const struct series *series, struct finding *finding)
     }
     finding->resident_share = measured ? fmin(1, resident / measured) : NAN;
     bool grows = finding->growth.shape == SHAPE_GROWING;
-    /* Python is scanned just before its teardown, which is later than any snapshot of the leak. */
-    if (grows && finding->is_torn_down && scanned > finding->live_bytes &&
-        series->last.scan.elapsed > series->points.items[finding->point].elapsed) {
-        finding->growth.bytes += scanned - finding->live_bytes;
-        finding->live_bytes = scanned;
-    }
     /* A scan that came before nearly all of the growth cannot call it held. */
     double grown = grows ? fmin(finding->growth.bytes, finding->live_bytes) : 0;
     bool has_seen =

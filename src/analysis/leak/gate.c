@@ -25,7 +25,7 @@ struct gate gate_check(const struct series *series, const struct leaks *leaks, d
         counted + unseen + leaks->doubtful_bytes + leaks->probable_bytes + leaks->unplaced_bytes;
     if (possible > limit)
         return (struct gate){GATE_DOUBTFUL, possible};
-    if (lacks_scan(series, leaks) && !allows_blind)
+    if (lacks_scan(series, leaks) && (!allows_blind || !series->last.scan.skipped.reason))
         return (struct gate){GATE_NO_SCAN, counted};
 
     /* A heap that is below the limit as a whole needs no verdicts. */

@@ -137,7 +137,7 @@ static enum shape pace_shape(const struct fit *fit, size_t end, struct growth *g
 
 static enum shape shape_of(const struct fit *fit, struct growth *growth)
 {
-    const double *time = fit->curve->time, *bytes = fit->curve->bytes, *floor = fit->floor;
+    const double *time = fit->curve->time, *floor = fit->floor;
     size_t last = fit->last, warm = point_at(time, 0, last, WARM_UP);
     double rise = floor[last] - floor[point_at(time, 0, last, 0.5)];
     double risen = floor[last] - floor[warm];
@@ -155,14 +155,8 @@ static enum shape shape_of(const struct fit *fit, struct growth *growth)
     if (samples <= FEW)
         return SHAPE_NOISY;
 
-    /* Where samples come and go, the floor can hide a pause, so the last third must rise too. */
-    size_t third = last - 1;
-    while (third && time[last] - time[third - 1] <= WARM_UP * fit->length)
-        third--;
-    bool rises_late =
-        !fit->noise || !fit->fall || bytes[last] - bytes[third] > DOUBT_MARGIN * fit->noise;
     growth->is_certain = rise > SURE_MARGIN * fit->noise;
-    if (!growth->is_certain || !rises_late)
+    if (!growth->is_certain)
         return SHAPE_NOISY;
     if (steps.count < (last >= FEW ? 3 : 2) || stretch <= LEAST_PAUSE * fit->length)
         return SHAPE_BRIEF;

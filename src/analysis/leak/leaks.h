@@ -4,7 +4,7 @@
 #include "analysis/account/account.h"
 #include "analysis/leak/finding.h"
 #include "analysis/leak/program_kind.h"
-#include "analysis/leak/suppressions.h"
+#include "analysis/series/suppressions.h"
 
 struct leaks_options {
     const struct suppressions *suppressions; /* May be NULL. */

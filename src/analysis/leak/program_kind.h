@@ -1,7 +1,7 @@
 /* Tells a job, whose heap may grow with its input, from a service, whose heap must level off. */
 #pragma once
 
-#include "analysis/leak/series.h"
+#include "analysis/series/series.h"
 
 enum program_kind {
     PROGRAM_UNKNOWN, /* The snapshots do not tell, so it is judged as a service. */

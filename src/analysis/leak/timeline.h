@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "analysis/leak/series.h"
+#include "analysis/series/series.h"
 
 struct timeline {
     const struct series *series;

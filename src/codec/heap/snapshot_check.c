@@ -43,7 +43,8 @@ static struct error *check_row(const struct sample *sample)
     const struct site *site = sample->site ?: &(struct site){0};
     const struct reach *reach = site->reach ?: &(struct reach){0};
     const int64_t *values = sample->values;
-    double bytes = (double)values[HEAP_ALLOC_SPACE], objects = (double)values[HEAP_ALLOC_OBJECTS];
+    double bytes = (double)(values[HEAP_ALLOC_SPACE] ?: site->aside[HEAP_ALLOC_SPACE]);
+    double objects = (double)(values[HEAP_ALLOC_OBJECTS] ?: site->aside[HEAP_ALLOC_OBJECTS]);
     double owned = 0;
     for (size_t i = 0; i < reach->owner_count; i++)
         owned += (double)reach->owners[i].bytes;

@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "analysis/leak/series.h"
+#include "analysis/series/series.h"
 #include "view/report/report_data.h"
 
 /* Whether the run was sampled, and its files tell how far off that may be. */

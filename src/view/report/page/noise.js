@@ -3,7 +3,7 @@
  * analysis/rank/ranking.c, and tests compare them. docs/sampling.md has the mathematics. */
 const Noise = (() => {
   const Z = 1.959964;
-  /* The fields of analysis/leak/series.h. */
+  /* The fields of analysis/series/series.h. */
   const [VARIANCE, ALLOCATED, ALLOCATED_VARIANCE, SMALLEST, BIRTHS] = [0, 1, 2, 3, 4];
   const FIELDS = BIRTHS + 16;
 

@@ -1,4 +1,4 @@
-#include "analysis/leak/suppressions.h"
+#include "analysis/series/suppressions.h"
 
 #include "util/intern.h"
 #include "util/lines.h"

@@ -14,6 +14,12 @@ struct change_log {
     uint32_t point, count; /* Of the last change, and of all of them. */
 };
 
+/* A value that a log can hold, and whose differences cannot overflow. */
+static inline int64_t change_log_bounded(double value)
+{
+    return value < 0x1p61 ? (int64_t)value : INT64_C(1) << 61;
+}
+
 /* Notes the values `now` at a point after the last one noted. `before` holds the values that were
  * last noted, and is brought up to date. */
 void change_log_add(struct change_log *log, uint32_t point, int64_t *before, const int64_t *now,

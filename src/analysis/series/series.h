@@ -3,8 +3,8 @@
 #pragma once
 
 #include "analysis/blame/blame.h"
-#include "analysis/leak/change_log.h"
-#include "analysis/leak/suppressions.h"
+#include "analysis/series/change_log.h"
+#include "analysis/series/suppressions.h"
 #include "profile/known_stacks.h"
 #include "profile/paths.h"
 

@@ -1,4 +1,4 @@
-#include "analysis/leak/change_log.h"
+#include "analysis/series/change_log.h"
 
 /* A change is a list of numbers of 7 bits a byte: the points since the last change, a bit for each
  * field that changed, and the step of each of those, with its sign in the lowest bit. */
