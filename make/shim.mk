@@ -1,6 +1,7 @@
 # The preloaded library. It needs a C compiler and nothing else.
 SONAME := libheapsamp.so.1
-SHIM_SOURCES := $(sort $(wildcard src/common/*.c src/shim/*/*.c src/shim/*/*/*.c))
+SHIM_SOURCES := $(sort $(wildcard src/common/*.c src/target/*.c src/heaps/*.c src/scan/*.c \
+	src/scan/*/*.c src/shim/*/*.c src/shim/*/*/*.c))
 SHIM_OBJECTS := $(SHIM_SOURCES:%.c=$(BUILD)/shim/%.o)
 
 # After the user's CFLAGS, because the shim is wrong without them: the walker and C++ exceptions
@@ -40,7 +41,7 @@ $(BUILD)/libheapsamp.so: $(SHIM_OBJECTS)
 SHIM_UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/shim/*.c))
 SHIM_UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/unit/%.o,$(wildcard src/common/*.c) \
 	$(addprefix src/shim/,base/os.c base/pool.c base/ranges.c base/thread.c heap/blocks.c heap/regions.c \
-	heap/sample_interval.c heap/sampler.c python/line_table.c reach/interrupted_call.c))
+	heap/sample_interval.c heap/sampler.c python/line_table.c))
 SHIM_SANITIZE := -O2 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 $(BUILD)/unit/%.o: %.c
@@ -53,7 +54,7 @@ $(SHIM_UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/unit/tests/unit/%.o $(SHIM_UNIT_OB
 
 # The whole shim under ThreadSanitizer, which needs libc's functions for itself. Only the API is left.
 SHIM_TSAN_OBJECTS := $(patsubst %.c,$(BUILD)/tsan/%.o, \
-	$(filter-out $(addprefix src/shim/hooks/,attach/%.c code.c joining.c allocator/malloc.c mmap.c process.c sandbox.c threads.c),$(SHIM_SOURCES)))
+	$(filter-out $(addprefix src/shim/hooks/,attach/%.c code.c joining.c leak_sanitizer.c allocator/malloc.c mmap.c process.c sandbox.c threads.c),$(SHIM_SOURCES)))
 
 $(BUILD)/tsan/%.o: %.c
 	@mkdir -p $(@D)

@@ -4,7 +4,7 @@
 
 #include "cli/shared_flags.h"
 #include "codec/codec.h"
-#include "process/scan_request.h"
+#include "process/outside_scan.h"
 #include "process/target.h"
 #include "util/text.h"
 #include "view/text/name_notes.h"
@@ -62,7 +62,7 @@ static bool is_safely_on_disk(const char *path)
 static struct error *scan(const struct source *source)
 {
     if (source_state(source) == SOURCE_RUNNING)
-        return error_context(scan_request_now(source), "cannot scan process %d", source->run.pid);
+        return error_context(outside_scan_now(source), "cannot scan process %d", source->run.pid);
     error_warn("process %d has ended, so the snapshot holds its last scan, if any",
                source->run.pid);
     return NULL;

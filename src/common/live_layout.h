@@ -18,7 +18,7 @@
 #define LIVE_NAME_FORMAT LIVE_NAME_START "%d-%016lx" LIVE_NAME_END /* pid, run */
 #define LIVE_MAGIC 0x6576696c706d6173UL
 
-enum { LIVE_VERSION = 4, LIVE_RECENT_SAMPLES = 4096, LIVE_ALIGNMENT = 16 };
+enum { LIVE_VERSION = 5, LIVE_RECENT_SAMPLES = 4096, LIVE_ALIGNMENT = 16 };
 
 struct live_sample {
     uint64_t time, bytes;
@@ -26,24 +26,36 @@ struct live_sample {
     int32_t thread_id;
 };
 
-/* Scans for lost blocks are numbered from 1. To ask for one, the tool sets `wanted` above
- * `started`. If the program does not allocate, the tool then has a thread call `function` on the
- * given stack, with the address of a copy of its registers, which the function may change. */
+/* What `heapsamp run` has found out about a process. Without it, the process scans itself. */
+enum live_reader { LIVE_NOT_SEEN, LIVE_TOOL_READS, LIVE_TOOL_MAY_NOT_READ };
+
+/* Scans for lost blocks. Whoever makes one writes its scan_result at `result_offset`, and then
+ * `number` or `skip`. */
 struct live_scan {
-    uint64_t is_before_signal, wanted;
-    uint64_t is_waking; /* the tool traces a thread, so no other thread can stop that one */
-    uint64_t is_on, started, finished, due;
-    struct scan_skip skip; /* of the scan that finished last; its obstacle is 0 if there was none */
-    uint64_t result_offset; /* of a scan_result beyond the log, or 0 */
-    uint64_t function, stack_start, stack_end, signal_return;
+    /* The shim's. */
+    uint64_t guide;   /* its address, or 0 if there are to be no more scans */
+    int64_t interval; /* HEAP_PROFILE_SCAN_INTERVAL */
+    uint64_t result_offset;
+    uint64_t wants_figures; /* the allocator's, which the tool is to work out */
+    uint64_t is_ending;     /* the guide's waiter waits for the last scan */
+
+    uint64_t reader, has_ended, follows_signal; /* the tool's */
+    struct live_figures {
+        uint64_t allocated, held, time;
+    } figures;
+    uint64_t wanted, answered; /* a tool that may not read the process raises the first to ask */
+    uint64_t number;
+    struct scan_skip skip; /* of the latest attempt; its failure is 0 if there was none */
 };
 
-static inline void live_scan_finish(struct live_scan *scan, uint64_t number, struct scan_skip skip,
-                                    uint64_t due)
+static inline void live_take_newer_figures(struct record_allocator *allocator,
+                                           const struct live_scan *scan)
 {
-    scan->skip = skip;
-    scan->due = due;
-    __atomic_store_n(&scan->finished, number, __ATOMIC_RELEASE);
+    if (scan->figures.time <= allocator->time)
+        return;
+    allocator->allocated = scan->figures.allocated;
+    allocator->held = scan->figures.held;
+    allocator->time = scan->figures.time;
 }
 
 struct live_header {

@@ -41,3 +41,34 @@ void proc_text_memory(const char *statm, uint64_t page_size, uint64_t *rss, uint
     *rss = pages[RESIDENT] * page_size;
     *anonymous = pages[RESIDENT] > pages[SHARED] ? *rss - pages[SHARED] * page_size : 0;
 }
+
+/* Reads a number, and the byte that must follow it. */
+static uint64_t take_field(const char **cursor, unsigned base, char separator, bool *is_good)
+{
+    const char *start = *cursor;
+    uint64_t value = proc_text_number(cursor, base);
+    *is_good &= *cursor > start && **cursor == separator;
+    *cursor += *is_good;
+    return value;
+}
+
+/* "55d0-55d1 rw-p 00000000 fe:00 1098   /path" */
+bool proc_text_mapping(const char *line, struct proc_text_mapping *mapping)
+{
+    bool is_good = true;
+    mapping->start = take_field(&line, 16, '-', &is_good);
+    mapping->end = take_field(&line, 16, ' ', &is_good);
+    if (!is_good || strnlen(line, 5) < 5)
+        return false;
+    mapping->is_readable = line[0] == 'r';
+    mapping->is_writable = line[1] == 'w';
+    mapping->is_executable = line[2] == 'x';
+    mapping->is_shared = line[3] == 's';
+    line += 5;
+    mapping->offset = take_field(&line, 16, ' ', &is_good);
+    mapping->major = (unsigned)take_field(&line, 16, ':', &is_good);
+    mapping->minor = (unsigned)take_field(&line, 16, ' ', &is_good);
+    mapping->inode = proc_text_number(&line, 10);
+    mapping->path = line + strspn(line, " ");
+    return is_good;
+}

@@ -1,6 +1,7 @@
 /* Numbers in the text of /proc, which the shim and the tool both read. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
@@ -15,3 +16,14 @@ uint64_t proc_text_stat_number(const char *stat, int field);
 
 /* Resident and anonymous bytes, from /proc/PID/statm. */
 void proc_text_memory(const char *statm, uint64_t page_size, uint64_t *rss, uint64_t *anonymous);
+
+/* One line of /proc/PID/maps. */
+struct proc_text_mapping {
+    uint64_t start, end, offset, inode;
+    unsigned major, minor;
+    bool is_readable, is_writable, is_executable, is_shared;
+    const char *path; /* the rest of the line, which may be empty */
+};
+
+/* False for any other line, such as one of smaps' figures. */
+bool proc_text_mapping(const char *line, struct proc_text_mapping *mapping);

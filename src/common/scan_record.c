@@ -1,5 +1,47 @@
 #include "common/scan_record.h"
 
+#include <string.h>
+
+size_t scan_record_size(const struct scan_result *head)
+{
+    if (head->site_count > SCAN_MOST_SITES || head->module_count > SCAN_MOST_MODULES ||
+        head->watched_count > SCAN_MOST_WATCHED)
+        return 0;
+    return sizeof *head + head->site_count * sizeof(struct scan_site) +
+           head->module_count * sizeof(struct scan_module) +
+           head->watched_count * sizeof(struct scan_watched);
+}
+
+uint64_t scan_record_checksum(const struct scan_result *result)
+{
+    uint64_t sum = 1, word;
+    for (size_t at = sizeof sum, size = scan_record_size(result); at < size; at += sizeof word) {
+        memcpy(&word, (const char *)result + at, sizeof word);
+        sum = (sum ^ sum >> 32 ^ word) * 0x9e3779b97f4a7c15UL;
+    }
+    return sum;
+}
+
+bool scan_record_is_sound(const struct scan_result *result, size_t size)
+{
+    if (size != scan_record_size(result) || result->checksum != scan_record_checksum(result) ||
+        result->cause >= SCAN_CAUSES)
+        return false;
+    for (const struct scan_site *site = result->sites; site < result->sites + result->site_count;
+         site++)
+        if (site->id <= (site > result->sites ? site[-1].id : 0) || site->id >= SCAN_MOST_SITES ||
+            site->root_kind >= SCAN_ROOTS || site->link_count > SCAN_LINKS ||
+            site->root_module > result->module_count || site->root_name[SCAN_NAME_SIZE - 1])
+            return false;
+    for (uint32_t i = 0; i < result->module_count; i++) {
+        const struct scan_module *module = &scan_record_modules(result)[i];
+        if (module->record.build_id_size > sizeof module->record.build_id ||
+            module->record.is_main > 1 || module->path[sizeof module->path - 1])
+            return false;
+    }
+    return true;
+}
+
 const struct scan_site *scan_record_find_site(const struct scan_result *result, uint32_t id)
 {
     for (uint32_t low = 0, high = result ? result->site_count : 0; low < high;) {
@@ -14,25 +56,40 @@ const struct scan_site *scan_record_find_site(const struct scan_result *result, 
     return NULL;
 }
 
-const char *scan_record_explain(enum scan_obstacle obstacle)
+const char *scan_record_explain(enum scan_failure failure)
 {
-    static const char *const REASONS[SCAN_OBSTACLES] = {
-        [SCAN_NO_OBSTACLE] = "",
-        [SCAN_SHORT_OF_MEMORY] = "there is too little free memory for a copy of the process",
-        [SCAN_NO_PROC] = "the process cannot read its own files in /proc",
-        [SCAN_SECCOMP] = "the program has installed a seccomp filter",
-        [SCAN_PTRACE_REFUSED] = ("ptrace, which stops the other threads, is refused; a debugger, a "
-                                 "change of user or a sandbox can do that"),
-        [SCAN_FORK_REFUSED] = "the kernel refuses to copy the process",
-        [SCAN_PID_NAMESPACE] = "the process's children would enter another pid namespace",
-        [SCAN_BUSY] = "a thread stayed inside realloc or the profiler",
-        [SCAN_THREAD_STUCK] = "a thread did not stop in time",
-        [SCAN_UNKNOWN_BLOCKS] = "some blocks could not be recorded",
-        [SCAN_UNSUITED_MEMORY] = "the process has memory that a copy cannot hold or search",
+    static const char *const REASONS[SCAN_FAILURES] = {
+        [SCAN_NO_FAILURE] = "",
+        [SCAN_SHORT_OF_MEMORY] = "there is too little free memory",
+        [SCAN_UNREADABLE] =
+            ("the process's memory may not be read, neither from outside nor by the "
+             "process itself; a sandbox or a missing /proc can do that"),
+        [SCAN_TOO_SPARSE] =
+            ("the process may not see which of its pages are in use, as after a change "
+             "of user, and has reserved too many to read them all"),
+        [SCAN_UNKNOWN_BLOCKS] = "some blocks could not be recorded, for lack of memory",
         [SCAN_BRIEF_CHILD] = "this forked child ran too briefly to be worth one",
-        [SCAN_DIED] = "the copy of the process was killed",
+        [SCAN_TOO_SLOW] = "it took longer than the exiting program may wait",
+        [SCAN_NO_SCANNER] = "the part of heapsamp run that scans has stopped",
         [SCAN_NO_ROOM] = "the live profile has no room for the result",
-        [SCAN_MISSED_UNFORKED] = "the process has memory that fork leaves out",
+        [SCAN_INTERRUPTED] = "the process has ended",
     };
-    return REASONS[obstacle];
+    return REASONS[failure];
+}
+
+uint64_t scan_record_next_gap(int64_t interval, uint64_t age, uint64_t spent)
+{
+    enum {
+        TIME_SHARE = 50, /* scans take one part in this many of a processor */
+        AGE_SHARE = 4,   /* and come more seldom as the process ages */
+    };
+    /* So that a short run gets its first few without waiting for that share. */
+    const uint64_t free_time = 100000000, shortest = 250000000, longest = 60000000000;
+    if (interval >= 0)
+        return interval ? (uint64_t)interval : UINT64_MAX;
+    const uint64_t gap = age / AGE_SHARE < shortest  ? shortest
+                         : age / AGE_SHARE < longest ? age / AGE_SHARE
+                                                     : longest;
+    const uint64_t paid_at = spent > free_time ? (spent - free_time) * TIME_SHARE : 0;
+    return paid_at > age + gap ? paid_at - age : gap;
 }

@@ -7,7 +7,15 @@
 #include <limits.h>
 #include <stddef.h>
 
-enum { SCAN_LINKS = 6, SCAN_OWNERS = 3, SCAN_NAME_SIZE = 32, SCAN_MOST_MODULES = 64 };
+enum {
+    SCAN_LINKS = 6,
+    SCAN_OWNERS = 3,
+    SCAN_NAME_SIZE = 32,
+    SCAN_MOST_MODULES = 64,
+    SCAN_MOST_SITES = 1 << 23,
+    SCAN_MOST_WATCHED = 8192,
+    SCAN_SIZE_CLASSES = 1280,
+};
 
 enum scan_cause { SCAN_PERIODIC, SCAN_BY_REQUEST, SCAN_BEFORE_SIGNAL, SCAN_AT_EXIT, SCAN_CAUSES };
 
@@ -21,23 +29,18 @@ enum scan_root {
 };
 
 /* Why a scan was skipped. */
-enum scan_obstacle {
-    SCAN_NO_OBSTACLE,
+enum scan_failure {
+    SCAN_NO_FAILURE,
     SCAN_SHORT_OF_MEMORY,
-    SCAN_NO_PROC,
-    SCAN_SECCOMP,
-    SCAN_PTRACE_REFUSED,
-    SCAN_FORK_REFUSED,
-    SCAN_PID_NAMESPACE,
-    SCAN_BUSY,
-    SCAN_THREAD_STUCK,
+    SCAN_UNREADABLE,
+    SCAN_TOO_SPARSE,
     SCAN_UNKNOWN_BLOCKS,
-    SCAN_UNSUITED_MEMORY,
     SCAN_BRIEF_CHILD,
-    SCAN_DIED,
+    SCAN_TOO_SLOW,
+    SCAN_NO_SCANNER,
     SCAN_NO_ROOM,
-    SCAN_MISSED_UNFORKED, /* not final: the next attempt saves that memory first */
-    SCAN_OBSTACLES
+    SCAN_INTERRUPTED, /* by the process's end or a more urgent scan; it is not recorded */
+    SCAN_FAILURES
 };
 
 struct scan_link {
@@ -51,10 +54,11 @@ struct scan_owner {
 
 struct scan_site {
     uint32_t id;
-    uint16_t root_module; /* among the result's own, from 1; or 0 */
-    uint8_t root_kind, link_count;
+    uint8_t root_module; /* among the result's own, from 1; or 0 */
+    uint8_t root_kind, link_count, hides_pointers;
     uint64_t scanned_bytes, lost_objects, lost_bytes, lost_objects_variance;
-    uint64_t indirect_bytes, late_bytes, resident_bytes, pinned_bytes, root_address;
+    uint64_t probably_objects, probably_bytes, withdrawn_bytes;
+    uint64_t indirect_bytes, late_bytes, resident_bytes, pinned_bytes, root_address, depth;
     unsigned __int128 lost_bytes_variance;
     char root_name[SCAN_NAME_SIZE];
     struct scan_link links[SCAN_LINKS];
@@ -67,19 +71,30 @@ struct scan_module {
     char path[PATH_MAX];
 };
 
-/* The sites are in order of id, and the modules follow them. */
+/* A block that was called lost, for the next scan to check that it stays so. */
+struct scan_watched {
+    uint64_t address, size;
+    uint64_t birth;        /* if it was sampled */
+    uint32_t sample, site; /* 0 if it was not */
+    uint32_t checksum;
+};
+
+/* The sites are in order of id. The modules follow them, and then the watched blocks. */
 struct scan_result {
-    uint64_t number; /* from 1; written last */
+    uint64_t checksum; /* of all the rest, so that a reader can tell when it is being replaced */
+    uint64_t number;   /* from 1 */
     uint64_t time, pause, duration;
     uint64_t blocks, bytes, lost_blocks, lost_bytes, sampled_lost_bytes;
-    uint32_t site_count, module_count;
-    uint8_t cause, knows_resident, follows_signal;
+    uint64_t probably_blocks, probably_bytes, withdrawn_bytes;
+    uint64_t hidden_sizes[SCAN_SIZE_CLASSES / 64]; /* like `hides_pointers`, for unsampled blocks */
+    uint32_t site_count, module_count, watched_count;
+    uint8_t cause, knows_resident, follows_signal, passes;
     struct scan_site sites[];
 };
 
 struct scan_skip {
     uint64_t time;
-    uint32_t cause, obstacle;
+    uint32_t cause, failure;
 };
 
 static inline struct scan_module *scan_record_modules(const struct scan_result *result)
@@ -87,14 +102,25 @@ static inline struct scan_module *scan_record_modules(const struct scan_result *
     return (struct scan_module *)&result->sites[result->site_count];
 }
 
-static inline size_t scan_record_size(size_t sites, size_t modules)
+static inline struct scan_watched *scan_record_watched(const struct scan_result *result)
 {
-    return sizeof(struct scan_result) + sites * sizeof(struct scan_site) +
-           modules * sizeof(struct scan_module);
+    return (struct scan_watched *)&scan_record_modules(result)[result->module_count];
 }
 
-/* NULL if there is no result, or it saw no block of that site. */
+/* The size that the head of a result gives it; 0 if the head is not one. */
+size_t scan_record_size(const struct scan_result *head);
+
+uint64_t scan_record_checksum(const struct scan_result *result);
+
+/* For a copy of `size` bytes that comes from the live profile, which anyone may have changed. */
+bool scan_record_is_sound(const struct scan_result *result, size_t size);
+
+/* NULL if there is no result, or it has nothing on that site. */
 const struct scan_site *scan_record_find_site(const struct scan_result *result, uint32_t id);
 
 /* Completes "the scan was skipped because …". */
-const char *scan_record_explain(enum scan_obstacle obstacle);
+const char *scan_record_explain(enum scan_failure failure);
+
+/* How long to wait for the next periodic scan of a process, or UINT64_MAX for ever. `interval` is
+ * HEAP_PROFILE_SCAN_INTERVAL, and `spent` the processor time of all its scans so far. */
+uint64_t scan_record_next_gap(int64_t interval, uint64_t age, uint64_t spent);

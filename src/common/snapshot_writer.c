@@ -174,9 +174,13 @@ static uint32_t id_of_scan_module(const struct snapshot_source *source, uint32_t
 {
     const struct record_module *wanted = &scan_record_modules(source->scan)[index].record;
     const char *path;
-    for (uint32_t id = 1; id <= source->module_count; id++)
-        if (memcmp(source->module(source->context, id, &path), wanted, sizeof *wanted) == 0)
+    for (uint32_t id = source->module_count; id > 0; id--) {
+        const struct record_module *module = source->module(source->context, id, &path);
+        if (module->start == wanted->start && module->end == wanted->end &&
+            module->build_id_size == wanted->build_id_size &&
+            memcmp(module->build_id, wanted->build_id, wanted->build_id_size) == 0)
             return id;
+    }
     return source->module_count + 1 + index;
 }
 
@@ -208,13 +212,16 @@ static void write_scan(struct emitter *out, const struct snapshot_source *source
         write_seconds(out, "duration", scan->duration);
         emit_format(out, " blocks=%lu bytes=%lu lost_blocks=%lu lost_bytes=%lu", scan->blocks,
                     scan->bytes, scan->lost_blocks, scan->lost_bytes);
-        emit_format(out, " sampled_lost_bytes=%lu resident=%d\n", scan->sampled_lost_bytes,
-                    scan->knows_resident != 0);
+        emit_format(out, " sampled_lost_bytes=%lu", scan->sampled_lost_bytes);
+        write_list(out, "probably_blocks", &scan->probably_blocks, 1);
+        write_list(out, "probably_bytes", &scan->probably_bytes, 1);
+        write_list(out, "withdrawn_bytes", &scan->withdrawn_bytes, 1);
+        emit_format(out, " passes=%u resident=%d\n", scan->passes, scan->knows_resident != 0);
     }
-    if (source->skip.obstacle) {
+    if (source->skip.failure) {
         emit_format(out, "# scan_skipped cause=%s", CAUSES[source->skip.cause]);
         write_seconds(out, "elapsed", source->skip.time);
-        write_escaped(out, "reason", scan_record_explain(source->skip.obstacle));
+        write_escaped(out, "reason", scan_record_explain(source->skip.failure));
         emit_format(out, "\n");
     }
 }
@@ -243,10 +250,15 @@ static void write_reach(struct emitter *out, const struct snapshot_source *sourc
                     site->lost_objects_variance);
         emit_decimal(out, site->lost_bytes_variance, 1);
     }
+    write_list(out, "probably", &site->probably_bytes, 1);
+    write_list(out, "probably_objects", &site->probably_objects, 1);
+    emit_text(out, site->hides_pointers ? " hides_pointers=1" : "");
+    write_list(out, "withdrawn", &site->withdrawn_bytes, 1);
     write_list(out, "indirect", &site->indirect_bytes, 1);
     write_list(out, "late", &site->late_bytes, 1);
     write_list(out, "resident", &site->resident_bytes, 1);
     write_list(out, "pinned", &site->pinned_bytes, 1);
+    write_list(out, "depth", &site->depth, 1);
     for (int i = 0; i < SCAN_OWNERS && site->owners[i].site; i++)
         emit_format(out, "%s%lu:%lu", i ? "," : " owners=", site->owners[i].site,
                     site->owners[i].bytes);

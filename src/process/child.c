@@ -80,6 +80,13 @@ static void stop_relay(void)
     signal_relay_stop(&relay);
 }
 
+void child_disown(void)
+{
+    if (relay.pid)
+        close(relay.socket);
+    relay.pid = 0;
+}
+
 static struct error *explain_failure(const char *command, int cause, int *status)
 {
     *status = cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;

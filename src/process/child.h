@@ -32,3 +32,6 @@ void child_allow_interrupts(void);
 
 /* Dies of the program's signal, or returns the status to exit with. */
 int child_pass_on_ending(void);
+
+/* For a process that the caller forks, which has no part in passing signals on. */
+void child_disown(void);

@@ -73,6 +73,7 @@ struct error *live_read_header(int file, struct live_header *header)
                          header->version, LIVE_VERSION);
     TRY(read_exactly(file, header, offsetof(struct live_header, recent), 0));
 
+    live_take_newer_figures(&header->allocator, &header->scan);
     struct record_run *run = &header->run;
     const struct record_totals *totals = &header->totals;
     const struct record_allocator *allocator = &header->allocator;
@@ -93,7 +94,7 @@ struct error *live_read_header(int file, struct live_header *header)
         if (header->points[i].count > LARGEST_NUMBER)
             header->points[i].count = 0;
     }
-    if (header->scan.skip.cause >= SCAN_CAUSES || header->scan.skip.obstacle >= SCAN_OBSTACLES ||
+    if (header->scan.skip.cause >= SCAN_CAUSES || header->scan.skip.failure >= SCAN_FAILURES ||
         !ARE_PLAUSIBLE(header->scan.skip.time))
         header->scan.skip = (struct scan_skip){0};
     TERMINATE(header->prefix);
@@ -286,7 +287,10 @@ struct error *live_copy_read(int file, const struct process *writer, struct live
         reader.pauses_left = MOST_PAUSES;
     }
     char *chunk = memory_resize(NULL, CHUNK_BYTES, 1);
-    struct error *error = live_read_header(file, copy->header) ?: read_entries(&reader, chunk);
+    struct error *error = live_read_header(file, copy->header);
+    /* Before the sites, so that it knows of no block that they do not. */
+    copy->scan = error ? NULL : live_scan_read(file, &copy->header->scan);
+    error = error ?: read_entries(&reader, chunk);
     free(chunk);
     /* Again, so that the peak, the clock and the loaded modules are no older than any site. */
     error = error ?: live_read_header(file, copy->header);
@@ -295,7 +299,6 @@ struct error *live_copy_read(int file, const struct process *writer, struct live
         return error;
     }
     settle_totals(&reader);
-    copy->scan = live_scan_read(file, copy->header->scan.result_offset);
     return NULL;
 }
 

@@ -5,45 +5,29 @@
 
 #include "util/memory.h"
 
-enum { MOST_SITES = 1 << 23 };
+/* A result is replaced in place, which takes a moment. */
+enum { MOST_TRIES = 20, PAUSE_MICROSECONDS = 2000 };
 
-static bool mend_site(struct scan_site *site, const struct scan_result *result, uint32_t last_id)
+struct live_scan live_scan_state(int file)
 {
-    site->root_name[SCAN_NAME_SIZE - 1] = '\0';
-    return site->id > last_id && site->root_kind < SCAN_ROOTS && site->link_count <= SCAN_LINKS &&
-           site->root_module <= result->module_count;
+    struct live_scan state;
+    bool is_read =
+        pread(file, &state, sizeof(state), offsetof(struct live_header, scan)) == sizeof(state);
+    return is_read ? state : (struct live_scan){0};
 }
 
-static bool mend(struct scan_result *result)
-{
-    for (uint32_t i = 0; i < result->site_count; i++)
-        if (!mend_site(&result->sites[i], result, i ? result->sites[i - 1].id : 0))
-            return false;
-    for (uint32_t i = 0; i < result->module_count; i++) {
-        struct scan_module *module = &scan_record_modules(result)[i];
-        module->path[sizeof(module->path) - 1] = '\0';
-        if (module->record.build_id_size > sizeof(module->record.build_id) ||
-            module->record.is_main > 1)
-            return false;
-    }
-    return true;
-}
-
-struct scan_result *live_scan_read(int file, uint64_t offset)
+struct scan_result *live_scan_read(int file, const struct live_scan *state)
 {
     struct scan_result head;
-    if (!offset || pread(file, &head, sizeof(head), offset) != sizeof(head) || !head.number ||
-        head.cause >= SCAN_CAUSES || head.site_count > MOST_SITES ||
-        head.module_count > SCAN_MOST_MODULES)
-        return NULL;
-    size_t size = scan_record_size(head.site_count, head.module_count), rest = size - sizeof(head);
-    struct scan_result *result = memory_zeroed(1, size);
-    *result = head;
-    /* The number changes first when a later scan takes the place. */
-    if (pread(file, result->sites, rest, offset + sizeof(head)) == (ssize_t)rest &&
-        pread(file, &head, sizeof(head), offset) == sizeof(head) && head.number == result->number &&
-        mend(result))
-        return result;
-    free(result);
+    for (int i = 0; i < MOST_TRIES && state->number; i++, usleep(PAUSE_MICROSECONDS)) {
+        if (pread(file, &head, sizeof(head), (off_t)state->result_offset) != sizeof(head))
+            break;
+        size_t size = scan_record_size(&head);
+        struct scan_result *result = size ? memory_resize(NULL, size, 1) : NULL;
+        if (result && pread(file, result, size, (off_t)state->result_offset) == (ssize_t)size &&
+            scan_record_is_sound(result, size))
+            return result;
+        free(result);
+    }
     return NULL;
 }

@@ -1,7 +1,10 @@
-/* Reads the latest scan from a live profile, with the same distrust as live_reader.h. */
+/* The part of a live profile that is about scans for lost blocks. */
 #pragma once
 
 #include "common/live_layout.h"
 
-/* For the caller to free; NULL if there is none that is whole and sound. */
-struct scan_result *live_scan_read(int file, uint64_t offset);
+/* Zeroed if it cannot be read. */
+struct live_scan live_scan_state(int file);
+
+/* The latest result, for the caller to free; or NULL. */
+struct scan_result *live_scan_read(int file, const struct live_scan *state);

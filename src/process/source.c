@@ -75,7 +75,7 @@ void source_close(struct source *source)
     source->path = NULL;
 }
 
-bool source_is_locked(const struct source *source)
+static bool is_locked(const struct source *source)
 {
     if (flock(source->file, LOCK_SH | LOCK_NB) != 0)
         return true;
@@ -85,7 +85,7 @@ bool source_is_locked(const struct source *source)
 
 static bool is_abandoned(const struct source *source)
 {
-    if (!source_is_locked(source))
+    if (!is_locked(source))
         return true;
     /* A child that has not yet run any of the shim's code holds its parent's lock. */
     struct process process = source->process;

@@ -39,9 +39,6 @@ void source_close(struct source *source);
 
 enum source_state source_state(const struct source *source);
 
-/* Whether the process, or the copy of it that runs a scan, still holds the file's lock. */
-bool source_is_locked(const struct source *source);
-
 struct error *source_take_snapshot(const struct source *source,
                                    const struct source_request *request,
                                    struct source_snapshot *snapshot);

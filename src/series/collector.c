@@ -5,7 +5,6 @@
 
 #include "common/series_name.h"
 #include "process/find.h"
-#include "process/scan_request.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/text.h"
@@ -34,20 +33,35 @@ struct collector {
     VECTOR(size_t) open;      /* Indexes of members. */
     struct map member_of_run; /* An index plus 1, or NOT_OURS. */
     struct map member_of_pid; /* The latest, plus 1. */
+    struct scanner *scanner;  /* NULL for an attached process, and after the end. */
 };
 
 struct collector *collector_new(const struct collector_plan *plan)
 {
     struct collector *collector = memory_zeroed(1, sizeof(*collector));
     struct process self;
-    process_read(getpid(), &self);
+    process_read(plan->wrapper ?: getpid(), &self);
     *collector =
         (struct collector){.plan = *plan, .began = process_now(), .program_started = self.started};
+    if (plan->bell)
+        collector->scanner = scanner_new(plan->bell, plan->opener);
     return collector;
+}
+
+static void stop_scanning(struct collector *collector)
+{
+    for (size_t i = 0; i < collector->members.count; i++) {
+        scanner_remove(collector->scanner, collector->members.items[i].scanned);
+        collector->members.items[i].scanned = NULL;
+    }
+    if (collector->scanner)
+        scanner_free(collector->scanner);
+    collector->scanner = NULL;
 }
 
 void collector_free(struct collector *collector)
 {
+    stop_scanning(collector);
     for (size_t i = 0; i < collector->members.count; i++) {
         source_close(&collector->members.items[i].source);
         vector_free(&collector->members.items[i].writer.kept);
@@ -89,7 +103,7 @@ static bool is_ours(const struct collector *collector, const struct source *sour
     if ((run->started && run->started < collector->program_started) ||
         (source->owner != geteuid() && !has_our_prefix))
         return false;
-    if (run->pid == collector->plan.program && run->parent == getpid())
+    if (run->pid == collector->plan.program && run->parent == collector->plan.wrapper)
         return true;
     if (source->process.pid && descends(collector, source->process))
         return true;
@@ -224,7 +238,6 @@ static void recover(const struct collector *collector, struct collected_run *mem
     if (is_program)
         request = (struct source_request){.reason = collector->ending, .death = collector->ended};
     member->has_died = true;
-    scan_request_wait(&member->source);
     struct error *error =
         series_file_add(&member->writer, &member->source, request, &member->final_number);
     if (error)
@@ -243,12 +256,12 @@ static bool poll_member(const struct collector *collector, struct collected_run 
     bool is_program = member->source.run.pid == collector->plan.program;
     if (state == SOURCE_RUNNING) {
         member->last_seen = checked;
-        if (!member->cannot_be_woken)
-            member->cannot_be_woken = !scan_request_if_overdue(&member->source);
         if (collector->plan.snapshots && checked >= member->due)
             take_snapshot(collector, member);
         return true;
     }
+    scanner_remove(collector->scanner, member->scanned);
+    member->scanned = NULL;
     if (state == SOURCE_DIED && is_program && !collector->ending)
         return true;
     if (state == SOURCE_DIED) {
@@ -270,9 +283,26 @@ static bool poll_member(const struct collector *collector, struct collected_run 
     return false;
 }
 
+/* A process may be waiting for this, so it comes before the snapshots. */
+static void answer_bell(struct collector *collector)
+{
+    struct doorbell *bell = collector->plan.bell;
+    const uint32_t rings = bell ? __atomic_load_n(&bell->rings, __ATOMIC_ACQUIRE) : 0;
+    find_new_members(collector);
+    if (!bell || !collector->scanner)
+        return;
+    for (size_t i = 0; i < collector->open.count; i++) {
+        struct collected_run *member = &collector->members.items[collector->open.items[i]];
+        member->scanned = member->scanned ?: scanner_add(&member->source);
+        scanner_poll(collector->scanner, member->scanned);
+    }
+    if (__atomic_exchange_n(&bell->heard, rings, __ATOMIC_RELEASE) != rings)
+        doorbell_raise(&bell->news);
+}
+
 uint64_t collector_step(struct collector *collector)
 {
-    find_new_members(collector);
+    answer_bell(collector);
     uint64_t gap = (process_now() - collector->began) / 10;
     gap = gap < SHORTEST_POLL_GAP  ? SHORTEST_POLL_GAP
           : gap > LONGEST_POLL_GAP ? LONGEST_POLL_GAP
@@ -294,10 +324,11 @@ uint64_t collector_step(struct collector *collector)
 
 void collector_before_signal(void *context)
 {
-    const struct collector *collector = context;
+    struct collector *collector = context;
+    answer_bell(collector);
     uint64_t place = map_get(&collector->member_of_pid, collector->plan.program);
-    if (place && collector->members.items[place - 1].source.path)
-        scan_request_before_signal(&collector->members.items[place - 1].source);
+    if (place && collector->members.items[place - 1].scanned)
+        scanner_before_signal(collector->scanner, collector->members.items[place - 1].scanned);
 }
 
 void collector_finish(struct collector *collector, const char *reason)
@@ -313,6 +344,7 @@ void collector_finish(struct collector *collector, const char *reason)
         collector->members.items[collector->open.items[i]].due = 0;
     if (collector->open.count)
         collector_step(collector);
+    stop_scanning(collector);
 }
 
 /* Notes the file if it is in a series under the plan's prefix. `places` is by prefix, from 1. */

@@ -3,6 +3,7 @@
  * Times are nanoseconds on the monotonic clock. */
 #pragma once
 
+#include "series/scanner.h"
 #include "series/series_file.h"
 
 /* Tells one `heapsamp run`'s descendants from another's. */
@@ -15,16 +16,21 @@ struct collector_plan {
     size_t snapshots;   /* How many to gather of each process; may be 0. */
     size_t most_kept;   /* HEAP_PROFILE_KEEP */
     pid_t program;
+    /* Only under `run`. */
+    pid_t wrapper;
+    struct doorbell *bell;
+    procfs_opener *opener;
 };
 
 /* One run of one process. */
 struct collected_run {
     struct source source; /* Closed once the run is over, but `run` stays. */
     struct series_file_writer writer;
+    struct scanned *scanned;
     uint64_t first_seen, last_seen, due;
     uint64_t final_number; /* The number of the snapshot made after its death, or 0. */
     bool has_exited;       /* Known only of an attached process. */
-    bool has_died, has_warned, cannot_be_woken;
+    bool has_died, has_warned;
 };
 
 struct collector;

@@ -109,6 +109,11 @@ class Snapshot:
         assert "scan" in self.records, self.records.get("scan_skipped")
         return sum(site.lost()[1] for site in (self.under(function) if function else self.sites))
 
+    def unreachable(self, function=None):
+        """The same, with those that are only probably lost."""
+        sites = self.under(function) if function else self.sites
+        return self.lost(function) + sum(int(site.reach.get("probably", 0)) for site in sites)
+
     def counts(self, function):
         return add(self.under(function))
 

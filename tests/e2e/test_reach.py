@@ -22,8 +22,14 @@ def losses(scenario):
     return [build("reach/losses.cc"), scenario]
 
 
+def hiding(*words):
+    return [build("reach/hiding.c"), *words]
+
+
 def traps_that_are_lost(snapshot):
-    return {trap for trap in TRAPS if snapshot.lost(f"trap_{trap}")}
+    """Each is alone, in a process whose threads still run, so none can be more than probably lost."""
+    assert snapshot.records["scan"]["lost_blocks"] == "0"
+    return {trap for trap in TRAPS if snapshot.unreachable(f"trap_{trap}")}
 
 
 @each_allocator
@@ -31,14 +37,13 @@ def test_no_trap_makes_a_false_alarm(tmp_path, allocator):
     profile([build("reach/traps.c")], tmp_path, behind=ALLOCATORS[allocator], **EXACT)
     snapshot = last_snapshot(tmp_path)
     assert all(snapshot.under(f"trap_{trap}") for trap in TRAPS) and len(TRAPS) > 20
-    assert traps_that_are_lost(snapshot) == set()
-    assert snapshot.records["scan"]["lost_blocks"] == "0"
+    assert traps_that_are_lost(snapshot) <= {"register", "vector_register"}
 
 
 @each_allocator
 def test_each_traps_block_is_lost_without_its_pointer(tmp_path, allocator):
     profile([build("reach/traps.c"), "drop"], tmp_path, behind=ALLOCATORS[allocator], **EXACT)
-    assert traps_that_are_lost(last_snapshot(tmp_path)) == TRAPS - {"own_break"}
+    assert traps_that_are_lost(last_snapshot(tmp_path)) == TRAPS
 
 
 @pytest.mark.parametrize("page_size", [4096, 65536])
@@ -47,7 +52,7 @@ def test_on_aarch64(tmp_path, page_size):
         (tmp_path / mode).mkdir()
         snapshot, _ = emulate("reach/traps.c", tmp_path / mode, mode, "plain", page_size=page_size, **EXACT)
         made = {trap for trap in TRAPS if snapshot.under(f"trap_{trap}")}
-        assert len(made - {"own_break"}) == 14 and ("own_break" in made) == (mode == "keep")
+        assert len(made) == 15
         assert traps_that_are_lost(snapshot) == (made if mode == "drop" else set())
 
 
@@ -158,6 +163,37 @@ def test_a_second_allocator_is_asked_for_its_own_sizes(tmp_path, library, alloca
     program = build("reach/second_allocator.c", f"-DALLOCATE(size)={allocate}", "-lc", f"-l{library}")
     profile([program], tmp_path, **EXACT)
     assert last_snapshot(tmp_path).under("make_record")
+
+
+@pytest.mark.parametrize("scenario, lost", [
+    (["sanitized"], 100 * 1000),
+    (["perturbed"], None),
+    (["joined"], 1000),
+    (["on_local_array", "context"], 0),
+    (["on_local_array", "signal"], 0),
+])
+def test_what_counts_as_a_root(tmp_path, scenario, lost):
+    profile(hiding(*scenario), tmp_path, **EXACT)
+    assert lost is None or last_snapshot(tmp_path).unreachable() == last_snapshot(tmp_path).lost() == lost
+
+
+@pytest.mark.parametrize("how", ["reset", "destroy"])
+def test_an_arena_that_jemalloc_empties_is_freed(tmp_path, how):
+    profile(hiding("arena", how), tmp_path, behind=ALLOCATORS["jemalloc"], **EXACT)
+    snapshot = last_snapshot(tmp_path)
+    assert snapshot.counts("fill_arena")[:3] == (0, 0, 413)
+    assert (snapshot.lost(), snapshot.records["scan"]["lost_blocks"]) == (100 * 1000, "100")
+
+
+def test_the_record_of_blocks_gives_way_to_the_program(tmp_path):
+    profile(hiding("near_the_limit"), tmp_path, reach=1, inuse_interval=0, sample_interval="4M")
+    assert "could not be recorded" in last_snapshot(tmp_path).records["scan_skipped"]["reason"]
+
+
+def test_rubys_teardown_loses_nothing(tmp_path):
+    profile(["ruby", "-e", "TABLE = Array.new(5000) { |i| i.to_s.ljust(2000) }"], tmp_path, reach=1)
+    scan = last_snapshot(tmp_path).records["scan"]
+    assert int(scan["lost_bytes"]) + int(scan.get("probably_bytes", 0)) < 500_000 < 10**7 < int(scan["bytes"])
 
 
 def test_a_forked_child_is_scanned(tmp_path):

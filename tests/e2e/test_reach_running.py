@@ -1,21 +1,22 @@
 """Scans of a running process: when they happen, when they are skipped, and that it sees none."""
 import contextlib
-import fcntl
 import os
+import re
+import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
-from live import needs_namespaces
+from live import NOBODY, needs_namespaces, needs_root, public_folder
 from shim_support import ALLOCATORS, running
 from snapshot import Snapshot, last_snapshot
-from support import build, profile, series, shim_env, wait_for
-from test_reach import EXACT, losses
+from support import build, profile, series, wait_for
+from test_reach import EXACT, hiding, losses
 from test_shim_real_programs import WORKLOADS
-from timing import HIGHEST_RATE
-from tool import TOOL, heapsamp, refusal
+from tool import TOOL, heapsamp, heapsamp_json, refusal
 
 LOSE_TEN = "_ZL8lose_tenv"
 CONSTANT = {"reach": 1, "scan_interval": "1ms"}
@@ -55,7 +56,6 @@ def test_an_idle_process_is_scanned_on_request(stage, scenario):
 
 
 def test_tools_that_ask_at_once_take_turns(stage):
-    """Each wakes a thread, and there is one stack for that."""
     with scannable(losses("on_demand_with_a_thread"), stage) as process:
         for _ in range(5):
             words = TOOL, "dump", process.pid, "--reach", "-o", "/dev/null"
@@ -66,33 +66,65 @@ def test_tools_that_ask_at_once_take_turns(stage):
 
 def test_a_scan_is_published_under_a_limit_on_address_space(stage):
     with scannable(["prlimit", f"--as={100 << 20}", *losses("on_demand")], stage) as process:
-        for _ in range(2):  # Results take turns between two places.
-            assert scan(stage, process.pid).lost(LOSE_TEN) >= 800
-
-
-def test_a_process_that_only_computes_keeps_its_registers(stage):
-    with scannable(losses("never_allocating"), stage) as process:
-        for _ in range(5):
-            assert scan(stage, process.pid).lost() >= 800
-        assert process.poll() is None
-
-
-@pytest.mark.parametrize(
-    "wait",
-    ["epoll", "sigtimedwait", "sleep", "poll", "write", "sendmsg", "recv", "long_reads", "long_copies"],
-)
-@pytest.mark.parametrize("timers", [{}, HIGHEST_RATE], ids=["heap", "cpu"])
-def test_a_request_disturbs_no_wait(stage, wait, timers):
-    """A timeout that each scan began anew would never end."""
-    with scannable(undisturbed("alone", f"in_{wait}"), stage, children=0, **timers) as process:
-
-        def request():
-            stage.start(TOOL, "dump", process.pid, "--reach", "-o", "/dev/null").wait()
-            return process.poll() is not None
-
-        wait_for(request, "the wait to end")
+        assert scan(stage, process.pid).lost(LOSE_TEN) >= 800
         process.finish()
-    assert int(last_snapshot(stage.folder).records["scan"]["number"]) > 1
+    assert last_snapshot(stage.folder).records["scan"]["number"] == "2"
+
+
+def test_a_few_losses_of_a_running_thread_are_only_probable(stage):
+    with scannable(losses("never_allocating"), stage) as process:
+        snapshot = scan(stage, process.pid)
+    assert snapshot.lost() == 0 and snapshot.unreachable(LOSE_TEN) >= 800
+
+
+@pytest.mark.parametrize("how", ["hopping", "shuffling", "rehashing", "copying", "remapping"])
+def test_pointers_that_move_make_no_false_loss(stage, how):
+    with scannable([build("reach/movers.c"), how], stage, sample_interval="auto") as process:
+        for _ in range(3):
+            assert 98 <= int(scan(stage, process.pid).records["scan"]["lost_blocks"]) <= 100
+
+
+@pytest.mark.parametrize("how, interval", [("free", 1), ("write", 1), ("free", 20000)])
+def test_a_loss_that_the_program_refutes_is_withdrawn(stage, how, interval):
+    with scannable(hiding("hidden", how), stage, sample_interval=interval, seed=1) as process:
+        assert scan(stage, process.pid).records["scan"]["lost_blocks"] == "200"
+        process.release()
+        process.meet()
+        later = scan(stage, process.pid)
+        process.finish()
+    for snapshot in later, last_snapshot(stage.folder):
+        assert snapshot.records["scan"]["lost_blocks"] == "200" and snapshot.unreachable("hide") == 0
+        assert {site.reach.get("hides_pointers") for site in snapshot.under("hide")} == {"1"}
+        assert snapshot.lost("lose") > 0
+
+
+def test_blocks_that_are_freed_after_the_last_scan_are_not_lost(stage):
+    with scannable(hiding("hidden", "free"), stage) as process:
+        scan(stage, process.pid)
+        time.sleep(0.2)  # So that the next blocks are born in a later bucket.
+        process.release()
+        process.meet()
+        heapsamp("dump", process.pid, "-o", "later.heap", **stage.options)
+    lost = heapsamp_json("top", "--type", "lost_space", stage.folder / "later.heap")["total"]
+    assert lost["value"] == 100 * 1000
+
+
+def test_run_neither_stops_nor_forks_nor_signals(stage):
+    traced = "strace", "-fo", "trace", "-e", "trace=clone,clone3,fork,vfork,ptrace,kill,tgkill"
+    heapsamp("run", "-q", "--scan-interval", "20ms", "--", *traced, *undisturbed("threads"), **stage.options)
+    trace = (stage.folder / "trace").read_text()
+    assert re.findall(r"^\d+ +(?:(clone)3?|(\w+))\(|(--- .*)", trace, re.M) == [("clone", "", "")] * 2
+    snapshot = last_snapshot(stage.folder, f"heap_{trace.split()[0]}")
+    assert int(snapshot.records["scan"]["number"]) > 2
+    allocator = snapshot.records["allocator"]
+    assert 0 < int(snapshot.records["scan"]["bytes"]) == int(allocator["allocated"]) < int(allocator["held"])
+
+
+def test_scans_from_outside_disturb_no_wait(stage):
+    heapsamp("run", "-q", "--scan-interval=1ms", "--no-children", "--", *undisturbed("together"),
+             **stage.options)
+    scan = last_snapshot(stage.folder).records["scan"]
+    assert int(scan["number"]) > 3 and scan["lost_blocks"] == "0"
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
@@ -134,20 +166,9 @@ def test_the_program_sees_no_child(tmp_path):
     assert int(last_snapshot(tmp_path).records["scan"]["number"]) > 2
 
 
-def test_no_copy_outlives_an_exec(tmp_path):
-    profile(undisturbed("replaced", "x" * 40), tmp_path, **CONSTANT)
-    assert last_snapshot(tmp_path).records["scan"]["cause"] == "exit", "scans resume if an exec fails"
-
-
-def test_a_kill_during_the_pause_makes_no_false_alarm(stage):
-    variables = {**EXACT, **CONSTANT, "children": 0, "live": 1, "live_dir": stage.live}
-    with running(undisturbed("killed"), stage.folder, **variables) as process:
-        assert process.wait() == -signal.SIGKILL
-    with open(next(stage.live.rglob("*.live"))) as live:
-        fcntl.flock(live, fcntl.LOCK_SH)  # A copy holds the lock until it has published its result.
-    heapsamp("dump", process.pid, "-o", "killed.heap", **stage.options)
-    snapshot = Snapshot(stage.folder / "killed.heap")
-    assert snapshot.under("hold_and_be_killed") and snapshot.lost() == 0
+def test_scans_go_on_after_an_exec_fails(tmp_path):
+    profile(undisturbed("replaced", "x" * 10), tmp_path, **CONSTANT)
+    assert last_snapshot(tmp_path).records["scan"]["cause"] == "exit"
 
 
 def start_run(stage, *flags):
@@ -188,57 +209,61 @@ def test_without_the_mode(stage):
     assert "scan" not in last_snapshot(stage.folder).records
 
 
-@pytest.mark.parametrize(
-    "option, reason",
-    [
-        ("-einject=getpid:when=60000:delay_exit=1", "ptrace, which stops the other threads, is refused"),
-        ("-einject=clone:error=EAGAIN", "the kernel refuses to copy"),
-    ],
-)
-def test_a_refusal_is_recorded_and_does_no_harm(tmp_path, option, reason):
-    variables = [f"-E{name}={value}" for name, value in shim_env(**EXACT).items() if name not in os.environ]
-    subprocess.run(
-        ["strace", "-fo", "/dev/null", option, *variables, *losses("on_demand_with_a_thread")],
-        cwd=tmp_path,
-        input=b"\n\n\n",
-        stdout=subprocess.DEVNULL,
-        check=True,
-        timeout=60,
-    )
-    snapshot = last_snapshot(tmp_path)
-    assert "scan" not in snapshot.records and reason in snapshot.records["scan_skipped"]["reason"]
+def test_the_program_outlives_the_gatherer(stage):
+    process = start_run(stage)
+
+    def gatherers():
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        with contextlib.suppress(FileNotFoundError):
+            return {pid for pid in children if Path(f"/proc/{pid}/comm").read_text() == "heapsamp-gather\n"}
+
+    [first] = wait_for(gatherers, "the gatherer")
+    os.kill(int(first), signal.SIGKILL)
+    wait_for(lambda: (gatherers() or set()) - {first}, "another gatherer")
+    assert "the program runs on" in process.communicate("\n\n\n")[1] and process.returncode == 0
+    assert last_snapshot(stage.folder).lost(LOSE_TEN) == 3000
+
+
+@needs_root
+@pytest.mark.parametrize("scenario, prefix, before", [
+    ("dropping_root", "heap", []),
+    ("dropping_root", "heap", ["setpriv", "--bounding-set=-sys_ptrace"]),
+    ("undumpable_child", "heap_*", ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]),
+], ids=["root", "container", "the child scans itself"])
+def test_a_process_that_hides_its_memory_is_scanned(scenario, prefix, before):
+    with public_folder() as folder:
+        program = shutil.copy(hiding()[0], folder)
+        subprocess.run([*before, folder / "heapsamp", "run", "-q", "--", program, scenario], cwd=folder,
+                       env={**os.environ, "HEAP_PROFILE_LIVE_DIR": str(folder)}, check=True, timeout=60)
+        assert last_snapshot(folder, prefix).lost() == 100 * 1000
 
 
 @needs_namespaces("-rm")
-@pytest.mark.parametrize("limit, is_enough", [(150 << 20, False), (400 << 20, True)])
+def test_the_answer_says_when_nobody_may_read_the_process(stage):
+    script = 'mount -t tmpfs none /proc && exec "$@"'
+    command = ["unshare", "-rm", "sh", "-c", script, "sh", *hiding("joined")]
+    with running(command, stage.folder, **EXACT) as process:
+        process.finish()
+    snapshot = last_snapshot(stage.folder)
+    assert "scan" not in snapshot.records and "may not be read" in snapshot.records["scan_skipped"]["reason"]
+
+
+@needs_namespaces("-rm")
+@pytest.mark.parametrize("limit, is_enough", [(130 << 20, False), (400 << 20, True)])
 def test_the_cgroups_limit_is_minded(stage, limit, is_enough):
-    """The process has 100 MiB, under a stand-in for its cgroup."""
+    """The process has two million blocks, under a stand-in for its cgroup."""
     if "0::" not in Path("/proc/self/cgroup").read_text():
         pytest.skip("cgroups of version 2 are not allowed here")
     script = f"""mount -t tmpfs none /sys/fs/cgroup && cd /sys/fs/cgroup && echo {limit} >memory.max &&
         echo {160 << 20} >memory.current && printf 'anon 1\\ninactive_file {50 << 20}\\n' >memory.stat &&
         cd - >/dev/null && exec "$@" """
-    with scannable(["unshare", "-rm", "sh", "-c", script, "sh", *losses("large")], stage) as process:
-        if is_enough:
-            assert scan(stage, process.pid).lost() >= 800
-        else:
-            assert "too little free memory" in refusal("dump", process.pid, "--reach", **stage.options)
+    command = ["unshare", "-rm", "sh", "-c", script, "sh", *losses("large")]
+    with scannable(command, stage, sample_interval="auto") as process:
         process.finish()
-    assert last_snapshot(stage.folder).lost(LOSE_TEN) == 1000, "at exit no page has to be copied"
-
-
-@needs_namespaces("-rp")
-def test_no_copy_takes_a_new_pid_namespace(tmp_path):
-    """As its first process, the copy would close the namespace by ending."""
-    script = (
-        "import ctypes, os, time; assert ctypes.CDLL(None).unshare(0x20000000) == 0\n"
-        "end = time.time() + 0.2\nwhile time.time() < end: bytes(100000)\n"
-        "if not os.fork(): print(os.getpid(), flush=True); os._exit(0)\nos.wait()"
-    )
-    done = profile(["unshare", "-r", "/usr/bin/python3", "-c", script], tmp_path, **CONSTANT)
-    assert done.stdout == "1\n"
+    records = last_snapshot(stage.folder).records
+    assert "scan" in records if is_enough else "too little free memory" in records["scan_skipped"]["reason"]
 
 
 @pytest.mark.parametrize("flags", [[], ["--no-reach", "--cpu=cpu.pb.gz"]])
-def test_a_thread_without_libcs_tls_is_neither_made_to_scan_nor_sampled(tmp_path, flags):
+def test_a_thread_without_libcs_tls_is_not_harmed(tmp_path, flags):
     heapsamp("run", *flags, build("foreign_tls.c"), cwd=tmp_path)

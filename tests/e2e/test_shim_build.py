@@ -16,13 +16,15 @@ EXPORTS = """
     _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm _ZdlPvRKSt9nothrow_t _ZdaPvRKSt9nothrow_t _ZdlPvSt11align_val_t
     _ZdaPvSt11align_val_t _ZdlPvmSt11align_val_t _ZdaPvmSt11align_val_t _ZdlPvSt11align_val_tRKSt9nothrow_t
     _ZdaPvSt11align_val_tRKSt9nothrow_t
-    mmap mmap64 mremap munmap sbrk
+    mmap mmap64 mremap munmap sbrk brk
     fork daemon _exit _Exit execl execle execlp execv execve execveat execvp execvpe fexecve
     dlclose __register_frame __deregister_frame
     prctl syscall pthread_setname_np sigaltstack setns unshare listen
     thrd_create
     pthread_create pthread_detach pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_clockjoin_np
     initgroups setegid seteuid setgid setgroups setregid setresgid setresuid setreuid setuid
+    __lsan_ignore_object __lsan_disable __lsan_enable __lsan_do_leak_check __lsan_do_recoverable_leak_check
+    __lsan_register_root_region __lsan_unregister_root_region
     HeapProfilerStart HeapProfilerStop HeapProfilerDump IsHeapProfilerRunning GetHeapProfile
     ProfilerStart ProfilerStartWithOptions ProfilerStop ProfilerFlush ProfilerEnable ProfilerDisable
     ProfilerRegisterThread ProfilerGetCurrentState ProfilerGetStackTrace ProfilingIsEnabledForAllThreads
@@ -39,6 +41,7 @@ ALLOWED_IMPORTS = """
     __cxa_atexit __cxa_at_quick_exit __register_atfork pthread_setcancelstate pthread_self pthread_once
     pthread_key_create pthread_setspecific pthread_attr_getdetachstate pthread_attr_getstack
     pthread_mutex_trylock pthread_mutex_unlock _dl_debug_addr dl_iterate_phdr
+    getcontext makecontext swapcontext
     __cxa_allocate_exception __cxa_throw _ZSt15get_new_handlerv _ZTISt9bad_alloc _ZTVSt9bad_alloc
     __cxa_finalize __gmon_start__ _ITM_deregisterTMCloneTable _ITM_registerTMCloneTable""".split()
 

@@ -39,7 +39,8 @@ def confined(scenario, calls):
 
 
 def test_the_manual_lists_every_call_in_the_source():
-    sources = [*(ROOT / "src/shim").rglob("*.c"), *(ROOT / "src/common").glob("*.c")]
+    folders = "shim", "common", "target", "scan"
+    sources = [path for folder in folders for path in (ROOT / "src" / folder).rglob("*.c")]
     made = {name for path in sources for name in re.findall(r"OS_CALL\(\s*SYS_(\w+)", path.read_text())}
     assert made | {"clone", "exit", "rt_sigreturn"} == set().union(*manual().values())
 

@@ -20,6 +20,8 @@ def heapsamp(*words, status=0, env=None, text=True, **options):
     done = subprocess.run([TOOL, *map(str, words)], env={**os.environ, **TOOL_ENV, **(env or {})},
                           encoding="utf-8" if text else None, **options)
     assert done.returncode == status, done.stderr
+    # The status of `run` is the program's, whatever became of the process that gathers.
+    assert not re.search("the process that (scans|summarises).* has died", str(done.stderr)), done.stderr
     return done
 
 

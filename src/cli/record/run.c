@@ -4,6 +4,7 @@
 #include "cli/record/time_outputs.h"
 #include "cli/shared_flags.h"
 #include "process/child.h"
+#include "process/gatherer.h"
 #include "process/inspect.h"
 #include "process/preload.h"
 #include "symbol/find/system_package.h"
@@ -19,16 +20,47 @@ static const struct flag flags[] = {
     {0},
 };
 
+struct job {
+    struct collector_plan plan;
+    struct run_summary summary;
+};
+
+static void gather(void *context)
+{
+    const struct collector_plan *plan = &((struct job *)context)->plan;
+    struct run_summary *summary = &((struct job *)context)->summary;
+    struct collector *collector = collector_new(plan);
+    const struct gatherer_ending *ending;
+    while (!(ending = gatherer_wait(collector_step(collector), collector_before_signal, collector)))
+        time_outputs_step();
+    collector_finish(collector, intern_format("The program %s", ending->words));
+    time_outputs_write(plan->program);
+
+    gatherer_allow_interrupts();
+    summary->collector = collector;
+    summary->prefix = plan->prefix;
+    summary->program = plan->program;
+    summary->ending = ending->words;
+    summary->was_killed = ending->was_killed;
+    run_summary_print(summary);
+    if (!settings_is_quiet)
+        time_outputs_summarise();
+    time_outputs_free();
+    name_notes_print(system_package_of);
+    collector_free(collector);
+}
+
 static struct error *run(struct invocation *invocation)
 {
     child_reserve_streams();
     char buffer[PATH_MAX];
     const char *here = getcwd(buffer, sizeof(buffer));
-    struct collector_plan plan = {0};
+    struct collector_plan plan = {.wrapper = getpid(), .opener = gatherer_open_memory};
     TRY(settings_export());
     settings_set(OPTION_REACH, "1", false);
     TRY(preload_set(allocator));
     TRY(settings_plan(here, &plan));
+    TRY(gatherer_prepare(&plan.bell));
     TRY(time_outputs_prepare(plan.folder));
     struct run_summary summary = {.loader = &shared.loader,
                                   .name = invocation->operands[0],
@@ -42,24 +74,8 @@ static struct error *run(struct invocation *invocation)
         error_print(error);
         return NULL;
     }
-    struct collector *collector = collector_new(&plan);
-    while (!child_wait(collector_step(collector), collector_before_signal, collector))
-        time_outputs_step();
-    summary.ending = child_ending();
-    collector_finish(collector, intern_format("The program %s", summary.ending));
-    time_outputs_write(plan.program);
-
-    child_allow_interrupts();
-    summary.collector = collector;
-    summary.prefix = plan.prefix;
-    summary.program = plan.program;
-    summary.was_killed = child_was_killed();
-    run_summary_print(&summary);
-    if (!settings_is_quiet)
-        time_outputs_summarise();
-    time_outputs_free();
-    name_notes_print(system_package_of); /* Passing on a signal ends the tool. */
-    collector_free(collector);
+    if (!gatherer_supervise(gather, &(struct job){plan, summary}))
+        time_outputs_free();
     invocation->status = child_pass_on_ending();
     return NULL;
 }

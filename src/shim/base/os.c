@@ -110,19 +110,10 @@ static void unlist_own(uintptr_t start)
     }
 }
 
-void os_for_own_memory(void (*visit)(uintptr_t start, uintptr_t end))
+void os_locate_own_mappings(uintptr_t *list, uintptr_t *count)
 {
-    for (uint32_t place = 0; place < own_count; place++)
-        if (own_mappings[place].end)
-            visit(own_mappings[place].start, own_mappings[place].end);
-}
-
-bool os_is_own_memory(uintptr_t start, uintptr_t end)
-{
-    for (uint32_t place = 0; place < own_count; place++)
-        if (own_mappings[place].start <= start && end <= own_mappings[place].end)
-            return true;
-    return false;
+    *list = (uintptr_t)own_mappings;
+    *count = (uintptr_t)&own_count;
 }
 
 static void *map(size_t size, int flags)
@@ -238,9 +229,12 @@ void os_wait_for_thread(uint32_t *running, uint32_t id, uint64_t timeout)
     wait_on(running, FUTEX_WAIT, id, timeout);
 }
 
-static int start_task(void (*work)(void *), void *context, char *stack_top, long flags,
-                      void *thread_pointer, uint32_t *running)
+int os_clone_thread(void (*work)(void *), void *context, char *stack_top, void *thread_pointer,
+                    uint32_t *running)
 {
+    /* A pthread's flags, which emulators and sandboxes know. */
+    const long flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
+                       CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
     if (!OS_MAY_CALL(SYS_clone, flags, (long)stack_top, (long)running))
         return -EPERM;
     /* The new thread pops these two, calls the one with the other, and exits. */
@@ -272,20 +266,6 @@ static int start_task(void (*work)(void *), void *context, char *stack_top, long
     return (int)result;
 }
 
-int os_clone_thread(void (*work)(void *), void *context, char *stack_top, void *thread_pointer,
-                    uint32_t *running)
-{
-    /* A pthread's flags, which emulators and sandboxes know. */
-    const long flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
-                       CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
-    return start_task(work, context, stack_top, flags, thread_pointer, running);
-}
-
-int os_clone(void (*work)(void *), void *context, char *stack_top, long flags, uint32_t *running)
-{
-    return start_task(work, context, stack_top, flags, NULL, running);
-}
-
 bool os_leave_descriptors(void)
 {
     enum { CLOSE_IN_NEW_TABLE = 2 };
@@ -308,6 +288,7 @@ void *os_signal_handler(int number)
 }
 
 #ifdef __x86_64__
+void os_return_from_signal(void) __attribute__((visibility("hidden")));
 /* The very bytes by which unwinders know a signal frame. They look at the one before, too. */
 __asm__(".pushsection .text\n\tnop\n.globl os_return_from_signal\n.hidden os_return_from_signal\n"
         "os_return_from_signal:\n\tmovq $15, %rax\n\tsyscall\n.popsection");

@@ -50,9 +50,8 @@ void os_release(void *address, size_t size);
 /* Has the kernel write up to 16 bytes. On a full disk that fails, where a store raises SIGBUS. */
 bool os_try_writing(void *place);
 
-/* What the functions above have mapped. No other thread may be running. */
-void os_for_own_memory(void (*visit)(uintptr_t start, uintptr_t end));
-bool os_is_own_memory(uintptr_t start, uintptr_t end);
+/* The addresses of the list of what the functions above have mapped, and of its length. */
+void os_locate_own_mappings(uintptr_t *list, uintptr_t *count);
 
 /* Whether the aligned word at `address` can be read. */
 enum os_readability { OS_READABLE, OS_UNREADABLE, OS_CANNOT_TELL };
@@ -73,9 +72,6 @@ void os_wake(uint32_t *word);
 int os_clone_thread(void (*work)(void *), void *context, char *stack_top, void *thread_pointer,
                     uint32_t *running);
 void os_wait_for_thread(uint32_t *running, uint32_t id, uint64_t timeout);
-
-/* The same for a process, with clone's `flags`. It keeps the caller's TLS. */
-int os_clone(void (*work)(void *), void *context, char *stack_top, long flags, uint32_t *running);
 
 /* Gives the calling task an empty descriptor table of its own. It fails before Linux 5.9. */
 bool os_leave_descriptors(void);
@@ -99,10 +95,6 @@ static inline char *os_thread_pointer(void)
     return __builtin_thread_pointer();
 #endif
 }
-
-#ifdef __x86_64__
-void os_return_from_signal(void) __attribute__((visibility("hidden")));
-#endif
 
 /* A signal's handler, SIG_DFL or SIG_IGN; or SIG_ERR. */
 void *os_signal_handler(int number);

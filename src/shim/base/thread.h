@@ -5,15 +5,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <time.h>
-
-/* A wait that the thread is in, noted so that a scan's stop does not change its length. */
-struct timed_wait {
-    uint64_t deadline;        /* or 0 */
-    struct timespec *timeout; /* the call's argument, unless that is in milliseconds */
-    uintptr_t first_argument;
-    const struct timed_wait *outer;
-};
 
 struct thread_state {
     /* The gap to the next sample is bytes_until_slow_path + bytes_in_reserve. */
@@ -37,8 +28,7 @@ struct thread_state {
     uint64_t filters_spared; /* a bit for each seccomp filter that does not bind this thread */
     bool knows_filters;
 
-    const struct timed_wait *wait;
-    uint32_t resize_depth; /* reallocs under way, with HEAP_PROFILE_REACH */
+    uint32_t ignores_blocks; /* calls of __lsan_disable that are in force */
 
     int32_t id, descriptor_id;
     uint32_t name_generation;

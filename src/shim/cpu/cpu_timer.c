@@ -17,29 +17,22 @@ enum {
     WATCH_PERIOD = 50000000,
     /* A thread is sampled on every tick for this many periods, so that a short life is resolved. */
     YOUNG_PERIODS = 2,
-    NEXT_TICK = 20000,      /* with less, a timer could expire while it is being set */
-    POSTPONEMENT = 1000000, /* far more than a woken thread needs to sleep again */
+    NEXT_TICK = 20000, /* with less, a timer could expire while it is being set */
 };
 
 typedef void handler(int number, siginfo_t *info, void *context);
 
 static handler *libcs_handler;
-static bool has_signal, is_suspended;
+static bool has_signal;
 static uint64_t period, tick;
 /* libc installs its handler with the first thread, which it may start by itself, past any hook. So
  * while there is one thread, a slow timer looks out for that. */
 static int watch = TIMED_THREADS_NO_TIMER;
 
-/* During a suspension it stops the timer instead, also if that begins just as the timer is set. */
 static long arm(int timer, uint64_t first, uint64_t interval)
 {
-    for (;;) {
-        bool stops = __atomic_load_n(&is_suspended, __ATOMIC_SEQ_CST);
-        const struct itimerspec times = {os_timespec(interval), os_timespec(stops ? 0 : first)};
-        long result = OS_CALL(SYS_timer_settime, timer, 0, &times, NULL);
-        if (stops == __atomic_load_n(&is_suspended, __ATOMIC_SEQ_CST))
-            return result;
-    }
+    const struct itimerspec times = {os_timespec(interval), os_timespec(first)};
+    return OS_CALL(SYS_timer_settime, timer, 0, &times, NULL);
 }
 
 static int create(int id, int signal, int *timer)
@@ -167,50 +160,7 @@ void cpu_timer_stop(struct timed_thread *thread)
     destroy(&thread->timer);
 }
 
-static void postpone(const int *place, uint64_t interval)
-{
-    int timer = __atomic_load_n(place, __ATOMIC_SEQ_CST);
-    if (timer != TIMED_THREADS_NO_TIMER)
-        arm(timer, POSTPONEMENT, interval);
-}
-
-void cpu_timer_suspend_all(bool suspends)
-{
-    __atomic_store_n(&is_suspended, suspends, __ATOMIC_SEQ_CST);
-    postpone(&watch, WATCH_PERIOD);
-    const struct timed_thread *thread;
-    for (uint32_t place = 0; (thread = timed_threads_next(&place));)
-        postpone(&thread->timer, interval());
-}
-
-/* One of libc's own may be among them, and is sent again. */
-static void discard_pending(int signal)
-{
-    const uint64_t set = os_signal_bit(signal);
-    const struct timespec no_wait = {0};
-    if (!OS_MAY_CALL(SYS_tgkill, os_pid(), thread_id(), signal))
-        return;
-    unsigned libcs = 0;
-    siginfo_t info = {0};
-    while (OS_CALL(SYS_rt_sigtimedwait, &set, &info, &no_wait, OS_SIGNAL_SET_SIZE) == signal)
-        libcs += info.si_code != SI_TIMER;
-    while (libcs--)
-        OS_CALL(SYS_tgkill, os_pid(), thread_id(), signal);
-}
-
-void cpu_timer_skip_sample(void)
-{
-    const struct timed_thread *thread = timed_threads_self();
-    if (!thread || !__atomic_load_n(&has_signal, __ATOMIC_RELAXED))
-        return;
-    postpone(&thread->timer, interval());
-    postpone(&watch, WATCH_PERIOD);
-    discard_pending(SAMPLE_SIGNAL);
-    discard_pending(WATCH_SIGNAL);
-}
-
 void cpu_timer_forget(void)
 {
     watch = TIMED_THREADS_NO_TIMER;
-    is_suspended = false;
 }

@@ -15,12 +15,5 @@ void cpu_timer_stop(struct timed_thread *thread);
 /* Call it after creating a thread, since libc then takes the signal for itself. */
 void cpu_timer_reclaim_signal(void);
 
-/* Call it with true before pausing threads, and with false afterwards. A pause wakes them, and a
- * timer which fired on their way back to sleep would end the sleep with EINTR. */
-void cpu_timer_suspend_all(bool suspends);
-
-/* Call it last in a thread that the tool has woken, for the same reason. Block signals first. */
-void cpu_timer_skip_sample(void);
-
 /* In a forked child, which inherits no timer. */
 void cpu_timer_forget(void);

@@ -24,6 +24,7 @@ enum {
 };
 
 struct record_allocator allocator_stats;
+bool allocator_stats_are_tools;
 
 static bool (*ask)(struct record_allocator *out);
 static void *query;
@@ -200,7 +201,8 @@ static bool get_answer(bool on_dump_thread)
 
 void allocator_stats_refresh(bool on_dump_thread)
 {
-    if (!ask || is_forbidden || !is_cheap_now() || !thread_claim(&question.is_being_asked))
+    if (!ask || allocator_stats_are_tools || is_forbidden || !is_cheap_now() ||
+        !thread_claim(&question.is_being_asked))
         return;
     if (get_answer(on_dump_thread) && question.is_known && lock_acquire(&lock_tables)) {
         allocator_stats.allocated = question.figures.allocated;

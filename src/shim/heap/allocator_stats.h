@@ -6,6 +6,9 @@
 /* The latest, under the table lock. */
 extern struct record_allocator allocator_stats __attribute__((visibility("hidden")));
 
+/* While it is set, the allocator is not asked, since `heapsamp run` works its figures out. */
+extern bool allocator_stats_are_tools __attribute__((visibility("hidden")));
+
 /* Finds out which allocator it is, and forgets its figures. Needs the table lock. */
 void allocator_stats_start(void);
 

@@ -1,7 +1,6 @@
 #include "shim/heap/blocks.h"
 
 #include "shim/base/os.h"
-#include "shim/base/pool.h"
 
 #include <string.h>
 
@@ -193,14 +192,9 @@ bool blocks_take(const void *block, unsigned kind, struct sample *out)
     return found;
 }
 
-uint32_t blocks_last_id(void)
+const struct pool *blocks_pool(void)
 {
-    return *samples.count;
-}
-
-const struct sample *blocks_sample_at(uint32_t id)
-{
-    return sample_at(id);
+    return &samples;
 }
 
 uint64_t blocks_bytes_used(void)

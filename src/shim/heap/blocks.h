@@ -4,10 +4,12 @@
 #pragma once
 
 #include "common/record.h"
+#include "shim/base/pool.h"
 
 #include <stddef.h>
 
-/* Beside the record_kinds: not a sample, but a block whose free we want to hear of. */
+/* Beside the record_kinds: not a sample, but a block whose free we want to hear of. Its site is a
+ * module's id, or 0 for a block that scans are to ignore. */
 enum { BLOCKS_WATCH = 3 };
 
 /* What one sample stands for. */
@@ -91,9 +93,18 @@ bool blocks_take_in_shard(const void *block, unsigned kind, struct sample *out);
  * the allocator: after that another thread may be given the same address. */
 bool blocks_take(const void *block, unsigned kind, struct sample *out);
 
-/* Every sample has an id from 1 to the last. An id that is not in use gives address 0. */
-uint32_t blocks_last_id(void);
-const struct sample *blocks_sample_at(uint32_t id);
+/* Of the samples, for scans. One that is not in use has address 0. */
+const struct pool *blocks_pool(void);
+
+static inline uint32_t blocks_last_id(void)
+{
+    return pool_count(blocks_pool());
+}
+
+static inline const struct sample *blocks_sample_at(uint32_t id)
+{
+    return pool_at(blocks_pool(), id);
+}
 
 /* Memory that the samples now in the table take up. */
 uint64_t blocks_bytes_used(void);

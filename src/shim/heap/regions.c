@@ -17,12 +17,9 @@ void regions_add(const struct region *region)
                &(struct range){region->start, region->end, region->birth, region->site, {0}});
 }
 
-bool regions_first_above(uintptr_t address, struct region *out)
+const struct pool *regions_pool(void)
 {
-    const struct range *range = ranges_first_above(&regions, address);
-    if (range)
-        *out = (struct region){range->start, range->end, range->value, range->tag};
-    return range;
+    return &nodes;
 }
 
 void regions_remove(uintptr_t start, uintptr_t end, uint64_t born_by, regions_listener *listener)

@@ -2,6 +2,8 @@
  * Everything here needs the table lock. */
 #pragma once
 
+#include "shim/base/pool.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -24,8 +26,8 @@ void regions_add(const struct region *region);
  * mapping, made between our munmap and this call. */
 void regions_remove(uintptr_t start, uintptr_t end, uint64_t born_by, regions_listener *listener);
 
-/* Gives the lowest region that ends above `address`, or returns false. */
-bool regions_first_above(uintptr_t address, struct region *out);
+/* Of struct range, for scans. */
+const struct pool *regions_pool(void);
 
 void regions_clear(void);
 

@@ -1,4 +1,4 @@
-/* mmap, mremap, munmap and sbrk. Every call is recorded, in whole pages but for sbrk. */
+/* mmap, mremap, munmap, sbrk and brk. Every call is recorded, in whole pages but for the break. */
 #include "shim/base/os.h"
 #include "shim/hooks/startup.h"
 #include "shim/loader/next.h"
@@ -7,6 +7,7 @@
 #include "shim/reach/allocator_memory.h"
 #include "shim/reach/tracking.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -25,22 +26,28 @@ static uintptr_t end_of(const void *start, size_t length)
 
 /* An allocator's arenas are left out while its blocks are counted. glibc's never pass through here.
  */
-static void note_mapped(uintptr_t start, uintptr_t end, const void *caller, const void *origin)
+static void record_mapped(uintptr_t start, uintptr_t end, const void *caller, const void *origin)
 {
     uint32_t mode = lifecycle_mode();
-    bool is_allocators = next_is_allocator_code((uintptr_t)caller);
-    if (tracking_is_on)
-        allocator_memory_note(start, end, is_allocators);
-    if (mode & LIFECYCLE_MMAP && !thread_self.busy && !(mode & LIFECYCLE_MALLOC && is_allocators) &&
+    if (mode & LIFECYCLE_MMAP && !thread_self.busy &&
+        !(mode & LIFECYCLE_MALLOC && next_is_allocator_code((uintptr_t)caller)) &&
         !python_is_arena((uintptr_t)caller, end - start))
         recorder_map(start, end, origin);
+}
+
+static void note_mapped(uintptr_t start, uintptr_t end, const void *caller, const void *origin)
+{
+    if (tracking_is_on)
+        allocator_memory_note_mapping((struct span){start, end},
+                                      next_is_allocator_code((uintptr_t)caller));
+    record_mapped(start, end, caller, origin);
 }
 
 /* Returns the time, for note_unmapped. */
 static uint64_t before_unmapping(uintptr_t start, uintptr_t end)
 {
     if (tracking_is_on)
-        allocator_memory_note(start, end, false);
+        allocator_memory_note_mapping((struct span){start, end}, false);
     return os_now();
 }
 
@@ -57,6 +64,8 @@ HOOK void *mmap(void *hint, size_t length, int protection, int flags, int file, 
     if (!is_wanted())
         return next.mmap(hint, length, protection, flags, file, offset);
     void *start = next.mmap(hint, length, protection, flags, file, offset);
+    if (start == MAP_FAILED && errno == ENOMEM && tracking_is_on && tracking_make_room(length))
+        start = next.mmap(hint, length, protection, flags, file, offset);
     if (start != MAP_FAILED)
         note_mapped((uintptr_t)start, end_of(start, length), CALLER);
     return start;
@@ -98,19 +107,36 @@ HOOK void *mremap(void *old, size_t old_length, size_t length, int flags, ...)
     return start;
 }
 
+static void note_break(struct span move, uint64_t began, const void *caller, const void *origin)
+{
+    if (tracking_is_on)
+        allocator_memory_note_break(move, next_is_allocator_code((uintptr_t)caller));
+    if (move.end < move.start)
+        note_unmapped(move.end, move.start, began);
+    else
+        record_mapped(move.start, move.end, caller, origin);
+}
+
 HOOK void *sbrk(intptr_t change)
 {
     if (!is_wanted() || !change)
         return next.sbrk(change);
     uint64_t began = os_now();
-    void *result = next.sbrk(change);
-    uintptr_t old_end = (uintptr_t)result, new_end = old_end + (uintptr_t)change;
-    if (old_end == UINTPTR_MAX)
-        return result;
-    allocator_memory_note_foreign_break();
-    if (change < 0)
-        note_unmapped(new_end, old_end, began);
-    else
-        note_mapped(old_end, new_end, CALLER);
+    void *old_end = next.sbrk(change);
+    if ((uintptr_t)old_end != UINTPTR_MAX)
+        note_break((struct span){(uintptr_t)old_end, (uintptr_t)old_end + (uintptr_t)change}, began,
+                   CALLER);
+    return old_end;
+}
+
+HOOK int brk(void *end)
+{
+    bool is_noted = is_wanted();
+    int (*real_brk)(void *) = next_find("brk", NULL);
+    uint64_t began = os_now();
+    void *old_end = next.sbrk(0);
+    int result = real_brk(end);
+    if (is_noted && result == 0 && next.sbrk(0) != old_end)
+        note_break((struct span){(uintptr_t)old_end, (uintptr_t)next.sbrk(0)}, began, CALLER);
     return result;
 }

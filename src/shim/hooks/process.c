@@ -1,7 +1,6 @@
 /* The ways a process begins, and ends or is replaced without running its exit handlers. */
 #include "shim/hooks/startup.h"
 #include "shim/loader/next.h"
-#include "shim/output/scan.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -43,7 +42,6 @@ static int after_exec(bool had_live_profile, int result)
 {
     if (had_live_profile)
         lifecycle_exec_failed();
-    scan_exec_failed();
     return result;
 }
 

@@ -7,7 +7,7 @@
 #include "shim/loader/next.h"
 #include "shim/output/dump.h"
 #include "shim/output/dump_thread.h"
-#include "shim/reach/pause.h"
+#include "shim/output/scan.h"
 #include "shim/recording/time_session.h"
 
 #include <fcntl.h>
@@ -91,11 +91,11 @@ static long on_prctl(const long *words)
         return install_filter(SYS_prctl, words, false);
     if (option == PR_SET_SECCOMP && words[1] == SECCOMP_MODE_STRICT)
         return enter_strict_mode(SYS_prctl, words);
+    if (option == PR_SET_DUMPABLE && !words[1])
+        scan_before_hiding();
     long result = pass_on(SYS_prctl, words);
     if (option == PR_SET_NAME)
         thread_names_changed();
-    if (option == PR_SET_PTRACER && result == 0)
-        pause_note_allowed_tracer((unsigned long)words[1]);
     return result;
 }
 

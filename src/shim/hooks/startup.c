@@ -12,10 +12,10 @@
 #include "shim/hooks/allocator/python_objects.h"
 #include "shim/hooks/allocator/tracked_entries.h"
 #include "shim/hooks/extensions.h"
-#include "shim/hooks/python_threads.h"
-#include "shim/hooks/timed_waits.h"
+#include "shim/hooks/interpreters.h"
 #include "shim/loader/modules.h"
 #include "shim/loader/next.h"
+#include "shim/output/scan.h"
 #include "shim/reach/allocator_memory.h"
 #include "shim/reach/tracking.h"
 #include "shim/recording/time_session.h"
@@ -43,10 +43,9 @@ static bool wants_reach(void)
 
 static void connect_reach(void)
 {
-    tracking_start();
+    tracking_is_on = true;
     allocator_memory_start();
     tracked_entries_connect();
-    timed_waits_connect();
 }
 
 /* Every hook passes its call on, and nothing is ever recorded. */
@@ -105,8 +104,8 @@ static __attribute__((constructor)) void construct(void)
     startup_mode();
     if (!next.libc.dynamic)
         return;
-    allocator_memory_find_tls();
     lifecycle_construct();
-    python_threads_connect();
+    scan_construct();
+    interpreters_connect();
     time_session_construct();
 }

@@ -3,6 +3,7 @@
 #include "shim/hooks/startup.h"
 #include "shim/loader/next.h"
 #include "shim/output/dump_thread.h"
+#include "shim/output/scan.h"
 #include "shim/recording/time_session.h"
 #include "shim/time/timed_threads.h"
 
@@ -30,6 +31,8 @@ HOOK int sigaltstack(const stack_t *stack, stack_t *old)
     HOOK int name parameters                                                                       \
     {                                                                                              \
         startup_mode();                                                                            \
+        if (condition)                                                                             \
+            scan_before_hiding();                                                                  \
         bool is_paused = (condition) && dump_thread_pause();                                       \
         bool is_wall_paused = (condition) && time_session_pause_thread();                          \
         int result = next.name arguments;                                                          \

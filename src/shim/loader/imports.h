@@ -7,3 +7,6 @@
 #pragma weak __libc_stack_end
 #pragma weak __cxa_at_quick_exit
 #pragma weak __register_atfork
+#pragma weak getcontext
+#pragma weak makecontext
+#pragma weak swapcontext

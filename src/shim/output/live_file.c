@@ -4,6 +4,7 @@
 #include "shim/base/os.h"
 #include "shim/base/run.h"
 #include "shim/output/live_guard.h"
+#include "shim/reach/tracking.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,6 +22,8 @@ enum { NAME_SIZE = 64, FIRST_MAPPING = 256 << 10 };
 struct live_header *live_file;
 static char path[PATH_MAX];
 static uint64_t reserved, mapped, file_size;
+static char *result; /* a mapping of its own, which can grow without a descriptor */
+static size_t result_mapped;
 
 static struct leftover {
     int64_t time;
@@ -91,6 +94,12 @@ static uint64_t choose_size(void)
     return (limit.rlim_cur < size ? limit.rlim_cur : size) & ~(os_page_size() - 1);
 }
 
+/* The last quarter of the file is for the result of a scan. */
+static uint64_t log_limit(void)
+{
+    return file_size / 4 * 3 & -os_page_size();
+}
+
 /* A sweep opens every living process's file. So children take turns by lot, the more rarely the
  * larger the folder is, and each pays for a few files on average. */
 static bool is_turn_to_sweep(void)
@@ -118,55 +127,49 @@ int live_file_create(void)
     int file = os_open(path, O_RDWR | O_CREAT | O_EXCL, 0600);
     if (file < 0)
         return -file;
-    long result = OS_CALL(SYS_flock, file, LOCK_EX | LOCK_NB);
-    if (result == 0)
-        result = OS_CALL(SYS_ftruncate, file, file_size);
-    if (result == 0)
-        result = OS_CALL(SYS_mmap, 0, FIRST_MAPPING, PROT_READ | PROT_WRITE, MAP_SHARED, file);
+    long outcome = OS_CALL(SYS_flock, file, LOCK_EX | LOCK_NB);
+    if (outcome == 0)
+        outcome = OS_CALL(SYS_ftruncate, file, file_size);
+    if (outcome == 0)
+        outcome = OS_CALL(SYS_mmap, 0, FIRST_MAPPING, PROT_READ | PROT_WRITE, MAP_SHARED, file);
+    result_mapped = os_page_size();
+    long second = outcome > 0 && tracking_is_on
+                      ? OS_CALL(SYS_mmap, 0, result_mapped, PROT_READ | PROT_WRITE, MAP_SHARED,
+                                file, log_limit())
+                      : 0;
     os_close(file);
 
-    live_file = result > 0 ? (struct live_header *)result : NULL;
+    live_file = outcome > 0 ? (struct live_header *)outcome : NULL;
+    result = second > 0 ? (char *)second : NULL;
     mapped = FIRST_MAPPING;
     reserved = 0;
-    if (live_file && live_file_reserve(sizeof *live_file))
+    if (live_file && live_file_reserve(sizeof *live_file)) {
+        live_file->scan.result_offset = log_limit();
         return 0;
+    }
     os_remove(path);
     live_file_unmap();
-    return result < 0 ? (int)-result : ENOSPC;
+    return outcome < 0 ? (int)-outcome : ENOSPC;
 }
 
-/* The last quarter of the file is for the results of scans. */
-static uint64_t log_limit(void)
+struct scan_result *live_file_scan_result(size_t size, bool is_for_writing)
 {
-    return file_size / 4 * 3 & -(uint64_t)LIVE_ALIGNMENT;
-}
-
-/* Maps a later part of the file without a descriptor. It takes the second page of `live_file`,
- * which the caller gives up, and moves it along the file by growing it and unmapping its front.
- * Under a limit on address space it does so in smaller steps. */
-static char *map_part(uint64_t offset, uint64_t size)
-{
-    const uint64_t page = os_page_size();
-    long window = (long)live_file + (long)page;
-    for (uint64_t left = offset / page - 1, step = left; left; step = step < left ? step : left) {
-        long grown = OS_CALL(SYS_mremap, window, page, (step + 1) * page, MREMAP_MAYMOVE);
-        if (grown < 0 && !(step /= 2))
+    const size_t page = os_page_size();
+    size += -size & (page - 1);
+    if (!result || size > file_size - log_limit())
+        return NULL;
+    if (size > result_mapped) {
+        os_before_unmapping();
+        long moved = OS_CALL(SYS_mremap, result, result_mapped, size, MREMAP_MAYMOVE);
+        if (moved < 0)
             return NULL;
-        if (grown < 0)
-            continue;
-        OS_CALL(SYS_munmap, grown, step * page);
-        window = grown + (long)(step * page);
-        left -= step;
+        result = (char *)moved;
+        result_mapped = size;
     }
-    window = OS_CALL(SYS_mremap, window, page, offset % page + size, MREMAP_MAYMOVE);
-    return window < 0 ? NULL : (char *)window + offset % page;
-}
-
-struct scan_result *live_file_place_scan(uint64_t size, uint64_t *offset)
-{
-    uint64_t room = (file_size - log_limit()) / 2 & -(uint64_t)LIVE_ALIGNMENT;
-    *offset = log_limit() + (live_file->scan.result_offset == log_limit() ? room : 0);
-    return size > room ? NULL : (struct scan_result *)map_part(*offset, size);
+    for (size_t at = 0; is_for_writing && at < size; at += page)
+        if (!os_try_writing(result + at))
+            return NULL;
+    return os_is_readable((uintptr_t)result + size - page) ? (struct scan_result *)result : NULL;
 }
 
 bool live_file_reserve(uint64_t size)
@@ -202,9 +205,17 @@ void live_file_unlink(void)
         live_file->finished = 1;
 }
 
+static void unmap_result(void)
+{
+    if (result)
+        OS_CALL(SYS_munmap, result, result_mapped);
+    result = NULL;
+}
+
 void live_file_unmap(void)
 {
     os_before_unmapping();
+    unmap_result();
     if (live_file)
         OS_CALL(SYS_munmap, live_file, mapped);
     live_file = NULL;
@@ -216,5 +227,6 @@ void live_file_make_private(void)
     if (live_file)
         OS_CALL(SYS_mmap, live_file, mapped, PROT_READ | PROT_WRITE,
                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1);
+    unmap_result();
     path[0] = '\0';
 }

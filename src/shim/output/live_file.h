@@ -13,9 +13,9 @@ int live_file_create(void);
 /* Makes the first `size` bytes safe to write, which a full tmpfs would answer with SIGBUS. */
 bool live_file_reserve(uint64_t size);
 
-/* For a scan's copy, which a full tmpfs may kill: room for a result, apart from the last one.
- * Afterwards the copy may use only the first page of `live_file`. */
-struct scan_result *live_file_place_scan(uint64_t size, uint64_t *offset);
+/* The place of the scan's result, of which `size` bytes can be touched; or NULL. Making it ready
+ * `is_for_writing` spoils what was there. */
+struct scan_result *live_file_scan_result(size_t size, bool is_for_writing);
 
 /* Takes the name away. The mapping stays until live_file_unmap. */
 void live_file_unlink(void);

@@ -257,25 +257,3 @@ struct live_scan *live_writer_scan(uint64_t now)
 {
     return live_writer_is_usable(now) ? &live_file->scan : NULL;
 }
-
-static bool write_scan(const struct scan_result *result)
-{
-    uint64_t offset, size = scan_record_size(result->site_count, result->module_count);
-    struct scan_result *place = live_file_place_scan(size, &offset);
-    if (!place)
-        return false;
-    __atomic_store_n(&place->number, 0, __ATOMIC_SEQ_CST);
-    memcpy(&place->number + 1, &result->number + 1, size - sizeof place->number);
-    __atomic_store_n(&place->number, result->number, __ATOMIC_RELEASE);
-    __atomic_store_n(&live_file->scan.result_offset, offset, __ATOMIC_RELEASE);
-    return true;
-}
-
-void live_writer_publish_scan(const struct scan_result *result, struct scan_skip skip, uint64_t due)
-{
-    if (!live_writer_is_on)
-        return;
-    if (!skip.obstacle && !write_scan(result))
-        skip.obstacle = SCAN_NO_ROOM;
-    live_scan_finish(&live_file->scan, result->number, skip, due);
-}

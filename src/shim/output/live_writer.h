@@ -37,8 +37,3 @@ uint64_t live_writer_share_series(const char *prefix, uint64_t last_number);
 
 /* Where the tool asks for scans and learns of them, or NULL. It moves when the file grows. */
 struct live_scan *live_writer_scan(uint64_t now);
-
-/* For a scan's copy: publishes the result, unless `skip` has an obstacle, and when the next is due.
- */
-void live_writer_publish_scan(const struct scan_result *result, struct scan_skip skip,
-                              uint64_t due);

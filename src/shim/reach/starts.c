@@ -1,28 +1,23 @@
 #include "shim/reach/starts.h"
 
 #include "shim/base/os.h"
+#include "shim/base/thread.h"
+#include "shim/reach/guide.h"
 
-#include <string.h>
-
-/* A leaf's bytes are followed by a word for each page, which has the size and the offset of the
- * large block that starts there. Scattered bytes would cost a sixteenth of such blocks. */
 enum {
-    DIGITS = 2,
-    PAGE = 4096,
-    LEAF_BYTES = (1 << STARTS_LEAF_SHIFT) / 16,
-    LEAF_PAGES = (1 << STARTS_LEAF_SHIFT) / PAGE,
-    FIRST_WORD = LEAF_BYTES + 8, /* a size's digits may run past the last byte */
-    LEAF_SIZE = FIRST_WORD + LEAF_PAGES * 8,
+    PAGES_SIZE = BLOCK_TABLE_LEAF_PAGES * sizeof(uint64_t),
+    /* Another thread may be a few instructions short of writing to the table. */
+    RELEASE_WAITS = 20,
+    RELEASE_WAIT = 10000000,
 };
 
-uint8_t **starts_table[STARTS_LEVEL_SIZE];
-static bool has_missed;
+struct block_table_branch *starts_table[BLOCK_TABLE_FAN];
 
 /* Fills an empty slot of the table, unless another thread is quicker. */
-static void *fill(void **slot, size_t size)
+static void *fill(void *place, size_t size)
 {
-    void *present = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
-    if (present)
+    void **slot = place, *present = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+    if (present || __atomic_load_n(&guide.lacks_blocks, __ATOMIC_RELAXED))
         return present;
     void *fresh = os_map(size);
     if (!fresh || __atomic_compare_exchange_n(slot, &present, fresh, false, __ATOMIC_ACQ_REL,
@@ -32,21 +27,25 @@ static void *fill(void **slot, size_t size)
     return present;
 }
 
-static uint64_t *page_word(const uint8_t *byte, uintptr_t address)
+/* Or NULL. */
+static uint64_t *page_word(uintptr_t address)
 {
-    uintptr_t offset = address & ((1 << STARTS_LEAF_SHIFT) - 1);
-    return (uint64_t *)(byte - offset / 16 + FIRST_WORD) + offset / PAGE;
+    struct block_table_branch *branch = starts_branch(address);
+    uint64_t *pages =
+        branch ? __atomic_load_n(&branch->pages[block_table_leaf_index(address)], __ATOMIC_RELAXED)
+               : NULL;
+    return pages ? pages + block_table_leaf_offset(address) / BLOCK_TABLE_PAGE : NULL;
 }
 
-static size_t large_size(const uint8_t *byte, uintptr_t address)
+static size_t large_size(const uint64_t *place, uintptr_t address)
 {
-    uint64_t word = __atomic_load_n(page_word(byte, address), __ATOMIC_RELAXED);
-    return word % PAGE == address % PAGE ? word / PAGE * 8 : 0;
+    uint64_t word = place ? __atomic_load_n(place, __ATOMIC_RELAXED) : 0;
+    return word % BLOCK_TABLE_PAGE == address % BLOCK_TABLE_PAGE ? word / BLOCK_TABLE_PAGE * 8 : 0;
 }
 
 static bool is_pair(uint8_t code)
 {
-    return code > STARTS_LONG && code < STARTS_DIGIT;
+    return code > BLOCK_TABLE_LONG && code < BLOCK_TABLE_DIGIT;
 }
 
 static unsigned pair_bit(uintptr_t address)
@@ -59,103 +58,114 @@ static void change_pair(uintptr_t address, uint8_t *byte, bool is_present)
 {
     uint8_t seen = __atomic_load_n(byte, __ATOMIC_RELAXED), wanted;
     do {
-        unsigned bits = is_pair(seen) ? seen - STARTS_LONG : 0;
+        unsigned bits = is_pair(seen) ? seen - BLOCK_TABLE_LONG : 0;
         bits = is_present ? bits | pair_bit(address) : bits & ~pair_bit(address);
-        wanted = bits ? (uint8_t)(STARTS_LONG + bits) : 0;
+        wanted = bits ? (uint8_t)(BLOCK_TABLE_LONG + bits) : 0;
     } while (!__atomic_compare_exchange_n(byte, &seen, wanted, false, __ATOMIC_RELAXED,
                                           __ATOMIC_RELAXED));
 }
 
 void starts_add_rare(uintptr_t address, size_t words)
 {
-    uint8_t **leaves =
-        fill((void **)&starts_table[starts_top_index(address)], STARTS_LEVEL_SIZE * sizeof *leaves);
-    if (leaves)
-        fill((void **)&leaves[starts_leaf_index(address)], LEAF_SIZE);
-    uint8_t *byte = starts_byte(address);
-    if (!byte || address % (words < 2 ? 8 : 16)) {
-        __atomic_store_n(&has_missed, true, __ATOMIC_RELAXED);
-    } else if (words < 2) {
+    const bool is_large = words >= BLOCK_TABLE_PAGE / 8;
+    const unsigned index = block_table_leaf_index(address);
+    struct block_table_branch *branch =
+        fill(&starts_table[block_table_branch_index(address)], sizeof *branch);
+    uint8_t *leaf = !branch    ? NULL
+                    : is_large ? fill(&branch->pages[index], PAGES_SIZE)
+                               : fill(&branch->bytes[index], BLOCK_TABLE_LEAF_BYTES);
+    if (!leaf || address % (words < 2 || is_large ? 8 : 16)) {
+        __atomic_store_n(&guide.lacks_blocks, true, __ATOMIC_RELAXED);
+        return;
+    }
+    if (is_large) {
+        __atomic_store_n((uint64_t *)leaf + block_table_leaf_offset(address) / BLOCK_TABLE_PAGE,
+                         words * BLOCK_TABLE_PAGE + address % BLOCK_TABLE_PAGE, __ATOMIC_RELAXED);
+        return;
+    }
+    uint8_t *byte = leaf + block_table_leaf_offset(address) / BLOCK_TABLE_GRANULE;
+    if (words < 2) {
         change_pair(address, byte, true);
-    } else if (words < STARTS_LONG) {
+    } else if (words < BLOCK_TABLE_LONG) {
         *byte = (uint8_t)words;
-    } else if (words >= PAGE / 8) {
-        __atomic_store_n(page_word(byte, address), words * PAGE + address % PAGE, __ATOMIC_RELAXED);
     } else {
-        for (int i = 0; i < DIGITS; i++)
-            byte[1 + i] = (uint8_t)(words >> 7 * i | STARTS_DIGIT);
-        __atomic_store_n(byte, STARTS_LONG, __ATOMIC_RELEASE);
+        for (int i = 0; i < BLOCK_TABLE_DIGITS; i++)
+            byte[1 + i] = (uint8_t)(words >> 7 * i | BLOCK_TABLE_DIGIT);
+        __atomic_store_n(byte, BLOCK_TABLE_LONG, __ATOMIC_RELEASE);
     }
 }
 
 void starts_remove_rare(uintptr_t address, uint8_t *byte)
 {
-    if (is_pair(__atomic_load_n(byte, __ATOMIC_RELAXED)))
+    uint64_t *word = page_word(address);
+    if (byte && is_pair(__atomic_load_n(byte, __ATOMIC_RELAXED)))
         change_pair(address, byte, false);
-    else if (large_size(byte, address))
-        __atomic_store_n(page_word(byte, address), 0, __ATOMIC_RELAXED);
+    else if (large_size(word, address))
+        __atomic_store_n(word, 0, __ATOMIC_RELAXED);
 }
 
-static size_t size_in(const uint8_t *byte, uintptr_t address)
+static size_t small_size(const uint8_t *byte, uintptr_t address)
 {
-    uint8_t code = __atomic_load_n(byte, __ATOMIC_RELAXED);
+    uint8_t code = byte ? __atomic_load_n(byte, __ATOMIC_RELAXED) : 0;
     if (is_pair(code))
-        return (code - STARTS_LONG) & pair_bit(address) ? 8 : 0;
-    if (address % 16 || code >= STARTS_DIGIT)
+        return (code - BLOCK_TABLE_LONG) & pair_bit(address) ? 8 : 0;
+    if (address % 16 || code >= BLOCK_TABLE_DIGIT)
         return 0;
-    if (code < STARTS_LONG)
+    if (code < BLOCK_TABLE_LONG)
         return code * 8UL;
     size_t words = 0;
-    for (int i = 0; i < DIGITS; i++)
-        words |= (size_t)(byte[1 + i] % STARTS_DIGIT) << 7 * i;
+    for (int i = 0; i < BLOCK_TABLE_DIGITS; i++)
+        words |= (size_t)(byte[1 + i] % BLOCK_TABLE_DIGIT) << 7 * i;
     return words * 8;
 }
 
 size_t starts_size(uintptr_t address)
 {
-    const uint8_t *byte = starts_byte(address);
-    return byte ? large_size(byte, address) ?: size_in(byte, address) : 0;
+    return small_size(starts_byte(address), address) ?: large_size(page_word(address), address);
 }
 
-bool starts_is_complete(void)
+static bool is_page_empty(uintptr_t page)
 {
-    return !__atomic_load_n(&has_missed, __ATOMIC_RELAXED);
+    static const uint8_t NONE[BLOCK_TABLE_PAGE / BLOCK_TABLE_GRANULE];
+    const uint8_t *bytes = starts_byte(page);
+    const uint64_t *word = page_word(page);
+    return (!word || !*word) && (!bytes || __builtin_memcmp(bytes, NONE, sizeof NONE) == 0);
 }
 
-static void visit_page(const uint8_t *bytes, uintptr_t base, void (*visit)(uintptr_t, size_t))
+uintptr_t starts_next(uintptr_t address, uintptr_t end)
 {
-    uint64_t large = *page_word(bytes, base);
-    for (size_t group = 0; group < PAGE / 16; group += sizeof(uint64_t)) {
-        uint64_t codes;
-        memcpy(&codes, bytes + group, sizeof codes);
-        for (size_t index = group; codes; index++, codes >>= 8) {
-            for (uintptr_t half = 0; (uint8_t)codes && half < 16; half += 8) {
-                /* Nothing starts behind a large block, unless that was freed past the hooks. */
-                if (large && index * 16 >= large % PAGE) {
-                    visit(base + large % PAGE, large / PAGE * 8);
-                    large = 0;
-                }
-                size_t size = size_in(bytes + index, half);
-                if (size)
-                    visit(base + index * 16 + half, size);
-            }
-        }
+    for (; address < end; address += 8) {
+        if (address % BLOCK_TABLE_PAGE == 0 && is_page_empty(address))
+            address += BLOCK_TABLE_PAGE - 8;
+        else if (starts_size(address))
+            return address;
     }
-    if (large)
-        visit(base + large % PAGE, large / PAGE * 8);
+    return 0;
 }
 
-static void visit_leaf(const uint8_t *leaf, uintptr_t base, void (*visit)(uintptr_t, size_t))
+bool starts_release(void)
 {
-    for (size_t page = 0; page < LEAF_PAGES; page++)
-        visit_page(leaf + page * (PAGE / 16), base + page * PAGE, visit);
-}
-
-void starts_for_each(void (*visit)(uintptr_t address, size_t size))
-{
-    for (uintptr_t top = 0; top < STARTS_LEVEL_SIZE; top++)
-        for (uintptr_t leaf = 0; starts_table[top] && leaf < STARTS_LEVEL_SIZE; leaf++)
-            if (starts_table[top][leaf])
-                visit_leaf(starts_table[top][leaf],
-                           (top << STARTS_LEVEL_BITS | leaf) << STARTS_LEAF_SHIFT, visit);
+    static struct block_table_branch *taken[BLOCK_TABLE_FAN];
+    static uint32_t has_begun, is_done;
+    if (__atomic_exchange_n(&has_begun, true, __ATOMIC_ACQ_REL)) {
+        bool was_done = __atomic_load_n(&is_done, __ATOMIC_ACQUIRE);
+        for (int i = 0; i < 2 * RELEASE_WAITS && !__atomic_load_n(&is_done, __ATOMIC_ACQUIRE); i++)
+            os_wait(&is_done, false, RELEASE_WAIT);
+        return !was_done;
+    }
+    __atomic_store_n(&guide.lacks_blocks, true, __ATOMIC_SEQ_CST);
+    for (size_t i = 0; i < BLOCK_TABLE_FAN; i++)
+        if (starts_table[i])
+            taken[i] = __atomic_exchange_n(&starts_table[i], NULL, __ATOMIC_SEQ_CST);
+    for (int i = 0; i < RELEASE_WAITS && !thread_is_programs_only(); i++)
+        os_wait(&is_done, false, RELEASE_WAIT);
+    for (size_t i = 0; i < BLOCK_TABLE_FAN; i++) {
+        for (size_t leaf = 0; taken[i] && leaf < BLOCK_TABLE_FAN; leaf++) {
+            os_unmap(taken[i]->bytes[leaf], BLOCK_TABLE_LEAF_BYTES);
+            os_unmap(taken[i]->pages[leaf], PAGES_SIZE);
+        }
+        os_unmap(taken[i], sizeof *taken[i]);
+    }
+    __atomic_store_n(&is_done, true, __ATOMIC_RELEASE);
+    return true;
 }

@@ -1,43 +1,28 @@
-/* Where every block starts, and how long it is: a byte for each 16 bytes of address, in a table of
- * three levels. It takes no lock, since the thread that has a block is the only one to write its
- * byte. */
+/* Where every block starts, and how long it is: see common/scan/block_table.h. It takes no lock,
+ * since the thread that has a block is the only one to write its entry. */
 #pragma once
+
+#include "common/scan/block_table.h"
 
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
-enum {
-    STARTS_ADDRESS_BITS = 48,
-    STARTS_LEAF_SHIFT = 24, /* a leaf covers 16 MiB */
-    STARTS_LEVEL_BITS = 12,
-    STARTS_LEVEL_SIZE = 1 << STARTS_LEVEL_BITS,
-};
+extern struct block_table_branch *starts_table[BLOCK_TABLE_FAN]
+    __attribute__((visibility("hidden")));
 
-/* A byte below STARTS_LONG is a size in words, or 0 for no block. After STARTS_LONG the size comes
- * in bytes of 7 bits each, with the top bit set. STARTS_LONG plus 1, 2 or 3 has a bit for each of
- * two one-word blocks. Blocks of a page or more have no byte, and are recorded by page. */
-enum { STARTS_LONG = 124, STARTS_DIGIT = 128 };
-
-extern uint8_t **starts_table[STARTS_LEVEL_SIZE] __attribute__((visibility("hidden")));
-
-static inline unsigned starts_top_index(uintptr_t address)
+static inline struct block_table_branch *starts_branch(uintptr_t address)
 {
-    return address >> (STARTS_LEAF_SHIFT + STARTS_LEVEL_BITS) & (STARTS_LEVEL_SIZE - 1);
+    return __atomic_load_n(&starts_table[block_table_branch_index(address)], __ATOMIC_RELAXED);
 }
 
-static inline unsigned starts_leaf_index(uintptr_t address)
-{
-    return address >> STARTS_LEAF_SHIFT & (STARTS_LEVEL_SIZE - 1);
-}
-
-/* NULL if no block has started nearby. */
+/* NULL if no small block has started nearby. */
 static inline uint8_t *starts_byte(uintptr_t address)
 {
-    uint8_t **leaves = __atomic_load_n(&starts_table[starts_top_index(address)], __ATOMIC_RELAXED);
+    struct block_table_branch *branch = starts_branch(address);
     uint8_t *leaf =
-        leaves ? __atomic_load_n(&leaves[starts_leaf_index(address)], __ATOMIC_RELAXED) : NULL;
-    return leaf ? leaf + (address & ((1 << STARTS_LEAF_SHIFT) - 1)) / 16 : NULL;
+        branch ? __atomic_load_n(&branch->bytes[block_table_leaf_index(address)], __ATOMIC_RELAXED)
+               : NULL;
+    return leaf ? leaf + block_table_leaf_offset(address) / BLOCK_TABLE_GRANULE : NULL;
 }
 
 void starts_add_rare(uintptr_t address, size_t words);
@@ -47,7 +32,7 @@ static inline void starts_add(uintptr_t address, size_t size)
 {
     size_t words = (size + 7) / 8;
     uint8_t *byte = starts_byte(address);
-    if (__builtin_expect(byte && words >= 2 && words < STARTS_LONG && address % 16 == 0, 1))
+    if (__builtin_expect(byte && words >= 2 && words < BLOCK_TABLE_LONG && address % 16 == 0, 1))
         *byte = (uint8_t)words;
     else
         starts_add_rare(address, words);
@@ -56,20 +41,18 @@ static inline void starts_add(uintptr_t address, size_t size)
 static inline void starts_remove(uintptr_t address)
 {
     uint8_t *byte = starts_byte(address);
-    if (!byte)
-        return;
-    uint8_t code = __atomic_load_n(byte, __ATOMIC_RELAXED);
-    if (__builtin_expect(code && code <= STARTS_LONG, 1))
+    uint8_t code = byte ? __atomic_load_n(byte, __ATOMIC_RELAXED) : 0;
+    if (__builtin_expect(code && code <= BLOCK_TABLE_LONG, 1))
         *byte = 0;
-    else
+    else if (address)
         starts_remove_rare(address, byte);
 }
 
 /* The size of the block at `address`, rounded up to words; 0 if none starts there. */
 size_t starts_size(uintptr_t address);
 
-/* False once a block could not be recorded. What it points to might then look lost. */
-bool starts_is_complete(void);
+/* The first block from `address` on and below `end`, or 0. */
+uintptr_t starts_next(uintptr_t address, uintptr_t end);
 
-/* Visits every block in order of address. */
-void starts_for_each(void (*visit)(uintptr_t address, size_t size));
+/* Gives the table's memory back, which ends all scans. False if it had none. */
+bool starts_release(void);

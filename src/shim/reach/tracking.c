@@ -4,23 +4,15 @@
 #include "shim/base/seccomp.h"
 #include "shim/base/thread.h"
 
+#include <sys/resource.h>
+
 enum {
     BYTES_AT_ONCE = 1 << 20,
     LARGEST_SEARCHED = 1 << 20, /* anything larger is most likely fresh from the kernel */
-    COUNTERS = 64,
-    WAIT_STEP = 200000,
-    MOST_SCAN_WAITS = 1000,
-    MOST_RESIZE_WAITS = 5 * MOST_SCAN_WAITS, /* in case the scanning thread has been suspended */
+    MOST_PROBES = 8,
 };
 
 bool tracking_is_on;
-
-/* Reallocs under way, spread over cache lines by thread. */
-static struct {
-    uint32_t count;
-} __attribute__((aligned(64))) resizes[COUNTERS];
-
-static uint32_t are_resizes_held;
 
 /* tcmalloc's function allocates when it is first called, and must not be entered again from there.
  */
@@ -35,15 +27,15 @@ size_t tracking_ask_first(struct sizer *sizer, void *block)
     return size;
 }
 
-void tracking_start(void)
+static bool is_uniform(const char *start, size_t size)
 {
-    tracking_is_on = true;
+    return memcmp(start, start + 1, size - 1) == 0;
 }
 
 /* Reading an untouched page does not make it resident. */
 static void clear_if_dirty(char *start, size_t size)
 {
-    if (size && (start[0] || memcmp(start, start + 1, size - 1) != 0))
+    if (size && (start[0] || !is_uniform(start, size)))
         memset(start, 0, size);
 }
 
@@ -64,8 +56,12 @@ static void clear_pages(char *first, size_t count, size_t page)
     }
 }
 
-void tracking_clear_large(char *start, size_t size)
+void tracking_clear_slowly(char *start, size_t requested, size_t size)
 {
+    if (requested && start[0] && is_uniform(start, requested)) {
+        start += requested;
+        size -= requested;
+    }
     if (size < OS_SMALLEST_PAGE) {
         clear_if_dirty(start, size);
         return;
@@ -78,73 +74,63 @@ void tracking_clear_large(char *start, size_t size)
     clear_if_dirty(start + head + pages * page, size - head - pages * page);
 }
 
-static uint32_t *own_counter(void)
+static struct span *post_notice(struct span block)
 {
-    return &resizes[((uintptr_t)&thread_self >> 12) * 0x9e3779b97f4a7c15UL >> 58].count;
-}
-
-static void wait_a_step(void)
-{
-    os_wait(&are_resizes_held, true, WAIT_STEP);
-}
-
-size_t tracking_begin_resize(void *block)
-{
-    for (int waits = 0; !thread_self.resize_depth; waits++) {
-        __atomic_fetch_add(own_counter(), 1, __ATOMIC_SEQ_CST);
-        if (!__atomic_load_n(&are_resizes_held, __ATOMIC_SEQ_CST))
-            break;
-        __atomic_fetch_sub(own_counter(), 1, __ATOMIC_SEQ_CST);
-        if (waits == MOST_RESIZE_WAITS)
-            tracking_allow_resizes();
-        wait_a_step();
-    }
-    thread_self.resize_depth++;
-    size_t old_size = starts_size((uintptr_t)block);
-    tracking_remove(block);
-    return old_size;
-}
-
-void tracking_end_resize(struct sizer *sizer, void *block, size_t old_size, bool was_freed,
-                         void *result, size_t size)
-{
-    if (old_size && !was_freed)
-        starts_add((uintptr_t)block, old_size);
-    tracking_add(sizer, result, size, block && !old_size ? TRACKING_KEEP_ALL : old_size);
-    if (!--thread_self.resize_depth)
-        __atomic_fetch_sub(own_counter(), 1, __ATOMIC_RELEASE);
-}
-
-bool tracking_hold_resizes(void)
-{
-    __atomic_store_n(&are_resizes_held, true, __ATOMIC_SEQ_CST);
-    for (int i = 0, waits = 0; i < COUNTERS && !thread_self.resize_depth; i++) {
-        while (__atomic_load_n(&resizes[i].count, __ATOMIC_SEQ_CST)) {
-            if (++waits > MOST_SCAN_WAITS)
-                return false;
-            wait_a_step();
+    const size_t first = ((uintptr_t)&thread_self >> 12) * 0x9e3779b97f4a7c15UL >> 32;
+    for (size_t i = 0; i < MOST_PROBES; i++) {
+        struct span *notice = &guide.moves[(first + i) % GUIDE_MOVES].block;
+        if (__atomic_compare_exchange_n(&notice->start, &(uintptr_t){0}, block.start, false,
+                                        __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+            __atomic_store_n(&notice->end, block.end, __ATOMIC_RELEASE);
+            return notice;
         }
     }
-    return !thread_self.resize_depth;
+    return NULL;
 }
 
-bool tracking_are_resizes_held(void)
+static void remove_notice(struct span *notice)
 {
-    return __atomic_load_n(&are_resizes_held, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&notice->end, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&notice->start, 0, __ATOMIC_RELEASE);
 }
 
-void tracking_allow_resizes(void)
+struct resize tracking_begin_resize(struct sizer *sizer, void *block)
 {
-    __atomic_store_n(&are_resizes_held, false, __ATOMIC_SEQ_CST);
+    const size_t recorded = starts_size((uintptr_t)block);
+    if (!recorded)
+        return (struct resize){0, NULL};
+    /* The record may be of an earlier block that was freed past the hooks. */
+    const size_t usable = tracking_usable_size(sizer, block),
+                 size = usable > recorded ? usable : recorded;
+    struct span *notice = post_notice((struct span){(uintptr_t)block, (uintptr_t)block + size});
+    tracking_remove(block);
+    return (struct resize){size, notice};
+}
+
+void tracking_end_resize(struct resize resize, void *block, bool was_freed)
+{
+    if (resize.old_size && !was_freed)
+        starts_add((uintptr_t)block, resize.old_size);
+    if (resize.notice)
+        remove_notice(resize.notice);
+}
+
+static bool is_limit_above(int resource, size_t size)
+{
+    struct rlimit limit;
+    return OS_CALL(SYS_prlimit64, 0, resource, NULL, &limit) == 0 &&
+           limit.rlim_cur != RLIM_INFINITY && limit.rlim_cur > size;
+}
+
+bool tracking_make_room(size_t size)
+{
+    return size && (is_limit_above(RLIMIT_AS, size) || is_limit_above(RLIMIT_DATA, size)) &&
+           starts_release();
 }
 
 void tracking_reset_after_fork(void)
 {
-    /* A block that another thread was moving belongs to nobody here. */
-    for (int i = 0; i < COUNTERS; i++)
-        if (resizes[i].count)
-            resizes[i].count = 0;
-    if (thread_self.resize_depth)
-        *own_counter() = 1;
-    tracking_allow_resizes();
+    for (size_t i = 0; i < GUIDE_MOVES; i++)
+        if (guide.moves[i].block.start)
+            remove_notice(&guide.moves[i].block);
 }

@@ -3,6 +3,7 @@
  * allocator's, so a process without the mode never runs them. */
 #pragma once
 
+#include "shim/reach/guide.h"
 #include "shim/reach/starts.h"
 
 #include <string.h>
@@ -24,11 +25,16 @@ struct sizer {
 
 size_t tracking_ask_first(struct sizer *sizer, void *block);
 
-/* For start-up, before any block is allocated. */
-void tracking_start(void);
+/* tcmalloc answers 0 until its constructor has run. */
+static inline size_t tracking_usable_size(struct sizer *sizer, void *block)
+{
+    size_t (*ask)(void *) = __atomic_load_n(&sizer->ask, __ATOMIC_RELAXED);
+    return ask ? ask(block) : tracking_ask_first(sizer, block);
+}
 
-/* Leaves alone the pages that have never been touched. */
-void tracking_clear_large(char *start, size_t size);
+/* Clears `size` bytes, but not the first `requested` if the allocator has filled them with one
+ * value, as M_PERTURB does. It leaves alone the pages that have never been touched. */
+void tracking_clear_slowly(char *start, size_t requested, size_t size);
 
 /* Call it with the result of an allocation of `size` bytes, of which the first `kept` have their
  * contents. Returns the block, which may be NULL. */
@@ -36,15 +42,16 @@ static inline void *tracking_add(struct sizer *sizer, void *block, size_t size, 
 {
     if (!block)
         return block;
-    size_t (*ask)(void *) = __atomic_load_n(&sizer->ask, __ATOMIC_RELAXED);
-    /* tcmalloc answers 0 until its constructor has run. */
-    size_t usable = ask ? ask(block) : tracking_ask_first(sizer, block);
-    size = usable > size ? usable : size;
-    starts_add((uintptr_t)block, size);
-    if (kept < size && size - kept <= TRACKING_SMALL)
-        memset((char *)block + kept, 0, size - kept);
-    else if (kept < size)
-        tracking_clear_large((char *)block + kept, size - kept);
+    size_t usable = tracking_usable_size(sizer, block);
+    usable = usable > size ? usable : size;
+    starts_add((uintptr_t)block, usable);
+    if (kept >= usable)
+        return block;
+    char *start = (char *)block + kept;
+    if (usable - kept <= TRACKING_SMALL && (size < kept + 2 || !start[0] || start[0] != start[1]))
+        memset(start, 0, usable - kept);
+    else
+        tracking_clear_slowly(start, size > kept ? size - kept : 0, usable - kept);
     return block;
 }
 
@@ -54,19 +61,21 @@ static inline void tracking_remove(const void *block)
     starts_remove((uintptr_t)block);
 }
 
-/* While realloc moves a block, what it points to is in no recorded block, so no scan may begin
- * between these two. The first returns the value to give to the second. */
-size_t tracking_begin_resize(void *block);
-void tracking_end_resize(struct sizer *sizer, void *block, size_t old_size, bool was_freed,
-                         void *result, size_t size);
+/* A block that realloc may be moving. It is out of the table, since another thread may be given its
+ * address at any moment, and the guide tells scans of it instead. */
+struct resize {
+    size_t old_size;     /* 0 if it was not recorded */
+    struct span *notice; /* or NULL */
+};
 
-/* Holds new reallocs back, and returns whether those under way have ended in time. Either way,
- * call tracking_allow_resizes afterwards. */
-bool tracking_hold_resizes(void);
-void tracking_allow_resizes(void);
+struct resize tracking_begin_resize(struct sizer *sizer, void *block);
 
-/* False if a realloc has given up waiting since. Ask once the other threads have stopped. */
-bool tracking_are_resizes_held(void);
+/* Call it once the new block has been added. */
+void tracking_end_resize(struct resize resize, void *block, bool was_freed);
+
+/* Call it when a request for `size` bytes has failed. If a limit on memory may be why, it gives up
+ * the record of blocks, and returns true: try again then. */
+bool tracking_make_room(size_t size);
 
 /* In a forked child, whose other threads are gone. */
 void tracking_reset_after_fork(void);

@@ -335,7 +335,6 @@ bool lifecycle_before_exec(void)
     time_session_before_exec();
     if (lifecycle_mode() == LIFECYCLE_READY || os_pid() != run.record.pid)
         return false;
-    scan_before_exec();
     snapshot_before_exec();
     if (!run.options[OPTION_LIVE])
         return false;

@@ -9,6 +9,7 @@
 #include "shim/heap/sample_interval.h"
 #include "shim/heap/sites.h"
 #include "shim/heap/working_share.h"
+#include "shim/loader/next.h"
 #include "shim/output/dump.h"
 #include "shim/output/live_writer.h"
 #include "shim/output/scan.h"
@@ -159,6 +160,25 @@ static void review_interval(uint64_t now)
     counters_set_interval(sample_interval_current());
 }
 
+static void forget_watch(const void *block)
+{
+    struct sample watch;
+    if (blocks_may_be_sampled(block) && blocks_take(block, BLOCKS_WATCH, &watch) && watch.site) {
+        modules_unloaded(watch.site);
+        if (live_writer_is_on)
+            live_writer_update_modules();
+    }
+}
+
+/* tcmalloc's constructor keeps two blocks in its own memory, which is no root. */
+static bool is_allocators_own(const struct unwind_stack *stack)
+{
+    if (!stack || !stack->count || !next_is_allocator_code(stack->frames[stack->count - 1].pc))
+        return false;
+    uint32_t outermost = stack->frames[0].rule.module;
+    return outermost && modules_at(outermost)->is_loader;
+}
+
 static void add_sample(struct sample *sample, const struct unwind_stack *stack, uint64_t now)
 {
     /* An address that comes back was freed behind our back, as by a library bound to libc. */
@@ -206,6 +226,8 @@ void recorder_add(const void *block, enum record_kind kind, struct sample_weight
     bool is_locked = lock_or_drop(&visit, COUNTERS_DROPPED_SAMPLE);
     if (is_locked && run.is_active) {
         add_sample(&sample, stack, visit.now);
+        if (tracking_is_on && is_allocators_own(stack))
+            recorder_watch_module(block, 0);
         if (sample_interval_is_automatic()) {
             uint64_t done = clock_now();
             if (sample_interval_note_sample(&weight, done > visit.now ? done - visit.now : 0, done))
@@ -232,12 +254,8 @@ void recorder_remove(const void *block, enum record_kind kind)
     struct sample sample;
     if (blocks_take(block, kind, &sample))
         count_free(&sample, visit.now);
-    if (kind == RECORD_MALLOC && blocks_may_be_sampled(block) &&
-        blocks_take(block, BLOCKS_WATCH, &sample)) {
-        modules_unloaded(sample.site);
-        if (live_writer_is_on)
-            live_writer_update_modules();
-    }
+    if (kind == RECORD_MALLOC)
+        forget_watch(block);
     end_visit(&visit);
 }
 
@@ -379,9 +397,17 @@ bool recorder_watch_module(const void *block, uint32_t id)
 {
     if (!batches_close((uintptr_t)block) || !blocks_reserve((uintptr_t)block, 1))
         return false;
-    struct sample stale;
-    if (blocks_take(block, BLOCKS_WATCH, &stale))
-        modules_unloaded(stale.site);
+    forget_watch(block);
     blocks_put(&(struct sample){.address = (uintptr_t)block, .site = id, .kind = BLOCKS_WATCH});
     return true;
+}
+
+void recorder_ignore(const void *block)
+{
+    bool was_busy = thread_enter();
+    if (lock_acquire(&lock_tables)) {
+        recorder_watch_module(block, 0);
+        lock_release(&lock_tables);
+    }
+    thread_leave(was_busy);
 }

@@ -32,3 +32,6 @@ void recorder_reset_after_fork(void);
 
 /* A modules_watcher. */
 bool recorder_watch_module(const void *block, uint32_t id);
+
+/* Scans are never to call this block lost, nor what it points to. */
+void recorder_ignore(const void *block);

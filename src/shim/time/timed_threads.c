@@ -125,16 +125,6 @@ uint64_t timed_threads_cpu(int id)
     return os_read_clock(id ? timed_threads_clock(id) : CLOCK_THREAD_CPUTIME_ID);
 }
 
-uintptr_t timed_threads_signal_stack_top(uintptr_t address)
-{
-    uintptr_t top = 0;
-    for (uint32_t place = pool_count(&records); place && !top; place--) {
-        const struct timed_thread *thread = pool_at(&records, place);
-        top = signal_stack_top(&thread->signal_stack, address);
-    }
-    return top;
-}
-
 void timed_threads_forget(void)
 {
     first_free = NULL;

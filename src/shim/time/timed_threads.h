@@ -53,8 +53,5 @@ void timed_threads_for_unknown(void (*visit)(int id));
 int timed_threads_clock(int id);
 uint64_t timed_threads_cpu(int id);
 
-/* The top of the signal stack that holds `address`, or 0. */
-uintptr_t timed_threads_signal_stack_top(uintptr_t address);
-
 /* In a forked child: frees every record. Signal stacks stay with their threads. */
 void timed_threads_forget(void);

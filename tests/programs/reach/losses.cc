@@ -203,7 +203,8 @@ static void in_a_child()
 
 static void large()
 {
-    kept.push_back(memset(malloc(100 << 20), 1, 100 << 20));
+    for (int i = 0; i < 2000000; i++)
+        kept.push_back(malloc(8));
     lose_ten();
     meet_test();
 }

@@ -182,7 +182,7 @@ static void run_thread(void *(*body)(void *))
 int main(int argc, char **argv)
 {
     drops = argc > 1 && strcmp(argv[1], "drop") == 0;
-    bool is_plain = argc > 2; /* for an emulator: it has no ptrace, and maps pages its own way */
+    bool is_plain = argc > 2; /* for an emulator: it maps pages its own way */
     CHECK(sem_init(&ready, 0, 0) == 0);
     if (!is_plain) {
         run_thread(trap_other_stack);
@@ -219,10 +219,8 @@ int main(int argc, char **argv)
                                    trap_environment,
                                    trap_empty_array,
                                    trap_thread_variable,
-                                   trap_beyond_the_requested_size};
+                                   trap_beyond_the_requested_size,
+                                   trap_own_break};
     for (size_t i = 0; i < sizeof traps / sizeof *traps; i++)
         traps[i]();
-    /* It makes all of glibc's heap a root, so the blocks that are to be lost would not be. */
-    if (!drops)
-        trap_own_break();
 }

@@ -1,5 +1,5 @@
 /* Waits in every way that a stop could disturb, and moves pointers with realloc, while the test has
- * it scanned. With "alone CASE", its only thread waits in one way. It checks that it saw nothing.
+ * it scanned. It checks that it saw nothing.
  */
 #include "../shim/scenario.h"
 
@@ -182,18 +182,21 @@ static void together(void)
     check_no_child();
 }
 
-static void alone(void)
+static void *churn_for_a_while(void *unused)
 {
-    prepare();
-    CHECK(write(1, "ready\n", 6) == 6);
-    for (int i = 0; i < WAIT_COUNT; i++)
-        if (strcmp(WAITS[i].name, scenario_arguments[0]) == 0)
-            do_wait((void *)&WAITS[i]);
-    check_no_child();
-    CHECK(unfinished == -1);
+    for (long end = now_ms() + WAIT_MS; now_ms() < end; usleep(1000))
+        churn(10);
+    return unused;
 }
 
-/* The copy must send no signal, and must not hold a closed pipe open. */
+static void threads(void)
+{
+    pthread_t first = start(churn_for_a_while, NULL), second = start(churn_for_a_while, NULL);
+    join(first);
+    join(second);
+}
+
+/* A scan must send no signal, and must not hold a closed pipe open. */
 static void childless(void)
 {
     sigset_t child, pending;
@@ -229,29 +232,4 @@ static void replaced(void)
     CHECK(!*turns);
 }
 
-/* A thread in vfork does not stop, so a scan is still waiting for it when the process dies. */
-static void *hold_and_be_killed(void *unused)
-{
-    void *volatile held = malloc(1000);
-    pid_t process = getpid();
-    /* NOLINTBEGIN(clang-analyzer-*fork) */
-    if (!vfork()) {
-        usleep(300000);
-        _exit(kill(process, SIGKILL));
-    }
-    /* NOLINTEND(clang-analyzer-*fork) */
-    free(held);
-    return unused;
-}
-
-static void killed(void)
-{
-    /* An earlier scan gives the result that must stand. */
-    for (long end = now_ms() + 100; now_ms() < end;)
-        churn(100);
-    start(hold_and_be_killed, NULL);
-    churn_on(NULL);
-}
-
-SCENARIOS(SCENARIO(together), SCENARIO(alone), SCENARIO(childless), SCENARIO(replaced),
-          SCENARIO(killed))
+SCENARIOS(SCENARIO(together), SCENARIO(threads), SCENARIO(childless), SCENARIO(replaced))

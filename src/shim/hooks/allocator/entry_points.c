@@ -1,11 +1,11 @@
 #include "shim/hooks/allocator/entry_points.h"
 
 #include "shim/base/run.h"
+#include "shim/hooks/allocator/bulk_frees.h"
 #include "shim/loader/next.h"
 #include "shim/loader/operator_list.h"
 #include "shim/loader/rebind.h"
 #include "shim/loader/substitute.h"
-#include "shim/reach/tracking.h"
 #include "shim/recording/allocation.h"
 
 struct entry_points entry_points_real;
@@ -23,37 +23,14 @@ struct entry_points entry_points_real;
 #define REPORTS(...) DEFINE(REPORTING_HOOK, __VA_ARGS__)
 PRIVATE_ENTRIES(ALLOCATES, STORES, RESIZES, FREES, REPORTS)
 
-typedef bool heap_visitor(const void *heap, const void *area, void *block, size_t size,
-                          void *context);
-static bool (*real_heap_visit)(const void *heap, bool each_block, heap_visitor *, void *context);
-static void (*real_heap_destroy)(void *heap);
-
-/* An aligned block begins somewhere inside the one that mimalloc reports. */
-static bool release_within(const void *heap, const void *area, void *block, size_t size,
-                           void *context)
-{
-    (void)heap, (void)area, (void)context;
-    for (size_t offset = 0; block && offset < size; offset += sizeof(void *)) {
-        allocation_release((char *)block + offset, RECORD_MALLOC);
-        tracking_remove((char *)block + offset);
-    }
-    return true;
-}
-
-/* It frees all the blocks of a heap at once. */
-static void on_mi_heap_destroy(void *heap)
-{
-    if (heap && real_heap_visit)
-        real_heap_visit(heap, true, release_within, NULL);
-    real_heap_destroy(heap);
-}
-
 static const struct entry {
     const char *name;
     void *hook, *real; /* `real` is the address of the hook's pointer */
 } ENTRIES[] = {
 #define ENTRY(name, ...) {#name, on_##name, &entry_points_real.name},
-    EACH(PRIVATE_ENTRIES, ENTRY){"mi_heap_destroy", on_mi_heap_destroy, &real_heap_destroy}};
+    EACH(PRIVATE_ENTRIES, ENTRY)
+#define BULK_ENTRY(name) {#name, bulk_frees_##name, &bulk_frees_real.name},
+        BULK_FREES(BULK_ENTRY)};
 
 /* Of the entries that some allocator defines. */
 static struct rebinding to_hooks[COUNT_OF(ENTRIES)], to_originals[COUNT_OF(ENTRIES)];
@@ -76,8 +53,7 @@ static void find_definitions(const struct elf_object *allocator)
         to_originals[found_count] = (struct rebinding){entry->name, original};
         to_hooks[found_count++] = (struct rebinding){entry->name, entry->hook};
     }
-    if (!real_heap_visit)
-        real_heap_visit = elf_object_function(allocator, "mi_heap_visit_blocks");
+    bulk_frees_find_helpers(allocator);
 }
 
 static void take_over_definitions(struct elf_object *allocator)
@@ -147,7 +123,7 @@ void entry_points_substitute(void)
 {
     struct elf_object object;
     found_count = 0;
-    real_heap_visit = NULL;
+    bulk_frees_real = (struct bulk_frees){0};
     for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
         elf_object_open_link(&object, link);
         if (is_allocator_library(&object))

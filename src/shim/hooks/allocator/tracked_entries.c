@@ -1,9 +1,13 @@
 #include "shim/hooks/allocator/tracked_entries.h"
 
+#include "shim/base/thread.h"
 #include "shim/hooks/allocator/entry_points.h"
 #include "shim/hooks/allocator/operator_routes.h"
 #include "shim/loader/next.h"
 #include "shim/reach/tracking.h"
+#include "shim/recording/recorder.h"
+
+#include <errno.h>
 
 static struct entry_points real;
 static struct operator_table real_operators;
@@ -16,27 +20,44 @@ static struct {
     struct sizer operators; /* Only those of malloc's own library come this way. */
 } sizers;
 
+static inline void *add(struct sizer *sizer, void *block, size_t size, size_t kept)
+{
+    block = tracking_add(sizer, block, size, kept);
+    if (__builtin_expect(thread_self.ignores_blocks, 0) && block)
+        recorder_ignore(block);
+    return block;
+}
+
+/* clang-format off */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations and calls */
 #define ALLOCATES(name, arguments, bytes)                                                          \
     static void *track_##name ENTRY_PARAMETERS arguments                                           \
     {                                                                                              \
-        return tracking_add(&sizers.name, real.name arguments, bytes, 0);                          \
+        void *result = real.name arguments;                                                        \
+        if (!result && tracking_make_room(bytes))                                                  \
+            result = real.name arguments;                                                          \
+        return add(&sizers.name, result, bytes, 0);                                                \
     }
 
 #define STORES(name, arguments)                                                                    \
     static int track_##name ENTRY_PARAMETERS arguments                                             \
     {                                                                                              \
         int error = real.name arguments;                                                           \
-        tracking_add(&sizers.name, error ? NULL : *out, size, 0);                                  \
+        if (error == ENOMEM && tracking_make_room(size))                                           \
+            error = real.name arguments;                                                           \
+        add(&sizers.name, error ? NULL : *out, size, 0);                                           \
         return error;                                                                              \
     }
 
 #define RESIZES(name, arguments, bytes, was_freed)                                                 \
     static void *track_##name ENTRY_PARAMETERS arguments                                           \
     {                                                                                              \
-        size_t old_size = tracking_begin_resize(block);                                            \
+        struct resize resize = tracking_begin_resize(&sizers.name, block);                         \
         void *result = real.name arguments;                                                        \
-        tracking_end_resize(&sizers.name, block, old_size, was_freed, result, bytes);              \
+        if (!(was_freed) && tracking_make_room(bytes))                                             \
+            result = real.name arguments;                                                          \
+        add(&sizers.name, result, bytes, block ? resize.old_size ?: TRACKING_KEEP_ALL : 0);        \
+        tracking_end_resize(resize, block, was_freed);                                             \
         return result;                                                                             \
     }
 
@@ -51,20 +72,20 @@ static struct {
     static type track_##name ENTRY_PARAMETERS arguments                                            \
     {                                                                                              \
         void *old_block = old;                                                                     \
-        size_t old_size = tracking_begin_resize(old_block);                                        \
+        struct resize resize = tracking_begin_resize(&sizers.name, old_block);                     \
         type result = real.name arguments;                                                         \
         void *new_block = made;                                                                    \
-        tracking_add(&sizers.name, new_block, new_block ? bytes : 0, TRACKING_KEEP_ALL);           \
-        tracking_end_resize(&sizers.name, old_block, old_size, new_block, NULL, 0);                \
+        add(&sizers.name, new_block, new_block ? bytes : 0, TRACKING_KEEP_ALL);                    \
+        tracking_end_resize(resize, old_block, new_block);                                         \
         return result;                                                                             \
     }
 
 #define NEW(symbol, form)                                                                          \
     static void *track##symbol(size_t size, size_t second, size_t third)                           \
     {                                                                                              \
-        return tracking_add(&sizers.operators, real_operators.of##symbol(size, second, third),     \
-                            size, 0);                                                              \
+        return add(&sizers.operators, real_operators.of##symbol(size, second, third), size, 0);    \
     }
+/* clang-format on */
 
 #define DELETE(symbol, form)                                                                       \
     static void track##symbol(void *block, size_t second, size_t third)                            \

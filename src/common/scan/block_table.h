@@ -1,0 +1,46 @@
+/* The layout of the table in which the shim records every block, and from which a scan lists them.
+ *
+ * A directory leads to branches, and a branch to one leaf for each 16 MiB of addresses. A leaf has
+ * a byte for each 16 bytes of address. Blocks of a page or more would touch those bytes sparsely,
+ * so they have a word for each page instead. */
+#pragma once
+
+#include <stdint.h>
+
+enum {
+    BLOCK_TABLE_FAN_BITS = 12,
+    BLOCK_TABLE_FAN = 1 << BLOCK_TABLE_FAN_BITS,
+    BLOCK_TABLE_LEAF_SHIFT = 24,
+    BLOCK_TABLE_GRANULE = 16,
+    BLOCK_TABLE_PAGE = 4096,
+    BLOCK_TABLE_LEAF_PAGES = (1 << BLOCK_TABLE_LEAF_SHIFT) / BLOCK_TABLE_PAGE,
+    /* A size's digits may run past the last granule's byte. */
+    BLOCK_TABLE_LEAF_BYTES = (1 << BLOCK_TABLE_LEAF_SHIFT) / BLOCK_TABLE_GRANULE + 8,
+};
+
+/* A byte below BLOCK_TABLE_LONG is a size in words, or 0 for no block. After BLOCK_TABLE_LONG the
+ * size follows in two bytes of 7 bits each, with the top bit set. BLOCK_TABLE_LONG plus 1, 2 or 3
+ * has a bit for each of two one-word blocks. */
+enum { BLOCK_TABLE_LONG = 124, BLOCK_TABLE_DIGIT = 128, BLOCK_TABLE_DIGITS = 2 };
+
+/* A page's word is the size in words times BLOCK_TABLE_PAGE, plus the block's offset in the page.
+ */
+struct block_table_branch {
+    uint8_t *bytes[BLOCK_TABLE_FAN];
+    uint64_t *pages[BLOCK_TABLE_FAN];
+};
+
+static inline unsigned block_table_branch_index(uintptr_t address)
+{
+    return address >> (BLOCK_TABLE_LEAF_SHIFT + BLOCK_TABLE_FAN_BITS) & (BLOCK_TABLE_FAN - 1);
+}
+
+static inline unsigned block_table_leaf_index(uintptr_t address)
+{
+    return address >> BLOCK_TABLE_LEAF_SHIFT & (BLOCK_TABLE_FAN - 1);
+}
+
+static inline uintptr_t block_table_leaf_offset(uintptr_t address)
+{
+    return address & ((1 << BLOCK_TABLE_LEAF_SHIFT) - 1);
+}

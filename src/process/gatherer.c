@@ -1,0 +1,216 @@
+#include "process/gatherer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "process/child.h"
+#include "process/process.h"
+#include "util/intern.h"
+
+#define CHECK_GAP (100 * MILLISECOND)
+/* The gatherer waits a second for its scan, and may be busy with a snapshot before that. */
+#define LONGEST_SIGNAL_DELAY (1500 * MILLISECOND)
+
+enum { MOST_STARTS = 3 };
+
+/* Shared by the two, and out of the program's reach. */
+static struct errands {
+    uint32_t signals, signals_served; /* the second is a futex */
+    uint32_t has_saved;               /* a futex */
+    bool has_ended, is_done;
+    struct gatherer_ending ending;
+} * errands;
+
+static struct doorbell *bell;
+static int channel = -1; /* this process's end of a socket */
+static pid_t gatherer;
+static pthread_t server;
+static bool has_server;
+
+static void *map_shared(size_t size, int file)
+{
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | (file < 0 ? MAP_ANONYMOUS : 0), file, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+struct error *gatherer_prepare(struct doorbell **result)
+{
+    /* Sealed, so that no process can make the others fault by shortening it. */
+    int file = memfd_create(DOORBELL_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (file < 0 || ftruncate(file, sizeof(*bell)) != 0 ||
+        fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK) != 0 ||
+        !(*result = bell = map_shared(sizeof(*bell), file)) ||
+        !(errands = map_shared(sizeof(*errands), -1)))
+        return error_new("cannot share memory with the program: %s", strerror(errno));
+    pthread_mutexattr_t settings;
+    pthread_mutexattr_init(&settings);
+    pthread_mutexattr_setpshared(&settings, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&settings, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(&bell->presence.mutex, &settings);
+    pthread_mutex_lock(&bell->presence.mutex);
+    setenv(DOORBELL_VARIABLE, intern_format("/proc/%d/fd/%d", getpid(), file), true);
+    return NULL;
+}
+
+/* A number, and with it a descriptor if the number is not negative. */
+struct parcel {
+    int number;
+    struct iovec part;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct msghdr message;
+};
+
+static struct cmsghdr *wrap(struct parcel *parcel, int number)
+{
+    *parcel = (struct parcel){number, {&parcel->number, sizeof(number)}, .control = {0}};
+    parcel->message = (struct msghdr){.msg_iov = &parcel->part,
+                                      .msg_iovlen = 1,
+                                      .msg_control = parcel->control,
+                                      .msg_controllen = sizeof(parcel->control)};
+    return CMSG_FIRSTHDR(&parcel->message);
+}
+
+static void *serve_openings(void *unused)
+{
+    for (int id; recv(channel, &id, sizeof(id), 0) == sizeof(id);) {
+        char path[32];
+        snprintf(path, sizeof(path), "/proc/%d/mem", id);
+        int file = os_open(path, O_RDONLY, 0);
+        struct parcel parcel;
+        struct cmsghdr *rights = wrap(&parcel, file);
+        *rights = (struct cmsghdr){
+            .cmsg_len = CMSG_LEN(sizeof(file)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+        memcpy(CMSG_DATA(rights), &file, sizeof(file));
+        if (file < 0)
+            parcel.message.msg_controllen = 0;
+        sendmsg(channel, &parcel.message, MSG_NOSIGNAL);
+        if (file >= 0)
+            close(file);
+    }
+    return unused;
+}
+
+int gatherer_open_memory(int id)
+{
+    struct parcel parcel;
+    const struct cmsghdr *rights = wrap(&parcel, -EACCES);
+    if (send(channel, &id, sizeof(id), MSG_NOSIGNAL) < 0 ||
+        recvmsg(channel, &parcel.message, MSG_CMSG_CLOEXEC) <= 0 || !parcel.message.msg_controllen)
+        return -EACCES;
+    memcpy(&id, CMSG_DATA(rights), sizeof(id));
+    return id;
+}
+
+static _Noreturn void become_gatherer(pid_t wrapper, void (*gather)(void *), void *context)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != wrapper)
+        _exit(0);
+    prctl(PR_SET_NAME, "heapsamp-gather");
+    child_disown();
+    /* If memory runs out, the kernel is to end this process and not the program. */
+    int file = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (file >= 0) {
+        dprintf(file, "1000");
+        close(file);
+    }
+    gather(context);
+    errands->is_done = true;
+    exit(0);
+}
+
+static void start(void (*gather)(void *), void *context)
+{
+    int ends[2];
+    const pid_t wrapper = getpid();
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return;
+    gatherer = fork();
+    close(ends[!gatherer]);
+    channel = ends[!!gatherer];
+    if (!gatherer)
+        become_gatherer(wrapper, gather, context);
+    has_server = gatherer > 0 && pthread_create(&server, NULL, serve_openings, NULL) == 0;
+    if (!has_server)
+        close(channel);
+}
+
+/* child_wait may have reaped it already. */
+static bool is_running(int options)
+{
+    if (gatherer > 0 && waitpid(gatherer, NULL, options) == 0)
+        return true;
+    if (has_server) {
+        pthread_join(server, NULL);
+        close(channel);
+    }
+    gatherer = 0;
+    has_server = false;
+    return false;
+}
+
+static void wait_for_scan(void *unused)
+{
+    (void)unused;
+    const uint32_t served = __atomic_load_n(&errands->signals_served, __ATOMIC_ACQUIRE);
+    __atomic_store_n(&errands->signals, served + 1, __ATOMIC_RELEASE);
+    doorbell_raise(&bell->rings);
+    if (gatherer > 0)
+        doorbell_wait(&errands->signals_served, served, LONGEST_SIGNAL_DELAY);
+}
+
+bool gatherer_supervise(void (*gather)(void *context), void *context)
+{
+    int starts = 0;
+    do {
+        if (is_running(WNOHANG) || starts > MOST_STARTS)
+            continue;
+        if (starts)
+            error_warn(
+                "the process that scans and takes snapshots has died; the program runs on, %s",
+                starts < MOST_STARTS ? "and another takes over" : "without them");
+        if (starts++ < MOST_STARTS)
+            start(gather, context);
+        else
+            __atomic_store_n(&bell->has_failed, true, __ATOMIC_RELAXED);
+    } while (!child_wait(CHECK_GAP, wait_for_scan, NULL));
+
+    errands->ending.was_killed = child_was_killed();
+    snprintf(errands->ending.words, sizeof(errands->ending.words), "%s", child_ending());
+    __atomic_store_n(&errands->has_ended, true, __ATOMIC_RELEASE);
+    doorbell_raise(&bell->rings);
+    if (!is_running(WNOHANG) && !errands->is_done)
+        start(gather, context);
+    while (!__atomic_load_n(&errands->has_saved, __ATOMIC_ACQUIRE) && is_running(WNOHANG))
+        doorbell_wait(&errands->has_saved, false, CHECK_GAP);
+    child_allow_interrupts();
+    is_running(0);
+    if (!errands->is_done)
+        error_warn("the process that summarises has died; the program %s", errands->ending.words);
+    return errands->is_done;
+}
+
+const struct gatherer_ending *gatherer_wait(uint64_t nanoseconds,
+                                            void (*before_signal)(void *context), void *context)
+{
+    if (!__atomic_load_n(&errands->has_ended, __ATOMIC_ACQUIRE) &&
+        __atomic_load_n(&errands->signals, __ATOMIC_ACQUIRE) == errands->signals_served)
+        doorbell_wait(&bell->rings, __atomic_load_n(&bell->heard, __ATOMIC_RELAXED), nanoseconds);
+    if (__atomic_load_n(&errands->signals, __ATOMIC_ACQUIRE) != errands->signals_served) {
+        before_signal(context);
+        doorbell_raise(&errands->signals_served);
+    }
+    return __atomic_load_n(&errands->has_ended, __ATOMIC_ACQUIRE) ? &errands->ending : NULL;
+}
+
+void gatherer_allow_interrupts(void)
+{
+    doorbell_raise(&errands->has_saved);
+}

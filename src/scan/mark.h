@@ -1,0 +1,35 @@
+/* Marks the blocks that the roots reach, breadth first, so that each has a short way to its root.
+ */
+#pragma once
+
+#include "scan/scan.h"
+
+/* The credit goes to globals, the program's first; then to its thread-local variables, stacks,
+ * libraries' thread-local variables and mappings. */
+void mark_from_roots(struct scan *scan);
+
+/* The parent that stands for the word at `address` in an area. */
+uint32_t mark_root(struct scan *scan, struct root_area *area, uintptr_t address);
+
+/* The root that a parent stands for, or NULL if it is a block or 0. */
+static inline const struct root *mark_root_of(const struct scan *scan, uint32_t parent)
+{
+    return parent > scan->blocks.count ? &scan->holding_roots.items[parent - scan->blocks.count - 1]
+                                       : NULL;
+}
+
+/* Marks a block that is not yet marked. What it points to follows at the next mark_drain. */
+static inline void mark_hold(struct scan *scan, uint32_t id, uint32_t parent)
+{
+    bits_add(scan->is_marked, id);
+    scan->marked_count++;
+    scan->parents[id] = parent;
+    id_queue_add(&scan->following, id);
+}
+
+/* Whether a word of this area is only glibc's pointer to the free chunk behind the block. */
+bool mark_is_chunk_pointer(const struct scan *scan, const struct root_area *area, struct span block,
+                           uintptr_t address);
+
+/* `visit`, unless NULL, gets each block that has been marked, and may hold more. */
+void mark_drain(struct scan *scan, void (*visit)(void *context, uint32_t id), void *context);

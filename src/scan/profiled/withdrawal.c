@@ -1,0 +1,105 @@
+#include "scan/profiled/withdrawal.h"
+
+#include "scan/losses.h"
+#include "scan/mark.h"
+#include "scan/sweep.h"
+
+#include <string.h>
+
+/* Each watched block costs a system call. Beside so many, each site's first is watched. */
+enum { SPREAD_BLOCKS = 1024, LARGEST_CHECKED = 64 << 10 };
+
+static uint32_t checksum_of(struct scan *scan, uint64_t address, uint64_t size)
+{
+    scan->window.is_scattered = true;
+    window_forget(&scan->window);
+    return sweep_checksum(
+        &scan->window,
+        (struct span){address, address + (size < LARGEST_CHECKED ? size : LARGEST_CHECKED)});
+}
+
+static void check_watched(struct withdrawal *withdrawal, const struct scan_watched *block)
+{
+    if ((!block->sample || samples_is_live(withdrawal->samples, block->sample, block->birth)) &&
+        checksum_of(withdrawal->samples->scan, block->address, block->size) == block->checksum)
+        return;
+    bits_add(withdrawal->hidden_sizes, losses_size_class(block->size));
+    if (block->site && block->site < withdrawal->site_limit)
+        bits_add(withdrawal->hiding_sites, block->site);
+}
+
+/* Returns whether any site or size hides pointers. */
+static bool learn(struct withdrawal *withdrawal, const struct scan_result *previous)
+{
+    withdrawal->site_limit =
+        previous->site_count ? previous->sites[previous->site_count - 1].id + 1 : 0;
+    withdrawal->hiding_sites =
+        bits_new(withdrawal->samples->scan->target->scratch, withdrawal->site_limit);
+    if (!withdrawal->hiding_sites)
+        return false;
+    memcpy(withdrawal->hidden_sizes, previous->hidden_sizes, sizeof withdrawal->hidden_sizes);
+    for (uint32_t i = 0; i < previous->site_count; i++)
+        if (previous->sites[i].hides_pointers)
+            bits_add(withdrawal->hiding_sites, previous->sites[i].id);
+    for (uint32_t i = 0; i < previous->watched_count; i++)
+        check_watched(withdrawal, &scan_record_watched(previous)[i]);
+    uint64_t any = 0;
+    for (size_t i = 0; i < SCAN_SIZE_CLASSES / 64; i++)
+        any |= withdrawal->hidden_sizes[i];
+    return any;
+}
+
+static unsigned class_of(const struct scan *scan, uint32_t id)
+{
+    return losses_size_class(block_index_size(&scan->blocks, id));
+}
+
+void withdrawal_apply(struct withdrawal *withdrawal, const struct scan_result *previous)
+{
+    const struct samples *samples = withdrawal->samples;
+    struct scan *scan = samples->scan;
+    if (!previous || !learn(withdrawal, previous) ||
+        !(withdrawal->was_marked = bits_new(scan->target->scratch, scan->blocks.count)))
+        return;
+    memcpy(withdrawal->was_marked, scan->is_marked,
+           (scan->blocks.count / 64 + 1) * sizeof(uint64_t));
+    for (uint32_t id = 0; (id = samples_next_block(samples, id));) {
+        if (!scan_is_marked(scan, id) &&
+            withdrawal_has_site(withdrawal, samples_site_of(samples, id))) {
+            bits_add(withdrawal->hidden_sizes, class_of(scan, id));
+            mark_hold(scan, id, 0);
+        }
+    }
+    for (uint32_t id = 1; id <= scan->blocks.count; id++)
+        if (!scan_is_marked(scan, id) && !samples_of(samples, id) &&
+            bits_has(withdrawal->hidden_sizes, class_of(scan, id)))
+            mark_hold(scan, id, 0);
+    mark_drain(scan, NULL, NULL);
+}
+
+void withdrawal_watch(struct withdrawal *withdrawal, struct scan_result *result)
+{
+    const struct samples *samples = withdrawal->samples;
+    struct scan *scan = samples->scan;
+    uint64_t *has_site = bits_new(scan->target->scratch, samples->site_limit), seen = 0;
+    const uint64_t stride = result->lost_blocks / SPREAD_BLOCKS + 1;
+    for (uint32_t id = 1; has_site && seen < result->lost_blocks && id <= scan->blocks.count &&
+                          result->watched_count < SCAN_MOST_WATCHED;
+         id++) {
+        if (!losses_is_lost(scan, id))
+            continue;
+        const struct guide_sample *sample = samples_of(samples, id);
+        const uint32_t site = sample ? sample->site : 0;
+        if (seen++ % stride && bits_has(has_site, site))
+            continue;
+        bits_add(has_site, site);
+        const struct span block = block_index_span(&scan->blocks, id);
+        scan_record_watched(result)[result->watched_count++] =
+            (struct scan_watched){block.start,
+                                  span_size(block),
+                                  sample ? sample->birth : 0,
+                                  samples_id_of(samples, id),
+                                  site,
+                                  checksum_of(scan, block.start, span_size(block))};
+    }
+}

@@ -1,0 +1,3 @@
+#include "shim/reach/guide.h"
+
+struct guide guide;

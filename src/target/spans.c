@@ -1,0 +1,97 @@
+#include "target/spans.h"
+
+static struct span *item_at(const void *items, size_t item_size, size_t index)
+{
+    return (struct span *)((const char *)items + index * item_size);
+}
+
+static void swap(void *a, void *b, size_t size)
+{
+    for (char *left = a, *right = b; size--; left++, right++) {
+        char kept = *left;
+        *left = *right;
+        *right = kept;
+    }
+}
+
+static void sift_down(void *items, size_t count, size_t item_size, size_t place)
+{
+    for (size_t child; (child = 2 * place + 1) < count; place = child) {
+        child += child + 1 < count && item_at(items, item_size, child + 1)->start >
+                                          item_at(items, item_size, child)->start;
+        if (item_at(items, item_size, place)->start >= item_at(items, item_size, child)->start)
+            return;
+        swap(item_at(items, item_size, place), item_at(items, item_size, child), item_size);
+    }
+}
+
+/* A heap sort, since libc's qsort may call malloc. */
+void spans_sort(void *items, size_t count, size_t item_size)
+{
+    size_t sorted = 1;
+    while (sorted < count &&
+           item_at(items, item_size, sorted - 1)->start <= item_at(items, item_size, sorted)->start)
+        sorted++;
+    if (sorted >= count)
+        return;
+    for (size_t place = count / 2; place-- > 0;)
+        sift_down(items, count, item_size, place);
+    while (count-- > 1) {
+        swap(items, item_at(items, item_size, count), item_size);
+        sift_down(items, count, item_size, 0);
+    }
+}
+
+size_t spans_first_above(const void *items, size_t count, size_t item_size, uintptr_t address)
+{
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (item_at(items, item_size, middle)->end > address)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+void span_set_add(struct scratch *scratch, span_set *set, struct span span)
+{
+    if (!span_is_empty(span))
+        SCRATCH_PUSH(scratch, set, span);
+}
+
+void span_set_normalize(span_set *set)
+{
+    SPANS_SORT(set);
+    size_t count = 0;
+    for (size_t i = 0; i < set->count; i++) {
+        if (!count || set->items[i].start > set->items[count - 1].end)
+            set->items[count++] = set->items[i];
+        else if (set->items[i].end > set->items[count - 1].end)
+            set->items[count - 1].end = set->items[i].end;
+    }
+    set->count = count;
+}
+
+bool span_set_next_inside(const span_set *set, struct span *rest, struct span *part)
+{
+    size_t index = SPANS_FIRST_ABOVE(set, rest->start);
+    if (index == set->count)
+        return false;
+    *part = span_overlap(*rest, set->items[index]);
+    rest->start = part->end;
+    return !span_is_empty(*part);
+}
+
+bool span_set_next_outside(const span_set *set, struct span *rest, struct span *part)
+{
+    size_t index = SPANS_FIRST_ABOVE(set, rest->start);
+    if (index < set->count && set->items[index].start <= rest->start)
+        rest->start = set->items[index++].end;
+    *part = *rest;
+    if (index < set->count && set->items[index].start < part->end)
+        part->end = set->items[index].start;
+    rest->start = part->end;
+    return !span_is_empty(*part);
+}
