@@ -23,6 +23,7 @@ def other_glibc_flags():
     folders = sorted({str(path.parent) for path in Path(GLIBC_ROOT).glob("**/lib*.so.[0-9]")})
     return [f"--sysroot={GLIBC_ROOT}", f"-B{next(Path(GLIBC_ROOT).glob('**/crt1.o')).parent}",
             "-idirafter/usr/include", "-idirafter/usr/include/x86_64-linux-gnu", "-ldl", "-lrt",
+            "-Wl,--allow-shlib-undefined",  # The compiler's libstdc++ is not the one that will run.
             f"-Wl,--dynamic-linker={loader},--disable-new-dtags,-rpath,{':'.join(folders)}"]
 
 
@@ -34,7 +35,7 @@ def build(name, *flags, compiler=None):
     else:
         command = [compiler or COMPILERS[source.suffix], "-O2", "-g", "-pthread", "-D_GNU_SOURCE",
                    f"-I{ROOT}/include", source, *flags]
-        command += other_glibc_flags() if GLIBC_ROOT and not compiler and "-static" not in flags else []
+        command += other_glibc_flags() if GLIBC_ROOT and not compiler else []
     inputs = [source, *sorted(PROGRAMS.rglob("*.h")), *ROOT.glob("include/*.h")]
     key = hashlib.sha1(repr(command).encode() + b"".join(path.read_bytes() for path in inputs))
     folder = BUILD / "programs" / key.hexdigest()[:12]

@@ -1,10 +1,11 @@
 #include "shim/loader/load_lock.h"
 
+#include "shim/base/os.h"
 #include "shim/loader/elf_object.h"
 
 #include <pthread.h>
 
-enum { MOST_NAMESPACES = 16 };
+enum { MOST_NAMESPACES = 16, LIST_ATTEMPTS = 20 };
 
 /* Three neighbours in glibc's private _rtld_global, where no other two locks lie side by side. */
 struct loader_locks {
@@ -12,9 +13,9 @@ struct loader_locks {
     pthread_mutex_t load, write;
 };
 
-static pthread_mutex_t *lock;
+static struct loader_locks *locks;
 
-static pthread_mutex_t *find_lock(void)
+static struct loader_locks *find_locks(void)
 {
     struct elf_object loader;
     const Elf64_Sym *state =
@@ -25,15 +26,16 @@ static pthread_mutex_t *find_lock(void)
         if (found->namespaces - 1 < MOST_NAMESPACES &&
             found->load.__data.__kind == PTHREAD_MUTEX_RECURSIVE &&
             found->write.__data.__kind == PTHREAD_MUTEX_RECURSIVE)
-            return &found->load;
+            return found;
     }
     return NULL;
 }
 
 enum load_lock_result load_lock_try(void)
 {
-    if (!lock && !(lock = find_lock()))
+    if (!locks && !(locks = find_locks()))
         return LOAD_LOCK_NOT_FOUND;
+    pthread_mutex_t *lock = &locks->load;
     /* The lock is recursive, and this thread may have been stopped while it takes or leaves it. */
     if (__atomic_load_n(&lock->__data.__lock, __ATOMIC_RELAXED) || pthread_mutex_trylock(lock) != 0)
         return LOAD_LOCK_BUSY;
@@ -46,5 +48,20 @@ enum load_lock_result load_lock_try(void)
 
 void load_lock_release(void)
 {
-    pthread_mutex_unlock(lock);
+    pthread_mutex_unlock(&locks->load);
+}
+
+bool load_lock_try_list(void)
+{
+    if (!locks && !(locks = find_locks()))
+        return false;
+    for (int i = 0; i < LIST_ATTEMPTS; i++, OS_CALL(SYS_sched_yield))
+        if (pthread_mutex_trylock(&locks->write) == 0)
+            return true;
+    return false;
+}
+
+void load_lock_release_list(void)
+{
+    pthread_mutex_unlock(&locks->write);
 }

@@ -5,6 +5,7 @@
 #include "shim/base/lock.h"
 #include "shim/base/pool.h"
 #include "shim/loader/elf_object.h"
+#include "shim/loader/load_lock.h"
 #include "shim/loader/next.h"
 
 #include <fcntl.h>
@@ -35,6 +36,8 @@ void modules_connect(void *find_object, modules_watcher *watcher)
 {
     watch_free = watcher;
     finder = (int (*)(void *, union found_object *))find_object;
+    if (!finder)
+        modules_find_all();
 }
 
 uint32_t modules_count(void)
@@ -313,16 +316,25 @@ static uint32_t find_known(uintptr_t address)
     return id;
 }
 
+static __attribute__((noinline)) uint32_t find_in_list(uintptr_t address)
+{
+    struct elf_object object;
+    struct search search = {address, &object};
+    const bool needs_lock = !thread_self.holds_load_lock;
+    if (needs_lock && (thread_self.may_not_wait || !load_lock_try_list()))
+        return 0;
+    const bool is_found = elf_object_iterate(match_object, &search);
+    if (needs_lock)
+        load_lock_release_list();
+    return is_found ? find_or_add(&object) : 0;
+}
+
 uint32_t modules_find(uintptr_t address)
 {
     struct elf_object object;
     union found_object found = {.object.link = elf_object_unlisted_at(address)};
-    if (!found.object.link && !finder) {
-        struct search search = {address, &object};
-        if (thread_self.may_not_wait && !thread_self.holds_load_lock)
-            return find_known(address);
-        return elf_object_iterate(match_object, &search) ? find_or_add(&object) : 0;
-    }
+    if (!found.object.link && !finder)
+        return find_known(address) ?: find_in_list(address);
     if (!found.object.link && finder((void *)address, &found) != 0)
         return 0;
     uint32_t id = find_loaded(found.object.link->l_addr, found.object.link->l_name);

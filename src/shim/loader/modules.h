@@ -32,8 +32,8 @@ extern bool modules_have_python __attribute__((visibility("hidden")));
  * with the table lock. */
 typedef bool modules_watcher(const void *block, uint32_t id);
 
-/* For start-up. `find_object` is libc's _dl_find_object. Without it (before glibc 2.35) a first
- * look at an address takes the loader's lock. */
+/* For start-up. `find_object` is libc's _dl_find_object. Without it (before glibc 2.35) the
+ * first libraries are added at once, and a later one only when the loader's list is not locked. */
 void modules_connect(void *find_object, modules_watcher *watcher);
 
 /* The id of the module that holds `address`, or 0. It may take the table lock. */
