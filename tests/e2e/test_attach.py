@@ -1,5 +1,6 @@
 """What `heapsamp attach` records, and how it begins and ends."""
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -113,6 +114,16 @@ def test_the_end_of_the_program_ends_the_recording(tmp_path, command, ending, tr
         tool.wait(60)
     assert ending in tool.summary and triggers(tmp_path)[-1] == trigger and not os.listdir(live)
     assert_every_route_is_counted(tmp_path)
+
+
+def test_a_program_that_keeps_calling_exec_is_said_to(tmp_path):
+    with target(["bash", "-c", "echo ready; exec bash -c \"$0\" \"$0\"",
+                 'read -t 0.01; exec bash -c "$0" "$0"']) as process:
+        for _ in range(3):
+            done = subprocess.run([BUILD / "heapsamp", "attach", str(process.pid), "--cleanup"], cwd=tmp_path,
+                                  capture_output=True, text=True, timeout=60)
+            assert re.search("run another program|keeps running other programs", done.stderr), done.stderr
+        assert process.poll() is None
 
 
 def test_the_next_attach_ends_what_a_killed_tool_has_left(tmp_path):

@@ -168,16 +168,28 @@ static struct job *job_new(struct attachment *attachment, enum attach_action act
     return job;
 }
 
+/* Symbols that were looked up through a thread that has ended meanwhile would seem to be missing.
+ */
+static struct error *read_shim(struct job *job)
+{
+    const char *path;
+    TRY(preload_find_shim(&path));
+    while (image_follow(&job->image)) {
+        struct error *error = shim_image_read(path, &job->image, &job->shim);
+        if (image_is_current(&job->image))
+            return error;
+        error_free(error);
+    }
+    return error_new("it has ended, or has run another program");
+}
+
 static _Noreturn void search_as_child(struct job *job)
 {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     setpgid(0, 0);
-    const char *path = NULL;
-    struct error *error = NULL;
-    if (!job->image.shim_entry)
-        error = preload_find_shim(&path) ?: shim_image_read(path, &job->image, &job->shim);
+    struct error *error = job->image.shim_entry ? NULL : read_shim(job);
     error = error ?: thread_search_run(&job->search);
     snprintf(job->failure, sizeof(job->failure), "%s", error ? error_message(error) : "");
     _exit(0);
@@ -190,7 +202,6 @@ static struct error *search_in_child(struct job *job)
 {
     snprintf(job->failure, sizeof(job->failure), "heapsamp's own child has been killed");
     job->image = job->attachment->image;
-    job->search.is_outdated = false;
     signal(SIGCHLD, SIG_DFL);
     const pid_t child = fork();
     if (child < 0)
@@ -218,10 +229,12 @@ static struct error *deliver(struct job *job, int seconds)
     for (;;) {
         TRY(sandbox_survey(attachment->process.pid, attachment->trusts_seccomp, &job->sandbox));
         struct error *error = search_in_child(job);
-        if (!job->search.is_outdated || job->request.action == ATTACH_STOP ||
-            !process_refresh(&attachment->process) || process_now() > job->search.deadline)
+        if (!error || image_follow(&attachment->image))
             return error;
         error_free(error);
+        if (job->request.action == ATTACH_STOP || !process_refresh(&attachment->process) ||
+            process_now() > job->search.deadline)
+            return error_new("it has ended, or keeps running other programs");
         memset(job->request.indirect, 0, sizeof(job->request.indirect));
         TRY(image_read(attachment->process.pid, &attachment->image));
     }

@@ -10,7 +10,7 @@
 #include "common/attach_request.h"
 #include "util/intern.h"
 
-#define START_UP_SECONDS 2.0
+#define START_UP_TIME (2000 * MILLISECOND)
 
 /* The limits keep a list that changes as we read it from leading in a circle. */
 enum {
@@ -193,7 +193,7 @@ static bool walk_list(struct image *image, struct survey *survey)
 
 static bool read_list(struct image *image, struct survey *survey)
 {
-    for (int i = 0; i < LIST_ATTEMPTS; i++, usleep(RETRY_MICROSECONDS))
+    for (int i = 0; i < LIST_ATTEMPTS && image_is_current(image); i++, usleep(RETRY_MICROSECONDS))
         if (walk_list(image, survey))
             return true;
     return false;
@@ -290,10 +290,10 @@ static struct error *read_once(struct image *image, bool *may_be_starting)
         return error_new("its loader stays busy; try again later");
     if (!image->libc.dynamic)
         return error_new("it does not run on glibc, which libheapsamp.so needs");
+    *may_be_starting = false;
     image->thread_id_offset = find_field(image, "_thread_db_pthread_tid");
     if (!image->thread_id_offset)
         return error_new("its glibc is older than 2.34; restart it with 'heapsamp run'");
-    *may_be_starting = false;
     const Elf64_Phdr code = find_segment(image, image->libc.bias, PT_LOAD, PF_X);
     image->libc_code = image->libc.bias + code.p_vaddr;
     image->libc_code_size = code.p_memsz;
@@ -314,13 +314,18 @@ static struct error *read_once(struct image *image, bool *may_be_starting)
 
 struct error *image_read(pid_t pid, struct image *image)
 {
-    for (;; usleep(RETRY_MICROSECONDS)) {
+    for (const uint64_t deadline = process_now() + START_UP_TIME;; usleep(RETRY_MICROSECONDS)) {
         struct process process;
         bool may_be_starting;
         *image = (struct image){.pid = pid};
         struct error *error = read_once(image, &may_be_starting);
-        if (!error || !may_be_starting || !process_read(pid, &process) ||
-            process_age(&process) > START_UP_SECONDS)
+        /* What was read across an exec means nothing. */
+        if (image->random[0] && !image_is_current(image)) {
+            error_free(error);
+            error = error_new("it keeps running other programs, or is ending");
+            may_be_starting = true;
+        }
+        if (!error || !may_be_starting || !process_read(pid, &process) || process_now() > deadline)
             return error;
         error_free(error);
     }

@@ -203,7 +203,6 @@ struct error *thread_search_run(struct thread_search *search)
 {
     struct progress progress = {.search = search, .began = process_now()};
     struct error *error = run_passes(&progress);
-    search->is_outdated = error && !image_follow(search->image);
     map_free(&progress.has_transferred);
     error_free(progress.refusal);
     return error;

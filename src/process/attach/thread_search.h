@@ -14,9 +14,7 @@ struct thread_search {
     struct error *(*visit)(struct borrowed_thread *thread, void *context, bool *is_done);
     void *context;
 
-    /* Results. */
-    bool is_outdated; /* The process has ended, or replaced its program. */
-    uint64_t pause;   /* The longest time that a thread was held, in nanoseconds. */
+    uint64_t pause; /* The result: the longest time that a thread was held, in nanoseconds. */
 };
 
 /* The caller should exit afterwards, which lets go of any thread that did not answer. */
