@@ -30,7 +30,7 @@ def test_each_mapping_fails_in_turn_with_every_feature_on(tmp_path, span, step):
     for number in itertools.count(1, step):
         folder = tmp_path / str(number)
         folder.mkdir()
-        done = profile(command, folder, LD_PRELOAD=DEBUG_SHIM, live_dir=folder,
+        done = profile(command, folder, live_dir=folder,
                        HEAPSAMP_FAIL_MAPPING=f"{number}{span}", **EVERY_FEATURE)
         snapshot = last_snapshot(folder)
         assert snapshot.trigger == "exit", number

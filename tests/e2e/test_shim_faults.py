@@ -10,7 +10,7 @@ import pytest
 
 from shim_support import lives, running, warnings
 from snapshot import Snapshot, last_snapshot, triggers
-from support import SHIM, build, profile, series, shim_env
+from support import DEBUG_SHIM, SHIM, build, profile, series, shim_env
 
 
 def test_a_missing_folder_is_reported_once_and_used_when_it_appears(tmp_path):
@@ -68,6 +68,20 @@ def test_no_memory_for_the_tables(tmp_path):
     snapshot = last_snapshot(tmp_path)
     assert int(snapshot.records["drops"]["samples"]) > 0 and snapshot.records["sampling"]["exact"] == "0"
     assert snapshot.counts("in_parent")[1] == 1111
+
+
+@pytest.mark.parametrize("limit, variables", [
+    ("v", {"sample_interval": 1, "live": 1}), ("d", {"sample_interval": 200}),
+    ("v", {"sample_interval": 1, "reach": 1, "LD_PRELOAD": DEBUG_SHIM})])
+def test_the_tables_go_before_an_allocation_fails(tmp_path, limit, variables):
+    done = profile([build("shim/near_limit.c"), limit], tmp_path, live_dir=tmp_path, **variables)
+    assert "limit on memory" in warnings(done.stderr)[-1]
+    assert 20 << 20 < last_snapshot(tmp_path).totals[1] < 42 << 20
+
+
+def test_a_request_that_could_never_fit_does_not_end_the_recording(tmp_path):
+    done = profile([build("shim/near_limit.c"), "v", "too much"], tmp_path, sample_interval=1)
+    assert not warnings(done.stderr) and triggers(tmp_path) == ["exit"]
 
 
 @pytest.mark.parametrize("state", ["closed", "full"])

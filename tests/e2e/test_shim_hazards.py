@@ -6,7 +6,7 @@ import pytest
 
 from shim_support import ALLOCATORS
 from snapshot import Snapshot, add
-from support import PROGRAMS, build, profile
+from support import DEBUG_SHIM, PROGRAMS, build, profile
 from timing import HIGHEST_RATE
 
 HAZARDS = sorted(path.name for path in (PROGRAMS / "hazards").glob("*.c*") if ".lib." not in path.name)
@@ -20,6 +20,7 @@ MODES = {
     "timed": {"sample_interval": 4096, "reach": 1, "scan_interval": "1ms", "CPUPROFILE_REALTIME": 1,
               **HIGHEST_RATE},
     "everything": {
+        "LD_PRELOAD": DEBUG_SHIM,  # It checks its invariants and its lock order.
         "sample_interval": 1,
         "live": 1,
         "mmap": 1,

@@ -48,3 +48,10 @@ def test_forks_and_snapshots_meanwhile(tmp_path):
 def test_rss_is_known_after_the_main_thread_has_ended(tmp_path):
     profile([build("shim/main_thread_ends.c")], tmp_path)
     assert int(last_snapshot(tmp_path).records["memory"]["rss"]) > 0
+
+
+def test_a_detached_thread_leaves_no_stack_and_an_unjoined_one_does(tmp_path):
+    profile([build("shim/detached.c")], tmp_path)
+    snapshot = last_snapshot(tmp_path)
+    stacks = [site for site in snapshot.sites if site.keys.get("kind") == "thread" and site.counts[0]]
+    assert [("forget" in snapshot.functions(site), site.counts[0]) for site in stacks] == [(True, 5)]

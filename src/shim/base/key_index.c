@@ -51,3 +51,11 @@ void key_index_repair(struct key_index *index, const struct pool *pool)
     index->mask = 0;
     rebuild(index, pool);
 }
+
+void key_index_release(struct key_index *index, const struct pool *pool)
+{
+    os_unmap(index->slots, ((size_t)index->mask + 1) * sizeof(uint32_t));
+    index->slots = NULL;
+    index->mask = 0;
+    pool_release(pool);
+}

@@ -78,3 +78,6 @@ uint32_t key_index_commit(struct key_index *index, const struct pool *pool);
 
 /* Makes the index anew from the pool, trusting nothing in the old one. */
 void key_index_repair(struct key_index *index, const struct pool *pool);
+
+/* Empties the index and its pool, and gives their memory back. Nobody may be reading either. */
+void key_index_release(struct key_index *index, const struct pool *pool);

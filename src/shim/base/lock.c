@@ -72,11 +72,17 @@ void lock_tell_holder(void)
         __atomic_store_n(&lock_tables.holder, lock_deputy ?: thread_self.id, __ATOMIC_RELAXED);
 }
 
-static __thread bool is_exiting_in_handler __attribute__((tls_model("initial-exec")));
+static __thread bool is_in_handler __attribute__((tls_model("initial-exec")));
 
 bool lock_is_order_excused(void)
 {
-    return thread_self.may_not_wait || is_exiting_in_handler;
+    return thread_self.may_not_wait || is_in_handler;
+}
+
+void lock_note_reentry(void)
+{
+    if (INVARIANTS_ARE_CHECKED && thread_self.locks_held)
+        is_in_handler = true;
 }
 
 void lock_wake(struct lock *lock)
@@ -87,8 +93,7 @@ void lock_wake(struct lock *lock)
 
 void lock_abandon_if_mine(struct lock *lock)
 {
-    if (INVARIANTS_ARE_CHECKED && thread_self.locks_held)
-        is_exiting_in_handler = true;
+    lock_note_reentry();
     if (lock_is_mine(lock))
         __atomic_store_n(&lock->stuck_at, __atomic_load_n(&lock->progress, __ATOMIC_RELAXED) + 1,
                          __ATOMIC_RELAXED);

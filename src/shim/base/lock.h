@@ -43,6 +43,9 @@ void lock_tell_holder(void);
  * wait cannot deadlock. */
 bool lock_is_order_excused(void);
 
+/* Call it where the program enters the shim to end it. If locks are held, that is in a handler. */
+void lock_note_reentry(void);
+
 bool lock_wait(struct lock *lock);
 void lock_wake(struct lock *lock);
 

@@ -181,6 +181,14 @@ bool os_try_writing(void *place)
     return (result == -EPERM ? OS_CALL(SYS_clock_gettime, CLOCK_MONOTONIC, place) : result) == 0;
 }
 
+uint64_t os_memory_limit(void)
+{
+    struct rlimit space = {RLIM_INFINITY, 0}, data = space;
+    OS_CALL(SYS_prlimit64, 0, RLIMIT_AS, NULL, &space);
+    OS_CALL(SYS_prlimit64, 0, RLIMIT_DATA, NULL, &data);
+    return space.rlim_cur < data.rlim_cur ? space.rlim_cur : data.rlim_cur;
+}
+
 uint64_t os_mapped_bytes(void)
 {
     return __atomic_load_n(&mapped_bytes, __ATOMIC_RELAXED);

@@ -42,6 +42,9 @@ void *os_map_shared(size_t size);
 void os_unmap(void *address, size_t size);
 uint64_t os_mapped_bytes(void);
 
+/* The lower of `ulimit -v` and `ulimit -d`, or UINT64_MAX. */
+uint64_t os_memory_limit(void);
+
 /* Address space of which little will be used, so os_mapped_bytes leaves it out. It is private, or
  * shared with `file` unless that is -1. */
 void *os_reserve(size_t size, int file);

@@ -5,6 +5,8 @@
 /* A pool that has grown this far is likely to fill its next chunk too. */
 enum { LAZY_CHUNKS = 2 };
 
+void (*pool_growth_watcher)(void);
+
 static size_t chunk_size(const struct pool *pool)
 {
     return (size_t)pool->item_size << pool->chunk_shift;
@@ -15,8 +17,11 @@ void *pool_prepare(const struct pool *pool)
     uint32_t id = *pool->count + 1, chunk = id >> pool->chunk_shift;
     if (chunk >= pool->max_chunks)
         return NULL;
-    if (!pool->chunks[chunk])
+    if (!pool->chunks[chunk]) {
         pool->chunks[chunk] = (chunk < LAZY_CHUNKS ? os_map : os_map_resident)(chunk_size(pool));
+        if (pool->chunks[chunk] && pool_growth_watcher)
+            pool_growth_watcher();
+    }
     return pool->chunks[chunk] ? pool_at(pool, id) : NULL;
 }
 

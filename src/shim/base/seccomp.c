@@ -27,26 +27,26 @@ bool seccomp_has_own_filter(void)
 }
 
 /* prctl(PR_GET_SECCOMP) may itself be forbidden. The loader has needed these calls. */
-static bool status_shows_filter(void)
+static void look_for_filter(void *shows_filter)
 {
     static const char SIGN[] = "\nSeccomp:\t2";
     int file = os_open("/proc/self/status", O_RDONLY, 0);
-    if (file < 0)
-        return true;
     char text[512];
     size_t matched = 0;
-    for (long length; SIGN[matched] && (length = os_read(file, text, sizeof text)) > 0;)
+    for (long length;
+         file >= 0 && SIGN[matched] && (length = os_read(file, text, sizeof text)) > 0;)
         for (long i = 0; i < length && SIGN[matched]; i++)
             matched = text[i] == SIGN[matched] ? matched + 1 : text[i] == SIGN[0];
-    os_close(file);
-    return !SIGN[matched];
+    if (file >= 0)
+        os_close(file);
+    *(bool *)shows_filter = file < 0 || !SIGN[matched];
 }
 
 bool seccomp_has_inherited_filter(void)
 {
     static bool is_known, has_filter;
     if (!is_known) {
-        has_filter = status_shows_filter();
+        os_with_files(look_for_filter, &has_filter);
         is_known = true;
     }
     return has_filter;

@@ -17,13 +17,6 @@ enum { LEAST_STACK_SIZE = 16 << 10 };
 /* SS_AUTODISARM: the kernel takes the stack away while any handler runs, until that returns. */
 enum { AUTODISARM = INT32_MIN };
 
-static uint64_t limit_of(int resource)
-{
-    struct rlimit limit = {RLIM_INFINITY, 0};
-    OS_CALL(SYS_prlimit64, 0, resource, NULL, &limit);
-    return limit.rlim_cur;
-}
-
 /* pthread_getattr_np would allocate. glibc keeps a thread's descriptor at the top of its stack, and
  * in it the stack's start and size, side by side. The main thread's has no such pair. */
 static uint64_t size_of_own_stack(void)
@@ -33,15 +26,15 @@ static uint64_t size_of_own_stack(void)
         if (words[i + 1] < words[i] && words[i] < here && here < (uintptr_t)words &&
             words[i] + words[i + 1] - (uintptr_t)words < LARGEST_DESCRIPTOR)
             return words[i + 1];
-    return limit_of(RLIMIT_STACK);
+    struct rlimit limit = {RLIM_INFINITY, 0};
+    OS_CALL(SYS_prlimit64, 0, RLIMIT_STACK, NULL, &limit);
+    return limit.rlim_cur;
 }
 
 /* Untouched memory costs nothing, unless the program's address space is limited. */
 static bool may_reserve(uint64_t size)
 {
-    return size <= 4UL * SAMPLE_ROOM ||
-           (size <= LARGEST_STACK && limit_of(RLIMIT_AS) == RLIM_INFINITY &&
-            limit_of(RLIMIT_DATA) == RLIM_INFINITY);
+    return size <= 4UL * SAMPLE_ROOM || (size <= LARGEST_STACK && os_memory_limit() == UINT64_MAX);
 }
 
 static bool make_room(struct signal_stack *own, uint64_t handlers_room)

@@ -34,6 +34,7 @@ struct thread_state {
     uint32_t name_generation;
     uint16_t name, workspace;
     bool has_allocated, is_becoming_daemon;
+    bool is_detached; /* set by whichever thread calls pthread_detach */
     /* Inside the shim: allocations are ours or a signal handler's, and are not recorded. */
     volatile bool busy;
     /* Taking a time sample or serving an attach: a lock that is not free at once is given up. */

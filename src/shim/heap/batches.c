@@ -258,10 +258,17 @@ bool batches_close_all(void)
     return !batches_are_used();
 }
 
+bool batches_have_been_used(void)
+{
+    return used_count;
+}
+
 void batches_open(uintptr_t address)
 {
+    static bool is_limited;
     struct batch *batch = &batches[blocks_shard_of(address)];
-    if (!batch->events && (batch->events = os_map(BATCH_SIZE * sizeof *batch->events))) {
+    if (!batch->events && !(is_limited = is_limited || os_memory_limit() != UINT64_MAX) &&
+        (batch->events = os_map(BATCH_SIZE * sizeof *batch->events))) {
         batch->lock = LOCK_OF_SHARD;
         used[used_count] = batch;
         __atomic_store_n(&used_count, used_count + 1, __ATOMIC_RELEASE);

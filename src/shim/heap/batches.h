@@ -40,7 +40,9 @@ void batches_count(void);
 bool batches_close(uintptr_t address);
 bool batches_close_all(void);
 
+/* It does nothing under a limit on memory, since a batch is never unmapped. */
 void batches_open(uintptr_t address);
+bool batches_have_been_used(void);
 
 /* Until the next call, the batches may hold back so many bytes in all, and nothing after `until`.
  */

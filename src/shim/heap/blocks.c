@@ -211,6 +211,20 @@ void blocks_clear(void)
     }
 }
 
+void blocks_release(void)
+{
+    for (uint32_t id = 1; id <= *samples.count; id++)
+        if (sample_at(id)->address)
+            set_filter(sample_at(id)->address, false);
+    for (struct shard *shard = shards; shard < shards + BLOCKS_SHARDS; shard++) {
+        if (shard->bucket_bits > FIRST_BUCKET_BITS)
+            os_unmap(shard->buckets, sizeof *shard->buckets << shard->bucket_bits);
+        *shard = (struct shard){0};
+    }
+    first_unused = taken_count = 0;
+    pool_release(&samples);
+}
+
 void blocks_repair(void)
 {
     memset(shards, 0, sizeof shards);

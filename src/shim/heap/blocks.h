@@ -114,3 +114,6 @@ void blocks_clear(void);
 
 /* Rebuilds the index, after a fork interrupted a change. */
 void blocks_repair(void);
+
+/* Drops every sample and watch, and gives the memory back. */
+void blocks_release(void);

@@ -171,3 +171,9 @@ void sites_repair(void)
     stacks_repair();
     key_index_repair(&site_index, &sites);
 }
+
+void sites_release(void)
+{
+    key_index_release(&site_index, &sites);
+    stacks_release();
+}

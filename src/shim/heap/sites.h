@@ -36,3 +36,6 @@ void sites_prefetch(uint32_t first, uint32_t count);
 
 /* Rebuilds the indexes, after a fork interrupted a change. */
 void sites_repair(void);
+
+/* Forgets the sites and their stacks, and gives the memory back. Needs the dump lock too. */
+void sites_release(void);

@@ -3,10 +3,12 @@
 #include "shim/cpu/cpu_timer.h"
 #include "shim/hooks/startup.h"
 #include "shim/loader/next.h"
+#include "shim/recording/shortage.h"
 #include "shim/recording/time_session.h"
 #include "shim/recording/unjoined.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 
 typedef void *thread_routine(void *argument);
 
@@ -99,6 +101,18 @@ static int after_creating(int slot, int error)
     return error;
 }
 
+static bool make_room_for_stack(const pthread_attr_t *attributes)
+{
+    struct rlimit usual = {0, 0};
+    void *stack;
+    size_t size = 0;
+    if (attributes)
+        pthread_attr_getstack(attributes, &stack, &size);
+    OS_CALL(SYS_prlimit64, 0, RLIMIT_STACK, NULL, &usual);
+    size = size ?: usual.rlim_cur;
+    return !shortage_would_fit(size) && shortage_make_room(size);
+}
+
 HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                         thread_routine *routine, void *argument)
 {
@@ -106,9 +120,11 @@ HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
     if (startup_mode() & LIFECYCLE_MALLOC && !thread_self.busy && can_leave_a_stack(attributes))
         creator = unjoined_find_creator(__builtin_frame_address(0));
     int slot = take_slot(routine, creator, time_session_wants_threads());
-    if (slot < 0)
-        return next.pthread_create(thread, attributes, routine, argument);
-    return after_creating(slot, next.pthread_create(thread, attributes, starts[slot], argument));
+    thread_routine *start = slot < 0 ? routine : starts[slot];
+    int error = next.pthread_create(thread, attributes, start, argument);
+    if (error == EAGAIN && make_room_for_stack(attributes))
+        error = next.pthread_create(thread, attributes, start, argument);
+    return slot < 0 ? error : after_creating(slot, error);
 }
 
 /* Inside libc, it passes by the hook above. Its routine differs only in the type of the result. */
@@ -119,6 +135,17 @@ HOOK int thrd_create(pthread_t *thread, thread_routine *routine, void *argument)
     if (slot < 0)
         return next.thrd_create(thread, routine, argument);
     return after_creating(slot, next.thrd_create(thread, starts[slot], argument));
+}
+
+HOOK int pthread_detach(pthread_t thread)
+{
+    const bool is_recorded = startup_mode() & LIFECYCLE_MALLOC;
+    if (is_recorded)
+        unjoined_note_detach(thread);
+    int error = next.pthread_detach(thread);
+    if (!error && is_recorded)
+        unjoined_remove(thread);
+    return error;
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations and calls */
@@ -134,7 +161,6 @@ HOOK int thrd_create(pthread_t *thread, thread_routine *routine, void *argument)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* clang-format off */
-RELEASE_HOOK(pthread_detach, (pthread_t thread), (thread))
 RELEASE_HOOK(pthread_join, (pthread_t thread, void **result), (thread, result))
 RELEASE_HOOK(pthread_tryjoin_np, (pthread_t thread, void **result), (thread, result))
 RELEASE_HOOK(pthread_timedjoin_np, (pthread_t thread, void **result, const struct timespec *due),

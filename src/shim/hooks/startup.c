@@ -10,6 +10,7 @@
 #include "shim/hooks/allocator/entry_points.h"
 #include "shim/hooks/allocator/operator_routes.h"
 #include "shim/hooks/allocator/python_objects.h"
+#include "shim/hooks/allocator/retrying_entries.h"
 #include "shim/hooks/allocator/tracked_entries.h"
 #include "shim/hooks/extensions.h"
 #include "shim/hooks/interpreters.h"
@@ -72,6 +73,8 @@ static void connect_all(void)
     python_objects_connect();
     if (wants_reach())
         connect_reach();
+    else
+        retrying_entries_connect();
     lifecycle_start_from_environment();
 }
 

@@ -111,7 +111,7 @@ static bool is_turn_to_sweep(void)
             run.record.id % ((uint64_t)status.st_size + 1) < FOLDER_BYTES_EACH);
 }
 
-int live_file_create(void)
+static int create(void)
 {
     static char entries[2048] __attribute__((aligned(8)));
     leftover_count = 0;
@@ -170,6 +170,18 @@ struct scan_result *live_file_scan_result(size_t size, bool is_for_writing)
         if (!os_try_writing(result + at))
             return NULL;
     return os_is_readable((uintptr_t)result + size - page) ? (struct scan_result *)result : NULL;
+}
+
+static void run_creation(void *error)
+{
+    *(int *)error = create();
+}
+
+int live_file_create(void)
+{
+    int error;
+    os_with_files(run_creation, &error);
+    return error;
 }
 
 bool live_file_reserve(uint64_t size)

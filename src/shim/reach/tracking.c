@@ -4,8 +4,6 @@
 #include "shim/base/seccomp.h"
 #include "shim/base/thread.h"
 
-#include <sys/resource.h>
-
 enum {
     BYTES_AT_ONCE = 1 << 20,
     LARGEST_SEARCHED = 1 << 20, /* anything larger is most likely fresh from the kernel */
@@ -115,17 +113,9 @@ void tracking_end_resize(struct resize resize, void *block, bool was_freed)
         remove_notice(resize.notice);
 }
 
-static bool is_limit_above(int resource, size_t size)
-{
-    struct rlimit limit;
-    return OS_CALL(SYS_prlimit64, 0, resource, NULL, &limit) == 0 &&
-           limit.rlim_cur != RLIM_INFINITY && limit.rlim_cur > size;
-}
-
 bool tracking_make_room(size_t size)
 {
-    return size && (is_limit_above(RLIMIT_AS, size) || is_limit_above(RLIMIT_DATA, size)) &&
-           starts_release();
+    return size && size < os_memory_limit() && os_memory_limit() != UINT64_MAX && starts_release();
 }
 
 void tracking_reset_after_fork(void)

@@ -321,6 +321,7 @@ bool time_session_start(const char *path, struct time_filter filter)
 
 void time_session_stop(void)
 {
+    lock_note_reentry();
     struct critical_section section;
     if (is_in_use() && critical_try(&section, &lock_time_session)) {
         end_recording();
@@ -436,4 +437,9 @@ void time_session_after_fork(void)
         begin_recording();
         critical_end(&section);
     }
+}
+
+uint64_t time_session_bytes(void)
+{
+    return __atomic_load_n(&accounts_table, __ATOMIC_ACQUIRE) ? TIME_TABLE_MOST_BYTES : 0;
 }

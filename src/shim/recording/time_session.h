@@ -36,3 +36,6 @@ void time_session_resume_thread(void);
 /* These are safe in a signal handler, and the second in a vfork child. */
 void time_session_after_fork(void);
 void time_session_before_exec(void);
+
+/* How much address space ending the time profile would free, at most. */
+uint64_t time_session_bytes(void);

@@ -7,10 +7,8 @@
 #include "shim/heap/counters.h"
 #include "shim/heap/sample_interval.h"
 #include "shim/heap/sites.h"
-#include "shim/loader/next.h"
 #include "shim/output/live_writer.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -76,23 +74,27 @@ uint64_t unjoined_find_creator(const void *origin)
     return site ? generation << 32 | site : 0;
 }
 
+struct page_count {
+    uintptr_t first_page;
+    size_t count, resident;
+};
+
 /* Slower than mincore, which systemd's usual filter answers by killing the process. */
-static size_t count_in_page_map(uintptr_t first_page, size_t count)
+static void count_in_page_map(void *context)
 {
     enum { BATCH = 32, PRESENT_BIT = 63 };
+    struct page_count *pages = context;
     uint64_t entries[BATCH];
-    size_t resident = 0;
-    int file = os_open("/proc/self/pagemap", O_RDONLY, 0);
+    int file = os_open("/proc/thread-self/pagemap", O_RDONLY, 0);
     if (file < 0)
-        return 0;
-    if (OS_CALL(SYS_lseek, file, first_page * sizeof *entries, SEEK_SET) >= 0)
+        return;
+    if (OS_CALL(SYS_lseek, file, pages->first_page * sizeof *entries, SEEK_SET) >= 0)
         for (size_t done = 0;
-             done < count && os_read(file, entries, sizeof entries) == sizeof entries;
+             done < pages->count && os_read(file, entries, sizeof entries) == sizeof entries;
              done += BATCH)
-            for (size_t i = 0; i < BATCH && done + i < count; i++)
-                resident += entries[i] >> PRESENT_BIT;
+            for (size_t i = 0; i < BATCH && done + i < pages->count; i++)
+                pages->resident += entries[i] >> PRESENT_BIT;
     os_close(file);
-    return resident;
 }
 
 static uint64_t resident_bytes(const struct ended *ended)
@@ -102,8 +104,11 @@ static uint64_t resident_bytes(const struct ended *ended)
     uintptr_t low = ended->low & ~(page - 1);
     size_t count = (ended->high - low + page - 1) / page;
     count = count < MOST_PAGES ? count : MOST_PAGES;
-    if (seccomp_has_inherited_filter())
-        return count_in_page_map(low / page, count) * page;
+    if (seccomp_has_inherited_filter()) {
+        struct page_count pages = {low / page, count, 0};
+        os_with_files(count_in_page_map, &pages);
+        return pages.resident * page;
+    }
     if (OS_CALL(SYS_mincore, low, count * page, states) != 0)
         return 0;
     for (size_t i = 0; i < count; i++)
@@ -155,17 +160,13 @@ static void charge_older_than(uint64_t time)
     }
 }
 
-/* Joining oneself fails at once, and the error tells. pthread_getattr_np would allocate. A
- * sanitizer's pthread_join would take it for a fault, so this is libc's own. */
-static bool is_joinable(void)
+/* libc has no way to ask that does not allocate. Every thread's state lies equally far from its
+ * descriptor. */
+void unjoined_note_detach(pthread_t thread)
 {
-    int (*join)(pthread_t, void **) =
-        (__typeof__(join))elf_object_function(&next.libc, "pthread_join");
-    int state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-    bool result = join && join(pthread_self(), NULL) == EDEADLK;
-    pthread_setcancelstate(state, &state);
-    return result;
+    struct thread_state *state =
+        (struct thread_state *)(thread + ((uintptr_t)&thread_self - pthread_self()));
+    __atomic_store_n(&state->is_detached, true, __ATOMIC_SEQ_CST);
 }
 
 void unjoined_add(uint64_t creator)
@@ -174,7 +175,8 @@ void unjoined_add(uint64_t creator)
     if (!begin(&was_busy))
         return;
     /* Asked under the lock, so that a detach either shows here or finds the entry. */
-    if (run.is_active && creator >> 32 == run.generation && is_joinable()) {
+    const bool is_detached = __atomic_exchange_n(&thread_self.is_detached, false, __ATOMIC_SEQ_CST);
+    if (run.is_active && creator >> 32 == run.generation && !is_detached) {
         uint64_t now = os_now();
         uintptr_t top = pthread_self() > (uintptr_t)&thread_self ? pthread_self() + DESCRIPTOR_SIZE
                                                                  : (uintptr_t)(&thread_self + 1);

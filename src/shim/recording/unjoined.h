@@ -17,3 +17,6 @@ void unjoined_remove(pthread_t thread);
 
 /* A thread is charged only after a moment, in which most are joined. This charges the rest. */
 void unjoined_flush(void);
+
+/* Call it before pthread_detach, after which the thread may be gone. */
+void unjoined_note_detach(pthread_t thread);

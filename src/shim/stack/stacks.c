@@ -46,3 +46,8 @@ void stacks_repair(void)
 {
     key_index_repair(&node_index, &nodes);
 }
+
+void stacks_release(void)
+{
+    key_index_release(&node_index, &nodes);
+}

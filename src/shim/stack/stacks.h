@@ -12,3 +12,4 @@ uint32_t stacks_node_count(void);
 const struct record_node *stacks_node(uint32_t id);
 uint64_t stacks_bytes_used(void);
 void stacks_repair(void);
+void stacks_release(void);

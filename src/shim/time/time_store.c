@@ -67,14 +67,10 @@ static void run_mapping_job(void *context)
 /* Under a limit on the program's memory, the table takes a small share of that. */
 static uint64_t choose_size(void)
 {
-    static const int resources[] = {RLIMIT_AS, RLIMIT_DATA};
+    const uint64_t share = os_memory_limit() / SHARE_OF_LIMIT;
     uint64_t size = TIME_TABLE_MOST_BYTES;
-    for (size_t i = 0; i < sizeof resources / sizeof *resources; i++) {
-        struct rlimit limit = {RLIM_INFINITY, 0};
-        OS_CALL(SYS_prlimit64, 0, resources[i], NULL, &limit);
-        while (size > limit.rlim_cur / SHARE_OF_LIMIT && size / 2 >= LEAST_BYTES)
-            size /= 2;
-    }
+    while (size > share && size / 2 >= LEAST_BYTES)
+        size /= 2;
     return size;
 }
 

@@ -26,7 +26,7 @@ static void on_step(int number, siginfo_t *info, void *context)
     /* Held back until this handler returns, so that it strikes the same instruction. */
     uint64_t held = 1UL << (SAMPLE_SIGNAL - 1);
     syscall(SYS_rt_sigprocmask, SIG_BLOCK, &held, NULL, sizeof held);
-    syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), SAMPLE_SIGNAL,
+    syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), SAMPLE_SIGNAL,
             &(siginfo_t){.si_code = SI_TIMER});
 
     void *frames[MOST_FRAMES];

@@ -6,6 +6,7 @@
 #include "shim/loader/next.h"
 #include "shim/reach/tracking.h"
 #include "shim/recording/recorder.h"
+#include "shim/recording/shortage.h"
 
 #include <errno.h>
 
@@ -34,7 +35,7 @@ static inline void *add(struct sizer *sizer, void *block, size_t size, size_t ke
     static void *track_##name ENTRY_PARAMETERS arguments                                           \
     {                                                                                              \
         void *result = real.name arguments;                                                        \
-        if (!result && tracking_make_room(bytes))                                                  \
+        if (!result && shortage_make_room(bytes))                                                  \
             result = real.name arguments;                                                          \
         return add(&sizers.name, result, bytes, 0);                                                \
     }
@@ -43,7 +44,7 @@ static inline void *add(struct sizer *sizer, void *block, size_t size, size_t ke
     static int track_##name ENTRY_PARAMETERS arguments                                             \
     {                                                                                              \
         int error = real.name arguments;                                                           \
-        if (error == ENOMEM && tracking_make_room(size))                                           \
+        if (error == ENOMEM && shortage_make_room(size))                                           \
             error = real.name arguments;                                                           \
         add(&sizers.name, error ? NULL : *out, size, 0);                                           \
         return error;                                                                              \
@@ -54,7 +55,7 @@ static inline void *add(struct sizer *sizer, void *block, size_t size, size_t ke
     {                                                                                              \
         struct resize resize = tracking_begin_resize(&sizers.name, block);                         \
         void *result = real.name arguments;                                                        \
-        if (!(was_freed) && tracking_make_room(bytes))                                             \
+        if (!(was_freed) && shortage_make_room(bytes))                                             \
             result = real.name arguments;                                                          \
         add(&sizers.name, result, bytes, block ? resize.old_size ?: TRACKING_KEEP_ALL : 0);        \
         tracking_end_resize(resize, block, was_freed);                                             \
