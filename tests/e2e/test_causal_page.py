@@ -15,7 +15,8 @@ def plot(page, *texts):
 
 def test_each_line_has_its_curve_on_one_scale(page):
     plot(page, SAMPLE)
-    assert page.text("#headline") == "Speeding up hot.c:20 would save up to 25% of the time."
+    assert page.text("#headline") == (
+        "Speeding up hot.c:20 would save up to 25% of the time for each visit to op.")
     assert page.texts(".curve .name") == ["hot.c:20", "idle, busy.c:5", "lock.c:9"]
     assert page.texts(".badge") == ["gain", "no effect", "slows it down"]
     dots = page.browser.find_elements("css selector", ".dot")

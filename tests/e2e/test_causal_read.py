@@ -26,7 +26,7 @@ def test_lines_are_ranked_by_what_they_would_gain():
     assert (hot["baseline_seconds"], hot["sample_share"], hot["experiments"]) == (0.02, 0.3, 9)
     assert 0.17 < hot["curve"][1]["low"] < 0.19 and 0.21 < hot["curve"][1]["high"] < 0.23
     text = heapsamp("causal", "--read", "-", "-n2", input=SAMPLE).stdout
-    assert text.startswith("Speeding up hot.c:20 would save up to 25% of the time.\n")
+    assert text.startswith("Speeding up hot.c:20 would save up to 25% of the time for each visit to op.\n")
     assert re.search(r"^gain +\+25.0% +\+2\d.\d% to \+2\d.\d% +100% +30.0% +9  hot.c:20$", text, re.M)
     assert "and 1 more" in text and "lock.c" not in text
 

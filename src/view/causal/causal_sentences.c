@@ -24,14 +24,9 @@ const char *causal_sentence_point(const struct gain_curve *curve)
     return cursor_drop_line_number(&name) ? text_basename(curve->point) : curve->point;
 }
 
-/* "time", and for which point if there are several: a gain at one says nothing of the others. */
-static const char *measure_of(const struct gains *gains, const struct gain_curve *curve)
+/* A gain at one point says nothing of another, nor of the whole run. */
+static const char *measure_of(const struct gain_curve *curve)
 {
-    bool is_alone = true;
-    for (size_t i = 0; i < gains->curves.count; i++)
-        is_alone &= causal_is_same_point(&gains->curves.items[i], curve);
-    if (is_alone)
-        return curve->is_latency ? "latency" : "time";
     return intern_format(curve->is_latency ? "latency of %s" : "time for each visit to %s",
                          causal_sentence_point(curve));
 }
@@ -51,7 +46,7 @@ const char *causal_sentence_headline(const struct coz_profile *profile, const st
                    : "Speeding up any one of these lines would gain nothing.";
     }
     const char *line = causal_sentence_line(gains, best->line);
-    const char *measure = measure_of(gains, best);
+    const char *measure = measure_of(best);
     if (profile->is_of_allocations && best->best.speedup == 1)
         return intern_format("If malloc and free cost nothing for %s, that would save at least "
                              "%.0f%% of the %s.",
