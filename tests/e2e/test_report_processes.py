@@ -74,6 +74,8 @@ def test_a_process_that_crashed_says_so_and_the_others_tell_of_it(page, tmp_path
     page.load(page.path, address="#summary?process=7")
     assert page.text("#process-name").endswith(" 1 other was killed or crashed.")
     assert not page.texts("#ending")
+    assert not page.browser.execute_script(
+        "return [...document.querySelectorAll('.process .remark')].some((e) => e.offsetWidth < 130)")
     page.follow(lambda: page.click(".process .ending", "crashed: SIGSEGV"))
     assert page.text("#ending").startswith("It crashed with SIGSEGV") and page.is_in_view("#ending")
 

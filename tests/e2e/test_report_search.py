@@ -48,6 +48,16 @@ def test_what_is_printed_is_found_and_what_is_hidden_is_not(page, named):
     assert page.text("#flame-matches") == "No matches"
 
 
+def test_the_headline_tells_namesakes_apart_and_measures_have_words(page):
+    frames = ["[root]", "0x10: operator() (parse.cc:7)", "0x20: operator() (print.cc:9)"]
+    points = [{"tb": 8, "tbk": 1, "eb": 0, "ebk": 0, "gb": 8, "rb": 8 - frame, "wb": frame, "fs": [frame]}
+              for frame in (1, 2)]
+    page.folded(json.dumps({"dhatFileVersion": 2, "mode": "heap", "bkacc": True, "pps": points,
+                            "ftbl": frames})).click("#flame-measure button", "Written bytes")
+    assert page.text("#headline") == (
+        "The largest share of written bytes, 66.7%, is in operator() at print.cc:9.")
+
+
 def test_its_rows_are_those_of_that_function_alone(page, named):
     page.load(named, address="#flame?group=line").click(".frame", "read, 200")
     page.click("#flame-rows")

@@ -344,7 +344,7 @@ const Flame = (() => {
 
   /* A search leaves a zoom that would hide all that it finds. */
   function withSearch(query) {
-    const found = Matches.find(root, query);
+    const found = zoomed !== root && Matches.find(root, query);
     const isHidden = found && !found.isEmpty && !Matches.leadsTo(found, zoomed);
     return isHidden ? UNZOOMED : {match: 0};
   }

@@ -10,12 +10,9 @@ const Matches = (() => {
       wrapped = new Set();
     let value = 0;
     for (const site of root.sites) {
-      if (Tree.wrappersOf(root.view, site).some((frame) => frames[frame])) {
-        wrapped.add(site);
-        deepest[site] = 1;
-      }
-      for (let level = 0, frame; (frame = Tree.frameAt(root.view, site, level++)) !== undefined;)
-        if (frames[frame]) deepest[site] = level;
+      const isWrapped = Tree.hidesWrapper(root.view, site, frames);
+      if (isWrapped) wrapped.add(site);
+      deepest[site] = Tree.lastLevelOf(root.view, site, frames) || Number(isWrapped);
       if (deepest[site]) value += root.view.values[site];
     }
     return {root, frames, deepest, wrapped, value, isEmpty: !deepest.some(Boolean)};

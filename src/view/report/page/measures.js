@@ -15,7 +15,9 @@ const Measures = (() => {
   const CHANGES = {growth: "Growth", shrinkage: "Shrinkage", both: "Change"};
 
   const moment = (letter, index) => `${letter} (${Data.momentTime(index)})`;
-  const titled = (name) => (name === "cpu" ? "CPU" : name.charAt(0).toUpperCase() + name.slice(1));
+  const inWords = (name) => name.replace(/_space$/, " bytes").replace(/_(objects|\d+)$/, " $1");
+  const titled = (name) =>
+    name === "cpu" ? "CPU" : inWords(name.charAt(0).toUpperCase() + name.slice(1));
   const untitled = (text) => text.replace(/^[A-Z](?![A-Z])/, (letter) => letter.toLowerCase());
 
   function stored({name, unit, values, variances}) {

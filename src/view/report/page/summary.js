@@ -44,6 +44,14 @@ const Summary = (() => {
       Format.isKnown(measure.unit) ? "" : measure.unit,
     ]);
 
+  /* A name such as "operator()" or "<lambda>" needs its place, if other functions have it too. */
+  function whichOne(owner) {
+    const names = Data.frames.function,
+      {place} = Data.frame(owner);
+    const isNamesake = (other) => other !== owner && names[other] === names[owner];
+    return place && Data.functionOf.some(isNamesake) ? ` at ${place}` : "";
+  }
+
   /* A lone profile has no verdicts, so its headline names the function with the largest share. */
   function profileHeadline() {
     const measure = Measures.current(),
@@ -60,7 +68,7 @@ const Summary = (() => {
       return Data.siteCount
         ? `Nothing to show for ${measure.label}.`
         : "This profile has no samples.";
-    const short = Names.short(Data.frame(owner).name, 100),
+    const short = Names.short(Data.frame(owner).name, 100) + whichOne(owner),
       what = Measures.untitled(measure.caption());
     if (!measure.signed)
       return `The largest share of ${what}, ${Format.percent(most, total(measure))}, is in ${short}.`;

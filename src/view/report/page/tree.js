@@ -77,9 +77,20 @@ const Tree = (() => {
       : undefined;
   }
 
-  /* The frames inside the blamed one, if the view leaves them out. */
-  const wrappersOf = ({stacks, starts, firsts, step, pivot}, site) =>
-    step > 0 && pivot < 0 ? stacks.slice(starts[site], firsts[site]) : [];
+  /* The site's last level whose frame is one of `wanted`, or 0. That is a flag for each frame. */
+  function lastLevelOf({stacks, starts, firsts, step}, site, wanted) {
+    const last = step > 0 ? starts[site + 1] - 1 : starts[site];
+    for (let level = step * (last - firsts[site]); level >= 0; level--)
+      if (wanted[stacks[firsts[site] + step * level]]) return level + 1;
+    return 0;
+  }
+
+  /* Whether one of them lies inside the blamed frame, where the view leaves it out. */
+  function hidesWrapper({stacks, starts, firsts, step, pivot}, site, wanted) {
+    for (let at = starts[site]; step > 0 && pivot < 0 && at < firsts[site]; at++)
+      if (wanted[stacks[at]]) return true;
+    return false;
+  }
 
   /* The first level at which the site has this function; 0 if the view has it nowhere. */
   function levelOf(view, site, owner) {
@@ -165,7 +176,8 @@ const Tree = (() => {
     group,
     ancestry,
     frameAt,
-    wrappersOf,
+    lastLevelOf,
+    hidesWrapper,
     levelOf,
     nodeOf,
     addressOf,
