@@ -37,7 +37,7 @@ EXPECTED = {
     "jeprof.heap": {"main;parse;Cursor::operator--;grow": 2000, "main;0x14ff": 1000},
     "bpftrace.timed": {"main;0x7f00dead;parse": 1, "main;wait": 1},
     "bpftrace.counted": {"[unknown]": 2, "main": 3, "main;parse;sys_read": 7},
-    "heaptrack.txt": {"main;fill;Pool::grow<long>": 1000, "main;0x7f001000": 128},
+    "heaptrack.txt": {"main;fill;Pool::grow<long>": 1000, "main;app+0x...000": 128},
     "massif.out": {"main;fill;grow": 2000, "0x7f001000;fill;grow": 64, "(below massif's threshold)": 6},
     "dhat.json": {"main;walk;walk": 2000, "main": 64},
     "speedscope.json": {"main;größe": 1530000, "main": 2015000},
@@ -124,6 +124,16 @@ def test_older_texts_have_the_totals_of_gos_pprof(name, expected):
     assert f"of {sum(expected.values())}{unit} total" in go_pprof("-top", f"-unit={unit or 'auto'}", path)
 
 
+@pytest.mark.parametrize("layout", ["<%dQ", ">%dI"])
+def test_javas_binary_cpu_profile(tmp_path, layout):
+    words = [0, 3, 1, 10000, 0, 5, 3, 3, 3, 4, 2, 1, 5, 0, 1, 0]
+    names = b" 0x3 com.a.B.walk (B.java:3)\n 0x4 com.a.B.main (B.java:9)\n 0x5 GC\n"
+    path = written(tmp_path / "java", struct.pack(layout % len(words), *words) + names)
+    assert stacks(path) == {"com.a.B.main;com.a.B.walk;com.a.B.walk": 50_000_000, "GC": 20_000_000}
+    assert "of 70ms total" in go_pprof("-top", path)
+    assert "the file is cut" in refusal("top", written(path, path.read_bytes()[:-9]))
+
+
 @pytest.mark.parametrize("change", [
     lambda text: text.replace("\n@", "\n  f: 5000 1048000 56\n  frag_util: 7\n@"),
     lambda text: text[:text.rindex("\n7ffc")],
@@ -146,6 +156,7 @@ def test_an_old_cpuprofile_whose_ends_are_whole_seconds_gains_no_time():
     ("==7== Memcheck, a memory error detector\n", "Memcheck's log"),
     ('{"traceEvents": [{"nodes": [{"functionName": "f"}]}]}', "Chrome trace"),
     ("memray\0\1\0", "memray"),
+    ("nr_free_pages 91\nnr_mlock 0\nnr_bounce 0\npgfault 52\n", "not a profile in any"),
     ("16 20\n17 400\n", "not a profile in any"),
     ("MemFree: 5\nthreads = 2\nsee page 3\n", "not a profile in any"),
     ("x = 1; y = 2\nx = 3; y = 4\n", "not a profile in any"),

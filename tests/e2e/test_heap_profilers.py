@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from formats import SEEDS, leaves, stacks, total, written
 from support import build
-from tool import heapsamp_json, refusal
+from tool import heapsamp, heapsamp_json, refusal
 
 
 def record(folder, *command):
@@ -27,6 +27,30 @@ def test_heaptrack(tmp_path):
         theirs = sum(int(line.split()[-1]) for line in (tmp_path / cost).read_text().splitlines())
         assert total(path, type) == theirs > 0
     assert leaves(path)["keep_malloc"] == 3000000
+
+
+def test_unnamed_code_is_the_same_wherever_heaptrack_saw_it_loaded(tmp_path):
+    def recording(base):
+        return written(tmp_path / f"{base}", f"v 10400 3\ns 8 /bin/app\ni {base}1234 1\ni {base}5234 1\n"
+                                             "t 1 0\nt 2 0\na 10 1\na 20 2\n+ 0\n+ 1\n# ips: 2\n")
+
+    assert stacks(recording(5581)) == {"app+0x...234": 16, "app+0x...234#2": 32}
+    assert heapsamp_json("diff", recording(5581), recording(5642))["sites"] == []
+
+
+def test_an_address_of_valgrinds_is_shown_with_its_module():
+    assert "from 0x7f001000  libm.so" in heapsamp("top", SEEDS / "massif.out").stdout
+
+
+def test_what_massifs_peak_leaves_out_is_told():
+    text = (SEEDS / "massif.out").read_text()
+    assert not heapsamp("top", "-", input=text).stderr
+    deep = text.replace("mem_stacks_B=0", "mem_stacks_B=8192", 1)
+    later = "snapshot=2\nmem_heap_B=4096\nheap_tree=empty\n"
+    warnings = heapsamp("top", "-", input=deep + later).stderr
+    assert "stacks reached 8.00 KiB" in warnings and "the heap reached 4.00 KiB" in warnings
+    no_heap = "snapshot=0\nmem_heap_B=0\nmem_stacks_B=8192\nheap_tree=empty\n"
+    assert "only threads' stacks" in refusal("top", "-", input=no_heap)
 
 
 def test_massif(tmp_path):

@@ -1,5 +1,6 @@
 /* The file is words of the profiled machine: the header 0, 3, 0, period in microseconds, 0; records
- * of count, depth and addresses; the trailer 0, 1, 0. The memory map follows as text. */
+ * of count, depth and addresses; the trailer 0, 1, 0. The memory map follows as text. Java's
+ * has 1 for its third word, and the name of each address in place of the map. */
 #include "codec/heap/cpu_binary.h"
 
 #include "codec/heap/rows.h"
@@ -10,7 +11,7 @@ enum { NANOSECONDS_PER_MICROSECOND = 1000 };
 struct words {
     struct cursor rest;
     size_t size;
-    bool big_endian;
+    bool big_endian, is_java;
 };
 
 static bool take_word(struct words *words, uint64_t *word)
@@ -27,11 +28,13 @@ static bool take_word(struct words *words, uint64_t *word)
 static bool take_signature(struct cursor bytes, struct words *words)
 {
     for (int layout = 0; layout < 4; layout++) {
-        *words = (struct words){bytes, layout & 1 ? 4 : 8, layout & 2};
+        *words = (struct words){bytes, layout & 1 ? 4 : 8, layout & 2, false};
         uint64_t count, header_words, version;
         if (take_word(words, &count) && take_word(words, &header_words) &&
-            take_word(words, &version) && count == 0 && header_words == 3 && version == 0)
+            take_word(words, &version) && count == 0 && header_words == 3 && version <= 1) {
+            words->is_java = version;
             return true;
+        }
     }
     return false;
 }
@@ -55,10 +58,11 @@ static struct error *read_stack(struct words *words, uint64_t depth, struct rows
     for (uint64_t level = 0, address, leaf = 0; level < depth; level++) {
         if (!take_word(words, &address))
             return cut();
-        /* The leaf is where the signal struck, not a return address. Some unwinders repeat it. */
-        if (level == 0)
+        /* A native leaf is where the signal struck, not a return address. Some unwinders repeat it.
+         */
+        if (level == 0 && !words->is_java)
             rows_push_return(rows, (leaf = address) + 1);
-        else if (level > 1 || address != leaf)
+        else if (words->is_java || level > 1 || address != leaf)
             rows_push_return(rows, address);
     }
     return NULL;
@@ -96,13 +100,16 @@ static struct error *read_input(const struct input *input, struct profile *profi
     take_signature(input->bytes, &words);
     struct rows rows = {.profile = profile};
     struct error *error = read_records(&words, &rows, !has_names);
+    struct lines lines = lines_of(input->name, words.rest);
+    for (struct cursor line; !error && words.is_java && lines_next(&lines, &line);)
+        rows_read_java_frame(&rows, cursor_trim(line));
     rows_free(&rows);
     TRY(error_context(error, "%s: byte %td", input->name, words.rest.at - input->bytes.at));
-    struct lines lines = lines_of(input->name, words.rest);
     /* No editor has saved a binary file, so its last line break was not lost by accident. */
     if (!cursor_done(words.rest) && !strchr("\n]", words.rest.end[-1]))
-        return error_new("%s: the file is cut: it ends inside the memory map", input->name);
-    return maps_read(&lines, profile);
+        return error_new("%s: the file is cut: it ends inside %s", input->name,
+                         words.is_java ? "the names" : "the memory map");
+    return words.is_java ? lines_finish(&lines) : maps_read(&lines, profile);
 }
 
 struct error *cpu_binary_read(const struct input *input, struct profile *profile)

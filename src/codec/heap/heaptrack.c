@@ -8,6 +8,8 @@
 #include "profile/signature.h"
 #include "util/intern.h"
 #include "util/lines.h"
+#include "util/map.h"
+#include "util/text.h"
 
 enum { FIRST_VERSION = 1, SIZED_STRINGS_VERSION = 3, LAST_VERSION = 3 };
 enum { TEMPORARY = HEAP_PEAK_SPACE + 1, TYPE_COUNT };
@@ -33,6 +35,7 @@ struct reader {
     VECTOR(struct node) nodes;
     VECTOR(struct block_kind) kinds;
     struct frame_list frames;
+    struct map namesakes; /* How many addresses have been given each made-up name. */
     int64_t allocated, live, peak;
     uint64_t peak_number;    /* Counts each new height as another peak. */
     uint64_t last_allocated; /* The kind, plus 1, if nothing has happened since. */
@@ -93,6 +96,19 @@ static bool take_string(const struct reader *reader, struct cursor *line, const 
     return is_sound;
 }
 
+/* The file does not say where a module was loaded, so only an address's place in its page is the
+ * same in the next run. Addresses that share it are numbered, so that they stay apart. */
+static const char *make_up_name(struct reader *reader, const char *module, uint64_t address)
+{
+    enum { LEAST_PAGE = 4096 };
+    if (!module)
+        return intern_format("0x%" PRIx64, address);
+    const char *name =
+        intern_format("%s+0x...%03" PRIx64, text_basename(module), address % LEAST_PAGE);
+    uint64_t number = ++*map_at(&reader->namesakes, (uintptr_t)name);
+    return number == 1 ? name : intern_format("%s#%" PRIu64, name, number);
+}
+
 /* "address module", then "function file line" for each frame, the innermost first. What is not
  * known is 0 or absent. */
 static bool read_address(struct reader *reader, struct cursor line)
@@ -108,9 +124,11 @@ static bool read_address(struct reader *reader, struct cursor line)
         if (!take_string(reader, &line, &function) || !take_string(reader, &line, &file) ||
             (!cursor_done(line) && !take_index(&line, UINT32_MAX, &number)))
             return false;
-        struct frame frame =
-            signature_frame(cursor_of(function ?: intern_format("0x%" PRIx64, address)));
-        frame.unresolved = !function;
+        struct frame frame = {.unresolved = true};
+        if (function)
+            frame = signature_frame(cursor_of(function));
+        else
+            frame.function = make_up_name(reader, module, address);
         frame.module = module;
         frame.file = file;
         frame.line = number;
@@ -309,5 +327,6 @@ struct error *heaptrack_read(const struct input *input, struct profile *profile)
     vector_free(&reader.nodes);
     vector_free(&reader.kinds);
     vector_free(&reader.frames);
+    map_free(&reader.namesakes);
     return error;
 }

@@ -65,6 +65,26 @@ void rows_read_go_frame(struct rows *rows, struct cursor line)
     profile_set_frames(rows->profile, location - 1, &frame, 1);
 }
 
+void rows_read_java_frame(struct rows *rows, struct cursor line)
+{
+    uint64_t address;
+    uint64_t location =
+        cursor_hex(&line, &address) ? map_get(&rows->location_of_address, address) : 0;
+    struct frame frame = {0};
+    const char *open = memrchr(line.at, '(', cursor_size(line));
+    if (open && open[-1] == ' ' && line.end[-1] == ')') {
+        struct cursor place = {open + 1, line.end - 1};
+        if (!cursor_drop_suffix(&place, ":-1"))
+            frame.line = cursor_drop_line_number(&place);
+        frame.file = intern_optional(intern_bytes(place.at, cursor_size(place)));
+        line.end = open;
+    }
+    line = cursor_trim(line);
+    frame.function = intern_bytes(line.at, cursor_size(line));
+    if (location && *frame.function)
+        profile_set_frames(rows->profile, location - 1, &frame, 1);
+}
+
 void rows_unsample_pair(int64_t *values, double *variances, double interval, bool round_down)
 {
     if (!values[0] || !values[1])

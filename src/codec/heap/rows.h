@@ -26,6 +26,9 @@ struct error *rows_read_stack(struct rows *rows, const struct lines *lines, stru
  * location if `line`, which is what follows the "#", is such a frame. */
 void rows_read_go_frame(struct rows *rows, struct cursor line);
 
+/* The same for Java's "0x0000003 com.example.run (Source.java:3)", which follows all the rows. */
+void rows_read_java_frame(struct rows *rows, struct cursor line);
+
 /* Turns the counts of a sample, drawn once in `interval` bytes, into estimates with variances.
  * Go's pprof rounds them down. */
 void rows_unsample(struct sample *sample, double interval, bool round_down);

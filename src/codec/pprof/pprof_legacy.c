@@ -129,27 +129,6 @@ static struct error *read_row(struct reader *reader, struct cursor line)
     return NULL;
 }
 
-/* "0x0000003 com.example.run (Source.java:3)" */
-static void read_java_name(struct reader *reader, struct cursor line)
-{
-    uint64_t address;
-    uint64_t location =
-        cursor_hex(&line, &address) ? map_get(&reader->rows.location_of_address, address) : 0;
-    struct frame frame = {0};
-    const char *open = memrchr(line.at, '(', cursor_size(line));
-    if (open && open[-1] == ' ' && line.end[-1] == ')') {
-        struct cursor place = {open + 1, line.end - 1};
-        if (!cursor_drop_suffix(&place, ":-1"))
-            frame.line = cursor_drop_line_number(&place);
-        frame.file = intern_optional(intern_bytes(place.at, cursor_size(place)));
-        line.end = open;
-    }
-    line = cursor_trim(line);
-    frame.function = intern_bytes(line.at, cursor_size(line));
-    if (location && *frame.function)
-        profile_set_frames(reader->profile, location - 1, &frame, 1);
-}
-
 static void finish_thread(struct reader *reader)
 {
     struct profile *profile = reader->profile;
@@ -196,7 +175,7 @@ static struct error *read_line(struct reader *reader, struct cursor line)
     else if (cursor_take_byte(&rest, '#'))
         rows_read_go_frame(&reader->rows, rest);
     else if (reader->is_java && (cursor_take(&rest, "0x") || cursor_take(&rest, "0X")))
-        read_java_name(reader, line);
+        rows_read_java_frame(&reader->rows, line);
     else if (!reader->profile->samples.count && memchr(line.at, '=', cursor_size(line)))
         read_attribute(reader, line);
     else if (!cursor_take(&rest, "---"))

@@ -70,16 +70,17 @@ static bool is_one_name(struct cursor name)
 }
 
 /* Much text has a number at the end of each line. So most lines must join frames or be one name,
- * and if none joins frames, every line must have a count. */
+ * and if none joins frames, every line must have a count. A list of counters, such as
+ * /proc/vmstat, also has many zeros, which a profiler does not write. */
 bool folded_detect(struct cursor head)
 {
     enum { LINES_TRIED = 200 };
     struct lines lines = lines_of("", head);
-    size_t stacks = 0, names = 0, others = 0, bad = 0;
+    size_t stacks = 0, names = 0, others = 0, bad = 0, zeros = 0;
     struct cursor line;
     while (stacks + names + others + bad < LINES_TRIED && lines_next(&lines, &line)) {
-        int64_t count;
-        bool rounded;
+        int64_t count = -1;
+        bool rounded = false;
         if (memchr(line.at, 0, cursor_size(line)))
             return false;
         if (is_comment(line))
@@ -92,11 +93,12 @@ bool folded_detect(struct cursor head)
             names++;
         else
             others++;
+        zeros += !count && !rounded;
     }
     if (stacks)
         return stacks + names >= others + bad;
     /* A profile of one function may give it any name. */
-    return !bad && (names > others || names + others == 1);
+    return !bad && ((names > others && zeros < 2) || names + others == 1);
 }
 
 static uint32_t locate(struct reader *reader, struct cursor text)

@@ -26,7 +26,7 @@ struct reader {
     struct profile *profile;
     VECTOR(struct tree) trees;
     uint64_t snapshot;
-    int64_t most_bytes; /* In any snapshot. */
+    int64_t most_bytes, most_stack_bytes; /* In any snapshot. */
     struct valgrind_stack stack;
     VECTOR(struct node) open; /* From the root to the present node, with what each has left. */
 };
@@ -88,6 +88,9 @@ static struct error *find_trees(struct reader *reader, struct lines lines)
             is_whole = false;
         } else if (cursor_take(&line, "mem_heap_B=") && cursor_signed(&line, &bytes)) {
             reader->most_bytes = bytes > reader->most_bytes ? bytes : reader->most_bytes;
+        } else if (cursor_take(&line, "mem_stacks_B=") && cursor_signed(&line, &bytes)) {
+            if (bytes > reader->most_stack_bytes)
+                reader->most_stack_bytes = bytes;
         } else if (cursor_take(&line, "heap_tree=")) {
             struct tree tree = {lines, {0}, reader->snapshot, cursor_equals(line, "peak")};
             bool has_tree = tree.is_peak || cursor_equals(line, "detailed");
@@ -154,8 +157,10 @@ static void keep_peak_and_last(struct reader *reader, const char *name)
     for (size_t i = 0; i < reader->trees.count; i++)
         if (trees[i].is_peak || (!peak.is_peak && trees[i].root.size >= peak.root.size))
             peak = trees[i];
-    if (!peak.is_peak && peak.root.size < reader->most_bytes)
-        error_warn("%s: the heap reached %s, but the largest snapshot with stacks has %s", name,
+    /* Massif's peak may be 1% short, or more: it is that of the heap, overhead and stacks together.
+     */
+    if ((double)peak.root.size * (peak.is_peak ? 1.01 : 1) < (double)reader->most_bytes)
+        error_warn("%s: the heap reached %s, but the snapshot shown as its peak has %s", name,
                    readable_bytes((double)reader->most_bytes).text,
                    readable_bytes((double)peak.root.size).text);
     reader->trees.count = 0;
@@ -173,6 +178,12 @@ static struct error *read_trees(struct reader *reader, const struct input *input
 {
     struct profile *profile = reader->profile;
     TRY(find_trees(reader, lines_of_input(input)));
+    if (reader->most_stack_bytes && !reader->most_bytes)
+        return error_new("%s: massif measured only threads' stacks, which have no call paths",
+                         input->name);
+    if (reader->most_stack_bytes)
+        error_warn("%s: threads' stacks reached %s; they have no call paths, and are left out",
+                   input->name, readable_bytes((double)reader->most_stack_bytes).text);
     if (!reader->trees.count && reader->most_bytes)
         return error_new("%s: none of massif's snapshots has stacks; record with --detailed-freq=1",
                          input->name);

@@ -68,8 +68,9 @@ static const char *short_file(const char *file)
 
 static const char *place_of(const struct frame *frame, bool whole)
 {
+    bool names_module = frame->unresolved && !text_starts_with(frame->function, "0x");
     if (!frame->file)
-        return frame->module && !frame->unresolved ? text_basename(frame->module) : "";
+        return frame->module && !names_module ? text_basename(frame->module) : "";
     const char *file = whole ? frame->file : short_file(frame->file);
     return frame->line ? intern_format("%s:%u", file, frame->line) : file;
 }
