@@ -67,7 +67,7 @@ def test_a_musl_program_runs_without_the_profiler_and_says_so(tmp_path):
     program = build("hazards/thread_exit.c", compiler="musl-gcc")
     done = profile(["sh", "-c", f"{program} && /bin/true"], tmp_path)
     assert re.search(rf"heapsamp: {program} \(pid \d+\) does not use glibc", done.stderr)
-    assert "could not be profiled" in heapsamp("run", "-o", "direct", program, cwd=tmp_path).stderr
+    assert "could not be profiled" in heapsamp("run", "--cpu=cpu", program, cwd=tmp_path).stderr
 
 
 def test_a_sample_and_a_snapshot_use_under_2_kb_of_stack(tmp_path):

@@ -19,7 +19,7 @@ void *pool_prepare(const struct pool *pool)
         return NULL;
     if (!pool->chunks[chunk]) {
         pool->chunks[chunk] = (chunk < LAZY_CHUNKS ? os_map : os_map_resident)(chunk_size(pool));
-        if (pool->chunks[chunk] && pool_growth_watcher)
+        if (chunk && pool->chunks[chunk] && pool_growth_watcher)
             pool_growth_watcher();
     }
     return pool->chunks[chunk] ? pool_at(pool, id) : NULL;

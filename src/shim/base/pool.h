@@ -41,7 +41,7 @@ static inline uint32_t pool_count(const struct pool *pool)
     return __atomic_load_n(pool->count, __ATOMIC_ACQUIRE);
 }
 
-/* If set, it is called whenever any pool has mapped a chunk. */
+/* If set, it is called whenever any pool has outgrown a chunk. */
 extern void (*pool_growth_watcher)(void) __attribute__((visibility("hidden")));
 
 /* Drops every item and gives the memory back. */

@@ -279,6 +279,8 @@ static bool handle_toggle(bool complain)
 
 void time_session_construct(void)
 {
+    if (!next.libc.dynamic) /* musl */
+        return;
     if (__atomic_load_n(&has_constructed, __ATOMIC_RELAXED) ||
         __atomic_exchange_n(&has_constructed, true, __ATOMIC_RELAXED))
         return;
