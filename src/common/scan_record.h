@@ -73,7 +73,7 @@ struct scan_module {
 
 /* A block that was called lost, for the next scan to check that it stays so. */
 struct scan_watched {
-    uint64_t address, size;
+    uint64_t hidden_address, size;
     uint64_t birth;        /* if it was sampled */
     uint32_t sample, site; /* 0 if it was not */
     uint32_t checksum;

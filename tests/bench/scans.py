@@ -1,7 +1,8 @@
-"""The scan for lost blocks: its cost beside its peers', its pause, and its silence on healthy programs."""
+"""The scan for lost blocks: its cost beside its peers', its memory, and its silence on healthy programs."""
 import contextlib
 import os
 import re
+import resource
 import socket
 import subprocess
 import tempfile
@@ -14,6 +15,7 @@ from typing import Callable, Iterator, Optional, Sequence
 from harness import (
     GLIBC,
     HERE,
+    ROOT,
     TOOL,
     Setup,
     Spread,
@@ -109,23 +111,61 @@ def scan(pid: int) -> Optional[Scan]:
     return dict(pair.split("=") for pair in record[1].split()) if record else None
 
 
-def measure_pause(rounds: int) -> None:
-    rows, worst = [], 0.0
-    for megabytes, size in (100, 56), (100, 4088), (1000, 56), (1000, 248), (1000, 4088):
-        command = [compile_program(HERE / "linked_heap.c"), str(megabytes), str(size)]
+def longest_stall(process: "subprocess.Popen[bytes]") -> float:
+    """Of linked_heap since it was last asked, in milliseconds."""
+    assert process.stdin and process.stdout
+    process.stdin.write(b"\n")
+    process.stdin.flush()
+    return int(process.stdout.readline()) / 1e6
+
+
+def dump_usage(pid: int, *flags: str) -> resource.struct_rusage:
+    return finish(subprocess.Popen([TOOL, "dump", str(pid), *flags, "-o", os.devnull]))
+
+
+def measure_one_scan(rounds: int) -> None:
+    """The memory is what --reach adds to a dump. A stall is compared with an equal time without a scan."""
+    rows, shares, is_calm = [], [], True
+    for megabytes, size, lost in (100, 56, 0), (100, 56, 1000), (2150, 56, 0), (2150, 248, 0), (2150, 4088, 0):
+        command = [compile_program(HERE / "linked_heap.c"), str(megabytes), str(size), str(lost)]
+        usages, scanned, unscanned = [], [], []
         with tempfile.TemporaryDirectory() as folder, scannable(command, folder) as process:
             assert process.stdout and process.stdout.readline()
-            resident = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf(
-                "SC_PAGESIZE"
-            )
-            scans = [found for _ in range(rounds) if (found := scan(process.pid))]
-        pause = Spread.of([1000 * float(found["pause"]) for found in scans])
-        duration = Spread.of([float(found["duration"]) for found in scans])
-        for_each_gib = pause.median * 2**30 / resident
-        worst = max(worst, for_each_gib if megabytes == 1000 else 0)
-        rows.append([f"{megabytes} MB", f"{size} B", pause.show(1), f"{for_each_gib:.0f}", duration.show(2)])
-    print_table("One scan", ["heap", "blocks", "pause, ms", "ms for a GiB of RSS", "scan, s"], rows)
-    print_target("a pause under 30 ms a GiB, at 1 GB", worst < 30)
+            plain = dump_usage(process.pid).ru_maxrss
+            for _ in range(rounds):
+                longest_stall(process)
+                began = time.monotonic()
+                usages.append(dump_usage(process.pid, "--reach"))
+                scanned.append(longest_stall(process))
+                time.sleep(time.monotonic() - began)
+                unscanned.append(longest_stall(process))
+        shares.append((max(usage.ru_maxrss for usage in usages) - plain) * 1024 / (megabytes * 1e6))
+        work = Spread.of([usage.ru_utime + usage.ru_stime for usage in usages])
+        is_calm &= megabytes < 2000 or Spread.of(scanned).median <= max(unscanned)
+        rows.append([f"{megabytes} MB", f"{size} B", str(lost), work.show(2), f"{shares[-1]:.0%}",
+                     Spread.of(scanned).show(1), Spread.of(unscanned).show(1)])
+    columns = ["heap", "blocks", "lost", "processor, s", "memory", "longest stall, ms", "without a scan"]
+    print_table("One scan", columns, rows)
+    print_target("at most a quarter of the heap in memory", max(shares) <= 0.25)
+    print_target("no longer stall than without a scan, at 2 GiB", is_calm)
+
+
+def measure_movers(rounds: int) -> None:
+    """Each program has lost 100 blocks, so anything beyond that is false."""
+    rows, false = [], 0
+    program = compile_program(ROOT / "tests/programs/reach/movers.c")
+    for how in "hopping", "shuffling", "rehashing", "copying", "remapping":
+        with tempfile.TemporaryDirectory() as folder, scannable([program, how], folder) as process:
+            assert process.stdout and process.stdout.readline()
+            scans = [found for _ in range(2 * SCANS + 10) if (found := scan(process.pid))]
+        lost = [int(found["lost_blocks"]) for found in scans]
+        false += sum(count > 100 for count in lost)
+        rows.append([how, str(len(scans)), str(sum(count > 100 for count in lost)), str(min(lost)),
+                     str(sum("probably_blocks" in found for found in scans)),
+                     str(max(int(found["passes"]) for found in scans))])
+    columns = ["", "scans", "with a false loss", "fewest lost", "with a probable one", "most passes"]
+    print_table("Programs that move pointers flat out", columns, rows)
+    print_target("none falsely lost", not false)
 
 
 def scan_job(workload: Workload) -> list[Scan]:

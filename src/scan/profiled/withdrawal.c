@@ -9,6 +9,10 @@
 /* Each watched block costs a system call. Beside so many, each site's first is watched. */
 enum { SPREAD_BLOCKS = 1024, LARGEST_CHECKED = 64 << 10 };
 
+/* The shim keeps a copy of the result, and for a moment a scan may not know that memory as the
+ * shim's. Plain addresses in it would then hold the lost blocks. */
+#define ADDRESS_MASK 0x2a5a5a5a5a5a5a5aUL
+
 static uint32_t checksum_of(struct scan *scan, uint64_t address, uint64_t size)
 {
     scan->window.is_scattered = true;
@@ -21,7 +25,8 @@ static uint32_t checksum_of(struct scan *scan, uint64_t address, uint64_t size)
 static void check_watched(struct withdrawal *withdrawal, const struct scan_watched *block)
 {
     if ((!block->sample || samples_is_live(withdrawal->samples, block->sample, block->birth)) &&
-        checksum_of(withdrawal->samples->scan, block->address, block->size) == block->checksum)
+        checksum_of(withdrawal->samples->scan, block->hidden_address ^ ADDRESS_MASK, block->size) ==
+            block->checksum)
         return;
     bits_add(withdrawal->hidden_sizes, losses_size_class(block->size));
     if (block->site && block->site < withdrawal->site_limit)
@@ -95,7 +100,7 @@ void withdrawal_watch(struct withdrawal *withdrawal, struct scan_result *result)
         bits_add(has_site, site);
         const struct span block = block_index_span(&scan->blocks, id);
         scan_record_watched(result)[result->watched_count++] =
-            (struct scan_watched){block.start,
+            (struct scan_watched){block.start ^ ADDRESS_MASK,
                                   span_size(block),
                                   sample ? sample->birth : 0,
                                   samples_id_of(samples, id),
