@@ -69,7 +69,7 @@ const char *scan_record_explain(enum scan_failure failure)
              "of user, and has reserved too many to read them all"),
         [SCAN_UNKNOWN_BLOCKS] = "some blocks could not be recorded, for lack of memory",
         [SCAN_BRIEF_CHILD] = "this forked child ran too briefly to be worth one",
-        [SCAN_TOO_SLOW] = "it took longer than the exiting program may wait",
+        [SCAN_TOO_SLOW] = "the exiting program could not wait for it any longer",
         [SCAN_NO_SCANNER] = "the part of heapsamp run that scans has stopped",
         [SCAN_NO_ROOM] = "the live profile has no room for the result",
         [SCAN_INTERRUPTED] = "the process has ended",

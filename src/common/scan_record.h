@@ -71,7 +71,7 @@ struct scan_module {
     char path[PATH_MAX];
 };
 
-/* A block that was called lost, for the next scan to check that it stays so. */
+/* The top of a tree that was called lost, for the next scan to check that it stays so. */
 struct scan_watched {
     uint64_t hidden_address, size;
     uint64_t birth;        /* if it was sampled */
@@ -88,6 +88,7 @@ struct scan_result {
     uint64_t probably_blocks, probably_bytes, withdrawn_bytes;
     uint64_t hidden_sizes[SCAN_SIZE_CLASSES / 64]; /* like `hides_pointers`, for unsampled blocks */
     uint32_t site_count, module_count, watched_count;
+    uint32_t unseen_threads, unseen_registers;
     uint8_t cause, knows_resident, follows_signal, passes;
     struct scan_site sites[];
 };

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/ioctl.h>
 
 #define PAGE_PRESENT (1UL << 63)
 #define PAGE_SWAPPED (1UL << 62)
@@ -248,6 +249,40 @@ static uint64_t page_entry(struct procfs *procfs, uintptr_t page, uintptr_t last
     return procfs->pages.entries[page - procfs->pages.first];
 }
 
+/* The first page from `page` on that may be in use. From Linux 6.7 the kernel can pass over a vast
+ * unused range at once, where reading pagemap takes seconds. Either way the owner gets its turn. */
+static uintptr_t skip_unused(struct procfs *procfs, uintptr_t page, uintptr_t last)
+{
+    enum { PRESENT_OR_SWAPPED = 1 << 3 | 1 << 4, LEAST_SKIPPED = 1 << 16 };
+    struct target *target = &procfs->target;
+    if (page % PROCFS_PAGE_ENTRIES || last - page < LEAST_SKIPPED)
+        return page;
+    if (target->breathe)
+        target->breathe(target->owner);
+    struct {
+        uint64_t start, end, categories;
+    } found = {0, 0, 0};
+    struct {
+        uint64_t size, flags, start, end, walk_end, found, most_found, most_pages;
+        uint64_t inverted, all_of, any_of, returned;
+    } request = {sizeof request,
+                 0,
+                 page * target->page_size,
+                 (last + 1) * target->page_size,
+                 0,
+                 (uintptr_t)&found,
+                 1,
+                 1,
+                 0,
+                 0,
+                 PRESENT_OR_SWAPPED,
+                 PRESENT_OR_SWAPPED};
+    long count = target->is_gone
+                     ? 0
+                     : OS_CALL(SYS_ioctl, procfs->files->pages, _IOWR('f', 16, request), &request);
+    return count < 0 ? page : count ? found.start / target->page_size : last;
+}
+
 /* The first run of written pages in a span that lies within one mapping, or outside all. */
 static struct span written_pages(struct procfs *procfs, struct span span, bool is_shared,
                                  size_t most)
@@ -256,6 +291,7 @@ static struct span written_pages(struct procfs *procfs, struct span span, bool i
     const uintptr_t last = (span.end - 1) / size;
     struct span run = {0, 0};
     for (uintptr_t page = span.start / size; page <= last && span_size(run) <= most; page++) {
+        page = run.end ? page : skip_unused(procfs, page, last);
         uint64_t entry = page_entry(procfs, page, last);
         /* A private page of a file becomes an anonymous one when it is written. */
         if (entry & (PAGE_PRESENT | PAGE_SWAPPED) && (is_shared || !(entry & PAGE_OF_FILE)))
@@ -298,9 +334,11 @@ static uint64_t resident_bytes(struct target *target, struct span span)
     uint64_t bytes = 0;
     /* Callers go up through the addresses, so the next few pages are asked for as well. */
     const uintptr_t last = span.end / size + PROCFS_PAGE_ENTRIES / 16;
-    for (uintptr_t page = span.start / size; page * size < span.end; page++)
+    for (uintptr_t page = span.start / size; page * size < span.end; page++) {
+        page = skip_unused((struct procfs *)target, page, (span.end - 1) / size);
         if (page_entry((struct procfs *)target, page, last) & PAGE_PRESENT)
             bytes += span_size(span_overlap(span, (struct span){page * size, (page + 1) * size}));
+    }
     return bytes;
 }
 
@@ -316,7 +354,7 @@ void procfs_start(struct procfs *procfs, const struct procfs_files *files, struc
                                                      first_written, resident_bytes, kernel_words};
     static const struct target_methods WITHOUT_PAGES = {refresh,       has_run, read_memory,
                                                         first_written, NULL,    kernel_words};
-    *procfs = (struct procfs){
-        .target = {files->pages < 0 ? &WITHOUT_PAGES : &WITH_PAGES, scratch, page_size},
-        .files = files};
+    *procfs = (struct procfs){.target = {files->pages < 0 ? &WITHOUT_PAGES : &WITH_PAGES, scratch,
+                                         .page_size = page_size},
+                              .files = files};
 }

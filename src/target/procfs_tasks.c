@@ -33,7 +33,7 @@ static void task_path(char *path, int pid, const char *task, const char *file)
 
 struct status {
     char name[16], state;
-    uint64_t inner_id, switches, pending_signals;
+    uint64_t inner_id, switches, pending_signals, blocked_signals;
 };
 
 static bool read_status_line(const char *line, void *context)
@@ -50,6 +50,8 @@ static bool read_status_line(const char *line, void *context)
         status->inner_id = proc_text_number(&last, 10);
     else if (strncmp(line, "SigPnd:", 7) == 0 || strncmp(line, "ShdPnd:", 7) == 0)
         status->pending_signals |= proc_text_number(&last, 16);
+    else if (strncmp(line, "SigBlk:", 7) == 0)
+        status->blocked_signals = proc_text_number(&last, 16);
     else if (strstr(line, "voluntary_ctxt_switches:"))
         status->switches += proc_text_number(&last, 10);
     return true;
@@ -85,6 +87,12 @@ static uintptr_t read_stack_pointer(int pid, const char *task)
     return sp;
 }
 
+/* glibc lets none of the program's threads block signal 33. */
+static bool is_shims(const struct status *status)
+{
+    return strncmp(status->name, "heapsamp", 8) == 0 && status->blocked_signals & os_signal_bit(33);
+}
+
 struct listing {
     int pid, reader_id, living;
     const struct captured_thread *waiter;
@@ -106,8 +114,7 @@ static void visit_task(int folder, const char *task, void *context)
     if (thread.captured.id == listing->waiter->id) {
         thread.captured = *listing->waiter;
         thread.state = TARGET_CAPTURED;
-    } else if (thread.captured.id == listing->reader_id ||
-               strncmp(status.name, "heapsamp", 8) == 0) {
+    } else if (thread.captured.id == listing->reader_id || is_shims(&status)) {
         return;
     } else {
         listing->activity.switches += status.switches + (status.inner_id << 32);

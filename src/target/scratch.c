@@ -63,7 +63,7 @@ bool scratch_grow(struct scratch *scratch, void **items, size_t *capacity, size_
         return false;
     if (*items)
         memcpy(moved, *items, *capacity * item_size);
-    if (*capacity * item_size > LARGEST_SHARED)
+    if (*items && *capacity * item_size > LARGEST_SHARED)
         remove_chunk(scratch, (struct scratch_chunk *)*items - 1);
     *items = moved;
     *capacity = larger;

@@ -2,7 +2,6 @@
 import contextlib
 import os
 import re
-import resource
 import socket
 import subprocess
 import tempfile
@@ -119,27 +118,23 @@ def longest_stall(process: "subprocess.Popen[bytes]") -> float:
     return int(process.stdout.readline()) / 1e6
 
 
-def dump_usage(pid: int, *flags: str) -> resource.struct_rusage:
-    return finish(subprocess.Popen([TOOL, "dump", str(pid), *flags, "-o", os.devnull]))
-
-
 def measure_one_scan(rounds: int) -> None:
-    """The memory is what --reach adds to a dump. A stall is compared with an equal time without a scan."""
+    """The memory is the peak of `dump --reach`. A stall is compared with an equal time without a scan."""
     rows, shares, is_calm = [], [], True
-    for megabytes, size, lost in (100, 56, 0), (100, 56, 1000), (2150, 56, 0), (2150, 248, 0), (2150, 4088, 0):
+    for megabytes, size, lost in (400, 56, 1000), (2150, 56, 0), (2150, 248, 0), (2150, 4088, 0):
         command = [compile_program(HERE / "linked_heap.c"), str(megabytes), str(size), str(lost)]
         usages, scanned, unscanned = [], [], []
         with tempfile.TemporaryDirectory() as folder, scannable(command, folder) as process:
             assert process.stdout and process.stdout.readline()
-            plain = dump_usage(process.pid).ru_maxrss
             for _ in range(rounds):
                 longest_stall(process)
                 began = time.monotonic()
-                usages.append(dump_usage(process.pid, "--reach"))
+                usages.append(finish(subprocess.Popen([TOOL, "dump", str(process.pid), "--reach", "-o", "-"],
+                                                      stdout=subprocess.DEVNULL)))
                 scanned.append(longest_stall(process))
                 time.sleep(time.monotonic() - began)
                 unscanned.append(longest_stall(process))
-        shares.append((max(usage.ru_maxrss for usage in usages) - plain) * 1024 / (megabytes * 1e6))
+        shares.append(max(usage.ru_maxrss for usage in usages) * 1024 / (megabytes * 1e6))
         work = Spread.of([usage.ru_utime + usage.ru_stime for usage in usages])
         is_calm &= megabytes < 2000 or Spread.of(scanned).median <= max(unscanned)
         rows.append([f"{megabytes} MB", f"{size} B", str(lost), work.show(2), f"{shares[-1]:.0%}",

@@ -98,6 +98,18 @@ def test_a_loss_that_the_program_refutes_is_withdrawn(stage, how, interval):
         assert snapshot.lost("lose") > 0
 
 
+def test_a_block_that_a_register_may_have_held_refutes_nothing(stage):
+    with scannable(hiding("in_flight"), stage) as process:
+        assert scan(stage, process.pid).lost() == 100 * 4000
+        process.finish()
+    assert last_snapshot(stage.folder).lost() == 99 * 4000
+
+
+@pytest.mark.parametrize("by", ["alarm", "main"])
+def test_the_wait_at_exit_keeps_the_status(stage, by):
+    heapsamp("run", "-q", "--scan-interval=off", "--", *hiding("overtaken", by), status=3, **stage.options)
+
+
 def test_blocks_that_are_freed_after_the_last_scan_are_not_lost(stage):
     with scannable(hiding("hidden", "free"), stage) as process:
         scan(stage, process.pid)

@@ -181,8 +181,9 @@ struct error *site_records_read_reach(struct site_records *records, struct profi
     return NULL;
 }
 
-/* A snapshot may be younger than its scan. If the site no longer has as many old bytes as were
- * called lost, the program has freed some of them, and no later scan may come to say so. */
+/* A snapshot may be younger than its scan. If the site's old bytes are now under half of those that
+ * were called lost, the program has freed the rest, and no later scan may come to say so. A few may
+ * only have been in registers. */
 static void withdraw_if_freed(struct snapshot *snapshot, struct sample *sample)
 {
     struct site *site = sample->site;
@@ -193,7 +194,7 @@ static void withdraw_if_freed(struct snapshot *snapshot, struct sample *sample)
         old += i * snapshot->birth_width <= scan->elapsed + scan->duration ? (double)site->births[i]
                                                                            : 0;
     }
-    if (old >= lost || live != (double)sample->values[HEAP_INUSE_SPACE] ||
+    if (2 * old >= lost || live != (double)sample->values[HEAP_INUSE_SPACE] ||
         lost > (double)sample->values[HEAP_ALLOC_SPACE])
         return;
     site->reach->hides_pointers = true;

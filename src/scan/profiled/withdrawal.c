@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-/* Each watched block costs a system call. Beside so many, each site's first is watched. */
-enum { SPREAD_BLOCKS = 1024, LARGEST_CHECKED = 64 << 10 };
+/* Each watched block costs a system call. Beside so many, each site's first few are watched. */
+enum { SPREAD_BLOCKS = 1024, LARGEST_CHECKED = 64 << 10, MOST_YOUNGEST = 4 };
 
 /* The shim keeps a copy of the result, and for a moment a scan may not know that memory as the
  * shim's. Plain addresses in it would then hold the lost blocks. */
@@ -22,15 +22,34 @@ static uint32_t checksum_of(struct scan *scan, uint64_t address, uint64_t size)
         (struct span){address, address + (size < LARGEST_CHECKED ? size : LARGEST_CHECKED)});
 }
 
-static void check_watched(struct withdrawal *withdrawal, const struct scan_watched *block)
+static bool is_refuted(const struct withdrawal *withdrawal, const struct scan_watched *block)
 {
-    if ((!block->sample || samples_is_live(withdrawal->samples, block->sample, block->birth)) &&
-        checksum_of(withdrawal->samples->scan, block->hidden_address ^ ADDRESS_MASK, block->size) ==
-            block->checksum)
-        return;
-    bits_add(withdrawal->hidden_sizes, losses_size_class(block->size));
-    if (block->site && block->site < withdrawal->site_limit)
-        bits_add(withdrawal->hiding_sites, block->site);
+    return (block->sample && !samples_is_live(withdrawal->samples, block->sample, block->birth)) ||
+           checksum_of(withdrawal->samples->scan, block->hidden_address ^ ADDRESS_MASK,
+                       block->size) != block->checksum;
+}
+
+/* Among a site's lost trees may be some that threads had in their registers, and their use proves
+ * nothing. The thread that allocated last has the youngest, which are not watched. Each other
+ * thread may have an older one. Of unsampled blocks, no age is known. */
+static void check_watched(struct withdrawal *withdrawal, const struct scan_result *previous)
+{
+    struct scratch *scratch = withdrawal->samples->scan->target->scratch;
+    uint32_t *by_site = scratch_get(scratch, (withdrawal->site_limit + 1) * sizeof *by_site);
+    uint32_t *by_size = scratch_get(scratch, SCAN_SIZE_CLASSES * sizeof *by_size);
+    for (uint32_t i = 0; by_site && by_size && i < previous->watched_count; i++) {
+        const struct scan_watched *block = &scan_record_watched(previous)[i];
+        const unsigned size_class = losses_size_class(block->size);
+        if ((block->site && block->site >= withdrawal->site_limit) ||
+            !is_refuted(withdrawal, block))
+            continue;
+        if (block->site ? ++by_site[block->site] < previous->unseen_threads
+                        : ++by_size[size_class] <= previous->unseen_registers)
+            continue;
+        bits_add(withdrawal->hidden_sizes, size_class);
+        if (block->site)
+            bits_add(withdrawal->hiding_sites, block->site);
+    }
 }
 
 /* Returns whether any site or size hides pointers. */
@@ -46,8 +65,7 @@ static bool learn(struct withdrawal *withdrawal, const struct scan_result *previ
     for (uint32_t i = 0; i < previous->site_count; i++)
         if (previous->sites[i].hides_pointers)
             bits_add(withdrawal->hiding_sites, previous->sites[i].id);
-    for (uint32_t i = 0; i < previous->watched_count; i++)
-        check_watched(withdrawal, &scan_record_watched(previous)[i]);
+    check_watched(withdrawal, previous);
     uint64_t any = 0;
     for (size_t i = 0; i < SCAN_SIZE_CLASSES / 64; i++)
         any |= withdrawal->hidden_sizes[i];
@@ -82,29 +100,60 @@ void withdrawal_apply(struct withdrawal *withdrawal, const struct scan_result *p
     mark_drain(scan, NULL, NULL);
 }
 
+struct site_watch {
+    uint64_t youngest[MOST_YOUNGEST]; /* births plus 1, the latest first */
+    uint32_t count;
+};
+
+static bool is_lost_top(const struct scan *scan, uint32_t id)
+{
+    return losses_is_lost(scan, id) && !scan->parents[id];
+}
+
+static void note_birth(struct site_watch *site, uint64_t birth)
+{
+    birth++;
+    for (int i = 0; i < MOST_YOUNGEST; i++) {
+        const uint64_t other = site->youngest[i];
+        site->youngest[i] = birth > other ? birth : other;
+        birth = birth > other ? other : birth;
+    }
+}
+
 void withdrawal_watch(struct withdrawal *withdrawal, struct scan_result *result)
 {
     const struct samples *samples = withdrawal->samples;
     struct scan *scan = samples->scan;
-    uint64_t *has_site = bits_new(scan->target->scratch, samples->site_limit), seen = 0;
+    struct site_watch *sites =
+        result->lost_blocks
+            ? scratch_get(scan->target->scratch, samples->site_limit * sizeof *sites)
+            : NULL;
+    if (!sites)
+        return;
+    for (size_t i = 0; i < scan->target->threads.count; i++)
+        result->unseen_threads += scan->target->threads.items[i].state != TARGET_CAPTURED;
+    result->unseen_registers = scan->roots.unseen_registers;
+    const uint32_t excused =
+        result->unseen_registers < MOST_YOUNGEST ? result->unseen_registers : MOST_YOUNGEST;
+    for (uint32_t id = 0; (id = samples_next_block(samples, id));)
+        if (is_lost_top(scan, id))
+            note_birth(&sites[samples_site_of(samples, id)], samples_of(samples, id)->birth);
+
     const uint64_t stride = result->lost_blocks / SPREAD_BLOCKS + 1;
-    for (uint32_t id = 1; has_site && seen < result->lost_blocks && id <= scan->blocks.count &&
-                          result->watched_count < SCAN_MOST_WATCHED;
-         id++) {
-        if (!losses_is_lost(scan, id))
+    for (uint32_t id = 1, seen = 0;
+         id <= scan->blocks.count && result->watched_count < SCAN_MOST_WATCHED; id++) {
+        if (!is_lost_top(scan, id))
             continue;
         const struct guide_sample *sample = samples_of(samples, id);
-        const uint32_t site = sample ? sample->site : 0;
-        if (seen++ % stride && bits_has(has_site, site))
+        struct site_watch *site = &sites[sample ? sample->site : 0];
+        if ((sample && excused && sample->birth + 1 >= site->youngest[excused - 1]) ||
+            (seen++ % stride && site->count > 2 * result->unseen_threads))
             continue;
-        bits_add(has_site, site);
+        site->count++;
         const struct span block = block_index_span(&scan->blocks, id);
-        scan_record_watched(result)[result->watched_count++] =
-            (struct scan_watched){block.start ^ ADDRESS_MASK,
-                                  span_size(block),
-                                  sample ? sample->birth : 0,
-                                  samples_id_of(samples, id),
-                                  site,
-                                  checksum_of(scan, block.start, span_size(block))};
+        scan_record_watched(result)[result->watched_count++] = (struct scan_watched){
+            block.start ^ ADDRESS_MASK, span_size(block),
+            sample ? sample->birth : 0, samples_id_of(samples, id),
+            (uint32_t)(site - sites),   checksum_of(scan, block.start, span_size(block))};
     }
 }

@@ -16,6 +16,7 @@
 #include "shim/hooks/interpreters.h"
 #include "shim/loader/modules.h"
 #include "shim/loader/next.h"
+#include "shim/output/exit_wait.h"
 #include "shim/output/scan.h"
 #include "shim/reach/allocator_memory.h"
 #include "shim/reach/tracking.h"
@@ -107,6 +108,8 @@ static __attribute__((constructor)) void construct(void)
     startup_mode();
     if (!next.libc.dynamic)
         return;
+    if (tracking_is_on)
+        exit_wait_construct();
     lifecycle_construct();
     scan_construct();
     interpreters_connect();

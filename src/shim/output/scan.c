@@ -5,6 +5,7 @@
 #include "shim/heap/allocator_stats.h"
 #include "shim/heap/counters.h"
 #include "shim/loader/next.h"
+#include "shim/output/exit_wait.h"
 #include "shim/output/live_file.h"
 #include "shim/output/live_writer.h"
 #include "shim/output/scan_tool.h"
@@ -17,6 +18,7 @@
 #define MILLISECOND 1000000UL
 #define SHORTEST_SLICE (2 * MILLISECOND)
 #define LONGEST_SLICE (10 * MILLISECOND)
+#define LAST_SLICE (100 * MILLISECOND)
 #define BRIEF_SCAN (100 * MILLISECOND)
 
 enum {
@@ -208,7 +210,8 @@ static void make_last(void)
     } else if (!scan_tool_wait_for_last(&outcome.skip.failure)) {
         bool follows_signal = catch_up();
         self_scan_begin(SCAN_AT_EXIT, follows_signal, latest);
-        self_scan_advance(0, &outcome);
+        while (!self_scan_advance(LAST_SLICE, &outcome) && !outcome.skip.failure)
+            outcome.skip.failure = exit_wait_must_end() ? SCAN_TOO_SLOW : SCAN_NO_FAILURE;
     }
     if (outcome.result || outcome.skip.failure)
         publish(outcome);
@@ -232,14 +235,18 @@ static __attribute__((noinline)) void scan_last(bool is_in_exit)
         if (is_in_exit)
             callers_leave(&state, (uintptr_t)elf_object_function(&next.libc, "exit"));
         note_waiter(&state);
+        exit_wait_begin();
         make_last();
+        exit_wait_end(is_in_exit);
     }
     critical_end(&section);
 }
 
 void scan_at_exit(void)
 {
-    scan_last(true);
+    /* A vfork child shares our memory, but its end is not ours. */
+    if (guide.block_table && os_pid() == run.record.pid && exit_wait_take_turn())
+        scan_last(true);
 }
 
 void scan_before_teardown(void)
@@ -280,8 +287,10 @@ void scan_reset(bool is_forked)
 {
     if (!tracking_is_on)
         return;
-    if (is_forked)
+    if (is_forked) {
         tracking_reset_after_fork();
+        exit_wait_forget();
+    }
     self_scan_end();
     keep(NULL, 0);
     skipped = (struct scan_skip){0};

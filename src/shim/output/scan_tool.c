@@ -4,6 +4,7 @@
 #include "shim/base/environment.h"
 #include "shim/base/lock.h"
 #include "shim/base/run.h"
+#include "shim/output/exit_wait.h"
 #include "shim/output/live_writer.h"
 
 #include <fcntl.h>
@@ -13,7 +14,6 @@
 #define POLL_TIME (20 * MILLISECOND)
 #define INTRODUCTION_TIME (200 * MILLISECOND)
 #define ANSWER_TIME (5000 * MILLISECOND)
-#define LAST_SCAN_TIME (60000 * MILLISECOND)
 
 static struct doorbell *bell;
 
@@ -86,7 +86,8 @@ bool scan_tool_wait_for_last(enum scan_failure *failure)
             return false;
         if (live.has_ended)
             return true;
-        if (bell->has_failed || os_now() - began > (was_heard ? LAST_SCAN_TIME : ANSWER_TIME)) {
+        if (bell->has_failed || exit_wait_must_end() ||
+            (!was_heard && os_now() - began > ANSWER_TIME)) {
             *failure = was_heard && !bell->has_failed ? SCAN_TOO_SLOW : SCAN_NO_SCANNER;
             return true;
         }

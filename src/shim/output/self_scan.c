@@ -30,7 +30,7 @@ static void breathe(void *unused)
 {
     (void)unused;
     lock_show_progress(&lock_dump);
-    if (work->deadline && os_now() > work->deadline)
+    if (os_now() > work->deadline)
         swapcontext(&work->inside, &work->outside);
 }
 
@@ -99,9 +99,9 @@ static void run_slice(void *unused)
 bool self_scan_advance(uint64_t duration, struct self_scan_outcome *outcome)
 {
     if (work && !work->is_over) {
-        work->deadline = duration ? os_now() + duration : 0;
+        work->deadline = os_now() + duration;
         work->job.procfs.waiter = guide.waiter;
-        work->job.procfs.waiter_has_run = true;
+        work->job.procfs.waiter_has_run = cause != SCAN_AT_EXIT;
         os_with_files(run_slice, NULL);
         if (work->error == EMFILE)
             private_files_run(run_slice, NULL);
@@ -111,7 +111,7 @@ bool self_scan_advance(uint64_t duration, struct self_scan_outcome *outcome)
     struct scan_result *result = work && !skip.failure ? work->job.result : NULL;
     if (result) {
         result->duration = run_elapsed(os_now()) - result->time;
-        result->pause = duration ? 0 : result->duration;
+        result->pause = cause == SCAN_AT_EXIT ? result->duration : 0;
         result->checksum = scan_record_checksum(result);
     }
     *outcome = (struct self_scan_outcome){result, skip};

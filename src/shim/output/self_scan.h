@@ -18,7 +18,7 @@ struct self_scan_outcome {
     struct scan_skip skip;
 };
 
-/* Works for about `duration` nanoseconds, or to the end if that is 0. The guide's waiter is the
+/* Works for about `duration` nanoseconds. The guide's waiter is the
  * calling thread. Returns whether the scan is over. */
 bool self_scan_advance(uint64_t duration, struct self_scan_outcome *outcome);
 

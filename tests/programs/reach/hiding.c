@@ -57,6 +57,42 @@ static void hidden(void)
     wipe_stack();
 }
 
+/* Keeps its youngest block out of sight for a while, as a register would, and loses the others. */
+static void in_flight(void)
+{
+    hide();
+    wipe_stack();
+    meet_test();
+    free((void *)(encoded[COUNT - 1] ^ SECRET));
+}
+
+static volatile int is_exiting;
+
+__attribute__((destructor)) static void note_exit(void)
+{
+    is_exiting = 1;
+}
+
+static void *exit_soon(void *status)
+{
+    exit((int)(intptr_t)status);
+}
+
+/* The scan of so many blocks outlasts both the main thread and the timer. */
+static void overtaken(void)
+{
+    for (int i = 0; i < 1000000; i++)
+        keep(malloc(8));
+    if (strcmp(scenario_arguments[0], "alarm") == 0) {
+        ualarm(30000, 0);
+        exit(3);
+    }
+    start(exit_soon, (void *)3);
+    while (!is_exiting)
+        usleep(1000);
+    usleep(30000);
+}
+
 SITE(ignore)
 {
     void **owner = malloc(6000);
@@ -201,6 +237,6 @@ static void near_the_limit(void)
     leak(256 * MIB / (SIZE + 8), SIZE);
 }
 
-SCENARIOS(SCENARIO(hidden), SCENARIO(sanitized), SCENARIO(perturbed), SCENARIO(joined),
-          SCENARIO(on_local_array), SCENARIO(arena), SCENARIO(dropping_root),
-          SCENARIO(undumpable_child), SCENARIO(near_the_limit))
+SCENARIOS(SCENARIO(hidden), SCENARIO(in_flight), SCENARIO(overtaken), SCENARIO(sanitized),
+          SCENARIO(perturbed), SCENARIO(joined), SCENARIO(on_local_array), SCENARIO(arena),
+          SCENARIO(dropping_root), SCENARIO(undumpable_child), SCENARIO(near_the_limit))

@@ -51,7 +51,7 @@ static void rehash(size_t thread)
 {
     (void)thread;
     size_t count = COUNT / 8 + pick(COUNT / 8);
-    slot *fresh = calloc(count, sizeof *fresh), *old = far;
+    slot *fresh = calloc(count, sizeof(void *)), *old = far;
     for (size_t i = 0; i < far_count; i++) {
         for (struct node *node; (node = old[i]);) {
             old[i] = node->next;
@@ -68,8 +68,8 @@ static void rehash(size_t thread)
 static void resize(size_t thread)
 {
     (void)thread;
-    void *obstacle = keep(malloc(COUNT * sizeof *far));
-    far = realloc((void *)far, COUNT * sizeof *far * (1 + pick(5)));
+    void *obstacle = keep(malloc(COUNT * sizeof(void *)));
+    far = realloc((void *)far, COUNT * sizeof(void *) * (1 + pick(5)));
     free(obstacle);
 }
 
@@ -89,7 +89,7 @@ static void run(void (*chosen)(size_t), size_t threads)
 {
     step = chosen;
     planted();
-    far = calloc(COUNT, sizeof *far);
+    far = calloc(COUNT, sizeof(void *));
     for (size_t i = 0; i < COUNT; i++)
         (threads > 1 ? near : far)[i] = calloc(1, sizeof(struct node));
     for (size_t i = 0; i < threads; i++)

@@ -12,10 +12,10 @@ struct bulk_frees bulk_frees_real;
 void bulk_frees_find_helpers(const struct elf_object *allocator)
 {
     struct bulk_frees *real = &bulk_frees_real;
-    real->mi_heap_visit_blocks =
-        real->mi_heap_visit_blocks ?: elf_object_function(allocator, "mi_heap_visit_blocks");
-    real->mallctlnametomib =
-        real->mallctlnametomib ?: elf_object_function(allocator, "mallctlnametomib");
+    if (!real->mi_heap_visit_blocks)
+        real->mi_heap_visit_blocks = elf_object_function(allocator, "mi_heap_visit_blocks");
+    if (!real->mallctlnametomib)
+        real->mallctlnametomib = elf_object_function(allocator, "mallctlnametomib");
 }
 
 static void release(const void *block)
