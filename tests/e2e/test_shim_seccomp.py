@@ -13,7 +13,7 @@ PROGRAMS_OWN = {"brk", "getrandom", "exit_group"}
 # Those that the loader and libc make to start a program, and env to run one.
 STARTING = set(
     """execve access arch_prctl set_tid_address set_robust_list rseq pread64 mprotect getuid
-    clone3 nanosleep clock_nanosleep pause rt_sigreturn""".split()
+    clone3 stat nanosleep clock_nanosleep pause rt_sigreturn""".split()
 )
 
 

@@ -40,6 +40,8 @@ bool private_files_run(void (*work)(void *), void *context)
     struct task task = {work, context};
     thread_id(); /* Or the other thread's would be remembered. */
     const uint64_t mask = os_block_signals(UINT64_MAX);
+    lock_deputy = -1; /* until that thread has run, which may take long */
+    lock_tell_holder();
     const bool has_run = stack && raw_thread_run(start, &task, stack + STACK_SIZE);
     lock_deputy = 0;
     lock_tell_holder();
