@@ -211,6 +211,15 @@ def test_the_sample_with_a_scan_opens_whole():
     assert {holder["kind"] for holder in holders if holder} == {"global", "thread_local"}
 
 
+def test_the_sample_with_python_frames_opens_whole():
+    """Written by the release e4fc17c."""
+    sample = ROOT / "tests/samples/version-1-python.heap"
+    assert heapsamp_json("top", sample)["total"]["value"] == 10855795
+    [lost] = heapsamp_json("top", "--type", "lost_space", sample)["sites"]
+    assert (lost["blame"], lost["value"]) == ("lose_buffer", 10060630)
+    assert ("<module>", 10) in [(frame["function"], frame["line"]) for frame in lost["stack"]]
+
+
 def test_the_lost_types_in_every_command(tmp_path):
     for name, variables in {"scanned": EXACT, "plain": {"sample_interval": 1}}.items():
         profile(losses("shapes"), tmp_path, HEAPPROFILE=name, **variables)
