@@ -6,6 +6,7 @@ import subprocess
 from collections import Counter, namedtuple
 
 from live import kill, needs_namespaces, tell
+from support import shim_env
 from tool import TOOL, go_pprof, refusal
 
 Scrape = namedtuple("Scrape", "samples functions text")
@@ -37,7 +38,7 @@ def decode(stage, body):
     """Samples by their addresses and labels, which is how Alloy tells them apart."""
     (stage.folder / "scrape.pb.gz").write_bytes(body)
     text = go_pprof("-raw", "-symbolize=none", stage.folder / "scrape.pb.gz")
-    places = {id: rest for id, *rest in re.findall(r"^ *(\d+): (0x\w+) M=\d+ (\S+)", text, re.M)}
+    places = {id: rest for id, *rest in re.findall(r"^ *(\d+): (0x\w+) (?:M=\d+ )?(\S+)", text, re.M)}
     samples, functions = {}, Counter()
     for values, ids, labels in re.findall(r"^((?: +-?\d+){4}): ([\d ]+)\n((?: +\w+:\[.*\n)*)", text, re.M):
         key = tuple(places[id][0] for id in ids.split()), labels.strip()
@@ -62,6 +63,17 @@ def test_go_pprof_names_a_leak(stage, monkeypatch):
     ]:
         text = go_pprof("-top", f"http://127.0.0.1:{server.port}/debug/pprof/{route}")
         assert f"Type: {type}" in text and re.search(r"cum%\n.* (\w+)\n", text)[1] == function
+    stop(server)
+
+
+def test_python_lines_have_addresses_of_their_own(stage):
+    script = "a = bytes(1 << 20)\nb = bytes(3 << 20)\nprint(flush=True)\ninput()"
+    process = stage.start("/usr/bin/python3", "-c", script, env=shim_env(live=1, live_dir=stage.live))
+    process.stdout.readline()
+    server = serve(stage, process)
+    first, second = scrape(stage, server), scrape(stage, server)
+    assert {1, 3} <= {values[3] >> 20 for values in first.samples.values()}
+    assert first.samples.keys() <= second.samples.keys()
     stop(server)
 
 

@@ -202,6 +202,19 @@ static uint64_t function_id(struct writer *writer, const struct frame *frame)
     return message.id;
 }
 
+/* Scrapers such as Alloy tell samples apart by their addresses alone, and a Python frame has none.
+ * So it gets one that depends only on its line, above those of any code. */
+static uint64_t address_of(const struct profile *profile, const struct location *location,
+                           const struct frame *frame)
+{
+    if (location->address || !profile->snapshot.has_python)
+        return location->address;
+    const char *file = frame->file ?: "";
+    uint64_t place = crc32_z(frame->line, (const Bytef *)file, strlen(file));
+    uint64_t function = crc32_z(0, (const Bytef *)frame->function, strlen(frame->function));
+    return 1UL << 62 | function >> 2 << 32 | place;
+}
+
 static void write_locations(struct writer *writer)
 {
     struct frame_list frames = {0};
@@ -223,7 +236,7 @@ static void write_locations(struct writer *writer)
         message.id = i + 1;
         message.mapping_id =
             location->module == NO_MODULE ? 0 : writer->mapping_ids[location->module];
-        message.address = location->address;
+        message.address = address_of(writer->profile, location, frames.items);
         message.is_folded = name_gap_is_folded(frames.items->gap);
         message.n_lines = line_pointers.count;
         message.lines = line_pointers.items;
