@@ -175,3 +175,11 @@ def test_profiles_start_and_stop_among_restless_threads(tmp_path, heap):
     done = profile(command, tmp_path, HEAPPROFILE=heap, CPUPROFILE_REALTIME=1, CPUPROFILE_FREQUENCY=1000)
     assert not warnings(done.stderr) and len(list(tmp_path.glob("cpu.prof_*"))) == 20
     assert total(tmp_path / "cpu.prof", "cpu") > 0
+
+
+def test_a_plugin_keeps_its_time_when_another_takes_its_address(tmp_path):
+    names = ["decode", "encode"]
+    plugins = [build("time/plugin.c", "-shared", "-fPIC", f"-DENTRY={name}") for name in names]
+    record([build("tool/plugin.c"), *plugins], tmp_path)
+    assert all(under(tmp_path / "cpu.prof", names).values())
+    assert all(under_in_pprof(tmp_path / "cpu.prof", names).values())

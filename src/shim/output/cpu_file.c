@@ -47,28 +47,6 @@ static const struct time_node *native_node(const struct time_table *table, uint3
     return node;
 }
 
-static void write_site(const struct time_table *table, struct time_site *site, void *context)
-{
-    struct writer *writer = context;
-    writer->remainder += writer->is_wall ? time_table_shared_wall(table, site)
-                                         : __atomic_load_n(&site->cpu, __ATOMIC_RELAXED);
-    uint64_t count = writer->remainder / table->period, depth = 1;
-    writer->remainder %= table->period;
-    if (!count)
-        return;
-    const struct time_node *leaf = native_node(table, site->node), *node;
-    for (node = leaf; node && (node = native_node(table, node->record.parent));)
-        depth++;
-    /* The leaf is an instruction's own address, and the rest are return addresses. */
-    writer->last_leaf = leaf ? leaf->record.address - 1 : UNKNOWN_ADDRESS;
-    WRITE_WORDS(&writer->out, count, depth, writer->last_leaf);
-    for (node = leaf; node && (node = native_node(table, node->record.parent));)
-        WRITE_WORDS(&writer->out, node->record.address);
-    writer->rows++;
-    writer->totals->samples += count;
-}
-
-/* The format has one module at an address, so an unloaded one gives way to any that is newer. */
 static bool is_covered(const struct time_table *table, const struct time_module *module)
 {
     if (__atomic_load_n(&modules_loaded[module->id], __ATOMIC_RELAXED))
@@ -84,6 +62,41 @@ static bool is_covered(const struct time_table *table, const struct time_module 
     return false;
 }
 
+/* The format has one module at an address. So an unloaded one whose place another has taken is
+ * moved to addresses that no process has. */
+static uint64_t shift_of(const struct time_table *table, const struct time_module *module)
+{
+    enum { ADDRESS_BITS = 48 };
+    return module && is_covered(table, module) ? (uint64_t)module->id << ADDRESS_BITS : 0;
+}
+
+static uint64_t address_of(const struct time_table *table, const struct time_node *node)
+{
+    return node->record.address +
+           shift_of(table, TIME_TABLE_AT(module, table, node->record.module));
+}
+
+static void write_site(const struct time_table *table, struct time_site *site, void *context)
+{
+    struct writer *writer = context;
+    writer->remainder += writer->is_wall ? time_table_shared_wall(table, site)
+                                         : __atomic_load_n(&site->cpu, __ATOMIC_RELAXED);
+    uint64_t count = writer->remainder / table->period, depth = 1;
+    writer->remainder %= table->period;
+    if (!count)
+        return;
+    const struct time_node *leaf = native_node(table, site->node), *node;
+    for (node = leaf; node && (node = native_node(table, node->record.parent));)
+        depth++;
+    /* The leaf is an instruction's own address, and the rest are return addresses. */
+    writer->last_leaf = leaf ? address_of(table, leaf) - 1 : UNKNOWN_ADDRESS;
+    WRITE_WORDS(&writer->out, count, depth, writer->last_leaf);
+    for (node = leaf; node && (node = native_node(table, node->record.parent));)
+        WRITE_WORDS(&writer->out, address_of(table, node));
+    writer->rows++;
+    writer->totals->samples += count;
+}
+
 /* The program comes first, where readers look for it. */
 static void write_map(struct emitter *out, const struct time_table *table)
 {
@@ -91,10 +104,13 @@ static void write_map(struct emitter *out, const struct time_table *table)
     for (int is_main = 1; is_main >= 0; is_main--) {
         for (uint32_t at = __atomic_load_n(&table->last_module, __ATOMIC_ACQUIRE);
              (module = TIME_TABLE_AT(module, table, at)); at = module->earlier) {
-            if (module->record.is_main != is_main || is_covered(table, module))
+            if (module->record.is_main != is_main)
                 continue;
-            snapshot_writer_short_map_line(out, &module->record, module->path);
-            snapshot_writer_code_map_line(out, &module->record, module->path);
+            struct record_module record = module->record;
+            record.text_start += shift_of(table, module);
+            record.text_end += shift_of(table, module);
+            snapshot_writer_short_map_line(out, &record, module->path);
+            snapshot_writer_code_map_line(out, &record, module->path);
         }
     }
 }
