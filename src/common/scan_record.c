@@ -84,7 +84,7 @@ uint64_t scan_record_next_gap(int64_t interval, uint64_t age, uint64_t spent)
         AGE_SHARE = 4,   /* and come more seldom as the process ages */
     };
     /* So that a short run gets its first few without waiting for that share. */
-    const uint64_t free_time = 100000000, shortest = 250000000, longest = 60000000000;
+    const uint64_t free_time = 30000000, shortest = 250000000, longest = 60000000000;
     if (interval >= 0)
         return interval ? (uint64_t)interval : UINT64_MAX;
     const uint64_t gap = age / AGE_SHARE < shortest  ? shortest
