@@ -4,10 +4,12 @@
 
 #include "profile/profile.h"
 
+enum { RUNTIME_MOST_PATTERNS = 4 };
+
 struct runtime {
-    const char *names;    /* Patterns for its modules or functions, between spaces. */
-    const char *heap;     /* What to call its own heap. */
-    const char *advice;   /* How to see into that. */
+    const char *heap;   /* What to call its own heap. */
+    const char *advice; /* How to see into that. */
+    const char *modules[RUNTIME_MOST_PATTERNS], *functions[RUNTIME_MOST_PATTERNS];
     double garbage_bytes; /* What its collector may let pile up in malloc before it runs. */
 };
 

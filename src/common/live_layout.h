@@ -18,7 +18,7 @@
 #define LIVE_NAME_FORMAT LIVE_NAME_START "%d-%016lx" LIVE_NAME_END /* pid, run */
 #define LIVE_MAGIC 0x6576696c706d6173UL
 
-enum { LIVE_VERSION = 5, LIVE_RECENT_SAMPLES = 4096, LIVE_ALIGNMENT = 16 };
+enum { LIVE_VERSION = 6, LIVE_RECENT_SAMPLES = 4096, LIVE_ALIGNMENT = 16 };
 
 struct live_sample {
     uint64_t time, bytes;
@@ -58,12 +58,16 @@ static inline void live_take_newer_figures(struct record_allocator *allocator,
     allocator->time = scan->figures.time;
 }
 
+/* Why sites are missing from the file. */
+enum live_gap { LIVE_WHOLE, LIVE_NO_ROOM, LIVE_JUST_FORKED };
+
 struct live_header {
     uint64_t magic; /* written last */
     uint32_t version;
     uint32_t finished;   /* the process ended cleanly, but left the file in place */
     uint64_t used;       /* bytes of whole entries, this header included */
-    uint64_t incomplete; /* sites are missing: no room, or not yet published after a fork */
+    uint32_t incomplete; /* an enum live_gap */
+    uint32_t listens;
     /* The series' highest snapshot number so far. A tool that adds to the series raises it. */
     uint64_t last_number;
     uint64_t clock_origin, unix_origin; /* both clocks when recording began */

@@ -48,6 +48,8 @@ const struct option_spec options_table[OPTION_COUNT] = {
                       "record and clear every block, to scan for lost ones"},
     [OPTION_SCAN_INTERVAL] = {"HEAP_PROFILE_SCAN_INTERVAL", "scan-interval", OPTION_IS_AUTO_TIME,
                               "auto", "time between scans while the program runs"},
+    [OPTION_ACCOUNT] = {"HEAP_PROFILE_ACCOUNT", "account", OPTION_IS_BOOLEAN, "false",
+                        "record who maps anonymous memory, outside the totals"},
     [OPTION_PYTHON] = {"HEAP_PROFILE_PYTHON", "python", OPTION_IS_BOOLEAN, "true",
                        "record CPython's frames and small objects"},
     [OPTION_CPU_FILE] = {"CPUPROFILE", "cpuprofile", OPTION_IS_PATH, "",

@@ -30,6 +30,15 @@ uint64_t proc_text_stat_number(const char *stat, int field)
     return proc_text_number(&cursor, 10);
 }
 
+uint64_t proc_text_status_number(const char *status, const char *key)
+{
+    const char *cursor = strstr(status, key);
+    cursor = cursor ? cursor + strlen(key) : "";
+    while (*cursor == ' ' || *cursor == '\t')
+        cursor++;
+    return proc_text_number(&cursor, 10);
+}
+
 void proc_text_memory(const char *statm, uint64_t page_size, uint64_t *rss, uint64_t *anonymous)
 {
     enum { SIZE, RESIDENT, SHARED, FIELDS };

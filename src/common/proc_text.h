@@ -14,6 +14,9 @@ uint64_t proc_text_number(const char **cursor, unsigned base);
 const char *proc_text_stat_field(const char *stat, int field);
 uint64_t proc_text_stat_number(const char *stat, int field);
 
+/* The number after `key`, such as "\nVmSwap:", in /proc/PID/status; 0 if there is none. */
+uint64_t proc_text_status_number(const char *status, const char *key);
+
 /* Resident and anonymous bytes, from /proc/PID/statm. */
 void proc_text_memory(const char *statm, uint64_t page_size, uint64_t *rss, uint64_t *anonymous);
 

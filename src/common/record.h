@@ -19,7 +19,9 @@ enum {
     RECORD_PYTHON_TEXT_SIZE = 2048,
 };
 
-enum record_kind { RECORD_MALLOC, RECORD_MMAP, RECORD_POOL, RECORD_THREAD };
+/* A site of the last kind has mappings that are in no total, and only serve the account of memory.
+ */
+enum record_kind { RECORD_MALLOC, RECORD_MMAP, RECORD_POOL, RECORD_THREAD, RECORD_ASIDE };
 enum record_cut { RECORD_WHOLE, RECORD_CUT_DEPTH, RECORD_CUT_TABLE, RECORD_CUT_UNWIND };
 
 enum record_trigger {
@@ -98,6 +100,10 @@ struct record_allocator {
     uint64_t allocated, held, time; /* `held` is 0 until the allocator has been asked */
 };
 
+struct record_memory {
+    uint64_t rss, anonymous, shared, swap, threads, stacks, globals, arenas; /* 0 if unknown */
+};
+
 struct record_activity {
     uint64_t age, cpu, queued, waits, preemptions, disk_bytes, pipe_bytes, peak_rss;
     bool listens;
@@ -109,7 +115,8 @@ struct record_run {
     int32_t pid, parent;
     uint32_t depth;
     uint8_t automatic, libunwind, records_malloc, records_mmap;
-    uint8_t is_attached;
+    uint8_t is_attached, records_aside;
+    char unhooked[16]; /* an allocator that the hooks do not see */
     char command[1024];
 };
 

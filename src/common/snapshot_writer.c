@@ -79,13 +79,17 @@ static void write_run(struct emitter *out, const struct record_run *run,
         emit_format(out, "\n# reason");
         write_escaped(out, "text", moment->reason);
     }
+    if (moment->missing) {
+        emit_format(out, "\n# missing");
+        write_escaped(out, "reason", moment->missing);
+    }
     emit_format(out, "\n# command");
     write_escaped(out, "line", run->command);
     emit_format(out, "\n");
 }
 
 static void write_sampling(struct emitter *out, const struct record_run *run,
-                           const struct record_totals *totals)
+                           const struct record_totals *totals, const char *drop_cause)
 {
     bool exact = totals->max_interval == 1 || !run->records_malloc;
     emit_format(out, "# sampling mode=%s interval=%lu max_interval=%lu exact=%d samples=%lu",
@@ -93,12 +97,16 @@ static void write_sampling(struct emitter *out, const struct record_run *run,
                 exact && !totals->dropped_samples && !totals->dropped_frees &&
                     !totals->dropped_hooks,
                 totals->samples);
-    emit_format(out, " depth=%u unwinder=%s malloc=%d mmap=%d%s\n", run->depth,
+    emit_format(out, " depth=%u unwinder=%s malloc=%d mmap=%d%s%s", run->depth,
                 run->libunwind ? "libunwind" : "builtin", run->records_malloc, run->records_mmap,
-                run->is_attached ? " attached=1" : "");
-    emit_format(out, "# drops samples=%lu frees=%lu shortened=%lu snapshots=%lu",
+                run->is_attached ? " attached=1" : "", run->records_aside ? " aside=1" : "");
+    if (run->unhooked[0])
+        write_escaped(out, "unhooked", run->unhooked);
+    emit_format(out, "\n# drops samples=%lu frees=%lu shortened=%lu snapshots=%lu",
                 totals->dropped_samples, totals->dropped_frees, totals->shortened_samples,
                 totals->failed_snapshots);
+    if (drop_cause)
+        write_escaped(out, "cause", drop_cause);
     if (totals->dropped_modules || totals->dropped_hooks)
         emit_format(out, " modules=%u hooks=%u", totals->dropped_modules, totals->dropped_hooks);
     emit_bytes(out, "\n", 1);
@@ -108,8 +116,16 @@ static void write_memory(struct emitter *out, const struct snapshot_source *sour
                          const struct snapshot_moment *moment)
 {
     emit_format(out, "# memory");
-    if (moment->rss)
-        emit_format(out, " rss=%lu anonymous=%lu", moment->rss, moment->anonymous);
+    static const struct record_memory UNKNOWN;
+    const struct record_memory *memory = moment->memory ?: &UNKNOWN;
+    write_list(out, "rss", &memory->rss, 1);
+    write_list(out, "anonymous", &memory->anonymous, 1);
+    write_list(out, "shared", &memory->shared, 1);
+    write_list(out, "swap", &memory->swap, 1);
+    write_list(out, "threads", &memory->threads, 1);
+    write_list(out, "stacks", &memory->stacks, 1);
+    write_list(out, "globals", &memory->globals, 1);
+    write_list(out, "arenas", &memory->arenas, 1);
     emit_format(out, " profiler=%lu\n# allocator", moment->profiler_bytes);
     write_escaped(out, "name", source->allocator->name);
     if (source->allocator->held) {
@@ -292,7 +308,8 @@ static unsigned note_of(const struct snapshot_source *source, const struct recor
 static unsigned write_row(struct emitter *out, const struct snapshot_source *source,
                           const struct record_site *site)
 {
-    const struct record_counts *counts = &site->counts;
+    static const struct record_counts NONE;
+    const struct record_counts *counts = site->kind == RECORD_ASIDE ? &NONE : &site->counts;
     unsigned notes = 0, written = 0;
     write_number(out, "", counts->live_objects);
     write_number(out, ": ", counts->live_bytes);
@@ -342,7 +359,12 @@ static void write_statistics(struct emitter *out, const struct record_totals *to
     }
     bool saved = site->peak_epoch == totals->peak_epoch;
     uint64_t peak_bytes = saved ? site->peak_bytes : site->counts.live_bytes;
-    if (peak_bytes) {
+    if (site->kind == RECORD_ASIDE) {
+        write_number(out, " aside=", site->counts.live_objects);
+        write_number(out, ",", site->counts.live_bytes);
+        write_number(out, ",", site->counts.allocated_objects);
+        write_number(out, ",", site->counts.allocated_bytes);
+    } else if (peak_bytes) {
         write_number(out, " peak=", peak_bytes);
         write_number(out, ",", saved ? site->peak_variance : site->live_bytes_variance);
     }
@@ -355,7 +377,8 @@ static void write_statistics(struct emitter *out, const struct record_totals *to
 
 static void write_site(struct emitter *out, const struct snapshot_source *source, uint32_t id)
 {
-    static const char *const KINDS[] = {"", " kind=mmap", " kind=pool", " kind=thread"};
+    static const char *const KINDS[] = {"", " kind=mmap", " kind=pool", " kind=thread",
+                                        " kind=mmap"};
     static const char *const CUTS[] = {"", " cut=depth", " cut=table", " cut=unwind"};
     struct record_site *site = source->site(source->context, id);
     if (!site->counts.allocated_objects)
@@ -425,7 +448,7 @@ void snapshot_writer_write(struct emitter *out, const struct snapshot_source *so
     emit_format(out, "heap profile: %lu: %lu [0%lu: %lu] @ heapprofile\n", sums->live_objects,
                 sums->live_bytes, sums->allocated_objects, sums->allocated_bytes);
     write_run(out, source->run, moment);
-    write_sampling(out, source->run, source->totals);
+    write_sampling(out, source->run, source->totals, moment->drop_cause);
     write_memory(out, source, moment);
     write_activity(out, &moment->activity);
     for (uint32_t i = 0; i < source->point_count; i++)

@@ -11,8 +11,11 @@ struct snapshot_moment {
     enum record_trigger trigger;
     const char *reason;
     uint64_t number, unix_time, elapsed;
-    uint64_t rss, anonymous, profiler_bytes; /* 0 if unknown */
-    struct record_activity activity;         /* left out without `cpu` */
+    const char *missing;                /* why the process was not profiled, or NULL */
+    const char *drop_cause;             /* of the dropped samples, or NULL for a want of memory */
+    const struct record_memory *memory; /* or NULL */
+    uint64_t profiler_bytes;
+    struct record_activity activity; /* left out without `cpu` */
 };
 
 /* The writer trusts these: every id in a site or node must be one that they can look up. */

@@ -139,6 +139,12 @@ static const char *obstacle_in(const char *path, const struct linkage *linkage)
     return NULL;
 }
 
+const char *inspect_obstacle(const char *path)
+{
+    struct linkage linkage = linkage_of(path);
+    return obstacle_in(path, &linkage);
+}
+
 const char *inspect_prepare(const char *command)
 {
     const char *path = locate(command), *interpreter;

@@ -102,6 +102,7 @@ struct error *live_read_header(int file, struct live_header *header)
     TERMINATE(run->command);
     run->records_malloc = run->records_malloc != 0;
     run->records_mmap = run->records_mmap != 0;
+    run->unhooked[sizeof(run->unhooked) - 1] = '\0';
     return NULL;
 }
 
@@ -192,12 +193,13 @@ static struct error *add_site(struct reader *reader, const char *bytes, uint64_t
             TRY(read_exactly(reader->file, &entry, sizeof(entry), offset));
 
     if (site->node > copy->nodes.count || site->thread > copy->thread_names.count ||
-        site->kind > RECORD_THREAD || site->cut > RECORD_CUT_UNWIND ||
+        site->kind > RECORD_ASIDE || site->cut > RECORD_CUT_UNWIND ||
         site->birth_shift > WIDEST_BIRTH_SHIFT)
         return damaged("a site is malformed");
     mend(site);
     const struct record_counts *counts = &site->counts;
-    struct record_counts *sums = &reader->sums;
+    struct record_counts *sums =
+        site->kind == RECORD_ASIDE ? &(struct record_counts){0} : &reader->sums;
     sums->live_objects += counts->live_objects;
     sums->live_bytes += counts->live_bytes;
     sums->allocated_objects += counts->allocated_objects;

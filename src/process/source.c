@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/proc_text.h"
+#include "process/usage.h"
 #include "util/intern.h"
 
 const char *source_user_name(uid_t user)
@@ -114,18 +115,35 @@ uint64_t source_elapsed(const struct source *source, const struct live_header *h
 }
 
 /* Returns the memory map, or NULL. */
-static char *measure(const struct source *source, struct snapshot_moment *moment)
+static char *measure(const struct source *source, struct snapshot_moment *moment,
+                     struct record_memory *memory)
 {
-    struct process process = source->process;
-    char *statm = process_file(process.pid, "statm", NULL);
-    char *map = process_file(process.pid, "maps", NULL);
-    /* After an exit or an exec they may be cut short, or another program's. */
-    bool are_good = source_state(source) == SOURCE_RUNNING;
-    if (statm && are_good)
-        proc_text_memory(statm, sysconf(_SC_PAGESIZE), &moment->rss, &moment->anonymous);
+    pid_t pid = source->process.pid;
+    char *statm = process_file(pid, "statm", NULL), *status = process_file(pid, "status", NULL);
+    char *map = process_file(pid, "maps", NULL);
+    struct snapshot_moment measured = *moment;
+    measured.memory = memory;
+    if (statm)
+        proc_text_memory(statm, sysconf(_SC_PAGESIZE), &memory->rss, &memory->anonymous);
+    if (map)
+        measured.profiler_bytes += usage_of_memory(pid, map, memory);
+    struct stat own;
+    if (status && fstat(source->file, &own) == 0) {
+        /* The live profile is shared memory too. */
+        uint64_t shared = proc_text_status_number(status, "\nRssShmem:") << 10,
+                 ours = own.st_blocks * S_BLKSIZE;
+        memory->shared = shared > ours ? shared - ours : 0;
+        memory->swap = proc_text_status_number(status, "\nVmSwap:") << 10;
+        memory->threads = proc_text_status_number(status, "\nThreads:");
+        usage_of_time(pid, status, &measured.activity);
+    }
     free(statm);
-    if (are_good)
+    free(status);
+    /* After an exit or an exec they may be cut short, or another program's. */
+    if (source_state(source) == SOURCE_RUNNING) {
+        *moment = measured;
         return map;
+    }
     free(map);
     return NULL;
 }
@@ -149,6 +167,10 @@ struct error *source_take_snapshot(const struct source *source,
                                   : "Read from the live profile",
         .number = request->number,
         .profiler_bytes = header->profiler_bytes,
+        .drop_cause = header->incomplete == LIVE_JUST_FORKED ? "fork"
+                      : header->incomplete                   ? "disk"
+                                                             : NULL,
+        .activity.listens = header->listens,
     };
     if (is_running)
         moment.elapsed = source_elapsed(source, header);
@@ -159,9 +181,10 @@ struct error *source_take_snapshot(const struct source *source,
     moment.unix_time =
         is_running ? process_clock(CLOCK_REALTIME) : header->unix_origin + moment.elapsed;
 
-    char *map = is_running ? measure(source, &moment) : NULL;
+    struct record_memory memory = {0};
+    char *map = is_running ? measure(source, &moment, &memory) : NULL;
     snapshot->text = live_copy_snapshot(&copy, &moment, map, &snapshot->size);
-    snapshot->is_incomplete = header->incomplete;
+    snapshot->gap = header->incomplete;
     free(map);
     live_copy_free(&copy);
     return NULL;

@@ -30,7 +30,7 @@ struct source_request {
 struct source_snapshot {
     char *text; /* The caller frees it. */
     size_t size;
-    bool is_incomplete; /* The live profile could not grow, so sites are missing. */
+    enum live_gap gap;
 };
 
 /* Opens a regular, private file of the caller's. Root may also open one of `other_owner`'s. */

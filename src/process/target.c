@@ -62,7 +62,11 @@ struct error *target_save(const struct source *source, const char **path)
     *path = *path ?: unused_name(source);
     struct source_snapshot snapshot;
     TRY(source_take_snapshot(source, &(struct source_request){0}, &snapshot));
-    if (snapshot.is_incomplete)
+    if (snapshot.gap == LIVE_JUST_FORKED)
+        error_warn("process %d has not allocated since it was forked, so the sites that it "
+                   "inherited are missing; its parent has them",
+                   source->run.pid);
+    else if (snapshot.gap)
         error_warn("%s could not grow, so sites are missing; is its file system full?",
                    source->path);
     struct output output;

@@ -46,6 +46,7 @@ struct snapshot {
     } sampling;
     struct {
         int64_t samples, frees, shortened, snapshots, modules, hooks;
+        const char *cause; /* "disk" or "fork"; NULL for a want of memory. */
     } drops;
     struct memory_record memory;
     struct {

@@ -33,7 +33,8 @@ struct collector {
     VECTOR(size_t) open;      /* Indexes of members. */
     struct map member_of_run; /* An index plus 1, or NOT_OURS. */
     struct map member_of_pid; /* The latest, plus 1. */
-    struct scanner *scanner;  /* NULL for an attached process, and after the end. */
+    struct missing missing;
+    struct scanner *scanner; /* NULL for an attached process, and after the end. */
 };
 
 struct collector *collector_new(const struct collector_plan *plan)
@@ -66,6 +67,7 @@ void collector_free(struct collector *collector)
         source_close(&collector->members.items[i].source);
         vector_free(&collector->members.items[i].writer.kept);
     }
+    missing_free(&collector->missing);
     vector_free(&collector->members);
     vector_free(&collector->open);
     map_free(&collector->member_of_run);
@@ -76,6 +78,11 @@ void collector_free(struct collector *collector)
 const struct collected_run *collector_run(const struct collector *collector, size_t index)
 {
     return index < collector->members.count ? &collector->members.items[index] : NULL;
+}
+
+const struct missing *collector_missing(const struct collector *collector)
+{
+    return &collector->missing;
 }
 
 /* Whether the process descends from the program. The chain of parents misses orphans, and the mark
@@ -255,9 +262,10 @@ static bool poll_member(const struct collector *collector, struct collected_run 
     enum source_state state = source_state(&member->source);
     bool is_program = member->source.run.pid == collector->plan.program;
     if (state == SOURCE_RUNNING) {
-        member->last_seen = checked;
         if (collector->plan.snapshots && checked >= member->due)
             take_snapshot(collector, member);
+        /* Its death, should that be next, must not be dated before this snapshot. */
+        member->last_seen = process_now();
         return true;
     }
     scanner_remove(collector->scanner, member->scanned);
@@ -300,9 +308,26 @@ static void answer_bell(struct collector *collector)
         doorbell_raise(&bell->news);
 }
 
+static bool is_expected(const void *context, const struct process *process)
+{
+    const struct collector *collector = context;
+    return process->pid == collector->plan.program ||
+           (collector->plan.expects_children && descends(collector, *process));
+}
+
+static bool is_profiled(const void *context, const struct process *process)
+{
+    const struct collector *collector = context;
+    uint64_t place = map_get(&collector->member_of_pid, process->pid);
+    const struct source *source = place ? &collector->members.items[place - 1].source : NULL;
+    return source && source->path && source_state(source) == SOURCE_RUNNING;
+}
+
 uint64_t collector_step(struct collector *collector)
 {
     answer_bell(collector);
+    if (collector->plan.wrapper)
+        missing_search(&collector->missing, is_expected, is_profiled, collector);
     uint64_t gap = (process_now() - collector->began) / 10;
     gap = gap < SHORTEST_POLL_GAP  ? SHORTEST_POLL_GAP
           : gap > LONGEST_POLL_GAP ? LONGEST_POLL_GAP
@@ -345,6 +370,7 @@ void collector_finish(struct collector *collector, const char *reason)
     if (collector->open.count)
         collector_step(collector);
     stop_scanning(collector);
+    missing_write(&collector->missing, collector->plan.prefix);
 }
 
 /* Notes the file if it is in a series under the plan's prefix. `places` is by prefix, from 1. */
@@ -398,7 +424,8 @@ void collector_list_series(const struct collector *collector, struct collected_s
         bool is_known = map_get(&pids, last->pid) || map_get(&pids, last->parent) ||
                         map_get(&collector->member_of_pid, last->pid) ||
                         map_get(&collector->member_of_pid, last->parent);
-        if (is_known && last->started >= collector->program_started) {
+        if (is_known && !missing_reason(&collector->missing, last->pid) &&
+            last->started >= collector->program_started) {
             *map_at(&pids, last->pid) = true;
             list->items[count++] = list->items[i];
         }

@@ -3,6 +3,7 @@
  * Times are nanoseconds on the monotonic clock. */
 #pragma once
 
+#include "series/missing.h"
 #include "series/scanner.h"
 #include "series/series_file.h"
 
@@ -18,6 +19,7 @@ struct collector_plan {
     pid_t program;
     /* Only under `run`. */
     pid_t wrapper;
+    bool expects_children; /* To be profiled, so that one that is not is missing. */
     struct doorbell *bell;
     procfs_opener *opener;
 };
@@ -57,6 +59,9 @@ void collector_finish(struct collector *collector, const char *reason);
 
 /* NULL after the last. */
 const struct collected_run *collector_run(const struct collector *collector, size_t index);
+
+/* The descendants that were seen to run without the profiler. */
+const struct missing *collector_missing(const struct collector *collector);
 
 struct collected_series {
     const char *prefix; /* Interned. */

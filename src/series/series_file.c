@@ -140,10 +140,10 @@ static struct error *add_next(struct series_file_writer *writer, const struct so
     struct error *error = NULL;
     int cause = EEXIST;
     /* Sites that come and go would look like growth. */
-    if (snapshot.is_incomplete && !has_died)
+    if (snapshot.gap == LIVE_NO_ROOM && !has_died)
         error = error_new("%s cannot grow, so snapshots are left out; is its file system full?",
                           source->path);
-    else if (has_died || source_state(source) == SOURCE_RUNNING)
+    else if (has_died || (!snapshot.gap && source_state(source) == SOURCE_RUNNING))
         cause = series_store_write(temporary, path, has_died ? fill_and_sync_file : fill_file,
                                    &snapshot);
 

@@ -32,23 +32,29 @@ const char *sentence_of_maker(const struct series *series, const struct maker *m
         leaf->unresolved
             ? module
             : intern_format("%s in %s", text_fit(leaf->function, NAME_COLUMNS), module);
-    if (blamed->unresolved || (!series->sites.items[maker->site].is_own && !leaf->unresolved))
+    /* An allocator that is linked into the user's module passes for their code, but has no source.
+     */
+    const struct path *path = &series->paths.list.items[maker->site];
+    for (size_t level = 0; level < path->depth && !blamed->file; level++) {
+        const struct frame *frame = &series->paths.frames.items[path->frames[level]];
+        blamed = frame->file && frame->module == blamed->module ? frame : blamed;
+    }
+    if (!blamed->file || !blamed->line || !series->sites.items[maker->site].is_own)
         return intern(text);
     if (blamed != leaf)
         text = intern_format("%s, for %s", text, text_fit(blamed->function, NAME_COLUMNS));
-    return blamed->file && blamed->line
-               ? intern_format("%s at %s:%u", text, text_basename(blamed->file), blamed->line)
-               : text;
+    return intern_format("%s at %s:%u", text, text_basename(blamed->file), blamed->line);
 }
 
 const char *sentence_of_cause(const struct series *series, const struct account *account)
 {
     if (account->is_blind) {
-        const char *place =
-            account->runtime ? intern_format(", in %s", account->runtime->heap)
-            : account->maker_count
+        const char *maker =
+            account->maker_count
                 ? intern_format(", mapped by %s", sentence_of_maker(series, account->makers))
                 : "";
+        const char *place =
+            account->runtime ? intern_format(", in %s%s", account->runtime->heap, maker) : maker;
         return intern_format("%s of growth%s is unseen%s", BYTES(account->unseen_bytes),
                              account->cause == CAUSE_UNEXPLAINED ? "" : " outside malloc", place);
     }

@@ -159,6 +159,8 @@ static const char *of_basis(const struct series *series, const struct finding *f
         return intern_format(
             "Grew by %s, a trifle of the heap: installed code may still be warming up.",
             BYTES(finding->growth.bytes));
+    case BASIS_REUSED:
+        return intern("Grew, but the heap did not: Python may be reusing other lines' objects.");
     case BASIS_SHORTENED:
         return intern(
             "Its stacks were shortened, and it may only replace the blocks of whole ones.");

@@ -70,9 +70,10 @@ static const char *of_all_clear(const struct series *series, const struct leaks 
     double dropped = 0;
     for (size_t i = 0; i < leaks->counts[VERDICT_LEAK]; i++)
         dropped += leaks->findings.items[i].is_minor ? 0 : leaks->findings.items[i].growth.bytes;
-    const char *text = dropped                       ? "No leak found while it ran"
-                       : leaks->counts[VERDICT_LEAK] ? "No leak of note found"
-                                                     : "No leak found";
+    const char *text = dropped ? "No leak found while it ran"
+                       : leaks->counts[VERDICT_LEAK] || leaks->probable_bytes
+                           ? "No leak of note found"
+                           : "No leak found";
     const char *cause = sentence_of_cause(series, &leaks->account);
     size_t unsure = leaks->counts[VERDICT_UNSURE];
     if (series->missing_count)
@@ -99,8 +100,11 @@ const char *sentence_headline(const struct series *series, const struct leaks *l
     const struct account *account = &leaks->account;
     const char *found = of_leaks(leaks),
                *unseen = account->is_blind ? sentence_of_cause(series, account) : NULL;
-    if (found && leaks->probable_bytes)
-        found = add(found, "%s is probably lost.", BYTES(leaks->probable_bytes));
+    double probable = leaks->probable_bytes;
+    for (size_t i = 0; i < leaks->findings.count && !leaks->findings.items[i].suppression; i++)
+        probable -= leaks->findings.items[i].is_minor ? leaks->findings.items[i].probable_bytes : 0;
+    if (found && probable)
+        found = add(found, "%s is probably lost.", BYTES(probable));
     if (found && unseen)
         return account->unseen_bytes > leaks->urgent_bytes
                    ? intern_format("%s. Besides, %s", unseen, found)
@@ -113,7 +117,7 @@ const char *sentence_headline(const struct series *series, const struct leaks *l
             snapshot_lacks_blocks(&series->last) ? sentence_of_missing(&series->last) : unseen);
     if (leaks->unplaced_bytes)
         return intern_format("%s is lost, but at no known site.", BYTES(leaks->unplaced_bytes));
-    if (leaks->probable_bytes)
+    if (probable || (leaks->only_lost && leaks->probable_bytes))
         return intern_format("No certain leak, but %s is probably lost.",
                              BYTES(leaks->probable_bytes));
     if (leaks->doubtful_bytes && leaks->program != PROGRAM_JOB &&
@@ -227,6 +231,11 @@ const char *sentence_advice(const struct series *series, const struct leaks *lea
 {
     const char *text = NULL;
     size_t count = series->points.count;
+    if (series->last.drops.cause == intern("disk"))
+        return "The file system of the live profiles was full. Make room there, or choose another "
+               "with --live-dir.";
+    if (series->last.drops.cause == intern("fork"))
+        return "It ended before it had published the sites that it inherited. Its parent has them.";
     if (series->last.drops.samples)
         return "The profiler ran short of memory. Give the process more, or sample less finely.";
     if (series->last.drops.hooks)

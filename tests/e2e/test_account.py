@@ -117,3 +117,45 @@ def test_a_missing_process_is_named_and_fails_the_gate(tmp_path):
     assert "process 8 (./helper) was not profiled" in heapsamp("leaks", heap).stdout.splitlines()[0]
     heapsamp("leaks", heap, "--fail-above", "1G", "--allow-blind")
     heapsamp("leaks", tmp_path / "heap_8", "--fail-above", "1G", "--allow-blind", status=1)
+
+
+@pytest.mark.parametrize("deviation, is_unseen", [(10, False), (4, True)])
+def test_the_noise_of_sampling_is_not_unseen_growth(tmp_path, deviation, is_unseen):
+    line = Line(flat(100 * MB), size=100_000, variance=f"0,{(deviation * MB) ** 2}")
+    run = only_run(simulate(tmp_path, line, records=ASIDE, **JOB, memory={"anonymous": flat(120 * MB)}))
+    assert (run["unseen_bytes"] > 0) == is_unseen
+
+
+@pytest.mark.parametrize("grown, is_current", [(0.05, True), (0.25, False)])
+def test_the_allocators_figures_hold_until_the_heap_has_changed(tmp_path, grown, is_current):
+    def size(time):
+        return 100 * MB + rising(grown * 100 * MB, start=0.5)(time)
+
+    records = [f"allocator name=glibc allocated={100 * MB} held={100 * MB} elapsed=0.5"]
+    run = only_run(simulate(tmp_path, Line(size), records=records, memory={"anonymous": size}))
+    assert (run["allocator_held"] is not None) == is_current
+
+
+@pytest.mark.parametrize("fills, unseen", [(1, 0), (0.5, 1)])
+def test_mappings_that_have_stopped_growing_are_unseen_while_they_fill(tmp_path, fills, unseen):
+    size = rising(50 * MB, stop=0.1)
+    heap = simulate(tmp_path, mapping(size, module="own"), records=ASIDE,
+                    memory={"anonymous": lambda time: size(time) * (fills + unseen * time / 2)})
+    assert (only_run(heap)["unseen_bytes"] > 0) == bool(unseen)
+
+
+def test_run_records_mappings_aside_and_notices_a_process_without_the_shim(tmp_path):
+    script = ("import mmap, subprocess\n"
+              "kept = [mmap.mmap(-1, 1 << 20, mmap.MAP_PRIVATE) for _ in range(40)]\n"
+              "for part in kept: part.write(b'x' * len(part))\n"
+              "subprocess.run(['/bin/sleep', '1'], env={})")
+    said = heapsamp("run", "--", "/usr/bin/python3", "-c", script, cwd=tmp_path).stderr
+    assert "(/bin/sleep 1) was not profiled: it was started without LD_PRELOAD" in said
+    report = heapsamp_json("leaks", tmp_path / "heap")
+    assert [process["command"] for process in report["missing_processes"]] == ["/bin/sleep 1"]
+    account = report["runs"][0]["account"]
+    assert account["mappings"] == approx(40 << 20, rel=0.02)
+    assert account["makers"][0]["blame"] in ("<module>", "<listcomp>")
+    assert account["stacks"] > 0 and account["globals"] > 0 and account["unexplained"] < MB
+    peak = heapsamp_json("top", report["runs"][0]["last_file"], "--type", "peak_space")
+    assert peak["total"]["value"] < 20 * MB

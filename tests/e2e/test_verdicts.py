@@ -172,3 +172,15 @@ def test_a_small_loss_of_pythons_own_is_a_suppression_that_shows(tmp_path, size,
     heap = simulate(tmp_path, line, scans=[0.9], records=["python_frame id=1 function=f line=1 file=a.py"])
     text = heapsamp("leaks", heap, "--hide", "^app", "--fail-above", 0, status=int(not is_suppressed)).stdout
     assert ("since Python loses a little" in text) == is_suppressed
+
+
+@pytest.mark.parametrize("fall, verdict", [(8 * MB, "unsure"), (0, "leak")])
+def test_python_objects_that_drift_between_lines_are_no_leak(tmp_path, fall, verdict):
+    lines = Line(rising(9 * MB), rising(8 * MB)), Line(flat(9 * MB), lambda time: 9 * MB - fall * time)
+    heap = simulate(tmp_path, *lines, records=["python_frame id=1 function=f line=1 file=a.py"])
+    assert first_row(heap)["verdict"] == verdict
+
+
+def test_what_is_left_beside_a_large_loss_must_outgrow_the_error(tmp_path):
+    both = Line(lambda time: (9 + 101 * time) * MB, reach={"lost": rising(100 * MB)})
+    assert [site["reach"] for site in rows(simulate(tmp_path, both, scans=[0.5, 1]))] == ["lost"]

@@ -92,6 +92,18 @@ static bool replaces_older_blocks(const struct history *history, const struct gr
     return from == to || own + others - series_process_growth(series, from, to) > MOST * own;
 }
 
+/* Python reuses objects past any allocator, so one stays charged to the line that first made it. In
+ * a heap that does not grow, they can drift from one line to another. */
+static bool takes_over_objects(const struct history *history)
+{
+    const struct series *series = history->timeline->series;
+    const struct series_point *points = series->points.items;
+    size_t half = history->end / 2;
+    double own = history->bytes - history->live[half];
+    double all = (double)(points[history->end].live_bytes - points[half].live_bytes);
+    return series->last.has_python && history->frees && fabs(all) < MOST * own;
+}
+
 /* Between the last snapshot and the exit, only the peak tells what happened. */
 static bool has_unseen_end(const struct history *history, const struct growth *growth)
 {
@@ -113,6 +125,8 @@ static enum basis explain_growth(const struct history *history, const struct fin
         return BASIS_REPLACES_OLDER;
     if (finding->observed == BASIS_TREND && may_be_a_wave(history, finding))
         return BASIS_WAVE;
+    if (takes_over_objects(history))
+        return BASIS_REUSED;
     if (replaces_whole_stacks(history, site))
         return BASIS_SHORTENED;
     return has_unseen_end(history, &finding->growth) ? BASIS_UNSEEN_END : finding->observed;

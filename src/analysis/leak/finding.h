@@ -29,6 +29,7 @@ enum basis {
     BASIS_FILLS_ARRAY, /* an array of fixed size holds it */
     BASIS_DOUBLING,    /* it has paused, and its next reallocation may just be due */
     BASIS_SLIGHT,      /* it is installed code, and a tiny share of the heap */
+    BASIS_REUSED,      /* it is Python, whose other lines shrank as much */
     BASIS_SHORTENED,   /* its stack was shortened, and the whole ones shrank */
     /* Unsure. */
     BASIS_PROBABLY_LOST,  /* No memory points to it, but a running thread's registers may. */

@@ -148,6 +148,7 @@ static struct growth growth_of_part(const struct history *history, struct curve 
         bytes[i] = part == PART_LOST ? bytes[i] : fmax(0, curve.bytes[i] - bytes[i]);
         variance[i] = curve.bytes[i] ? curve.variance[i] * bytes[i] / curve.bytes[i] : 0;
     }
+    double whole = curve.bytes[curve.count - 1];
     curve.bytes = bytes;
     curve.variance = variance;
     if (part == PART_LOST) {
@@ -155,6 +156,10 @@ static struct growth growth_of_part(const struct history *history, struct curve 
         curve.freed = NULL;
     }
     struct growth growth = growth_of(&curve);
+    /* What is left beside a large loss has the error of that estimate. */
+    if (part == PART_HELD && growth.shape > SHAPE_FADING &&
+        growth.bytes < SOME * (whole - bytes[curve.count - 1]))
+        growth = (struct growth){.last = growth.last};
     free(bytes);
     return growth;
 }

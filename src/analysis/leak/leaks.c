@@ -137,7 +137,9 @@ static bool is_pythons_loss(const struct series *series, const struct finding *f
             return false;
     }
     /* If the loss is small, one sample may stand for more than the scan found in all. */
-    return fmin(finding->lost_bytes, (double)series->last.scan.lost_bytes) < PYTHON_LOSS_BYTES &&
+    return fmin(finding->growth.bytes,
+                (double)(series->last.scan.lost_bytes + series->last.scan.probably_bytes)) <
+               PYTHON_LOSS_BYTES &&
            finding->growth.shape != SHAPE_GROWING;
 }
 
@@ -146,7 +148,8 @@ static void add_finding(const struct builder *builder, struct finding finding,
 {
     if (!finding.sites.count)
         return;
-    if (!suppression && finding.lost_bytes && is_pythons_loss(builder->timeline.series, &finding))
+    if (!suppression && (finding.lost_bytes || finding.probable_bytes) &&
+        is_pythons_loss(builder->timeline.series, &finding))
         suppression = &python_losses;
     if (suppression && (!suppression->source || finding.lost_bytes || finding.probable_bytes)) {
         finding.suppression = suppression->written;
@@ -214,10 +217,14 @@ static void draw_up_account(const struct series *series, struct leaks *leaks)
         if (finding_rises(finding) && finding->is_torn_down && !finding->suppression &&
             finding->point < leaks->point)
             leaks->point = finding->point;
+        /* Mappings that have stopped growing may still be filling. */
+        bool is_full = finding->verdict == VERDICT_PLATEAU &&
+                       series->paths.list.items[*finding->sites.items].kind == KIND_MMAP &&
+                       series_process_growth(series, finding->growth.first, leaks->point) <
+                           TRIFLE * finding->live_bytes;
         for (size_t j = 0; j < finding->sites.count; j++)
-            is_judged[finding->sites.items[j]] = finding->verdict <= VERDICT_GROWING ||
-                                                 finding->verdict == VERDICT_PLATEAU ||
-                                                 finding->suppression;
+            is_judged[finding->sites.items[j]] =
+                finding->verdict <= VERDICT_GROWING || is_full || finding->suppression;
     }
     leaks->account = account_of(series, leaks->point, leaks->program == PROGRAM_JOB, is_judged);
     free(is_judged);
@@ -234,6 +241,11 @@ static void keep_only_lost(struct leaks *leaks)
             finding_free(finding);
     }
     leaks->findings.count = kept;
+}
+
+static bool is_unplaced_excused(const struct series *series, double bytes)
+{
+    return series->ignores_losses || (series->last.has_python && bytes < PYTHON_LOSS_BYTES);
 }
 
 static void add_up(const struct series *series, struct leaks *leaks)
@@ -260,11 +272,10 @@ static void add_up(const struct series *series, struct leaks *leaks)
             *(finding->is_coarse ? &leaks->needs_samples : &leaks->needs_time) = true;
     }
     /* The scan counts every block, also where no site has a sample of one. */
-    if (!has_probable && !series->ignores_losses)
+    if (!has_probable && !is_unplaced_excused(series, (double)series->last.scan.probably_bytes))
         leaks->probable_bytes = (double)series->last.scan.probably_bytes;
     leaks->unplaced_bytes = fmax(0, round(leaks->unplaced_bytes));
-    if (series->ignores_losses ||
-        (series->last.has_python && leaks->unplaced_bytes < PYTHON_LOSS_BYTES))
+    if (is_unplaced_excused(series, leaks->unplaced_bytes))
         leaks->unplaced_bytes = 0;
 }
 

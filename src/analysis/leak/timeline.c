@@ -73,13 +73,14 @@ void timeline_free(struct timeline *timeline)
 
 size_t timeline_end_of(const struct timeline *timeline, const double *live)
 {
-    size_t last = timeline->series->points.count - 1, end = last;
-    bool has_only_fallen = true;
-    for (size_t i = last; i-- > timeline->first_closing;) {
-        has_only_fallen &= live[i + 1] <= live[i];
-        if (live[i] > live[end] && (has_only_fallen || live[last] < MOST * live[i]))
-            end = i;
-    }
+    size_t end = timeline->series->points.count - 1, first = timeline->first_closing;
+    double top = 0;
+    for (size_t i = first; i <= end; i++)
+        top = fmax(top, live[i]);
+    while (live[end] < MOST * top)
+        end--;
+    for (size_t i = end; i > first && live[i - 1] >= live[i]; i--)
+        end = live[i - 1] > live[end] ? i - 1 : end;
     return end;
 }
 

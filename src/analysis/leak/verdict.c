@@ -66,7 +66,7 @@ void verdict_decide(const struct series *series, bool is_job, double heap, struc
     finding->basis = basis_of(series, is_job, heap, finding);
     finding->verdict = verdict_of(finding->basis, finding->growth.shape, is_job);
     /* Many an installed tool loses a little once. */
-    finding->is_minor = finding->reach == REACH_LOST &&
+    finding->is_minor = (finding->lost_bytes || finding->probable_bytes) &&
                         (is_job || finding->growth.shape != SHAPE_GROWING) &&
                         finding->growth.bytes < LEAST_INSTALLED_BYTES &&
                         !series->sites.items[*finding->sites.items].is_own;

@@ -135,6 +135,16 @@ static struct path_facts facts_of(const struct series *series, uint32_t index)
     return facts;
 }
 
+/* Code without source, below code of the same module that has it, is a static library. */
+static bool is_called_directly(const struct blame *blame, const struct frame_list *frames)
+{
+    const struct frame *leaf = frames->items;
+    for (size_t i = 1; !leaf->file && i < frames->count; i++)
+        if (frames->items[i].module == leaf->module && frames->items[i].file)
+            return false;
+    return blame_is_own(blame, leaf) && !runtime_of_frame(leaf);
+}
+
 void series_finish(struct series *series, const struct blame_rules *rules)
 {
     struct path_facts *facts = memory_zeroed(series->sites.count, sizeof(*facts));
@@ -148,8 +158,8 @@ void series_finish(struct series *series, const struct blame_rules *rules)
         site->blamed = blame_frame(blame, frames.items, frames.count);
         const struct frame *blamed = &frames.items[site->blamed];
         site->is_own = blame_is_own(blame, blamed);
-        site->is_direct = blame_is_own(blame, frames.items) &&
-                          (frames.items->file || !blamed->file) && !runtime_of_frame(frames.items);
+        site->is_direct =
+            series->paths.list.items[i].kind == KIND_MMAP && is_called_directly(blame, &frames);
         /* The user's own module may do all of the program's work while it is being imported. */
         site->is_import = false;
         for (size_t level = 0; series->last.has_python && level < frames.count &&

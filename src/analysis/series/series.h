@@ -92,7 +92,7 @@ struct series_site {
     uint32_t blamed; /* An index into its path's frames. */
     bool is_own;     /* That frame is the user's own code. */
     bool is_import;  /* It is an installed module's start-up. */
-    bool is_direct;  /* The user's own code called the allocator itself. */
+    bool is_direct;  /* It is a mapping that the user's own code made itself. */
 
     /* From here on, a new snapshot does not reset it. */
     struct series_lost lost;

@@ -179,6 +179,8 @@ static struct series_point *add_point(struct series *series, const struct profil
         .present_interval = snapshot->sampling.exact ? 0 : snapshot->sampling.interval ?: snapshot->sampling.max_interval,
         .interval = snapshot->sampling.exact ? 0 : snapshot->sampling.max_interval,
     };
+    if (series->points.count > 1 && point->memory.rss && !point->memory.stacks)
+        point->memory.shared = point[-1].memory.shared; /* Only the tool measures it. */
     if (!snapshot->version && profile->period > 1)
         point->present_interval = point->interval = profile->period;
     set_time(series, profile, file_time, point);

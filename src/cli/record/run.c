@@ -58,8 +58,10 @@ static struct error *run(struct invocation *invocation)
     struct collector_plan plan = {.wrapper = getpid(), .opener = gatherer_open_memory};
     TRY(settings_export());
     settings_set(OPTION_REACH, "1", false);
+    settings_set(OPTION_ACCOUNT, "1", false);
     TRY(preload_set(allocator));
     TRY(settings_plan(here, &plan));
+    plan.expects_children = settings_value(OPTION_CHILDREN);
     TRY(gatherer_prepare(&plan.bell));
     TRY(time_outputs_prepare(plan.folder));
     struct run_summary summary = {.loader = &shared.loader,

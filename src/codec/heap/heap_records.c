@@ -36,6 +36,7 @@ static const struct field profile_fields[] = {
     {"sampling", "unhooked", FIELD_TEXT, SNAPSHOT(sampling.unhooked)},
     {"missing", "reason", FIELD_TEXT, SNAPSHOT(missing)},
     {"drops", "samples", FIELD_COUNT, SNAPSHOT(drops.samples)},
+    {"drops", "cause", FIELD_TEXT, SNAPSHOT(drops.cause)},
     {"drops", "frees", FIELD_COUNT, SNAPSHOT(drops.frees)},
     {"drops", "shortened", FIELD_COUNT, SNAPSHOT(drops.shortened)},
     {"drops", "snapshots", FIELD_COUNT, SNAPSHOT(drops.snapshots)},

@@ -18,6 +18,7 @@ void run_describe(unsigned depth)
     record->automatic = !run.options[OPTION_SAMPLE_INTERVAL];
     record->records_malloc = !run.options[OPTION_ONLY_MMAP];
     record->records_mmap = run.options[OPTION_MMAP] || run.options[OPTION_ONLY_MMAP];
+    record->records_aside = run.options[OPTION_ACCOUNT] && !record->records_mmap;
 
     long length = os_read_file("/proc/self/cmdline", record->command, sizeof record->command);
     for (long i = 0; i + 1 < length; i++)

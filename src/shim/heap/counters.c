@@ -85,6 +85,8 @@ void counters_add(const struct sample *sample)
         site->live_objects_variance += objects_variance(weight);
     }
 
+    if (site->kind == RECORD_ASIDE)
+        return;
     add(&totals->counts, weight->objects, weight->bytes);
     totals->samples++;
     totals->shortened_samples += site->cut == RECORD_CUT_TABLE;
@@ -117,8 +119,10 @@ static struct record_site *take_off(uint32_t id, uint64_t objects, uint64_t byte
     site->counts.live_bytes -= bytes;
     site->births[birth >> site->birth_shift] -= bytes;
     site->lifetimes[lifetime_bucket(birth, now)] += objects;
-    counters_totals.counts.live_objects -= objects;
-    counters_totals.counts.live_bytes -= bytes;
+    if (site->kind != RECORD_ASIDE) {
+        counters_totals.counts.live_objects -= objects;
+        counters_totals.counts.live_bytes -= bytes;
+    }
     return site;
 }
 
@@ -139,7 +143,7 @@ void counters_remove_region(const struct region *region, uint64_t bytes, int pie
     struct record_site *site = take_off(region->site, pieces_left == 0, bytes, region->birth, now);
     if (pieces_left == 2) {
         add(&site->counts, 1, 0);
-        add(&counters_totals.counts, 1, 0);
+        add(&counters_totals.counts, site->kind != RECORD_ASIDE, 0);
     }
 }
 
@@ -163,6 +167,8 @@ void counters_repair(void)
     struct record_counts sums = {0};
     for (uint32_t id = 1; id <= sites_count(); id++) {
         const struct record_counts *counts = &sites_at(id)->counts;
+        if (sites_at(id)->kind == RECORD_ASIDE)
+            continue;
         sums.live_objects += counts->live_objects;
         sums.live_bytes += counts->live_bytes;
         sums.allocated_objects += counts->allocated_objects;

@@ -22,9 +22,10 @@ const struct pool *regions_pool(void)
     return &nodes;
 }
 
-void regions_remove(uintptr_t start, uintptr_t end, uint64_t born_by, regions_listener *listener)
+bool regions_remove(uintptr_t start, uintptr_t end, uint64_t born_by, regions_listener *listener)
 {
     struct range *range;
+    bool has_removed = false;
     for (uintptr_t at = start;
          at < end && (range = ranges_first_above(&regions, at)) && range->start < end;) {
         const struct region whole = {range->start, range->end, range->value, range->tag};
@@ -44,7 +45,9 @@ void regions_remove(uintptr_t start, uintptr_t end, uint64_t born_by, regions_li
         }
         uint64_t bytes = (keeps_tail ? end : whole.end) - (keeps_head ? start : whole.start);
         listener(&whole, bytes, keeps_head + keeps_tail);
+        has_removed = true;
     }
+    return has_removed;
 }
 
 void regions_clear(void)

@@ -23,8 +23,8 @@ bool regions_reserve(void);
 void regions_add(const struct region *region);
 
 /* Takes the range out of every region born up to `born_by`. A later one is another thread's new
- * mapping, made between our munmap and this call. */
-void regions_remove(uintptr_t start, uintptr_t end, uint64_t born_by, regions_listener *listener);
+ * mapping, made between our munmap and this call. Returns whether there was any. */
+bool regions_remove(uintptr_t start, uintptr_t end, uint64_t born_by, regions_listener *listener);
 
 /* Of struct range, for scans. */
 const struct pool *regions_pool(void);

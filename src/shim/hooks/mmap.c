@@ -1,11 +1,13 @@
 /* mmap, mremap, munmap, sbrk and brk. Every call is recorded, in whole pages but for the break. */
 #include "shim/base/os.h"
+#include "shim/base/run.h"
 #include "shim/hooks/startup.h"
 #include "shim/loader/next.h"
 #include "shim/output/scan.h"
 #include "shim/python/python.h"
 #include "shim/reach/allocator_memory.h"
 #include "shim/reach/tracking.h"
+#include "shim/recording/shortage.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -35,14 +37,6 @@ static void record_mapped(uintptr_t start, uintptr_t end, const void *caller, co
         recorder_map(start, end, origin);
 }
 
-static void note_mapped(uintptr_t start, uintptr_t end, const void *caller, const void *origin)
-{
-    if (tracking_is_on)
-        allocator_memory_note_mapping((struct span){start, end},
-                                      next_is_allocator_code((uintptr_t)caller));
-    record_mapped(start, end, caller, origin);
-}
-
 /* Returns the time, for note_unmapped. */
 static uint64_t before_unmapping(uintptr_t start, uintptr_t end)
 {
@@ -51,10 +45,21 @@ static uint64_t before_unmapping(uintptr_t start, uintptr_t end)
     return os_now();
 }
 
-static void note_unmapped(uintptr_t start, uintptr_t end, uint64_t began)
+static bool note_unmapped(uintptr_t start, uintptr_t end, uint64_t began)
 {
-    if (lifecycle_mode() & LIFECYCLE_MMAP)
-        recorder_unmap(start, end, began);
+    return lifecycle_mode() & LIFECYCLE_MMAP && recorder_unmap(start, end, began);
+}
+
+/* The account is of anonymous memory, so it leaves files out. One may replace such memory, though.
+ */
+static void note_mapped(struct span span, bool is_anonymous, const void *caller, const void *origin)
+{
+    if (tracking_is_on)
+        allocator_memory_note_mapping(span, next_is_allocator_code((uintptr_t)caller));
+    if (is_anonymous || !run.record.records_aside)
+        record_mapped(span.start, span.end, caller, origin);
+    else if (!thread_self.busy)
+        note_unmapped(span.start, span.end, os_now());
 }
 
 #define CALLER __builtin_return_address(0), __builtin_frame_address(0)
@@ -64,10 +69,11 @@ HOOK void *mmap(void *hint, size_t length, int protection, int flags, int file, 
     if (!is_wanted())
         return next.mmap(hint, length, protection, flags, file, offset);
     void *start = next.mmap(hint, length, protection, flags, file, offset);
-    if (start == MAP_FAILED && errno == ENOMEM && tracking_is_on && tracking_make_room(length))
+    if (start == MAP_FAILED && errno == ENOMEM && shortage_make_room(length))
         start = next.mmap(hint, length, protection, flags, file, offset);
     if (start != MAP_FAILED)
-        note_mapped((uintptr_t)start, end_of(start, length), CALLER);
+        note_mapped((struct span){(uintptr_t)start, end_of(start, length)}, flags & MAP_ANONYMOUS,
+                    CALLER);
     return start;
 }
 
@@ -101,9 +107,9 @@ HOOK void *mremap(void *old, size_t old_length, size_t length, int flags, ...)
     void *start = next.mremap(old, old_length, length, flags, place);
     if (start == MAP_FAILED)
         return start;
-    if (old_length && !(flags & KEEP_OLD_MAPPING))
-        note_unmapped((uintptr_t)old, end_of(old, old_length), began);
-    note_mapped((uintptr_t)start, end_of(start, length), CALLER);
+    bool was_recorded = old_length && !(flags & KEEP_OLD_MAPPING) &&
+                        note_unmapped((uintptr_t)old, end_of(old, old_length), began);
+    note_mapped((struct span){(uintptr_t)start, end_of(start, length)}, was_recorded, CALLER);
     return start;
 }
 

@@ -52,10 +52,8 @@ static const char *find_hidden_allocator(void)
     return NULL;
 }
 
-static void warn_of_other_allocator(void)
+static void warn_of_other_allocator(const char *preemptor, const char *hidden)
 {
-    const char *preemptor = next.preemptor.name,
-               *hidden = preemptor ? NULL : find_hidden_allocator();
     if (preemptor)
         log_warning("%s defines malloc ahead of heapsamp, which sees only the calls that it passes "
                     "on; %s",
@@ -67,11 +65,14 @@ static void warn_of_other_allocator(void)
                     hidden);
 }
 
-void coverage_warn(bool records_mappings)
+const char *coverage_check(bool records_mappings, bool only_mappings)
 {
+    const char *preemptor = only_mappings ? NULL : next.preemptor.name,
+               *hidden = preemptor || only_mappings ? NULL : find_hidden_allocator();
     if (!records_mappings)
-        warn_of_other_allocator();
+        warn_of_other_allocator(preemptor, hidden);
     if (rebind_failures)
         log_warning("cannot change the program's symbol tables, so calls by an allocator's own "
                     "names are not seen, and blocks that they free will look live");
+    return preemptor ? "malloc" : hidden ?: "";
 }

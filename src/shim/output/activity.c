@@ -24,6 +24,11 @@ void activity_start(void)
     reads_pipe = OS_CALL(SYS_fstat, 0, &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
+bool activity_listens(void)
+{
+    return __atomic_load_n(&listens, __ATOMIC_RELAXED);
+}
+
 void activity_note_listening(void)
 {
     __atomic_store_n(&listens, true, __ATOMIC_RELAXED);
@@ -78,5 +83,5 @@ void activity_finish(void)
         (uint64_t)own.ru_nivcsw <= activity->preemptions)
         activity->preemptions -= (uint64_t)own.ru_nivcsw;
     activity->pipe_bytes = reads_pipe ? second_word("/proc/self/io") : 0;
-    activity->listens = __atomic_load_n(&listens, __ATOMIC_RELAXED);
+    activity->listens = activity_listens();
 }

@@ -7,6 +7,7 @@
 void activity_start(void);
 
 void activity_note_listening(void);
+bool activity_listens(void);
 
 /* Call it at exit, before the scan, whose time is not the program's. */
 void activity_finish(void);

@@ -98,10 +98,16 @@ static bool copy_memory_map(void *context, struct emitter *out)
 
 void capture_measure_process(struct snapshot_moment *moment)
 {
-    char statm[96];
+    /* Snapshots are written one at a time, and the stack may be small. */
+    static struct record_memory memory;
+    static char statm[96], status[2048];
+    moment->memory = &memory;
     /* /proc/self shows no memory once the main thread has ended. */
     os_read_file("/proc/thread-self/statm", statm, sizeof statm);
-    proc_text_memory(statm, os_page_size(), &moment->rss, &moment->anonymous);
+    proc_text_memory(statm, os_page_size(), &memory.rss, &memory.anonymous);
+    os_read_file("/proc/thread-self/status", status, sizeof status);
+    memory.swap = proc_text_status_number(status, "\nVmSwap:") << 10;
+    memory.threads = proc_text_status_number(status, "\nThreads:");
     moment->profiler_bytes = os_mapped_bytes();
     run_process_start();
     if (moment->trigger == RECORD_AT_EXIT)

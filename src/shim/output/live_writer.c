@@ -8,6 +8,7 @@
 #include "shim/heap/counters.h"
 #include "shim/heap/progress.h"
 #include "shim/heap/sites.h"
+#include "shim/output/activity.h"
 #include "shim/output/live_file.h"
 #include "shim/output/live_guard.h"
 #include "shim/python/names.h"
@@ -106,6 +107,7 @@ static void update_header(uint64_t now)
     counters_copy_totals(&header->totals);
     header->allocator = allocator_stats;
     header->last_change = now;
+    header->listens = activity_listens();
     header->profiler_bytes = os_mapped_bytes();
     uint32_t points = progress_copy(header->points, (uint32_t)header->point_count);
     __atomic_store_n(&header->point_count, points, __ATOMIC_RELEASE);
@@ -116,7 +118,7 @@ static void catch_up(uint64_t now)
     if (children_exec && live_file->incomplete)
         *children_exec = false;
     bool is_whole = append_new_entries();
-    live_file->incomplete = !is_whole;
+    live_file->incomplete = is_whole ? LIVE_WHOLE : LIVE_NO_ROOM;
     retry_time = is_whole ? 0 : now + NANOSECONDS_PER_SECOND;
 }
 
@@ -160,8 +162,11 @@ static void update_site(uint32_t id, uint64_t now)
 
 void live_writer_update_site(uint32_t id, uint64_t now)
 {
-    if (live_writer_is_usable(now))
-        update_site(id, now);
+    if (!live_writer_is_usable(now))
+        return;
+    if (modules_generation_copied != modules_generation)
+        update_modules();
+    update_site(id, now);
 }
 
 void live_writer_add_sample(const struct sample *sample)
@@ -213,7 +218,7 @@ void live_writer_start(const char *prefix, bool is_forked)
     live_file->run = run.record;
     emit_string(live_file->prefix, sizeof live_file->prefix, "%s", prefix);
     uint64_t now = run_elapsed(os_now());
-    live_file->incomplete = is_forked && should_wait();
+    live_file->incomplete = is_forked && should_wait() ? LIVE_JUST_FORKED : LIVE_WHOLE;
     retry_time = now + DELAY_AFTER_FORK;
     if (!live_file->incomplete)
         catch_up(now);

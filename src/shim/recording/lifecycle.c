@@ -49,7 +49,7 @@ static void publish_mode(void)
     uint32_t mode = LIFECYCLE_READY;
     if (run.is_active)
         mode |= (run.record.records_malloc ? LIFECYCLE_MALLOC : 0) |
-                (run.record.records_mmap ? LIFECYCLE_MMAP : 0);
+                (run.record.records_mmap || run.record.records_aside ? LIFECYCLE_MMAP : 0);
     __atomic_store_n(lifecycle_word, mode, __ATOMIC_RELEASE);
 }
 
@@ -87,7 +87,8 @@ static void begin_recording(const struct environment_lineage *lineage)
 {
     log_show_progress(run.options[OPTION_VERBOSE] >= 0 && !lineage->is_redirected);
     if (!lineage->is_redirected)
-        coverage_warn(run.options[OPTION_MMAP] || run.options[OPTION_ONLY_MMAP]);
+        emit_string(run.record.unhooked, sizeof run.record.unhooked, "%s",
+                    coverage_check(run.options[OPTION_MMAP], run.options[OPTION_ONLY_MMAP]));
     seccomp_has_inherited_filter();
     watch_for_forks();
     activity_start();

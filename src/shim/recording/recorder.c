@@ -311,11 +311,17 @@ void recorder_map(uintptr_t start, uintptr_t end, const void *origin)
     if (is_locked && run.is_active) {
         regions_remove(start, end, UINT64_MAX, remove_region);
         /* The exact clock, because births are compared between threads. */
-        struct region region = {start, end, run_elapsed(os_now()), find_site(stack, RECORD_MMAP)};
+        struct region region = {
+            start, end, run_elapsed(os_now()),
+            find_site(stack, run.record.records_aside ? RECORD_ASIDE : RECORD_MMAP)};
         struct sample sample = {
             .weight = {end - start, 1, 0}, .birth = region.birth, .site = region.site};
         if (region.site && regions_reserve()) {
-            count_allocation(&sample);
+            counters_add(&sample);
+            if (live_writer_is_on && run.record.records_aside)
+                live_writer_update_site(sample.site, sample.birth);
+            else if (live_writer_is_on)
+                live_writer_add_sample(&sample);
             regions_add(&region);
         } else {
             counters_count_drop(COUNTERS_DROPPED_SAMPLE);
@@ -327,13 +333,14 @@ void recorder_map(uintptr_t start, uintptr_t end, const void *origin)
         end_visit(&visit);
 }
 
-void recorder_unmap(uintptr_t start, uintptr_t end, uint64_t began)
+bool recorder_unmap(uintptr_t start, uintptr_t end, uint64_t began)
 {
     struct visit visit = begin_visit(NULL);
     if (!lock_or_drop(&visit, COUNTERS_DROPPED_FREE))
-        return;
-    regions_remove(start, end, run_elapsed(began), remove_region);
+        return false;
+    bool was_recorded = regions_remove(start, end, run_elapsed(began), remove_region);
     end_visit(&visit);
+    return was_recorded;
 }
 
 void recorder_review_interval(void)
@@ -389,8 +396,10 @@ void recorder_reset_after_fork(void)
     bool was_changing = lock_reset_after_fork(&lock_tables);
     if (batches_reset_after_fork() || was_changing)
         repair_tables();
-    if (!lock_is_mine(&lock_tables))
+    if (lock_acquire(&lock_tables)) {
         batches_count();
+        lock_release(&lock_tables);
+    }
 }
 
 bool recorder_watch_module(const void *block, uint32_t id)

@@ -17,7 +17,8 @@ void recorder_settle(const struct detached_sample *detached, bool was_freed);
 
 /* `began` is os_now from before the system call. */
 void recorder_map(uintptr_t start, uintptr_t end, const void *origin);
-void recorder_unmap(uintptr_t start, uintptr_t end, uint64_t began);
+/* Returns whether any of it had been recorded. */
+bool recorder_unmap(uintptr_t start, uintptr_t end, uint64_t began);
 
 /* Lets `auto` choose its interval anew, when no sample has come along to do so. */
 void recorder_review_interval(void);

@@ -1,6 +1,7 @@
 #include "view/text/run_summary.h"
 
 #include <math.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "series/series_load.h"
@@ -8,9 +9,10 @@
 #include "util/readable.h"
 #include "util/terminal.h"
 #include "util/text.h"
+#include "view/run_sentences.h"
 #include "view/text/leaks_text.h"
 
-enum { MOST_SHOWN = 3, MOST_NAMED = 5, COMMAND_COLUMNS = 60 };
+enum { MOST_SHOWN = 3, MOST_NAMED = 5, COMMAND_COLUMNS = 60, LEAST_ROOM = 64 << 10 };
 
 /* On a busy machine, `run` catches even a brief process once before its exit. */
 enum { BRIEF_SNAPSHOTS = 2 };
@@ -71,6 +73,33 @@ static void tell_of_endings(const struct run_summary *summary)
     if (others > MOST_NAMED)
         fprintf(stderr, "heapsamp: %zu more processes were killed or are still running\n",
                 others - MOST_NAMED);
+}
+
+/* Returns how many there are. */
+static size_t tell_of_missing(const struct run_summary *summary)
+{
+    const struct missing *missing = collector_missing(summary->collector);
+    size_t count = 0;
+    for (size_t i = 0; i < missing->list.count; i++) {
+        const struct missing_process *found = &missing->list.items[i];
+        bool is_told = found->process.pid == summary->program && summary->obstacle;
+        if (found->reason && count++ < MOST_NAMED && !is_told)
+            fprintf(stderr, "heapsamp: %s\n",
+                    sentence_of_missing_process(&(struct snapshot){.pid = found->process.pid,
+                                                                   .command = found->command,
+                                                                   .missing = found->reason}));
+    }
+    if (count > MOST_NAMED)
+        fprintf(stderr, "heapsamp: %zu more processes were not profiled\n", count - MOST_NAMED);
+    return count;
+}
+
+static bool is_disk_full(const char *prefix)
+{
+    struct statvfs disk;
+    return statvfs(intern_bytes(prefix, text_basename(prefix) - prefix), &disk) == 0 &&
+           disk.f_blocks &&
+           (disk.f_bavail * disk.f_frsize < LEAST_ROOM || (disk.f_files && !disk.f_favail));
 }
 
 /* One process, and its verdicts if it could be loaded. */
@@ -173,7 +202,8 @@ static bool is_large(const struct run_summary *summary, const struct judged *jud
 
 /* The program may be a shell, or a master with workers. Those that leak are shown, and then the
  * largest. */
-static void print_processes(const struct run_summary *summary, struct collected_series_list *list)
+static void print_processes(const struct run_summary *summary, struct collected_series_list *list,
+                            size_t missing_count)
 {
     qsort_r(list->items, list->count, sizeof(*list->items), by_peak, (void *)summary);
     struct judged shown[MOST_SHOWN + 1] = {0};
@@ -195,6 +225,7 @@ static void print_processes(const struct run_summary *summary, struct collected_
     }
     const struct collected_series *first = count ? shown->files : list->items;
     for (size_t i = 0; i < count; i++) {
+        shown[i].series.missing_count = missing_count;
         print_judged(&shown[i]);
         judged_free(&shown[i]);
     }
@@ -221,11 +252,15 @@ void run_summary_print(const struct run_summary *summary)
     tell_of_endings(summary);
     if (summary->is_brief)
         return;
+    size_t missing_count = tell_of_missing(summary);
     struct collected_series_list list = {0};
     collector_list_series(summary->collector, &list);
     if (list.count)
-        print_processes(summary, &list);
-    else if (summary->obstacle)
+        print_processes(summary, &list, missing_count);
+    else if (is_disk_full(summary->prefix))
+        fprintf(stderr, "heapsamp: there are no snapshots, because the disk is full; make room, or "
+                        "choose another with -o\n");
+    else if (summary->obstacle || missing_count)
         fprintf(stderr,
                 "heapsamp: there are no snapshots, because the program could not be profiled\n");
     else

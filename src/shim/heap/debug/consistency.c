@@ -28,6 +28,8 @@ static void check_sites(void)
         INVARIANT(site->counts.live_bytes <= site->counts.allocated_bytes);
         INVARIANT(site->counts.live_objects <= site->counts.allocated_objects);
         INVARIANT(born == site->counts.live_bytes);
+        if (site->kind == RECORD_ASIDE)
+            continue;
         sums.live_bytes += site->counts.live_bytes;
         sums.allocated_bytes += site->counts.allocated_bytes;
     }

@@ -1,0 +1,159 @@
+#include "series/missing.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "common/options.h"
+#include "common/os_call.h"
+#include "common/proc_text.h"
+#include "common/series_store.h"
+#include "common/snapshot_writer.h"
+#include "process/inspect.h"
+#include "util/error.h"
+#include "util/intern.h"
+
+#define SHORTEST_GAP (20 * MILLISECOND)
+#define STRANGER UINT64_MAX
+enum { TIME_SHARE = 50, LONGEST_COMMAND = 1023 };
+
+/* A process that has just been made, or is in the middle of an exec, looks as if it had lost the
+ * variables. So unless its file rules profiling out, it must have been seen before. */
+static const char *reason_of(pid_t pid, const char *program, bool was_seen)
+{
+    if (!was_seen)
+        return *program ? inspect_obstacle(program) : NULL;
+    char *map = process_file(pid, "maps", NULL);
+    const char *reason = NULL;
+    if (!map && errno == EACCES)
+        reason = "it may not be read, as is so if it is setuid or has changed its user";
+    else if (map && *map && !strstr(map, "/libheapsamp") && strstr(map, "/libc"))
+        reason = strstr(process_variable(pid, "LD_PRELOAD") ?: "", "libheapsamp")
+                     ? "the loader did not load libheapsamp.so into it"
+                     : "it was started without LD_PRELOAD; pass that variable on";
+    else if (map && *map && process_variable(pid, "LD_PRELOAD") &&
+             !process_variable(pid, options_table[OPTION_PREFIX].variable))
+        reason = "it was started without HEAPPROFILE; pass that variable on";
+    free(map);
+    return reason;
+}
+
+static const char *command_of(pid_t pid)
+{
+    size_t size = 0;
+    char *text = process_file(pid, "cmdline", &size);
+    for (size_t i = 0; i + 1 < size; i++)
+        text[i] = (char)(text[i] ?: ' ');
+    const char *command = intern_format("%.*s", LONGEST_COMMAND, text ?: "");
+    free(text);
+    return command;
+}
+
+static void examine(struct missing_process *known, bool is_profiled)
+{
+    pid_t pid = known->process.pid;
+    char link[32], path[PATH_MAX];
+    snprintf(link, sizeof(link), "/proc/%d/exe", pid);
+    ssize_t length = readlink(link, path, sizeof(path));
+    const char *program = intern_bytes(path, length > 0 ? length : 0);
+    /* What ran before an exec into a profiled program was only a launcher. */
+    if (is_profiled)
+        *known = (struct missing_process){.process = known->process};
+    else if (!known->reason && (known->reason = reason_of(pid, program, program == known->program)))
+        known->command = command_of(pid);
+    known->program = is_profiled ? NULL : program;
+}
+
+void missing_search(struct missing *missing, missing_test *is_expected, missing_test *is_profiled,
+                    const void *context)
+{
+    DIR *folder = process_now() < missing->due ? NULL : opendir("/proc");
+    if (!folder)
+        return;
+    uint64_t cost = process_clock(CLOCK_THREAD_CPUTIME_ID);
+    struct map places = {0};
+    bool has_suspect = false;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        const char *digits = entry->d_name;
+        pid_t pid = (pid_t)proc_text_number(&digits, 10);
+        uint64_t place = map_get(&missing->place_of_pid, pid);
+        struct process process;
+        if (!place && pid && process_read(pid, &process) && is_expected(context, &process)) {
+            vector_push(&missing->list, {.process = process});
+            place = missing->list.count;
+        }
+        *map_at(&places, pid) = place = place ?: STRANGER;
+        if (place != STRANGER) {
+            struct missing_process *known = &missing->list.items[place - 1];
+            const char *before = known->program;
+            examine(known, is_profiled(context, &known->process));
+            has_suspect |= known->program && known->program != before && !known->reason;
+        }
+    }
+    closedir(folder);
+    map_free(&missing->place_of_pid);
+    missing->place_of_pid = places;
+    cost = TIME_SHARE * (process_clock(CLOCK_THREAD_CPUTIME_ID) - cost);
+    missing->due =
+        process_now() + (cost > SHORTEST_GAP && !has_suspect && missing->due ? cost : SHORTEST_GAP);
+}
+
+const char *missing_reason(const struct missing *missing, pid_t pid)
+{
+    for (size_t i = 0; i < missing->list.count; i++)
+        if (missing->list.items[i].process.pid == pid && missing->list.items[i].reason)
+            return missing->list.items[i].reason;
+    return NULL;
+}
+
+static int drain(void *file, const char *text, size_t length)
+{
+    return os_write(*(int *)file, text, length);
+}
+
+static int fill(int file, void *context)
+{
+    const struct missing_process *found = context;
+    struct record_run run = {.id = map_hash(found->process.started << 22 ^ found->process.pid),
+                             .started = found->process.started,
+                             .pid = found->process.pid,
+                             .parent = found->process.parent};
+    snprintf(run.command, sizeof(run.command), "%s", found->command);
+    char buffer[4096];
+    struct emitter out = {
+        .buffer = buffer, .capacity = sizeof(buffer), .drain = drain, .context = &file};
+    snapshot_writer_write(
+        &out,
+        &(struct snapshot_source){.run = &run,
+                                  .totals = &(struct record_totals){0},
+                                  .allocator = &(struct record_allocator){.held = 0}},
+        &(struct snapshot_moment){.trigger = RECORD_FROM_OUTSIDE,
+                                  .unix_time = process_clock(CLOCK_REALTIME),
+                                  .missing = found->reason});
+    return emit_flush(&out);
+}
+
+void missing_write(const struct missing *missing, const char *prefix)
+{
+    for (size_t i = 0; i < missing->list.count; i++) {
+        struct missing_process *found = &missing->list.items[i];
+        char temporary[PATH_MAX], path[PATH_MAX];
+        series_name_temporary(temporary, prefix, getpid(), found->process.pid);
+        int cause = found->reason ? EEXIST : 0;
+        /* The process may have left snapshots before an exec. */
+        for (uint64_t number = 1; cause == EEXIST; number++)
+            cause = series_name_snapshot(path, intern_format("%s_%d", prefix, found->process.pid),
+                                         number)
+                        ? series_store_write(temporary, path, fill, found)
+                        : ENAMETOOLONG;
+        if (cause)
+            error_warn("%s: cannot write: %s", path, strerror(cause));
+    }
+}
+
+void missing_free(struct missing *missing)
+{
+    vector_free(&missing->list);
+    map_free(&missing->place_of_pid);
+}

@@ -1,0 +1,33 @@
+/* Finds the descendants of a program that run without the profiler, so that no answer passes over
+ * them in silence. It looks now and then, so a brief one may go unnoticed. */
+#pragma once
+
+#include "process/process.h"
+#include "util/map.h"
+
+struct missing_process {
+    struct process process;
+    const char *program, *command;
+    const char *reason; /* NULL while it is only suspected, and once it has been profiled. */
+};
+
+/* Zeroed, it has seen nothing. */
+struct missing {
+    VECTOR(struct missing_process) list;
+    struct map place_of_pid; /* At the last look: an index plus 1, or a mark for a stranger. */
+    uint64_t due;
+};
+
+typedef bool missing_test(const void *context, const struct process *process);
+
+/* Looks at every process, if that is due. `is_expected` is asked once for each. */
+void missing_search(struct missing *missing, missing_test *is_expected, missing_test *is_profiled,
+                    const void *context);
+
+/* NULL unless that process is missing. */
+const char *missing_reason(const struct missing *missing, pid_t pid);
+
+/* Writes a snapshot without rows for each, as PREFIX_PID. */
+void missing_write(const struct missing *missing, const char *prefix);
+
+void missing_free(struct missing *missing);
