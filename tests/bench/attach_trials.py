@@ -67,6 +67,14 @@ def visit(pid: int, folder: str, outcome: Outcome) -> None:
         outcome.failures.append(done.stderr)
 
 
+def visit_quietly(pid: int, folder: str, outcome: Outcome) -> None:
+    """Naming the functions for a summary would take most of a soak's time."""
+    done = subprocess.run([*attach_command(pid, folder), "--quiet"], capture_output=True, text=True,
+                          timeout=60)
+    if done.returncode != 0:
+        outcome.failures.append(done.stderr)
+
+
 def tracer_of(pid: int) -> int:
     """Of any of its threads, or 0."""
     for path in Path(f"/proc/{pid}/task").glob("*/status"):
@@ -92,7 +100,7 @@ def soak(way: str, rounds: int, kills: int) -> Outcome:
     with tempfile.TemporaryDirectory() as folder, start_busy(way) as process:
         try:
             for _ in range(rounds - 1):
-                visit(process.pid, folder, outcome)
+                visit_quietly(process.pid, folder, outcome)
             for _ in range(kills):
                 kill_a_tool(process.pid, folder, chance)
             visit(process.pid, folder, outcome)
