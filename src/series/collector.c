@@ -28,6 +28,7 @@ struct collector {
     struct collector_plan plan;
     uint64_t began, program_started;
     const char *ending; /* Set once the program has ended. */
+    bool has_exec;
     uint64_t ended;
     VECTOR(struct collected_run) members;
     VECTOR(size_t) open;      /* Indexes of members. */
@@ -243,7 +244,10 @@ static void recover(const struct collector *collector, struct collected_run *mem
 {
     struct source_request request = {.death = member->last_seen};
     if (is_program)
-        request = (struct source_request){.reason = collector->ending, .death = collector->ended};
+        request = (struct source_request){.reason = collector->ending,
+                                          .trigger = collector->has_exec ? RECORD_AT_EXEC
+                                                                         : RECORD_NO_TRIGGER,
+                                          .death = collector->ended};
     member->has_died = true;
     struct error *error =
         series_file_add(&member->writer, &member->source, request, &member->final_number);
@@ -354,6 +358,12 @@ void collector_before_signal(void *context)
     uint64_t place = map_get(&collector->member_of_pid, collector->plan.program);
     if (place && collector->members.items[place - 1].scanned)
         scanner_before_signal(collector->scanner, collector->members.items[place - 1].scanned);
+}
+
+void collector_finish_at_exec(struct collector *collector)
+{
+    collector->has_exec = true;
+    collector_finish(collector, "Replaced by exec");
 }
 
 void collector_finish(struct collector *collector, const char *reason)

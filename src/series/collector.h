@@ -57,6 +57,9 @@ void collector_before_signal(void *collector);
 /* The program has ended, in the way that `reason` tells. Descendants get a moment to follow. */
 void collector_finish(struct collector *collector, const char *reason);
 
+/* The same for an attached process, whose shim does not see an exec. */
+void collector_finish_at_exec(struct collector *collector);
+
 /* NULL after the last. */
 const struct collected_run *collector_run(const struct collector *collector, size_t index);
 

@@ -104,7 +104,7 @@ def test_the_tool_fires_the_triggers(tmp_path):
 
 @pytest.mark.parametrize("command, ending, trigger", [
     (None, "has exited", "exit"), ("kill", "was killed or crashed", "killed"),
-    ("exec", "has run another program", "killed")])
+    ("exec", "has run another program", "exec")])
 def test_the_end_of_the_program_ends_the_recording(tmp_path, command, ending, trigger):
     live = tmp_path / "live"
     live.mkdir()

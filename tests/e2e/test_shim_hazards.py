@@ -18,7 +18,7 @@ MODES = {
     "jemalloc": {"sample_interval": 4096, "behind": ALLOCATORS["jemalloc"]},
     "scanned": {"sample_interval": 4096, "reach": 1, "scan_interval": "1ms", "live": 1},
     "timed": {"sample_interval": 4096, "reach": 1, "scan_interval": "1ms", "CPUPROFILE_REALTIME": 1,
-              **HIGHEST_RATE},
+              "LD_PRELOAD": DEBUG_SHIM, **HIGHEST_RATE},
     "everything": {
         "LD_PRELOAD": DEBUG_SHIM,  # It checks its invariants and its lock order.
         "sample_interval": 1,

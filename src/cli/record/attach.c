@@ -173,8 +173,10 @@ static struct error *finish(struct attachment *attachment, struct collector *col
     struct error *error = run->has_exited || is_cut_off ? NULL : attachment_stop(attachment);
     const bool goes_on = attachment_is_current(attachment),
                has_exec = !goes_on && attachment_has_new_program(attachment);
-    if (!error)
-        collector_finish(collector, has_exec ? "Replaced by exec" : "Killed or crashed");
+    if (has_exec)
+        collector_finish_at_exec(collector);
+    else if (!error)
+        collector_finish(collector, "Killed or crashed");
     summary->was_killed = run->has_died && !has_exec;
     summary->ending = run->has_exited ? "has exited"
                       : has_exec      ? "has run another program, which is not profiled"
