@@ -187,7 +187,7 @@ const char *sentence_coverage(const struct series *series, const struct leaks *l
     static const char *const services[PROGRAM_KINDS] = {
         [PROGRAM_UNKNOWN] = "nothing shows that it is a job",
         [PROGRAM_STILL_RUNS] = "it had not ended",
-        [PROGRAM_WAS_STOPPED] = "it was stopped",
+        [PROGRAM_WAS_STOPPED] = "it did not come to its own end",
         [PROGRAM_LISTENS] = "it listened on a socket",
         [PROGRAM_MARKS_PROGRESS] = "it marks progress",
         [PROGRAM_WAITS] = "it waited for its work"};

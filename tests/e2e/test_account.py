@@ -39,6 +39,12 @@ def test_a_runtimes_heap_comes_with_the_setting_that_opens_it(tmp_path, module, 
     assert "'s " in run["headline"].partition("Besides, 1 leak")[0] and words in run["rss_explanation"]
 
 
+def test_an_early_scan_does_not_make_later_blocks_untouched(tmp_path):
+    line = Line(rising(200 * MB), size=100_000, reach={"resident": rising(100 * MB)})
+    run = only_run(simulate(tmp_path, line, scans=[0.1], memory={"anonymous": rising(190 * MB)}))
+    assert (run["account"]["heap"], run["unseen_bytes"]) == (190 * MB, 0)
+
+
 def test_the_programs_own_mappings_are_judged_as_lines_and_count_once(tmp_path):
     heap = simulate(tmp_path, mapping(rising(50 * MB), module="own"), records=ASIDE, scans=[0.9],
                     memory={"anonymous": rising(50 * MB)})

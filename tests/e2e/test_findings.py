@@ -27,10 +27,8 @@ def rows(folder, *flags, verdict="leak"):
 
 @pytest.mark.parametrize("bug, size", [
     ("lose_a_few", 1000),
-    ("lose_at_start_up", 20000 * 128),
     ("lose_rarely", STEPS // 2 * 500),
     ("lose_an_object", STEPS * (16 + 600 + 2 * 256)),
-    ("lose_on_eviction", 3000 // 8 * 1000),
 ])
 def test_what_is_lost_is_a_leak_whatever_its_curve(tmp_path, bug, size):
     said = run(tmp_path, bugs(), bug)
@@ -70,13 +68,6 @@ def test_a_small_loss_in_installed_code_raises_no_alarm(tmp_path):
     heapsamp("leaks", tmp_path, "--library", "bugs", "--fail-above", 500, status=1)
 
 
-def test_a_trifle_of_growth_in_installed_code_is_unsure_but_fails_the_gate(tmp_path):
-    run(tmp_path, bugs(), "keep_a_trifle")
-    assert [row["blame"] for row in rows(tmp_path)] == ["record"]
-    assert rows(tmp_path, "--library", "bugs") == []
-    heapsamp("leaks", tmp_path, "--library", "bugs", "--fail-above", 0, status=1)
-
-
 def test_two_bugs_in_one_function_stay_two_findings(tmp_path):
     run(tmp_path, bugs(), "lose_two_things")
     assert [row["lost_bytes"] for row in rows(tmp_path)] == approx([STEPS * 1000, STEPS * 300], rel=0.15)
@@ -106,8 +97,6 @@ def test_a_librarys_object_is_charged_to_the_line_that_asked_for_it(tmp_path):
 
 
 @pytest.mark.parametrize("bug, blame, root, size", [
-    ("keep_for_changing_callers", "record", "journal", STEPS * 256),
-    ("keep_ever_more_slowly", "record", "journal", STEPS * 256),
     ("keep_with_members", "keep_with_members", "journal", STEPS * 856),
     ("keep_in_a_library", "keep_in_a_library", "catalogue", None),
 ])

@@ -184,3 +184,9 @@ def test_python_objects_that_drift_between_lines_are_no_leak(tmp_path, fall, ver
 def test_what_is_left_beside_a_large_loss_must_outgrow_the_error(tmp_path):
     both = Line(lambda time: (9 + 101 * time) * MB, reach={"lost": rising(100 * MB)})
     assert [site["reach"] for site in rows(simulate(tmp_path, both, scans=[0.5, 1]))] == ["lost"]
+
+
+@pytest.mark.parametrize("threads, verdict", [(8, "steady"), (30, "leak")])
+def test_a_few_unjoined_threads_may_be_a_pool(tmp_path, threads, verdict):
+    line = Line(flat(threads * 8192), size=8192, kind="thread")
+    assert first_row(simulate(tmp_path, line, ending="exit"))["verdict"] == verdict

@@ -87,7 +87,7 @@ static struct balance bounds_at(const struct series *series, const struct series
         }
     }
     bool is_glibc = series->last.allocator.name && !strcmp(series->last.allocator.name, "glibc");
-    struct balance most = {.terms = {[TERM_HEAP] = scanned ? live * resident / scanned : live,
+    struct balance most = {.terms = {[TERM_HEAP] = live - fmin(live, scanned - resident),
                                      [TERM_STACKS] = (double)measured->memory.stacks,
                                      [TERM_GLOBALS] = (double)measured->memory.globals,
                                      [TERM_FILTERED] = (double)point->memory.filtered,

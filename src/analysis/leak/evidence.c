@@ -22,7 +22,10 @@ static enum basis measure(const struct history *history, enum part part, struct 
     bool has_trend = history->end && (!history->width || has_enough_points(history));
     if (has_trend)
         *growth = history_trend(history, part);
-    if (!history->width || (has_trend && (growth->shape != SHAPE_NOISY || !history->frees)))
+    /* An object that Python reuses keeps the age of its first use. */
+    bool may_settle = growth->shape == SHAPE_NOISY && history->frees &&
+                      !history->timeline->series->last.has_python;
+    if (!history->width || (has_trend && !may_settle))
         return BASIS_TREND;
     struct growth ages = history_ages(history, part);
     if (!ages.is_old && history->freed[history->end] >= 2 * SOME * history->bytes)

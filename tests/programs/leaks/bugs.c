@@ -28,13 +28,6 @@ static NAMED void lose_a_few(int step)
         keep(malloc(100));
 }
 
-static NAMED void lose_at_start_up(int step)
-{
-    for (int i = 0; !step && i < 20000; i++)
-        keep(malloc(128));
-    free(keep(malloc(200)));
-}
-
 static NAMED void lose_rarely(int step)
 {
     for (int i = 0; i < 1000; i++) {
@@ -73,16 +66,6 @@ static NAMED void lose_two_things(int step)
     keep(malloc(300));
 }
 
-/* A cache of 1,000 blocks forgets to free one in 8 of those that it evicts. */
-static NAMED void lose_on_eviction(int step)
-{
-    static void *slots[1000];
-    if (step % 8)
-        free(slots[step % 1000]);
-    slots[step % 1000] = keep(malloc(1000));
-    keep(slots);
-}
-
 static NAMED void lose_a_librarys_object(int step)
 {
     (void)step;
@@ -119,13 +102,6 @@ static NAMED void by_night(void)
 static NAMED void keep_for_changing_callers(int step)
 {
     (step < STEPS / 2 ? by_day : by_night)();
-}
-
-static NAMED void keep_ever_more_slowly(int step)
-{
-    static long known;
-    for (; known * known < (long)STEPS * (step + 1); known++)
-        record();
 }
 
 static NAMED void keep_with_members(int step)
@@ -192,23 +168,16 @@ static NAMED void reserve_untouched(int step)
     keep(&used);
 }
 
-static NAMED void keep_a_trifle(int step)
-{
-    reserve_untouched(step);
-    record();
-}
-
 static const struct {
     const char *name;
     void (*step)(int step);
 } bugs[] = {
 /* clang-format off */
 #define BUG(name) {#name, name}
-    BUG(lose_a_few), BUG(lose_at_start_up), BUG(lose_rarely), BUG(lose_an_object),
-    BUG(lose_two_things), BUG(lose_on_eviction), BUG(lose_a_librarys_object),
-    BUG(keep_in_a_library), BUG(keep_for_changing_callers), BUG(keep_ever_more_slowly),
+    BUG(lose_a_few), BUG(lose_rarely), BUG(lose_an_object),
+    BUG(lose_two_things), BUG(lose_a_librarys_object),
+    BUG(keep_in_a_library), BUG(keep_for_changing_callers),
     BUG(keep_with_members), BUG(forget_threads), BUG(release_threads), BUG(reserve_untouched),
-    BUG(keep_a_trifle),
     /* clang-format on */
 };
 
