@@ -67,6 +67,7 @@ extern const struct command convert_command;
 extern const struct command report_command;
 extern const struct command run_command;
 extern const struct command attach_command;
+extern const struct command inspect_command;
 extern const struct command watch_command;
 extern const struct command dump_command;
 extern const struct command serve_command;

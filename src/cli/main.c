@@ -8,9 +8,9 @@
 #include "view/text/name_notes.h"
 
 static const struct command *const commands[] = {
-    &run_command,  &attach_command, &leaks_command,   &top_command,
-    &diff_command, &report_command, &convert_command, &watch_command,
-    &dump_command, &serve_command,  &causal_command,
+    &run_command,   &attach_command, &inspect_command, &leaks_command,
+    &top_command,   &diff_command,   &report_command,  &convert_command,
+    &watch_command, &dump_command,   &serve_command,   &causal_command,
 };
 
 static void print_overview(FILE *stream)

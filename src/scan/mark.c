@@ -101,34 +101,24 @@ static void read_registers(struct scan *scan)
     }
 }
 
-enum rank {
-    PROGRAMS_GLOBALS,
-    OTHER_GLOBALS,
-    PROGRAMS_THREAD_LOCALS,
-    STACKS,
-    OTHER_THREAD_LOCALS,
-    MAPPINGS,
-    RANKS
-};
-
-static enum rank rank_of(const struct scan *scan, const struct root_area *area)
+enum mark_rank mark_rank_of(const struct scan *scan, const struct root_area *area)
 {
     bool is_programs = area->module && scan->roots.modules.items[area->module - 1].record.is_main;
-    return area->kind == SCAN_GLOBAL ? is_programs ? PROGRAMS_GLOBALS : OTHER_GLOBALS
+    return area->kind == SCAN_GLOBAL ? is_programs ? MARK_PROGRAMS_GLOBALS : MARK_OTHER_GLOBALS
            : area->kind == SCAN_THREAD_LOCAL
-               ? is_programs ? PROGRAMS_THREAD_LOCALS : OTHER_THREAD_LOCALS
-           : area->kind == SCAN_STACK ? STACKS
-                                      : MAPPINGS;
+               ? is_programs ? MARK_PROGRAMS_THREAD_LOCALS : MARK_OTHER_THREAD_LOCALS
+           : area->kind == SCAN_STACK ? MARK_STACKS
+                                      : MARK_MAPPINGS;
 }
 
 void mark_from_roots(struct scan *scan)
 {
     scan->window.is_scattered = true;
-    for (enum rank rank = 0; rank < RANKS; rank++) {
+    for (enum mark_rank rank = 0; rank < MARK_RANKS; rank++) {
         for (size_t i = 0; i < scan->roots.areas.count; i++)
-            if (rank_of(scan, &scan->roots.areas.items[i]) == rank)
+            if (mark_rank_of(scan, &scan->roots.areas.items[i]) == rank)
                 read_area(scan, &scan->roots.areas.items[i]);
-        if (rank == STACKS)
+        if (rank == MARK_STACKS)
             read_registers(scan);
         mark_drain(scan, NULL, NULL);
     }

@@ -4,8 +4,19 @@
 
 #include "scan/scan.h"
 
-/* The credit goes to globals, the program's first; then to its thread-local variables, stacks,
- * libraries' thread-local variables and mappings. */
+/* The order in which roots get the credit. */
+enum mark_rank {
+    MARK_PROGRAMS_GLOBALS,
+    MARK_OTHER_GLOBALS,
+    MARK_PROGRAMS_THREAD_LOCALS,
+    MARK_STACKS,
+    MARK_OTHER_THREAD_LOCALS,
+    MARK_MAPPINGS,
+    MARK_RANKS
+};
+
+enum mark_rank mark_rank_of(const struct scan *scan, const struct root_area *area);
+
 void mark_from_roots(struct scan *scan);
 
 /* The parent that stands for the word at `address` in an area. */

@@ -58,15 +58,19 @@ static void follow_list(struct target *target, uintptr_t head, uintptr_t first,
     }
 }
 
-/* The heads of the lists are variables of the loader, or before 2.34 of libpthread. */
+/* The heads of the lists are variables of the loader, or before 2.34 of libpthread. A static
+ * program has them among its own. */
 void glibc_threads_find(struct window *window, const target_modules *modules,
                         glibc_threads *threads)
 {
+    bool is_static = true;
+    for (size_t i = 0; i < modules->count; i++)
+        is_static &= strncmp(target_module_name(&modules->items[i]), "ld-", 3) != 0;
     threads->count = 0;
     for (size_t i = 0; i < modules->count; i++) {
         const struct target_module *module = &modules->items[i];
         const char *name = target_module_name(module);
-        if (strncmp(name, "ld-", 3) != 0 && strncmp(name, "libpthread", 10) != 0)
+        if (!is_static && strncmp(name, "ld-", 3) != 0 && strncmp(name, "libpthread", 10) != 0)
             continue;
         struct span rest = {module->record.text_end, module->span.end};
         for (struct window_piece piece; window_next(window, &rest, &piece);) {

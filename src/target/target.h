@@ -58,6 +58,10 @@ struct target {
      * May be NULL. */
     void (*breathe)(void *owner);
     void *owner;
+
+    /* The bytes at `address`, if the caller's own memory has `size` of them; or NULL. May be NULL.
+     */
+    const void *(*view)(struct target *target, uintptr_t address, size_t size);
 };
 
 static inline bool target_read(struct target *target, uintptr_t address, void *buffer, size_t size)

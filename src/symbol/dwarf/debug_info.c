@@ -82,6 +82,11 @@ struct error *debug_info_open(const struct elf_file *file, const struct elf_file
     return outcome < 0 && !info->units.scopes.count ? error_new("%s", dwarf_errmsg(-1)) : NULL;
 }
 
+Dwarf *debug_info_dwarf(const struct debug_info *info)
+{
+    return info->dwarf;
+}
+
 static void release_parts(struct parts *parts)
 {
     vector_free(&parts->scopes);
@@ -219,6 +224,17 @@ static struct scope *unit_at(struct debug_info *info, uint64_t address)
         first = first ?: unit;
     }
     return first;
+}
+
+bool debug_info_unit(struct debug_info *info, uint64_t address, Dwarf_Die *unit)
+{
+    const struct scope *scope = unit_at(info, address);
+    Dwarf_Die split = {0};
+    if (!scope)
+        return false;
+    dwarf_cu_info(scope->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
+    *unit = split.addr ? split : scope->die;
+    return true;
 }
 
 /* The assembler describes each alias as a function of its own. */

@@ -1,6 +1,8 @@
 /* Functions, inlined calls and lines from DWARF. Only the units that are asked about are read. */
 #pragma once
 
+#include <elfutils/libdw.h>
+
 #include "profile/profile.h"
 #include "profile/signature.h"
 #include "symbol/dwarf/call_sites.h"
@@ -20,6 +22,10 @@ struct split_unit {
 struct error *debug_info_open(const struct elf_file *file, const struct elf_file *supplement,
                               struct debug_info **opened);
 void debug_info_close(struct debug_info *info);
+
+/* For reading types and variables: libdw's handle, and the unit at an ELF address, if any. */
+Dwarf *debug_info_dwarf(const struct debug_info *info);
+bool debug_info_unit(struct debug_info *info, uint64_t address, Dwarf_Die *unit);
 
 /* Appends the frames at an ELF address, innermost first; none if it is not covered. A frame's
  * `function` is NULL where only a line is known, and its `symbol` is set if it had a mangled name.

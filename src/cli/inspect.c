@@ -1,0 +1,69 @@
+#include "cli/command.h"
+#include "codec/codec.h"
+#include "view/inspection/inspection_view.h"
+
+static const char *output_path;
+static bool wants_json, wants_contents;
+static size_t rows = 8;
+static struct word_list binary_folders;
+
+static const struct flag flags[] = {
+    {"json", 0, NULL, "Print everything as JSON.", .on = &wants_json},
+    {"output", 'o', "FILE",
+     "Also save a profile for top, diff and report. It is pprof's unless the ending asks for "
+     "another format.",
+     .text = &output_path},
+    {"limit", 'n', "N", "Show at most N holders and types; 0 shows all. Default: 8.",
+     .count = &rows},
+    {"contents", 0, NULL, "Show the first bytes of one block of each type. They may be secret.",
+     .on = &wants_contents},
+    {"binary-dir", 0, "DIR", "Look here first for binaries and debug files. May be repeated.",
+     .list = &binary_folders},
+    {0},
+};
+
+static struct error *save(const struct profile *profile)
+{
+    const struct codec *codec;
+    struct error *unknown_ending = codec_choose_writer(NULL, output_path, &codec);
+    if (unknown_ending) {
+        error_free(unknown_ending);
+        TRY(codec_choose_writer("pprof", NULL, &codec));
+    }
+    return codec_write_file(codec, profile, &(struct write_options){.type = profile->default_type},
+                            output_path);
+}
+
+static struct error *run(struct invocation *invocation)
+{
+    const struct inspection_options options = {binary_folders.items, binary_folders.count,
+                                               wants_contents, output_path != NULL};
+    struct inspection inspection;
+    struct error *error = inspection_run(*invocation->operands, &options, &inspection);
+    const bool prints = !error && (!output_path || strcmp(output_path, "-") != 0);
+    if (prints && wants_json)
+        inspection_print_json(&inspection, stdout);
+    else if (prints)
+        inspection_print_text(&inspection, rows, stdout);
+    if (!error && output_path)
+        error = save(&inspection.profile);
+    inspection_free(&inspection);
+    vector_free(&binary_folders);
+    return error;
+}
+
+const struct command inspect_command = {
+    .name = "inspect",
+    .operands = "PID|CORE [--json] [-o FILE]",
+    .summary = "Show what any process's or core's heap holds, and what is lost",
+    .description = "Reads the heap of a running process or a core file: its types, the variables\n"
+                   "that hold them, and the blocks that are lost. It needs no earlier profiling,\n"
+                   "and the process goes on running. Debug information gives more names.",
+    .example = "heapsamp inspect 4242\n"
+               "heapsamp inspect core.4242.zst --binary-dir build\n"
+               "heapsamp inspect 4242 -o later.pb.gz && heapsamp diff before.pb.gz later.pb.gz",
+    .flags = {flags},
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,78 @@
+/* What the heap of a process or a core holds, what holds it, and what is lost. All strings are
+ * interned, and all lists are largest first. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "profile/profile.h"
+
+struct amount {
+    uint64_t blocks, bytes;
+};
+
+struct inspected_type {
+    const char *name;
+    struct amount all, guessed, lost;
+    bool is_nameless;     /* Its name is only a size. */
+    const char *contents; /* The first bytes of one block, escaped; NULL unless asked for. */
+};
+
+/* The blocks of one type at one path. */
+struct inspected_part {
+    const char *path, *type;
+    struct amount amount;
+    bool is_guess;
+};
+
+enum { INSPECTED_PARTS = 8 };
+
+struct inspected_holder {
+    const char *path;
+    const char *place; /* As in "a local of main"; or NULL. */
+    struct amount amount;
+    struct inspected_part parts[INSPECTED_PARTS];
+    size_t part_count;
+};
+
+enum memory_term {
+    MEMORY_ALLOCATOR,
+    MEMORY_MAPPINGS,
+    MEMORY_STACKS,
+    MEMORY_GLOBALS,
+    MEMORY_FILES,
+    MEMORY_TERMS
+};
+
+struct inspection {
+    const char *command, *core_path;
+    int pid;
+    size_t threads;
+    const char *allocator; /* NULL if none was recognised. */
+    bool has_debug_info, is_still;
+
+    struct amount in_use;
+    uint64_t free_bytes, returnable_bytes;
+    uint64_t resident[MEMORY_TERMS]; /* Of a core: its pages that are not all zeros. */
+
+    const char *why_unjudged; /* Why nothing can be called lost; or NULL. */
+    struct amount lost;       /* With the next. */
+    struct amount probably_lost;
+    struct amount unjudged; /* No pointer to them was seen, but one could have been missed. */
+
+    VECTOR(struct inspected_type) types;
+    VECTOR(struct inspected_holder) holders;
+    VECTOR(const char *) notes;
+    struct profile profile; /* Each stack is a type, and then the steps of its path. */
+};
+
+struct inspection_options {
+    const char *const *binary_folders;
+    size_t folder_count;
+    bool wants_contents, wants_profile;
+};
+
+/* `operand` is a pid or the path of a core. Free the result even after an error. */
+struct error *inspection_run(const char *operand, const struct inspection_options *options,
+                             struct inspection *inspection);
+void inspection_free(struct inspection *inspection);

@@ -1,0 +1,205 @@
+#include "inspect/tally.h"
+
+#include <stdio.h>
+#include <time.h>
+
+#include "inspect/identify.h"
+#include "util/intern.h"
+#include "util/text.h"
+
+/* A path goes on past objects that each hold at least this many blocks. */
+enum { LEAST_FAN_OUT = 16, SHOWN_BYTES = 32 };
+
+struct node_facts {
+    const char *path, *step, *place;
+    uint64_t blocks_below;
+    uint32_t holder; /* The node whose path it is put down to. */
+    bool is_passed;  /* Its children are holders of their own. */
+};
+
+struct tally {
+    struct heap_view *view;
+    const struct path_node *nodes;
+    struct node_facts *facts;
+    struct inspection *inspection;
+    struct map types, holders;
+};
+
+static void add_amount(struct amount *amount, const struct path_node *node)
+{
+    amount->blocks += node->blocks;
+    amount->bytes += node->bytes;
+}
+
+/* The holder is the container: the last step of a path before the blocks become many. */
+static void find_holders(struct tally *tally, size_t count)
+{
+    for (size_t i = count; i-- > 1;) {
+        tally->facts[i].blocks_below += tally->nodes[i].blocks;
+        tally->facts[tally->nodes[i].parent].blocks_below += tally->facts[i].blocks_below;
+    }
+    tally->facts[0] = (struct node_facts){"", .is_passed = true};
+    for (size_t i = 1; i < count; i++) {
+        const struct path_node *node = &tally->nodes[i];
+        struct node_facts *facts = &tally->facts[i];
+        const struct node_facts *parent = &tally->facts[node->parent];
+        if (!facts->blocks_below)
+            continue;
+        facts->step = path_tree_step(&tally->view->paths, i, parent->path);
+        facts->path = intern_format("%s%s", parent->path, facts->step);
+        facts->place = node->place ?: parent->place;
+        facts->holder = parent->is_passed && node->label ? i : parent->holder;
+        facts->is_passed =
+            parent->is_passed &&
+            (node->objects <= 1 || node->objects * LEAST_FAN_OUT <= facts->blocks_below);
+    }
+}
+
+static const char *contents_of(struct heap_view *view, uintptr_t address)
+{
+    char text[4 * SHOWN_BYTES + 1] = "", *out = text;
+    struct span block = {0, 0};
+    heap_view_find(view, address, &block);
+    for (uintptr_t at = address; at < block.end && at < address + SHOWN_BYTES; at++) {
+        const uint8_t byte = *peek_at(view->peek, at);
+        out += sprintf(out, byte >= ' ' && byte <= '~' && byte != '\\' ? "%c" : "\\x%02x", byte);
+    }
+    return intern(text);
+}
+
+static void add_to_type(struct tally *tally, const struct path_node *node, bool wants_contents)
+{
+    struct inspection *inspection = tally->inspection;
+    uint64_t *known = map_at(&tally->types, (uintptr_t)node->type->name);
+    if (!*known) {
+        vector_push(&inspection->types,
+                    {node->type->name, .is_nameless = identify_is_nameless(node->type),
+                     .contents = wants_contents ? contents_of(tally->view, node->example) : NULL});
+        *known = inspection->types.count;
+    }
+    struct inspected_type *type = &inspection->types.items[*known - 1];
+    add_amount(&type->all, node);
+    add_amount(&inspection->in_use, node);
+    if (node->is_guess)
+        add_amount(&type->guessed, node);
+    if (node->fate == PATH_LOST || node->fate == PATH_PROBABLY_LOST) {
+        add_amount(&type->lost, node);
+        add_amount(&inspection->lost, node);
+    }
+    if (node->fate == PATH_PROBABLY_LOST)
+        add_amount(&inspection->probably_lost, node);
+    if (node->fate == PATH_UNJUDGED)
+        add_amount(&inspection->unjudged, node);
+}
+
+static int compare_parts(const void *left, const void *right)
+{
+    return COMPARE(((const struct inspected_part *)right)->amount.bytes,
+                   ((const struct inspected_part *)left)->amount.bytes);
+}
+
+static void add_part(struct inspected_holder *holder, const char *path,
+                     const struct path_node *node)
+{
+    struct inspected_part *part = holder->parts;
+    while (part < holder->parts + holder->part_count &&
+           (part->path != path || part->type != node->type->name))
+        part++;
+    if (part == holder->parts + holder->part_count) {
+        if (holder->part_count < INSPECTED_PARTS)
+            holder->part_count++;
+        else if ((--part)->amount.bytes >= node->bytes)
+            return;
+        *part = (struct inspected_part){path, node->type->name, .is_guess = node->is_guess};
+    }
+    add_amount(&part->amount, node);
+    qsort(holder->parts, holder->part_count, sizeof(*part), compare_parts);
+}
+
+static void add_to_holder(struct tally *tally, size_t index)
+{
+    const struct node_facts *facts = &tally->facts[tally->facts[index].holder];
+    struct cursor name = cursor_of(facts->path);
+    while (cursor_drop_suffix(&name, "[]"))
+        ;
+    const char *path = intern_bytes(name.at, cursor_size(name));
+    uint64_t *known = map_at(&tally->holders, map_hash((uintptr_t)path) + (uintptr_t)facts->place);
+    if (!*known) {
+        vector_push(&tally->inspection->holders, {path, .place = facts->place});
+        *known = tally->inspection->holders.count;
+    }
+    struct inspected_holder *holder = &tally->inspection->holders.items[*known - 1];
+    add_amount(&holder->amount, &tally->nodes[index]);
+    add_part(holder, tally->facts[index].path, &tally->nodes[index]);
+}
+
+static uint32_t location_named(struct profile *profile, const char *name)
+{
+    return profile_add_location(profile, NO_MODULE, 0, &(struct frame){.function = name}, 1);
+}
+
+/* The innermost frame names both path and type, so that `top` and `diff` rank containers. */
+static void add_sample(struct tally *tally, size_t index)
+{
+    struct profile *profile = &tally->inspection->profile;
+    const struct path_node *node = &tally->nodes[index];
+    VECTOR(uint32_t) stack = {0};
+    vector_push(&stack, location_named(profile, intern_format("%s: %s", tally->facts[index].path,
+                                                              node->type->name)));
+    for (size_t at = index; at; at = tally->nodes[at].parent)
+        if (*tally->facts[at].step)
+            vector_push(&stack, location_named(profile, tally->facts[at].path));
+    struct sample *sample = profile_add_sample(profile, stack.items, stack.count);
+    const bool is_lost = node->fate == PATH_LOST || node->fate == PATH_PROBABLY_LOST;
+    const int64_t values[] = {node->blocks, node->bytes, is_lost ? node->blocks : 0,
+                              is_lost ? node->bytes : 0};
+    memcpy(sample->values, values, sizeof(values));
+    sample->exact = true;
+    vector_free(&stack);
+}
+
+static void start_profile(struct profile *profile)
+{
+    profile_add_type(profile, "inuse_objects", "count");
+    profile_add_type(profile, "inuse_space", "bytes");
+    profile_add_type(profile, "lost_objects", "count");
+    profile_add_type(profile, "lost_space", "bytes");
+    profile->default_type = 1;
+    profile->time = (double)time(NULL);
+}
+
+static int compare_types(const void *left, const void *right)
+{
+    const struct inspected_type *a = left, *b = right;
+    return COMPARE(b->all.bytes, a->all.bytes) ?: strcmp(a->name, b->name);
+}
+
+static int compare_holders(const void *left, const void *right)
+{
+    const struct inspected_holder *a = left, *b = right;
+    return COMPARE(b->amount.bytes, a->amount.bytes) ?: strcmp(a->path, b->path);
+}
+
+void tally_paths(struct heap_view *view, const struct inspection_options *options,
+                 struct inspection *inspection)
+{
+    const size_t count = view->paths.nodes.count;
+    struct tally tally = {view, view->paths.nodes.items,
+                          memory_zeroed(count + 1, sizeof(*tally.facts)), .inspection = inspection};
+    find_holders(&tally, count);
+    start_profile(&inspection->profile);
+    for (size_t i = 1; i < count; i++) {
+        if (!tally.nodes[i].blocks)
+            continue;
+        add_to_type(&tally, &tally.nodes[i], options->wants_contents);
+        if (tally.nodes[i].fate == PATH_HELD)
+            add_to_holder(&tally, i);
+        if (options->wants_profile)
+            add_sample(&tally, i);
+    }
+    vector_sort(&inspection->types, compare_types);
+    vector_sort(&inspection->holders, compare_holders);
+    map_free(&tally.types);
+    map_free(&tally.holders);
+    free(tally.facts);
+}

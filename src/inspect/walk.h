@@ -1,0 +1,54 @@
+/* Gives each block a type and a path, by following pointers from the roots.
+ *
+ * A block belongs to the first pointer that reaches it. The surer kinds of pointer are followed
+ * first, and each kind breadth first. Any word may be a pointer, unless a sure type says that it is
+ * not in use: so the walk also reaches fewer blocks than the scan, which knows no types. */
+#pragma once
+
+#include "inspect/guess.h"
+#include "inspect/identify.h"
+
+enum walk_rank {
+    WALK_OWNED,   /* by a container or a smart pointer */
+    WALK_TYPED,   /* by a plain pointer */
+    WALK_UNTYPED, /* by any word that points near its start */
+    WALK_FAR,     /* or further in, or that is declared as no pointer */
+    WALK_LINKED,  /* by what may be an allocator's or a collector's link */
+    WALK_RANKS
+};
+
+struct walk_edge {
+    uintptr_t address;
+    const struct slot *slot; /* NULL if nothing is known of the pointer. */
+    uint32_t node;
+    uint32_t used; /* Of a vector's elements. */
+};
+
+struct walk {
+    struct heap_view *view;
+    struct identifier identifier;
+    struct guesser guesser;
+    uint64_t *is_done; /* By block. Blocks that the caller adds are passed over. */
+    uint32_t done_count;
+    struct walk_queue {
+        VECTOR(struct walk_edge) edges;
+        size_t next;
+    } queues[WALK_RANKS];
+    struct map inner_objects;
+};
+
+void walk_start(struct walk *walk, struct heap_view *view);
+void walk_free(struct walk *walk);
+
+/* These add pointers for the next walk_drain: those of an object, which need not be a block; a
+ * value of a pointer type; and any word. */
+void walk_add_object(struct walk *walk, uintptr_t address, struct type *type, uint32_t node);
+void walk_add_pointer(struct walk *walk, uintptr_t value, const struct slot *slot, uint32_t node);
+void walk_add_word(struct walk *walk, uintptr_t word, uint32_t node);
+
+/* Takes a block that no pointer led to. With `needs_type`, only if it has a type with pointers. */
+void walk_add_block(struct walk *walk, const struct block_cursor *block, uint32_t node,
+                    bool needs_type);
+
+/* Follows the pointers up to that rank, until none is left. */
+void walk_drain(struct walk *walk, enum walk_rank last);

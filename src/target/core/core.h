@@ -1,0 +1,34 @@
+/* An x86-64 core file as a target: the kernel's, or gdb's. Nothing in it is trusted. */
+#pragma once
+
+#include "target/target.h"
+
+/* A thread's `registers` are in DWARF's order, which ends with the instruction pointer. */
+enum { TARGET_SP = 7, TARGET_PC = 16, TARGET_REGISTERS };
+
+struct core_part {
+    struct span span;
+    const uint8_t *bytes;
+};
+
+typedef SCRATCH_ARRAY(struct core_part) core_parts;
+
+struct core {
+    struct target target;
+    core_parts dumped, supplied;
+    int pid;
+    char command[16];
+    uint64_t cut_bytes;     /* of memory, which would lie past the end of the file */
+    uint64_t omitted_bytes; /* of writable memory that was left out, as MADV_DONTDUMP asks */
+};
+
+/* Returns NULL, or why it cannot be read. The bytes must outlast the core. */
+const char *core_open(struct core *core, struct scratch *scratch, const void *bytes, size_t size);
+
+/* A core lacks the pages of files that were not written to. This gives it the file of the mappings
+ * with that `path`. The bytes must outlast the core. */
+void core_supply(struct core *core, const char *path, const void *bytes, size_t size);
+
+/* Fills in a thread from the kernel's user_regs_struct. */
+enum { KERNEL_REGISTERS = 27 };
+void core_set_registers(struct target_thread *thread, const uint64_t kernel[KERNEL_REGISTERS]);

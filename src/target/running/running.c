@@ -1,0 +1,171 @@
+#include "target/running/running.h"
+
+#include "common/os_call.h"
+#include "target/core/core.h"
+#include "target/procfs_tasks.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { KERNEL_RESULT = 10, KERNEL_CALL_NUMBER = 15, RESTART_WITHOUT_HANDLER = 514 };
+enum { SETTLING_STEPS = 20, SETTLING_MICROSECONDS = 1000 };
+
+struct call {
+    long number;
+    unsigned long first_argument, sp, pc;
+};
+
+/* The file has "NUMBER ARGUMENTS... SP PC", "-1 SP PC" outside a call, or "running". */
+static bool read_call(int pid, int task, struct call *call)
+{
+    char text[256], *at;
+    snprintf(text, sizeof text, "/proc/%d/task/%d/syscall", pid, task);
+    FILE *file = fopen(text, "re");
+    const bool is_read = file && fgets(text, sizeof text, file);
+    if (file)
+        fclose(file);
+    if (!is_read)
+        return false;
+    *call = (struct call){.number = strtol(text, &at, 10)};
+    call->first_argument = strtoul(at, NULL, 16);
+    while (*at == ' ') {
+        char *number = at + 1;
+        call->sp = call->pc;
+        call->pc = strtoul(number, &at, 16);
+    }
+    return call->sp;
+}
+
+/* The others fail with EINTR, as epoll_wait does, or return early, as a long write does. A socket
+ * with a timeout would fail too, and a terminal may have one. */
+static bool is_resumed_exactly(int pid, const struct call *call)
+{
+#ifdef __x86_64__
+    static const long CALLS[] = {SYS_futex,    SYS_nanosleep,     SYS_clock_nanosleep,
+                                 SYS_poll,     SYS_ppoll,         SYS_select,
+                                 SYS_pselect6, SYS_pause,         SYS_wait4,
+                                 SYS_waitid,   SYS_rt_sigsuspend, SYS_restart_syscall};
+    for (size_t i = 0; i < sizeof CALLS / sizeof *CALLS; i++)
+        if (call->number == CALLS[i])
+            return true;
+    char path[64];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/%d/fd/%lu", pid, call->first_argument);
+    return call->number == SYS_read && stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
+#else
+    (void)pid, (void)call;
+    return false;
+#endif
+}
+
+/* Should the tool die meanwhile, the kernel lets the thread go on. */
+static void ask(int pid, int task, struct target_thread *thread)
+{
+#ifdef __x86_64__
+    struct call call;
+    uint64_t registers[KERNEL_REGISTERS];
+    int status = 0;
+    if (!read_call(pid, task, &call) || !is_resumed_exactly(pid, &call) ||
+        ptrace(PTRACE_SEIZE, task, NULL, NULL) != 0)
+        return;
+    if (ptrace(PTRACE_INTERRUPT, task, NULL, NULL) == 0 && waitpid(task, &status, __WALL) == task &&
+        WIFSTOPPED(status) && ptrace(PTRACE_GETREGS, task, NULL, registers) == 0) {
+        core_set_registers(thread, registers);
+        /* In the instant since we looked, it has gone on to a call that the stop has failed. */
+        if ((int64_t)registers[KERNEL_CALL_NUMBER] >= 0 &&
+            (int64_t)registers[KERNEL_RESULT] == -EINTR &&
+            status >> 8 == (SIGTRAP | PTRACE_EVENT_STOP << 8)) {
+            registers[KERNEL_RESULT] = -RESTART_WITHOUT_HANDLER;
+            ptrace(PTRACE_SETREGS, task, NULL, registers);
+        }
+    }
+    /* A signal that came first is passed on. */
+    OS_CALL(SYS_ptrace, PTRACE_DETACH, task, 0,
+            WIFSTOPPED(status) && status >> 16 == 0 ? WSTOPSIG(status) : 0);
+#else
+    (void)pid, (void)task, (void)thread, (void)is_resumed_exactly;
+#endif
+}
+
+static void ask_all(struct running *running, int pid)
+{
+    char path[64];
+    procfs_tasks_path(path, sizeof path, pid, "task");
+    DIR *folder = opendir(path);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        const int task = (int)strtol(entry->d_name, NULL, 10);
+        struct call call;
+        if (!task || !read_call(pid, task, &call))
+            continue;
+        struct target_thread thread = {
+            {.sp = call.sp, .registers = {[TARGET_SP] = call.sp, [TARGET_PC] = call.pc}},
+            .state = TARGET_BLOCKED};
+        ask(pid, task, &thread);
+        SCRATCH_PUSH(running->procfs.target.scratch, &running->asked, thread);
+    }
+    if (folder)
+        closedir(folder);
+}
+
+/* A thread that is at the same depth in its stack is probably in the same call. Its registers are
+ * then worth having as roots, but are sure only if nothing has run. */
+static bool refresh(struct target *target)
+{
+    struct running *running = (struct running *)target;
+    if (!running->inner->refresh(target))
+        return false;
+    const bool is_still =
+        running->switches != UINT64_MAX && running->procfs.switches == running->switches;
+    for (size_t i = 0; i < target->threads.count; i++) {
+        struct target_thread *thread = &target->threads.items[i];
+        for (size_t step = 0; thread->captured.sp && step < running->asked.count; step++) {
+            const struct target_thread *asked =
+                &running->asked.items[(i + step) % running->asked.count];
+            if (asked->captured.registers[TARGET_SP] != thread->captured.sp)
+                continue;
+            memcpy(thread->captured.registers, asked->captured.registers,
+                   sizeof asked->captured.registers);
+            if (is_still) {
+                thread->state = asked->state;
+                thread->captured.sp = asked->captured.sp;
+            }
+            break;
+        }
+    }
+    return true;
+}
+
+static uint64_t count_switches(const struct running *running)
+{
+    const struct procfs_activity activity =
+        procfs_tasks_read(running->procfs.files->pid, &running->procfs.waiter, NULL);
+    return activity.is_running || !activity.is_listed ? UINT64_MAX : activity.switches;
+}
+
+void running_start(struct running *running, const struct procfs_files *files,
+                   struct scratch *scratch)
+{
+    *running = (struct running){.switches = UINT64_MAX};
+    procfs_start(&running->procfs, files, scratch, (size_t)getpagesize());
+    running->inner = running->procfs.target.methods;
+    running->methods = *running->inner;
+    running->methods.refresh = refresh;
+    running->procfs.target.methods = &running->methods;
+    ask_all(running, files->pid);
+    for (int step = 0; step < SETTLING_STEPS && running->switches == UINT64_MAX; step++) {
+        usleep(SETTLING_MICROSECONDS);
+        running->switches = count_switches(running);
+    }
+}
+
+bool running_is_still(const struct running *running)
+{
+    return running->switches != UINT64_MAX && count_switches(running) == running->switches;
+}

@@ -1,0 +1,159 @@
+#include "types/containers.h"
+
+#include <dwarf.h>
+
+#include "util/intern.h"
+#include "util/text.h"
+
+enum { WORD = 8, STRING_SIZE = 32 };
+
+/* Offsets count back from the container's end, since an allocator with state comes first. */
+static const struct container {
+    const char *name; /* Of the base or member that has the pointers. */
+    enum slot_kind kind;
+    unsigned parameter, from_end, size;
+    /* Of its nodes: */
+    const char *node;
+    unsigned first_link, links, value;
+} CONTAINERS[] = {
+    {"std::_Vector_base<", SLOT_VECTOR, 0, 24, .size = 24},
+    {"std::_Deque_base<", SLOT_DEQUE, 0, 80, .size = 80},
+    {"std::__shared_ptr<", SLOT_OWNER, 0, 16, .size = WORD},
+    {"std::_Rb_tree<", SLOT_OWNER, 1, 32, WORD, "map", 16, 2, 32},
+    {"std::_List_base<", SLOT_OWNER, 0, 24, WORD, "list", 0, 1, 16},
+    {"std::_Fwd_list_base<", SLOT_OWNER, 0, 8, WORD, "forward_list", 0, 1, 8},
+    {"std::_Hashtable<", SLOT_OWNER, 1, 40, WORD, "unordered_map", 0, 1, 8},
+};
+
+static struct type *parameter_of(struct types *types, struct type *type, unsigned number,
+                                 const struct type_source *source)
+{
+    Dwarf_Die entry;
+    if (dwarf_child(&type->entry, &entry) != 0)
+        return NULL;
+    do
+        if (dwarf_tag(&entry) == DW_TAG_template_type_parameter && !number--)
+            return source->type_of(types, &entry);
+    while (dwarf_siblingof(&entry, &entry) == 0);
+    return NULL;
+}
+
+/* "std::map<int, Shape> node" for a value of std::pair<const int, Shape>. */
+static const char *node_name(const struct container *container, const struct type *value)
+{
+    const char *kind = container->node, *arguments = value->name;
+    const size_t length = strlen(kind);
+    if (!text_ends_with(kind, "map"))
+        return intern_format("std::%s<%s> node", kind, arguments);
+    if (!text_starts_with(arguments, "std::pair<"))
+        return intern_format("std::%.*sset<%s> node", (int)length - 3, kind, arguments);
+    arguments += strlen("std::pair<");
+    arguments += text_starts_with(arguments, "const ") ? strlen("const ") : 0;
+    const char *suffix = strstr(arguments, " const, ");
+    return suffix ? intern_format("std::%s<%.*s%s node", kind, (int)(suffix - arguments), arguments,
+                                  suffix + strlen(" const"))
+                  : intern_format("std::%s<%s node", kind, arguments);
+}
+
+/* The value is embedded when the node is laid out, since it may hold this very container. */
+static struct type *node_of(struct types *types, const struct container *container,
+                            struct type *value)
+{
+    struct type *node = type_named(types, node_name(container, value),
+                                   container->value + value->size, (uintptr_t)value);
+    if (!node->value)
+        for (unsigned i = 0; i < container->links; i++)
+            vector_push(&node->slots,
+                        {SLOT_OWNER, container->first_link + WORD * i, WORD, node, intern("")});
+    node->value = value;
+    return node;
+}
+
+static void lay_out_node(struct types *types, struct type *node, const struct type_source *source)
+{
+    source->lay_out(types, node->value);
+    type_embed(node, node->size - node->value->size, node->value, "[]");
+    for (size_t i = 0; i < node->slots.count; i++) {
+        const char **label = &node->slots.items[i].label;
+        if (text_starts_with(*label, "[].second") &&
+            text_starts_with(node->value->name, "std::pair<"))
+            *label = intern_format("[]%s", *label + strlen("[].second"));
+    }
+}
+
+static void add_string(struct types *types, struct type *type)
+{
+    struct type *character = type_named(types, "char", 1, 0);
+    character->is_character = true;
+    vector_push(&type->slots, {SLOT_STRING, 0, STRING_SIZE, character, intern("")});
+}
+
+bool containers_lay_out(struct types *types, struct type *type, const struct type_source *source)
+{
+    if (type->value) {
+        lay_out_node(types, type, source);
+        return true;
+    }
+    if (!type->is_record || !text_starts_with(type->name, "std::"))
+        return false;
+    if (strcmp(type->name, "std::string") == 0 && type->size == STRING_SIZE) {
+        add_string(types, type);
+        return true;
+    }
+    /* A nested class's name begins like its container's. */
+    const char *own_name = dwarf_diename(&type->entry) ?: "";
+    if (text_starts_with(own_name, "optional<")) {
+        struct type *value = parameter_of(types, type, 0, source);
+        if (value) {
+            source->lay_out(types, value);
+            type_embed(type, 0, value, "");
+        }
+        return value;
+    }
+    for (const struct container *at = CONTAINERS; at < CONTAINERS + COUNT_OF(CONTAINERS); at++) {
+        if (!text_starts_with(own_name, at->name + strlen("std::")) || type->size < at->from_end)
+            continue;
+        struct type *value = parameter_of(types, type, at->parameter, source);
+        if (!value || (!value->size && at->size != WORD) || (!value->size && at->node))
+            return false;
+        const uint64_t offset = type->size - at->from_end;
+        if (at->node && at->parameter && at->links == 1 && offset >= 2 * WORD)
+            vector_push(&type->slots, {SLOT_OWNER, offset - 2 * WORD, WORD,
+                                       type_named(types, "hash buckets", 0, 0), intern("")});
+        vector_push(&type->slots, {at->kind, offset, at->size,
+                                   at->node ? node_of(types, at, value) : value, intern("")});
+        if (at->kind == SLOT_OWNER && !at->node)
+            vector_push(&type->slots, {SLOT_OPAQUE, offset + WORD, WORD, NULL, intern("")});
+        return true;
+    }
+    return false;
+}
+
+void containers_mark_owners(struct type *type)
+{
+    for (size_t i = 0; text_starts_with(type->name, "std::unique_ptr<") && i < type->slots.count;
+         i++)
+        if (type->slots.items[i].kind == SLOT_POINTER)
+            type->slots.items[i].kind = SLOT_OWNER;
+}
+
+/* clang leaves std::string to the library's own debug information. */
+struct type *containers_declared(struct types *types, const char *name)
+{
+    const bool is_string = strcmp(name, "std::string") == 0;
+    struct type *type = type_named(types, name, is_string ? STRING_SIZE : 0, 0);
+    if (is_string && !type->slots.count)
+        add_string(types, type);
+    return type;
+}
+
+struct type *containers_shared_block(struct types *types, struct type *object)
+{
+    if (!object->shared) {
+        object->shared = type_named(types, intern_format("std::make_shared<%s>", object->name),
+                                    object->size ? CONTAINERS_SHARED_HEADER + object->size : 0,
+                                    (uintptr_t)object);
+        type_embed(object->shared, CONTAINERS_SHARED_HEADER, object, "");
+    }
+    return object->shared;
+}
