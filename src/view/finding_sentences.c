@@ -176,7 +176,9 @@ static const char *of_basis(const struct series *series, const struct finding *f
         return intern_format("Allocated %s and kept %s.", BYTES(finding->allocated_bytes),
                              finding->live_bytes ? "next to nothing" : "none of it");
     case BASIS_START_UP:
-        return intern("Allocated at the start, and has not grown since.");
+        return intern(series->sites.items[*finding->sites.items].is_import
+                          ? "Allocated by the import of a module, which happens once."
+                          : "Allocated at the start, and has not grown since.");
     case BASIS_TURNOVER:
         return intern_format("Replaces its blocks: most are younger than %s.",
                              readable_seconds(finding->usual_age).text);

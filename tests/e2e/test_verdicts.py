@@ -190,3 +190,11 @@ def test_what_is_left_beside_a_large_loss_must_outgrow_the_error(tmp_path):
 def test_a_few_unjoined_threads_may_be_a_pool(tmp_path, threads, verdict):
     line = Line(flat(threads * 8192), size=8192, kind="thread")
     assert first_row(simulate(tmp_path, line, ending="exit"))["verdict"] == verdict
+
+
+def test_a_line_that_imports_a_module_may_leak_besides(tmp_path):
+    frames = ["python_frame id=1 function=serve line=1 file=/srv/a.py",
+              "python_frame id=2 function=_find_and_load line=1 file=<frozen%20importlib._bootstrap>"]
+    heap = simulate(tmp_path, Line(rising(90 * MB, 0.6, 0.7), module="library", python="1:2,1:1"),
+                    Line(rising(2 * MB), module="library", python="1:1"), records=frames)
+    assert [(site["blame"], site["growth_bytes"]) for site in rows(heap)] == [("serve", 2 * MB)]

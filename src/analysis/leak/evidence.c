@@ -104,7 +104,9 @@ static bool takes_over_objects(const struct history *history)
     size_t half = history->end / 2;
     double own = history->bytes - history->live[half];
     double all = (double)(points[history->end].live_bytes - points[half].live_bytes);
-    return series->last.has_python && history->frees && fabs(all) < MOST * own;
+    bool churns = history->freed[history->end] > FEW * history->bytes;
+    double noise = churns ? DOUBT_MARGIN * sqrt(points[history->end].variance) : 0;
+    return series->last.has_python && history->frees && fabs(all) < MOST * own + noise;
 }
 
 /* Between the last snapshot and the exit, only the peak tells what happened. */

@@ -41,12 +41,14 @@ static struct entry entry_of(const struct timeline *timeline, uint32_t site,
 {
     const struct path *path = &timeline->series->paths.list.items[site];
     const struct series_site *details = &timeline->series->sites.items[site];
-    /* A thread's stack goes with what libc allocates for the thread. */
+    /* A thread's stack goes with what libc allocates for the thread. A line that imports a module
+     * on first use may leak besides. */
     uint64_t frame = path->frames[details->blamed],
              kind = path->kind == KIND_THREAD ? KIND_MALLOC : path->kind;
     struct history history = history_of(timeline, &site, 1);
     double late_gain = history.bytes - history.live[history.end / 2] - details->lost.bytes;
-    struct entry entry = {map_hash(frame * KIND_COUNT + kind) ^ (uintptr_t)suppression,
+    struct entry entry = {map_hash((frame * KIND_COUNT + kind) * 2 + details->is_import) ^
+                              (uintptr_t)suppression,
                           site,
                           suppression,
                           history.bytes,
