@@ -1,6 +1,7 @@
 #include "shim/loader/load_lock.h"
 
 #include "shim/base/os.h"
+#include "shim/base/thread.h"
 #include "shim/loader/elf_object.h"
 
 #include <pthread.h>
@@ -55,6 +56,10 @@ bool load_lock_try_list(void)
 {
     if (!locks && !(locks = find_locks()))
         return false;
+    /* A signal handler may have interrupted this very thread's change of the list. */
+    if (thread_self.may_not_wait)
+        return !__atomic_load_n(&locks->write.__data.__lock, __ATOMIC_RELAXED) &&
+               pthread_mutex_trylock(&locks->write) == 0;
     for (int i = 0; i < LIST_ATTEMPTS; i++, OS_CALL(SYS_sched_yield))
         if (pthread_mutex_trylock(&locks->write) == 0)
             return true;

@@ -321,7 +321,7 @@ static __attribute__((noinline)) uint32_t find_in_list(uintptr_t address)
     struct elf_object object;
     struct search search = {address, &object};
     const bool needs_lock = !thread_self.holds_load_lock;
-    if (needs_lock && (thread_self.may_not_wait || !load_lock_try_list()))
+    if (needs_lock && !load_lock_try_list())
         return 0;
     const bool is_found = elf_object_iterate(match_object, &search);
     if (needs_lock)
