@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "codec/codec.h"
+#include "inspect/inspector.h"
 #include "view/inspection/inspection_view.h"
 
 static const char *output_path;
@@ -39,7 +40,7 @@ static struct error *run(struct invocation *invocation)
     const struct inspection_options options = {binary_folders.items, binary_folders.count,
                                                wants_contents, output_path != NULL};
     struct inspection inspection;
-    struct error *error = inspection_run(*invocation->operands, &options, &inspection);
+    struct error *error = inspector_run(*invocation->operands, &options, &inspection);
     const bool prints = !error && (!output_path || strcmp(output_path, "-") != 0);
     if (prints && wants_json)
         inspection_print_json(&inspection, stdout);
@@ -47,7 +48,7 @@ static struct error *run(struct invocation *invocation)
         inspection_print_text(&inspection, rows, stdout);
     if (!error && output_path)
         error = save(&inspection.profile);
-    inspection_free(&inspection);
+    inspector_free(&inspection);
     vector_free(&binary_folders);
     return error;
 }

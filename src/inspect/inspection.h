@@ -71,8 +71,3 @@ struct inspection_options {
     size_t folder_count;
     bool wants_contents, wants_profile;
 };
-
-/* `operand` is a pid or the path of a core. Free the result even after an error. */
-struct error *inspection_run(const char *operand, const struct inspection_options *options,
-                             struct inspection *inspection);
-void inspection_free(struct inspection *inspection);

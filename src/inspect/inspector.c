@@ -1,4 +1,4 @@
-#include "inspect/inspection.h"
+#include "inspect/inspector.h"
 
 #include "heaps/native/regions.h"
 #include "inspect/holding.h"
@@ -278,8 +278,8 @@ static struct error *run(struct job *job, const char *operand,
     return NULL;
 }
 
-struct error *inspection_run(const char *operand, const struct inspection_options *options,
-                             struct inspection *inspection)
+struct error *inspector_run(const char *operand, const struct inspection_options *options,
+                            struct inspection *inspection)
 {
     struct job *job = memory_zeroed(1, sizeof(*job));
     *inspection = (struct inspection){0};
@@ -295,7 +295,7 @@ struct error *inspection_run(const char *operand, const struct inspection_option
     return error_context(error, "cannot inspect %s", operand);
 }
 
-void inspection_free(struct inspection *inspection)
+void inspector_free(struct inspection *inspection)
 {
     vector_free(&inspection->types);
     vector_free(&inspection->holders);
