@@ -35,7 +35,7 @@ _heapsamp() {
     elif [[ $command == @(watch|dump|serve) && $before == "$command" ]]; then
         choices=$(compgen -G "${HEAP_PROFILE_LIVE_DIR:-/dev/shm}/heapsamp-*.live" |
             sed -E 's/.*heapsamp-([0-9]+)-.*/\1/')
-    elif [[ $command == attach && $before == "$command" ]]; then
+    elif [[ $command == @(attach|inspect) && $before == "$command" ]]; then
         choices=$(compgen -G '/proc/[0-9]*' | cut -d/ -f3)
     fi
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")

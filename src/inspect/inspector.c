@@ -1,5 +1,6 @@
 #include "inspect/inspector.h"
 
+#include "heaps/native/native.h"
 #include "heaps/native/regions.h"
 #include "inspect/holding.h"
 #include "inspect/tally.h"
@@ -17,6 +18,7 @@
 enum { MOST_READINGS = 4, MOST_PROBLEMS = 3 };
 
 struct job {
+    struct heap listing; /* The native heap, as the scan sees it. */
     struct inspection *inspection;
     struct subject subject;
     struct program program;
@@ -43,6 +45,18 @@ static void note(struct job *job, const char *text)
     vector_push(&job->inspection->notes, intern(text));
 }
 
+/* A running process is copied as soon as its blocks are listed, so that the two agree. */
+static void list_blocks(struct heap *listing, const struct heap_visitor *visitor)
+{
+    struct job *job = (struct job *)listing;
+    job->heap.heap.walk(&job->heap.heap, visitor);
+    listing->has_chunk_pointers = job->heap.heap.has_chunk_pointers;
+    if (!job->subject.core_path && job->heap.walks == 1) {
+        running_copy(&job->subject.running);
+        peek_forget(&job->heap.peek);
+    }
+}
+
 /* A walk of a running process may fail by chance, so it is tried again. */
 static void read_heap(struct job *job)
 {
@@ -52,8 +66,10 @@ static void read_heap(struct job *job)
                                          .modules = &program->loaded,
                                          .python_pool_size = program->python.pool_size,
                                          .thread_local_size = program->thread_local_size};
+        running_drop_copy(&job->subject.running);
         native_start(&job->heap);
-        job->scan = (struct scan){job->subject.target, &job->heap.heap, program->python,
+        job->listing.walk = list_blocks;
+        job->scan = (struct scan){job->subject.target, &job->listing, program->python,
                                   .roots.modules = program->loaded};
         if (scan_is_sound(&job->scan))
             scan_read(&job->scan, &(struct root_hints){.threads = program->threads});
@@ -224,6 +240,8 @@ static void find_paths(struct job *job)
     mark_from_roots(&job->scan);
     walk_start(&job->walk, &job->view);
     holding_walk(&job->walk);
+    running_drop_copy(&job->subject.running);
+    peek_forget(&job->heap.peek);
 }
 
 static void name_remainders(struct job *job)
@@ -269,7 +287,6 @@ static struct error *run(struct job *job, const char *operand,
                              ? "; it is cut short, or coredump_filter left out the ELF headers"
                              : "");
     TRY(step(job, "Reading the heap", read_heap));
-    /* At once, since a running process goes on changing what has been listed. */
     TRY(step(job, "Finding types and holders", find_paths));
     TRY(step(job, "Measuring memory", describe));
     TRY(step(job, "Looking for lost blocks", find_losses));

@@ -14,10 +14,17 @@
 #include "util/progress.h"
 #include "util/text.h"
 
+enum { LARGE_MAPPING = 48 << 20 };
+
 static void *map_pages(size_t size)
 {
     void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return pages == MAP_FAILED ? NULL : pages;
+    if (pages == MAP_FAILED)
+        return NULL;
+    /* The index and the copy are read in no order. */
+    if (size > LARGE_MAPPING)
+        madvise(pages, size, MADV_HUGEPAGE);
+    return pages;
 }
 
 static void unmap_pages(void *pages, size_t size)
@@ -146,6 +153,7 @@ struct error *subject_open(struct subject *subject, const char *operand)
 
 void subject_close(struct subject *subject)
 {
+    running_drop_copy(&subject->running);
     procfs_close(&subject->files);
     scratch_release(&subject->scratch);
     for (size_t i = 0; i < subject->mapped.count; i++)

@@ -1,7 +1,7 @@
 /* The allocators that are known. Each file begins with the layout that it relies on. */
 #pragma once
 
-#include "heaps/native/native.h"
+#include "heaps/native/native_heap.h"
 
 native_finder finders_glibc, finders_jemalloc, finders_mimalloc, finders_tcmalloc;
 

@@ -1,7 +1,7 @@
 /* What the finders share. */
 #pragma once
 
-#include "heaps/native/native.h"
+#include "heaps/native/native_heap.h"
 
 enum { REGIONS_PAGE = 4096 };
 

@@ -16,7 +16,7 @@ struct reading {
     uintptr_t in_first_stack;
 };
 
-static const struct core_part *part_at(const core_parts *parts, uintptr_t address)
+const struct core_part *core_part_at(const core_parts *parts, uintptr_t address)
 {
     size_t index = SPANS_FIRST_ABOVE(parts, address);
     return index < parts->count && parts->items[index].span.start <= address ? &parts->items[index]
@@ -26,7 +26,7 @@ static const struct core_part *part_at(const core_parts *parts, uintptr_t addres
 static const struct core_part *find_part(const struct target *target, uintptr_t address)
 {
     const struct core *core = (const struct core *)target;
-    return part_at(&core->dumped, address) ?: part_at(&core->supplied, address);
+    return core_part_at(&core->dumped, address) ?: core_part_at(&core->supplied, address);
 }
 
 static const void *view(struct target *target, uintptr_t address, size_t size)

@@ -13,6 +13,9 @@ struct core_part {
 
 typedef SCRATCH_ARRAY(struct core_part) core_parts;
 
+/* NULL if none of the sorted parts has the address. */
+const struct core_part *core_part_at(const core_parts *parts, uintptr_t address);
+
 struct core {
     struct target target;
     core_parts dumped, supplied;

@@ -1,7 +1,7 @@
 #include "target/running/running.h"
 
 #include "common/os_call.h"
-#include "target/core/core.h"
+#include "target/headroom.h"
 #include "target/procfs_tasks.h"
 
 #include <dirent.h>
@@ -163,6 +163,50 @@ void running_start(struct running *running, const struct procfs_files *files,
         usleep(SETTLING_MICROSECONDS);
         running->switches = count_switches(running);
     }
+}
+
+static const void *view(struct target *target, uintptr_t address, size_t size)
+{
+    const struct core_part *part = core_part_at(&((struct running *)target)->copy, address);
+    return part && size <= part->span.end - address ? part->bytes + (address - part->span.start)
+                                                    : NULL;
+}
+
+void running_copy(struct running *running)
+{
+    enum { SHARE_OF_HEADROOM = 3, LARGEST_PART = 64 << 20 };
+    struct target *target = &running->procfs.target;
+    struct scratch *memory = &running->copy_memory;
+    uint64_t total = 0;
+    running_drop_copy(running);
+    *memory = (struct scratch){target->scratch->map, target->scratch->unmap, .chunks = NULL};
+    for (size_t i = 0; i < target->mappings.count; i++) {
+        struct span rest = target->mappings.items[i].span, part;
+        while (!target->mappings.items[i].is_shared &&
+               !span_is_empty(part = target->methods->first_written(target, rest, LARGEST_PART))) {
+            SCRATCH_PUSH(memory, &running->copy, {part, NULL});
+            total += span_size(part);
+            rest.start = part.end;
+        }
+    }
+    /* Running out would have the kernel kill something, and that might be the process. */
+    uint8_t *bytes =
+        total <= headroom_bytes() / SHARE_OF_HEADROOM ? scratch_get(memory, total) : NULL;
+    for (size_t i = 0; bytes && i < running->copy.count; i++) {
+        struct core_part *part = &running->copy.items[i];
+        part->bytes = bytes;
+        part->span.end = part->span.start + target->methods->read(target, part->span.start, bytes,
+                                                                  span_size(part->span));
+        bytes += span_size(part->span);
+    }
+    target->view = bytes ? view : NULL;
+}
+
+void running_drop_copy(struct running *running)
+{
+    running->procfs.target.view = NULL;
+    running->copy = (core_parts){0};
+    scratch_release(&running->copy_memory);
 }
 
 bool running_is_still(const struct running *running)

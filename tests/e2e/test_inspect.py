@@ -1,0 +1,220 @@
+"""`heapsamp inspect`, on programs whose heaps are known."""
+import contextlib
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support import build
+from tool import heapsamp, heapsamp_json, refusal
+
+DEPOT, BROKER = "inspect/depot.c", "inspect/broker.cc"
+# Shelves, parcels and addresses; stops; lost receipts and signatures; notes; and two large blocks.
+DEPOT_BLOCKS = 1 + 2 * 3000 + 500 + 2 * 200 + 300 + 2
+OTHER_GLIBCS = sorted(Path(os.environ["OTHER_GLIBCS"]).iterdir()) if "OTHER_GLIBCS" in os.environ else []
+
+
+def wait_until_asleep(pid):
+    deadline = time.monotonic() + 30
+    threads = Path(f"/proc/{pid}/task")
+    while any(path.read_text().rpartition(") ")[2][0] != "S" for path in threads.glob("*/stat")):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@contextlib.contextmanager
+def started(*command, **options):
+    """A program that has built its heap. It must end well once its input does."""
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options) as process:
+        try:
+            assert process.stdout.readline() == b"ready\n"
+            if "busy" not in command:
+                wait_until_asleep(process.pid)
+            yield process
+            process.stdin.close()
+            assert process.wait(30) in (0, -signal.SIGABRT)
+        finally:
+            process.kill()
+
+
+def inspect_running(*command, **options):
+    with started(*command, **options) as process:
+        return heapsamp_json("inspect", process.pid)
+
+
+def gcore(program, folder):
+    with started(program, env={"MALLOC_ARENA_MAX": "1"}) as process:
+        subprocess.run(["gcore", "-o", folder / "core", str(process.pid)], check=True, capture_output=True)
+    return folder / f"core.{process.pid}"
+
+
+@pytest.fixture(scope="module")
+def core(tmp_path_factory):
+    return gcore(build(BROKER), tmp_path_factory.mktemp("core"))
+
+
+def blocks_by(key, rows):
+    return {row[key]: row["blocks"] for row in rows}
+
+
+def lost_by_type(answer):
+    return {row["name"]: row["lost_blocks"] for row in answer["types"] if row["lost_blocks"]}
+
+
+def assert_is_depot(answer, extra_blocks):
+    """`extra_blocks` is how many the libraries may have made for themselves."""
+    assert 0 <= answer["blocks"] - DEPOT_BLOCKS <= extra_blocks
+    types, holders = blocks_by("name", answer["types"]), blocks_by("path", answer["holders"])
+    assert (types["parcel"], types["stop"], types["note"], types["receipt"]) == (3000, 500, 300, 200)
+    assert (holders["depot.shelves"], holders["depot.route"], holders["notes"]) == (6001, 500, 300)
+    assert holders["depot.large"] == holders["depot.aligned"] == 1
+    lost = lost_by_type(answer)
+    assert set(lost) == {"receipt", "char[]"} and all(190 <= count <= 200 for count in lost.values())
+    guesses = {row["name"] for row in answer["types"] if row["guess"]}
+    assert {"stop", "receipt"} <= guesses and "parcel" not in guesses
+
+
+def test_glibcs_heap_is_counted_to_the_block():
+    answer = inspect_running(build(DEPOT))
+    assert_is_depot(answer, 3)  # Each thread's table of dynamic variables.
+    assert (answer["allocator"], answer["blocks"], answer["still"]) == ("glibc", DEPOT_BLOCKS + 3, True)
+    assert answer["bytes"] == sum(row["bytes"] for row in answer["types"])
+    assert answer["free_bytes"] > answer["returnable_bytes"] > 0
+    assert answer["resident"]["allocator"] > 300_000
+
+
+@pytest.mark.parametrize("name, flags", [
+    ("glibc", ["-static"]), ("jemalloc", ["-ljemalloc"]), ("jemalloc", ["-l:libjemalloc_pic.a", "-lm"]),
+    ("tcmalloc", ["-ltcmalloc_minimal"]), ("mimalloc", ["-lmimalloc"]),
+    *(("glibc", [f"-Wl,-dynamic-linker,{root}/ld-linux-x86-64.so.2,-rpath,{root}"])
+      for root in OTHER_GLIBCS)])
+def test_other_allocators_and_ways_of_linking(name, flags):
+    answer = inspect_running(build(DEPOT, *flags))
+    assert answer["allocator"] == name
+    assert_is_depot(answer, 12)
+
+
+def assert_is_broker(answer):
+    types = blocks_by("name", answer["types"])
+    assert (types["mq::Message"], types["mq::Urgent"], types["double[]"]) == (1000, 1000, 300)
+    nodes = "std::map<int, mq::Topic> node", "std::unordered_map<long, long> node", "std::list<long> node"
+    assert [types[name] for name in nodes] == [300] * 3
+    largest = answer["holders"][0]
+    assert (largest["path"], largest["root"]) == ("broker->workers[].replies", "a local of main")
+    assert largest["parts"][0]["path"] == "broker->workers[].replies[].body"
+    assert blocks_by("path", answer["holders"])["broker->topics"] == 600
+    lost = lost_by_type(answer)
+    assert set(lost) == {"mq::Draft", "std::make_shared<mq::Peer>"}
+    assert 58 <= lost["mq::Draft"] <= 60 and 48 <= lost["std::make_shared<mq::Peer>"] <= 50
+    assert answer["lost"]["probably_blocks"] == lost["mq::Draft"]
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_containers_are_named_from_a_local(compiler):
+    assert_is_broker(inspect_running(build(BROKER, compiler=compiler)))
+
+
+@pytest.mark.parametrize("packer", [None, "zstd", "xz"])
+def test_a_core_reads_as_its_process_did(core, packer, tmp_path):
+    if packer:
+        with open(tmp_path / "packed", "wb") as packed:
+            subprocess.run([packer, "-1c", core], stdout=packed, check=True)
+    assert_is_broker(heapsamp_json("inspect", tmp_path / "packed" if packer else core))
+
+
+def test_the_kernels_core_whole_and_cut(tmp_path):
+    if Path("/proc/sys/kernel/core_pattern").read_text().strip() != "core":
+        pytest.skip("cores in the working folder are not allowed here")
+
+    def allow_core():
+        resource.setrlimit(resource.RLIMIT_CORE, (resource.getrlimit(resource.RLIMIT_CORE)[1],) * 2)
+
+    with started(build(DEPOT), cwd=tmp_path, preexec_fn=allow_core) as process:
+        process.send_signal(signal.SIGABRT)
+        process.wait()
+    [path] = tmp_path.glob("core*")
+    assert_is_depot(heapsamp_json("inspect", path), 3)
+    os.truncate(path, path.stat().st_size - 200_000)
+    answer = heapsamp_json("inspect", path)
+    assert answer["lost"]["blocks"] is None and "cut short" in answer["lost"]["unjudged_because"]
+
+
+def test_a_rebuilt_program_gives_no_names_until_the_right_one_is_found(tmp_path):
+    program = Path(shutil.copy(build(BROKER), tmp_path))
+    path = gcore(program, tmp_path)
+    (tmp_path / "old").mkdir()
+    program.rename(tmp_path / "old/broker")
+    shutil.copy(build(DEPOT), program)
+    answer = heapsamp_json("inspect", path)
+    assert str(program) in answer["notes"][0] and answer["blocks"] > 5000
+    assert not any("broker->" in row["path"] for row in answer["holders"])
+    assert_is_broker(heapsamp_json("inspect", path, "--binary-dir", tmp_path / "old"))
+
+
+def test_a_stripped_program_still_has_classes_and_shapes():
+    types = blocks_by("name", inspect_running(build(BROKER, "-s"))["types"])
+    assert (types["mq::Urgent"], types["char[]"], types["std::make_shared<mq::Peer>"]) == (1000, 2000, 50)
+    assert types["72-byte tree node"] >= 299
+
+
+def test_a_damaged_heap_has_no_losses():
+    answer = inspect_running(build(DEPOT), "damaged")
+    assert answer["lost"]["blocks"] is None and "damaged" in answer["lost"]["unjudged_because"]
+    assert 1000 < answer["blocks"] < DEPOT_BLOCKS
+
+
+def test_a_busy_process_has_only_its_true_losses():
+    answer = inspect_running(build(DEPOT), "busy")
+    assert not answer["still"] and blocks_by("path", answer["holders"])["depot.shelves"] == 6001
+    assert set(lost_by_type(answer)) == {"receipt", "char[]"} and 380 <= answer["lost"]["blocks"] <= 400
+
+
+def test_a_wait_that_a_stop_would_break_is_left_alone():
+    assert_is_depot(inspect_running(build(DEPOT), "epoll"), 3)
+
+
+def test_python_objects_are_held_by_a_modules_variable():
+    script = ("import sys\nclass Order: pass\norders = [Order() for _ in range(20000)]\n"
+              "print('ready', flush=True)\nsys.stdin.read()")
+    answer = inspect_running("/usr/bin/python3", "-c", script)
+    assert blocks_by("name", answer["types"])["Order"] == 20000
+    assert answer["holders"][0]["path"] == "__main__.orders" and answer["lost"]["blocks"] == 0
+
+
+def test_diff_of_two_inspections_names_what_grew(tmp_path):
+    with started(build(BROKER)) as process:
+        screen = heapsamp("inspect", process.pid, "-o", tmp_path / "before").stdout
+        process.stdin.write(b"\n")
+        process.stdin.flush()
+        process.stdout.readline()
+        heapsamp("inspect", process.pid, "-o", tmp_path / "after.pb.gz")
+    assert "broker->workers[].replies  (a local of main)" in screen and len(screen.splitlines()) < 40
+    grown = heapsamp_json("diff", tmp_path / "before", tmp_path / "after.pb.gz")["sites"][0]
+    assert grown["stack"][0]["function"] == "broker->log: std::list<long> node"
+    heapsamp("report", tmp_path / "after.pb.gz", "-o", tmp_path / "report.html")
+    assert "workers[].replies" in (tmp_path / "report.html").read_text()
+
+
+def test_data_is_shown_only_when_asked_for(tmp_path):
+    with started(build(DEPOT)) as process:
+        plain = heapsamp("inspect", process.pid, "--json", "-o", tmp_path / "saved.folded").stdout
+        asked = json.loads(heapsamp("inspect", process.pid, "--json", "--contents").stdout)
+    assert "Secret" not in plain + (tmp_path / "saved.folded").read_text()
+    assert any(row["contents"].startswith("12 Secret Street") for row in asked["types"])
+
+
+def test_what_is_no_core_is_refused(core, tmp_path):
+    (tmp_path / "cut").write_bytes(core.read_bytes()[:100_000])
+    (tmp_path / "empty").touch()
+    for operand, cause in [(tmp_path / "cut", "cut short"), (tmp_path / "empty", "empty"),
+                           (tmp_path, "not a regular file"), (tmp_path / "none", "No such file"),
+                           (__file__, "not a core"), (build(DEPOT), "a program"), (2**30, "no such process")]:
+        assert cause in refusal("inspect", operand)
+    assert "not a core" not in heapsamp("inspect", core, "-o", core, status=2).stderr
+    assert core.read_bytes()[:4] == b"\x7fELF"
