@@ -29,19 +29,23 @@ bool mark_is_chunk_pointer(const struct scan *scan, const struct root_area *area
 }
 
 /* A block that is only pointed far into waits, in case a surer holder turns up. */
+static void postpone(struct scan *scan, uint32_t id, uint32_t parent)
+{
+    bits_add(scan->is_postponed, id);
+    scan->parents[id] = parent;
+    id_queue_add(&scan->postponed, id);
+}
+
 static void follow_edges(struct scan *scan, uint32_t source)
 {
     for (struct graph_edges edges = graph_edges_of(&scan->graph, source);
          graph_next_edge(&edges);) {
         if (scan_is_marked(scan, edges.id))
             continue;
-        if (!edges.is_far) {
+        if (!edges.is_far)
             mark_hold(scan, edges.id, source);
-        } else if (!bits_has(scan->is_postponed, edges.id)) {
-            bits_add(scan->is_postponed, edges.id);
-            scan->parents[edges.id] = source;
-            id_queue_add(&scan->postponed, edges.id);
-        }
+        else if (!bits_has(scan->is_postponed, edges.id))
+            postpone(scan, edges.id, source);
     }
 }
 
@@ -75,8 +79,13 @@ static void read_word(struct scan *scan, struct root_area *area, uintptr_t place
     struct span block;
     uintptr_t address = graph_untag(word);
     uint32_t id = address ? block_index_find(&scan->blocks, address, &block) : 0;
-    if (id && !scan_is_marked(scan, id) && !mark_is_chunk_pointer(scan, area, block, address))
+    if (!id || scan_is_marked(scan, id) || mark_is_chunk_pointer(scan, area, block, address))
+        return;
+    if (mark_is_near_start(block, address))
         mark_hold(scan, id, mark_root(scan, area, place));
+    else if (!bits_has(scan->is_postponed, id))
+        postpone(scan, id,
+                 span_size(block) < MARK_SMALLEST_ARENA ? mark_root(scan, area, place) : 0);
 }
 
 static void read_area(struct scan *scan, struct root_area *area)

@@ -38,6 +38,17 @@ static inline void mark_hold(struct scan *scan, uint32_t id, uint32_t parent)
     id_queue_add(&scan->following, id);
 }
 
+enum { MARK_SMALLEST_ARENA = 1024 };
+
+/* A variable that points to one object in an arena is not what holds the arena, even if that
+ * object is among the first. If nothing else points to the arena, its holder is not known. */
+static inline bool mark_is_near_start(struct span block, uintptr_t address)
+{
+    enum { ARENAS_HEADER = 16 };
+    return address - block.start <=
+           (span_size(block) < MARK_SMALLEST_ARENA ? GRAPH_LARGEST_HEADER : ARENAS_HEADER);
+}
+
 /* Whether a word of this area is only glibc's pointer to the free chunk behind the block. */
 bool mark_is_chunk_pointer(const struct scan *scan, const struct root_area *area, struct span block,
                            uintptr_t address);

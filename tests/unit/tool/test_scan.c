@@ -283,6 +283,16 @@ static void a_pointer_to_the_start_beats_one_far_inside(void **state)
     assert_int_equal(place, GLOBALS + 8);
 }
 
+static void a_variable_that_points_into_an_arena_is_not_its_holder(void **state)
+{
+    struct fake *fake = *state;
+    uintptr_t arena = held_from(fake, held_from(fake, GLOBALS + 8, 48), 4088), place;
+    fake_store(fake, GLOBALS, arena + 24);
+    assert_true(fake_scan(fake));
+    area_holding(fake, arena, &place);
+    assert_int_equal(place, GLOBALS + 8);
+}
+
 static uint64_t next_random(uint64_t *seed)
 {
     *seed = *seed * 6364136223846793005UL + 1442695040888963407UL;
@@ -353,6 +363,7 @@ int main(void)
         WITH_FAKE(a_lost_cycle_has_one_top),
         WITH_FAKE(a_chain_folds_its_runs),
         WITH_FAKE(a_pointer_to_the_start_beats_one_far_inside),
+        WITH_FAKE(a_variable_that_points_into_an_arena_is_not_its_holder),
         WITH_FAKE(the_index_agrees_with_a_list),
         WITH_FAKE(every_lack_of_memory_gives_no_result),
     };
