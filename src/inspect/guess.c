@@ -4,7 +4,7 @@
 #include "types/dwarf_types.h"
 
 enum { NONE = 1, MOST_WORDS = 128, MOST_QUESTIONS = 1 << 14, LEAST_SCORE = 2, REFUTED = -1000 };
-enum { LARGEST_TOLD_SIZE = 256 };
+enum { LARGEST_TOLD_SIZE = 256, LARGEST_CONTAINER = 8192 };
 
 /* All that a guess goes by, so that blocks which look alike share the answer. */
 struct question {
@@ -14,7 +14,7 @@ struct question {
         enum { WORD_ZERO, WORD_DATA, WORD_OUTSIDE, WORD_INSIDE, WORD_TEXT, WORD_BLOCK } kind;
         uint32_t size;
         const struct type *type;
-    } words[MOST_WORDS];
+    } * words; /* NULL if the question is about `part`. */
 };
 
 static int compare_sizes(const void *left, const void *right)
@@ -98,7 +98,7 @@ static struct type *find_best(struct guesser *guesser, const struct question *qu
         if (type->size < least || type->size > question->size)
             continue;
         dwarf_types_lay_out(types, type);
-        const int score = 2 * (!question->part ? score_layout(guesser->view, type, question)
+        const int score = 2 * (question->words ? score_layout(guesser->view, type, question)
                                : has_part(type, question->part, question->offset) ? LEAST_SCORE
                                                                                   : REFUTED) +
                           (question->size - type->size < ALIGNMENT);
@@ -124,11 +124,8 @@ static struct type *answer(struct guesser *guesser, const struct question *quest
 struct type *guess_container(struct guesser *guesser, const struct type *part, uint64_t offset,
                              uint64_t size)
 {
-    struct question question;
-    question.size = size;
-    question.offset = offset;
-    question.part = part;
-    return size > 8 * 8 * MOST_WORDS
+    const struct question question = {size, offset, part, NULL};
+    return size > LARGEST_CONTAINER
                ? NULL
                : answer(guesser, &question, map_hash(size << 32 | offset) + (uintptr_t)part);
 }
@@ -155,13 +152,13 @@ static struct word describe(struct heap_view *view, uintptr_t value)
 
 struct type *guess_layout(struct guesser *guesser, struct span block)
 {
-    struct question question;
-    question.size = span_size(block);
-    question.part = NULL;
+    struct word words[MOST_WORDS + 1];
+    const struct question question = {span_size(block), .words = words};
     if (question.size > 8 * MOST_WORDS || !guesser->view->program->types.records.count)
         return NULL;
     uint64_t key = question.size;
     bool has_pointers = false;
+    memset(words, 0, (question.size / 8 + 1) * sizeof(*words));
     for (size_t i = 0; i < question.size / 8; i++) {
         const struct word word = question.words[i] =
             describe(guesser->view, peek_word(guesser->view->peek, block.start + 8 * i));

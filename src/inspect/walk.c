@@ -1,9 +1,11 @@
 #include "inspect/walk.h"
 
+#include "scan/mark.h"
 #include "types/containers.h"
 #include "types/dwarf_types.h"
 #include "util/progress.h"
 
+enum { LARGE_BLOCK = 128 << 10 };
 enum { CHECKED_ELEMENTS = 16, MOST_INNER_OBJECTS = 1 << 18, DEQUE_BUFFER = 512, LOOKAHEAD = 8 };
 
 /* How a block is to be read. */
@@ -51,7 +53,7 @@ static void add_word(struct walk *walk, uintptr_t word, const struct slot *slot,
                          walk->view->scan->heap->has_chunk_pointers;
     if (is_link && drops_links)
         return;
-    if (rank < WALK_FAR && address - block.start > GRAPH_LARGEST_HEADER)
+    if (rank < WALK_FAR && !mark_is_near_start(block, address))
         rank = WALK_FAR;
     push(walk, is_link ? WALK_LINKED : rank, (struct walk_edge){address, slot, node, 0});
 }
@@ -249,15 +251,26 @@ static struct reading read_oversized(struct walk *walk, struct span block, struc
 {
     const uint64_t size = span_size(block), count = size / type->size;
     struct type *outer = guess_container(&walk->guesser, type, 0, size);
+    /* A mapped block is rounded up to whole pages. */
     const bool can_be_array =
-        count > 1 &&
-        heap_view_fits(walk->view, count * type->size, size) | (size > 32 * PEEK_PAGE) &&
-        is_plausible(walk, block.start, type, count);
-    if (outer && (!can_be_array || links_to_itself(type)))
+        count > 1 && !links_to_itself(type) &&
+        (heap_view_fits(walk->view, count * type->size, size) || size > LARGE_BLOCK);
+    const bool is_array = can_be_array && is_plausible(walk, block.start, type, count);
+    if (outer && !is_array)
         return (struct reading){outer, .is_guess = true};
-    if (can_be_array && !links_to_itself(type))
-        return (struct reading){type, true, .count = count};
+    /* Elements that were never written may hold anything. */
+    if (is_array || (can_be_array && count >= CHECKED_ELEMENTS && size % type->size < 16))
+        return (struct reading){type, true, !is_array, .count = count};
     return (struct reading){type, .is_guess = true};
+}
+
+/* An object at the start of a much larger block may be only the first in an arena. */
+static struct reading read_class(struct walk *walk, struct span block, struct type *type)
+{
+    enum { LARGEST_USUAL_OBJECT = 2048 };
+    const bool fits = heap_view_fits(walk->view, type->size, span_size(block));
+    return (struct reading){type, .is_guess = !fits && span_size(block) > LARGEST_USUAL_OBJECT,
+                            .is_exact = fits};
 }
 
 /* By the pointer's type. The result has none if that does not fit the block. */
@@ -275,7 +288,7 @@ static struct reading read_as_declared(struct walk *walk, struct span block,
         (other = identify_class(&walk->identifier, block))) {
         if (is_owned && !other->size && offset == CONTAINERS_SHARED_HEADER && !type->is_polymorphic)
             other = containers_shared_block(types_of(walk), type);
-        return (struct reading){other, .is_exact = heap_view_fits(walk->view, other->size, size)};
+        return read_class(walk, block, other);
     }
     if (type->size > size - offset || type->is_polymorphic)
         return (struct reading){0};
@@ -310,8 +323,7 @@ static struct reading read_contents(struct walk *walk, struct span block, bool m
     uintptr_t object;
     struct type *type = identify_class(&walk->identifier, block);
     if (type)
-        return (struct reading){type, .is_exact =
-                                          heap_view_fits(walk->view, type->size, span_size(block))};
+        return read_class(walk, block, type);
     if ((type = identify_python(&walk->identifier, block, &object)))
         return (struct reading){type, .start = object - block.start};
     return (struct reading){may_guess ? guess_layout(&walk->guesser, block) : NULL,

@@ -1,5 +1,6 @@
 /* The core reader, the allocators' finders and the scan, on any bytes. */
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "heaps/native/native.h"
 #include "scan/losses.h"
@@ -7,17 +8,25 @@
 #include "scan/sweep.h"
 #include "target/core/core.h"
 
-enum { LARGEST_REQUEST = 256 << 20 };
+/* The sanitizer takes long to hand out a large block. */
+enum { LARGEST_CHECKED = 2 << 20, LARGEST_REQUEST = 256 << 20 };
 
 static void *map(size_t size)
 {
-    return size <= LARGEST_REQUEST ? calloc(1, size) : NULL;
+    if (size <= LARGEST_CHECKED)
+        return calloc(1, size);
+    void *pages = size <= LARGEST_REQUEST
+                      ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                      : MAP_FAILED;
+    return pages == MAP_FAILED ? NULL : pages;
 }
 
 static void unmap(void *block, size_t size)
 {
-    (void)size;
-    free(block);
+    if (size <= LARGEST_CHECKED)
+        free(block);
+    else
+        munmap(block, size);
 }
 
 static void scan_core(struct target *target)

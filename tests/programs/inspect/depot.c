@@ -91,7 +91,7 @@ static __attribute__((noinline)) void fill(void)
     depot.shelves = cleared(PARCELS / 2 * sizeof(void *));
     for (int i = 0; i < PARCELS; i++) {
         struct parcel *parcel = cleared(sizeof *parcel);
-        parcel->address = strcpy(cleared(24), "12 Secret Street, Leeds");
+        parcel->address = strncpy(cleared(24), "12 Secret Street, Leeds", 24);
         parcel->next = depot.shelves[i / 2];
         depot.shelves[i / 2] = parcel;
     }
@@ -103,7 +103,7 @@ static __attribute__((noinline)) void fill(void)
     for (int i = 0; i < LOST_RECEIPTS; i++) {
         struct receipt *volatile receipt = cleared(sizeof *receipt);
         receipt->parcel = depot.shelves[i];
-        receipt->signature = strcpy(cleared(24), "signed by a neighbour");
+        receipt->signature = strncpy(cleared(24), "signed by a neighbour", 24);
         receipt = NULL;
     }
     depot.large = malloc(300000);
