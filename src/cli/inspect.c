@@ -1,6 +1,9 @@
-#include "cli/command.h"
+#include "cli/shared_flags.h"
 #include "codec/codec.h"
 #include "inspect/inspector.h"
+#include "process/live_scan.h"
+#include "process/target.h"
+#include "series/type_origins.h"
 #include "view/inspection/inspection_view.h"
 
 static const char *output_path;
@@ -35,12 +38,30 @@ static struct error *save(const struct profile *profile)
                             output_path);
 }
 
+/* A process that is profiled too can say where its types were allocated. */
+static struct error *inspect(const char *operand, struct inspection *inspection)
+{
+    struct inspection_options options = {binary_folders.items, binary_folders.count, wants_contents,
+                                         .wants_profile = output_path != NULL};
+    struct source source;
+    struct error *unprofiled = operand[strspn(operand, "0123456789")]
+                                   ? error_new("it is no process")
+                                   : target_open_running(operand, NULL, &source);
+    options.guide = unprofiled ? 0 : live_scan_state(source.file).guide;
+    struct error *error = inspector_run(operand, &options, inspection);
+    vector_append(&shared.loader.binary_folders, binary_folders.items, binary_folders.count);
+    if (!error && options.guide)
+        error_free(type_origins_name(&shared.loader, &source, inspection));
+    if (!unprofiled)
+        source_close(&source);
+    error_free(unprofiled);
+    return error;
+}
+
 static struct error *run(struct invocation *invocation)
 {
-    const struct inspection_options options = {binary_folders.items, binary_folders.count,
-                                               wants_contents, output_path != NULL};
     struct inspection inspection;
-    struct error *error = inspector_run(*invocation->operands, &options, &inspection);
+    struct error *error = inspect(*invocation->operands, &inspection);
     const bool prints = !error && (!output_path || strcmp(output_path, "-") != 0);
     if (prints && wants_json)
         inspection_print_json(&inspection, stdout);

@@ -11,11 +11,27 @@ struct amount {
     uint64_t blocks, bytes;
 };
 
+/* The line that made most of a type's sampled bytes. */
+struct inspected_origin {
+    const char *function, *file; /* NULL if unknown. */
+    uint32_t line;
+    uint64_t sampled_bytes;
+};
+
+/* What one of the shim's sites has made of one type. */
+struct inspected_site {
+    const char *type;
+    uint32_t id;
+    uint64_t bytes;
+};
+
 struct inspected_type {
     const char *name;
     struct amount all, guessed, lost;
     bool is_nameless;     /* Its name is only a size. */
     const char *contents; /* The first bytes of one block, escaped; NULL unless asked for. */
+    uint64_t sampled_bytes;
+    struct inspected_origin origin;
 };
 
 /* The blocks of one type at one path. */
@@ -62,6 +78,7 @@ struct inspection {
 
     VECTOR(struct inspected_type) types;
     VECTOR(struct inspected_holder) holders;
+    VECTOR(struct inspected_site) sampled; /* In no order. */
     VECTOR(const char *) notes;
     struct profile profile; /* Each stack is a type, and then the steps of its path. */
 };
@@ -70,4 +87,5 @@ struct inspection_options {
     const char *const *binary_folders;
     size_t folder_count;
     bool wants_contents, wants_profile;
+    uintptr_t guide; /* The shim's, if the process is profiled; or 0. */
 };

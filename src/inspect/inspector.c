@@ -3,6 +3,7 @@
 #include "heaps/native/native.h"
 #include "heaps/native/regions.h"
 #include "inspect/holding.h"
+#include "inspect/sampled.h"
 #include "inspect/tally.h"
 #include "process/process.h"
 #include "scan/losses.h"
@@ -291,6 +292,8 @@ static struct error *run(struct job *job, const char *operand,
     TRY(step(job, "Measuring memory", describe));
     TRY(step(job, "Looking for lost blocks", find_losses));
     TRY(step(job, "Naming lost blocks", name_remainders));
+    if (options->guide)
+        sampled_read(&job->view, options->guide, job->inspection);
     tally_paths(&job->view, options, job->inspection);
     return NULL;
 }
@@ -316,6 +319,7 @@ void inspector_free(struct inspection *inspection)
 {
     vector_free(&inspection->types);
     vector_free(&inspection->holders);
+    vector_free(&inspection->sampled);
     vector_free(&inspection->notes);
     profile_free(&inspection->profile);
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import build
+from support import build, shim_env
 from tool import heapsamp, heapsamp_json, refusal
 
 DEPOT, BROKER = "inspect/depot.c", "inspect/broker.cc"
@@ -199,6 +199,15 @@ def test_diff_of_two_inspections_names_what_grew(tmp_path):
     assert grown["stack"][0]["function"] == "broker->log: std::list<long> node"
     heapsamp("report", tmp_path / "after.pb.gz", "-o", tmp_path / "report.html")
     assert "workers[].replies" in (tmp_path / "report.html").read_text()
+
+
+def test_a_profiled_process_tells_where_its_types_were_allocated(tmp_path):
+    env = shim_env(live=1, reach=1, sample_interval=1, live_dir=tmp_path)
+    with started(build(DEPOT), env=env, cwd=tmp_path) as process:
+        answer = heapsamp_json("inspect", process.pid, env={"HEAP_PROFILE_LIVE_DIR": str(tmp_path)})
+    origins = {row["name"]: row["allocated_by"] for row in answer["types"]}
+    assert (origins["parcel"]["function"], origins["note"]["function"]) == ("fill", "work")
+    assert origins["parcel"]["line"] != origins["stop"]["line"] and origins["stop"]["share"] == 1
 
 
 def test_data_is_shown_only_when_asked_for(tmp_path):

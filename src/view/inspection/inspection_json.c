@@ -13,6 +13,16 @@ static json_t *with_amount(json_t *object, struct amount amount)
     return object;
 }
 
+static json_t *json_of_origin(const struct inspected_type *type)
+{
+    const struct inspected_origin *origin = &type->origin;
+    if (!origin->function)
+        return json_null();
+    return json_pack("{so so so sf}", "function", json_of_text(origin->function), "file",
+                     json_of_text(origin->file), "line", count_or_null(origin->line, origin->line),
+                     "share", (double)origin->sampled_bytes / (double)type->sampled_bytes);
+}
+
 static json_t *json_of_types(const struct inspection *inspection)
 {
     json_t *types = json_array();
@@ -25,6 +35,7 @@ static json_t *json_of_types(const struct inspection *inspection)
         json_object_set_new(item, "guessed_blocks", json_integer((json_int_t)type->guessed.blocks));
         json_object_set_new(item, "lost_blocks", count_or_null(type->lost.blocks, is_judged));
         json_object_set_new(item, "lost_bytes", count_or_null(type->lost.bytes, is_judged));
+        json_object_set_new(item, "allocated_by", json_of_origin(type));
         if (type->contents)
             json_object_set_new(item, "contents", json_of_text(type->contents));
         json_array_append_new(types, item);

@@ -131,11 +131,22 @@ static void print_holders(const struct page *page)
     }
 }
 
+static const char *origin_text(const struct inspected_type *type)
+{
+    const struct inspected_origin *origin = &type->origin;
+    if (!origin->function)
+        return "";
+    return intern_format(
+        ", %.0f%% from %s%s", 100 * (double)origin->sampled_bytes / (double)type->sampled_bytes,
+        origin->function,
+        origin->file ? intern_format(" (%s:%u)", text_basename(origin->file), origin->line) : "");
+}
+
 static const char *type_text(const struct inspected_type *type)
 {
-    return intern_format("%s%s%s%s%s", type->name, inspection_is_guess(type) ? " (a guess)" : "",
-                         type->contents ? "  \"" : "", type->contents ?: "",
-                         type->contents ? "\"" : "");
+    return intern_format("%s%s%s%s", type->name, inspection_is_guess(type) ? " (a guess)" : "",
+                         origin_text(type),
+                         type->contents ? intern_format("  \"%s\"", type->contents) : "");
 }
 
 static int compare_losses(const void *left, const void *right)
