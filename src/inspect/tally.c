@@ -192,7 +192,7 @@ void tally_paths(struct heap_view *view, const struct inspection_options *option
         if (!tally.nodes[i].blocks)
             continue;
         add_to_type(&tally, &tally.nodes[i], options->wants_contents);
-        if (tally.nodes[i].fate == PATH_HELD)
+        if (tally.nodes[i].fate == PATH_HELD || tally.nodes[i].fate == PATH_UNJUDGED)
             add_to_holder(&tally, i);
         if (options->wants_profile)
             add_sample(&tally, i);

@@ -175,8 +175,18 @@ def test_a_busy_process_has_only_its_true_losses():
     assert set(lost_by_type(answer)) == {"receipt", "char[]"} and 380 <= answer["lost"]["blocks"] <= 400
 
 
-def test_a_wait_that_a_stop_would_break_is_left_alone():
-    assert_is_depot(inspect_running(build(DEPOT), "epoll"), 3)
+@pytest.mark.parametrize("mode", ["epoll", "confined"])
+def test_a_wait_that_a_stop_would_break_is_left_alone(mode):
+    assert_is_depot(inspect_running(build(DEPOT), mode), 3)
+
+
+def test_a_stopped_process_stays_stopped():
+    with started(build(DEPOT)) as process:
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        assert_is_depot(heapsamp_json("inspect", process.pid), 3)
+        assert "T (stopped)" in Path(f"/proc/{process.pid}/status").read_text()
+        process.send_signal(signal.SIGCONT)
 
 
 def test_python_objects_are_held_by_a_modules_variable():

@@ -19,7 +19,7 @@ enum { SETTLING_STEPS = 20, SETTLING_MICROSECONDS = 1000 };
 
 struct call {
     long number;
-    unsigned long first_argument, sp, pc;
+    unsigned long arguments[6], sp, pc;
 };
 
 /* The file has "NUMBER ARGUMENTS... SP PC", "-1 SP PC" outside a call, or "running". */
@@ -34,33 +34,47 @@ static bool read_call(int pid, int task, struct call *call)
     if (!is_read)
         return false;
     *call = (struct call){.number = strtol(text, &at, 10)};
-    call->first_argument = strtoul(at, NULL, 16);
-    while (*at == ' ') {
+    for (size_t i = 0; *at == ' '; i++) {
         char *number = at + 1;
         call->sp = call->pc;
         call->pc = strtoul(number, &at, 16);
+        if (i < 6)
+            call->arguments[i] = call->pc;
     }
     return call->sp;
 }
 
+static bool has_seccomp_filter(int pid, int task)
+{
+    char path[64], text[8192] = "";
+    snprintf(path, sizeof path, "/proc/%d/task/%d/status", pid, task);
+    os_read_file(path, text, sizeof text);
+    return !strstr(text, "Seccomp:\t0");
+}
+
 /* The others fail with EINTR, as epoll_wait does, or return early, as a long write does. A socket
  * with a timeout would fail too, and a terminal may have one. */
-static bool is_resumed_exactly(int pid, const struct call *call)
+static bool is_resumed_exactly(int pid, int task, const struct call *call)
 {
 #ifdef __x86_64__
     static const long CALLS[] = {SYS_futex,    SYS_nanosleep,     SYS_clock_nanosleep,
                                  SYS_poll,     SYS_ppoll,         SYS_select,
                                  SYS_pselect6, SYS_pause,         SYS_wait4,
                                  SYS_waitid,   SYS_rt_sigsuspend, SYS_restart_syscall};
+    /* These go on as restart_syscall, which a filter may answer by killing the process. */
+    if ((call->number == SYS_nanosleep || call->number == SYS_clock_nanosleep ||
+         call->number == SYS_poll || (call->number == SYS_futex && call->arguments[3])) &&
+        has_seccomp_filter(pid, task))
+        return false;
     for (size_t i = 0; i < sizeof CALLS / sizeof *CALLS; i++)
         if (call->number == CALLS[i])
             return true;
     char path[64];
     struct stat status;
-    snprintf(path, sizeof path, "/proc/%d/fd/%lu", pid, call->first_argument);
+    snprintf(path, sizeof path, "/proc/%d/fd/%lu", pid, call->arguments[0]);
     return call->number == SYS_read && stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
 #else
-    (void)pid, (void)call;
+    (void)pid, (void)task, (void)call, (void)has_seccomp_filter;
     return false;
 #endif
 }
@@ -72,7 +86,7 @@ static void ask(int pid, int task, struct target_thread *thread)
     struct call call;
     uint64_t registers[KERNEL_REGISTERS];
     int status = 0;
-    if (!read_call(pid, task, &call) || !is_resumed_exactly(pid, &call) ||
+    if (!read_call(pid, task, &call) || !is_resumed_exactly(pid, task, &call) ||
         ptrace(PTRACE_SEIZE, task, NULL, NULL) != 0)
         return;
     if (ptrace(PTRACE_INTERRUPT, task, NULL, NULL) == 0 && waitpid(task, &status, __WALL) == task &&

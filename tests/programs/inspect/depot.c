@@ -1,11 +1,16 @@
 /* Builds a heap whose contents are known, prints a line, and waits for the end of its input.
- *   depot [damaged | busy | epoll] */
+ *   depot [damaged | busy | epoll | confined] */
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <malloc.h>
+#include <poll.h>
 #include <pthread.h>
-#include <stdio.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { PARCELS = 3000, STOPS = 500, LOST_RECEIPTS = 200, THREADS = 3, NOTES = 100, RING = 4000 };
@@ -117,6 +122,36 @@ static __attribute__((noinline)) void wipe_stack(void)
     explicit_bzero(frames, sizeof frames);
 }
 
+static void forbid_restart_syscall(void)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_restart_syscall, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, steps}) != 0)
+        _exit(1);
+}
+
+/* Returns 0 if the wait was cut short. */
+static int wait_for_end(void)
+{
+    if (strcmp(mode, "epoll") == 0) {
+        struct epoll_event event = {.events = EPOLLIN};
+        const int waiter = epoll_create1(0);
+        epoll_ctl(waiter, EPOLL_CTL_ADD, STDIN_FILENO, &event);
+        return epoll_wait(waiter, &event, 1, -1) == 1;
+    }
+    if (strcmp(mode, "confined") == 0) {
+        forbid_restart_syscall();
+        return poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, -1) == 1;
+    }
+    char byte;
+    return read(STDIN_FILENO, &byte, 1) == 0;
+}
+
 int main(int count, char **words)
 {
     pthread_t thread;
@@ -130,12 +165,7 @@ int main(int count, char **words)
     wipe_stack();
     if (strcmp(mode, "damaged") == 0)
         memset((char *)depot.shelves[PARCELS / 4] - 8, 'A', 8);
-    struct epoll_event event = {.events = EPOLLIN};
-    const int waiter = epoll_create1(0);
-    epoll_ctl(waiter, EPOLL_CTL_ADD, STDIN_FILENO, &event);
-    char byte;
     if (write(STDOUT_FILENO, "ready\n", 6) != 6)
         _exit(1);
-    _exit(strcmp(mode, "epoll") == 0 ? epoll_wait(waiter, &event, 1, -1) != 1
-                                     : read(STDIN_FILENO, &byte, 1) != 0);
+    _exit(!wait_for_end());
 }
