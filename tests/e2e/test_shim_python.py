@@ -154,3 +154,10 @@ def test_a_crowded_table_gives_up_the_interpreters_frames_and_not_pythons(tmp_pa
     [site] = [site for site in snapshot.sites if site.counts[1] > 20 << 20]
     assert snapshot.python_stack(site) == [("last", "<string>", 4), ("<module>", "<string>", 11)]
     assert "cut" not in site.keys and not any("python" in path for path, _ in snapshot.frames(site))
+
+
+@pytest.mark.parametrize("version", ["3.12", "3.13", "3.14t", "3.15"])
+def test_a_sample_does_not_wait_for_pythons_lock_on_its_allocators(tmp_path, version):
+    profile([python(version), "-S", SCRIPTS / "allocators_lock.py"], tmp_path, sample_interval="16K", seed=1)
+    sites = sites_at(last_snapshot(tmp_path), line_of("allocators_lock.py", "kept"))
+    assert add(sites)[3] == pytest.approx(10000 * 450, rel=0.3)

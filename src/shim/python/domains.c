@@ -1,11 +1,19 @@
 #include "shim/python/domains.h"
 
+#include <string.h>
+
 /* PyMemAllocatorDomain counts from this one, which is malloc's. */
 enum { RAW_DOMAIN = 0 };
 
 struct python_allocator domains_real[DOMAINS];
 static const struct python_allocator *wrappers;
 static bool is_wrapped[DOMAINS];
+
+/* From 3.12 on, Python's functions for its allocators take a lock. If a thread held that at a fork,
+ * the child would hang. So they serve only to find the table that they guard, in _PyRuntime. Older
+ * versions have neither the lock nor the table there. */
+static struct python_allocator *table;
+static bool has_searched;
 
 void domains_connect(const struct python_allocator all[DOMAINS])
 {
@@ -14,9 +22,30 @@ void domains_connect(const struct python_allocator all[DOMAINS])
 
 static struct python_allocator allocator_of(int domain)
 {
+    if (table)
+        return table[domain];
     struct python_allocator allocator;
     interpreter.get_allocator(domain, &allocator);
     return allocator;
+}
+
+static void set_allocator(int domain, const struct python_allocator *allocator)
+{
+    if (table)
+        table[domain] = *allocator;
+    else
+        interpreter.set_allocator(domain, allocator);
+}
+
+static struct python_allocator *find_table(void)
+{
+    struct python_allocator all[1 + DOMAINS];
+    for (int domain = 0; domain < 1 + DOMAINS; domain++)
+        interpreter.get_allocator(domain, &all[domain]);
+    for (size_t at = 0; at + sizeof all <= interpreter.runtime_size; at += sizeof(void *))
+        if (memcmp((void *)(interpreter.runtime + at), all, sizeof all) == 0)
+            return (struct python_allocator *)(interpreter.runtime + at);
+    return NULL;
 }
 
 /* Python's own allocators have no context, but its hooks, such as tracemalloc's, do. */
@@ -37,11 +66,14 @@ static void wrap(enum domain domain)
     wrapper.context = present.context;
     domains_real[domain] = present;
     __atomic_store_n(&is_wrapped[domain], true, __ATOMIC_SEQ_CST);
-    interpreter.set_allocator(RAW_DOMAIN + 1 + (int)domain, &wrapper);
+    set_allocator(RAW_DOMAIN + 1 + (int)domain, &wrapper);
 }
 
 void domains_wrap(void)
 {
+    if (!has_searched)
+        table = find_table();
+    has_searched = true;
     for (enum domain domain = 0; wrappers && domain < DOMAINS; domain++)
         wrap(domain);
 }
@@ -51,7 +83,7 @@ void domains_unwrap(void)
     for (int domain = 0; domain < DOMAINS; domain++) {
         if (is_wrapped[domain] &&
             allocator_of(RAW_DOMAIN + 1 + domain).malloc == wrappers[domain].malloc) {
-            interpreter.set_allocator(RAW_DOMAIN + 1 + domain, &domains_real[domain]);
+            set_allocator(RAW_DOMAIN + 1 + domain, &domains_real[domain]);
             __atomic_store_n(&is_wrapped[domain], false, __ATOMIC_RELAXED);
         }
     }
@@ -59,6 +91,8 @@ void domains_unwrap(void)
 
 void domains_forget(void)
 {
+    table = NULL;
+    has_searched = false;
     for (int domain = 0; domain < DOMAINS; domain++)
         __atomic_store_n(&is_wrapped[domain], false, __ATOMIC_RELAXED);
 }

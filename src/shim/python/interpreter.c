@@ -42,6 +42,8 @@ static bool find_symbols(const struct elf_object *object, struct interpreter *fo
         return false;
     found->evaluator_start = object->bias + evaluator->st_value;
     found->evaluator_end = found->evaluator_start + evaluator->st_size;
+    found->runtime = (uintptr_t)elf_object_function(object, "_PyRuntime");
+    found->runtime_size = elf_object_symbol(object, "_PyRuntime")->st_size;
     found->code_type = (uintptr_t)elf_object_function(object, "PyCode_Type");
     found->text_type = (uintptr_t)elf_object_function(object, "PyUnicode_Type");
     found->bytes_type = (uintptr_t)elf_object_function(object, "PyBytes_Type");
@@ -63,14 +65,15 @@ static void follow_copies(const struct elf_object *object, const char *name, voi
                           void *context)
 {
     struct interpreter *found = context;
-    uintptr_t *type = strcmp(name, "PyCode_Type") == 0      ? &found->code_type
-                      : strcmp(name, "PyUnicode_Type") == 0 ? &found->text_type
-                      : strcmp(name, "PyBytes_Type") == 0   ? &found->bytes_type
-                      : strcmp(name, "PyLong_Type") == 0    ? &found->integer_type
-                                                            : NULL;
+    uintptr_t *address = strcmp(name, "PyCode_Type") == 0      ? &found->code_type
+                         : strcmp(name, "PyUnicode_Type") == 0 ? &found->text_type
+                         : strcmp(name, "PyBytes_Type") == 0   ? &found->bytes_type
+                         : strcmp(name, "PyLong_Type") == 0    ? &found->integer_type
+                         : strcmp(name, "_PyRuntime") == 0     ? &found->runtime
+                                                               : NULL;
     (void)object;
-    if (type)
-        *type = (uintptr_t)*slot;
+    if (address)
+        *address = (uintptr_t)*slot;
 }
 
 bool interpreter_is_program_name(uint32_t module)

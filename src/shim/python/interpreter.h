@@ -21,6 +21,7 @@ extern struct interpreter {
     bool has_own_module; /* and is not linked into a program of another name */
     const struct layout *layout;
     uintptr_t code_type, text_type, bytes_type, integer_type;
+    uintptr_t runtime, runtime_size;          /* of _PyRuntime */
     uintptr_t evaluator_start, evaluator_end; /* of _PyEval_EvalFrameDefault */
     void *(*this_thread)(void);
     void *(*main_state)(void); /* NULL until Python has chosen its allocators */
