@@ -54,7 +54,10 @@ const char *sentence_of_cause(const struct series *series, const struct account 
                 ? intern_format(", mapped by %s", sentence_of_maker(series, account->makers))
                 : "";
         const char *place =
-            account->runtime ? intern_format(", in %s%s", account->runtime->heap, maker) : maker;
+            account->runtime        ? intern_format(", in %s%s", account->runtime->heap, maker)
+            : account->globals_fill ? ", in globals"
+            : account->cause == CAUSE_FILES ? intern_format(", in shared memory%s", maker)
+                                            : maker;
         return intern_format("%s of growth%s is unseen%s", BYTES(account->unseen_bytes),
                              account->cause == CAUSE_UNEXPLAINED ? "" : " outside malloc", place);
     }
@@ -111,6 +114,14 @@ static const char *unseen_advice(const struct series *series, const struct accou
         return "That code has an allocator of its own, which heapsamp cannot see into. Build or "
                "set "
                "it to use malloc; --mmap shows which calls make it grow.";
+    if (account->globals_fill)
+        return "A global array keeps filling; nm -S --size-sort lists the largest. If it is a "
+               "pool, report its blocks with heapsamp_record_alloc.";
+    if (account->cause == CAUSE_FILES)
+        return last->sampling.records_mmap
+                   ? "ipcs -m lists System V shared memory, and pmap -x all of it."
+                   : "Set HEAP_PROFILE_MMAP=1 to see who maps shared files and memfds; ipcs -m lists "
+                     "System V shared memory.";
     if (snapshot_lacks_blocks(last))
         return "That may be the blocks that could not be recorded.";
     if (last->sampling.records_mmap && !last->sampling.records_malloc)

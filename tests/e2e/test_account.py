@@ -165,3 +165,21 @@ def test_run_records_mappings_aside_and_notices_a_process_without_the_shim(tmp_p
     assert account["stacks"] > 0 and account["globals"] > 0 and account["unexplained"] < MB
     peak = heapsamp_json("top", report["runs"][0]["last_file"], "--type", "peak_space")
     assert peak["total"]["value"] < 20 * MB
+
+
+@pytest.mark.parametrize("stop, run_kind, is_unseen", [(1, {}, True), (0.3, {}, False), (1, JOB, False)])
+def test_a_pool_in_a_services_globals_is_unseen_while_it_fills(tmp_path, stop, run_kind, is_unseen):
+    size = rising(40 * MB, stop=stop)
+    heap = simulate(tmp_path, Line(flat(1000)), records=ASIDE, **run_kind,
+                    memory={"anonymous": size, "globals": size, "stacks": flat(1)})
+    run = only_run(heap)
+    assert ("is unseen, in globals" in run["headline"]) == is_unseen
+    assert run["unseen_bytes"] == approx(38 * MB * is_unseen, rel=0.06)
+    heapsamp("leaks", heap, "--fail-above", "10M", status=int(is_unseen))
+
+
+def test_shared_memory_is_not_put_down_to_direct_system_calls(tmp_path):
+    run = only_run(simulate(tmp_path, Line(flat(1000)), records=ASIDE,
+                            memory={"anonymous": flat(MB), "shared": rising(40 * MB)}))
+    assert "is unseen, in shared memory" in run["headline"]
+    assert "MMAP=1" in run["rss_explanation"] and "system calls" not in run["rss_explanation"]

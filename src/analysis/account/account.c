@@ -226,13 +226,25 @@ static double growth_of_files(const struct series *series, const struct series_p
     return files_at(last) - fmax(files_at(half), series->code_bytes);
 }
 
+/* A pool in a global array fills unseen. Loading and relocating touch globals too, but early. */
+static bool do_globals_fill(const struct series *series, const struct series_point *last)
+{
+    const struct series_point *half = series->points.items, *end = last;
+    while (end > half && !end->memory.stacks)
+        end--;
+    while (half < end && (2 * half->elapsed < last->elapsed || !half->memory.stacks))
+        half++;
+    return (double)(end->memory.globals - half->memory.globals) >
+           LEAST_UNSEEN + ERROR_SHARE * memory_at(last);
+}
+
 static enum account_cause find_cause(const struct series *series, const struct account *account,
                                      const struct balance *end)
 {
     const struct series_point *point = account->point;
     if (account->is_blind) {
         bool is_malloc_known = account->figures || point->memory.arenas || account->runtime ||
-                               account->maker_count ||
+                               account->maker_count || account->globals_fill ||
                                (double)point->allocated_bytes < account->unseen_bytes;
         if (snapshot_lacks_blocks(&series->last) || !is_malloc_known)
             return account->maker_count ? CAUSE_OUTSIDE_MALLOC : CAUSE_UNEXPLAINED;
@@ -268,6 +280,9 @@ struct account account_of(const struct series *series, size_t point, bool is_job
                             START_UP_SHARE * (last->elapsed - series->last.forked);
     if (has_start_up || is_attached)
         start = balance_at(series, first, is_judged, false);
+    double pooled = !is_job && do_globals_fill(series, last)
+                        ? fmax(0, end.terms[TERM_GLOBALS] - start.terms[TERM_GLOBALS])
+                        : 0;
     /* The heap from before an attach is known only to the allocator, if to anyone. */
     if (is_attached) {
         double older = end.terms[TERM_ALLOCATOR] + end.terms[TERM_UNEXPLAINED] -
@@ -279,14 +294,17 @@ struct account account_of(const struct series *series, size_t point, bool is_job
     }
     for (size_t i = 0; i < TERM_COUNT; i++)
         account.bytes += account.terms[i] = end.terms[i];
-    double unseen = end.unseen - start.unseen, grown = memory_at(last);
+    double unseen = end.unseen - start.unseen + pooled, grown = memory_at(last);
     grown -= has_start_up || is_attached ? memory_at(first) : 0;
     account.unseen_bytes = unseen >= LEAST_UNSEEN ? unseen : 0;
+    account.globals_fill = pooled > unseen / 2 && pooled;
     account.file_bytes = is_job ? 0 : fmax(0, growth_of_files(series, last));
     account.is_blind = account.unseen_bytes > fmax(0, LARGE_SHARE * (grown + account.file_bytes));
     account.python_holds = series->last.has_python && end.in_malloc < end.terms[TERM_ALLOCATOR] / 2;
-    find_makers(series, is_judged, &account);
-    account.runtime = find_runtime(series, &account);
+    if (!account.globals_fill) {
+        find_makers(series, is_judged, &account);
+        account.runtime = find_runtime(series, &account);
+    }
     account.cause = find_cause(series, &account, &end);
     return account;
 }

@@ -44,6 +44,7 @@ struct account {
     double bytes, terms[TERM_COUNT];
     double unseen_bytes; /* Without a service's start-up; 0 if it is within the noise. */
     bool is_blind;       /* That is a large part of the growth. */
+    bool globals_fill;   /* Most of it is in the modules' data. */
     double file_bytes;   /* With CAUSE_FILES, their growth. */
 
     struct maker makers[3]; /* Largest first. */
