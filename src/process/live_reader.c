@@ -274,6 +274,9 @@ static void settle_totals(const struct reader *reader)
     totals->counts = reader->sums;
     if (totals->birth_shift < reader->birth_shift)
         totals->birth_shift = reader->birth_shift;
+    /* The header is newer than the sites, so its peak may include blocks that they lack. */
+    if (!totals->dropped_samples && totals->peak_bytes > totals->counts.allocated_bytes)
+        totals->peak_bytes = totals->counts.allocated_bytes;
     if (totals->peak_bytes < totals->counts.live_bytes) {
         totals->peak_bytes = totals->counts.live_bytes;
         totals->peak_time = header->last_change;

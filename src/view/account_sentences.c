@@ -120,7 +120,8 @@ static const char *unseen_advice(const struct series *series, const struct accou
     if (account->cause == CAUSE_FILES)
         return last->sampling.records_mmap
                    ? "ipcs -m lists System V shared memory, and pmap -x all of it."
-                   : "Set HEAP_PROFILE_MMAP=1 to see who maps shared files and memfds; ipcs -m lists "
+                   : "Set HEAP_PROFILE_MMAP=1 to see who maps shared files and memfds; ipcs -m "
+                     "lists "
                      "System V shared memory.";
     if (snapshot_lacks_blocks(last))
         return "That may be the blocks that could not be recorded.";

@@ -1,5 +1,6 @@
 #include "view/run_sentences.h"
 
+#include <ctype.h>
 #include <math.h>
 
 #include "util/intern.h"
@@ -192,10 +193,12 @@ const char *sentence_coverage(const struct series *series, const struct leaks *l
         [PROGRAM_MARKS_PROGRESS] = "it marks progress",
         [PROGRAM_WAITS] = "it waited for its work"};
     const char *text = of_scan(series, leaks);
-    if (snapshot_lacks_blocks(&series->last))
-        return add(text, "%s, so a leak of any size may be missing%s.",
-                   sentence_of_missing(&series->last),
+    if (snapshot_lacks_blocks(&series->last)) {
+        const char *missing = sentence_of_missing(&series->last);
+        return add(text, "%c%s, so a leak of any size may be missing%s.", toupper(*missing),
+                   missing + 1,
                    series->last.drops.hooks ? ", and freed blocks may pass for one" : "");
+    }
     if (series->last.drops.frees)
         text = add(text, "%s could not be recorded, and may pass for growth.",
                    counted(series->last.drops.frees, "free"));

@@ -2,8 +2,8 @@
 import pytest
 from pytest import approx
 
-from simulated import MB, Line, flat, only_run, rising, simulate
-from tool import heapsamp, heapsamp_json, write_snapshot
+from simulated import MB, Line, first_row, flat, only_run, rising, simulate
+from tool import heapsamp, heapsamp_json, row, write_snapshot
 
 ASIDE = ["sampling aside=1", "allocator name=glibc"]
 JOB = {"ending": "exit", "activity": "cpu=10 waits=2"}
@@ -180,6 +180,25 @@ def test_a_pool_in_a_services_globals_is_unseen_while_it_fills(tmp_path, stop, r
 
 def test_shared_memory_is_not_put_down_to_direct_system_calls(tmp_path):
     run = only_run(simulate(tmp_path, Line(flat(1000)), records=ASIDE,
-                            memory={"anonymous": flat(MB), "shared": rising(40 * MB)}))
+                            memory={"anonymous": flat(MB), "shared": rising(40 * MB), "stacks": flat(1)}))
     assert "is unseen, in shared memory" in run["headline"]
     assert "MMAP=1" in run["rss_explanation"] and "system calls" not in run["rss_explanation"]
+
+
+def test_a_mapping_that_grows_by_mremap_is_a_leak(tmp_path):
+    for step in range(1, 21):
+        size, taken = step * MB, step * (step + 1) // 2 * MB
+        mapped = row([0x10011], (0, 0), (0, 0), id=1, kind="mmap", aside=f"1,{size},{step},{taken}",
+                     sizes=f"{MB},{size}", births="0," * ((step - 1) // 2) + str(size))
+        write_snapshot(tmp_path / f"heap.{step:04}.heap", [mapped], run="7", pid=7, elapsed=step / 2,
+                       records=[*ASIDE, "births width=1", f"memory rss={size} anonymous={size}",
+                                "module id=1 start=0x10000 end=0x20000 bias=0x10000 main=1 path=/srv/app"])
+    site = first_row(tmp_path / "heap")
+    assert site["verdict"] == "leak" and "by reallocating" in site["evidence"]
+
+
+@pytest.mark.parametrize("cause, words", [("disk", "was full"), ("fork", "before it had published")])
+def test_dropped_samples_are_put_down_to_their_cause(tmp_path, cause, words):
+    heap = simulate(tmp_path, Line(flat(1000)), records=[f"drops samples=3 cause={cause}"])
+    text = heapsamp("leaks", heap).stdout
+    assert words in text and "short of memory" not in text

@@ -2,6 +2,7 @@
 import os
 import shutil
 import signal
+import struct
 import subprocess
 from pathlib import Path
 
@@ -230,3 +231,16 @@ def test_a_program_that_was_replaced_on_disk_keeps_its_names(stage):
     shutil.copy("/bin/true", program)
     heapsamp("dump", process.pid, "-o", "now.folded", **stage.options)
     assert "fill_cache 30000000" in (stage.folder / "now.folded").read_text()
+
+
+def test_a_peak_that_is_newer_than_the_sites_leaves_the_snapshot_readable(stage):
+    process = stage.start_puppet("cache")
+    peak = int(record(dump(stage, process.pid), "peak")["bytes"])
+    (path,) = stage.leftovers()
+    with path.open("r+b") as file:
+        header = file.read(4096)
+        assert peak and struct.pack("Q", peak) in header
+        file.seek(0)
+        file.write(header.replace(struct.pack("Q", peak), struct.pack("Q", 1000 * peak)))
+    (stage.folder / "late.heap").write_text(dump(stage, process.pid))
+    assert "damaged" not in heapsamp("top", stage.folder / "late.heap").stderr

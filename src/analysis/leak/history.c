@@ -8,7 +8,7 @@ static void add_site(struct history *history, uint32_t index)
 {
     const struct series *series = history->timeline->series;
     const struct series_site *site = &series->sites.items[index];
-    history->allocated_objects += (double)site->allocated_objects;
+    history->allocated_objects += (double)site->allocated_objects + site->aside_allocations;
     history->peak_bytes += (double)site->peak_bytes;
     double longest = SNAPSHOT_SHORTEST_LIFETIME;
     for (size_t i = 0; i < SNAPSHOT_LIFETIME_BUCKETS; i++) {

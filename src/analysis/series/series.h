@@ -86,7 +86,7 @@ struct series_site {
     int64_t live_bytes, live_objects, allocated_bytes, allocated_objects, peak_bytes;
     int64_t smallest, largest, lifetimes[SNAPSHOT_LIFETIME_BUCKETS];
     double variance, peak_variance, allocated_variance; /* Of those bytes. */
-    double aside_bytes, freed_bytes;
+    double aside_bytes, aside_allocations, freed_bytes;
 
     /* Set by series_finish. */
     uint32_t blamed; /* An index into its path's frames. */

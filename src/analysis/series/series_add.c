@@ -75,6 +75,7 @@ static void add_details(struct series_site *site, struct series_births *births,
     const int64_t *aside = details->aside;
     site->is_aside |= aside[HEAP_ALLOC_SPACE] > 0;
     site->aside_bytes += (double)aside[HEAP_INUSE_SPACE];
+    site->aside_allocations += (double)aside[HEAP_ALLOC_OBJECTS];
     site->freed_bytes += fmax(0, (double)(aside[HEAP_ALLOC_SPACE] - aside[HEAP_INUSE_SPACE]));
     births->objects += (float)aside[HEAP_INUSE_OBJECTS];
     for (size_t i = 0; i < details->birth_count; i++)
