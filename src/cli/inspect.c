@@ -43,7 +43,7 @@ static struct error *inspect(const char *operand, struct inspection *inspection)
 {
     struct inspection_options options = {binary_folders.items, binary_folders.count, wants_contents,
                                          .wants_profile = output_path != NULL};
-    struct source source;
+    struct source source = {0};
     struct error *unprofiled = operand[strspn(operand, "0123456789")]
                                    ? error_new("it is no process")
                                    : target_open_running(operand, NULL, &source);

@@ -5,6 +5,7 @@ from typing import Callable
 import attach_trials
 import causal_accuracy
 import corpus
+import inspecting
 import leak_trials
 import overhead
 import python_cost
@@ -29,6 +30,7 @@ PARTS: dict[str, Callable[[int], None]] = {
     "movers": scans.measure_movers,
     "healthy": scans.measure_healthy,
     "attach": attach_trials.measure,
+    "inspect": inspecting.measure,
     "sample": time_cost.measure_sample,
     "timed": time_cost.measure_programs,
     "leaks": leak_trials.measure,

@@ -30,7 +30,8 @@ static void add_page(struct native_heap *heap, const struct page *page, struct s
     const size_t free_count = regions_add_free_list(heap, page->free, blocks, page->capacity) +
                               regions_add_free_list(heap, page->local_free, blocks, page->capacity);
     regions_add_free_list(heap, page->thread_free & -4UL, blocks, page->capacity);
-    if (!size || page->reserved != (span.end - start) / size || (page->free && (page->free - start) % size))
+    if (!size || page->reserved != (span.end - start) / size ||
+        (page->free && (page->free - start) % size))
         regions_fail(heap, "this version of mimalloc lays out its pages in another way");
     else if (!regions_add(heap, (struct region){span, REGION_SLAB, blocks, size}) ||
              free_count + page->used != page->capacity)

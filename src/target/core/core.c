@@ -16,7 +16,7 @@ struct reading {
     uintptr_t in_first_stack;
 };
 
-const struct core_part *core_part_at(const core_parts *parts, uintptr_t address)
+static const struct core_part *part_at(const core_parts *parts, uintptr_t address)
 {
     size_t index = SPANS_FIRST_ABOVE(parts, address);
     return index < parts->count && parts->items[index].span.start <= address ? &parts->items[index]
@@ -26,14 +26,21 @@ const struct core_part *core_part_at(const core_parts *parts, uintptr_t address)
 static const struct core_part *find_part(const struct target *target, uintptr_t address)
 {
     const struct core *core = (const struct core *)target;
-    return core_part_at(&core->dumped, address) ?: core_part_at(&core->supplied, address);
+    return part_at(&core->dumped, address) ?: part_at(&core->supplied, address);
+}
+
+const void *core_parts_view(const core_parts *parts, uintptr_t address, size_t size)
+{
+    const struct core_part *part = part_at(parts, address);
+    return part && size <= part->span.end - address ? part->bytes + (address - part->span.start)
+                                                    : NULL;
 }
 
 static const void *view(struct target *target, uintptr_t address, size_t size)
 {
-    const struct core_part *part = find_part(target, address);
-    return part && size <= part->span.end - address ? part->bytes + (address - part->span.start)
-                                                    : NULL;
+    const struct core *core = (const struct core *)target;
+    return core_parts_view(&core->dumped, address, size)
+               ?: core_parts_view(&core->supplied, address, size);
 }
 
 static size_t read_memory(struct target *target, uintptr_t address, void *buffer, size_t size)

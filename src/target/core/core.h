@@ -13,8 +13,8 @@ struct core_part {
 
 typedef SCRATCH_ARRAY(struct core_part) core_parts;
 
-/* NULL if none of the sorted parts has the address. */
-const struct core_part *core_part_at(const core_parts *parts, uintptr_t address);
+/* NULL unless one of the sorted parts has all of those bytes. */
+const void *core_parts_view(const core_parts *parts, uintptr_t address, size_t size);
 
 struct core {
     struct target target;

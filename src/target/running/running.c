@@ -181,9 +181,7 @@ void running_start(struct running *running, const struct procfs_files *files,
 
 static const void *view(struct target *target, uintptr_t address, size_t size)
 {
-    const struct core_part *part = core_part_at(&((struct running *)target)->copy, address);
-    return part && size <= part->span.end - address ? part->bytes + (address - part->span.start)
-                                                    : NULL;
+    return core_parts_view(&((struct running *)target)->copy, address, size);
 }
 
 void running_copy(struct running *running)
