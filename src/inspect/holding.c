@@ -84,6 +84,7 @@ static void add_frame(struct holding *holding, const struct locals_frame *frame)
         locals_list(&holding->program->types, holding->view->peek, &unit, bias, frame, &locals);
     for (const struct local *local = locals.items; local < locals.items + locals.count; local++) {
         const uint32_t node = root(holding, local->name, intern_format("a local of %s", function));
+        holding->view->paths.nodes.items[node].is_local = true;
         if (local->address && local->address < frame->end + LARGEST_RECORD &&
             local->type->size <= frame->end + LARGEST_RECORD - local->address)
             walk_add_object(holding->walk, local->address, local->type, node);

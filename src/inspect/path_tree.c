@@ -44,8 +44,8 @@ static uint32_t make_child(struct path_tree *tree, uint32_t parent, const char *
         return path_tree_child(tree, above->parent, NULL, type, is_guess);
     if (is_full && label)
         return path_tree_child(tree, parent, NULL, type, is_guess);
-    return add_node(tree, (struct path_node){parent, above->depth + 1, above->fate, is_guess, label,
-                                             .type = type});
+    return add_node(tree, (struct path_node){parent, above->depth + 1, above->fate, is_guess,
+                                             .label = label, .type = type});
 }
 
 uint32_t path_tree_child(struct path_tree *tree, uint32_t parent, const char *label,

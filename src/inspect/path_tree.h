@@ -11,8 +11,9 @@ struct path_node {
     uint16_t depth;
     uint8_t fate;
     bool is_guess;
-    const char *label;       /* A root's name, or the fields from the parent; NULL if unknown. */
-    const char *place;       /* Of a root, as in "a local of main". */
+    bool is_local;     /* A root on a stack, which may be in scope before or after its life. */
+    const char *label; /* A root's name, or the fields from the parent; NULL if unknown. */
+    const char *place; /* Of a root, as in "a local of main". */
     const struct type *type; /* Of its blocks; NULL for a root, or an array within its parent. */
     uint64_t blocks, bytes;
     uint64_t objects;  /* An array counts its elements. */

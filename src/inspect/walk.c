@@ -399,6 +399,8 @@ static void follow(struct walk *walk, struct walk_edge edge, enum walk_rank rank
                 add_word(walk, edge.address, edge.slot, edge.node, WALK_UNTYPED, false);
             return;
         }
+        /* A dead string may point to a block that is by now something else. */
+        reading.is_exact &= !walk->view->paths.nodes.items[edge.node].is_local;
         reading.is_guess |= !is_sure(walk, edge.node) && !reading.type->is_polymorphic;
     } else if (bits_has(walk->is_done, id)) {
         return;

@@ -1,5 +1,6 @@
 // A service whose state is a local of main, in libstdc++'s containers. Each line of input makes one
 // of them grow.
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <list>
@@ -73,12 +74,27 @@ static __attribute__((noinline)) void wipe_stack()
     explicit_bzero(frames, sizeof frames);
 }
 
+// The string is as if destroyed but stays in scope, and its memory becomes the only holder of other
+// blocks.
+static __attribute__((noinline)) void serve(mq::Broker &broker)
+{
+    std::string dead(200, 'd');
+    asm volatile("" : : "r"(&dead) : "memory");
+    operator delete(&dead[0]);
+    void **volatile reused = static_cast<void **>(calloc(1, 8));
+    *reused = operator new(201);
+    static_cast<void **>(*reused)[20] = calloc(1, 700);
+    wipe_stack();
+    for (char byte; write(STDOUT_FILENO, "ready\n", 6) == 6 && read(STDIN_FILENO, &byte, 1) == 1;)
+        for (int i = 0; i < 1000; i++)
+            broker.log.push_back(i);
+    _exit(!reused);
+}
+
 int main()
 {
     auto broker = std::make_unique<mq::Broker>();
     fill(*broker);
     wipe_stack();
-    for (char byte; write(STDOUT_FILENO, "ready\n", 6) == 6 && read(STDIN_FILENO, &byte, 1) == 1;)
-        for (int i = 0; i < 1000; i++)
-            broker->log.push_back(i);
+    serve(*broker);
 }
