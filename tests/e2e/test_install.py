@@ -37,6 +37,7 @@ def make(tmp_path_factory):
     )
     for part in "generated", "shim", "tool":
         shutil.copytree(BUILD / part, checkout / "build" / part)
+    shutil.copy2(BUILD / "libheapsamp.so", checkout / "build")
 
     def make(*words):
         output("make", "-s", "BUILD=build", *words, cwd=checkout)

@@ -39,8 +39,8 @@ def confined(scenario, calls):
 
 
 def test_the_manual_lists_every_call_in_the_source():
-    folders = "shim", "common", "target", "scan"
-    sources = [path for folder in folders for path in (ROOT / "src" / folder).rglob("*.c")]
+    parts = "shim/**", "common", "target", "heaps", "scan/**"
+    sources = [path for part in parts for path in (ROOT / "src").glob(f"{part}/*.c")]
     made = {name for path in sources for name in re.findall(r"OS_CALL\(\s*SYS_(\w+)", path.read_text())}
     assert made | {"clone", "exit", "rt_sigreturn"} == set().union(*manual().values())
 
