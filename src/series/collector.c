@@ -295,23 +295,6 @@ static bool poll_member(const struct collector *collector, struct collected_run 
     return false;
 }
 
-/* A process may be waiting for this, so it comes before the snapshots. */
-static void answer_bell(struct collector *collector)
-{
-    struct doorbell *bell = collector->plan.bell;
-    const uint32_t rings = bell ? __atomic_load_n(&bell->rings, __ATOMIC_ACQUIRE) : 0;
-    find_new_members(collector);
-    if (!bell || !collector->scanner)
-        return;
-    for (size_t i = 0; i < collector->open.count; i++) {
-        struct collected_run *member = &collector->members.items[collector->open.items[i]];
-        member->scanned = member->scanned ?: scanner_add(&member->source);
-        scanner_poll(collector->scanner, member->scanned);
-    }
-    if (__atomic_exchange_n(&bell->heard, rings, __ATOMIC_RELEASE) != rings)
-        doorbell_raise(&bell->news);
-}
-
 static bool is_expected(const void *context, const struct process *process)
 {
     const struct collector *collector = context;
@@ -327,11 +310,30 @@ static bool is_profiled(const void *context, const struct process *process)
     return source && source->path && source_state(source) == SOURCE_RUNNING;
 }
 
+/* A process may be waiting for this, so it comes before the snapshots. */
+static void answer_bell(struct collector *collector)
+{
+    struct doorbell *bell = collector->plan.bell;
+    const uint32_t rings = bell ? __atomic_load_n(&bell->rings, __ATOMIC_ACQUIRE) : 0;
+    find_new_members(collector);
+    if (bell && __atomic_exchange_n(&bell->has_stray, false, __ATOMIC_RELAXED))
+        collector->missing.due = 0;
+    if (collector->plan.wrapper)
+        missing_search(&collector->missing, is_expected, is_profiled, collector);
+    if (!bell || !collector->scanner)
+        return;
+    for (size_t i = 0; i < collector->open.count; i++) {
+        struct collected_run *member = &collector->members.items[collector->open.items[i]];
+        member->scanned = member->scanned ?: scanner_add(&member->source);
+        scanner_poll(collector->scanner, member->scanned);
+    }
+    if (__atomic_exchange_n(&bell->heard, rings, __ATOMIC_RELEASE) != rings)
+        doorbell_raise(&bell->news);
+}
+
 uint64_t collector_step(struct collector *collector)
 {
     answer_bell(collector);
-    if (collector->plan.wrapper)
-        missing_search(&collector->missing, is_expected, is_profiled, collector);
     uint64_t gap = (process_now() - collector->began) / 10;
     gap = gap < SHORTEST_POLL_GAP  ? SHORTEST_POLL_GAP
           : gap > LONGEST_POLL_GAP ? LONGEST_POLL_GAP

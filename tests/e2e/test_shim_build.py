@@ -70,6 +70,13 @@ def test_a_musl_program_runs_without_the_profiler_and_says_so(tmp_path):
     assert "could not be profiled" in heapsamp("run", "--cpu=cpu", program, cwd=tmp_path).stderr
 
 
+def test_the_briefest_musl_child_is_in_the_answer(tmp_path):
+    (tmp_path / "brief.c").write_text("int main(void) { return 0; }")
+    subprocess.run(["musl-gcc", "brief.c", "-o", "brief"], cwd=tmp_path, check=True)
+    said = heapsamp("run", "--", "sh", "-c", "./brief 2>/dev/null; /bin/true", cwd=tmp_path).stderr
+    assert "(./brief) was not profiled" in said and "1 other could not be profiled" in said
+
+
 def test_a_sample_and_a_snapshot_use_under_2_kb_of_stack(tmp_path):
     command = [build("shim/details.c", "-Wl,-z,now"), "stack_use"]
     assert int(profile(command, tmp_path, live=1, live_dir=tmp_path, keep=2).stdout) < 2000

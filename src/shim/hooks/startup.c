@@ -18,6 +18,7 @@
 #include "shim/loader/next.h"
 #include "shim/output/exit_wait.h"
 #include "shim/output/scan.h"
+#include "shim/output/scan_tool.h"
 #include "shim/reach/allocator_memory.h"
 #include "shim/reach/tracking.h"
 #include "shim/recording/time_session.h"
@@ -61,6 +62,7 @@ static void stand_aside(void)
     log_remember_stderr();
     log_warning("%s (pid %d) does not use glibc, so it runs without the profiler",
                 (const char *)getauxval(AT_EXECFN), os_pid());
+    scan_tool_report_stray();
 }
 
 static void connect_all(void)

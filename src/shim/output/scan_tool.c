@@ -61,16 +61,31 @@ static bool has_heard(uint32_t rings)
     return (int32_t)(__atomic_load_n(&bell->heard, __ATOMIC_ACQUIRE) - rings) >= 0;
 }
 
-void scan_tool_introduce(void)
+static void ring_and_wait(void)
 {
-    struct live_scan live;
-    if (!look(&live, false) || live.reader != LIVE_NOT_SEEN || bell->has_failed)
+    if (bell->has_failed)
         return;
     const uint32_t rings = doorbell_raise(&bell->rings);
     const uint64_t deadline = os_now() + INTRODUCTION_TIME;
     for (uint32_t news; news = __atomic_load_n(&bell->news, __ATOMIC_ACQUIRE),
                         !has_heard(rings) && os_now() < deadline;)
         doorbell_wait(&bell->news, news, POLL_TIME);
+}
+
+void scan_tool_introduce(void)
+{
+    struct live_scan live;
+    if (look(&live, false) && live.reader == LIVE_NOT_SEEN)
+        ring_and_wait();
+}
+
+void scan_tool_report_stray(void)
+{
+    scan_tool_connect();
+    if (!doorbell_is_attended(bell))
+        return;
+    __atomic_store_n(&bell->has_stray, true, __ATOMIC_RELAXED);
+    ring_and_wait();
 }
 
 bool scan_tool_wait_for_last(enum scan_failure *failure)

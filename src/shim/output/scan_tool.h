@@ -13,6 +13,9 @@ bool scan_tool_is_in_charge(const struct live_scan *live, uint64_t age);
 /* Waits for a moment, until the tool has had a look at this process. */
 void scan_tool_introduce(void);
 
+/* The same for a process that cannot be profiled, which might otherwise end unnoticed. */
+void scan_tool_report_stray(void);
+
 /* Has the tool make the last scan, and waits for it. Returns false if the tool will not; otherwise
  * `*failure` is set if it could not. */
 bool scan_tool_wait_for_last(enum scan_failure *failure);
