@@ -3,7 +3,9 @@
 # $(BUILD)/fuzz/NAME.
 FUZZ_SECONDS ?= 120
 FUZZ_CC ?= clang
-FUZZ := $(BUILD)/fuzz
+# Unoptimised fuzzers build in a quarter of the time, which suits a run on the seeds alone.
+FUZZ_LEVEL ?= -O1
+FUZZ := $(BUILD)/fuzz$(filter-out -O1,$(FUZZ_LEVEL))
 FUZZ_READERS := heap jemalloc jeprof cpu_binary pprof pprof_raw pprof_legacy heapprofile cpuprofile \
 	speedscope heaptrack massif dhat perf dtrace bpftrace folded
 FUZZ_NAMES := $(FUZZ_READERS) jit_map gzip coz core
@@ -13,7 +15,7 @@ FUZZ_SOURCES := $(wildcard $(patsubst %,src/%/*.c,codec codec/* common profile u
 	$(wildcard $(patsubst %,src/%/*.c,target target/core heaps heaps/native scan)) \
 	src/symbol/jit_map.c src/symbol/demangle.c src/analysis/causal/gains.c
 FUZZ_OBJECTS := $(FUZZ_SOURCES:src/%.c=$(FUZZ)/%.o) $(FUZZ)/pprof.pb-c.o
-FUZZ_COMPILE = $(FUZZ_CC) $(TOOL_FLAGS) $(SANITIZE) -MMD -MP
+FUZZ_COMPILE = $(FUZZ_CC) $(TOOL_FLAGS) $(SANITIZE) $(FUZZ_LEVEL) -MMD -MP
 
 .PHONY: fuzz fuzz-builds fuzz-seeds $(FUZZ_NAMES:%=fuzz-%)
 fuzz: $(FUZZ_NAMES:%=fuzz-%)
