@@ -202,3 +202,12 @@ def test_dropped_samples_are_put_down_to_their_cause(tmp_path, cause, words):
     heap = simulate(tmp_path, Line(flat(1000)), records=[f"drops samples=3 cause={cause}"])
     text = heapsamp("leaks", heap).stdout
     assert words in text and "short of memory" not in text
+
+
+def test_the_account_is_from_before_a_teardown_that_only_unmaps(tmp_path):
+    def held(share):
+        return 40 * MB if share < 1 else 0
+
+    heap = simulate(tmp_path, mapping(held), Line(flat(MB)), records=ASIDE, **JOB,
+                    memory={"anonymous": lambda share: held(share) + MB})
+    assert only_run(heap)["account"]["bytes"] == 41 * MB

@@ -45,7 +45,8 @@ def shapes(tmp_path_factory):
     return folder / "heap"
 
 
-@pytest.mark.parametrize("mode", ["leak", "fixed"])
+# `auto` takes fewer samples on a busy machine, too few for the rate.
+@pytest.mark.parametrize("mode", [pytest.param("leak", marks=pytest.mark.alone), "fixed"])
 def test_a_service_with_default_sampling(tmp_path, mode):
     profile([build("leaks/service.c"), 5, mode], tmp_path, time_interval=0.25, seed=3)
     sites = heapsamp_json("leaks", tmp_path / "heap")["sites"]

@@ -210,6 +210,9 @@ struct growth history_ages(const struct history *history, enum part part)
     struct growth growth =
         growth_of_part(history, (struct curve){time, bytes, variance, .count = count}, part);
     growth.bytes += growth.shape == SHAPE_GROWING ? growth.rate * (history->now - end) : 0;
-    growth.last = history->end;
+    /* The curve's points were ages, and not the series'. */
+    growth.first = growth.last = history->end;
+    while (growth.first && history->timeline->time[growth.first - 1] >= growth.since)
+        growth.first--;
     return growth;
 }

@@ -210,9 +210,22 @@ static void decide_all(const struct series *series, struct leaks *leaks)
     vector_sort(&leaks->findings, finding_compare);
 }
 
-/* An exit may free a leak and leave most of the heap alone, so that the sum shows no teardown. */
-static void draw_up_account(const struct series *series, struct leaks *leaks)
+/* A teardown may give back mappings while the heap stays as it is. */
+static size_t before_unmapping(const struct timeline *timeline, size_t point)
 {
+    const struct series_point *points = timeline->series->points.items;
+    double top = 0;
+    for (size_t i = timeline->first_closing; i <= point; i++)
+        top = fmax(top, (double)points[i].memory.anonymous);
+    while ((double)points[point].memory.anonymous < MOST * top)
+        point--;
+    return point;
+}
+
+/* An exit may free a leak and leave most of the heap alone, so that the sum shows no teardown. */
+static void draw_up_account(const struct timeline *timeline, struct leaks *leaks)
+{
+    const struct series *series = timeline->series;
     bool *is_judged = memory_zeroed(series->sites.count, sizeof(*is_judged));
     for (size_t i = 0; i < leaks->findings.count; i++) {
         const struct finding *finding = &leaks->findings.items[i];
@@ -228,7 +241,8 @@ static void draw_up_account(const struct series *series, struct leaks *leaks)
             is_judged[finding->sites.items[j]] =
                 finding->verdict <= VERDICT_GROWING || is_full || finding->suppression;
     }
-    leaks->account = account_of(series, leaks->point, leaks->program == PROGRAM_JOB, is_judged);
+    leaks->account = account_of(series, before_unmapping(timeline, leaks->point),
+                                leaks->program == PROGRAM_JOB, is_judged);
     free(is_judged);
 }
 
@@ -305,7 +319,7 @@ void leaks_analyze(const struct series *series, struct leaks_options options, st
     leaks->findings.count =
         members_fold(series, leaks->findings.items, leaks->findings.count, !options.only_lost);
     decide_all(series, leaks);
-    draw_up_account(series, leaks);
+    draw_up_account(&builder.timeline, leaks);
     if (options.only_lost)
         keep_only_lost(leaks);
     add_up(series, leaks);
