@@ -206,8 +206,8 @@ def test_dropped_samples_are_put_down_to_their_cause(tmp_path, cause, words):
 
 def test_the_account_is_from_before_a_teardown_that_only_unmaps(tmp_path):
     def held(share):
-        return 40 * MB if share < 1 else 0
+        return 40 * MB if share < 1 else MB
 
-    heap = simulate(tmp_path, mapping(held), Line(flat(MB)), records=ASIDE, **JOB,
+    heap = simulate(tmp_path, mapping(flat(40 * MB), held), Line(flat(MB)), records=ASIDE, **JOB,
                     memory={"anonymous": lambda share: held(share) + MB})
     assert only_run(heap)["account"]["bytes"] == 41 * MB
