@@ -154,20 +154,34 @@ def test_constant_scans_disturb_no_thread_and_find_nothing(tmp_path, allocator):
     assert {scan["lost_blocks"] for scan in scans if scan} == {"0"}
 
 
+# The shim scans in short slices, so one scan of Python's heap outlasts one run of the script.
+UNTIL_SCANNED = """import glob, os, pathlib, runpy, sys
+for _ in range(40):
+    runpy.run_path(sys.argv[1])
+    if any(b"\\n# scan " in pathlib.Path(name).read_bytes()
+           for name in glob.glob(os.environ["HEAPPROFILE"] + ".*.heap")):
+        break
+"""
+
+
 @pytest.mark.parametrize(
     "name, allocator", [("python", "mimalloc"), ("sqlite", "glibc"), ("clang", "tcmalloc")]
 )
 def test_healthy_programs_lose_nothing(tmp_path, name, allocator):
-    profile(
-        WORKLOADS[name],
-        tmp_path,
-        behind=ALLOCATORS[allocator],
-        reach=1,
-        scan_interval="100ms",
-        time_interval="100ms",
-    )
-    scans = [Snapshot(path).records.get("scan") for path in series(tmp_path)]
-    assert {(scan["cause"], scan["lost_blocks"]) for scan in scans if scan} == {
+    command, found = list(WORKLOADS[name]), set()
+    if name == "python":
+        command[1:1] = "-c", UNTIL_SCANNED
+    # A short run may end before its first scan does. Every run's scans count.
+    for attempt in range(8):
+        folder = tmp_path / str(attempt)
+        folder.mkdir()
+        profile(command, folder, behind=ALLOCATORS[allocator], reach=1, scan_interval="100ms",
+                time_interval="100ms")
+        scans = [Snapshot(path).records.get("scan") for path in series(folder)]
+        found |= {(scan["cause"], scan["lost_blocks"]) for scan in scans if scan}
+        if len(found) > 1:
+            break
+    assert found == {
         ("periodic", "0"),
         ("exit", "0"),
     }

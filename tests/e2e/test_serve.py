@@ -68,7 +68,8 @@ def test_go_pprof_names_a_leak(stage, monkeypatch):
 
 def test_python_lines_have_addresses_of_their_own(stage):
     script = "a = bytes(1 << 20)\nb = bytes(3 << 20)\nprint(flush=True)\ninput()"
-    process = stage.start("/usr/bin/python3", "-c", script, env=shim_env(live=1, live_dir=stage.live))
+    env = shim_env(live=1, live_dir=stage.live, sample_interval=1)
+    process = stage.start("/usr/bin/python3", "-c", script, env=env)
     process.stdout.readline()
     server = serve(stage, process)
     first, second = scrape(stage, server), scrape(stage, server)
