@@ -211,3 +211,20 @@ def test_the_account_is_from_before_a_teardown_that_only_unmaps(tmp_path):
     heap = simulate(tmp_path, mapping(flat(40 * MB), held), Line(flat(MB)), records=ASIDE, **JOB,
                     memory={"anonymous": lambda share: held(share) + MB})
     assert only_run(heap)["account"]["bytes"] == 41 * MB
+
+
+def test_measured_mappings_come_before_a_heap_that_sampling_overestimates(tmp_path):
+    line = Line(flat(9 * MB), size=100_000, reach={"resident": flat(9 * MB)})
+    heap = simulate(tmp_path, line, mapping(flat(40 * MB)), scans=[0.5], records=ASIDE, **JOB,
+                    memory={"anonymous": flat(44 * MB)})
+    account = only_run(heap)["account"]
+    assert (account["mappings"], account["heap"]) == (40 * MB, 4 * MB)
+
+
+def test_the_account_is_from_before_a_teardown_that_a_snapshot_caught_halfway(tmp_path):
+    def size(time):
+        return (40 if time < 0.97 else 30 if time < 1 else 1) * MB
+
+    line = Line(flat(40 * MB), size, module="library", aside=True)
+    heap = simulate(tmp_path, line, count=40, records=ASIDE, **JOB, memory={"anonymous": size})
+    assert only_run(heap)["account"]["mappings"] == 40 * MB

@@ -135,7 +135,7 @@ static struct balance balance_at(const struct series *series, const struct serie
     struct balance balance = bounds_at(series, point);
     double *terms = balance.terms;
     terms[TERM_MAPPINGS] = all.resident;
-    static const enum term order[] = {TERM_STACKS,   TERM_GLOBALS,  TERM_HEAP,     TERM_MAPPINGS,
+    static const enum term order[] = {TERM_STACKS,   TERM_GLOBALS,  TERM_MAPPINGS, TERM_HEAP,
                                       TERM_FILTERED, TERM_PROFILER, TERM_ALLOCATOR};
     for (size_t i = 0; i < COUNT_OF(order); i++)
         terms[order[i]] = take(&left, terms[order[i]]);

@@ -1,6 +1,7 @@
 #include "analysis/leak/leaks.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 #include "analysis/leak/evidence.h"
 #include "analysis/leak/lost.h"
@@ -210,18 +211,6 @@ static void decide_all(const struct series *series, struct leaks *leaks)
     vector_sort(&leaks->findings, finding_compare);
 }
 
-/* A teardown may give back mappings while the heap stays as it is. */
-static size_t before_unmapping(const struct timeline *timeline, size_t point)
-{
-    const struct series_point *points = timeline->series->points.items;
-    double top = 0;
-    for (size_t i = timeline->first_closing; i <= point; i++)
-        top = fmax(top, (double)points[i].memory.anonymous);
-    while ((double)points[point].memory.anonymous < MOST * top)
-        point--;
-    return point;
-}
-
 /* An exit may free a leak and leave most of the heap alone, so that the sum shows no teardown. */
 static void draw_up_account(const struct timeline *timeline, struct leaks *leaks)
 {
@@ -241,7 +230,7 @@ static void draw_up_account(const struct timeline *timeline, struct leaks *leaks
             is_judged[finding->sites.items[j]] =
                 finding->verdict <= VERDICT_GROWING || is_full || finding->suppression;
     }
-    leaks->account = account_of(series, before_unmapping(timeline, leaks->point),
+    leaks->account = account_of(series, MIN(leaks->point, timeline->mapped_end),
                                 leaks->program == PROGRAM_JOB, is_judged);
     free(is_judged);
 }

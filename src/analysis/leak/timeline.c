@@ -46,12 +46,14 @@ struct timeline timeline_of(const struct series *series)
 {
     const struct series_point *points = series->points.items;
     size_t count = series->points.count;
-    double *columns = memory_zeroed(4 * count, sizeof(*columns)), *live = columns + 3 * count;
+    double *columns = memory_zeroed(5 * count, sizeof(*columns));
+    double *live = columns + 3 * count, *anonymous = columns + 4 * count;
     struct timeline timeline = {series, columns, columns + count, columns + 2 * count,
                                 .first_closing = find_first_closing(series)};
     for (size_t i = 0; i < count; i++) {
         timeline.time[i] = points[i].elapsed;
         live[i] = (double)points[i].live_bytes;
+        anonymous[i] = (double)points[i].memory.anonymous;
         timeline.load[i] = (double)points[i].allocated_bytes;
         timeline.work[i] = timeline.load[i] - live[i];
         if (series->progress_names.count)
@@ -59,6 +61,7 @@ struct timeline timeline_of(const struct series *series)
                 points[i].progress_count ? (double)points[i].progress[0] : 0;
     }
     timeline.end = timeline_end_of(&timeline, live);
+    timeline.mapped_end = timeline_end_of(&timeline, anonymous);
     timeline.quiet = find_quiet(&timeline);
     /* Where little is freed, the bytes freed say nothing about the load. */
     if (!series->progress_names.count && MOST * timeline.work[timeline.end] <= live[timeline.end])

@@ -12,6 +12,7 @@ struct timeline {
     size_t quiet;         /* After this point the load fell for good; 0 if it did not. */
     size_t first_closing; /* From this point on, the program may be tearing down. */
     size_t end;           /* The last point before the teardown shrank the heap. */
+    size_t mapped_end;    /* The same for all memory, since mappings may go before the heap. */
 };
 
 struct timeline timeline_of(const struct series *series);
