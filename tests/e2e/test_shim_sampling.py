@@ -42,6 +42,11 @@ def test_auto_keeps_a_small_program_exact(tmp_path):
     assert snapshot.records["sampling"]["exact"] == "1"
 
 
+def test_auto_records_every_large_block(tmp_path):
+    snapshot, estimate, truth = act("large", tmp_path)
+    assert estimate == truth and snapshot.records["sampling"]["exact"] == "0"
+
+
 def test_auto_backs_off_and_knows_its_error(tmp_path):
     snapshot, estimate, truth = act("cycle", tmp_path)
     assert int(snapshot.records["sampling"]["samples"]) < truth[0] / 10

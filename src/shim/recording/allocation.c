@@ -14,7 +14,12 @@ struct allocation allocation_begin(size_t size)
         return (struct allocation){0};
     thread_self.last_block = 0;
     uint64_t interval = sampler_decide(size, sample_interval_fine());
-    if (interval && interval < sample_interval_current())
+    /* `auto` budgets a sample for each block that is longer than the interval, and a checkpoint
+     * brings every large one here. Passing over a few of them would save little and blur much. */
+    if (size >= SAMPLER_CHECKPOINT && size >= sample_interval_current() &&
+        sample_interval_is_automatic())
+        interval = 1;
+    else if (interval && interval < sample_interval_current())
         interval = sampler_thin(size, interval, sample_interval_for(size));
     return (struct allocation){size, interval, true};
 }

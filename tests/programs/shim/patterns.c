@@ -79,6 +79,14 @@ static void small(void)
     report();
 }
 
+/* Each comes after enough small blocks to keep the interval long. */
+static void large(void)
+{
+    for (int i = 0; i < 200000; i++)
+        free(i % 1000 ? keep(malloc(4000)) : measured(NULL, 512 << 10));
+    report();
+}
+
 SITE(drip)
 {
     leak(1, 100);
@@ -117,4 +125,5 @@ static void new_stacks(void)
 }
 
 SCENARIOS(SCENARIO(tiny), SCENARIO(mixed), SCENARIO(cycle), SCENARIO(chains), SCENARIO(threads),
-          SCENARIO(callocs), SCENARIO(small), SCENARIO(quiet_daemon), SCENARIO(new_stacks))
+          SCENARIO(callocs), SCENARIO(small), SCENARIO(large), SCENARIO(quiet_daemon),
+          SCENARIO(new_stacks))
