@@ -81,3 +81,13 @@ bool proc_text_mapping(const char *line, struct proc_text_mapping *mapping)
     mapping->path = line + strspn(line, " ");
     return is_good;
 }
+
+size_t proc_text_title(char *text, size_t length)
+{
+    while (length && (!text[length - 1] || text[length - 1] == ' '))
+        length--;
+    for (size_t i = 0; i < length; i++)
+        text[i] = (char)(text[i] ?: ' ');
+    text[length] = '\0';
+    return length;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
@@ -30,3 +31,7 @@ struct proc_text_mapping {
 
 /* False for any other line, such as one of smaps' figures. */
 bool proc_text_mapping(const char *line, struct proc_text_mapping *mapping);
+
+/* Makes one string of the `length` bytes of a cmdline file, and returns its length. A program that
+ * sets its title pads it with blanks or zeros. `text` has room for a terminator. */
+size_t proc_text_title(char *text, size_t length);

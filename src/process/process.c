@@ -118,6 +118,23 @@ bool process_refresh(struct process *process)
     return true;
 }
 
+bool process_runs_program(struct process *process)
+{
+    char first;
+    return process_refresh(process) &&
+           (readlink(intern_format("/proc/%d/exe", process->pid), &first, 1) > 0 ||
+            errno != ENOENT);
+}
+
+const char *process_title(pid_t pid)
+{
+    size_t size = 0;
+    char *text = process_file(pid, "cmdline", &size);
+    const char *title = text ? intern_bytes(text, proc_text_title(text, size)) : "";
+    free(text);
+    return title;
+}
+
 void process_list_children(pid_t parent, struct process_list *children)
 {
     DIR *folder = opendir("/proc");

@@ -28,6 +28,12 @@ bool process_read(pid_t pid, struct process *process);
 /* Reads it again. False, with nothing changed, if it has ended or another has its pid. */
 bool process_refresh(struct process *process);
 
+/* The same, but false also for a dying process, which lets go of its program before it is gone. */
+bool process_runs_program(struct process *process);
+
+/* Its command line, or the title that it has written over that. Interned; empty if unknown. */
+const char *process_title(pid_t pid);
+
 void process_list_children(pid_t parent, struct process_list *children);
 
 /* All of /proc/PID/NAME and a zero byte, for the caller to free; or NULL, with errno set.

@@ -182,6 +182,10 @@ struct error *source_take_snapshot(const struct source *source,
         is_running ? process_clock(CLOCK_REALTIME) : header->unix_origin + moment.elapsed;
 
     struct record_memory memory = {0};
+    /* A worker sets its title after the fork, and so after the shim has read it. */
+    const char *title = is_running ? process_title(source->process.pid) : "";
+    snprintf(copy.header->run.command, sizeof(header->run.command), "%s",
+             *title ? title : source->run.command);
     char *map = is_running ? measure(source, &moment, &memory) : NULL;
     snapshot->text = live_copy_snapshot(&copy, &moment, map, &snapshot->size);
     snapshot->gap = header->incomplete;

@@ -1,6 +1,7 @@
 #include "series/collector.h"
 
 #include <dirent.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "common/series_name.h"
@@ -28,7 +29,6 @@ struct collector {
     struct collector_plan plan;
     uint64_t began, program_started;
     const char *ending; /* Set once the program has ended. */
-    bool has_exec;
     uint64_t ended;
     VECTOR(struct collected_run) members;
     VECTOR(size_t) open;      /* Indexes of members. */
@@ -158,15 +158,19 @@ static void add_member(struct collector *collector, const struct source *source,
     *latest = *map_at(&collector->member_of_run, source->run.id) = collector->members.count;
 }
 
-struct collector *collector_new_attached(const struct collector_plan *plan,
-                                         const struct source *source)
+size_t collector_add_attached(struct collector *collector, const struct source *source,
+                              const char *prefix)
 {
-    struct collector *collector = collector_new(plan);
-    collector->plan.folder = NULL;
-    collector->plan.program = source->run.pid;
-    collector->program_started = source->run.started;
-    add_member(collector, source, intern(plan->prefix));
-    return collector;
+    add_member(collector, source, intern(prefix));
+    return collector->members.count - 1;
+}
+
+void collector_add_missing(struct collector *collector, const struct process *process,
+                           const char *reason)
+{
+    vector_push(
+        &collector->missing.list,
+        {.process = *process, .command = process_title(process->pid), .reason = intern(reason)});
 }
 
 static void consider(struct collector *collector, const struct find_entry *entry)
@@ -202,7 +206,7 @@ static void consider(struct collector *collector, const struct find_entry *entry
 static void find_new_members(struct collector *collector)
 {
     struct find_entries entries = {0};
-    if (collector->plan.folder)
+    if (collector->plan.wrapper)
         find_list(collector->plan.folder, &entries);
     for (size_t i = 0; i < entries.count; i++)
         consider(collector, &entries.items[i]);
@@ -212,16 +216,18 @@ static void find_new_members(struct collector *collector)
 static void add_snapshot(struct collected_run *member, struct source_request request)
 {
     uint64_t number;
+    /* The title is remembered for the snapshot after its death. */
+    const char *title = process_title(member->source.process.pid);
+    if (*title && source_state(&member->source) == SOURCE_RUNNING)
+        snprintf(member->source.run.command, sizeof(member->source.run.command), "%s", title);
     warn_once(member, series_file_add(&member->writer, &member->source, request, &number));
 }
 
-void collector_take(struct collector *collector, struct source_request request)
+void collector_take(struct collector *collector, size_t index, struct source_request request)
 {
-    for (size_t i = 0; i < collector->open.count; i++) {
-        struct collected_run *member = &collector->members.items[collector->open.items[i]];
-        if (source_state(&member->source) == SOURCE_RUNNING)
-            add_snapshot(member, request);
-    }
+    struct collected_run *member = &collector->members.items[index];
+    if (member->source.path && source_state(&member->source) == SOURCE_RUNNING)
+        add_snapshot(member, request);
 }
 
 static void take_snapshot(const struct collector *collector, struct collected_run *member)
@@ -243,11 +249,14 @@ static void recover(const struct collector *collector, struct collected_run *mem
                     bool is_program)
 {
     struct source_request request = {.death = member->last_seen};
-    if (is_program)
-        request = (struct source_request){.reason = collector->ending,
-                                          .trigger = collector->has_exec ? RECORD_AT_EXEC
-                                                                         : RECORD_NO_TRIGGER,
-                                          .death = collector->ended};
+    /* An attached shim does not see an exec. */
+    member->has_exec =
+        member->source.run.is_attached && process_runs_program(&member->source.process);
+    if (member->has_exec)
+        request =
+            (struct source_request){"Replaced by exec", RECORD_AT_EXEC, .death = request.death};
+    else if (is_program)
+        request = (struct source_request){.reason = collector->ending, .death = collector->ended};
     member->has_died = true;
     struct error *error =
         series_file_add(&member->writer, &member->source, request, &member->final_number);
@@ -362,12 +371,6 @@ void collector_before_signal(void *context)
         scanner_before_signal(collector->scanner, collector->members.items[place - 1].scanned);
 }
 
-void collector_finish_at_exec(struct collector *collector)
-{
-    collector->has_exec = true;
-    collector_finish(collector, "Replaced by exec");
-}
-
 void collector_finish(struct collector *collector, const char *reason)
 {
     collector->ending = reason;
@@ -412,6 +415,17 @@ static int by_start(const void *left, const void *right)
     return COMPARE(a->started, b->started) ?: COMPARE(a->pid, b->pid);
 }
 
+/* `pids` are those that have been found to be the program's so far. */
+static bool is_of_program(const struct collector *collector, const struct map *pids,
+                          const struct series_head *head)
+{
+    const bool is_known = map_get(pids, head->pid) || map_get(pids, head->parent) ||
+                          map_get(&collector->member_of_pid, head->pid) ||
+                          map_get(&collector->member_of_pid, head->parent);
+    return is_known && !missing_reason(&collector->missing, head->pid) &&
+           head->started >= collector->program_started;
+}
+
 void collector_list_series(const struct collector *collector, struct collected_series_list *list)
 {
     const char *prefix = collector->plan.prefix;
@@ -433,11 +447,8 @@ void collector_list_series(const struct collector *collector, struct collected_s
     size_t count = 0;
     for (size_t i = 0; i < list->count; i++) {
         const struct series_head *last = &list->items[i].last;
-        bool is_known = map_get(&pids, last->pid) || map_get(&pids, last->parent) ||
-                        map_get(&collector->member_of_pid, last->pid) ||
-                        map_get(&collector->member_of_pid, last->parent);
-        if (is_known && !missing_reason(&collector->missing, last->pid) &&
-            last->started >= collector->program_started) {
+        if (collector->plan.wrapper ? is_of_program(collector, &pids, last)
+                                    : map_get(&collector->member_of_run, last->run)) {
             *map_at(&pids, last->pid) = true;
             list->items[count++] = list->items[i];
         }

@@ -16,9 +16,8 @@ struct collector_plan {
     const char *mark;   /* The program's value of COLLECTOR_MARK_VARIABLE. */
     size_t snapshots;   /* How many to gather of each process; may be 0. */
     size_t most_kept;   /* HEAP_PROFILE_KEEP */
-    pid_t program;
     /* Only under `run`. */
-    pid_t wrapper;
+    pid_t program, wrapper;
     bool expects_children; /* To be profiled, so that one that is not is missing. */
     struct doorbell *bell;
     procfs_opener *opener;
@@ -30,8 +29,8 @@ struct collected_run {
     struct series_file_writer writer;
     struct scanned *scanned;
     uint64_t first_seen, last_seen, due;
-    uint64_t final_number; /* The number of the snapshot made after its death, or 0. */
-    bool has_exited;       /* Known only of an attached process. */
+    uint64_t final_number;     /* The number of the snapshot made after its death, or 0. */
+    bool has_exited, has_exec; /* Known only of an attached process. */
     bool has_died, has_warned;
 };
 
@@ -39,26 +38,28 @@ struct collector;
 
 struct collector *collector_new(const struct collector_plan *plan);
 
-/* For one attached process, whose shim writes no snapshots. The collector takes over `source`. */
-struct collector *collector_new_attached(const struct collector_plan *plan,
-                                         const struct source *source);
+/* Takes over the source of an attached process, whose shim writes no snapshots. Returns its index.
+ */
+size_t collector_add_attached(struct collector *collector, const struct source *source,
+                              const char *prefix);
+
+/* For a process that could not be attached to. */
+void collector_add_missing(struct collector *collector, const struct process *process,
+                           const char *reason);
 
 void collector_free(struct collector *collector);
 
 /* Does what is due, and returns how long it may be until the next call. */
 uint64_t collector_step(struct collector *collector);
 
-/* Adds a snapshot of each running process now. */
-void collector_take(struct collector *collector, struct source_request request);
+/* Adds a snapshot now, if that process is running. */
+void collector_take(struct collector *collector, size_t index, struct source_request request);
 
 /* Scans the program for lost blocks, since a signal is about to end it. */
 void collector_before_signal(void *collector);
 
 /* The program has ended, in the way that `reason` tells. Descendants get a moment to follow. */
 void collector_finish(struct collector *collector, const char *reason);
-
-/* The same for an attached process, whose shim does not see an exec. */
-void collector_finish_at_exec(struct collector *collector);
 
 /* NULL after the last. */
 const struct collected_run *collector_run(const struct collector *collector, size_t index);

@@ -16,7 +16,7 @@
 
 #define SHORTEST_GAP (20 * MILLISECOND)
 #define STRANGER UINT64_MAX
-enum { TIME_SHARE = 50, LONGEST_COMMAND = 1023 };
+enum { TIME_SHARE = 50 };
 
 /* A process that has just been made, or is in the middle of an exec, looks as if it had lost the
  * variables. So unless its file rules profiling out, it must have been seen before. */
@@ -39,17 +39,6 @@ static const char *reason_of(pid_t pid, const char *program, bool was_seen)
     return reason;
 }
 
-static const char *command_of(pid_t pid)
-{
-    size_t size = 0;
-    char *text = process_file(pid, "cmdline", &size);
-    for (size_t i = 0; i + 1 < size; i++)
-        text[i] = (char)(text[i] ?: ' ');
-    const char *command = intern_format("%.*s", LONGEST_COMMAND, text ?: "");
-    free(text);
-    return command;
-}
-
 static void examine(struct missing_process *known, bool is_profiled)
 {
     pid_t pid = known->process.pid;
@@ -61,7 +50,7 @@ static void examine(struct missing_process *known, bool is_profiled)
     if (is_profiled)
         *known = (struct missing_process){.process = known->process};
     else if (!known->reason && (known->reason = reason_of(pid, program, program == known->program)))
-        known->command = command_of(pid);
+        known->command = process_title(pid);
     known->program = is_profiled ? NULL : program;
 }
 

@@ -179,7 +179,7 @@ def test_refusals_name_their_cause(tmp_path):
     assert "is not a pid" in refusal("attach", "redis", cwd=tmp_path)
     assert "there is no process" in refusal("attach", 2**31 - 1, cwd=tmp_path)
     with target(blocked("read")) as process:
-        for flag in ("--reach", "--children", "--signal=USR1", "--no-live", "--duration=soon"):
+        for flag in ("--reach", "--signal=USR1", "--no-live", "--duration=soon"):
             assert flag.partition("=")[0] in refusal("attach", process.pid, flag, cwd=tmp_path)
         listed = heapsamp("attach", "--help").stdout
         assert "--depth" in listed and "--signal" not in listed and "--cpuprofile" not in listed
@@ -211,7 +211,7 @@ def test_a_process_without_proc_has_a_name(tmp_path):
     with target(["/usr/bin/python3", "-c", script], cwd=tmp_path) as process:
         with attached(process.pid, tmp_path) as tool:
             pass
-        assert f"python3 (pid {process.pid}," in tool.summary
+        assert re.search(rf"^/usr/bin/python3 -c import .* \(pid {process.pid},", tool.summary, re.M)
         assert_ends_well(process)
 
 

@@ -1,4 +1,3 @@
-#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <unistd.h>
@@ -7,12 +6,10 @@
 #include "cli/shared_flags.h"
 #include "cli/stop.h"
 #include "common/units.h"
-#include "process/attach/attachment.h"
-#include "series/outside_triggers.h"
+#include "series/attached.h"
 #include "util/cursor.h"
 #include "util/intern.h"
 #include "util/readable.h"
-#include "util/text.h"
 #include "view/text/run_summary.h"
 
 static int64_t duration = -1;
@@ -48,7 +45,8 @@ static const enum place places[OPTION_COUNT] = {
     [OPTION_ONLY_MMAP] = IN_SHIM,
     [OPTION_LIVE] = IN_SHIM,
     [OPTION_LIVE_DIR] = IN_SHIM,
-    [OPTION_USE_PID] = IN_SHIM,
+    [OPTION_USE_PID] = IN_TOOL,
+    [OPTION_CHILDREN] = IN_TOOL,
     [OPTION_ALLOCATION_INTERVAL] = IN_TOOL,
     [OPTION_DEALLOCATION_INTERVAL] = IN_TOOL,
     [OPTION_INUSE_INTERVAL] = IN_TOOL,
@@ -73,7 +71,6 @@ static struct error *check_flags(void)
     static const char *const reasons[OPTION_COUNT] = {
         [OPTION_SIGNAL] = "attaching changes no signal handler; use 'heapsamp dump'",
         [OPTION_UNWINDER] = "loading libunwind could deadlock the process; use 'heapsamp run'",
-        [OPTION_CHILDREN] = "children run without the profiler; attach to each",
         [OPTION_REACH] = "a scan must know every block since the start; use 'heapsamp run'",
         [OPTION_SCAN_INTERVAL] = "an attached process cannot be scanned; use 'heapsamp run'",
     };
@@ -88,16 +85,13 @@ static struct error *check_flags(void)
 }
 
 /* The variables for the shim. Switches and size triggers that are not IN_SHIM are turned off. */
-static void list_variables(const char *variables[OPTION_COUNT + 1])
+static void list_variables(const char *variables[OPTION_COUNT])
 {
     for (int id = 0; id < OPTION_COUNT; id++) {
         const struct option_spec *spec = &options_table[id];
         bool has_off = spec->kind == OPTION_IS_BOOLEAN || spec->kind == OPTION_IS_SIZE;
-        const char *text = places[id] == IN_SHIM ? getenv(spec->variable) : has_off ? "0" : NULL;
-        if (text)
-            *variables++ = intern_format("%s=%s", spec->variable, text);
+        variables[id] = places[id] == IN_SHIM ? getenv(spec->variable) : has_off ? "0" : NULL;
     }
-    *variables = NULL;
 }
 
 static struct error *read_pid(const char *text, struct process *process)
@@ -109,137 +103,102 @@ static struct error *read_pid(const char *text, struct process *process)
     return process_read((pid_t)pid, process) ? NULL : error_new("there is no process %s", text);
 }
 
-static struct error *start(struct attachment *attachment, const struct collector_plan *plan,
-                           struct source *source)
+static void announce(const struct attached *attached)
 {
-    const bool has_folder = intern_optional(getenv(options_table[OPTION_LIVE_DIR].variable));
-    TRY(attachment_prepare(attachment, has_folder ? plan->folder : NULL));
-    const char *live_folder = intern_format("%s%s", attachment->root, attachment->live_folder);
-    if (!settings_value(OPTION_USE_PID) &&
-        series_file_is_in_use(plan->prefix, live_folder, attachment->process.inner_pid)) {
-        error_warn("another process is using %s, so this one adds _PID to it", plan->prefix);
-        settings_set(OPTION_USE_PID, "1", true);
-    }
-    settings_set(OPTION_LIVE, "1", true);
-    settings_set(OPTION_LIVE_DIR, attachment->live_folder, true);
-    const char *variables[OPTION_COUNT + 1];
-    list_variables(variables);
-    return attachment_start(attachment, variables, source);
-}
-
-static void announce(const struct attachment *attachment, const char *name)
-{
-    if (!settings_is_quiet)
-        fprintf(
-            stderr, "heapsamp: attached to %s, with one thread paused for %s; %s\n", name,
-            readable_seconds((double)attachment->pause / NANOSECONDS_PER_SECOND).text,
+    const size_t others = attached->processes.count - 1;
+    fprintf(stderr, "heapsamp: attached to %s%s paused for %s%s; %s\n",
+            attached_name(&attached->processes.items->attachment.process),
+            others ? intern_format(" and %zu more, with one thread of each", others)
+                   : ", with one thread",
+            others ? "at most " : "",
+            readable_seconds((double)attached->longest_pause / NANOSECONDS_PER_SECOND).text,
             duration < 0
                 ? "Ctrl-C detaches"
                 : intern_format("detaching after %s",
                                 readable_seconds((double)duration / NANOSECONDS_PER_SECOND).text));
 }
 
-static void collect_until_stopped(struct collector *collector)
+static void collect_until_stopped(struct attached *attached)
 {
-    const struct collected_run *run = collector_run(collector, 0);
     const uint64_t began = process_now();
-    struct outside_triggers triggers = {
+    for (uint64_t wait; attached_step(attached, &wait) && !stop_is_asked();) {
+        const uint64_t spent = process_now() - began;
+        if (spent >= (uint64_t)duration)
+            return;
+        usleep((wait < duration - spent ? wait : duration - spent) / 1000);
+    }
+}
+
+static void summarise(const struct attached *attached, const char *here)
+{
+    struct attached_process *first = attached->processes.items;
+    const struct collected_run *run = collector_run(attached->collector, first->member);
+    const bool is_alone =
+        attached->processes.count == 1 && !collector_missing(attached->collector)->list.count;
+    run_summary_print(
+        &(struct run_summary){.collector = attached->collector,
+                              .loader = &shared.loader,
+                              .program = run->source.run.pid,
+                              .prefix = is_alone ? run->writer.prefix : attached->plan->prefix,
+                              .name = attached_name(&first->attachment.process),
+                              .ending = attached_ending(attached, first),
+                              .folder = here,
+                              .root = first->attachment.root,
+                              .was_killed = run->has_died && !run->has_exec,
+                              .is_brief = settings_is_quiet});
+}
+
+static struct error *prepare(const struct invocation *invocation, const char *here,
+                             struct collector_plan *plan, struct attached *attached)
+{
+    TRY(settings_export());
+    TRY(check_flags());
+    for (size_t i = 0; i < invocation->count; i++)
+        TRY(read_pid(invocation->operands[i], vector_extend(&attached->named, 1)));
+    settings_set(OPTION_ALLOCATION_INTERVAL, "0", false);
+    settings_set(OPTION_INUSE_INTERVAL, "0", false);
+    TRY(settings_plan(here, plan));
+    settings_set(OPTION_LIVE, "1", true);
+    list_variables(attached->variables);
+    attached->live_folder =
+        intern_optional(attached->variables[OPTION_LIVE_DIR]) ? plan->folder : NULL;
+    attached->triggers = (struct outside_triggers){
         .allocation = settings_value(OPTION_ALLOCATION_INTERVAL),
         .deallocation = settings_value(OPTION_DEALLOCATION_INTERVAL),
         .inuse = settings_value(OPTION_INUSE_INTERVAL),
         .time = settings_value(OPTION_TIME_INTERVAL),
     };
-    for (;;) {
-        uint64_t wait = collector_step(collector), spent = process_now() - began;
-        if (stop_is_asked() || spent >= (uint64_t)duration || !run->source.path ||
-            source_state(&run->source) != SOURCE_RUNNING)
-            return;
-        enum record_trigger trigger = outside_triggers_poll(&triggers, &run->source, &wait);
-        if (trigger)
-            collector_take(collector, (struct source_request){.trigger = trigger});
-        else
-            usleep((wait < duration - spent ? wait : duration - spent) / 1000);
-    }
+    attached->with_children = settings_value(OPTION_CHILDREN);
+    attached->uses_pid = settings_value(OPTION_USE_PID);
+    attached->deletes_earlier = settings_value(OPTION_CLEANUP);
+    return NULL;
 }
 
-/* Takes the last snapshot, and tells how the recording has ended. */
-static struct error *finish(struct attachment *attachment, struct collector *collector,
-                            struct run_summary *summary)
+static struct error *record(struct attached *attached, const char *here)
 {
-    const struct collected_run *run = collector_run(collector, 0);
-    collector_take(collector,
-                   (struct source_request){.reason = "Detached", .trigger = RECORD_FROM_OUTSIDE});
-    const bool is_cut_off = run->source.path && source_state(&run->source) == SOURCE_DIED;
-    struct error *error = run->has_exited || is_cut_off ? NULL : attachment_stop(attachment);
-    const bool goes_on = attachment_is_current(attachment),
-               has_exec = !goes_on && attachment_has_new_program(attachment);
-    if (has_exec)
-        collector_finish_at_exec(collector);
-    else if (!error)
-        collector_finish(collector, "Killed or crashed");
-    summary->was_killed = run->has_died && !has_exec;
-    summary->ending = run->has_exited ? "has exited"
-                      : has_exec      ? "has run another program, which is not profiled"
-                      : !goes_on      ? "was killed or crashed"
-                      : error         ? "is still recording"
-                                      : "runs on, without the profiler";
+    /* A script's background job starts with SIGINT ignored, and must still be able to detach. */
+    signal(SIGINT, SIG_DFL);
+    stop_listen();
+    TRY(attached_start(attached));
+    if (!settings_is_quiet)
+        announce(attached);
+    collect_until_stopped(attached);
+    struct error *error = attached_finish(attached);
+    summarise(attached, here);
     return error;
-}
-
-/* A container's files, and those that were replaced on disk, are open to the tool only through the
- * process. The descriptor keeps its root within reach if it ends. */
-static void add_binary_folders(const struct attachment *attachment)
-{
-    int root = *attachment->root ? open(attachment->root, O_PATH | O_CLOEXEC) : -1;
-    if (root >= 0)
-        vector_push(&shared.loader.binary_folders, intern_format("/proc/self/fd/%d", root));
-    vector_push(&shared.loader.binary_folders,
-                intern_format("/proc/%d/map_files", attachment->process.pid));
 }
 
 static struct error *run(struct invocation *invocation)
 {
     char buffer[PATH_MAX];
     const char *here = getcwd(buffer, sizeof(buffer));
-    struct attachment attachment = {.trusts_seccomp = trusts_seccomp};
     struct collector_plan plan = {0};
-    struct source source = {0};
-    TRY(settings_export());
-    TRY(check_flags());
-    TRY(read_pid(invocation->operands[0], &attachment.process));
-    settings_set(OPTION_ALLOCATION_INTERVAL, "0", false);
-    settings_set(OPTION_INUSE_INTERVAL, "0", false);
-    TRY(settings_plan(here, &plan));
-    const pid_t pid = attachment.process.pid;
-    const char *name =
-        intern_format("process %d (%s)", pid, text_printable(attachment.process.name));
-    /* A script's background job starts with SIGINT ignored, and must still be able to detach. */
-    signal(SIGINT, SIG_DFL);
-    stop_listen();
-    TRY(error_context(start(&attachment, &plan, &source), "cannot attach to %s", name));
-    add_binary_folders(&attachment);
-    if (settings_value(OPTION_USE_PID))
-        plan.prefix = intern_format("%s_%d", plan.prefix, source.run.pid);
-    series_file_clear(plan.prefix, settings_value(OPTION_CLEANUP));
-    announce(&attachment, name);
-
-    struct collector *collector = collector_new_attached(&plan, &source);
-    struct run_summary summary = {.collector = collector,
-                                  .loader = &shared.loader,
-                                  .program = source.run.pid,
-                                  .prefix = plan.prefix,
-                                  .name = name,
-                                  .folder = here,
-                                  .root = attachment.root,
-                                  .is_brief = settings_is_quiet};
-    collect_until_stopped(collector);
-    struct error *error = finish(&attachment, collector, &summary);
-    run_summary_print(&summary);
-    collector_free(collector);
-    if (!error)
-        return NULL;
-    error_context(error, "cannot detach from %s", name);
-    error_warn("to detach later, run: heapsamp attach %d --duration 0", pid);
+    struct attached attached = {.plan = &plan,
+                                .loader = &shared.loader,
+                                .trusts_seccomp = trusts_seccomp,
+                                .is_stopping = stop_is_asked};
+    struct error *error = prepare(invocation, here, &plan, &attached) ?: record(&attached, here);
+    attached_free(&attached);
     return error;
 }
 
@@ -255,20 +214,20 @@ static struct error *run(struct invocation *invocation)
 
 const struct command attach_command = {
     .name = "attach",
-    .operands = "PID",
+    .operands = "PID...",
     .summary = "Profile a process that is already running",
     .description =
-        "Loads the profiler into a process that was started without it, and gathers\n"
-        "snapshots as run does. watch, dump and serve work meanwhile. After --duration,\n"
-        "or at Ctrl-C, it restores the process and prints the leaks on stderr.\n"
+        "Loads the profiler into a process that was started without it, and into its\n"
+        "descendants, present and future. It gathers snapshots as run does, and watch,\n"
+        "dump and serve work meanwhile. After --duration, or at Ctrl-C, it restores the\n"
+        "processes and prints the leaks on stderr.\n"
         "Blocks from before are unknown. There is no scan for lost blocks, no signal\n"
-        "trigger, no profiling of children and no CPU profile. It needs the permission\n"
-        "to use ptrace.",
+        "trigger and no CPU profile. It needs the permission to use ptrace.",
     .example = "sudo heapsamp attach 4242 --duration 10m\n"
                "heapsamp leaks heap",
     .flags = {flags, settings_option_flags, settings_flags, blame_flags},
     .is_unlisted = is_refused,
     .least_operands = 1,
-    .most_operands = 1,
+    .most_operands = ANY_NUMBER,
     .run = run,
 };

@@ -283,14 +283,6 @@ bool attachment_is_current(struct attachment *attachment)
     return process_refresh(&attachment->process) && image_follow(&attachment->image);
 }
 
-/* A dying process lets go of its program well before it is gone. */
-bool attachment_has_new_program(struct attachment *attachment)
-{
-    const char *program = intern_format("/proc/%d/exe", attachment->process.pid);
-    char first;
-    return process_refresh(&attachment->process) && readlink(program, &first, 1) > 0;
-}
-
 struct error *attachment_stop(struct attachment *attachment)
 {
     struct job *job = job_new(attachment, ATTACH_STOP);

@@ -31,8 +31,5 @@ struct error *attachment_start(struct attachment *attachment, const char *const 
 /* Whether the process still runs the program that was attached to. */
 bool attachment_is_current(struct attachment *attachment);
 
-/* Whether it has gone on to exec, rather than ended. */
-bool attachment_has_new_program(struct attachment *attachment);
-
 /* Ends the recording, and restores every binding. It is no error if the program has gone. */
 struct error *attachment_stop(struct attachment *attachment);

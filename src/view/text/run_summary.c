@@ -66,7 +66,7 @@ static void tell_of_endings(const struct run_summary *summary)
             tell_of_member(summary, member);
     size_t others = 0;
     for (size_t i = 0; (member = collector_run(summary->collector, i)); i++)
-        if (member->source.run.pid != summary->program &&
+        if (member->source.run.pid != summary->program && !member->has_exec &&
             (member->has_died || (member->source.path && !summary->is_brief)) &&
             others++ < MOST_NAMED)
             tell_of_member(summary, member);
