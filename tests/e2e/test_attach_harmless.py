@@ -1,5 +1,6 @@
 """The target of `heapsamp attach` notices nothing, and one that cannot be profiled is left alone."""
 import os
+import re
 import resource
 import shutil
 import signal

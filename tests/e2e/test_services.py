@@ -36,7 +36,7 @@ def has_snapshot(stage, pid):
 def live_by_process(answer, function):
     """From `leaks --json`."""
     return {answer["runs"][site["run"]]["pid"]: site["live_bytes"] for site in answer["sites"]
-            if site["blame"]["function"] == function and site["live_bytes"]}
+            if site["blame"] == function and site["live_bytes"]}
 
 
 def test_attach_takes_present_and_future_workers_and_restores_them(stage):
