@@ -87,6 +87,18 @@ def test_each_object_counts_once(tmp_path, version, arguments, variables):
     assert objects("grown", 749) == (0, 2000)
 
 
+@pytest.mark.parametrize("version", VERSIONS)
+def test_an_object_that_a_free_list_would_give_is_charged_to_the_line_that_keeps_it(tmp_path, version):
+    # From 3.13 on, Python itself needs more stack for nested objects than the thread has.
+    nests = {"NEST": "1"} if version in ("debian", "3.9", "3.10", "3.12") else {}
+    profile([python(version), "-S", SCRIPTS / "reused.py"], tmp_path, sample_interval=1, **nests)
+    snapshot = last_snapshot(tmp_path)
+    expected = {"float": 500, "tuple": 500, "list": 500, "dict": 1000, "dropped": 0, "computed": 0, "outgrown": 0}
+    if version == "3.9":  # Its list of dicts' keys cannot be found.
+        del expected["dict"], expected["dropped"], expected["outgrown"]
+    assert {mark: add(sites_at(snapshot, line_of("reused.py", mark)))[0] for mark in expected} == expected
+
+
 def test_sampled_objects_add_up_and_their_arenas_are_not_added(tmp_path):
     script = "import os\nn = 100\nkept = [bytes(n * (1 + i % 2 * 9)) for i in range(60000)]\nos._exit(0)"
     profile([DEBIAN, "-S", "-c", script], tmp_path, sample_interval="16K", mmap=1, seed=1)
@@ -160,4 +172,5 @@ def test_a_crowded_table_gives_up_the_interpreters_frames_and_not_pythons(tmp_pa
 def test_a_sample_does_not_wait_for_pythons_lock_on_its_allocators(tmp_path, version):
     profile([python(version), "-S", SCRIPTS / "allocators_lock.py"], tmp_path, sample_interval="16K", seed=1)
     sites = sites_at(last_snapshot(tmp_path), line_of("allocators_lock.py", "kept"))
+    sites = [site for site in sites if site.numbers("sizes")[0] > 400]
     assert add(sites)[3] == pytest.approx(10000 * 450, rel=0.3)

@@ -35,6 +35,40 @@ static const struct layout *find_layout(const struct elf_object *object, const c
                        runtime);
 }
 
+#define SYMBOL(member, ...)                                                                        \
+    {                                                                                              \
+        offsetof(struct interpreter, member),                                                      \
+        {                                                                                          \
+            __VA_ARGS__                                                                            \
+        }                                                                                          \
+    }
+
+/* Where a symbol has been renamed, the newer name is first. */
+static const struct symbol {
+    size_t member;
+    const char *names[2];
+} SYMBOLS[] = {
+    SYMBOL(runtime, "_PyRuntime"),
+    SYMBOL(code_type, "PyCode_Type"),
+    SYMBOL(text_type, "PyUnicode_Type"),
+    SYMBOL(bytes_type, "PyBytes_Type"),
+    SYMBOL(integer_type, "PyLong_Type"),
+    SYMBOL(float_type, "PyFloat_Type"),
+    SYMBOL(tuple_type, "PyTuple_Type"),
+    SYMBOL(list_type, "PyList_Type"),
+    SYMBOL(dict_type, "PyDict_Type"),
+    SYMBOL(this_thread, "PyGILState_GetThisThreadState"),
+    SYMBOL(running_thread, "PyThreadState_GetUnchecked", "_PyThreadState_UncheckedGet"),
+    SYMBOL(first_thread, "PyInterpreterState_ThreadHead"),
+    SYMBOL(main_state, "PyInterpreterState_Main"),
+    SYMBOL(is_finalizing, "Py_IsFinalizing", "_Py_IsFinalizing"),
+    SYMBOL(free_object, "PyObject_Free"),
+    SYMBOL(free_memory, "PyMem_Free"),
+    SYMBOL(get_allocator, "PyMem_GetAllocator"),
+    SYMBOL(set_allocator, "PyMem_SetAllocator"),
+};
+static const struct symbol *const SYMBOLS_END = SYMBOLS + sizeof SYMBOLS / sizeof *SYMBOLS;
+
 static bool find_symbols(const struct elf_object *object, struct interpreter *found)
 {
     const Elf64_Sym *evaluator = elf_object_symbol(object, "_PyEval_EvalFrameDefault");
@@ -42,38 +76,28 @@ static bool find_symbols(const struct elf_object *object, struct interpreter *fo
         return false;
     found->evaluator_start = object->bias + evaluator->st_value;
     found->evaluator_end = found->evaluator_start + evaluator->st_size;
-    found->runtime = (uintptr_t)elf_object_function(object, "_PyRuntime");
     found->runtime_size = elf_object_symbol(object, "_PyRuntime")->st_size;
-    found->code_type = (uintptr_t)elf_object_function(object, "PyCode_Type");
-    found->text_type = (uintptr_t)elf_object_function(object, "PyUnicode_Type");
-    found->bytes_type = (uintptr_t)elf_object_function(object, "PyBytes_Type");
-    found->integer_type = (uintptr_t)elf_object_function(object, "PyLong_Type");
-    found->this_thread = elf_object_function(object, "PyGILState_GetThisThreadState");
-    found->main_state = elf_object_function(object, "PyInterpreterState_Main");
-    found->is_finalizing = elf_object_function(object, "Py_IsFinalizing")
-                               ?: elf_object_function(object, "_Py_IsFinalizing");
-    found->get_allocator = elf_object_function(object, "PyMem_GetAllocator");
-    found->set_allocator = elf_object_function(object, "PyMem_SetAllocator");
-    return found->code_type && found->text_type && found->bytes_type && found->this_thread &&
-           found->main_state && found->is_finalizing && found->get_allocator &&
-           found->set_allocator;
+    for (const struct symbol *symbol = SYMBOLS; symbol < SYMBOLS_END; symbol++) {
+        void *address = elf_object_function(object, symbol->names[0]);
+        if (!address && symbol->names[1])
+            address = elf_object_function(object, symbol->names[1]);
+        if (!address)
+            return false;
+        memcpy((char *)found + symbol->member, &address, sizeof address);
+    }
+    return true;
 }
 
 /* A program that is linked with libpython may have its own copy of a variable, and then that is the
  * one in use. */
 static void follow_copies(const struct elf_object *object, const char *name, void **slot,
-                          void *context)
+                          void *found)
 {
-    struct interpreter *found = context;
-    uintptr_t *address = strcmp(name, "PyCode_Type") == 0      ? &found->code_type
-                         : strcmp(name, "PyUnicode_Type") == 0 ? &found->text_type
-                         : strcmp(name, "PyBytes_Type") == 0   ? &found->bytes_type
-                         : strcmp(name, "PyLong_Type") == 0    ? &found->integer_type
-                         : strcmp(name, "_PyRuntime") == 0     ? &found->runtime
-                                                               : NULL;
     (void)object;
-    if (address)
-        *address = (uintptr_t)*slot;
+    for (const struct symbol *symbol = SYMBOLS; symbol < SYMBOLS_END; symbol++)
+        if (symbol->member < offsetof(struct interpreter, this_thread) &&
+            strcmp(name, symbol->names[0]) == 0)
+            memcpy((char *)found + symbol->member, slot, sizeof *slot);
 }
 
 bool interpreter_is_program_name(uint32_t module)

@@ -1,5 +1,5 @@
 /* The CPython that is in the process: its module, its layout, and the few of its functions that the
- * shim calls. None of those needs the GIL. */
+ * shim calls. Only the two that free need the GIL. */
 #pragma once
 
 #include "shim/loader/modules.h"
@@ -21,11 +21,16 @@ extern struct interpreter {
     bool has_own_module; /* and is not linked into a program of another name */
     const struct layout *layout;
     uintptr_t code_type, text_type, bytes_type, integer_type;
+    uintptr_t float_type, tuple_type, list_type, dict_type;
     uintptr_t runtime, runtime_size;          /* of _PyRuntime */
     uintptr_t evaluator_start, evaluator_end; /* of _PyEval_EvalFrameDefault */
+    /* The functions. */
     void *(*this_thread)(void);
+    void *(*running_thread)(void); /* before 3.12, whichever thread has the GIL */
+    void *(*first_thread)(void *state);
     void *(*main_state)(void); /* NULL until Python has chosen its allocators */
     int (*is_finalizing)(void);
+    void (*free_object)(void *block), (*free_memory)(void *block);
     void (*get_allocator)(int domain, struct python_allocator *allocator);
     void (*set_allocator)(int domain, const struct python_allocator *allocator);
 } interpreter __attribute__((visibility("hidden")));

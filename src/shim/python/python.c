@@ -4,6 +4,7 @@
 #include "shim/base/run.h"
 #include "shim/loader/elf_object.h"
 #include "shim/python/domains.h"
+#include "shim/python/free_lists.h"
 #include "shim/python/mixed_stack.h"
 
 #include <errno.h>
@@ -31,8 +32,10 @@ static void end_change(void)
 static void adopt(uint32_t module)
 {
     int saved = errno;
-    if (!interpreter_is_loaded() && interpreter_adopt(module))
+    if (!interpreter_is_loaded() && interpreter_adopt(module)) {
         domains_forget();
+        free_lists_forget();
+    }
     errno = saved;
 }
 
@@ -41,8 +44,12 @@ static void keep_wrapped(void)
 {
     bool is_wanted = python_is_on && run.record.records_malloc && interpreter_is_loaded();
     bool has_started = is_wanted && interpreter.main_state();
-    if (has_started && !interpreter.is_finalizing())
+    if (has_started && !interpreter.is_finalizing()) {
         domains_wrap();
+        /* An attach borrows its thread at any instruction, and then it may not wait. */
+        if (!thread_self.may_not_wait)
+            free_lists_close();
+    }
     __atomic_store_n(&python_is_starting, is_wanted && !has_started, __ATOMIC_RELAXED);
 }
 
@@ -80,8 +87,10 @@ void python_set_active(bool is_active)
     if (!interpreter_is_loaded() || !begin_change())
         return;
     keep_wrapped();
-    if (!python_is_on)
+    if (!python_is_on) {
         domains_unwrap();
+        free_lists_open();
+    }
     end_change();
 }
 

@@ -1,4 +1,5 @@
 """Runs the named job. With "trace", prints the bytes that tracemalloc finds live at each line."""
+import gc
 import os
 import sys
 
@@ -12,13 +13,10 @@ def records():
 
 def syntax():
     import ast
-    import gc
     with open(os.__file__) as file:
         source = file.read()
     tree = ast.parse(source)
     names = [ast.dump(node) for node in tree.body]
-    # Empties the free lists, or compile would reuse tuples that stay charged to ast.dump.
-    gc.collect()
     return source, tree, names, compile(tree, "os", "exec")
 
 
@@ -40,6 +38,7 @@ if "trace" in sys.argv:
     _tracemalloc.start()
 result = job()
 if "trace" in sys.argv:
+    gc.collect()  # Empties the free lists, whose objects tracemalloc counts as live.
     totals = {}
     for _, size, frames, *_ in _tracemalloc._get_traces():
         totals[frames[0]] = totals.get(frames[0], 0) + size

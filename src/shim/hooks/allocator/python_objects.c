@@ -3,6 +3,7 @@
 #include "shim/hooks/allocator/python_objects.h"
 
 #include "shim/python/domains.h"
+#include "shim/python/free_lists.h"
 #include "shim/recording/allocation.h"
 
 enum { LARGEST_SMALL_BLOCK = 512, DEBUG_HEADER = 16, DEBUG_LAYERS = 2 };
@@ -57,11 +58,22 @@ static void *match_inner(void *block, size_t size, const void *context)
 HOOKS(memory, DOMAIN_MEMORY)
 HOOKS(object, DOMAIN_OBJECT)
 
+SLOW_PATH void *make_dict(void *context, size_t size)
+{
+    free_lists_tidy();
+    return object_malloc(context, size);
+}
+
+static void *make_object(void *context, size_t size)
+{
+    return size == free_lists_dict_size ? make_dict(context, size) : object_malloc(context, size);
+}
+
 void python_objects_connect(void)
 {
     static const struct python_allocator WRAPPERS[DOMAINS] = {
         [DOMAIN_MEMORY] = {NULL, memory_malloc, memory_calloc, memory_realloc, memory_free},
-        [DOMAIN_OBJECT] = {NULL, object_malloc, object_calloc, object_realloc, object_free},
+        [DOMAIN_OBJECT] = {NULL, make_object, object_calloc, object_realloc, object_free},
     };
     domains_connect(WRAPPERS);
 }
