@@ -4,15 +4,26 @@
 #include "util/intern.h"
 #include "util/text.h"
 
+static bool suggests_alias(struct symbol symbol)
+{
+    return symbol.is_weak || *symbol.name == '_';
+}
+
 /* Whether a symbol is a function of its own rather than an alias. C++ and Rust hardly use aliases.
- * For C only DWARF can tell; without it, a weak name or a leading underscore suggests an alias. */
-static bool is_own_function(struct debug_info *info, struct symbol symbol)
+ * For C only DWARF can tell. Asking every unit is slow and libc is full of aliases, so where the
+ * names suggest one, only the address's own unit is asked. */
+static bool is_own_function(struct debug_info *info, uint64_t address,
+                            const struct symbol_list *symbols, struct symbol symbol)
 {
     if (demangle_mangled(symbol.name))
         return true;
-    if (info)
-        return debug_info_defines(info, demangle_any(symbol.name));
-    return !symbol.is_weak && *symbol.name != '_';
+    if (!info)
+        return !suggests_alias(symbol);
+    const char *name = demangle_any(symbol.name);
+    for (size_t i = 0; i < symbols->count; i++)
+        if (suggests_alias(symbols->items[i]) && !demangle_mangled(symbols->items[i].name))
+            return debug_info_unit_defines(info, address, name);
+    return debug_info_defines(info, name);
 }
 
 static int by_text(const void *left, const void *right)
@@ -25,8 +36,8 @@ struct names {
     size_t count, capacity;
 };
 
-static void add_by_symbols(struct debug_info *info, const struct symbol_list *symbols,
-                           struct names *names)
+static void add_by_symbols(struct debug_info *info, uint64_t address,
+                           const struct symbol_list *symbols, struct names *names)
 {
     bool has_several = false;
     for (size_t i = 1; i < symbols->count; i++)
@@ -36,7 +47,7 @@ static void add_by_symbols(struct debug_info *info, const struct symbol_list *sy
         /* Searching DWARF for a name is slow, and needless for the one that is known already. */
         bool is_alone =
             !has_several && (!names->count || (names->count == 1 && *names->items == name));
-        if (!is_alone && is_own_function(info, symbols->items[i]))
+        if (!is_alone && is_own_function(info, address, symbols, symbols->items[i]))
             vector_push(names, intern_format("%s%s", name,
                                              demangle_parameters(symbols->items[i].name) ?: ""));
     }
@@ -80,7 +91,7 @@ const char *folding_list(const struct symbol_table *table, struct debug_info *in
     symbol_table_find_all(table, address, &symbols);
     if (info)
         add_by_dwarf(info, address, &symbols, &names);
-    add_by_symbols(info, &symbols, &names);
+    add_by_symbols(info, address, &symbols, &names);
     vector_sort(&names, by_text);
     const char *list = NULL;
     size_t count = 0, listed = 0;

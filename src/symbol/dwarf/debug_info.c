@@ -24,7 +24,8 @@ struct parts {
     struct ranges ranges;
     struct split_unit missing;    /* Of a unit. */
     struct call_sites call_sites; /* Of a function. */
-    bool has_call_sites;
+    struct map defined_names;     /* Of a unit. */
+    bool has_call_sites, has_defined_names;
 };
 
 struct debug_info {
@@ -92,6 +93,7 @@ static void release_parts(struct parts *parts)
     vector_free(&parts->scopes);
     ranges_free(&parts->ranges);
     vector_free(&parts->call_sites);
+    map_free(&parts->defined_names);
 }
 
 void debug_info_close(struct debug_info *info)
@@ -299,7 +301,7 @@ struct call_sites debug_info_call_sites(struct debug_info *info, uint64_t addres
 }
 
 /* gcc describes a function that it merged with another, but gives the entry no code. */
-static void note_defined_names(struct debug_info *info, Dwarf_Die *unit)
+static void note_defined_names(struct map *names, Dwarf_Die *unit)
 {
     Dwarf_Die die;
     Dwarf_Attribute attribute;
@@ -310,7 +312,7 @@ static void note_defined_names(struct debug_info *info, Dwarf_Die *unit)
             continue;
         const char *name = dwarf_formstring(debug_name_attribute(&die, DW_AT_name, &attribute));
         if (name)
-            *map_at(&info->defined_names, (uintptr_t)intern(name)) = 1;
+            *map_at(names, (uintptr_t)intern(name)) = 1;
     }
 }
 
@@ -322,9 +324,22 @@ bool debug_info_defines(struct debug_info *info, const char *name)
         uint8_t type;
         for (Dwarf_CU *unit = NULL;
              dwarf_get_units(info->dwarf, unit, &unit, NULL, &type, &die, &split) == 0;)
-            note_defined_names(info, type == DW_UT_skeleton && split.addr ? &split : &die);
+            note_defined_names(&info->defined_names,
+                               type == DW_UT_skeleton && split.addr ? &split : &die);
     }
     return map_get(&info->defined_names, (uintptr_t)name);
+}
+
+bool debug_info_unit_defines(struct debug_info *info, uint64_t address, const char *name)
+{
+    struct scope *unit = unit_at(info, address);
+    Dwarf_Die die;
+    if (!unit)
+        return false;
+    if (!unit->parts->has_defined_names && debug_info_unit(info, address, &die))
+        note_defined_names(&unit->parts->defined_names, &die);
+    unit->parts->has_defined_names = true;
+    return map_get(&unit->parts->defined_names, (uintptr_t)name);
 }
 
 enum signature debug_info_signature(struct debug_info *info, uint64_t address, size_t level,

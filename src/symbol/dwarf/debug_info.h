@@ -42,6 +42,9 @@ struct call_sites debug_info_call_sites(struct debug_info *info, uint64_t addres
 /* Whether the source defines a C function of this interned name. False for a mere alias. */
 bool debug_info_defines(struct debug_info *info, const char *name);
 
+/* The same of the unit at an address, which is much quicker to tell. */
+bool debug_info_unit_defines(struct debug_info *info, uint64_t address, const char *name);
+
 /* Of frame number `level` at an address; unknown unless the address has `count` frames. */
 enum signature debug_info_signature(struct debug_info *info, uint64_t address, size_t level,
                                     size_t count);

@@ -1,5 +1,6 @@
 #include "symbol/elf/compressed.h"
 
+#include <libdeflate.h>
 #include <lzma.h>
 #include <zstd.h>
 
@@ -14,13 +15,14 @@ enum { MOST_EXPANSION = 1024 };
 struct section {
     size_t index, offset, size; /* `offset` and `size` are those of its unpacked bytes. */
     struct cursor packed;
+    bool is_zstd;
 };
 
 static bool needs_unpacking(Elf *elf, Elf_Scn *section, struct section *found)
 {
     GElf_Chdr header;
-    if (!gelf_getchdr(section, &header) || header.ch_type != METHOD_ZSTD ||
-        elf_compress(section, 0, 0) == 1)
+    if (!gelf_getchdr(section, &header) ||
+        (header.ch_type != METHOD_ZSTD && header.ch_type != ELFCOMPRESS_ZLIB))
         return false;
     /* gelf_getchdr has checked that the data holds a header. */
     const Elf_Data *data = elf_getdata(section, NULL);
@@ -28,8 +30,24 @@ static bool needs_unpacking(Elf *elf, Elf_Scn *section, struct section *found)
     *found = (struct section){
         .index = elf_ndxscn(section),
         .size = header.ch_size,
+        .is_zstd = header.ch_type == METHOD_ZSTD,
         .packed = {bytes + gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT), bytes + data->d_size}};
     return true;
+}
+
+static bool decompress(const struct section *section, char *plain)
+{
+    size_t packed_size = cursor_size(section->packed);
+    if (section->is_zstd)
+        return ZSTD_decompress(plain, section->size, section->packed.at, packed_size) ==
+               section->size;
+    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
+    if (!decompressor)
+        memory_exhausted();
+    enum libdeflate_result result = libdeflate_zlib_decompress(
+        decompressor, section->packed.at, packed_size, plain, section->size, NULL);
+    libdeflate_free_decompressor(decompressor);
+    return result == LIBDEFLATE_SUCCESS;
 }
 
 /* Unpacks a section to its place in the image, and points its header there. */
@@ -37,9 +55,7 @@ static bool unpack(Elf *elf, char *image, const struct section *section)
 {
     GElf_Shdr header;
     Elf_Scn *handle = elf_getscn(elf, section->index);
-    if (!gelf_getshdr(handle, &header) ||
-        ZSTD_decompress(image + section->offset, section->size, section->packed.at,
-                        cursor_size(section->packed)) != section->size)
+    if (!gelf_getshdr(handle, &header) || !decompress(section, image + section->offset))
         return false;
     header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
     header.sh_offset = section->offset;
