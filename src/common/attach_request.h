@@ -9,7 +9,8 @@
 #define ATTACH_ENTRY "heapsamp_attach"
 
 enum {
-    ATTACH_VERSION = 3,
+    ATTACH_VERSION = 4,
+    ATTACH_MOST_SAVED_POINTERS = 1 << 16,
     ATTACH_MOST_FILTERS = 32,
     ATTACH_MOST_FILTER_STEPS = 32768,
     ATTACH_MOST_INDIRECT = 32,
@@ -20,6 +21,10 @@ enum {
     ATTACH_TLS_OFFSET = 0x80,
     ATTACH_TLS_SIZE = 512,
 };
+
+/* The shim changes a saved pointer with `lock cmpxchg %rdx, (%rdi)`, and a nop that marks it. If
+ * another thread has just unmapped the word, the tool lets the shim go on after these bytes. */
+#define ATTACH_EXCHANGE_CODE 0x071f0f17b10f48f0
 
 enum attach_action { ATTACH_START, ATTACH_STOP };
 
@@ -51,6 +56,7 @@ struct attach_request {
     uint32_t version, size;
 
     uint32_t action;
+    uint32_t saved_pointer_count;
     uint32_t thread_id_offset; /* from the thread pointer */
     /* For a new copy of the shim: its pointers that still lead to an indirect function's resolver.
      */
@@ -64,4 +70,7 @@ struct attach_request {
     /* The process's seccomp filters, one after the other. A length of 0 ends the list. */
     uint16_t filter_lengths[ATTACH_MOST_FILTERS];
     struct sock_filter filter_steps[ATTACH_MOST_FILTER_STEPS];
+
+    /* The addresses of words in the heap and on stacks that are to be rebound too. */
+    uint64_t saved_pointers[ATTACH_MOST_SAVED_POINTERS];
 };

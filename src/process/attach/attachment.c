@@ -14,6 +14,7 @@
 #include "common/options.h"
 #include "common/units.h"
 #include "process/attach/permission.h"
+#include "process/attach/saved_pointers.h"
 #include "process/attach/shim_call.h"
 #include "process/attach/thread_search.h"
 #include "process/preload.h"
@@ -228,6 +229,7 @@ static struct error *deliver(struct job *job, int seconds)
                                .context = job};
     for (;;) {
         TRY(sandbox_survey(attachment->process.pid, attachment->trusts_seccomp, &job->sandbox));
+        saved_pointers_find(&attachment->image, &job->request);
         struct error *error = search_in_child(job);
         if (!error || image_follow(&attachment->image))
             return error;

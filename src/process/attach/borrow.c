@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/attach_request.h"
 #include "common/os_call.h"
 #include "process/attach/timeout.h"
 #include "util/intern.h"
@@ -213,6 +214,17 @@ static struct user_regs_struct entry_at(const struct borrowed_thread *thread, co
     return entry;
 }
 
+/* Returns whether the fault was at the one instruction that is expected to cause any. */
+static bool skip_exchange(const struct borrowed_thread *thread, struct user_regs_struct now)
+{
+    uint64_t code;
+    if (!image_fetch(thread->image, now.rip, &code, sizeof(code)) || code != ATTACH_EXCHANGE_CODE)
+        return false;
+    now.rip += sizeof(code);
+    set_registers(thread, now);
+    return true;
+}
+
 /* Runs the stub up to stub_return, and gives the result of its system call. With a `done_signal`,
  * that call sends it. */
 static struct error *run(struct borrowed_thread *thread, struct user_regs_struct entry,
@@ -224,7 +236,8 @@ static struct error *run(struct borrowed_thread *thread, struct user_regs_struct
     if (!thread->has_run)
         set_registers(thread, entry_at(thread, stub_return));
     thread->has_run = true;
-    set_mask(thread, (thread->mask | OS_DEFERRABLE_SIGNALS) &
+    /* A fault with SIGSEGV blocked would cost the program its handler. */
+    set_mask(thread, (thread->mask | OS_DEFERRABLE_SIGNALS) & ~os_signal_bit(SIGSEGV) &
                          ~(done_signal ? os_signal_bit(done_signal) : 0));
     set_registers(thread, entry);
     const uint64_t deadline = process_now() + CALL_PATIENCE;
@@ -246,6 +259,8 @@ static struct error *run(struct borrowed_thread *thread, struct user_regs_struct
             return NULL;
         }
         passed = stop == SIGSTOP ? SIGSTOP : 0;
+        if (stop == SIGSEGV && skip_exchange(thread, now))
+            continue;
         if (!passed && stop != SYSCALL_STOP && stop != done_signal && !(stop >> 8))
             return error_new("the call raised signal %d, and was undone", stop);
     }

@@ -121,6 +121,11 @@ struct image_symbol image_import(const struct image *image, const char *name)
     return found.address ? found : image_symbol(image, &image->loader, name);
 }
 
+uint64_t image_allocator_function(const struct image *image, const char *name)
+{
+    return image_symbol(image, &image->allocator, name).address;
+}
+
 /* The first segment of that type and with those flags, of the library whose header is at `base`. */
 static Elf64_Phdr find_segment(const struct image *image, uint64_t base, uint32_t type,
                                uint32_t flags)
@@ -168,6 +173,7 @@ static void note_object(struct image *image, struct image_object object, const c
     survey->has_preloaded_shim |= defines(image, &object, "heapsamp_record_alloc");
     if (!survey->has_malloc && defines(image, &object, "malloc")) {
         survey->has_malloc = true;
+        image->allocator = object;
         survey->has_own_malloc = !*name;
     }
     if (!image->libc.dynamic && defines(image, &object, "gnu_get_libc_version"))

@@ -29,7 +29,7 @@ struct image {
     uint32_t thread_id_offset; /* In glibc's descriptor of a thread. */
 
     /* Private. */
-    struct image_object program, loader, libc;
+    struct image_object program, loader, libc, allocator;
     uint64_t libc_code, libc_code_size;
     uint64_t random_address, random[2], debug;
 };
@@ -48,6 +48,9 @@ bool image_follow(struct image *image);
 
 /* What a library that needs only glibc would get for this name. */
 struct image_symbol image_import(const struct image *image, const char *name);
+
+/* What the name is bound to now, in the first library that defines malloc; or 0. */
+uint64_t image_allocator_function(const struct image *image, const char *name);
 
 bool image_is_libc_code(const struct image *image, uint64_t address);
 

@@ -36,6 +36,9 @@ static struct error *ask(struct borrowed_thread *thread, const struct image *ima
     request->thread_id_offset = image->thread_id_offset;
     request->answer.status = ATTACH_OTHER_VERSION;
     TRY(borrow_write(thread, place, request, size));
+    TRY(borrow_write(thread, place + offsetof(struct attach_request, saved_pointers),
+                     request->saved_pointers,
+                     request->saved_pointer_count * sizeof(*request->saved_pointers)));
     TRY(borrow_call(thread, image->shim_entry, place, sandbox_allows(request, SYS_tgkill)));
     memset(request->indirect, 0, sizeof(request->indirect));
     struct attach_request *copy = memory_zeroed(1, sizeof(*copy));

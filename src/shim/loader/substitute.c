@@ -1,5 +1,6 @@
 #include "shim/loader/substitute.h"
 
+#include "common/attach_request.h"
 #include "shim/base/os.h"
 #include "shim/loader/rebind.h"
 
@@ -12,6 +13,9 @@ enum {
     /* Of an object's zeroed data. Beyond lie buffers, and reading gigabytes would take seconds. */
     MOST_ZEROED_BYTES = 1 << 20,
 };
+
+#define QUOTED(text) #text
+#define TEXT_OF(macro) QUOTED(macro)
 
 enum side { FUNCTION, HOOK };
 
@@ -120,6 +124,51 @@ static void change_words(struct elf_object *object)
     }
 }
 
+#ifdef __x86_64__
+
+static struct {
+    const uint64_t *addresses;
+    size_t count;
+    struct user_regs_struct *registers;
+} included;
+
+void substitute_include(const uint64_t *addresses, size_t count, struct user_regs_struct *registers)
+{
+    included = (__typeof__(included)){addresses, count, registers};
+}
+
+/* Returns what the word held, or `old` if it has been unmapped. */
+static uintptr_t exchange(uint64_t address, uintptr_t old, uintptr_t new)
+{
+    __asm__ volatile(".quad " TEXT_OF(ATTACH_EXCHANGE_CODE)
+                     : "+a"(old)
+                     : "D"(address), "d"(new)
+                     : "cc", "memory");
+    return old;
+}
+
+static void change_included(void)
+{
+    for (const uint64_t *at = included.addresses; at < included.addresses + included.count; at++) {
+        const uintptr_t old = elf_object_unlisted_at(*at) ? 0 : exchange(*at, 0, 0);
+        if (counterpart(old))
+            exchange(*at, old, counterpart(old));
+    }
+    struct user_regs_struct *r = included.registers;
+    if (!r)
+        return;
+    /* Those that survive a call, where a loop may keep the pointer. */
+    unsigned long long *kept[] = {&r->rbx, &r->rbp, &r->r12, &r->r13, &r->r14, &r->r15};
+    for (size_t i = 0; i < sizeof kept / sizeof *kept; i++)
+        *kept[i] = counterpart(*kept[i]) ?: *kept[i];
+}
+
+#else
+
+static void change_included(void) {}
+
+#endif
+
 static bool open_unless_shim(struct elf_object *object, const struct link_map *link)
 {
     elf_object_open_link(object, link);
@@ -140,6 +189,7 @@ static void change_all(enum side side, bool (*is_spared)(const struct elf_object
     for (const struct link_map *link = elf_object_list(); link; link = link->l_next)
         if (open_unless_shim(&object, link) && !(is_spared && is_spared(&object)))
             change_words(&object);
+    change_included();
 }
 
 void substitute_apply(bool (*is_spared)(const struct elf_object *object))

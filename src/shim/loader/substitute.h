@@ -14,6 +14,12 @@ void substitute_add(const void *function, const void *hook);
 /* Whether the object defines a function that has been added. */
 bool substitute_is_owner(const struct elf_object *object);
 
+/* Until the next call, applying and undoing also cover the words at these addresses, and the
+ * registers that a stopped thread will go on with. Only for a thread that the tool holds. */
+struct user_regs_struct;
+void substitute_include(const uint64_t *addresses, size_t count,
+                        struct user_regs_struct *registers);
+
 /* The words of an object that `is_spared` stay as they are. Failures count in rebind_failures. */
 void substitute_apply(bool (*is_spared)(const struct elf_object *object));
 

@@ -14,6 +14,12 @@ static void (*volatile saved_free)(void *);
 static void *(*volatile own_hook)(size_t) = malloc;
 static int own_hook_calls;
 
+/* A container's way to let its user choose a destructor. */
+struct list {
+    void (*volatile release)(void *);
+};
+static list *in_heap, *on_stack;
+
 static void *count_call(size_t size)
 {
     own_hook_calls++;
@@ -44,8 +50,11 @@ NOINLINE static void leak_by_every_route(void *(*plugin)(size_t))
         keep(plugin(BLOCK));
         keep(own_hook(BLOCK));
         saved_free(keep(malloc(BLOCK)));
+        in_heap->release(keep(malloc(BLOCK)));
+        on_stack->release(keep(malloc(BLOCK)));
         delete[] static_cast<char *>(keep(new char[BLOCK]));
     }
+    CHECK(in_heap->release == free && on_stack->release == free);
     CHECK(saved_free == free && own_hook == count_call && own_hook_calls % COUNT == 0);
 }
 
@@ -106,6 +115,9 @@ int main(int, char **words)
 {
     saved_malloc = malloc;
     saved_free = free;
+    list local = {free};
+    on_stack = &local;
+    in_heap = new list{free};
     own_hook = count_call;
     CHECK(mprotect(guarded, sizeof guarded, PROT_NONE) == 0);
     setvbuf(stdout, nullptr, _IOLBF, 0);

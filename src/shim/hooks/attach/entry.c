@@ -10,6 +10,7 @@
 #include "shim/hooks/attach/recording.h"
 #include "shim/loader/elf_object.h"
 #include "shim/loader/load_lock.h"
+#include "shim/loader/substitute.h"
 
 #include <errno.h>
 
@@ -58,7 +59,10 @@ static __attribute__((noinline)) void answer(struct attach_request *request)
     if (locking == LOAD_LOCK_TAKEN) {
         const bool was_busy = thread_enter();
         thread_self.may_not_wait = thread_self.holds_load_lock = true;
+        substitute_include(request->saved_pointers, request->saved_pointer_count,
+                           &request->registers);
         attach_recording_serve(request);
+        substitute_include(NULL, 0, NULL);
         thread_self.may_not_wait = thread_self.holds_load_lock = false;
         thread_leave(was_busy);
         load_lock_release();
