@@ -6,6 +6,8 @@ enum {
     /* On busy cores, even a thread that does nothing may wait long for one before it blocks. */
     LEAST_IDLE_PERCENT = 90,
     MOST_BUSY_PERCENT = 1,
+    /* A thread that serves one request may do little but wait, and that wait is the point. */
+    LEAST_LIFE_PERCENT = 50,
     /* Up to this many idle threads at one stack each count in full: too few to hide the rest. */
     LARGEST_UNSHARED = 8,
     MILLISECOND = 1000000,
@@ -51,6 +53,7 @@ bool time_table_is_idle(const struct time_table *table, const struct time_site *
     const struct time_thread *thread = TIME_TABLE_AT(thread, table, site->thread);
     return site->is_blocked && site->wall && thread &&
            site->wall >= thread->wall / 100 * LEAST_IDLE_PERCENT &&
+           thread->wall >= table->elapsed / 100 * LEAST_LIFE_PERCENT &&
            thread->cpu <= thread->wall / 100 * MOST_BUSY_PERCENT;
 }
 

@@ -87,8 +87,8 @@ void time_table_for_sites(const struct time_table *table,
                           void (*visit)(const struct time_table *, struct time_site *, void *),
                           void *context);
 
-/* A thread is idle if it spent nearly all its time blocked at one stack, and hardly ran. Call this
- * before the next two. */
+/* A thread is idle if it was blocked at one stack for most of the recording, and hardly ran. Call
+ * this before the next two. */
 void time_table_find_idle(const struct time_table *table);
 bool time_table_is_idle(const struct time_table *table, const struct time_site *site);
 

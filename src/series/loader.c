@@ -5,6 +5,7 @@
 #include "codec/codec.h"
 #include "profile/allocator_frames.h"
 #include "profile/drop_frames.h"
+#include "profile/profiler_frames.h"
 #include "symbol/demangle.h"
 #include "symbol/symbolizer.h"
 #include "util/intern.h"
@@ -60,6 +61,7 @@ void loader_prepare(struct loader *loader, struct profile *profile)
     allocator_frames_drop(profile);
     symbolizer_apply(loader->symbolizer, profile);
     jit_map_apply(&loader->jit_map, profile);
+    profiler_frames_label(profile);
     drop_frames_apply(profile);
     allocator_frames_drop(profile);
     apply_filter(loader, profile);

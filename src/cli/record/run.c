@@ -57,7 +57,8 @@ static struct error *run(struct invocation *invocation)
     const char *here = getcwd(buffer, sizeof(buffer));
     struct collector_plan plan = {.wrapper = getpid(), .opener = gatherer_open_memory};
     TRY(settings_export());
-    settings_set(OPTION_REACH, "1", false);
+    /* The scan's record of every block would be much of a time profile. */
+    settings_set(OPTION_REACH, time_outputs_are_asked() ? "0" : "1", false);
     settings_set(OPTION_ACCOUNT, "1", false);
     TRY(preload_set(allocator));
     TRY(settings_plan(here, &plan));

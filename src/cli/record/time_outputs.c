@@ -38,9 +38,14 @@ static struct error *check_output(const char *path)
     return NULL;
 }
 
+bool time_outputs_are_asked(void)
+{
+    return paths[TIME_CPU] || paths[TIME_WALL];
+}
+
 struct error *time_outputs_prepare(const char *live_folder)
 {
-    if (!paths[TIME_CPU] && !paths[TIME_WALL])
+    if (!time_outputs_are_asked())
         return NULL;
     if (paths[TIME_CPU] && paths[TIME_WALL] && strcmp(paths[TIME_CPU], paths[TIME_WALL]) == 0)
         return error_new("--cpu and --wall name the same file");

@@ -7,6 +7,8 @@
 
 extern const struct flag time_outputs_flags[];
 
+bool time_outputs_are_asked(void);
+
 /* Checks the files and tells the shim. Samples are kept under `live_folder` if they can be. */
 struct error *time_outputs_prepare(const char *live_folder);
 

@@ -62,12 +62,12 @@ static uint64_t next_gap(uint64_t spent)
                : (period - tick) / 2 + NEXT_TICK + key_mix(0, spent) % period;
 }
 
-static void sample(const ucontext_t *context)
+static void sample(const ucontext_t *context, bool is_in_shim)
 {
     struct timed_thread *thread = timed_threads_self();
     if (!thread)
         return;
-    uint64_t spent = accounts_add_running(thread, context);
+    uint64_t spent = accounts_add_running(thread, context, is_in_shim);
     int timer = __atomic_load_n(&thread->timer, __ATOMIC_ACQUIRE);
     if (period > tick && timer != TIMED_THREADS_NO_TIMER)
         arm(timer, next_gap(spent), period);
@@ -87,7 +87,7 @@ static void on_signal(int number, siginfo_t *info, void *context)
     int saved = errno;
     bool was_busy = thread_enter(), was_hurried = thread_self.may_not_wait;
     thread_self.may_not_wait = true;
-    sample(context);
+    sample(context, was_busy);
     thread_self.may_not_wait = was_hurried;
     thread_leave(was_busy);
     errno = saved;

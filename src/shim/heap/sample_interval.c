@@ -1,5 +1,7 @@
 #include "shim/heap/sample_interval.h"
 
+#include "shim/base/run.h"
+
 enum {
     EXACT_SAMPLES = 6000, /* so many are taken whatever they cost */
     SHORTEST_SHIFT = 4,   /* a shorter interval would save nothing over being exact */
@@ -111,9 +113,10 @@ static void fade_demand(uint64_t passed)
 
 static uint64_t budget_of(uint64_t time, uint32_t share)
 {
-    uint64_t parts = sample_interval.is_searching ? SEARCH_TIME_SHARE
-                     : sample_interval.has_python ? PYTHON_TIME_SHARE
-                                                  : TIME_SHARE;
+    uint64_t parts = run.favours_time               ? TIME_SHARE
+                     : sample_interval.is_searching ? SEARCH_TIME_SHARE
+                     : sample_interval.has_python   ? PYTHON_TIME_SHARE
+                                                    : TIME_SHARE;
     return time / parts * share / WORKING_SHARE_WHOLE;
 }
 

@@ -1,11 +1,14 @@
 #include "shim/hooks/interpreters.h"
 
+#include "shim/base/run.h"
 #include "shim/base/thread.h"
 #include "shim/loader/next.h"
 #include "shim/loader/rebind.h"
 #include "shim/output/scan.h"
 #include "shim/python/python.h"
 #include "shim/reach/tracking.h"
+
+#include <string.h>
 
 static void (*real_exit)(void *result);
 
@@ -16,15 +19,27 @@ static void exit_thread(void *result)
     real_exit(result);
 }
 
+static char *(*real_getenv)(const char *name);
+
+/* The JIT's code does not keep a frame's line up to date, and in 3.14 it cannot be unwound. */
+static char *get_variable(const char *name)
+{
+    static char off[] = "0";
+    return python_has_frames() && !run.favours_time && strcmp(name, "PYTHON_JIT") == 0
+               ? off
+               : real_getenv(name);
+}
+
 static void connect_python(void)
 {
-    const struct rebinding hook = {"pthread_exit", exit_thread};
-    real_exit = next_find_now(hook.name);
+    const struct rebinding hooks[] = {{"getenv", get_variable}, {"pthread_exit", exit_thread}};
+    real_getenv = next_find_now(hooks[0].name);
+    real_exit = real_getenv ? next_find_now(hooks[1].name) : NULL;
     for (const struct link_map *link = elf_object_list(); link && real_exit; link = link->l_next) {
         struct elf_object object;
         elf_object_open_link(&object, link);
         if (link->l_ld == modules_at(interpreter.module)->dynamic)
-            rebind_imports(&object, &hook, 1);
+            rebind_imports(&object, hooks, tracking_is_on ? 2 : 1);
     }
 }
 
@@ -57,7 +72,7 @@ static void connect_ruby(void)
 void interpreters_connect(void)
 {
     bool was_busy = thread_enter();
-    if (tracking_is_on && python_has_frames())
+    if (python_has_frames())
         connect_python();
     if (tracking_is_on)
         connect_ruby();

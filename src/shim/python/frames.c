@@ -1,45 +1,21 @@
 #include "shim/python/frames.h"
 
-#include "shim/base/os.h"
-#include "shim/base/tuning.h"
 #include "shim/python/interpreter.h"
 #include "shim/python/line_table.h"
 #include "shim/python/names.h"
 
-#include <string.h>
-
 enum {
-    PAGE = 4096,             /* no system has smaller ones */
     LONGEST_GROUP = 1 << 16, /* ends a circle of half-made frames */
     LARGEST_LINE_TABLE = 1 << 26,
+    MOST_THREADS = 1 << 14,
+    LARGEST_DESCRIPTOR = 2048, /* of a thread, up to its list of robust mutexes */
     CODE_UNIT = 2,
     REFERENCE_TAGS = 3,
 };
 
-static __attribute__((noinline)) bool probe(struct frames *frames, uintptr_t start, size_t size)
-{
-    for (uintptr_t page = start / PAGE; page <= (start + size - 1) / PAGE; page++) {
-        uintptr_t *known = &frames->readable[page % FRAMES_KNOWN_PAGES];
-        if (*known != page && !os_is_readable(page * PAGE))
-            return false;
-        *known = page;
-    }
-    return true;
-}
-
-static inline bool can_read(struct frames *frames, uintptr_t start, size_t size)
-{
-    return (intptr_t)start >= PAGE &&
-           (LIKELY(!frames->is_interrupted) || probe(frames, start, size));
-}
-
-/* A member of up to 8 bytes, or 0 if it cannot be read. */
 static inline uint64_t member(struct frames *frames, uintptr_t object, size_t offset, size_t size)
 {
-    uint64_t value = 0;
-    if (object && can_read(frames, object + offset, size))
-        memcpy(&value, (const void *)(object + offset), size);
-    return value;
+    return memory_member(&frames->memory, object, offset, size);
 }
 
 static inline uintptr_t word(struct frames *frames, uintptr_t object, size_t offset)
@@ -60,18 +36,53 @@ static inline bool has_type(struct frames *frames, uintptr_t object, uintptr_t t
 
 /* Finalization frees the states of threads that are still running, so it is checked for between
  * reading each pointer out of this one and following it. */
-bool frames_open(struct frames *frames, bool is_interrupted)
+static bool start_at(struct frames *frames, uintptr_t state)
 {
     const struct layout *layout = interpreter.layout;
-    *frames = (struct frames){.is_interrupted = is_interrupted};
-    if (interpreter.is_finalizing())
-        return false;
-    frames->frame = word(frames, (uintptr_t)interpreter.this_thread(), layout->thread_frame);
+    frames->frame = word(frames, state, layout->thread_frame);
     if (layout->cframe_previous && !interpreter.is_finalizing()) {
         frames->cframe = frames->frame;
         frames->frame = word(frames, frames->cframe, layout->cframe_frame);
     }
     return frames->frame && !interpreter.is_finalizing();
+}
+
+/* A state has its thread's pthread_t, which is the address of libc's descriptor. */
+static bool start_if_of(struct frames *frames, uintptr_t state, const struct sleeper *sleeper)
+{
+    return sleeper->descriptor - word(frames, state, interpreter.layout->thread_id) <
+               LARGEST_DESCRIPTOR &&
+           start_at(frames, state);
+}
+
+static bool find_sleeper(struct frames *frames, struct sleeper *sleeper)
+{
+    const struct layout *layout = interpreter.layout;
+    if (sleeper->state && start_if_of(frames, sleeper->state, sleeper))
+        return true;
+    /* From 3.11 on the main interpreter's state is static, and so always safe to read. */
+    void *main = interpreter.main_state();
+    uintptr_t state = layout->first_thread || !main
+                          ? word(frames, (uintptr_t)main, layout->first_thread)
+                          : (uintptr_t)interpreter.first_thread(main);
+    for (int i = 0; state && i < MOST_THREADS; i++) {
+        if (start_if_of(frames, state, sleeper)) {
+            sleeper->state = state;
+            return true;
+        }
+        state = word(frames, state, layout->thread_next);
+    }
+    return false;
+}
+
+bool frames_open(struct frames *frames, enum memory_care care, struct sleeper *sleeper)
+{
+    frames->frame = frames->cframe = 0;
+    frames->has_gaps = false;
+    memory_open(&frames->memory, care);
+    return !interpreter.is_finalizing() &&
+           (sleeper ? find_sleeper(frames, sleeper)
+                    : start_at(frames, (uintptr_t)interpreter.this_thread()));
 }
 
 static unsigned owner_of(struct frames *frames, uintptr_t frame)
@@ -99,7 +110,7 @@ INLINING unsigned frames_next_group(struct frames *frames, uintptr_t *anchor)
 }
 
 /* An instance of a subclass of str keeps its characters elsewhere, and reads as "?". */
-static struct names_text read_text(struct frames *frames, uintptr_t text)
+static struct names_text read_text(struct frames *frames, uintptr_t text, enum memory_use use)
 {
     enum { WIDTH = 7, COMPACT = 8, ASCII = 16 };
     static const struct names_text UNKNOWN = {"?", 1, 1};
@@ -110,10 +121,10 @@ static struct names_text read_text(struct frames *frames, uintptr_t text)
     size_t length = word(frames, text, layout->text_length), width = state & WIDTH;
     uintptr_t data = text + (state & ASCII ? layout->text_ascii_data : layout->text_data);
     length = length < RECORD_PYTHON_TEXT_SIZE ? length : RECORD_PYTHON_TEXT_SIZE;
-    if (!(state & COMPACT) || (width != 1 && width != 2 && width != 4) ||
-        !can_read(frames, data, length * width))
+    if (!(state & COMPACT) || (width != 1 && width != 2 && width != 4))
         return UNKNOWN;
-    return (struct names_text){(const void *)data, length, width};
+    const void *characters = memory_read(&frames->memory, data, length * width, use);
+    return characters ? (struct names_text){characters, length, width} : UNKNOWN;
 }
 
 /* In bytes from the first instruction. */
@@ -134,14 +145,17 @@ static int64_t read_position(struct frames *frames, uintptr_t frame, uintptr_t c
 static uint32_t read_line(struct frames *frames, uintptr_t code, int64_t position)
 {
     const struct layout *layout = interpreter.layout;
-    uintptr_t bytes = word(frames, code, layout->code_line_table), at = bytes + layout->bytes_data;
+    uintptr_t bytes = word(frames, code, layout->code_line_table);
     if (!has_type(frames, bytes, interpreter.bytes_type))
         return 0;
     size_t size = word(frames, bytes, layout->bytes_size);
-    if (size > LARGEST_LINE_TABLE || !can_read(frames, at, size))
+    const uint8_t *at =
+        size <= LARGEST_LINE_TABLE
+            ? memory_read(&frames->memory, bytes + layout->bytes_data, size, MEMORY_LINES)
+            : NULL;
+    if (!at)
         return 0;
-    struct line_table table = {(const uint8_t *)at, (const uint8_t *)at + size,
-                               integer(frames, code, layout->code_first_line)};
+    struct line_table table = {at, at + size, integer(frames, code, layout->code_first_line)};
     return line_table_find(table, layout->minor, position);
 }
 
@@ -168,8 +182,9 @@ INLINING uint32_t frames_take(struct frames *frames)
     int64_t position = read_position(frames, frame, code);
     if (is_incomplete(frames, frame, code, position))
         return 0;
-    struct names_text function = read_text(frames, word(frames, code, layout->code_name));
-    struct names_text file = read_text(frames, word(frames, code, layout->code_file));
+    struct names_text function =
+        read_text(frames, word(frames, code, layout->code_name), MEMORY_FUNCTION);
+    struct names_text file = read_text(frames, word(frames, code, layout->code_file), MEMORY_FILE);
     uint32_t id = names_add_frame(&function, &file, read_line(frames, code, position));
     frames->has_gaps |= !id;
     return id;

@@ -1,21 +1,18 @@
-/* Reads the calling thread's Python frames out of the interpreter's memory, innermost first. It
- * needs no GIL: only this thread changes them, and they keep their code objects alive. */
+/* Reads a thread's Python frames out of the interpreter's memory, innermost first. It needs no GIL.
+ */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-enum { FRAMES_KNOWN_PAGES = 16 };
+#include "shim/python/memory.h"
+#include "shim/stack/frame.h"
 
 struct frames {
     uintptr_t frame, cframe; /* the next to read, or 0 */
-    bool is_interrupted, has_gaps;
-    uintptr_t readable[FRAMES_KNOWN_PAGES];
+    bool has_gaps;
+    struct memory memory;
 };
 
-/* A signal can come while a frame is half made, so if the thread `is_interrupted` every address is
- * probed before it is read. Returns false if there are no frames. */
-bool frames_open(struct frames *frames, bool is_interrupted);
+/* For `sleeper`, or if that is NULL the calling thread. Returns false if there are no frames. */
+bool frames_open(struct frames *frames, enum memory_care care, struct sleeper *sleeper);
 
 /* The frames that one call of the evaluator runs form a group. Returns how many are in the next, or
  * 0 at the end. `*anchor` is an address in that call's native frame, or 0 before Python 3.11. */

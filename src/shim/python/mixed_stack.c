@@ -49,11 +49,30 @@ static unsigned find_host(const struct merge *merge, uintptr_t anchor)
     return host;
 }
 
-static bool open_merge(struct merge *merge, const struct unwind_stack *native, bool is_interrupted)
+static bool open_merge(struct merge *merge, const struct unwind_stack *native,
+                       enum memory_care care, struct sleeper *sleeper)
 {
     enum { MOST_STEPS = 8 * OPTIONS_MAX_DEPTH };
     *merge = (struct merge){native, native->count, .host = native->count + 1, .steps = MOST_STEPS};
-    return mixed_stack_has_interpreter(native) && frames_open(&merge->python, is_interrupted);
+    return mixed_stack_has_interpreter(native) && frames_open(&merge->python, care, sleeper);
+}
+
+static bool is_interpreters(const struct unwind_frame *frame)
+{
+    return frame->rule.module == interpreter.module;
+}
+
+/* Whether the frame is code that Python's JIT has made, for which the Python frames stand. The
+ * interpreter calls it and is called by it, though a stack may be cut there. */
+static bool is_compiled_python(const struct unwind_stack *native, unsigned index)
+{
+    enum { FIRST_WITH_JIT = 13 };
+    const struct unwind_frame *frame = &native->frames[index];
+    if (frame->rule.module || interpreter.layout->minor < FIRST_WITH_JIT)
+        return false;
+    return (index && is_interpreters(frame - 1)) ||
+           (index + 1 < native->count ? is_interpreters(frame + 1)
+                                      : native->cut == RECORD_CUT_UNWIND);
 }
 
 /* The next frame outwards that is not hidden, or NULL. */
@@ -66,7 +85,7 @@ next_frame(struct merge *merge)
             merge->host = find_host(merge, anchor);
         if (merge->left > (merge->group ? merge->host : 0)) {
             const struct unwind_frame *frame = &merge->native->frames[--merge->left];
-            if (!frame->rule.is_hidden)
+            if (!frame->rule.is_hidden && !is_compiled_python(merge->native, merge->left))
                 return frame;
             continue;
         }
@@ -85,11 +104,6 @@ next_frame(struct merge *merge)
 static bool is_python(const struct unwind_frame *frame)
 {
     return frame->pc & RECORD_PYTHON_FRAME;
-}
-
-static bool is_interpreters(const struct unwind_frame *frame)
-{
-    return frame->rule.module == interpreter.module;
 }
 
 /* Drops the interpreter's native frames, except those that an extension called directly on the way
@@ -117,7 +131,7 @@ const struct unwind_stack *mixed_stack_of(const struct unwind_stack *native, uns
     static struct unwind_frame frames[2 * OPTIONS_MAX_DEPTH];
     static struct unwind_stack mixed;
     static struct merge merge;
-    if (!open_merge(&merge, native, false))
+    if (!open_merge(&merge, native, MEMORY_DIRECT, NULL))
         return native;
     struct unwind_frame *const end = frames + sizeof frames / sizeof *frames, *first = end;
     const struct unwind_frame *frame;
@@ -138,11 +152,12 @@ const struct unwind_stack *mixed_stack_of(const struct unwind_stack *native, uns
     return &mixed;
 }
 
-unsigned mixed_stack_addresses(const struct unwind_stack *native, uintptr_t *out, unsigned capacity)
+unsigned mixed_stack_addresses(const struct unwind_stack *native, struct sleeper *sleeper,
+                               uintptr_t *out, unsigned capacity)
 {
     struct merge merge;
     unsigned count = 0;
-    if (!open_merge(&merge, native, true))
+    if (!open_merge(&merge, native, sleeper ? MEMORY_COPIED : MEMORY_PROBED, sleeper))
         return 0;
     for (const struct unwind_frame *frame; count < capacity && (frame = next_frame(&merge));)
         out[count++] = frame->pc;

@@ -1,4 +1,4 @@
-/* Puts the calling thread's Python frames in their places in its native stack. Such a frame's
+/* Puts a thread's Python frames in their places in its native stack. Such a frame's
  * address is RECORD_PYTHON_FRAME plus its id (names.h). An interpreter must be loaded. */
 #pragma once
 
@@ -15,7 +15,8 @@ bool mixed_stack_has_interpreter(const struct unwind_stack *native);
 const struct unwind_stack *mixed_stack_of(const struct unwind_stack *native, unsigned depth,
                                           bool is_crowded);
 
-/* For a signal handler: it takes no lock and cannot fault. Stores the addresses of both kinds of
- * frame, leaf first, and returns how many; or 0 if there are no Python frames. */
-unsigned mixed_stack_addresses(const struct unwind_stack *native, uintptr_t *out,
-                               unsigned capacity);
+/* For a signal handler, or for the stack of `sleeper` unless that is NULL. It takes no lock and
+ * cannot fault. Stores the addresses of both kinds of frame, leaf first, and returns how many; or 0
+ * if there are no Python frames. */
+unsigned mixed_stack_addresses(const struct unwind_stack *native, struct sleeper *sleeper,
+                               uintptr_t *out, unsigned capacity);

@@ -47,7 +47,9 @@ static void keep_wrapped(void)
     if (has_started && !interpreter.is_finalizing()) {
         domains_wrap();
         /* An attach borrows its thread at any instruction, and then it may not wait. */
-        if (!thread_self.may_not_wait)
+        if (run.favours_time)
+            free_lists_open();
+        else if (!thread_self.may_not_wait)
             free_lists_close();
     }
     __atomic_store_n(&python_is_starting, is_wanted && !has_started, __ATOMIC_RELAXED);

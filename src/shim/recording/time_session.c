@@ -10,6 +10,7 @@
 #include "shim/cpu/cpu_timer.h"
 #include "shim/loader/next.h"
 #include "shim/output/cpu_file.h"
+#include "shim/reach/tracking.h"
 #include "shim/recording/recorder.h"
 #include "shim/recording/thread_timers.h"
 #include "shim/stack/unwind.h"
@@ -128,7 +129,8 @@ static bool begin_recording(void)
     bool has_begun = thread_timers_start(table, settings.period, current.filter);
     if (has_failed(has_begun ? 0 : EPERM, "handle the CPU timers' signal", ""))
         time_store_release(table);
-    else if (is_wall())
+    run.favours_time = has_begun && !tracking_is_on;
+    if (has_begun && is_wall())
         wall_sampler_start(settings.period, settings.depth,
                            (struct wall_sampler_calls){thread_timers_adopt, thread_timers_remove});
     return has_begun;
@@ -170,6 +172,7 @@ static void end_recording(void)
     if (!table)
         return;
     wall_sampler_stop();
+    run.favours_time = false;
     bool is_unused = thread_timers_stop(is_wall());
 
     if (current.name[0]) {

@@ -22,6 +22,12 @@ struct unwind_stack {
     enum record_cut cut;
 };
 
+/* Another thread, whose stack is read while it is blocked. */
+struct sleeper {
+    uintptr_t descriptor; /* an address within libc's, or 0 */
+    uintptr_t state;      /* where a runtime last found its own record of the thread, or 0 */
+};
+
 enum { UNWIND_ROOT_KEY = 1 };
 
 /* No other word may become a frame. The first page is never mapped, and the upper half of the

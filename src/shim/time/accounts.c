@@ -100,18 +100,47 @@ uint32_t accounts_thread_entry(struct time_table *table, struct timed_thread *th
     return __atomic_load_n(&account->entry, __ATOMIC_RELAXED);
 }
 
-static uint32_t site_of(struct time_table *table, struct timed_thread *thread,
-                        const struct unwind_stack *stack, bool is_blocked)
+/* What the shim calls for its own work is the shim's time too, so the stack ends in the shim. */
+static struct unwind_stack up_to_shim(struct unwind_stack stack)
 {
-    enum record_cut cut = RECORD_CUT_UNWIND;
-    uint32_t node = stack ? time_store_add_stack(table, stack, &cut) : 0;
+    unsigned count = stack.count;
+    while (count && !stack.frames[count - 1].rule.is_hidden)
+        count--;
+    stack.count = count ?: stack.count;
+    return stack;
+}
+
+enum activity { RUNNING, IN_SHIM, BLOCKED };
+
+static uint32_t site_of(struct time_table *table, struct timed_thread *thread,
+                        const struct unwind_stack *stack, enum activity activity)
+{
+    const bool is_blocked = activity == BLOCKED;
+    unsigned capacity, count = 0;
+    uintptr_t *addresses = stack && python_has_frames() ? unwind_scratch(stack, &capacity) : NULL;
+    struct unwind_stack shortened;
+    if (stack && activity == IN_SHIM) {
+        shortened = up_to_shim(*stack);
+        stack = &shortened;
+    }
+    if (addresses)
+        count =
+            mixed_stack_addresses(stack, is_blocked ? &thread->sleeper : NULL, addresses, capacity);
+    enum record_cut cut = !stack                       ? RECORD_CUT_UNWIND
+                          : count && count == capacity ? RECORD_CUT_DEPTH
+                                                       : stack->cut;
+    uint32_t node = count   ? time_store_add_mixed_stack(table, stack, addresses, count, &cut)
+                    : stack ? time_store_add_stack(table, stack, &cut)
+                            : 0;
     return time_store_add_site(table, accounts_thread_entry(table, thread), node, cut, is_blocked);
 }
 
 uint32_t accounts_blocked_site(struct time_table *table, struct timed_thread *thread,
                                const struct unwind_stack *stack)
 {
-    return site_of(table, thread, stack, true);
+    if (!thread->sleeper.descriptor)
+        thread->sleeper.descriptor = timed_threads_descriptor(thread->id);
+    return site_of(table, thread, stack, BLOCKED);
 }
 
 /* Returns the CPU time up to `now` that has not been charged. The caller must charge it. */
@@ -124,27 +153,15 @@ static uint64_t take_cpu(struct thread_account *account, uint64_t now)
     return charged < now ? now - charged : 0;
 }
 
-static uint32_t running_site(struct time_table *table, struct timed_thread *thread,
-                             const struct unwind_stack *stack)
-{
-    unsigned capacity, count = 0;
-    uintptr_t *addresses = stack && python_has_frames() ? unwind_scratch(stack, &capacity) : NULL;
-    if (!addresses || !(count = mixed_stack_addresses(stack, addresses, capacity)))
-        return site_of(table, thread, stack, false);
-    enum record_cut cut = count == capacity ? RECORD_CUT_DEPTH : stack->cut;
-    uint32_t node = time_store_add_mixed_stack(table, stack, addresses, count, &cut);
-    return time_store_add_site(table, accounts_thread_entry(table, thread), node, cut, false);
-}
-
 static void add_sample(struct time_table *table, struct timed_thread *thread,
-                       const ucontext_t *context, uint64_t cpu, uint64_t wall)
+                       const ucontext_t *context, bool is_in_shim, uint64_t cpu, uint64_t wall)
 {
     /* Signals that fall due together, as the program's own timer's do with ours, stack up. The time
      * was spent before either. */
     for (int i = 0; i < MOST_STACKED_SIGNALS; i++)
         context = machine_context_behind(context) ?: context;
     const struct unwind_stack *stack = unwind_begin_interrupted(context);
-    uint32_t site = running_site(table, thread, stack);
+    uint32_t site = site_of(table, thread, stack, is_in_shim ? IN_SHIM : RUNNING);
     if (stack)
         unwind_end(stack);
     uint32_t before = __atomic_exchange_n(&thread->account.running_site, site, __ATOMIC_ACQ_REL);
@@ -161,7 +178,8 @@ static void add_sample(struct time_table *table, struct timed_thread *thread,
     accounts_note_elapsed(table);
 }
 
-uint64_t accounts_add_running(struct timed_thread *thread, const ucontext_t *context)
+uint64_t accounts_add_running(struct timed_thread *thread, const ucontext_t *context,
+                              bool is_in_shim)
 {
     struct thread_account *account = &thread->account;
     __atomic_store_n(&thread->is_sampling, true, __ATOMIC_SEQ_CST);
@@ -175,7 +193,7 @@ uint64_t accounts_add_running(struct timed_thread *thread, const ucontext_t *con
         if (is_filtered_out)
             __atomic_store_n(&account->running_site, 0, __ATOMIC_RELAXED);
         else
-            add_sample(table, thread, context, cpu, wall);
+            add_sample(table, thread, context, is_in_shim, cpu, wall);
     }
     __atomic_store_n(&thread->is_sampling, false, __ATOMIC_RELEASE);
     return spent;

@@ -26,7 +26,8 @@ bool accounts_end(bool has_wall);
 
 /* A CPU sample of the calling thread, in a signal handler. Returns the thread's CPU time in this
  * recording. */
-uint64_t accounts_add_running(struct timed_thread *thread, const ucontext_t *context);
+uint64_t accounts_add_running(struct timed_thread *thread, const ucontext_t *context,
+                              bool is_in_shim);
 
 /* The site for a thread that is blocked under `stack`, which may be NULL. */
 uint32_t accounts_blocked_site(struct time_table *table, struct timed_thread *thread,

@@ -50,6 +50,7 @@ static struct timed_thread *add(int id, uintptr_t routine, bool is_adopted)
     thread->timer = TIMED_THREADS_NO_TIMER;
     thread->routine = routine;
     thread->is_adopted = is_adopted;
+    thread->sleeper = (struct sleeper){0};
     thread->account = (struct thread_account){0};
     __atomic_fetch_add(&adopted_count, is_adopted, __ATOMIC_RELAXED);
     __atomic_store_n(&thread->id, id, __ATOMIC_RELEASE);
@@ -98,6 +99,15 @@ static bool is_libcs(int id)
     size_t size;
     long result = OS_CALL(SYS_get_robust_list, id, &list, &size);
     return list || (result != 0 && result != -ESRCH && !thread_has_raw_sibling);
+}
+
+/* That list's head is in the descriptor. */
+uintptr_t timed_threads_descriptor(int id)
+{
+    uintptr_t list = 0;
+    size_t size;
+    OS_CALL(SYS_get_robust_list, id, &list, &size);
+    return list;
 }
 
 static void visit_if_unknown(int folder, const char *name, void *context)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "shim/base/signal_stack.h"
+#include "shim/stack/frame.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -26,6 +27,7 @@ struct timed_thread {
     bool is_adopted;      /* it was found running, so nothing will tell of its end */
     uintptr_t routine;    /* where it started, or 0 */
     struct signal_stack signal_stack;
+    struct sleeper sleeper;
     struct timed_thread *next_free;
     struct thread_account account;
 } __attribute__((aligned(64)));
@@ -47,6 +49,9 @@ struct timed_thread *timed_threads_next(uint32_t *place);
 
 /* Calls `visit` for each thread of libc's that has no record. */
 void timed_threads_for_unknown(void (*visit)(int id));
+
+/* An address within libc's descriptor of the thread, or 0. */
+uintptr_t timed_threads_descriptor(int id);
 
 /* The kernel's id of a thread's CPU clock; and its reading, or 0 if the thread has ended. For the
  * second, 0 is the calling thread. */

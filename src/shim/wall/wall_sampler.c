@@ -52,10 +52,13 @@ static bool read_stack(struct time_table *table, struct timed_thread *thread, ui
     __atomic_store_n(&is_walking, true, __ATOMIC_SEQ_CST);
     bool may_walk = !__atomic_load_n(&unloads, __ATOMIC_SEQ_CST);
     const struct unwind_stack *stack = may_walk ? blocked_stack_walk(sp, pc, depth) : NULL;
+    uint32_t site =
+        timed_threads_cpu(thread->id) == cpu ? accounts_blocked_site(table, thread, stack) : 0;
     __atomic_store_n(&is_walking, false, __ATOMIC_RELEASE);
+    /* An interpreter's frames are read last, so the clock must have stood still for those too. */
     if (timed_threads_cpu(thread->id) != cpu)
         return false;
-    thread->account.blocked_site = accounts_blocked_site(table, thread, stack);
+    thread->account.blocked_site = site;
     thread->account.cpu_when_blocked = stack ? cpu : 0;
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "profile/profiler_frames.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/readable.h"
@@ -68,18 +69,13 @@ static void tally_free(struct tally *tally)
 }
 /* NOLINTEND(misc-no-recursion) */
 
-static bool is_profilers(const struct frame *frame)
-{
-    return frame->module && text_starts_with(text_basename(frame->module), "libheapsamp.so");
-}
-
 static const struct frame *own_frame(const struct summary *summary, const struct frame_list *frames)
 {
     const struct frame *best = frames->items;
     enum origin highest = ORIGIN_RUNTIME;
     for (size_t i = 0; i < frames->count; i++) {
         enum origin origin = origin_of(&frames->items[i], NULL, summary->origins);
-        if (origin > highest && !is_profilers(&frames->items[i])) {
+        if (origin > highest && !profiler_frames_contain(&frames->items[i])) {
             highest = origin;
             best = &frames->items[i];
         }
@@ -90,8 +86,6 @@ static const struct frame *own_frame(const struct summary *summary, const struct
 /* Code without names is grouped by module, or each address would be a row. */
 static const char *name_of(const struct frame *frame)
 {
-    if (is_profilers(frame))
-        return intern("[heap profiling]");
     if (!frame->unresolved)
         return frame->function;
     return intern(frame->module ? text_basename(frame->module) : "[generated code]");
@@ -121,9 +115,8 @@ static void add_stack(struct summary *summary, enum time_kind kind, const struct
     struct tally *of_thread = tally_add(&summary->threads, sample->thread, NULL, time);
     if (kind == TIME_CPU)
         of_thread->total += time;
-    struct tally *companions =
-        tally_add(kind == TIME_CPU ? &summary->functions : of_thread, name_of(main),
-                  is_profilers(main) ? NULL : main->file, time);
+    struct tally *companions = tally_add(kind == TIME_CPU ? &summary->functions : of_thread,
+                                         name_of(main), main->file, time);
     tally_add(companions, name_of(companion), NULL, time)->total += time;
 }
 

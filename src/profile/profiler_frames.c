@@ -1,0 +1,26 @@
+#include "profile/profiler_frames.h"
+
+#include "util/intern.h"
+#include "util/text.h"
+
+static const char LABEL[] = "[heap profiling]";
+
+bool profiler_frames_contain(const struct frame *frame)
+{
+    return frame->function && strcmp(frame->function, LABEL) == 0;
+}
+
+void profiler_frames_label(struct profile *profile)
+{
+    if (!profile->types.count ||
+        strcmp(profile->types.items[profile->default_type].unit, "nanoseconds") != 0)
+        return;
+    for (size_t i = 0; i < profile->locations.count; i++) {
+        struct location *location = &profile->locations.items[i];
+        const char *path =
+            location->module == NO_MODULE ? NULL : profile->modules.items[location->module].path;
+        if (path && text_starts_with(text_basename(path), "libheapsamp.so"))
+            profile_set_frames(profile, i,
+                               &(struct frame){.function = intern(LABEL), .module = path}, 1);
+    }
+}
