@@ -24,14 +24,14 @@ fuzz-builds: $(FUZZ_NAMES:%=$(FUZZ)/%/fuzzer)
 # Runs each fuzzer on its seeds alone.
 fuzz-seeds: fuzz-builds
 	@for name in $(FUZZ_NAMES); do \
-		$(FUZZ)/$$name/fuzzer tests/fuzz/seeds/$$name.* >$(FUZZ)/$$name/log 2>&1 || \
+		DETECT=$${name}_detect $(FUZZ)/$$name/fuzzer tests/fuzz/seeds/$$name.* >$(FUZZ)/$$name/log 2>&1 || \
 			{ cat $(FUZZ)/$$name/log; exit 1; }; \
 	done
 
 $(FUZZ_NAMES:%=fuzz-%): fuzz-%: $(FUZZ)/%/fuzzer
 	@mkdir -p $(<D)/corpus
 	@cp tests/fuzz/seeds/$*.* $(<D)/corpus
-	$< -max_total_time=$(FUZZ_SECONDS) -timeout=25 -close_fd_mask=2 -verbosity=0 -print_funcs=0 \
+	DETECT=$*_detect $< -max_total_time=$(FUZZ_SECONDS) -timeout=25 -close_fd_mask=2 -verbosity=0 -print_funcs=0 \
 		-print_final_stats=1 -artifact_prefix=$(<D)/ $(<D)/corpus
 
 $(FUZZ_OBJECTS): | $(BUILD)/generated/pprof.pb-c.h
@@ -43,9 +43,10 @@ $(FUZZ)/%.o: $(BUILD)/generated/%.c
 	@mkdir -p $(@D)
 	$(FUZZ_COMPILE) -c $< -o $@
 
-$(FUZZ_READERS:%=$(FUZZ)/%/fuzzer): $(FUZZ)/%/fuzzer: tests/fuzz/reader.c $(FUZZ_OBJECTS)
+# The readers share one program.
+$(FUZZ_READERS:%=$(FUZZ)/%/fuzzer): $(FUZZ)/reader/fuzzer
 	@mkdir -p $(@D)
-	$(FUZZ_COMPILE) -fsanitize=fuzzer -DDETECT=$*_detect $< $(FUZZ_OBJECTS) $(TOOL_LIBS) -o $@
+	ln -sf ../reader/fuzzer $@
 $(FUZZ)/%/fuzzer: tests/fuzz/%.c $(FUZZ_OBJECTS)
 	@mkdir -p $(@D)
-	$(FUZZ_COMPILE) -fsanitize=fuzzer $< $(FUZZ_OBJECTS) $(TOOL_LIBS) -o $@
+	$(FUZZ_COMPILE) -fsanitize=fuzzer -rdynamic $< $(FUZZ_OBJECTS) $(TOOL_LIBS) -o $@

@@ -37,7 +37,7 @@ def stage(tmp_path):
         yield stage
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     with chromium.start() as started:
         started.set_script_timeout(120)

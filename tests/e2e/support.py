@@ -15,6 +15,8 @@ PUBLIC = ROOT.parent / "shared/public"
 # Another glibc for the test programs to run on: see scripts/test-glibc.
 GLIBC_ROOT = os.environ.get("GLIBC_ROOT")
 COMPILERS = {".c": "gcc", ".cc": "g++"}
+# `make soak` sets it, for the tests that look for a rare fault by trying again and again.
+SOAK = int(os.environ.get("SOAK", 1))
 
 
 def other_glibc_flags():

@@ -22,7 +22,7 @@ from live import (
     state_of,
     tell,
 )
-from support import BUILD, series, wait_for
+from support import BUILD, SOAK, series, wait_for
 from tool import go_pprof, heapsamp, refusal
 
 
@@ -82,10 +82,11 @@ def check_consistent(text, earlier):
     return now
 
 
-def test_a_thousand_reads_of_a_busy_process_are_consistent(stage):
+@pytest.mark.soak
+def test_reads_of_a_busy_process_are_consistent(stage):
     process = stage.start_puppet("busy=3", before=["nice", "-n", "5"])
     sites, totals = {}, set()
-    for _ in range(1000):
+    for _ in range(200 * SOAK):
         text = subprocess.run(
             [BUILD / "heapsamp", "dump", str(process.pid), "-o", "-"],
             capture_output=True,
@@ -100,7 +101,7 @@ def test_a_thousand_reads_of_a_busy_process_are_consistent(stage):
                 64 * row.live_objects,
                 64 * row.objects,
             )
-    assert len(totals) > 100 and len(sites) > 16
+    assert len(totals) > 20 * SOAK and len(sites) > 16
 
 
 def test_a_stopped_process_can_be_read(stage):

@@ -1,10 +1,13 @@
 """Whatever fails, the program runs on and earlier snapshots stay whole."""
 import fcntl
+import functools
 import itertools
 import os
 import re
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -96,9 +99,17 @@ def test_stderr_is_a_pipe_that_nobody_reads(tmp_path, state):
     assert triggers(tmp_path)[-1] == "exit"
 
 
+@functools.cache
+def earlier_run():
+    with tempfile.TemporaryDirectory() as folder:
+        profile(lives("child"), folder)
+        return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
 def traced(folder, *options, command=None):
     """Runs the tour or `command` under strace, with every feature on that needs no thread."""
-    profile(lives("child"), folder)
+    for name, text in earlier_run().items():
+        (folder / name).write_bytes(text)
     variables = shim_env(live=1, live_dir=folder, mmap=1, keep=2, inuse_interval=0, sample_interval=1)
     words = [f"{name}={value}" for name, value in variables.items() if name not in os.environ]
     command = command or lives("tour")
@@ -143,7 +154,9 @@ def test_each_of_the_shims_allocations_fails_in_turn(tmp_path):
         dropped = int(snapshot.records["drops"]["samples"])
         assert snapshot.totals[2] + dropped == blocks, inject
         assert snapshot.records["sampling"]["exact"] == str(int(not dropped)), inject
-        whole = [site for site in snapshot.sites if "cut" not in site.keys]
+        # The stacks differ only in their turns, so those of one depth and root are named alike.
+        whole = {(len(site.addresses), *site.addresses[-4:]): site
+                 for site in snapshot.sites if "cut" not in site.keys}.values()
         assert all("main" in snapshot.functions(site) for site in whole), inject
         drops += dropped
     assert drops > 0

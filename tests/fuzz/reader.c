@@ -1,5 +1,7 @@
-/* Reads whatever one format's DETECT function accepts, then filters and writes it. What was written
- * must read back. */
+/* Reads whatever the function that $DETECT names accepts, then filters and writes it. What was
+ * written must read back. */
+#include <dlfcn.h>
+
 #include "codec/codec.h"
 #include "profile/allocator_frames.h"
 #include "profile/drop_frames.h"
@@ -7,11 +9,15 @@
 #include "symbol/demangle.h"
 #include "util/intern.h"
 
-#ifndef DETECT
-#define DETECT heap_detect
-#endif
+static bool (*detect)(struct cursor head);
 
-bool DETECT(struct cursor head);
+int LLVMFuzzerInitialize(int *count __attribute__((unused)), char ***words __attribute__((unused)))
+{
+    detect = (bool (*)(struct cursor))dlsym(RTLD_DEFAULT, getenv("DETECT") ?: "heap_detect");
+    if (!detect)
+        abort();
+    return 0;
+}
 
 static void check_written(const struct profile *profile, const char *text, size_t size)
 {
@@ -46,7 +52,7 @@ int LLVMFuzzerTestOneInput(const char *bytes, size_t size)
 {
     static const char *const formats[] = {"pprof", "folded", "heapprofile", "cpuprofile"};
     struct input input = {.name = "input", .bytes = {bytes, bytes + size}};
-    if (!DETECT(input.bytes))
+    if (!detect(input.bytes))
         return 0;
     struct profile profile;
     struct error *error = codec_read(&input, &profile);
