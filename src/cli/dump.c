@@ -4,6 +4,7 @@
 
 #include "cli/shared_flags.h"
 #include "codec/codec.h"
+#include "inspect/site_names.h"
 #include "process/outside_scan.h"
 #include "process/target.h"
 #include "util/text.h"
@@ -59,10 +60,17 @@ static bool is_safely_on_disk(const char *path)
     return is_safe;
 }
 
+static void name_sites(void *unused, struct profiled_scan *job)
+{
+    (void)unused;
+    site_names_find(job, true, UINT64_MAX);
+}
+
 static struct error *scan(const struct source *source)
 {
     if (source_state(source) == SOURCE_RUNNING)
-        return error_context(outside_scan_now(source), "cannot scan process %d", source->run.pid);
+        return error_context(outside_scan_now(source, (struct outside_namer){name_sites, NULL}),
+                             "cannot scan process %d", source->run.pid);
     error_warn("process %d has ended, so the snapshot holds its last scan, if any",
                source->run.pid);
     return NULL;

@@ -5,11 +5,12 @@
 size_t scan_record_size(const struct scan_result *head)
 {
     if (head->site_count > SCAN_MOST_SITES || head->module_count > SCAN_MOST_MODULES ||
-        head->watched_count > SCAN_MOST_WATCHED)
+        head->watched_count > SCAN_MOST_WATCHED || head->name_count > SCAN_MOST_NAMES)
         return 0;
     return sizeof *head + head->site_count * sizeof(struct scan_site) +
            head->module_count * sizeof(struct scan_module) +
-           head->watched_count * sizeof(struct scan_watched);
+           head->watched_count * sizeof(struct scan_watched) +
+           head->name_count * sizeof(struct scan_name);
 }
 
 uint64_t scan_record_checksum(const struct scan_result *result)
@@ -39,7 +40,22 @@ bool scan_record_is_sound(const struct scan_result *result, size_t size)
             module->record.is_main > 1 || module->path[sizeof module->path - 1])
             return false;
     }
+    for (uint32_t i = 0; i < result->name_count; i++) {
+        const struct scan_name *name = &scan_record_names(result)[i];
+        if (name->root_kind >= SCAN_ROOTS || name->type[sizeof name->type - 1] ||
+            name->variable[sizeof name->variable - 1] || name->place[sizeof name->place - 1] ||
+            name->path[sizeof name->path - 1])
+            return false;
+    }
     return true;
+}
+
+const struct scan_name *scan_record_find_name(const struct scan_result *result, uint32_t id)
+{
+    for (uint32_t i = 0; result && i < result->name_count; i++)
+        if (scan_record_names(result)[i].site == id)
+            return &scan_record_names(result)[i];
+    return NULL;
 }
 
 const struct scan_site *scan_record_find_site(const struct scan_result *result, uint32_t id)

@@ -14,6 +14,7 @@ enum {
     SCAN_MOST_MODULES = 64,
     SCAN_MOST_SITES = 1 << 23,
     SCAN_MOST_WATCHED = 8192,
+    SCAN_MOST_NAMES = 128,
     SCAN_SIZE_CLASSES = 1280,
 };
 
@@ -79,7 +80,17 @@ struct scan_watched {
     uint32_t checksum;
 };
 
-/* The sites are in order of id. The modules follow them, and then the watched blocks. */
+/* What the tool's typed walk says of a site's blocks. A text is empty if it is not known. */
+struct scan_name {
+    uint64_t scanned_bytes; /* of the site at that walk, which may have been an earlier scan's */
+    uint32_t site;
+    uint8_t scanned_root; /* the site's `root_kind` then */
+    uint8_t root_kind;    /* of the path; without one, the last three texts mean nothing */
+    uint8_t is_guess;
+    char type[160], variable[96], place[128], path[256];
+};
+
+/* The sites are in order of id. The modules follow them, then the watched blocks, and the names. */
 struct scan_result {
     uint64_t checksum; /* of all the rest, so that a reader can tell when it is being replaced */
     uint64_t number;   /* from 1 */
@@ -87,7 +98,7 @@ struct scan_result {
     uint64_t blocks, bytes, lost_blocks, lost_bytes, sampled_lost_bytes;
     uint64_t probably_blocks, probably_bytes, withdrawn_bytes;
     uint64_t hidden_sizes[SCAN_SIZE_CLASSES / 64]; /* like `hides_pointers`, for unsampled blocks */
-    uint32_t site_count, module_count, watched_count;
+    uint32_t site_count, module_count, watched_count, name_count;
     uint32_t unseen_threads, unseen_registers;
     uint8_t cause, knows_resident, follows_signal, passes;
     struct scan_site sites[];
@@ -108,6 +119,11 @@ static inline struct scan_watched *scan_record_watched(const struct scan_result 
     return (struct scan_watched *)&scan_record_modules(result)[result->module_count];
 }
 
+static inline struct scan_name *scan_record_names(const struct scan_result *result)
+{
+    return (struct scan_name *)&scan_record_watched(result)[result->watched_count];
+}
+
 /* The size that the head of a result gives it; 0 if the head is not one. */
 size_t scan_record_size(const struct scan_result *head);
 
@@ -118,6 +134,7 @@ bool scan_record_is_sound(const struct scan_result *result, size_t size);
 
 /* NULL if there is no result, or it has nothing on that site. */
 const struct scan_site *scan_record_find_site(const struct scan_result *result, uint32_t id);
+const struct scan_name *scan_record_find_name(const struct scan_result *result, uint32_t id);
 
 /* Completes "the scan was skipped because …". */
 const char *scan_record_explain(enum scan_failure failure);

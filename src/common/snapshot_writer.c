@@ -242,10 +242,26 @@ static void write_scan(struct emitter *out, const struct snapshot_source *source
     }
 }
 
+static const char *const ROOTS[SCAN_ROOTS] = {"", "global", "thread_local", "stack", "mapping"};
+
+static void write_names(struct emitter *out, const struct scan_name *name)
+{
+    if (name->type[0])
+        write_escaped(out, "type", name->type);
+    emit_text(out, name->is_guess ? " guess=1" : "");
+    if (!name->root_kind)
+        return;
+    write_escaped(out, "path", name->path);
+    emit_format(out, " path_root=%s", ROOTS[name->root_kind]);
+    if (name->variable[0]) {
+        write_escaped(out, "variable", name->variable);
+        write_escaped(out, "place", name->place);
+    }
+}
+
 static void write_holder(struct emitter *out, const struct snapshot_source *source,
                          const struct scan_site *site)
 {
-    static const char *const ROOTS[SCAN_ROOTS] = {"", "global", "thread_local", "stack", "mapping"};
     emit_format(out, " root=%s", ROOTS[site->root_kind]);
     if (site->root_module)
         emit_format(out, " module=%u address=0x%lx",
@@ -280,6 +296,9 @@ static void write_reach(struct emitter *out, const struct snapshot_source *sourc
                     site->owners[i].bytes);
     if (site->root_kind)
         write_holder(out, source, site);
+    const struct scan_name *name = scan_record_find_name(source->scan, site->id);
+    if (name)
+        write_names(out, name);
     emit_bytes(out, "\n", 1);
 }
 

@@ -15,6 +15,11 @@ struct heap_view {
     uint32_t *nodes; /* By block; 0 until the walk has come to it. */
 };
 
+/* For a scan that has been read. */
+void heap_view_start(struct heap_view *view, struct program *program, struct scan *scan,
+                     struct peek *peek);
+void heap_view_free(struct heap_view *view);
+
 /* The block that a word points to or into, or 0. */
 static inline uint32_t heap_view_find(const struct heap_view *view, uintptr_t word,
                                       struct span *block)

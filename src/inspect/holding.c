@@ -1,12 +1,13 @@
 #include "inspect/holding.h"
 
 #include "inspect/python_globals.h"
+#include "inspect/stacks.h"
 #include "scan/mark.h"
+#include "symbol/demangle.h"
 #include "types/dwarf_types.h"
-#include "types/locals.h"
 #include "util/intern.h"
 
-enum { MOST_FRAMES = 512, LARGEST_RECORD = 4096 };
+enum { LARGEST_RECORD = 4096 };
 
 struct holding {
     struct walk *walk;
@@ -19,9 +20,10 @@ struct holding {
     frames;
 };
 
-static uint32_t root(struct holding *holding, const char *name, const char *place)
+static uint32_t root(struct holding *holding, enum scan_root kind, const char *name,
+                     const char *place)
 {
-    return path_tree_root(&holding->view->paths, intern(name), intern_optional(place), PATH_HELD);
+    return path_tree_holder(&holding->view->paths, kind, name, place);
 }
 
 static const char *place_of_global(const struct target_module *module)
@@ -39,7 +41,8 @@ static void add_variable(struct holding *holding, const struct variable *variabl
         span_set_next_inside(&holding->view->scan->outside_heap, &rest, &part) &&
         span_size(part) == variable->type->size)
         walk_add_object(holding->walk, address, variable->type,
-                        root(holding, variable->name, place));
+                        root(holding, variable->is_thread_local ? SCAN_THREAD_LOCAL : SCAN_GLOBAL,
+                             variable->name, place));
 }
 
 static void add_variables(struct holding *holding, const struct program_module *module)
@@ -61,30 +64,22 @@ static void add_variables(struct holding *holding, const struct program_module *
     }
 }
 
-static const char *function_at(struct program_module *module, uintptr_t pc)
-{
-    struct frame_list frames = {0};
-    binary_frames(&module->binary, pc - module->loaded->record.bias, &frames);
-    const char *name = frames.count ? frames.items[frames.count - 1].function : NULL;
-    vector_free(&frames);
-    return name;
-}
-
 static void add_frame(struct holding *holding, const struct locals_frame *frame)
 {
     struct program_module *module = program_module_at(holding->program, frame->pc);
     const uintptr_t bias = module->loaded->record.bias;
-    const char *function = function_at(module, frame->pc);
+    const char *symbol = symbol_table_find(&module->binary.symbols, frame->pc - bias);
     struct local_list locals = {0};
     Dwarf_Die unit;
-    if (!function)
+    if (!symbol)
         return;
+    const char *function = demangle_any(symbol);
     vector_push(&holding->frames, {{frame->registers[TARGET_SP], frame->end}, function});
     if (module->has_types && debug_info_unit(module->binary.debug_info, frame->pc - bias, &unit))
         locals_list(&holding->program->types, holding->view->peek, &unit, bias, frame, &locals);
     for (const struct local *local = locals.items; local < locals.items + locals.count; local++) {
-        const uint32_t node = root(holding, local->name, intern_format("a local of %s", function));
-        holding->view->paths.nodes.items[node].is_local = true;
+        const uint32_t node =
+            root(holding, SCAN_STACK, local->name, intern_format("a local of %s", function));
         if (local->address && local->address < frame->end + LARGEST_RECORD &&
             local->type->size <= frame->end + LARGEST_RECORD - local->address)
             walk_add_object(holding->walk, local->address, local->type, node);
@@ -94,27 +89,6 @@ static void add_frame(struct holding *holding, const struct locals_frame *frame)
     }
     vector_free(&locals);
     walk_drain(holding->walk, WALK_TYPED);
-}
-
-/* An outer frame's variable is likelier to own what an inner one only works on. */
-static void add_stack(struct holding *holding, const struct target_thread *thread)
-{
-    struct locals_frame *frames = memory_zeroed(MOST_FRAMES + 1, sizeof(*frames));
-    memcpy(frames->registers, thread->captured.registers, sizeof(frames->registers));
-    frames->pc = frames->registers[TARGET_PC];
-    for (int i = 0; i < TARGET_REGISTERS; i++)
-        frames->known |= (uint32_t)(frames->registers[i] != 0) << i;
-    size_t count = 0;
-    for (bool goes_on = true; goes_on && count < MOST_FRAMES; count++) {
-        struct program_module *module = program_module_at(holding->program, frames[count].pc);
-        if (!module)
-            break;
-        goes_on = locals_unwind(holding->view->peek, program_unwinding(module),
-                                module->loaded->record.bias, &frames[count], &frames[count + 1]);
-    }
-    while (count--)
-        add_frame(holding, &frames[count]);
-    free(frames);
 }
 
 /* The variable's symbol, with the offset in it unless it is a large array. */
@@ -128,11 +102,18 @@ static uint32_t root_in_module(struct holding *holding, const struct root_area *
     const char *name = binary_variable(&module->binary, offset, is_local, &size);
     const struct range *range =
         ranges_find(&module->binary.variables[is_local].ranges, offset, NULL);
-    if (!name || !range)
-        name = intern_format("%s+%#lx", target_module_name(module->loaded), (unsigned long)offset);
-    else if (offset > range->start && size <= LARGEST_RECORD)
-        name = intern_format("%s+%lu", name, (unsigned long)(offset - range->start));
-    return root(holding, name, is_local ? "a thread-local" : place_of_global(module->loaded));
+    const char *variable =
+        name && range
+            ? name
+            : intern_format("%s+%#lx", target_module_name(module->loaded), (unsigned long)offset);
+    const bool shows_offset = name && range && offset > range->start && size <= LARGEST_RECORD;
+    const uint32_t node =
+        root(holding, area->kind,
+             shows_offset ? intern_format("%s+%lu", name, (unsigned long)(offset - range->start))
+                          : variable,
+             is_local ? "a thread-local" : place_of_global(module->loaded));
+    holding->view->paths.nodes.items[node].variable = variable;
+    return node;
 }
 
 static uint32_t root_at(struct holding *holding, const struct root_area *area, uintptr_t address)
@@ -141,13 +122,15 @@ static uint32_t root_at(struct holding *holding, const struct root_area *area, u
         return root_in_module(holding, area, address);
     const size_t index = SPANS_FIRST_ABOVE(&holding->frames, address);
     if (index < holding->frames.count && span_holds(holding->frames.items[index].span, address))
-        return root(holding,
+        return root(holding, SCAN_STACK,
                     intern_format("(the stack of %s)", holding->frames.items[index].function),
                     NULL);
-    return root(holding,
-                area->kind == SCAN_STACK ? "(a thread's stack)"
-                : *area->name            ? intern_format("(the mapping %s)", area->name)
-                                         : "(mapped memory)",
+    return root(holding, area->kind,
+                area->kind == SCAN_STACK          ? "(a thread's stack)"
+                : area->kind == SCAN_THREAD_LOCAL ? "(a library's thread-local)"
+                : area->kind == SCAN_GLOBAL       ? "(the environment)"
+                : *area->name                     ? intern_format("(the mapping %s)", area->name)
+                                                  : "(mapped memory)",
                 NULL);
 }
 
@@ -177,7 +160,7 @@ static void add_untyped_roots(struct holding *holding)
                 add_area(holding, &scan->roots.areas.items[i]);
         for (size_t i = 0; rank == MARK_STACKS && i < scan->target->threads.count; i++) {
             const struct captured_thread *thread = &scan->target->threads.items[i].captured;
-            const uint32_t node = root(holding, "(a thread's registers)", NULL);
+            const uint32_t node = root(holding, SCAN_STACK, "(a thread's registers)", NULL);
             walk_add_word(holding->walk, thread->sp, node);
             for (size_t number = 0; number < GUIDE_REGISTERS; number++)
                 walk_add_word(holding->walk, thread->registers[number], node);
@@ -189,7 +172,6 @@ static void add_untyped_roots(struct holding *holding)
 void holding_walk(struct walk *walk)
 {
     struct holding holding = {walk, walk->view, .program = walk->view->program};
-    const struct target *target = walk->view->scan->target;
     const struct program *program = holding.program;
     python_globals_walk(walk);
     for (int is_main = 1; is_main >= 0; is_main--) {
@@ -199,13 +181,12 @@ void holding_walk(struct walk *walk)
         walk_drain(walk, WALK_OWNED);
     }
     walk_drain(walk, WALK_TYPED);
-    /* The first thread has the lowest id, unless ids have wrapped, and tends to own the most. */
-    size_t first = 0;
-    for (size_t i = 0; i < target->threads.count; i++)
-        if (target->threads.items[i].captured.id < target->threads.items[first].captured.id)
-            first = i;
-    for (size_t i = 0; i < target->threads.count; i++)
-        add_stack(&holding, &target->threads.items[(first + i) % target->threads.count]);
+    /* An outer frame's variable is likelier to own what an inner one only works on. */
+    struct stack_frames frames = {0};
+    stacks_unwind(walk->view, &frames);
+    for (size_t i = 0; i < frames.count; i++)
+        add_frame(&holding, &frames.items[i]);
+    vector_free(&frames);
     SPANS_SORT(&holding.frames);
     walk_drain(walk, WALK_UNTYPED);
     add_untyped_roots(&holding);

@@ -232,12 +232,7 @@ static void walk_remainder(struct job *job, enum remainder remainder)
 
 static void find_paths(struct job *job)
 {
-    const struct block_index *blocks = &job->scan.blocks;
-    job->view = (struct heap_view){&job->program, &job->scan, &job->heap.peek,
-                                   .nodes = memory_zeroed(blocks->count + 1, sizeof(uint32_t))};
-    if (blocks->count)
-        job->view.bounds = (struct span){block_index_span(blocks, 1).start,
-                                         block_index_span(blocks, blocks->count).end};
+    heap_view_start(&job->view, &job->program, &job->scan, &job->heap.peek);
     mark_from_roots(&job->scan);
     walk_start(&job->walk, &job->view);
     holding_walk(&job->walk);
@@ -281,7 +276,9 @@ static struct error *run(struct job *job, const char *operand,
     target->breathe = breathe;
     target->owner = job;
     vector_append(&job->program.search.folders, options->binary_folders, options->folder_count);
+    progress_begin("Reading symbols and types");
     program_open(&job->program, &job->subject);
+    progress_end();
     if (!job->program.loaded.count)
         return error_new("it shows no 64-bit program%s",
                          job->subject.core_path
@@ -306,8 +303,7 @@ struct error *inspector_run(const char *operand, const struct inspection_options
     job->inspection = inspection;
     struct error *error = run(job, operand, options);
     walk_free(&job->walk);
-    path_tree_free(&job->view.paths);
-    free(job->view.nodes);
+    heap_view_free(&job->view);
     free(job->is_plainly_marked);
     program_close(&job->program);
     subject_close(&job->subject);

@@ -1,5 +1,7 @@
 #include "inspect/path_tree.h"
 
+#include "types/containers.h"
+#include "util/cursor.h"
 #include "util/intern.h"
 #include "util/text.h"
 
@@ -24,8 +26,24 @@ uint32_t path_tree_root(struct path_tree *tree, const char *name, const char *pl
 {
     uint64_t *known = map_at(&tree->known, key_of(0, name, place));
     if (!*known)
-        *known = add_node(tree, (struct path_node){.fate = fate, .label = name, .place = place});
+        *known = add_node(tree, (struct path_node){
+                                    .fate = fate, .label = name, .place = place, .variable = name});
     return *known;
+}
+
+uint32_t path_tree_holder(struct path_tree *tree, enum scan_root kind, const char *name,
+                          const char *place)
+{
+    const uint32_t root = path_tree_root(tree, intern(name), intern_optional(place), PATH_HELD);
+    tree->nodes.items[root].kind = kind;
+    return root;
+}
+
+uint32_t path_tree_root_of(const struct path_tree *tree, uint32_t node)
+{
+    while (tree->nodes.items[node].parent)
+        node = tree->nodes.items[node].parent;
+    return node;
 }
 
 static uint32_t make_child(struct path_tree *tree, uint32_t parent, const char *label,
@@ -60,7 +78,8 @@ uint32_t path_tree_child(struct path_tree *tree, uint32_t parent, const char *la
     return child;
 }
 
-const char *path_tree_step(const struct path_tree *tree, uint32_t node, const char *parents_path)
+/* What a node adds to its parent's path. */
+static const char *step_to(const struct path_tree *tree, uint32_t node, const char *parents_path)
 {
     const struct path_node *child = &tree->nodes.items[node];
     const struct path_node *parent = &tree->nodes.items[child->parent];
@@ -70,11 +89,30 @@ const char *path_tree_step(const struct path_tree *tree, uint32_t node, const ch
     if (!parent->label && parent->type && *child->label)
         return intern_format("->(%s)%s%s", parent->type->name, parent->type->is_array ? "[]" : "",
                              child->label);
+    if (parent->type && text_starts_with(parent->type->name, CONTAINERS_BUCKET))
+        return child->label;
     if (parent->parent && (!parent->type || parent->type->is_array))
         return intern_format("[]%s", child->label);
     if (parent->type && *child->label == '.' && !text_ends_with(parents_path, "[]"))
         return intern_format("->%s", child->label + 1);
     return child->label;
+}
+
+const char *path_tree_path(struct path_tree *tree, uint32_t node)
+{
+    if (node && !tree->nodes.items[node].path) {
+        const char *above = path_tree_path(tree, tree->nodes.items[node].parent);
+        tree->nodes.items[node].path = intern_format("%s%s", above, step_to(tree, node, above));
+    }
+    return node ? tree->nodes.items[node].path : "";
+}
+
+const char *path_tree_container(struct path_tree *tree, uint32_t node)
+{
+    struct cursor name = cursor_of(path_tree_path(tree, node));
+    while (cursor_drop_suffix(&name, "[]"))
+        ;
+    return intern_bytes(name.at, cursor_size(name));
 }
 
 void path_tree_free(struct path_tree *tree)

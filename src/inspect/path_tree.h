@@ -2,6 +2,7 @@
  * fields from the same variable and has the same type. A recursive structure is one node. */
 #pragma once
 
+#include "common/scan_record.h"
 #include "types/type.h"
 
 enum path_fate { PATH_HELD, PATH_LOST, PATH_PROBABLY_LOST, PATH_UNJUDGED };
@@ -11,9 +12,11 @@ struct path_node {
     uint16_t depth;
     uint8_t fate;
     bool is_guess;
-    bool is_local;     /* A root on a stack, which may be in scope before or after its life. */
-    const char *label; /* A root's name, or the fields from the parent; NULL if unknown. */
-    const char *place; /* Of a root, as in "a local of main". */
+    uint8_t kind;            /* Of a root that holds blocks: an enum scan_root. */
+    const char *label;       /* A root's name, or the fields from the parent; NULL if unknown. */
+    const char *place;       /* Of a root, as in "a local of main"; NULL if it is no variable. */
+    const char *variable;    /* Of a root: its name without an offset. */
+    const char *path;        /* Once it has been asked for. */
     const struct type *type; /* Of its blocks; NULL for a root, or an array within its parent. */
     uint64_t blocks, bytes;
     uint64_t objects;  /* An array counts its elements. */
@@ -32,7 +35,13 @@ uint32_t path_tree_root(struct path_tree *tree, const char *name, const char *pl
 uint32_t path_tree_child(struct path_tree *tree, uint32_t parent, const char *label,
                          const struct type *type, bool is_guess);
 
-/* What a node adds to its parent's path, as a programmer would write it. Interned. */
-const char *path_tree_step(const struct path_tree *tree, uint32_t node, const char *parents_path);
+/* A root that holds blocks. */
+uint32_t path_tree_holder(struct path_tree *tree, enum scan_root kind, const char *name,
+                          const char *place);
+uint32_t path_tree_root_of(const struct path_tree *tree, uint32_t node);
+
+/* The way to a node as a programmer would write it; and the same without a last "[]". Interned. */
+const char *path_tree_path(struct path_tree *tree, uint32_t node);
+const char *path_tree_container(struct path_tree *tree, uint32_t node);
 
 void path_tree_free(struct path_tree *tree);

@@ -75,7 +75,13 @@ static void open_module(struct program *program, struct subject *subject,
         record->bias,
         .has_bias = true,
         .main = record->is_main};
+    /* Their types would hold nothing of the program's, and take long to unpack. */
+    const bool is_typeless =
+        is_glibc(loaded) || text_starts_with(target_module_name(loaded), "libheapsamp");
+    const uint64_t most_debug_bytes = program->search.most_debug_bytes;
+    program->search.most_debug_bytes = is_typeless ? 1 : most_debug_bytes;
     struct error *problem = binary_open(&module->binary, &program->search, &identity);
+    program->search.most_debug_bytes = most_debug_bytes;
     if (problem)
         vector_push(&program->problems, intern(error_message(problem)));
     error_free(problem);
@@ -83,7 +89,7 @@ static void open_module(struct program *program, struct subject *subject,
         subject_supply(subject, loaded->path, module->binary.file.path);
     add_thread_locals(program, subject->target, loaded);
     look_for_python(program, subject->target, module);
-    if (is_glibc(loaded) || text_starts_with(target_module_name(loaded), "libheapsamp"))
+    if (is_typeless)
         return;
     if (symbol_table_address(&module->binary.symbols, "malloc"))
         program->own_malloc = program->own_malloc ?: target_module_name(loaded);
@@ -95,20 +101,20 @@ static void open_module(struct program *program, struct subject *subject,
 
 void program_open(struct program *program, struct subject *subject)
 {
-    target_modules_find(subject->target, &program->loaded);
+    if (!program->loaded.count)
+        target_modules_find(subject->target, &program->loaded);
     const size_t count = program->loaded.count;
     /* A static program that may be loaded anywhere looks like a library. */
     if (count == 1)
         program->loaded.items->record.is_main = true;
     program->modules = memory_zeroed(count + 1, sizeof(*program->modules));
-    program->threads.vector = sizeof(uintptr_t);
-    progress_begin("Reading symbols and types");
-    for (size_t i = 0; i < count; i++) {
-        progress_step(i, count);
+    for (size_t i = 0; i < count; i++)
         program->modules[i].loaded = &program->loaded.items[i];
+    program->threads.vector = sizeof(uintptr_t);
+    for (size_t i = 0; i < count && !subject->target->is_gone; i++) {
+        progress_step(i, count);
         open_module(program, subject, &program->modules[i]);
     }
-    progress_end();
 }
 
 void program_close(struct program *program)

@@ -27,7 +27,8 @@ struct program {
     VECTOR(const char *) problems; /* Binaries that are missing or have changed, in words. */
 };
 
-/* Zero the program first, and add the folders to `search`. The target has been refreshed. */
+/* Zero the program first, and set up `search`. `loaded` may be given. The target has been
+ * refreshed. */
 void program_open(struct program *program, struct subject *subject);
 void program_close(struct program *program);
 

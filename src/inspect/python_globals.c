@@ -57,8 +57,9 @@ static void add_module(struct walk *walk, uintptr_t module, bool wants_main)
         if (read_string(view, peek_word(view->peek, entry), name) && strncmp(name, "__", 2) != 0 &&
             peek_word(view->peek, value + 8) != module_type)
             walk_add_word(walk, value,
-                          path_tree_root(&view->paths, intern_format("%s.%s", prefix, name),
-                                         intern("a Python global"), PATH_HELD));
+                          path_tree_holder(&view->paths, SCAN_GLOBAL,
+                                           intern_format("%s.%s", prefix, name),
+                                           "a Python global"));
     }
 }
 

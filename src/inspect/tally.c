@@ -11,7 +11,7 @@
 enum { LEAST_FAN_OUT = 16, SHOWN_BYTES = 32 };
 
 struct node_facts {
-    const char *path, *step, *place;
+    const char *path, *place;
     uint64_t blocks_below;
     uint32_t holder; /* The node whose path it is put down to. */
     bool is_passed;  /* Its children are holders of their own. */
@@ -45,8 +45,7 @@ static void find_holders(struct tally *tally, size_t count)
         const struct node_facts *parent = &tally->facts[node->parent];
         if (!facts->blocks_below)
             continue;
-        facts->step = path_tree_step(&tally->view->paths, i, parent->path);
-        facts->path = intern_format("%s%s", parent->path, facts->step);
+        facts->path = path_tree_path(&tally->view->paths, i);
         facts->place = node->place ?: parent->place;
         facts->holder = parent->is_passed && node->label ? i : parent->holder;
         facts->is_passed =
@@ -119,10 +118,7 @@ static void add_part(struct inspected_holder *holder, const char *path,
 static void add_to_holder(struct tally *tally, size_t index)
 {
     const struct node_facts *facts = &tally->facts[tally->facts[index].holder];
-    struct cursor name = cursor_of(facts->path);
-    while (cursor_drop_suffix(&name, "[]"))
-        ;
-    const char *path = intern_bytes(name.at, cursor_size(name));
+    const char *path = path_tree_container(&tally->view->paths, tally->facts[index].holder);
     uint64_t *known = map_at(&tally->holders, map_hash((uintptr_t)path) + (uintptr_t)facts->place);
     if (!*known) {
         vector_push(&tally->inspection->holders, {path, .place = facts->place});
@@ -147,7 +143,7 @@ static void add_sample(struct tally *tally, size_t index)
     vector_push(&stack, location_named(profile, intern_format("%s: %s", tally->facts[index].path,
                                                               node->type->name)));
     for (size_t at = index; at; at = tally->nodes[at].parent)
-        if (*tally->facts[at].step)
+        if (tally->facts[at].path != tally->facts[tally->nodes[at].parent].path)
             vector_push(&stack, location_named(profile, tally->facts[at].path));
     struct sample *sample = profile_add_sample(profile, stack.items, stack.count);
     const bool is_lost = node->fate == PATH_LOST || node->fate == PATH_PROBABLY_LOST;

@@ -5,7 +5,7 @@
 #include "types/dwarf_types.h"
 #include "util/progress.h"
 
-enum { LARGE_BLOCK = 128 << 10 };
+enum { LARGE_BLOCK = 128 << 10, NEAR_HOPS = 4 };
 enum { CHECKED_ELEMENTS = 16, MOST_INNER_OBJECTS = 1 << 18, DEQUE_BUFFER = 512, LOOKAHEAD = 8 };
 
 /* How a block is to be read. */
@@ -27,9 +27,23 @@ static uintptr_t word_at(const struct walk *walk, uintptr_t address)
     return peek_word(walk->view->peek, address);
 }
 
+bool walk_may_step(struct walk *walk, uintptr_t address)
+{
+    struct span block;
+    if (!walk->is_sought)
+        return true;
+    const bool may_step = walk->steps < WALK_WHOLE_STEPS ||
+                          (walk->steps < WALK_MOST_STEPS &&
+                           bits_has(walk->is_sought, heap_view_find(walk->view, address, &block)));
+    walk->steps += may_step;
+    return may_step;
+}
+
 static void push(struct walk *walk, enum walk_rank rank, struct walk_edge edge)
 {
     struct walk_queue *queue = &walk->queues[rank];
+    if (!walk_may_step(walk, edge.address))
+        return;
     if (queue->edges.count == queue->edges.capacity && queue->next > queue->edges.count / 2) {
         queue->edges.count -= queue->next;
         memmove(queue->edges.items, queue->edges.items + queue->next,
@@ -55,7 +69,11 @@ static void add_word(struct walk *walk, uintptr_t word, const struct slot *slot,
         return;
     if (rank < WALK_FAR && !mark_is_near_start(block, address))
         rank = WALK_FAR;
-    push(walk, is_link ? WALK_LINKED : rank, (struct walk_edge){address, slot, node, 0});
+    /* In a web of objects, any variable leads to nearly everything in the end. */
+    if (rank == WALK_UNTYPED && walk->hops > NEAR_HOPS && !walk->view->program->python.integer_type)
+        rank = WALK_REMOTE;
+    push(walk, is_link ? WALK_LINKED : rank,
+         (struct walk_edge){address, slot, node, .hops = walk->hops});
 }
 
 static void add_words(struct walk *walk, struct span span, const struct slot *slot, uint32_t node,
@@ -99,8 +117,8 @@ void walk_add_pointer(struct walk *walk, uintptr_t value, const struct slot *slo
     if (slot->kind != SLOT_OWNER && slot->kind != SLOT_POINTER)
         add_word(walk, value, slot, node, WALK_UNTYPED, false);
     else if (span_holds(walk->view->bounds, graph_untag(value)))
-        push(walk, slot->kind == SLOT_OWNER ? WALK_OWNED : WALK_TYPED,
-             (struct walk_edge){graph_untag(value), slot, node, 0});
+        push(walk, slot->kind == SLOT_OWNER ? WALK_OWNED : WALK_POINTED,
+             (struct walk_edge){graph_untag(value), slot, node, .used = 0});
 }
 
 /* What follows the end of a text is left over from the memory's last use. */
@@ -142,7 +160,7 @@ static void add_vector(struct walk *walk, uintptr_t place, const struct slot *sl
     const uintptr_t start = word_at(walk, place), end = word_at(walk, place + 8);
     const uint64_t used = (end - start) / slot->target->size;
     if (start <= end && end <= word_at(walk, place + 16) && used <= UINT32_MAX)
-        push(walk, WALK_OWNED, (struct walk_edge){start, slot, node, used});
+        push(walk, WALK_OWNED, (struct walk_edge){start, slot, node, .used = used});
     else
         add_words(walk, (struct span){place, place + slot->size}, NULL, node, WALK_UNTYPED, false);
 }
@@ -196,6 +214,28 @@ static void add_deque(struct walk *walk, uintptr_t place, const struct slot *slo
     }
 }
 
+static bool links_to_itself(const struct type *type)
+{
+    for (size_t i = 0; i < type->slots.count; i++)
+        if (type->slots.items[i].target == type)
+            return true;
+    return false;
+}
+
+/* Whether the pointer is a list's tail, just behind its head. Followed together, each would be
+ * given half of the list. */
+static bool is_tail(struct walk *walk, const struct type *type, const struct slot *slot)
+{
+    if (slot == type->slots.items || slot->kind != SLOT_POINTER || slot[-1].kind != SLOT_POINTER)
+        return false;
+    struct type *element = slot[-1].target;
+    const struct type *own = slot->target;
+    return element != type &&
+           (own == element ||
+            (!own->is_record && own->slots.count == 1 && own->slots.items->target == element)) &&
+           links_to_itself(dwarf_types_lay_out(types_of(walk), element));
+}
+
 void walk_add_object(struct walk *walk, uintptr_t address, struct type *type, uint32_t node)
 {
     uintptr_t done = address;
@@ -204,7 +244,10 @@ void walk_add_object(struct walk *walk, uintptr_t address, struct type *type, ui
         const struct span span = {address + slot->offset, address + slot->offset + slot->size};
         add_data(walk, (struct span){done, span.start}, node);
         done = span.end;
-        if (slot->kind == SLOT_OWNER || slot->kind == SLOT_POINTER)
+        if (is_tail(walk, type, slot))
+            push(walk, WALK_TYPED,
+                 (struct walk_edge){word_at(walk, span.start), slot, node, .used = 0});
+        else if (slot->kind == SLOT_OWNER || slot->kind == SLOT_POINTER)
             walk_add_pointer(walk, word_at(walk, span.start), slot, node);
         else if (slot->kind == SLOT_OPAQUE)
             add_words(walk, span, slot, node, WALK_UNTYPED, false);
@@ -215,7 +258,8 @@ void walk_add_object(struct walk *walk, uintptr_t address, struct type *type, ui
         else if (slot->kind == SLOT_DEQUE)
             add_deque(walk, span.start, slot, node);
         else if (slot->kind == SLOT_STRING && !span_holds(span, word_at(walk, span.start)))
-            push(walk, WALK_OWNED, (struct walk_edge){word_at(walk, span.start), slot, node, 0});
+            push(walk, WALK_OWNED,
+                 (struct walk_edge){word_at(walk, span.start), slot, node, .used = 0});
         if ((slot->kind == SLOT_TEXT && !holds_only_text(walk, span)) ||
             ((slot->kind == SLOT_TEXT || slot->kind == SLOT_STRING) && !is_sure(walk, node)))
             add_data(walk, span, node);
@@ -235,14 +279,6 @@ static bool is_plausible(const struct walk *walk, uintptr_t address, const struc
                 return false;
         }
     return true;
-}
-
-static bool links_to_itself(const struct type *type)
-{
-    for (size_t i = 0; i < type->slots.count; i++)
-        if (type->slots.items[i].target == type)
-            return true;
-    return false;
 }
 
 /* A pointer to the start of a block that is too large for one object: an array, a larger record
@@ -271,6 +307,21 @@ static struct reading read_class(struct walk *walk, struct span block, struct ty
     const bool fits = heap_view_fits(walk->view, type->size, span_size(block));
     return (struct reading){type, .is_guess = !fits && span_size(block) > LARGEST_USUAL_OBJECT,
                             .is_exact = fits};
+}
+
+/* A T** may lead to an array, or to the link at the start of one T, as in <sys/queue.h>. Returns T
+ * in the second case. */
+static struct type *record_with_link(struct walk *walk, struct span block, struct type *pointer)
+{
+    struct type *record = pointer->slots.count == 1 ? pointer->slots.items->target : NULL;
+    if (!record || !heap_view_fits(walk->view, record->size, span_size(block)) ||
+        !dwarf_types_lay_out(types_of(walk), record)->slots.count || record->slots.items->offset ||
+        record->slots.items->target != record)
+        return NULL;
+    const bool is_pointed_back_to = word_at(walk, word_at(walk, block.start + 8)) == block.start;
+    return is_pointed_back_to || !is_plausible(walk, block.start, pointer, record->size / 8)
+               ? record
+               : NULL;
 }
 
 /* By the pointer's type. The result has none if that does not fit the block. */
@@ -303,6 +354,8 @@ static struct reading read_as_declared(struct walk *walk, struct span block,
         return (struct reading){
             type->is_record ? guess_container(&walk->guesser, type, offset, size) : NULL,
             .is_guess = true};
+    if (!is_owned && !type->is_record && (other = record_with_link(walk, block, type)))
+        return (struct reading){.type = other};
     if (type->size && !type->is_record && !type->value && strcmp(type->name, "std::string") != 0)
         return (struct reading){type, true, .count = size / type->size};
     if (!type->size || type->tail.target || type->value ||
@@ -341,6 +394,7 @@ static void take_block(struct walk *walk, uint32_t id, struct span block,
               reading.is_array ? type_array_of(types_of(walk), type) : type, reading.is_guess,
               reading.is_array && type->slots.count ? reading.count : 1);
     struct span rest = {block.start + reading.start, block.end};
+    walk->hops -= walk->hops && node == edge->node;
     if (!type->size) {
         const uintptr_t links = reading.start ? rest.start - COLLECTOR_LINKS : rest.start;
         add_words(walk, (struct span){block.start, links}, NULL, node, WALK_UNTYPED, false);
@@ -360,6 +414,9 @@ static void take_block(struct walk *walk, uint32_t id, struct span block,
     if (!reading.is_array && type->tail.target && type->tail.target->slots.count)
         add_array(walk, (struct span){rest.start + type->tail.offset, block.end}, &type->tail,
                   node);
+    else if (!reading.is_array && !type->tail.target &&
+             !heap_view_fits(walk->view, end - block.start, span_size(block)))
+        add_words(walk, (struct span){end, block.end}, NULL, node, WALK_UNTYPED, false);
     else if (!reading.is_exact || reading.is_guess)
         add_data(walk, (struct span){end, block.end}, node);
 }
@@ -400,14 +457,16 @@ static void follow(struct walk *walk, struct walk_edge edge, enum walk_rank rank
             return;
         }
         /* A dead string may point to a block that is by now something else. */
-        reading.is_exact &= !walk->view->paths.nodes.items[edge.node].is_local;
+        reading.is_exact &= walk->view->paths.nodes.items[edge.node].kind != SCAN_STACK;
         reading.is_guess |= !is_sure(walk, edge.node) && !reading.type->is_polymorphic;
     } else if (bits_has(walk->is_done, id)) {
         return;
     } else {
         reading = read_contents(walk, block, edge.slot && edge.address == block.start);
+        walk->hops = edge.hops + 1;
     }
     take_block(walk, id, block, &edge, reading);
+    walk->hops = 0;
 }
 
 void walk_add_block(struct walk *walk, const struct block_cursor *block, uint32_t node,

@@ -10,8 +10,10 @@
 
 enum walk_rank {
     WALK_OWNED,   /* by a container or a smart pointer */
-    WALK_TYPED,   /* by a plain pointer */
+    WALK_POINTED, /* by a plain pointer */
+    WALK_TYPED,   /* by any pointer with a type; only a list's other end waits until here */
     WALK_UNTYPED, /* by any word that points near its start */
+    WALK_REMOTE,  /* or by such a word many unknown steps from its root */
     WALK_FAR,     /* or further in, or that is declared as no pointer */
     WALK_LINKED,  /* by what may be an allocator's or a collector's link */
     WALK_RANKS
@@ -21,8 +23,13 @@ struct walk_edge {
     uintptr_t address;
     const struct slot *slot; /* NULL if nothing is known of the pointer. */
     uint32_t node;
-    uint32_t used; /* Of a vector's elements. */
+    union {
+        uint32_t used; /* Of a typed edge: a vector's elements. */
+        uint32_t hops; /* Of another: the kinds of block since the last named pointer. */
+    };
 };
+
+enum { WALK_WHOLE_STEPS = 1 << 15, WALK_MOST_STEPS = 1 << 17 };
 
 struct walk {
     struct heap_view *view;
@@ -35,10 +42,19 @@ struct walk {
         size_t next;
     } queues[WALK_RANKS];
     struct map inner_objects;
+    uint32_t hops; /* Of the block that is being read. */
+
+    /* If the caller sets this, the walk is whole only for its first steps. After those it takes
+     * only these blocks, so that a large heap costs little more than a small one. */
+    const uint64_t *is_sought;
+    uint32_t steps;
 };
 
 void walk_start(struct walk *walk, struct heap_view *view);
 void walk_free(struct walk *walk);
+
+/* Counts a step to the block at `address`, unless `is_sought` rules it out. */
+bool walk_may_step(struct walk *walk, uintptr_t address);
 
 /* These add pointers for the next walk_drain: those of an object, which need not be a block; a
  * value of a pointer type; and any word. */

@@ -162,6 +162,9 @@ static enum scan_failure scan_and_publish(struct running *running, int file)
     job->follows_signal = header->scan.follows_signal;
     job->previous = previous;
     struct scan_skip skip = {job->time, job->cause, profiled_scan_run(job)};
+    const struct outside_namer namer = running->request->namer;
+    if (!skip.failure)
+        namer.name(namer.context, job);
     skip.failure = skip.failure ?: publish(job, source, file, process_now() - began);
     if (skip.failure != SCAN_INTERRUPTED)
         write_state(file, offsetof(struct live_scan, skip), &skip, sizeof(skip));
@@ -225,7 +228,7 @@ static struct error *ask(const struct source *source)
     }
 }
 
-struct error *outside_scan_now(const struct source *source)
+struct error *outside_scan_now(const struct source *source, struct outside_namer namer)
 {
     if (source->run.is_attached)
         return error_new("it was attached to, and a scan must know every block since the start; "
@@ -238,8 +241,8 @@ struct error *outside_scan_now(const struct source *source)
     struct procfs_files files;
     if (!outside_scan_open(source, NULL, &files))
         return ask(source);
-    enum scan_failure failure =
-        outside_scan_run(&(struct outside_scan){source, &files, .cause = SCAN_BY_REQUEST});
+    enum scan_failure failure = outside_scan_run(
+        &(struct outside_scan){source, &files, .cause = SCAN_BY_REQUEST, .namer = namer});
     procfs_close(&files);
     return explain(failure);
 }

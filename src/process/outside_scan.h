@@ -9,6 +9,14 @@
 bool outside_scan_open(const struct source *source, procfs_opener *opener,
                        struct procfs_files *files);
 
+struct profiled_scan;
+
+/* Adds names to a scan's result before that is published. */
+struct outside_namer {
+    void (*name)(void *context, struct profiled_scan *job);
+    void *context;
+};
+
 /* Another thread may set `must_stop` at any time. */
 struct outside_scan {
     const struct source *source;
@@ -16,6 +24,7 @@ struct outside_scan {
     enum scan_cause cause;
     uint64_t hurry_at; /* on the monotonic clock, or 0 */
     bool must_stop;
+    struct outside_namer namer;
 };
 
 /* Any thread may call it. */
@@ -32,4 +41,4 @@ void outside_scan_set(const struct source *source, size_t offset, uint64_t value
 
 /* For `dump --reach`. Where this tool may not read the process, it asks `heapsamp run` or the
  * process itself to scan. */
-struct error *outside_scan_now(const struct source *source);
+struct error *outside_scan_now(const struct source *source, struct outside_namer namer);

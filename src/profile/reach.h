@@ -46,11 +46,24 @@ struct holder {
     uint64_t size;    /* Of the variable, once symbolized; or 0. */
     const struct chain_link *chain; /* From the root to a typical block of the site. */
     uint32_t link_count;
+
+    /* What the typed walk found. It prefers owners, so its root may be another. */
+    struct holder_path {
+        const char *text; /* As in "server.sessions[].body"; NULL if there was no such walk. */
+        enum root_kind kind;
+        const char *variable,
+            *place; /* As in "a local of main"; NULL if the root is no variable. */
+    } path;
 };
 
 /* Lost blocks of that site lead to this many lost bytes of the present one. */
 struct lost_owner {
     int64_t site, bytes;
+};
+
+struct block_type {
+    const char *name; /* NULL if unknown. */
+    bool is_guess;
 };
 
 /* One site at the scan. What it had lost is in the sample's HEAP_LOST_* values. */
@@ -68,6 +81,7 @@ struct reach {
     int64_t withdrawn_bytes;
     int64_t depth;        /* The most links from a root to one of its held blocks. */
     struct holder holder; /* Of the bytes that are not lost. */
+    struct block_type type;
     const struct lost_owner *owners;
     uint32_t owner_count;
 };

@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
+#include "inspect/site_names.h"
 #include "process/live_scan.h"
 
 #define SIGNAL_DELAY (1000 * MILLISECOND)
@@ -12,12 +13,18 @@
 
 #define SHORTEST_MEASURING_GAP (100 * MILLISECOND)
 
-enum { MEASURING_SHARE = 50 };
+/* Naming has a budget of its own, for the whole run, so that it never delays a scan. */
+#define FREE_NAMING_TIME (200 * MILLISECOND)
+
+enum { MEASURING_SHARE = 50, NAMING_SHARE = 50 };
+/* How much debug information may be read: this, and as much again for each eight seconds of age. */
+enum { FREE_DEBUG_BYTES = 16 << 20, DEBUG_BYTES_PER_MILLISECOND = 2 << 10 };
 
 /* Periodic scans take one thread at most, so that the others are free for processes that wait. */
 enum { LEAST_THREADS = 2, MOST_THREADS = 16 };
 
 struct scanned {
+    struct scanner *scanner;
     struct source source;
     struct procfs_files files;
     enum live_reader reader;
@@ -40,6 +47,8 @@ struct scanner {
     TAILQ_HEAD(, scanned) waiting;
     size_t periodic_count; /* waiting or running */
     bool is_closing;
+    uint64_t born; /* as its first process was */
+    uint64_t naming_spent;
     VECTOR(pthread_t) threads;
 };
 
@@ -49,6 +58,27 @@ static void finish(struct scanner *scanner, struct scanned *scanned)
     scanned->state = IDLE;
     scanned->finished = process_now();
     pthread_cond_broadcast(&scanner->has_finished);
+}
+
+/* A process's last scans get twice the budget, and the program's own never go without. */
+static void name_sites(void *context, struct profiled_scan *job)
+{
+    struct scanned *scanned = context;
+    struct scanner *scanner = scanned->scanner;
+    const uint64_t now = process_now(), began = process_clock(CLOCK_THREAD_CPUTIME_ID);
+    const uint64_t budget = FREE_NAMING_TIME + (now - scanner->born) / NAMING_SHARE;
+    const uint64_t spent = __atomic_load_n(&scanner->naming_spent, __ATOMIC_RELAXED);
+    const bool may_walk = job->cause == SCAN_PERIODIC
+                              ? spent < budget
+                              : spent < 2 * budget || scanned->born == scanner->born;
+    site_names_find(job, may_walk && !job->scan.must_hurry,
+                    FREE_DEBUG_BYTES +
+                        (job->cause == SCAN_BEFORE_SIGNAL
+                             ? 0
+                             : (now - scanned->born) / MILLISECOND * DEBUG_BYTES_PER_MILLISECOND));
+    const uint64_t cost = process_clock(CLOCK_THREAD_CPUTIME_ID) - began;
+    __atomic_add_fetch(&scanner->naming_spent, cost, __ATOMIC_RELAXED);
+    scanned->spent -= cost;
 }
 
 static void scan(struct scanner *scanner, struct scanned *scanned)
@@ -143,9 +173,11 @@ static void abandon(struct scanner *scanner, struct scanned *scanned)
 static void start(struct scanner *scanner, struct scanned *scanned, enum scan_cause cause)
 {
     abandon(scanner, scanned);
+    scanned->scanner = scanner;
     scanned->request =
         (struct outside_scan){&scanned->source, &scanned->files, cause,
-                              cause == SCAN_BEFORE_SIGNAL ? process_now() + HURRY_AFTER : 0, false};
+                              cause == SCAN_BEFORE_SIGNAL ? process_now() + HURRY_AFTER : 0,
+                              .namer = {name_sites, scanned}};
     scanned->state = WAITING;
     scanner->periodic_count += cause == SCAN_PERIODIC;
     TAILQ_INSERT_TAIL(&scanner->waiting, scanned, link);
@@ -166,11 +198,13 @@ static bool is_due(const struct scanner *scanner, const struct scanned *scanned,
            last_change >= state->skip.time;
 }
 
-static bool may_read(const struct scanner *scanner, struct scanned *scanned,
+static bool may_read(struct scanner *scanner, struct scanned *scanned,
                      const struct live_scan *state)
 {
     if (!state->guide || !scanner->threads.count)
         return false;
+    if (!scanner->born)
+        scanner->born = scanned->born;
     if (scanned->reader == LIVE_NOT_SEEN)
         scanned->reader = outside_scan_open(&scanned->source, scanner->opener, &scanned->files)
                               ? LIVE_TOOL_READS

@@ -28,12 +28,22 @@ static struct elf_file *file_with_dwarf(struct binary *binary)
     return elf_file_has_debug_info(&binary->file) ? &binary->file : &binary->debug_file;
 }
 
+static bool is_too_large(const struct search *search, const struct elf_file *file)
+{
+    enum { USUAL_COMPRESSION = 3 };
+    GElf_Shdr header;
+    return search->most_debug_bytes &&
+           gelf_getshdr(elf_file_section(file, ".debug_info"), &header) &&
+           header.sh_size * (header.sh_flags & SHF_COMPRESSED ? USUAL_COMPRESSION : 1) >
+               search->most_debug_bytes;
+}
+
 /* Returns the gap that any code without a line then has. */
 static const struct name_gap *open_dwarf(struct binary *binary)
 {
     static const char damaged[] = "a compressed section is damaged";
     struct elf_file *file = file_with_dwarf(binary);
-    if (!elf_file_has_debug_info(file))
+    if (!elf_file_has_debug_info(file) || is_too_large(binary->search, file))
         return gap_of(binary, GAP_NO_DEBUG_INFO, NULL);
     if (!compressed_unpack_sections(file))
         return gap_of(binary, GAP_UNREADABLE, damaged);

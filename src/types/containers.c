@@ -15,15 +15,22 @@ static const struct container {
     /* Of its nodes: */
     const char *node;
     unsigned first_link, links, value;
+    unsigned entries; /* The container's own pointers to them. */
 } CONTAINERS[] = {
     {"std::_Vector_base<", SLOT_VECTOR, 0, 24, .size = 24},
     {"std::_Deque_base<", SLOT_DEQUE, 0, 80, .size = 80},
     {"std::__shared_ptr<", SLOT_OWNER, 0, 16, .size = WORD},
-    {"std::_Rb_tree<", SLOT_OWNER, 1, 32, WORD, "map", 16, 2, 32},
-    {"std::_List_base<", SLOT_OWNER, 0, 24, WORD, "list", 0, 1, 16},
-    {"std::_Fwd_list_base<", SLOT_OWNER, 0, 8, WORD, "forward_list", 0, 1, 8},
-    {"std::_Hashtable<", SLOT_OWNER, 1, 40, WORD, "unordered_map", 0, 1, 8},
+    {"std::_Rb_tree<", SLOT_OWNER, 1, 32, WORD, "map", 8, 3, 32, 3},
+    {"std::_List_base<", SLOT_OWNER, 0, 24, WORD, "list", 0, 2, 16, 2},
+    {"std::_Fwd_list_base<", SLOT_OWNER, 0, 8, WORD, "forward_list", 0, 1, 8, 1},
+    {"std::_Hashtable<", SLOT_OWNER, 1, 40, WORD, "unordered_map", 0, 1, 8, 1},
 };
+
+/* "[]" stands for a container's nodes, whichever of its pointers leads to them. */
+static struct slot link_at(uint64_t offset, struct type *node)
+{
+    return (struct slot){SLOT_OWNER, offset, WORD, node, intern("")};
+}
 
 static struct type *parameter_of(struct types *types, struct type *type, unsigned number,
                                  const struct type_source *source)
@@ -63,10 +70,17 @@ static struct type *node_of(struct types *types, const struct container *contain
                                    container->value + value->size, (uintptr_t)value);
     if (!node->value)
         for (unsigned i = 0; i < container->links; i++)
-            vector_push(&node->slots,
-                        {SLOT_OWNER, container->first_link + WORD * i, WORD, node, intern("")});
+            vector_push(&node->slots, link_at(container->first_link + WORD * i, node));
     node->value = value;
     return node;
+}
+
+static struct type *bucket_of(struct types *types, struct type *node)
+{
+    struct type *bucket = type_named(types, CONTAINERS_BUCKET, WORD, (uintptr_t)node);
+    if (!bucket->slots.count)
+        vector_push(&bucket->slots, link_at(0, node));
+    return bucket;
 }
 
 static void lay_out_node(struct types *types, struct type *node, const struct type_source *source)
@@ -117,11 +131,13 @@ bool containers_lay_out(struct types *types, struct type *type, const struct typ
         if (!value || (!value->size && at->size != WORD) || (!value->size && at->node))
             return false;
         const uint64_t offset = type->size - at->from_end;
-        if (at->node && at->parameter && at->links == 1 && offset >= 2 * WORD)
-            vector_push(&type->slots, {SLOT_OWNER, offset - 2 * WORD, WORD,
-                                       type_named(types, "hash buckets", 0, 0), intern("")});
-        vector_push(&type->slots, {at->kind, offset, at->size,
-                                   at->node ? node_of(types, at, value) : value, intern("")});
+        struct type *node = at->node ? node_of(types, at, value) : NULL;
+        if (node && at->parameter && at->links == 1 && offset >= 2 * WORD)
+            vector_push(&type->slots, link_at(offset - 2 * WORD, bucket_of(types, node)));
+        for (unsigned i = 0; i < at->entries; i++)
+            vector_push(&type->slots, link_at(offset + WORD * i, node));
+        if (!node)
+            vector_push(&type->slots, {at->kind, offset, at->size, value, intern("")});
         if (at->kind == SLOT_OWNER && !at->node)
             vector_push(&type->slots, {SLOT_OPAQUE, offset + WORD, WORD, NULL, intern("")});
         return true;

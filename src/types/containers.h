@@ -22,4 +22,7 @@ struct type *containers_declared(struct types *types, const char *name);
 /* What make_shared allocates: two counts, and then an object, which must have been laid out. */
 struct type *containers_shared_block(struct types *types, struct type *object);
 
+/* The name of a hash table's pointer to its nodes. It adds nothing to their path. */
+#define CONTAINERS_BUCKET "hash bucket"
+
 enum { CONTAINERS_SHARED_HEADER = 16 };

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libdeflate.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -239,22 +240,28 @@ static struct error *unpack(struct buffer stored, enum input_need (*need_of)(str
 
 /* Paths, since the inode of a file that was removed may be given to a new one. */
 static struct keyset protected_paths;
+static pthread_mutex_t protection_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void input_protect(const char *path)
 {
+    pthread_mutex_lock(&protection_lock);
     keyset_add(&protected_paths, path, strlen(path));
+    pthread_mutex_unlock(&protection_lock);
 }
 
 const char *input_same_file(const struct stat *file)
 {
-    for (size_t i = 0; S_ISREG(file->st_mode) && i < protected_paths.keys.count; i++) {
+    const char *same = NULL;
+    pthread_mutex_lock(&protection_lock);
+    for (size_t i = 0; S_ISREG(file->st_mode) && !same && i < protected_paths.keys.count; i++) {
         const char *path = protected_paths.keys.items[i].bytes;
         struct stat status;
         if ((strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &status) : stat(path, &status)) == 0 &&
             status.st_dev == file->st_dev && status.st_ino == file->st_ino)
-            return input_name(path);
+            same = input_name(path);
     }
-    return NULL;
+    pthread_mutex_unlock(&protection_lock);
+    return same;
 }
 
 const char *input_name(const char *path)

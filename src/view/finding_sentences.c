@@ -203,7 +203,9 @@ static const char *of_root(const struct holder *holder)
     case ROOT_GLOBAL:
         return name ? intern_format("the global %s", name) : "a global without a name";
     case ROOT_THREAD_LOCAL:
-        return name ? intern_format("the thread-local %s", name) : "a thread-local variable";
+        /* Outside the program's own variables, the name is the thread's. */
+        return name && holder->module != NO_MODULE ? intern_format("the thread-local %s", name)
+                                                   : "a library's thread-local variable";
     case ROOT_STACK:
         return name ? intern_format("the stack of the thread %s", name) : "a thread's stack";
     default:
@@ -226,7 +228,7 @@ static const char *of_python_container(const struct series *series, const struct
                          frame->function, text_basename(frame->file), frame->line);
 }
 
-const char *sentence_of_holder(const struct series *series, const struct holder *holder)
+static const char *of_chain(const struct series *series, const struct holder *holder)
 {
     enum { MOST_LINKS = 4, NAME_COLUMNS = 32 };
     const char *text = of_python_container(series, holder);
@@ -252,4 +254,41 @@ const char *sentence_of_holder(const struct series *series, const struct holder 
                 text_fit(series_blamed_frame(series, link->site - 1)->function, NAME_COLUMNS));
     }
     return text;
+}
+
+/* "a local of main" and "server->orders" make "the local server->orders of main". */
+static const char *of_path(const struct holder_path *path)
+{
+    if (!path->place || !text_starts_with(path->place, "a "))
+        return path->kind == ROOT_MAPPING ? "memory that the program has mapped"
+                                          : of_root(&(struct holder){.kind = path->kind});
+    const char *noun = path->place + strlen("a "), *owner = strstr(noun, " of ") ?: strchr(noun, 0);
+    return text_printable(
+        intern_format("the %.*s %s%s", (int)(owner - noun), noun, path->text, owner));
+}
+
+/* A chain of sizes is for when the path has no more to say than its root. */
+const char *sentence_of_holder(const struct series *series, const struct finding *finding)
+{
+    const struct holder *holder = finding->holder;
+    const struct holder_path *path = finding_path(series, finding);
+    const bool is_root =
+        path && path->kind == holder->kind && (!path->place || path->text == holder->name);
+    return !path || is_root || of_python_container(series, holder) ? of_chain(series, holder)
+                                                                   : of_path(path);
+}
+
+const char *sentence_of_blocks(const struct series *series, const struct finding *finding)
+{
+    const struct block_type type = finding_type(series, finding);
+    const struct holder_path *path = finding_path(series, finding);
+    const char *text = "";
+    if (type.name)
+        text = intern_format(" Type: %s%s.", text_printable(type.name),
+                             type.is_guess ? " (a guess)" : "");
+    if (finding->holder)
+        text = intern_format("%s Held by %s.", text, sentence_of_holder(series, finding));
+    if (path && path->place && of_python_container(series, finding->holder))
+        text = intern_format("%s That is in %s.", text, of_path(path));
+    return *text ? text + 1 : NULL;
 }

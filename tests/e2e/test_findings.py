@@ -96,6 +96,18 @@ def test_a_librarys_object_is_charged_to_the_line_that_asked_for_it(tmp_path):
     assert all(name.startswith("libjansson") for name in modules("--library", "programs/leaks"))
 
 
+@pytest.mark.parametrize("flags", [["-O0"], ["-O2"]])
+def test_sites_have_the_types_and_paths_of_an_inspection(tmp_path, flags):
+    run(tmp_path, build("inspect/orders.cc", *flags), flags=["--sample-interval", "4K"])
+    sites = {site["blame"]: site for site in heapsamp_json("leaks", tmp_path, "-n", 0)["sites"]}
+    named = {(site["type"], site["holder"]["path"], site["holder"]["place"])
+             for site in sites.values() if site["holder"]}
+    assert named >= {("char[]", "shop.orders[].text", "a local of main"),
+                     ("Page", "recent.tqh_first", "a global")}
+    assert (sites["lose_receipt"]["type"], sites["lose_receipt"]["type_is_guess"]) == ("Receipt", True)
+    assert "Held by the local shop.orders[].text of main." in heapsamp("leaks", tmp_path).stdout
+
+
 @pytest.mark.parametrize("bug, blame, root, size", [
     ("keep_with_members", "keep_with_members", "journal", STEPS * 856),
     ("keep_in_a_library", "keep_in_a_library", "catalogue", None),

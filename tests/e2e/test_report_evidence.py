@@ -83,10 +83,9 @@ def test_held_memory_has_its_chain_and_what_is_in_ram(page, ledger):
     page.load(ledger)
     verdict = open_verdict(page, "note_entry", site["stack"][site["blame_frame"]]["line"])
     assert page.texts(f"{verdict} .root > *") == ["global", "journal"]
-    assert len(page.texts(f"{verdict} .arrow")) == len(site["holder"]["chain"])
-    runs = [link for link in site["holder"]["chain"] if (link["count"] or 0) > 1]
-    assert page.texts(f"{verdict} .many span") == [f"{link['count']:,} × {link['size']} B" for link in runs]
-    assert page.text(f"{verdict} .holder").startswith("the global journal > ")
+    assert site["holder"]["path"] == "journal->text"
+    assert page.texts(f"{verdict} .box span") == ["global", "->text", site["type"]]
+    assert page.text(f"{verdict} .holder") == "the global journal->text"
     verdict = open_verdict(page, "reserve_room")
     [resident] = [site["resident_bytes"] for site in sites if site["blame"] == "reserve_room"]
     shown, live = page.facts(verdict)["In RAM"].split(" of ")

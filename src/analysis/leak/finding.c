@@ -52,6 +52,52 @@ bool finding_rises(const struct finding *finding)
            (finding->observed == BASIS_TREND || finding->observed == BASIS_AGES);
 }
 
+struct block_type finding_type(const struct series *series, const struct finding *finding)
+{
+    struct map bytes_of_type = {0};
+    struct block_type best = {0};
+    uint64_t all = 0, most = 0;
+    for (size_t i = 0; i < finding->path_count; i++) {
+        const struct series_site *site = &series->sites.items[finding->sites.items[i]];
+        const uint64_t bytes =
+            change_log_bounded(site->held.bytes + site->lost.bytes + site->lost.probable_bytes);
+        all += bytes;
+        const uint64_t sum =
+            site->type.name ? *map_at(&bytes_of_type, (uintptr_t)site->type.name) += bytes : 0;
+        if (sum > most) {
+            most = sum;
+            best = site->type;
+        }
+    }
+    map_free(&bytes_of_type);
+    return 2 * most > all ? best : (struct block_type){0};
+}
+
+const struct holder_path *finding_path(const struct series *series, const struct finding *finding)
+{
+    const struct holder *best = finding->holder;
+    double most = 0;
+    for (size_t i = 0; best && i < finding->path_count; i++) {
+        const struct series_held *held = &series->sites.items[finding->sites.items[i]].held;
+        if (held->holder.path.text && held->bytes > most) {
+            most = held->bytes;
+            best = &held->holder;
+        }
+    }
+    return best && best->path.text ? &best->path : NULL;
+}
+
+struct root_name finding_root(const struct series *series, const struct finding *finding)
+{
+    const struct holder *holder = finding->holder;
+    const struct holder_path *path = finding_path(series, finding);
+    if (path && (path->kind != holder->kind || (path->kind != ROOT_STACK && path->variable)))
+        return (struct root_name){path->kind, path->kind == ROOT_STACK ? NULL : path->variable};
+    /* Outside the program's own thread-locals, the name is the thread's. */
+    const bool is_threads = holder->kind == ROOT_THREAD_LOCAL && holder->module == NO_MODULE;
+    return (struct root_name){holder->kind, is_threads ? NULL : holder->name};
+}
+
 const struct chain_link *finding_container(const struct holder *holder)
 {
     enum { SMALLEST_CONTAINER = 4096 };

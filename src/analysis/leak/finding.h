@@ -104,6 +104,19 @@ double finding_importance(const struct finding *finding);
 /* Whether it is held memory that grew to the end, with nothing in its history to explain that. */
 bool finding_rises(const struct finding *finding);
 
+/* The type of most of the bytes from its own line, without the members'. It may have no name. */
+struct block_type finding_type(const struct series *series, const struct finding *finding);
+
+/* The path to most of the same blocks, or else to the members'. NULL if none is known. */
+const struct holder_path *finding_path(const struct series *series, const struct finding *finding);
+
+/* The variable, thread or mapping at the start of that path, or else of the holder's chain. */
+struct root_name {
+    enum root_kind kind;
+    const char *name; /* May be NULL. */
+};
+struct root_name finding_root(const struct series *series, const struct finding *finding);
+
 /* The link that is most likely the table of a Python list, dict or set, or NULL. */
 const struct chain_link *finding_container(const struct holder *holder);
 

@@ -79,9 +79,11 @@ void scans_add(struct series *series, const struct profile *profile, const uint3
         sites[i].lost = (struct series_lost){.earlier_bytes = sites[i].lost.bytes};
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
-        if (sample->site && sample->site->reach)
-            add_reach(series, profile, sample, &site_of_id, &sites[site_of[i]].lost,
-                      &held[site_of[i]]);
+        if (!sample->site || !sample->site->reach)
+            continue;
+        add_reach(series, profile, sample, &site_of_id, &sites[site_of[i]].lost, &held[site_of[i]]);
+        if (sample->site->reach->type.name)
+            sites[site_of[i]].type = sample->site->reach->type;
     }
     /* By the exit, the program may have freed or dropped what a site held all run. */
     bool is_at_exit = scan->cause == intern("exit");

@@ -97,6 +97,7 @@ struct series_site {
     /* From here on, a new snapshot does not reset it. */
     struct series_lost lost;
     struct series_held held;
+    struct block_type type;
     bool is_aside;
 
     struct {

@@ -21,6 +21,11 @@ static const struct field reach_fields[] = {
     {"reach", "depth", FIELD_COUNT, offsetof(struct reach, depth)},
     {"reach", "name", FIELD_TEXT, offsetof(struct reach, holder.name)},
     {"reach", "address", FIELD_ADDRESS, offsetof(struct reach, holder.address)},
+    {"reach", "type", FIELD_TEXT, offsetof(struct reach, type.name)},
+    {"reach", "guess", FIELD_FLAG, offsetof(struct reach, type.is_guess)},
+    {"reach", "path", FIELD_TEXT, offsetof(struct reach, holder.path.text)},
+    {"reach", "variable", FIELD_TEXT, offsetof(struct reach, holder.path.variable)},
+    {"reach", "place", FIELD_TEXT, offsetof(struct reach, holder.path.place)},
     {0},
 };
 
@@ -160,6 +165,8 @@ static bool parse_reach_field(struct site_records *records, struct profile *prof
         reach->holder.module = known - 1;
         return known;
     }
+    if (cursor_equals(key, "path_root"))
+        reach->holder.path.kind = find_name(value, profile_root_names, ROOT_COUNT, ROOT_MAPPING);
     if (cursor_equals(key, "root"))
         reach->holder.kind = find_name(value, profile_root_names, ROOT_COUNT, ROOT_MAPPING);
     return true;

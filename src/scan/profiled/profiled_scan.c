@@ -69,8 +69,9 @@ static void scan_heap(struct profiled_scan *job)
     const struct guide *guide = &job->guide;
     struct scan *scan = &job->scan;
     struct recorded_heap heap;
-    struct samples samples = {scan, .guide = guide};
-    struct withdrawal withdrawal = {.samples = &samples};
+    struct samples *samples = &job->samples;
+    *samples = (struct samples){scan, .guide = guide};
+    struct withdrawal withdrawal = {.samples = samples};
     recorded_heap_start(&heap, &job->procfs.target, guide, job->guide_address);
     scan->target = &job->procfs.target;
     scan->heap = &heap.heap;
@@ -78,20 +79,20 @@ static void scan_heap(struct profiled_scan *job)
     scan_read(scan, &(struct root_hints){guide->threads, guide->is_forked, guide->environment,
                                          list_shims_memory, job});
     if (scan_is_sound(scan))
-        samples_link(&samples);
+        samples_link(samples);
     if (!scan_is_sound(scan))
         return;
     mark_from_roots(scan);
-    samples_hold_ignored(&samples);
+    samples_hold_ignored(samples);
     sweep_confirm(scan);
     if (scan->marked_count < scan->blocks.count || (job->previous && job->previous->watched_count))
-        samples_check_again(&samples);
+        samples_check_again(samples);
     if (scan_is_sound(scan))
         withdrawal_apply(&withdrawal, job->previous);
     if (scan_is_sound(scan))
-        losses_judge(scan, &(struct loss_sites){site_of, samples.site_limit, &samples});
+        losses_judge(scan, &(struct loss_sites){site_of, samples->site_limit, samples});
     if (scan_is_sound(scan))
-        summarise(job, &samples, &withdrawal);
+        summarise(job, samples, &withdrawal);
     scan->heap = NULL;
 }
 

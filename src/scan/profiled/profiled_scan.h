@@ -1,7 +1,7 @@
 /* A whole scan of a process that runs under the shim, whether the tool makes it or the process. */
 #pragma once
 
-#include "scan/scan.h"
+#include "scan/profiled/samples.h"
 #include "target/procfs.h"
 
 /* Large, so it belongs in scratch memory. Set the members up to `owner`, and zero the rest. */
@@ -22,6 +22,7 @@ struct profiled_scan {
     struct guide guide;
     struct procfs procfs;
     struct scan scan;
+    struct samples samples;
     struct scan_result *result; /* its times and checksum are left to the caller */
 };
 

@@ -41,7 +41,8 @@ static bool list_sites(struct summary *summary, struct scan_result head)
 
     const struct scan_result largest = {.site_count = head.site_count,
                                         .module_count = SCAN_MOST_MODULES,
-                                        .watched_count = SCAN_MOST_WATCHED};
+                                        .watched_count = SCAN_MOST_WATCHED,
+                                        .name_count = SCAN_MOST_NAMES};
     if (!(summary->result = scratch_get(scratch, scan_record_size(&largest))))
         return false;
     *summary->result = head;

@@ -122,6 +122,8 @@ static bool open_renamed(struct search *search, const char *build_id, struct elf
 static bool open_fetched(struct search *search, enum debuginfod_kind kind, const char *build_id,
                          const char *name, struct elf_file *file)
 {
+    if (search->is_offline)
+        return false;
     const char *path = debuginfod_fetch(&search->debuginfod, kind, build_id, text_basename(name));
     if (path && elf_file_open(path, file) && supplement_id_of(file) != build_id)
         elf_file_close(file);

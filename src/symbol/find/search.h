@@ -10,6 +10,8 @@
 /* Zero it, and add the folders to look in first. */
 struct search {
     VECTOR(const char *) folders;
+    bool is_offline;           /* No server is asked. */
+    uint64_t most_debug_bytes; /* A file with more DWARF gives only its symbols. 0 is no limit. */
     VECTOR(const char *) folder_files; /* Private, as is the rest. */
     struct map file_of_build_id;
     bool scanned;

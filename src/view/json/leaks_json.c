@@ -54,8 +54,10 @@ static json_t *progress_of(const struct series *series, const struct finding *fi
     return points;
 }
 
-static json_t *holder_of(const struct series *series, const struct holder *holder)
+static json_t *holder_of(const struct series *series, const struct finding *finding)
 {
+    const struct holder *holder = finding->holder;
+    const struct holder_path *path = finding_path(series, finding);
     json_t *chain = json_array();
     for (size_t i = 0; i < holder->link_count; i++) {
         const struct chain_link *link = &holder->chain[i];
@@ -68,8 +70,10 @@ static json_t *holder_of(const struct series *series, const struct holder *holde
         };
         json_array_append_new(chain, object_of(pairs, COUNT_OF(pairs)));
     }
-    return json_pack("{so ss so}", "root", json_of_text(holder->name), "kind",
-                     profile_root_names[holder->kind], "chain", chain);
+    const struct root_name root = finding_root(series, finding);
+    return json_pack("{so ss so so so}", "root", json_of_text(root.name), "kind",
+                     profile_root_names[root.kind], "path", json_of_text(path ? path->text : NULL),
+                     "place", json_of_text(path ? path->place : NULL), "chain", chain);
 }
 
 static json_t *members_of(const struct series *series, const struct finding *finding)
@@ -96,6 +100,7 @@ static json_t *site_of(struct row row, struct frame_list *frames)
     uint32_t index = *finding->sites.items;
     const struct path *path = &series->paths.list.items[index];
     const struct frame *blamed = series_blamed_frame(series, index);
+    const struct block_type type = finding_type(series, finding);
     bool is_timed = series->clock != SERIES_ORDER;
     paths_frames(&series->paths, index, frames);
     const struct pair pairs[] = {
@@ -112,7 +117,9 @@ static json_t *site_of(struct row row, struct frame_list *frames)
         {"lost_bytes", whole_if(series->last.scan.cause, finding->lost_bytes)},
         {"dropped_at_exit",
          finding->reach == REACH_LOST ? json_boolean(finding->is_dropped_at_exit) : json_null()},
-        {"holder", finding->holder ? holder_of(series, finding->holder) : json_null()},
+        {"type", json_of_text(type.name)},
+        {"type_is_guess", type.name ? json_boolean(type.is_guess) : json_null()},
+        {"holder", finding->holder ? holder_of(series, finding) : json_null()},
         {"resident_bytes",
          whole_if(!isnan(finding->resident_share), finding->resident_share * finding->live_bytes)},
         {"pinned_bytes", whole_if(!isnan(finding->resident_share), finding->pinned_bytes)},

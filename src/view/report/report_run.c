@@ -9,8 +9,9 @@
 #include "view/run_sentences.h"
 
 static json_t *holder_of(struct report_data *data, const struct series *series,
-                         const struct holder *holder)
+                         const struct finding *finding)
 {
+    const struct holder *holder = finding->holder;
     if (!holder)
         return json_null();
     json_t *chain = json_array();
@@ -20,9 +21,20 @@ static json_t *holder_of(struct report_data *data, const struct series *series,
                               json_pack("{sI sI sI}", "site", (json_int_t)link->site - 1, "size",
                                         (json_int_t)link->size, "count", (json_int_t)link->count));
     }
-    return json_pack("{ss so so so}", "kind", profile_root_names[holder->kind], "name",
-                     report_data_string(data, holder->name), "chain", chain, "sentence",
-                     report_data_string(data, sentence_of_holder(series, holder)));
+    const struct root_name root = finding_root(series, finding);
+    const struct holder_path *path = finding_path(series, finding);
+    const bool has_fields = path && path->place && path->text != path->variable;
+    const bool is_other_way = has_fields || root.kind != holder->kind ||
+                              root.name != holder->name ||
+                              (path && path->kind == ROOT_STACK && path->place);
+    return json_pack("{ss so so so so}", "kind", profile_root_names[root.kind], "name",
+                     report_data_string(data, root.name), "chain", chain, "sentence",
+                     report_data_string(data, sentence_of_holder(series, finding)), "path",
+                     is_other_way && path
+                         ? json_pack("{so so so}", "text", report_data_string(data, path->text),
+                                     "variable", report_data_string(data, path->variable), "place",
+                                     report_data_string(data, path->place))
+                         : json_null());
 }
 
 static json_t *members_of(const struct finding *finding)
@@ -60,7 +72,12 @@ static void add_finding(struct report_data *data, json_t *table, const struct se
     report_data_append(table, "evidence", report_data_string(data, evidence));
     report_data_append(table, "sites", sites);
     report_data_append(table, "perProgress", per_progress);
-    report_data_append(table, "holder", holder_of(data, series, finding->holder));
+    report_data_append(table, "holder", holder_of(data, series, finding));
+    const struct block_type type = finding_type(series, finding);
+    report_data_append(table, "type",
+                       report_data_string(data, type.is_guess && type.name
+                                                    ? intern_format("%s (a guess)", type.name)
+                                                    : type.name));
     report_data_append(table, "members", members_of(finding));
     report_data_append(table, "isUntouched",
                        json_integer(resident_differs(resident, finding->live_bytes)));

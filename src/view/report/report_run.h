@@ -5,7 +5,8 @@
  *   isJob, isScanned, isAttached, unplaced (bytes lost at no known site), progress (names)
  *   peak       bytes, elapsed, and rss: the most there was, if that is far less, and otherwise 0
  *   timed      false if `elapsed` only counts snapshots
- *   findings   verdict, reach ("lost", "dropped", "held" or ""), evidence, sites, holder, members;
+ *   findings   verdict, reach ("lost", "dropped", "held" or ""), evidence, sites, holder, type,
+ *              members;
  *              the bytes live, most, growth, lost, resident, pinned and peak; lostBlocks;
  *              isUntouched, if much is not in RAM; rate, low, high, perProgress
  *

@@ -189,10 +189,7 @@ static void print_finding(const struct printer *printer, const struct finding *f
     print_path(printer, finding, callers);
     print_figures(printer, finding);
     print_prose(&printer->terminal, INDENT, sentence_of_finding(printer->series, finding));
-    if (finding->holder && (callers || finding->verdict == VERDICT_LEAK))
-        print_prose(
-            &printer->terminal, INDENT,
-            intern_format("Held by %s.", sentence_of_holder(printer->series, finding->holder)));
+    print_prose(&printer->terminal, INDENT, sentence_of_blocks(printer->series, finding) ?: "");
     if (callers)
         print_members(printer, finding, *callers);
 }

@@ -29,6 +29,29 @@ const Evidence = (() => {
       steps.map(([arrow, content]) => html("div.link", {}, arrow && html(`i.${arrow}`), content)),
     );
 
+  /* The variable, a box for each container or pointer on the way, and the blocks. */
+  function pathSteps(finding) {
+    const {kind, path} = finding.holder,
+      [text, variable, place] = [path.text, path.variable, path.place].map(
+        (id) => Data.strings[id],
+      );
+    const fields = place ? text.slice(variable.length).split(/(?<=\[\])|(?=->)/) : [];
+    return [
+      ["", box("root", place?.slice(2) || ROOTS[kind][0], variable || ROOTS[kind][1], 60)],
+      ...fields
+        .filter(Boolean)
+        .map((field) => ["arrow", box(field.endsWith("[]") ? "many" : "", field, "")]),
+      ["arrow", lastBox(finding)],
+    ];
+  }
+
+  const lastBox = (finding) =>
+    box(
+      "many.last",
+      Data.strings[finding.type] || Format.bytes(finding.live),
+      Data.frame(finding.frame).name,
+    );
+
   function heldChain(finding) {
     const {kind, name, chain, sentence} = finding.holder,
       [label, nameless] = ROOTS[kind];
@@ -49,10 +72,15 @@ const Evidence = (() => {
     return [
       html("h3", {}, "Held by"),
       html("p.holder", {}, Data.strings[sentence]),
-      picture(`Held by ${Data.strings[sentence]}`, [
-        ["", box("root", label, root || nameless, 60)],
-        ...links.map((link, index) => ["arrow", step(link, index)]),
-      ]),
+      picture(
+        `Held by ${Data.strings[sentence]}`,
+        finding.holder.path
+          ? pathSteps(finding)
+          : [
+              ["", box("root", label, root || nameless, 60)],
+              ...links.map((link, index) => ["arrow", step(link, index)]),
+            ],
+      ),
     ];
   }
 
@@ -61,12 +89,13 @@ const Evidence = (() => {
     const share = finding.members.reduce((sum, {bytes}) => sum + bytes / finding.growth, 0);
     const members = finding.lost * Math.min(1, share),
       own = Format.bytes(finding.lost - members);
-    const lines = finding.members.length;
+    const lines = finding.members.length,
+      type = Data.strings[finding.type];
     return [
       html("h3", {}, finding.reach === "dropped" ? "Dropped at exit" : "Lost"),
       picture("No global, stack or mapping leads to these blocks", [
         ["", box("root.none", "no global, stack or mapping", "")],
-        ["arrow.broken", box("last.many", own, Data.frame(finding.frame).name)],
+        ["arrow.broken", box("last.many", type ? `${own} of ${type}` : own, Data.frame(finding.frame).name)],
         ...(lines
           ? [
               [
