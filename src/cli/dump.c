@@ -2,16 +2,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/children_flag.h"
 #include "cli/shared_flags.h"
 #include "codec/codec.h"
 #include "inspect/site_names.h"
 #include "process/outside_scan.h"
-#include "process/target.h"
+#include "series/service.h"
 #include "util/text.h"
 #include "view/text/name_notes.h"
 
 static const char *output_path;
-static bool wants_scan;
+static bool wants_scan, has_died;
 
 static const struct flag flags[] = {
     {"output", 'o', "FILE",
@@ -35,13 +36,17 @@ static const struct codec *format_asked_for(const char *path)
     return codec;
 }
 
-static struct error *write_converted(const struct source *source, const struct codec *codec)
+static struct error *write_converted(struct service *service, const struct codec *codec)
 {
+    struct service_profiles profiles;
     struct profile profile;
-    TRY(loader_read_process(&shared.loader, source, &profile));
-    loader_warn_of_drops(&profile);
+    TRY(service_read(service, &shared.loader, &profiles));
+    for (size_t i = 0; i < service->sources.count; i++) {
+        loader_warn_of_drops(&profiles.items[i]);
+        input_protect(service->sources.items[i].path);
+    }
+    TRY(service_sum(&profiles, &profile));
     name_notes_add_profile(&profile);
-    input_protect(source->path);
     struct error *error = codec_write_file(
         codec, &profile, &(struct write_options){.type = profile.default_type}, output_path);
     profile_free(&profile);
@@ -76,36 +81,65 @@ static struct error *scan(const struct source *source)
     return NULL;
 }
 
-static struct error *dump(const struct source *source)
+/* Scripts take the one line on stdout for the name of the file. */
+static void tell_saved(const struct source *source, const char *path)
 {
-    if (wants_scan)
-        TRY(scan(source));
-    const struct codec *codec = format_asked_for(output_path);
-    if (codec)
-        return write_converted(source, codec);
-    struct stat live, target;
-    if (output_path && fstat(source->file, &live) == 0 && stat(output_path, &target) == 0 &&
-        live.st_dev == target.st_dev && live.st_ino == target.st_ino)
-        return error_new("%s is the live profile itself; choose another output", output_path);
-    bool has_died = source_state(source) == SOURCE_DIED;
-    const char *path = output_path;
-    TRY(target_save(source, &path));
-    if (!output_path)
+    static size_t count;
+    if (count++)
+        fprintf(stderr, "heapsamp: its descendant %d (%s) is in %s\n", source->process.pid,
+                text_printable(source->process.name), text_printable(path));
+    else if (!output_path)
         puts(path);
-    if (has_died && is_safely_on_disk(path)) {
+    if (count == 1 && has_died && is_safely_on_disk(path)) {
         source_remove(source);
         fprintf(stderr, "heapsamp: process %d was killed or crashed; its last state is now in %s\n",
                 source->run.pid, text_printable(path));
     }
-    return NULL;
+}
+
+static struct error *write_snapshots(const struct service *service)
+{
+    const struct source *first = service->sources.items;
+    struct stat live, output;
+    const bool exists = output_path && stat(output_path, &output) == 0;
+    if (exists && fstat(first->file, &live) == 0 && live.st_dev == output.st_dev &&
+        live.st_ino == output.st_ino)
+        return error_new("%s is the live profile itself; choose another output", output_path);
+    has_died = source_state(first) == SOURCE_DIED;
+    const bool is_stream = output_path && (strcmp(output_path, "-") == 0 ||
+                                           text_starts_with(output_path, "/dev/std") ||
+                                           (exists && !S_ISREG(output.st_mode)));
+    if (!is_stream)
+        return service_save(service, output_path, tell_saved);
+    if (service->sources.count > 1)
+        error_warn("a snapshot holds one process, so the descendants are left out; write to a "
+                   "file to get them");
+    return target_save(first, &output_path);
+}
+
+static struct error *dump(struct service *service)
+{
+    if (wants_scan)
+        TRY(scan(service->sources.items));
+    for (size_t i = 1; wants_scan && i < service->sources.count; i++) {
+        struct error *error = scan(&service->sources.items[i]);
+        if (error)
+            error_warn("%s", error_message(error));
+        error_free(error);
+    }
+    const struct codec *codec = format_asked_for(output_path);
+    return codec ? write_converted(service, codec) : write_snapshots(service);
 }
 
 static struct error *run(struct invocation *invocation)
 {
-    struct source source;
-    TRY(target_open(invocation->operands[0], shared.live_folder, &source));
-    struct error *error = dump(&source);
-    source_close(&source);
+    struct service service;
+    TRY(service_open(
+        invocation->operands[0],
+        (struct service_options){shared.live_folder, children_are_wanted, .may_be_dead = true},
+        &service));
+    struct error *error = dump(&service);
+    service_close(&service);
     return error;
 }
 
@@ -115,10 +149,11 @@ const struct command dump_command = {
     .summary = "Write a snapshot of a running or killed process",
     .description = "Writes a snapshot of a process under 'heapsamp run' or 'attach', or with\n"
                    "HEAP_PROFILE_LIVE=1, without disturbing it. If the process has been killed or\n"
-                   "has crashed, this recovers its last state.",
+                   "has crashed, this recovers its last state. Each descendant gets a file beside\n"
+                   "it, with _PID in its name. A converted profile is the sum of them all.",
     .example = "heapsamp dump 4242 -o now.heap\n"
                "heapsamp dump 4242 --reach -o - | heapsamp top --type lost_space -",
-    .flags = {flags, target_flags, load_flags},
+    .flags = {flags, target_flags, children_flags, load_flags},
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

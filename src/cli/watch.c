@@ -2,6 +2,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "cli/children_flag.h"
 #include "cli/shared_flags.h"
 #include "cli/stop.h"
 #include "common/units.h"
@@ -66,14 +67,17 @@ static const struct flag flags[] = {
     {0},
 };
 
+static void tell_saved(const struct source *source, const char *path)
+{
+    (void)source;
+    fprintf(stderr, "heapsamp: wrote %s\n", text_printable(path));
+}
+
 static void save(const struct watch_feed *feed)
 {
-    const char *path = NULL;
-    struct error *error = feed->save(&path);
+    struct error *error = feed->save(tell_saved);
     if (error)
         error_print(error);
-    else
-        fprintf(stderr, "heapsamp: wrote %s\n", text_printable(path));
 }
 
 /* Returns whether the user wants to go on. */
@@ -128,6 +132,7 @@ static struct error *run(struct invocation *invocation)
     if (!settings.interval)
         settings.interval = is_trace ? TRACE_INTERVAL : PROCESS_INTERVAL;
     settings.live_folder = shared.live_folder;
+    settings.with_children = children_are_wanted;
     state.page = shows_threads ? WATCH_THREADS : WATCH_SITES;
     const struct watch_feed *feed = is_trace ? &watch_trace_feed : &watch_process_feed;
     TRY(feed->open(target, &settings, &state));
@@ -151,8 +156,9 @@ const struct command watch_command = {
     .summary = "Follow a running process in the terminal",
     .description =
         "Shows the live bytes, growth and allocation rate of each site in a process that\n"
-        "is under 'heapsamp run' or 'attach', or HEAP_PROFILE_LIVE=1. A second view shows\n"
-        "each thread's hot frame: the deepest that accounts for most of its bytes.\n"
+        "is under 'heapsamp run' or 'attach', or HEAP_PROFILE_LIVE=1, summed with its\n"
+        "descendants. A second view shows each thread's hot frame: the deepest that\n"
+        "accounts for most of its bytes.\n"
         "With -, that view is of bpftrace's stack samples on standard input.\n"
         "\n"
         "Keys: l, g and a sort; t changes the view; arrows move; Enter opens a stack;\n"
@@ -160,7 +166,7 @@ const struct command watch_command = {
     .example = "heapsamp watch 4242\n"
                "bpftrace -e 'profile:hz:99 /pid == 4242/ {\n"
                "    printf(\"%lld %d %s\\n\", elapsed, tid, ustack) }' | heapsamp watch -",
-    .flags = {flags, target_flags, load_flags, blame_flags},
+    .flags = {flags, target_flags, children_flags, load_flags, blame_flags},
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

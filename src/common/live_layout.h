@@ -68,6 +68,7 @@ struct live_header {
     uint64_t used;       /* bytes of whole entries, this header included */
     uint32_t incomplete; /* an enum live_gap */
     uint32_t listens;
+    int64_t origin; /* the pid that began this recording: its own, or that of a parent of forks */
     /* The series' highest snapshot number so far. A tool that adds to the series raises it. */
     uint64_t last_number;
     uint64_t clock_origin, unix_origin; /* both clocks when recording began */

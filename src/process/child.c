@@ -223,6 +223,24 @@ bool child_wait(uint64_t nanoseconds, void (*before_ending)(void *context), void
     return false;
 }
 
+int child_pass_to_daemon(pid_t daemon, uint64_t nanoseconds, void (*before_ending)(void *unused))
+{
+    sigset_t all;
+    sigfillset(&all);
+    siginfo_t signal;
+    const int number = sigtimedwait(&all, &signal, &(struct timespec){0, (long)nanoseconds});
+    if (number == SIGTSTP)
+        raise_by_default(number);
+    if (number < 0 || number == SIGCHLD || number == SIGCONT || number == SIGTSTP ||
+        (signal.si_code > 0 ? number != SIGINT && number != SIGQUIT : signal.si_pid == getpid()))
+        return 0;
+    program = daemon;
+    if (ends_program(number))
+        before_ending(NULL);
+    pass_on(&signal);
+    return number;
+}
+
 bool child_was_killed(void)
 {
     return WIFSIGNALED(wait_status);

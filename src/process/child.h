@@ -22,6 +22,11 @@ bool child_wait(uint64_t nanoseconds, void (*before_ending)(void *context), void
 
 /* The rest need a program that has ended. */
 
+/* Waits up to this long for a signal, and passes it to a daemon that the program has left. Of the
+ * terminal's signals only Ctrl-C and Ctrl-\ are passed, since a daemon reads the others as orders.
+ * Returns the signal that was passed, or 0. */
+int child_pass_to_daemon(pid_t daemon, uint64_t nanoseconds, void (*before_ending)(void *unused));
+
 bool child_was_killed(void);
 
 /* "was killed by SIGSEGV (Segmentation fault)". Interned. */

@@ -27,5 +27,5 @@ void find_free(struct find_entries *entries);
  * the pid is gone, not profiled, another user's or reused. */
 struct error *find_target(const char *target, const char *folder, struct source *source);
 
-/* If the process of a closed source has begun a new profile, as after an exec, switches to it. */
+/* If the process of a closed source has begun a profile, as after an exec, switches to it. */
 bool find_successor(struct source *source, const char *folder);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -23,6 +24,8 @@ enum { MOST_STARTS = 3 };
 static struct errands {
     uint32_t signals, signals_served; /* the second is a futex */
     uint32_t has_saved;               /* a futex */
+    pid_t daemon;
+    uint32_t interrupts;
     bool has_ended, is_done;
     struct gatherer_ending ending;
 } * errands;
@@ -188,8 +191,15 @@ bool gatherer_supervise(void (*gather)(void *context), void *context)
     doorbell_raise(&bell->rings);
     if (!is_running(WNOHANG) && !errands->is_done)
         start(gather, context);
-    while (!__atomic_load_n(&errands->has_saved, __ATOMIC_ACQUIRE) && is_running(WNOHANG))
-        doorbell_wait(&errands->has_saved, false, CHECK_GAP);
+    while (!__atomic_load_n(&errands->has_saved, __ATOMIC_ACQUIRE) && is_running(WNOHANG)) {
+        const pid_t daemon = __atomic_load_n(&errands->daemon, __ATOMIC_ACQUIRE);
+        if (daemon)
+            __atomic_add_fetch(&errands->interrupts,
+                               child_pass_to_daemon(daemon, CHECK_GAP, wait_for_scan) == SIGINT,
+                               __ATOMIC_RELAXED);
+        else
+            doorbell_wait(&errands->has_saved, false, CHECK_GAP);
+    }
     child_allow_interrupts();
     is_running(0);
     if (!errands->is_done)
@@ -200,7 +210,7 @@ bool gatherer_supervise(void (*gather)(void *context), void *context)
 const struct gatherer_ending *gatherer_wait(uint64_t nanoseconds,
                                             void (*before_signal)(void *context), void *context)
 {
-    if (!__atomic_load_n(&errands->has_ended, __ATOMIC_ACQUIRE) &&
+    if ((errands->daemon || !__atomic_load_n(&errands->has_ended, __ATOMIC_ACQUIRE)) &&
         __atomic_load_n(&errands->signals, __ATOMIC_ACQUIRE) == errands->signals_served)
         doorbell_wait(&bell->rings, __atomic_load_n(&bell->heard, __ATOMIC_RELAXED), nanoseconds);
     if (__atomic_load_n(&errands->signals, __ATOMIC_ACQUIRE) != errands->signals_served) {
@@ -208,6 +218,13 @@ const struct gatherer_ending *gatherer_wait(uint64_t nanoseconds,
         doorbell_raise(&errands->signals_served);
     }
     return __atomic_load_n(&errands->has_ended, __ATOMIC_ACQUIRE) ? &errands->ending : NULL;
+}
+
+bool gatherer_stay_with(pid_t daemon)
+{
+    const bool stays = daemon && __atomic_load_n(&errands->interrupts, __ATOMIC_RELAXED) < 2;
+    __atomic_store_n(&errands->daemon, stays ? daemon : 0, __ATOMIC_RELEASE);
+    return stays;
 }
 
 void gatherer_allow_interrupts(void)

@@ -29,6 +29,10 @@ bool gatherer_supervise(void (*gather)(void *context), void *context);
 const struct gatherer_ending *gatherer_wait(uint64_t nanoseconds,
                                             void (*before_signal)(void *context), void *context);
 
+/* After the program's end, the wrapper passes signals to this process instead; 0 is none. Returns
+ * false once the user has pressed Ctrl-C twice, and wants to wait no longer. */
+bool gatherer_stay_with(pid_t daemon);
+
 /* All files are written, so the user may now cut the rest short. */
 void gatherer_allow_interrupts(void);
 

@@ -145,13 +145,19 @@ const char *inspect_obstacle(const char *path)
     return obstacle_in(path, &linkage);
 }
 
-const char *inspect_prepare(const char *command)
+const char *inspect_locate(const char *command)
 {
     const char *path = locate(command), *interpreter;
+    for (int i = 0; path && i < MOST_INTERPRETERS && (interpreter = interpreter_of(path)); i++)
+        path = interpreter;
+    return path;
+}
+
+const char *inspect_prepare(const char *command)
+{
+    const char *path = inspect_locate(command);
     if (!path)
         return NULL;
-    for (int i = 0; i < MOST_INTERPRETERS && (interpreter = interpreter_of(path)); i++)
-        path = interpreter;
     struct linkage linkage = linkage_of(path);
     const char *obstacle = obstacle_in(path, &linkage);
     if (obstacle && !linkage.needs_musl) /* The shim says that itself, also in a child. */

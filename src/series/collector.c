@@ -30,6 +30,7 @@ struct collector {
     uint64_t began, program_started;
     const char *ending; /* Set once the program has ended. */
     uint64_t ended;
+    pid_t daemon;
     VECTOR(struct collected_run) members;
     VECTOR(size_t) open;      /* Indexes of members. */
     struct map member_of_run; /* An index plus 1, or NOT_OURS. */
@@ -196,6 +197,8 @@ static void consider(struct collector *collector, const struct find_entry *entry
     } else if (!error && !member && source.run.id == entry->run &&
                is_ours(collector, &source, header.prefix)) {
         add_member(collector, &source, intern(header.prefix));
+        collector->members.items[collector->members.count - 1].is_fork_of_program =
+            source.run.forked && header.origin == collector->plan.program;
     } else {
         *map_at(&collector->member_of_run, entry->run) = NOT_OURS;
         source_close(&source);
@@ -327,6 +330,8 @@ static void answer_bell(struct collector *collector)
     find_new_members(collector);
     if (bell && __atomic_exchange_n(&bell->has_stray, false, __ATOMIC_RELAXED))
         collector->missing.due = 0;
+    if (bell)
+        missing_read_execs(&collector->missing, bell);
     if (collector->plan.wrapper)
         missing_search(&collector->missing, is_expected, is_profiled, collector);
     if (!bell || !collector->scanner)
@@ -366,9 +371,69 @@ void collector_before_signal(void *context)
 {
     struct collector *collector = context;
     answer_bell(collector);
-    uint64_t place = map_get(&collector->member_of_pid, collector->plan.program);
+    uint64_t place =
+        map_get(&collector->member_of_pid, collector->daemon ?: collector->plan.program);
     if (place && collector->members.items[place - 1].scanned)
         scanner_before_signal(collector->scanner, collector->members.items[place - 1].scanned);
+}
+
+static pid_t oldest_daemon(const struct collector *collector, bool takes_any)
+{
+    const struct process *oldest = NULL;
+    for (size_t i = 0; i < collector->open.count; i++) {
+        const struct collected_run *member = &collector->members.items[collector->open.items[i]];
+        const struct process *process = &member->source.process;
+        const pid_t session = process->pid ? getsid(process->pid) : -1;
+        if (session >= 0 && process->pid != collector->plan.program &&
+            (takes_any || (member->is_fork_of_program && session != getsid(0) &&
+                           session != collector->plan.program)) &&
+            (!oldest || (COMPARE(process->started, oldest->started)
+                             ?: COMPARE(process->pid, oldest->pid)) < 0))
+            oldest = process;
+    }
+    return oldest ? oldest->pid : 0;
+}
+
+pid_t collector_find_daemon(struct collector *collector, bool takes_any)
+{
+    if (collector->daemon && (collector->daemon = oldest_daemon(collector, takes_any)))
+        return collector->daemon;
+    /* A parent may exit before its child has published a profile, or has left the session. */
+    for (const uint64_t deadline = process_now() + GRACE;; usleep(SHORTEST_POLL_GAP / 1000)) {
+        collector->missing.due = 0;
+        collector_step(collector);
+        collector->daemon = oldest_daemon(collector, takes_any);
+        if (collector->daemon || process_now() > deadline ||
+            !missing_sees_running(&collector->missing))
+            return collector->daemon;
+    }
+}
+
+/* A process that went on to exec a profiled program was only a launcher. */
+static bool was_profiled_to_the_end(const struct collector *collector,
+                                    const struct collected_series_list *list, pid_t pid)
+{
+    const uint64_t place = map_get(&collector->member_of_pid, pid);
+    const struct collected_run *member = place ? &collector->members.items[place - 1] : NULL;
+    bool is_found = member && (member->source.path || member->has_died);
+    for (size_t i = 0; i < list->count; i++)
+        is_found |= list->items[i].last.pid == pid && list->items[i].last.is_at_exit;
+    return is_found;
+}
+
+static void add_brief_missing(struct collector *collector)
+{
+    struct missing *missing = &collector->missing;
+    struct collected_series_list list = {0};
+    if (missing->announced.count)
+        collector_list_series(collector, &list);
+    for (size_t i = 0; i < missing->announced.count; i++) {
+        const pid_t pid = missing->announced.items[i].process.pid;
+        if ((collector->plan.expects_children || pid == collector->plan.program) &&
+            !missing_reason(missing, pid) && !was_profiled_to_the_end(collector, &list, pid))
+            vector_push(&missing->list, missing->announced.items[i]);
+    }
+    vector_free(&list);
 }
 
 void collector_finish(struct collector *collector, const char *reason)
@@ -385,6 +450,7 @@ void collector_finish(struct collector *collector, const char *reason)
     if (collector->open.count)
         collector_step(collector);
     stop_scanning(collector);
+    add_brief_missing(collector);
     missing_write(&collector->missing, collector->plan.prefix);
 }
 

@@ -32,6 +32,7 @@ struct collected_run {
     uint64_t final_number;     /* The number of the snapshot made after its death, or 0. */
     bool has_exited, has_exec; /* Known only of an attached process. */
     bool has_died, has_warned;
+    bool is_fork_of_program; /* With no exec in between. */
 };
 
 struct collector;
@@ -57,6 +58,11 @@ void collector_take(struct collector *collector, size_t index, struct source_req
 
 /* Scans the program for lost blocks, since a signal is about to end it. */
 void collector_before_signal(void *collector);
+
+/* For when the program has exited. Returns the pid of the oldest process that is still to be waited
+ * for, or 0. That is a fork of the program's in a session of its own, which is how a program makes
+ * itself a daemon; or with `takes_any`, any descendant. */
+pid_t collector_find_daemon(struct collector *collector, bool takes_any);
 
 /* The program has ended, in the way that `reason` tells. Descendants get a moment to follow. */
 void collector_finish(struct collector *collector, const char *reason);

@@ -13,10 +13,14 @@
 #include "process/inspect.h"
 #include "util/error.h"
 #include "util/intern.h"
+#include "util/text.h"
 
 #define SHORTEST_GAP (20 * MILLISECOND)
 #define STRANGER UINT64_MAX
 enum { TIME_SHARE = 50 };
+
+static const char lacks_preload[] = "it was started without LD_PRELOAD; pass that variable on",
+                  lacks_prefix[] = "it was started without HEAPPROFILE; pass that variable on";
 
 /* A process that has just been made, or is in the middle of an exec, looks as if it had lost the
  * variables. So unless its file rules profiling out, it must have been seen before. */
@@ -31,10 +35,10 @@ static const char *reason_of(pid_t pid, const char *program, bool was_seen)
     else if (map && *map && !strstr(map, "/libheapsamp") && strstr(map, "/libc"))
         reason = strstr(process_variable(pid, "LD_PRELOAD") ?: "", "libheapsamp")
                      ? "the loader did not load libheapsamp.so into it"
-                     : "it was started without LD_PRELOAD; pass that variable on";
+                     : lacks_preload;
     else if (map && *map && process_variable(pid, "LD_PRELOAD") &&
              !process_variable(pid, options_table[OPTION_PREFIX].variable))
-        reason = "it was started without HEAPPROFILE; pass that variable on";
+        reason = lacks_prefix;
     free(map);
     return reason;
 }
@@ -86,6 +90,50 @@ void missing_search(struct missing *missing, missing_test *is_expected, missing_
     cost = TIME_SHARE * (process_clock(CLOCK_THREAD_CPUTIME_ID) - cost);
     missing->due =
         process_now() + (cost > SHORTEST_GAP && !has_suspect && missing->due ? cost : SHORTEST_GAP);
+}
+
+static void note_exec(struct missing *missing, struct doorbell_exec exec)
+{
+    exec.program[sizeof(exec.program) - 1] = exec.command[sizeof(exec.command) - 1] = '\0';
+    const char *path = inspect_locate(exec.program);
+    /* Python runs glibc's ldconfig, which is static, just to look for a library. */
+    if (!path || text_starts_with(text_basename(path), "ldconfig"))
+        return;
+    const char *reason = inspect_obstacle(path)
+                             ?: !exec.has_preload ? lacks_preload
+                            : !exec.has_prefix    ? lacks_prefix
+                                                  : NULL;
+    const uint64_t ticks =
+        process_clock(CLOCK_BOOTTIME) / MILLISECOND * sysconf(_SC_CLK_TCK) / 1000;
+    if (reason)
+        vector_push(&missing->announced,
+                    {.process = {.pid = exec.pid, .parent = exec.parent, .started = ticks},
+                     .command = intern(exec.command),
+                     .reason = reason});
+}
+
+void missing_read_execs(struct missing *missing, struct doorbell *bell)
+{
+    const uint32_t count = __atomic_load_n(&bell->exec_count, __ATOMIC_ACQUIRE);
+    for (size_t i = 0; count != missing->execs_read && i < DOORBELL_EXECS; i++) {
+        struct doorbell_exec exec = {0};
+        if (__atomic_load_n(&bell->execs[i].pid, __ATOMIC_ACQUIRE) > 0) {
+            exec = bell->execs[i];
+            __atomic_store_n(&bell->execs[i].pid, 0, __ATOMIC_RELEASE);
+            note_exec(missing, exec);
+        }
+    }
+    missing->execs_read = count;
+}
+
+bool missing_sees_running(const struct missing *missing)
+{
+    for (size_t i = 0; i < missing->list.count; i++) {
+        struct process process = missing->list.items[i].process;
+        if (map_get(&missing->place_of_pid, process.pid) && process_refresh(&process))
+            return true;
+    }
+    return false;
 }
 
 const char *missing_reason(const struct missing *missing, pid_t pid)
@@ -144,5 +192,6 @@ void missing_write(const struct missing *missing, const char *prefix)
 void missing_free(struct missing *missing)
 {
     vector_free(&missing->list);
+    vector_free(&missing->announced);
     map_free(&missing->place_of_pid);
 }

@@ -1,7 +1,9 @@
 /* Finds the descendants of a program that run without the profiler, so that no answer passes over
- * them in silence. It looks now and then, so a brief one may go unnoticed. */
+ * them in silence. It looks now and then, and hears of the brief ones from the shim that runs them.
+ */
 #pragma once
 
+#include "common/scan/doorbell.h"
 #include "process/process.h"
 #include "util/map.h"
 
@@ -16,6 +18,8 @@ struct missing {
     VECTOR(struct missing_process) list;
     struct map place_of_pid; /* At the last look: an index plus 1, or a mark for a stranger. */
     uint64_t due;
+    VECTOR(struct missing_process) announced; /* Execs that must have left the profiler behind. */
+    uint32_t execs_read;
 };
 
 typedef bool missing_test(const void *context, const struct process *process);
@@ -23,6 +27,12 @@ typedef bool missing_test(const void *context, const struct process *process);
 /* Looks at every process, if that is due. `is_expected` is asked once for each. */
 void missing_search(struct missing *missing, missing_test *is_expected, missing_test *is_profiled,
                     const void *context);
+
+/* Adds to `announced`. */
+void missing_read_execs(struct missing *missing, struct doorbell *bell);
+
+/* Whether an expected process, profiled or not, is still running. */
+bool missing_sees_running(const struct missing *missing);
 
 /* NULL unless that process is missing. */
 const char *missing_reason(const struct missing *missing, pid_t pid);

@@ -8,7 +8,7 @@ struct watch_settings {
     double interval, window; /* Seconds. */
     struct loader *loader;
     const char *live_folder; /* May be NULL. */
-    bool replays;
+    bool replays, with_children;
     bool is_on_screen; /* Then updates that nobody would have time to see are skipped. */
 };
 
@@ -24,7 +24,8 @@ struct watch_feed {
     struct error *(*open)(const char *target, const struct watch_settings *settings,
                           struct watch_state *state);
     struct error *(*step)(double now, struct watch_state *state, struct watch_turn *turn);
-    struct error *(*save)(const char **path); /* May be NULL. */
+    /* May be NULL. */
+    struct error *(*save)(void (*saved)(const struct source *source, const char *path));
     void (*close)(void);
 };
 

@@ -43,6 +43,7 @@ static void put_process(json_t *document, const struct watch_state *state, size_
 {
     const struct activity *activity = &state->activity;
     put_integer(document, "pid", state->pid);
+    put_integer(document, "processes", (int64_t)state->process_count);
     json_object_set_new(document, "command", json_of_text(state->command));
     json_object_set_new(document, "rss_bytes", state->rss ? json_integer(state->rss) : json_null());
     put_integer(document, "peak_bytes", state->peak);

@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "common/units.h"
-#include "process/target.h"
+#include "series/service.h"
 #include "watch/watch_feed.h"
 
 /* The ring of recent samples is small, so it is emptied more often than the view changes. */
@@ -10,14 +10,19 @@
 /* A large profile is read less often, to take at most 1/TIME_SHARE of a processor. */
 enum { TIME_SHARE = 4 };
 
+/* The recent samples of one process. */
+struct ring {
+    uint64_t run, next_sample;
+    struct live_copy_samples unplaced; /* Their sites may be newer than the last snapshot. */
+};
+
 static struct {
     const struct watch_settings *settings;
-    struct source source;
-    const char *run; /* The run that the state describes. */
+    struct service service;
+    const char *run; /* The first process's run that the state describes. */
     double due, first_sample_time;
     bool was_following;
-    uint64_t next_sample, sampled_run;
-    struct live_copy_samples unplaced; /* Their sites may be newer than the last snapshot. */
+    VECTOR(struct ring) rings; /* By source. */
     struct hot_window window;
 } feed;
 
@@ -26,74 +31,123 @@ static struct error *open_process(const char *target, const struct watch_setting
 {
     (void)state;
     feed.settings = settings;
-    return target_open_running(target, settings->live_folder, &feed.source);
+    return service_open(
+        target,
+        (struct service_options){settings->live_folder, .with_children = settings->with_children},
+        &feed.service);
+}
+
+/* Sources come and go, so a ring is moved to its source's index. */
+static struct ring *ring_of(size_t index)
+{
+    const uint64_t run = feed.service.sources.items[index].run.id;
+    size_t at = index;
+    while (at < feed.rings.count && feed.rings.items[at].run != run)
+        at++;
+    if (at == feed.rings.count)
+        vector_push(&feed.rings, {.run = run});
+    const struct ring found = feed.rings.items[at];
+    feed.rings.items[at] = feed.rings.items[index];
+    feed.rings.items[index] = found;
+    return &feed.rings.items[index];
+}
+
+static void drop_rings_from(size_t count)
+{
+    for (; feed.rings.count > count; feed.rings.count--)
+        vector_free(&feed.rings.items[feed.rings.count - 1].unplaced);
 }
 
 static void collect_samples(void)
 {
-    if (feed.sampled_run != feed.source.run.id)
-        feed.next_sample = feed.unplaced.count = 0;
-    feed.sampled_run = feed.source.run.id;
-    bool is_first = !feed.next_sample;
-    live_read_samples(feed.source.file, &feed.next_sample, &feed.unplaced);
-    /* What the ring had lost before then is unknown. */
-    if (is_first)
-        feed.first_sample_time = feed.next_sample > feed.unplaced.count && feed.unplaced.count
-                                     ? (double)feed.unplaced.items[0].time / NANOSECONDS_PER_SECOND
-                                     : 0;
+    for (size_t i = 0; i < feed.service.sources.count; i++) {
+        struct ring *ring = ring_of(i);
+        const bool is_first = !ring->next_sample;
+        live_read_samples(feed.service.sources.items[i].file, &ring->next_sample, &ring->unplaced);
+        /* What the ring had lost before then is unknown. */
+        if (is_first && !i)
+            feed.first_sample_time =
+                ring->next_sample > ring->unplaced.count && ring->unplaced.count
+                    ? (double)ring->unplaced.items[0].time / NANOSECONDS_PER_SECOND
+                    : 0;
+    }
 }
 
-static void update_groups(struct watch_state *state)
+/* `lag` is how much later than the first process this one began to record. */
+static void place_samples(const struct activity *activity, size_t process, double lag)
 {
-    struct activity *activity = &state->activity;
-    for (size_t i = 0; i < feed.unplaced.count; i++) {
-        const struct live_sample *sample = &feed.unplaced.items[i];
-        const struct activity_site *site = activity_site(activity, sample->site);
+    struct live_copy_samples *unplaced = &ring_of(process)->unplaced;
+    for (size_t i = 0; i < unplaced->count; i++) {
+        const struct live_sample *sample = &unplaced->items[i];
+        const struct activity_site *site = activity_site(activity, process, sample->site);
         if (site)
             vector_push(&feed.window.samples,
-                        {(double)sample->time / NANOSECONDS_PER_SECOND, sample->bytes,
+                        {(double)sample->time / NANOSECONDS_PER_SECOND + lag, sample->bytes,
                          (uint32_t)sample->thread_id, site->thread, site->path});
     }
-    feed.unplaced.count = 0;
+    unplaced->count = 0;
+}
+
+static void update_groups(struct watch_state *state, const struct profile *profiles)
+{
+    struct activity *activity = &state->activity;
+    for (size_t i = 0; i < feed.service.sources.count; i++)
+        place_samples(activity, i, profiles->snapshot.elapsed - profiles[i].snapshot.elapsed);
+    drop_rings_from(feed.service.sources.count);
     state->group_span = fmin(feed.settings->window, activity->elapsed - feed.first_sample_time);
     hot_frames_slide(&feed.window, activity->elapsed - feed.settings->window, INFINITY);
     hot_frames_find(&feed.window, &activity->paths, HOT_BY_WEIGHT, &state->groups);
 }
 
+static void update_totals(struct watch_state *state, const struct profile *profiles)
+{
+    int64_t rss = 0;
+    state->pid = feed.service.sources.items->process.pid ?: profiles->snapshot.pid;
+    state->command = profiles->snapshot.command;
+    state->process_count = feed.service.sources.count;
+    state->peak = state->interval = 0;
+    state->warning = NULL;
+    for (size_t i = 0; i < state->process_count; i++) {
+        const struct snapshot *snapshot = &profiles[i].snapshot;
+        rss += snapshot->memory.rss;
+        state->peak += snapshot->peak.bytes;
+        if (!snapshot->sampling.exact && snapshot->sampling.interval > state->interval)
+            state->interval = snapshot->sampling.interval;
+        if (snapshot_lacks_blocks(snapshot))
+            state->warning = "Some allocations could not be recorded, so figures are too low.";
+    }
+    state->rss = rss ?: state->rss;
+}
+
 static struct error *update(struct watch_state *state)
 {
-    struct profile profile;
-    TRY(loader_read_process(feed.settings->loader, &feed.source, &profile));
-    const struct snapshot *snapshot = &profile.snapshot;
-    if (feed.run != snapshot->run) {
+    struct service_profiles profiles;
+    TRY(service_read(&feed.service, feed.settings->loader, &profiles));
+    struct snapshot *first = &profiles.items->snapshot;
+    if (feed.run != first->run) {
         activity_free(&state->activity);
         feed.window.samples.count = 0;
     }
-    feed.run = snapshot->run;
+    feed.run = first->run;
     /* The profile of a process that has ended is as old as its last change. */
-    profile.snapshot.elapsed = fmax(snapshot->elapsed, state->activity.elapsed);
-    activity_update(&state->activity, &profile, feed.settings->window);
+    first->elapsed = fmax(first->elapsed, state->activity.elapsed);
+    activity_update(&state->activity, profiles.items, profiles.count, feed.settings->window);
     activity_sort(&state->activity, state->order);
-    update_groups(state);
+    update_groups(state, profiles.items);
+    update_totals(state, profiles.items);
+    struct profile sum;
+    TRY(service_sum(&profiles, &sum));
     blame_free(state->blame);
-    state->blame = blame_new(&profile, &feed.settings->loader->blame_rules);
-    state->pid = feed.source.process.pid ?: snapshot->pid;
-    state->command = snapshot->command;
-    state->rss = snapshot->memory.rss ?: state->rss;
-    state->peak = snapshot->peak.bytes;
-    state->interval = snapshot->sampling.exact ? 0 : snapshot->sampling.interval;
-    state->warning = snapshot_lacks_blocks(snapshot)
-                         ? "Some allocations could not be recorded, so figures are too low."
-                         : NULL;
-    profile_free(&profile);
+    state->blame = blame_new(&sum, &feed.settings->loader->blame_rules);
+    profile_free(&sum);
     return NULL;
 }
 
 static struct error *step(double now, struct watch_state *state, struct watch_turn *turn)
 {
     *turn = (struct watch_turn){.wait = fmin(RING_SECONDS, feed.settings->interval)};
-    bool is_following = target_follow(&feed.source, feed.settings->live_folder),
-         has_ended = !is_following && target_has_ended(&feed.source);
+    bool is_following = service_follow(&feed.service, feed.settings->loader),
+         has_ended = !is_following && target_has_ended(feed.service.sources.items);
     collect_samples();
     if (now < feed.due && !has_ended)
         return NULL;
@@ -108,22 +162,23 @@ static struct error *step(double now, struct watch_state *state, struct watch_tu
     turn->is_updated = true;
     /* One miss may be an exec, or the last moments of an exit. */
     if (has_ended)
-        state->ending = target_ending(&feed.source);
+        state->ending = target_ending(feed.service.sources.items);
     else if (!is_following && !feed.was_following)
-        state->warning = target_ending(&feed.source);
+        state->warning = target_ending(feed.service.sources.items);
     feed.was_following = is_following;
     return NULL;
 }
 
-static struct error *save(const char **path)
+static struct error *save(void (*saved)(const struct source *source, const char *path))
 {
-    return target_save(&feed.source, path);
+    return service_save(&feed.service, NULL, saved);
 }
 
 static void close_process(void)
 {
-    source_close(&feed.source);
-    vector_free(&feed.unplaced);
+    service_close(&feed.service);
+    drop_rings_from(0);
+    vector_free(&feed.rings);
     vector_free(&feed.window.samples);
 }
 

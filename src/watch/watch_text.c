@@ -109,7 +109,10 @@ struct watch_line watch_text_summary(const struct watch_state *state, size_t ind
     const struct activity *activity = &state->activity;
     struct watch_line line = {""};
     if (index == 0) {
-        add(&line, "pid %" PRId64 "  %s  ", state->pid, readable_seconds(activity->elapsed).text);
+        add(&line, "pid %" PRId64, state->pid);
+        if (state->process_count > 1)
+            add(&line, " and %zu more", state->process_count - 1);
+        add(&line, "  %s  ", readable_seconds(activity->elapsed).text);
         add(&line, "%s", text_fit(state->command ?: "", room_in(&line, columns)));
     } else if (index == 1) {
         add(&line, "live %s", figure(&activity->total, ACTIVITY_LIVE).text);
@@ -118,7 +121,8 @@ struct watch_line watch_text_summary(const struct watch_state *state, size_t ind
         if (state->rss)
             offer(&line, columns, "  RSS ", readable_bytes(state->rss).text);
     } else {
-        add(&line, "peak %s", readable_bytes(state->peak).text);
+        add(&line, "%s %s", state->process_count > 1 ? "sum of peaks" : "peak",
+            readable_bytes(state->peak).text);
         offer(
             &line, columns, "  rates over ",
             readable_seconds(state->page == WATCH_SITES ? activity->span : state->group_span).text);

@@ -20,6 +20,7 @@ struct watch_state {
     double group_span; /* The seconds that the groups cover. */
     struct blame *blame;
     const char *command;
+    size_t process_count; /* With several, the figures are sums, and `pid` is the first's. */
     int64_t pid, rss, peak, interval; /* `interval` is 0 while every allocation is recorded. */
     const char *ending;               /* Why there will be no more data, or NULL. */
     const char *warning;

@@ -37,27 +37,38 @@ static void fill_rows(struct activity *activity, const struct activity_moment *n
     }
 }
 
-void activity_update(struct activity *activity, const struct profile *profile, double window)
+static uint64_t site_key(size_t process, uint64_t id)
 {
-    uint32_t *paths = paths_add_profile(&activity->paths, profile);
-    struct activity_moment now = {.elapsed = profile->snapshot.elapsed};
-    vector_extend(&now.paths, activity->paths.list.count);
-    double *objects = memory_zeroed(now.paths.count, sizeof(*objects));
+    return (uint64_t)process << 32 | id;
+}
+
+void activity_update(struct activity *activity, const struct profile *profiles,
+                     size_t profile_count, double window)
+{
+    struct activity_moment now = {.elapsed = profiles->snapshot.elapsed};
+    VECTOR(double) objects = {0};
     activity->sites.count = 0;
     map_free(&activity->place_of_site);
-    for (size_t i = 0; i < profile->samples.count; i++) {
-        const struct sample *sample = &profile->samples.items[i];
-        now.paths.items[paths[i]].live += sample->values[HEAP_INUSE_SPACE];
-        now.paths.items[paths[i]].allocated += sample->values[HEAP_ALLOC_SPACE];
-        objects[paths[i]] += sample->values[HEAP_INUSE_OBJECTS];
-        vector_push(&activity->sites, {paths[i], sample->thread});
-        *map_at(&activity->place_of_site, sample->site ? sample->site->id : 0) =
-            activity->sites.count;
+    for (size_t process = 0; process < profile_count; process++) {
+        const struct profile *profile = &profiles[process];
+        uint32_t *paths = paths_add_profile(&activity->paths, profile);
+        vector_extend(&now.paths, activity->paths.list.count - now.paths.count);
+        vector_extend(&objects, now.paths.count - objects.count);
+        for (size_t i = 0; i < profile->samples.count; i++) {
+            const struct sample *sample = &profile->samples.items[i];
+            now.paths.items[paths[i]].live += sample->values[HEAP_INUSE_SPACE];
+            now.paths.items[paths[i]].allocated += sample->values[HEAP_ALLOC_SPACE];
+            objects.items[paths[i]] += sample->values[HEAP_INUSE_OBJECTS];
+            vector_push(&activity->sites, {paths[i], sample->thread});
+            *map_at(&activity->place_of_site,
+                    site_key(process, sample->site ? sample->site->id : 0)) = activity->sites.count;
+        }
+        free(paths);
     }
     while (activity->history.count > 1 &&
            activity->history.items[1].elapsed <= now.elapsed - window)
         forget_oldest(activity);
-    fill_rows(activity, &now, objects);
+    fill_rows(activity, &now, objects.items);
 
     size_t count = activity->history.count;
     if (!count ||
@@ -65,8 +76,7 @@ void activity_update(struct activity *activity, const struct profile *profile, d
         vector_push(&activity->history, now);
     else
         vector_free(&now.paths);
-    free(objects);
-    free(paths);
+    vector_free(&objects);
 }
 
 static int compare_rows(const void *left, const void *right, void *context)
@@ -85,9 +95,10 @@ void activity_sort(struct activity *activity, enum activity_measure measure)
                 compare_rows, &measure);
 }
 
-const struct activity_site *activity_site(const struct activity *activity, uint64_t id)
+const struct activity_site *activity_site(const struct activity *activity, size_t process,
+                                          uint64_t id)
 {
-    uint64_t place = map_get(&activity->place_of_site, id);
+    uint64_t place = map_get(&activity->place_of_site, site_key(process, id));
     return place ? &activity->sites.items[place - 1] : NULL;
 }
 

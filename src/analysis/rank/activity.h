@@ -39,13 +39,16 @@ struct activity {
     VECTOR(struct activity_moment) history;
 };
 
-/* Takes the run's latest snapshot, symbolized. The first one's rates are since the run began. */
-void activity_update(struct activity *activity, const struct profile *profile, double window);
+/* Takes the latest snapshot of each process, symbolized, and adds them up. The first has the clock.
+ * The first update's rates are since the run began. */
+void activity_update(struct activity *activity, const struct profile *profiles,
+                     size_t profile_count, double window);
 
 /* Largest first. */
 void activity_sort(struct activity *activity, enum activity_measure measure);
 
-/* The path and thread name of a site in the latest snapshot, or NULL. */
-const struct activity_site *activity_site(const struct activity *activity, uint64_t id);
+/* The path and thread name of a site in the latest snapshot of that index, or NULL. */
+const struct activity_site *activity_site(const struct activity *activity, size_t process,
+                                          uint64_t id);
 
 void activity_free(struct activity *activity);

@@ -14,6 +14,16 @@
 #define DOORBELL_VARIABLE "HEAPSAMP_DOORBELL"
 #define DOORBELL_NAME "heapsamp-doorbell"
 
+enum { DOORBELL_EXECS = 128 };
+
+/* A program that is about to run. If it cannot be profiled, it may end before the tool looks. */
+struct doorbell_exec {
+    int32_t pid; /* 0 while the slot is free, and -1 while it is being filled */
+    int32_t parent;
+    bool has_preload, has_prefix; /* in its environment */
+    char program[374], command[128];
+};
+
 struct doorbell {
     /* A robust mutex that the tool holds, so the kernel marks it however the tool ends. */
     union {
@@ -26,6 +36,8 @@ struct doorbell {
     uint32_t has_stray;  /* a process that cannot be profiled waits to be noticed */
     uint32_t has_left;   /* the program has ended, and the tool scans no more */
     uint32_t has_failed; /* the part that scans is gone for good, and nobody is to take over */
+    uint32_t exec_count; /* raised after a slot has been filled */
+    struct doorbell_exec execs[DOORBELL_EXECS];
 };
 
 static inline bool doorbell_is_attended(const struct doorbell *bell)

@@ -9,6 +9,14 @@
 
 struct run run;
 
+bool run_read_title(void)
+{
+    static char title[sizeof run.record.command];
+    const long length = os_read_file("/proc/self/cmdline", title, sizeof title);
+    return length > 0 && proc_text_title(title, (size_t)length) &&
+           emit_string(run.record.command, sizeof run.record.command, "%s", title);
+}
+
 void run_describe(unsigned depth)
 {
     struct record_run *record = &run.record;
@@ -20,12 +28,8 @@ void run_describe(unsigned depth)
     record->records_mmap = run.options[OPTION_MMAP] || run.options[OPTION_ONLY_MMAP];
     record->records_aside = run.options[OPTION_ACCOUNT] && !record->records_mmap;
 
-    long length = os_read_file("/proc/self/cmdline", record->command, sizeof record->command);
-    for (long i = 0; i + 1 < length; i++)
-        if (!record->command[i])
-            record->command[i] = ' ';
     /* The process may have no /proc, or its main thread may have ended. */
-    const char *program = length > 0 ? NULL : (const char *)getauxval(AT_EXECFN);
+    const char *program = run_read_title() ? NULL : (const char *)getauxval(AT_EXECFN);
     if (program)
         emit_string(record->command, sizeof record->command, "%s", program);
     run_identify();

@@ -32,6 +32,10 @@ static inline uint64_t run_elapsed(uint64_t now)
 /* Describes a new recording, from run.options and the number of frames that stacks keep. */
 void run_describe(unsigned depth);
 
+/* Reads the command line again, since a worker sets its title after the fork. False if it cannot be
+ * read. Needs the dump lock. */
+bool run_read_title(void);
+
 /* Gives the run a new identity: this process's. */
 void run_identify(void);
 

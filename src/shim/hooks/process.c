@@ -1,6 +1,8 @@
 /* The ways a process begins, and ends or is replaced without running its exit handlers. */
+#include "shim/base/os.h"
 #include "shim/hooks/startup.h"
 #include "shim/loader/next.h"
+#include "shim/output/scan_tool.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -37,6 +39,14 @@ HOOK void _exit(int status)
 
 HOOK void _Exit(int status) __attribute__((alias("_exit"), nothrow, leaf));
 
+/* Returns whether there was a live profile. `program` is NULL if it has no name. */
+static bool before_exec(const char *program, char *const words[], char *const variables[])
+{
+    startup_ensure();
+    scan_tool_announce_exec(os_pid(), program, words, variables);
+    return lifecycle_before_exec();
+}
+
 /* exec returns only when it has failed. */
 static int after_exec(bool had_live_profile, int result)
 {
@@ -46,32 +56,30 @@ static int after_exec(bool had_live_profile, int result)
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations and calls */
-#define EXEC_HOOK(name, parameters, arguments)                                                     \
+#define EXEC_HOOK(name, parameters, arguments, program, variables)                                 \
     HOOK int name parameters                                                                       \
     {                                                                                              \
-        startup_ensure();                                                                          \
-        bool had_live_profile = lifecycle_before_exec();                                           \
+        bool had_live_profile = before_exec(program, words, variables);                            \
         return after_exec(had_live_profile, next.name arguments);                                  \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* clang-format off */
-EXEC_HOOK(execv, (const char *path, char *const words[]), (path, words))
-EXEC_HOOK(execvp, (const char *name, char *const words[]), (name, words))
+EXEC_HOOK(execv, (const char *path, char *const words[]), (path, words), path, environ)
+EXEC_HOOK(execvp, (const char *name, char *const words[]), (name, words), name, environ)
 EXEC_HOOK(execve, (const char *path, char *const words[], char *const variables[]),
-          (path, words, variables))
+          (path, words, variables), path, variables)
 EXEC_HOOK(execvpe, (const char *name, char *const words[], char *const variables[]),
-          (name, words, variables))
+          (name, words, variables), name, variables)
 EXEC_HOOK(fexecve, (int file, char *const words[], char *const variables[]),
-          (file, words, variables))
+          (file, words, variables), NULL, variables)
 /* clang-format on */
 
 /* glibc has it only from 2.34. */
 HOOK int execveat(int folder, const char *path, char *const words[], char *const variables[],
                   int flags)
 {
-    startup_ensure();
-    bool had_live_profile = lifecycle_before_exec();
+    bool had_live_profile = before_exec(*path == '/' ? path : NULL, words, variables);
     return after_exec(had_live_profile,
                       (int)next.syscall(SYS_execveat, folder, path, words, variables, flags));
 }
@@ -92,8 +100,7 @@ static int exec_list(enum list_form form, const char *path, const char *first, v
     for (size_t i = 1; i <= count; i++)
         words[i] = va_arg(*rest, char *);
     char *const *variables = form == WITH_VARIABLES ? va_arg(*rest, char *const *) : environ;
-    startup_ensure();
-    bool had_live_profile = lifecycle_before_exec();
+    bool had_live_profile = before_exec(path, words, variables);
     return after_exec(had_live_profile,
                       (form == WITH_SEARCH ? next.execvpe : next.execve)(path, words, variables));
 }

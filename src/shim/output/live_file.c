@@ -144,6 +144,8 @@ static int create(void)
     mapped = FIRST_MAPPING;
     reserved = 0;
     if (live_file && live_file_reserve(sizeof *live_file)) {
+        static int origin;
+        live_file->origin = origin = run.record.forked ? origin : run.record.pid;
         live_file->scan.result_offset = log_limit();
         return 0;
     }

@@ -88,6 +88,45 @@ void scan_tool_report_stray(void)
     ring_and_wait();
 }
 
+static void describe_exec(struct doorbell_exec *exec, const char *program, char *const words[],
+                          char *const variables[])
+{
+    exec->has_preload = exec->has_prefix = false;
+    for (; variables && *variables; variables++) {
+        exec->has_preload |=
+            !strncmp(*variables, "LD_PRELOAD=", 11) && strstr(*variables, "heapsamp");
+        exec->has_prefix |= !strncmp(*variables, "HEAPPROFILE=", 12);
+    }
+    struct emitter out = emit_into(exec->program, sizeof exec->program);
+    if (strchr(program, '/'))
+        os_absolute_path(&out, program);
+    else
+        emit_format(&out, "%s", program);
+    emit_terminate(&out);
+    out = emit_into(exec->command, sizeof exec->command);
+    for (char *const *word = words; word && *word; word++)
+        emit_format(&out, word == words ? "%s" : " %s", *word);
+    emit_terminate(&out);
+}
+
+void scan_tool_announce_exec(int pid, const char *program, char *const words[],
+                             char *const variables[])
+{
+    for (int i = 0; program && doorbell_is_attended(bell) && i < DOORBELL_EXECS; i++) {
+        struct doorbell_exec *exec = &bell->execs[i];
+        if (!__atomic_compare_exchange_n(&exec->pid, &(int32_t){0}, -1, false, __ATOMIC_ACQUIRE,
+                                         __ATOMIC_RELAXED))
+            continue;
+        describe_exec(exec, program, words, variables);
+        exec->parent = pid == os_pid() ? (int32_t)OS_CALL(SYS_getppid) : os_pid();
+        __atomic_store_n(&exec->pid, pid, __ATOMIC_RELEASE);
+        __atomic_add_fetch(&bell->exec_count, 1, __ATOMIC_RELEASE);
+        if (i == DOORBELL_EXECS / 2)
+            doorbell_raise(&bell->rings);
+        return;
+    }
+}
+
 bool scan_tool_wait_for_last(enum scan_failure *failure)
 {
     struct live_scan live;

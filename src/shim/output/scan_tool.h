@@ -16,6 +16,10 @@ void scan_tool_introduce(void);
 /* The same for a process that cannot be profiled, which might otherwise end unnoticed. */
 void scan_tool_report_stray(void);
 
+/* Tells the tool of a program that `pid` runs, or is about to. It is safe in a child of vfork. */
+void scan_tool_announce_exec(int pid, const char *program, char *const words[],
+                             char *const variables[]);
+
 /* Has the tool make the last scan, and waits for it. Returns false if the tool will not; otherwise
  * `*failure` is set if it could not. */
 bool scan_tool_wait_for_last(enum scan_failure *failure);

@@ -10,7 +10,7 @@
 #include "util/terminal.h"
 #include "util/text.h"
 #include "view/run_sentences.h"
-#include "view/text/leaks_text.h"
+#include "view/text/workers_text.h"
 
 enum { MOST_SHOWN = 3, MOST_NAMED = 5, COMMAND_COLUMNS = 60, LEAST_ROOM = 64 << 10 };
 
@@ -102,20 +102,21 @@ static bool is_disk_full(const char *prefix)
            (disk.f_bavail * disk.f_frsize < LEAST_ROOM || (disk.f_files && !disk.f_favail));
 }
 
-/* One process, and its verdicts if it could be loaded. */
+/* The processes that could be loaded, by index. */
 struct judged {
-    const struct collected_series *files;
-    struct series series;
-    struct leaks leaks;
-    double news; /* The bytes for which it comes before a larger process. */
+    VECTOR(const struct collected_series *) files;
+    VECTOR(struct series) series;
+    VECTOR(struct leaks) leaks;
 };
 
-static void print_judged(const struct judged *judged)
+static void print_judged(const struct judged *judged, const struct worker_group *group)
 {
-    const struct series *series = &judged->series;
+    const struct series *series = &judged->series.items[*group->runs.items];
     struct terminal terminal = terminal_of(stderr);
     const struct series_point *last = &series->points.items[series->points.count - 1];
-    fprintf(stderr, "\n%s%s%s (pid %d, %s)\n", terminal.bold,
+    fputc('\n', stderr);
+    workers_text_group(judged->series.items, judged->leaks.items, group, stderr);
+    fprintf(stderr, "%s%s%s (pid %d, %s)\n", terminal.bold,
             text_fit(series->last.command ?: "", COMMAND_COLUMNS), terminal.reset,
             (int)series->last.pid, readable_seconds(last->elapsed).text);
     /* The last snapshot is missing if the process still runs, or if the disk was full. */
@@ -129,11 +130,11 @@ static void print_judged(const struct judged *judged)
             is_final ? ""
                      : intern_format(", all as of %s: there is no later snapshot",
                                      readable_seconds(last->elapsed).text));
-    leaks_text_summary(series, &judged->leaks, stderr);
+    leaks_text_summary(series, &judged->leaks.items[*group->runs.items], stderr);
 }
 
 /* A prefix would take in the children too, so the files are named. */
-static bool judge(struct loader *loader, const struct collected_series *files,
+static void judge(struct loader *loader, const struct collected_series *files,
                   struct judged *judged)
 {
     VECTOR(char *) paths = {0};
@@ -145,26 +146,31 @@ static bool judge(struct loader *loader, const struct collected_series *files,
         else
             free(path);
     }
-    judged->files = files;
     struct series_list list;
     struct error *error = series_load_all(loader, paths.items, paths.count, &list);
-    judged->series = list.count ? list.items[--list.count] : (struct series){0};
-    series_list_free(&list);
-    bool is_loaded = judged->series.points.count;
     if (error)
         error_print(error);
-    if (is_loaded)
-        leaks_analyze(&judged->series, (struct leaks_options){0}, &judged->leaks);
+    if (list.count) {
+        vector_push(&judged->files, files);
+        vector_push(&judged->series, list.items[--list.count]);
+        leaks_analyze(&judged->series.items[judged->series.count - 1], (struct leaks_options){0},
+                      vector_extend(&judged->leaks, 1));
+    }
+    series_list_free(&list);
     for (size_t i = 0; i < paths.count; i++)
         free(paths.items[i]);
     vector_free(&paths);
-    return is_loaded;
 }
 
 static void judged_free(struct judged *judged)
 {
-    leaks_free(&judged->leaks);
-    series_free(&judged->series);
+    for (size_t i = 0; i < judged->series.count; i++) {
+        leaks_free(&judged->leaks.items[i]);
+        series_free(&judged->series.items[i]);
+    }
+    vector_free(&judged->files);
+    vector_free(&judged->series);
+    vector_free(&judged->leaks);
 }
 
 /* A fork that came and went must not pass for larger than its parent. */
@@ -184,18 +190,22 @@ static int by_peak(const void *left, const void *right, void *summary)
     return order ?: COMPARE(a->last.pid, b->last.pid);
 }
 
-static int by_news(const void *left, const void *right)
+static int by_news(const void *left, const void *right, void *leaks)
 {
-    const struct judged *a = left, *b = right;
-    return COMPARE(b->news, a->news) ?: COMPARE(a->files, b->files);
+    const size_t a = *((const struct worker_group *)left)->runs.items,
+                 b = *((const struct worker_group *)right)->runs.items;
+    return COMPARE(leaks_bytes_of_note((struct leaks *)leaks + b),
+                   leaks_bytes_of_note((struct leaks *)leaks + a))
+               ?: COMPARE(a, b);
 }
 
-static bool is_large(const struct run_summary *summary, const struct judged *judged,
-                     const struct collected_series *largest)
+static bool is_large(const struct run_summary *summary, const struct judged *judged, size_t run)
 {
-    const struct collected_series *files = judged->files;
-    bool is_brief = files->last_number <= (judged->series.last.forked ? BRIEF_SNAPSHOTS : 1) ||
-                    series_is_brief_fork(&judged->series);
+    const struct collected_series *files = judged->files.items[run],
+                                  *largest = *judged->files.items;
+    const struct series *series = &judged->series.items[run];
+    bool is_brief = files->last_number <= (series->last.forked ? BRIEF_SNAPSHOTS : 1) ||
+                    series_is_brief_fork(series);
     return files->last.peak_bytes >= LEAST_SHARE * largest->last.peak_bytes &&
            (!is_brief || files == largest || files->last.pid == summary->program);
 }
@@ -206,29 +216,28 @@ static void print_processes(const struct run_summary *summary, struct collected_
                             size_t missing_count)
 {
     qsort_r(list->items, list->count, sizeof(*list->items), by_peak, (void *)summary);
-    struct judged shown[MOST_SHOWN + 1] = {0};
+    struct judged judged = {0};
     size_t count = 0, searched = 0;
     uint64_t deadline = process_clock(CLOCK_MONOTONIC) + SEARCH_NANOSECONDS;
-    for (; searched < list->count &&
-           (searched < MOST_NAMED || process_clock(CLOCK_MONOTONIC) < deadline);
-         searched++) {
-        if (!judge(summary->loader, &list->items[searched], &shown[count]))
+    while (searched < list->count &&
+           (searched < MOST_NAMED || process_clock(CLOCK_MONOTONIC) < deadline))
+        judge(summary->loader, &list->items[searched++], &judged);
+    struct worker_groups groups =
+        workers_group(judged.series.items, judged.leaks.items, judged.series.count);
+    if (groups.count)
+        qsort_r(groups.items, groups.count, sizeof(*groups.items), by_news, judged.leaks.items);
+    const struct collected_series *first = list->items;
+    for (size_t i = 0, shown = 0; i < groups.count && shown < MOST_SHOWN; i++) {
+        const size_t run = *groups.items[i].runs.items;
+        if (!leaks_bytes_of_note(&judged.leaks.items[run]) && !is_large(summary, &judged, run))
             continue;
-        shown[count].news = leaks_bytes_of_note(&shown[count].leaks);
-        bool is_wanted = shown[count].news || is_large(summary, &shown[count], list->items);
-        if (is_wanted)
-            qsort(shown, count + 1, sizeof(*shown), by_news);
-        if (is_wanted && count < MOST_SHOWN)
-            count++;
-        else
-            judged_free(&shown[count]);
+        first = shown++ ? first : judged.files.items[run];
+        count += groups.items[i].runs.count;
+        judged.series.items[run].missing_count = missing_count;
+        print_judged(&judged, &groups.items[i]);
     }
-    const struct collected_series *first = count ? shown->files : list->items;
-    for (size_t i = 0; i < count; i++) {
-        shown[i].series.missing_count = missing_count;
-        print_judged(&shown[i]);
-        judged_free(&shown[i]);
-    }
+    workers_free(&groups);
+    judged_free(&judged);
     if (list->count > count)
         fprintf(stderr, "\n%zu other %s snapshots too.\n", list->count - count,
                 list->count - count == 1 ? "process left" : "processes left");

@@ -1,0 +1,28 @@
+/* Sorts a service's processes into groups that one summary can stand for. Processes are alike if
+ * they have one parent and one title, and in one group if they also leak at the same lines. */
+#pragma once
+
+#include "analysis/leak/leaks.h"
+
+struct worker_group {
+    VECTOR(size_t) runs; /* Worst first. That one has every leak that the others have. */
+    size_t alike;        /* These and the like processes in other groups. */
+    size_t alike_with_news;
+};
+
+struct worker_groups {
+    struct worker_group *items; /* A vector, in the order of leaks_order_runs. */
+    size_t count, capacity;
+};
+
+/* `leaks` has the verdicts on each of `series`. */
+struct worker_groups workers_group(const struct series *series, const struct leaks *leaks,
+                                   size_t count);
+
+/* Whether most of the like processes are in other groups. */
+static inline bool workers_are_odd(const struct worker_group *group)
+{
+    return 2 * group->runs.count < group->alike;
+}
+
+void workers_free(struct worker_groups *groups);
