@@ -1,7 +1,7 @@
 # The preloaded library. It needs a C compiler and nothing else.
 SONAME := libheapsamp.so.1
-SHIM_SOURCES := $(sort $(wildcard src/common/*.c src/target/*.c src/heaps/*.c src/scan/*.c \
-	src/scan/*/*.c src/shim/*/*.c src/shim/*/*/*.c))
+SHIM_SOURCES := $(sort $(wildcard src/common/*.c src/common/*/*.c src/target/*.c src/heaps/*.c \
+	src/scan/*.c src/scan/*/*.c src/shim/*/*.c src/shim/*/*/*.c))
 SHIM_OBJECTS := $(SHIM_SOURCES:%.c=$(BUILD)/shim/%.o)
 
 # After the user's CFLAGS, because the shim is wrong without them: the walker and C++ exceptions

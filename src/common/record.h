@@ -112,6 +112,7 @@ struct record_activity {
 /* Fixed for the length of a run. */
 struct record_run {
     uint64_t id, started, forked;
+    uint64_t tree; /* the same in the first process under a prefix and in all its descendants */
     int32_t pid, parent;
     uint32_t depth;
     uint8_t automatic, libunwind, records_malloc, records_mmap;

@@ -1,5 +1,6 @@
 #include "common/series_store.h"
 
+#include "common/disk/gzip.h"
 #include "common/os_call.h"
 #include "common/proc_text.h"
 
@@ -20,6 +21,13 @@ static uint64_t number_after(const char *text, const char *key, unsigned base)
     return proc_text_number(&digits, base);
 }
 
+/* Times have six decimals. */
+static uint64_t microseconds_after(const char *text, const char *key)
+{
+    const char *time = strstr(text, key);
+    return time ? number_after(time, key, 10) * 1000000 + number_after(time, ".", 10) : 0;
+}
+
 bool series_store_peek(const char *path, char *buffer, size_t size, struct series_head *head)
 {
     int file = os_open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW, 0);
@@ -27,9 +35,19 @@ bool series_store_peek(const char *path, char *buffer, size_t size, struct serie
     if (file >= 0)
         os_close(file);
     buffer[length > 0 ? length : 0] = '\0';
-    const char *text = strstr(buffer, "\n# heapsamp ") ?: "";
+    const char *start = length > 0 && gzip_has_header(buffer, (size_t)length)
+                            ? buffer + GZIP_FIXED_HEADER_BYTES
+                            : buffer;
+    const char *text = strstr(start, "\n# heapsamp ") ?: "";
     *head = (struct series_head){
         .run = number_after(text, " run=", 16),
+        .tree = number_after(text, " tree=", 16),
+        .number = number_after(text, " number=", 10),
+        .live_bytes =
+            *text ? number_after(strchr(start, ':') ? strchr(start, ':') + 1 : "", ": ", 10) : 0,
+        .elapsed = microseconds_after(text, " elapsed="),
+        .forked = microseconds_after(text, " forked="),
+        .is_after_death = strstr(text, " trigger=killed "),
         .started = number_after(text, " started=", 10),
         .peak_bytes = number_after(text, "\n# peak bytes=", 10),
         .pid = (int)number_after(text, " pid=", 10),

@@ -6,16 +6,17 @@
 
 /* What the first lines of a snapshot say. */
 struct series_head {
-    uint64_t run, started, peak_bytes;
+    uint64_t run, tree, started, number, live_bytes, peak_bytes;
+    uint64_t elapsed, forked; /* microseconds */
     int pid, parent;
-    bool is_at_exit;
+    bool is_at_exit, is_after_death;
 };
 
 /* Buffer sizes: enough for the whole head, and enough for every field but `peak_bytes`. */
-enum { SERIES_HEAD_BYTES = 20 << 10, SERIES_IDENTITY_BYTES = 320 };
+enum { SERIES_HEAD_BYTES = 20 << 10, SERIES_IDENTITY_BYTES = 400 };
 
-/* Reads the head through `buffer`. Returns false, with the head zeroed, if the file is missing or
- * is not a heapsamp snapshot. */
+/* Reads the head through `buffer`, also of a file that heapsamp has gzipped. Returns false, with
+ * the head zeroed, if the file is missing or is not a heapsamp snapshot. */
 bool series_store_peek(const char *path, char *buffer, size_t size, struct series_head *head);
 
 /* Has `fill` write the temporary file, and then renames that. Gives EEXIST if `path` is taken.

@@ -75,6 +75,8 @@ static void write_run(struct emitter *out, const struct record_run *run,
     write_seconds(out, "elapsed", moment->elapsed);
     if (run->forked)
         write_seconds(out, "forked", run->forked);
+    if (run->tree)
+        emit_format(out, " tree=%016lx", run->tree);
     if (moment->reason) {
         emit_format(out, "\n# reason");
         write_escaped(out, "text", moment->reason);

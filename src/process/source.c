@@ -157,6 +157,7 @@ struct error *source_take_snapshot(const struct source *source,
     struct live_copy copy;
     TRY(error_context(live_copy_read(source->file, is_running ? &source->process : NULL, &copy),
                       "%s", source->path));
+    copy.header->run.tree = request->tree ?: copy.header->run.tree;
     const struct live_header *header = copy.header;
     struct snapshot_moment moment = {
         .trigger = request->trigger

@@ -24,6 +24,7 @@ struct source_request {
     /* With any but RECORD_NO_TRIGGER, the snapshot stands in for one that the shim would write. */
     enum record_trigger trigger;
     uint64_t number;
+    uint64_t tree;  /* In place of the run's own, unless it is 0. */
     uint64_t death; /* When the process died, on the monotonic clock, if the caller saw it. */
 };
 

@@ -60,6 +60,9 @@ struct snapshot {
     } peak;
     struct activity_record activity;
     struct scan_summary scan;
+    struct {
+        int64_t limit, snapshots, bytes, processes;
+    } thinned; /* Not in the file: what the disk limit has cost its whole tree of processes. */
     bool has_python; /* Its frames were recorded, and so its small objects. */
     double birth_width;
     VECTOR(struct progress_point) progress;

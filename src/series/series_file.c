@@ -11,6 +11,7 @@
 #include "common/options.h"
 #include "common/os_call.h"
 #include "process/find.h"
+#include "series/series_room.h"
 #include "util/intern.h"
 #include "util/text.h"
 
@@ -54,11 +55,14 @@ static void remove_if_of_run(const char *prefix, uint64_t number, uint64_t run)
 
 static void thin(struct series_file_writer *writer)
 {
-    /* Forget the files that the shim's own thinning has deleted. */
+    /* Forget the files that the shim's own thinning or the disk limit has deleted. */
     size_t count = 0;
-    for (size_t i = 0; i < writer->kept.count; i++)
-        if (!writer->thins_all || occupant_of(writer, writer->kept.items[i].number) != NOBODY)
+    for (size_t i = 0; i < writer->kept.count; i++) {
+        char path[PATH_MAX];
+        series_name_snapshot(path, writer->prefix, writer->kept.items[i].number);
+        if (access(path, F_OK) == 0)
             writer->kept.items[count++] = writer->kept.items[i];
+    }
     for (; count > writer->most_kept; count--)
         remove_if_of_run(writer->prefix, retention_thin(writer->kept.items, count), writer->run);
     writer->kept.count = count;
@@ -97,14 +101,19 @@ struct error *series_file_catch_up(struct series_file_writer *writer, const stru
     return NULL;
 }
 
+/* The prefix without the process's _PID. */
+static const char *base_of(const struct series_file_writer *writer, const struct source *source)
+{
+    const char *prefix = writer->prefix, *ending = intern_format("_%d", source->run.pid);
+    return text_ends_with(prefix, ending) ? intern_bytes(prefix, strlen(prefix) - strlen(ending))
+                                          : prefix;
+}
+
 /* The name under which process `pid` writes a snapshot of the source. */
 static void name_temporary(char *buffer, const struct series_file_writer *writer,
                            const struct source *source, pid_t pid)
 {
-    const char *prefix = writer->prefix, *ending = intern_format("_%d", source->run.pid);
-    if (text_ends_with(prefix, ending))
-        prefix = intern_bytes(prefix, strlen(prefix) - strlen(ending));
-    series_name_temporary(buffer, prefix, pid, writer->run);
+    series_name_temporary(buffer, base_of(writer, source), pid, writer->run);
 }
 
 static int fill_file(int file, void *context)
@@ -132,8 +141,10 @@ static struct error *add_next(struct series_file_writer *writer, const struct so
                               struct source_request request, bool has_died, uint64_t *number)
 {
     request.number = writer->last_number + 1;
+    request.tree = source->run.is_attached ? series_room_attached_tree() : 0;
     struct source_snapshot snapshot;
     TRY(source_take_snapshot(source, &request, &snapshot));
+    series_room_compress(&snapshot, !request.trigger && !has_died && !source->run.is_attached);
     char *path = series_file_name(writer->prefix, request.number);
     char temporary[PATH_MAX];
     name_temporary(temporary, writer, source, getpid());
@@ -155,6 +166,7 @@ static struct error *add_next(struct series_file_writer *writer, const struct so
         tell_shim(source, request.number);
         advance(writer, !request.trigger || writer->thins_all);
         thin(writer);
+        series_room_make(base_of(writer, source), path);
     } else if (cause != EEXIST) {
         error = error_new("%s: cannot write: %s", path, strerror(cause));
     }

@@ -4,6 +4,7 @@
 
 #include "common/series_name.h"
 #include "series/series_find.h"
+#include "series/series_room.h"
 #include "util/intern.h"
 #include "util/progress.h"
 #include "util/text.h"
@@ -89,6 +90,7 @@ static void load_run(struct reading *reading, size_t first, size_t end, struct s
     frames_mark_overloads(&series->paths.frames);
     const char *source = series->points.items[series->points.count - 1].source;
     loader_warn_of_drops(&(struct profile){.source = source, .snapshot = series->last});
+    series_room_note_thinning(source, &series->last);
     series_set_parent(series, find_parent(reading->loader, series));
     series_finish(series, &reading->loader->blame_rules);
 }

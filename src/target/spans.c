@@ -5,43 +5,6 @@ static struct span *item_at(const void *items, size_t item_size, size_t index)
     return (struct span *)((const char *)items + index * item_size);
 }
 
-static void swap(void *a, void *b, size_t size)
-{
-    for (char *left = a, *right = b; size--; left++, right++) {
-        char kept = *left;
-        *left = *right;
-        *right = kept;
-    }
-}
-
-static void sift_down(void *items, size_t count, size_t item_size, size_t place)
-{
-    for (size_t child; (child = 2 * place + 1) < count; place = child) {
-        child += child + 1 < count && item_at(items, item_size, child + 1)->start >
-                                          item_at(items, item_size, child)->start;
-        if (item_at(items, item_size, place)->start >= item_at(items, item_size, child)->start)
-            return;
-        swap(item_at(items, item_size, place), item_at(items, item_size, child), item_size);
-    }
-}
-
-/* A heap sort, since libc's qsort may call malloc. */
-void spans_sort(void *items, size_t count, size_t item_size)
-{
-    size_t sorted = 1;
-    while (sorted < count &&
-           item_at(items, item_size, sorted - 1)->start <= item_at(items, item_size, sorted)->start)
-        sorted++;
-    if (sorted >= count)
-        return;
-    for (size_t place = count / 2; place-- > 0;)
-        sift_down(items, count, item_size, place);
-    while (count-- > 1) {
-        swap(items, item_at(items, item_size, count), item_size);
-        sift_down(items, count, item_size, 0);
-    }
-}
-
 size_t spans_first_above(const void *items, size_t count, size_t item_size, uintptr_t address)
 {
     size_t low = 0;

@@ -1,6 +1,7 @@
 /* Ranges of addresses, and sets of them. */
 #pragma once
 
+#include "common/containers/sort.h"
 #include "common/scan/guide.h"
 #include "target/scratch.h"
 
@@ -31,8 +32,7 @@ static inline struct span span_shifted(struct span span, uintptr_t distance)
 
 /* These work on a SCRATCH_ARRAY of any items that begin with a span. */
 
-#define SPANS_SORT(array) spans_sort((array)->items, (array)->count, sizeof *(array)->items)
-void spans_sort(void *items, size_t count, size_t item_size);
+#define SPANS_SORT(array) sort_by_first_word((array)->items, (array)->count, sizeof *(array)->items)
 
 /* In a sorted array without overlaps, the index of the first item that ends above `address`. */
 #define SPANS_FIRST_ABOVE(array, address)                                                          \

@@ -183,6 +183,20 @@ static const char *of_scan(const struct series *series, const struct leaks *leak
     return text ?: "There was no scan for lost blocks, so only growth could show a leak.";
 }
 
+static const char *add_thinning(const char *text, const struct snapshot *last)
+{
+    if (!last->thinned.snapshots)
+        return text;
+    text = add(text, "To stay within the disk limit of %s, the run was thinned by %s (%s).",
+               BYTES(last->thinned.limit), counted(last->thinned.snapshots, "snapshot"),
+               BYTES(last->thinned.bytes));
+    if (!last->thinned.processes)
+        return text;
+    return add(text, "Nothing is left of %s ended process%s.",
+               readable_count((double)last->thinned.processes).text,
+               last->thinned.processes == 1 ? "" : "es");
+}
+
 const char *sentence_coverage(const struct series *series, const struct leaks *leaks)
 {
     static const char *const services[PROGRAM_KINDS] = {
@@ -192,7 +206,7 @@ const char *sentence_coverage(const struct series *series, const struct leaks *l
         [PROGRAM_LISTENS] = "it listened on a socket",
         [PROGRAM_MARKS_PROGRESS] = "it marks progress",
         [PROGRAM_WAITS] = "it waited for its work"};
-    const char *text = of_scan(series, leaks);
+    const char *text = add_thinning(of_scan(series, leaks), &series->last);
     if (snapshot_lacks_blocks(&series->last)) {
         const char *missing = sentence_of_missing(&series->last);
         return add(text, "%c%s, so a leak of any size may be missing%s.", toupper(*missing),

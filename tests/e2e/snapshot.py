@@ -1,6 +1,7 @@
 """Reads the shim's snapshots without the tool, so that a fault in one cannot hide a fault in the other."""
 import bisect
 import functools
+import gzip
 import re
 import subprocess
 from dataclasses import dataclass, field
@@ -10,6 +11,11 @@ from urllib.parse import unquote
 from support import series
 
 ROW = re.compile(r"(\d+): (\d+) \[(\d+): (\d+)\] @((?: 0x[0-9a-f]+)+)")
+
+
+def text_of(path):
+    data = Path(path).read_bytes()
+    return (gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data).decode(errors="replace")
 
 
 @functools.cache
@@ -43,7 +49,7 @@ class Site:
 class Snapshot:
     def __init__(self, path):
         """Checks on the way that the file is whole and adds up."""
-        lines = Path(path).read_text(errors="replace").splitlines()
+        lines = text_of(path).splitlines()
         assert lines[-1] == "# end"
         self.records, self.sites, self.modules, self.python_frames = {}, [], {}, {}
         end = lines.index("MAPPED_LIBRARIES:") - 1

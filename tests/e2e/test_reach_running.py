@@ -12,7 +12,7 @@ import pytest
 
 from live import NOBODY, needs_namespaces, needs_root, public_folder
 from shim_support import ALLOCATORS, running
-from snapshot import Snapshot, last_snapshot
+from snapshot import Snapshot, last_snapshot, text_of
 from support import build, profile, series, wait_for
 from test_reach import EXACT, hiding, losses
 from test_shim_real_programs import WORKLOADS
@@ -218,7 +218,7 @@ def test_a_process_that_is_killed_when_idle_has_a_recent_scan(stage):
 
     def is_scanned():
         with contextlib.suppress(FileNotFoundError):
-            return any("\n# scan " in path.read_text() for path in series(stage.folder)[-1:])
+            return any("\n# scan " in text_of(path) for path in series(stage.folder)[-1:])
 
     wait_for(is_scanned, "a scan")
     os.kill(int(last_snapshot(stage.folder).records["heapsamp"]["pid"]), signal.SIGKILL)

@@ -23,6 +23,7 @@ from live import (
     state_of,
     tell,
 )
+from snapshot import text_of
 from support import SHIM, build, series, wait_for
 from tool import TOOL, TOOL_ENV, heapsamp, heapsamp_json, refusal
 
@@ -34,7 +35,7 @@ def run(stage, *words, env=None, **options):
 
 
 def heads(folder, prefix="heap"):
-    return [record(path.read_text(), "heapsamp") for path in series(folder, prefix)]
+    return [record(text_of(path), "heapsamp") for path in series(folder, prefix)]
 
 
 def last_number(folder, prefix="heap"):
@@ -300,7 +301,7 @@ def test_flags_become_variables(stage):
         (["--signal", "KILL"], "can be handled"),
         (["--allocator", "dlmalloc"], "not jemalloc"),
         (["--allocator", "libnone.so"], "cannot load"),
-        (["-o", "missing/heap"], "cannot write snapshots"),
+        (["-o", "/dev/null/heap"], "cannot write snapshots"),
     ],
 )
 def test_bad_flags_run_nothing(stage, flags, words):

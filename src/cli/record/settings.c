@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "process/find.h"
@@ -116,6 +117,17 @@ static bool claim(int folder, const char *name)
     return fcntl(folder, F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK;
 }
 
+/* As mkdir -p. `folder` is empty or ends with a slash. Returns 0 or an errno value. */
+static int make_folders(const char *folder)
+{
+    for (const char *end = folder; *end && (end = strchr(end + 1, '/'));) {
+        const char *part = intern_bytes(folder, end - folder);
+        if (access(part, F_OK) != 0 && mkdir(part, 0777) != 0 && errno != EEXIST)
+            return errno;
+    }
+    return 0;
+}
+
 static struct error *choose_prefix(const char *here, struct collector_plan *plan)
 {
     const char *given =
@@ -124,9 +136,10 @@ static struct error *choose_prefix(const char *here, struct collector_plan *plan
     if (text_ends_with(prefix, "/"))
         prefix = intern_format("%s" DEFAULT_PREFIX, prefix);
     const char *name = text_basename(prefix), *folder = intern_bytes(prefix, name - prefix);
-    if (access(folder, W_OK | X_OK) != 0)
+    int cause = make_folders(folder) ?: access(folder, W_OK | X_OK) != 0 ? errno : 0;
+    if (cause)
         return error_new("cannot write snapshots to %s: %s; choose another place with -o",
-                         *folder ? folder : "this folder", strerror(errno));
+                         *folder ? folder : "this folder", strerror(cause));
     if (!claim(open(folder, O_RDONLY | O_CLOEXEC), name) && !settings_value(OPTION_USE_PID)) {
         error_warn("another heapsamp run is using %s, so this one adds _PID to it", given);
         settings_set(OPTION_USE_PID, "1", true);

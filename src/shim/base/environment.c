@@ -16,6 +16,7 @@ extern void *__libc_stack_end __attribute__((weak));
 /* The processes that share one value of HEAPPROFILE, or of CPUPROFILE. */
 static struct tree {
     uint64_t key; /* of the value and the rank, as this process was given them */
+    uint64_t id;
     char prefix[PATH_MAX], mark[PATH_MAX + 128];
 } trees[2];
 
@@ -152,12 +153,12 @@ static bool find_rank_suffix(char *suffix, size_t size)
     return false;
 }
 
-/* The mark is "key:pid:start:stderr:prefix". A process with another key has been given a prefix or
- * a rank of its own, and begins a new tree. */
+/* The mark is "key:id:pid:start:stderr:prefix". A process with another key has been given a prefix
+ * or a rank of its own, and begins a new tree. */
 struct environment_lineage environment_find_lineage(enum option_id id)
 {
     struct tree *tree = tree_of(id);
-    enum { KEY, PID, STARTED, STDERR, FIELDS };
+    enum { KEY, ID, PID, STARTED, STDERR, FIELDS };
     const char *given = environment_get(options_table[id].variable);
     char suffix[32];
     bool needs_pid = find_rank_suffix(suffix, sizeof suffix);
@@ -174,6 +175,7 @@ struct environment_lineage environment_find_lineage(enum option_id id)
     struct emitter out = emit_into(tree->prefix, sizeof tree->prefix);
     if (mark && fields[KEY] == tree->key) {
         emit_format(&out, "%s", mark);
+        tree->id = fields[ID];
         bool same_start =
             !fields[STARTED] || !run_process_start() || fields[STARTED] == run_process_start();
         lineage.is_child = fields[PID] != (uint64_t)os_pid() || !same_start;
@@ -182,7 +184,9 @@ struct environment_lineage environment_find_lineage(enum option_id id)
     } else {
         os_absolute_path(&out, given);
         emit_format(&out, "%s", suffix);
+        tree->id = key_mix(key_mix(os_unix_time(), (uint64_t)os_pid()), os_now());
     }
+    lineage.tree = tree->id;
     emit_terminate(&out);
     return lineage;
 }
@@ -199,8 +203,9 @@ void environment_mark_root(enum option_id id)
 {
     struct tree *tree = tree_of(id);
     char *mark = tree->mark;
-    emit_string(mark, sizeof tree->mark, "%s=%lx:%lx:%lx:%lx:%s", mark_variable(id), tree->key,
-                (uint64_t)os_pid(), run_process_start(), log_remember_stderr(), tree->prefix);
+    emit_string(mark, sizeof tree->mark, "%s=%lx:%lx:%lx:%lx:%lx:%s", mark_variable(id), tree->key,
+                tree->id, (uint64_t)os_pid(), run_process_start(), log_remember_stderr(),
+                tree->prefix);
     size_t count = 0;
     for (; environ && environ[count]; count++) {
         if (value_in(environ[count], mark_variable(id))) {

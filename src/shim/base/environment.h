@@ -24,6 +24,7 @@ void environment_read_options(bool complain);
 struct environment_lineage {
     const char *prefix;    /* absolute, with the MPI rank */
     uint64_t root_started; /* of a child: when the first process of its tree did */
+    uint64_t tree;         /* see record_run; 0 if the prefix is not from the environment */
     bool is_child, needs_pid;
     /* Its stderr is not the first process's, so a parent may be reading it as output. */
     bool is_redirected;

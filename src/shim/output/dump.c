@@ -1,5 +1,6 @@
 #include "shim/output/dump.h"
 
+#include "common/disk/gzip.h"
 #include "common/units.h"
 #include "shim/base/critical.h"
 #include "shim/base/log.h"
@@ -82,11 +83,25 @@ static int write_file(int file, void *context)
     return capture_write(&job->moment, drain_to_file, &file);
 }
 
+static int write_gzipped(int file, void *context)
+{
+    struct job *job = context;
+    static struct gzip gzip;
+    static char packed[16 << 10];
+    memset(&gzip, 0, sizeof gzip);
+    gzip.out = (struct emitter){
+        .buffer = packed, .capacity = sizeof packed, .drain = drain_to_file, .context = &file};
+    return capture_write(&job->moment, gzip_drain, &gzip) ?: gzip_finish(&gzip);
+}
+
 static void run_job(void *context)
 {
     struct job *job = context;
     capture_measure_process(&job->moment);
-    job->error = series_add(&job->moment.number, write_file, job);
+    job->error = series_add(&job->moment.number,
+                            run.options[OPTION_COMPRESS] ? write_gzipped : write_file, job);
+    if (!job->error)
+        series_keep_within_limit();
 }
 
 /* A vfork child shares our memory, but not our pid. An attached process's files are the tool's. */
@@ -99,7 +114,9 @@ static bool may_dump(void)
 
 static void write_snapshot(enum record_trigger trigger, const char *reason, bool on_dump_thread)
 {
-    struct job job = {.moment = {.trigger = trigger, .reason = reason ? reason : explain(trigger)}};
+    static struct job job; /* the stack may be small */
+    job =
+        (struct job){.moment = {.trigger = trigger, .reason = reason ? reason : explain(trigger)}};
     allocator_stats_refresh(on_dump_thread);
     /* A program that knows of no other thread may close and reuse descriptors at any time. */
     if (!on_dump_thread || !private_files_run(run_job, &job))

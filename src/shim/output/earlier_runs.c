@@ -1,5 +1,6 @@
 #include "shim/output/earlier_runs.h"
 
+#include "common/disk/ledger.h"
 #include "common/series_store.h"
 #include "common/units.h"
 #include "shim/base/lock.h"
@@ -11,6 +12,7 @@ struct sweep {
     const char *prefix, *name; /* `name` is the prefix's last part */
     bool delete, keep_own;
     bool has_found_any, is_taken, has_archive;
+    uint64_t last_tree;
 };
 
 static char archive[PATH_MAX], path[PATH_MAX];
@@ -74,6 +76,19 @@ static void inspect(int folder, const char *name, void *context)
     }
 }
 
+static void put_away(struct sweep *sweep, int folder, const char *name)
+{
+    if (sweep->delete) {
+        OS_CALL(SYS_unlinkat, folder, name, 0);
+        return;
+    }
+    sweep->has_archive =
+        sweep->has_archive ||
+        series_store_make_archive(archive, sweep->prefix, os_unix_time() / NANOSECONDS_PER_SECOND);
+    if (sweep->has_archive && emit_string(path, sizeof path, "%s/%s", archive, name))
+        OS_CALL(SYS_renameat, folder, name, AT_FDCWD, path);
+}
+
 static void clear(int folder, const char *name, void *context)
 {
     struct sweep *sweep = context;
@@ -87,15 +102,14 @@ static void clear(int folder, const char *name, void *context)
         (is_this_process(&owner) && sweep->keep_own))
         return;
 
-    if (sweep->delete) {
-        OS_CALL(SYS_unlinkat, folder, name, 0);
-        return;
+    put_away(sweep, folder, name);
+    char ledger[64];
+    if (owner.tree != sweep->last_tree && owner.tree != run.record.tree) {
+        ledger_name(path, "", owner.tree);
+        emit_string(ledger, sizeof ledger, "%s", path);
+        put_away(sweep, folder, ledger);
     }
-    sweep->has_archive =
-        sweep->has_archive ||
-        series_store_make_archive(archive, sweep->prefix, os_unix_time() / NANOSECONDS_PER_SECOND);
-    if (sweep->has_archive && emit_string(path, sizeof path, "%s/%s", archive, name))
-        OS_CALL(SYS_renameat, folder, name, AT_FDCWD, path);
+    sweep->last_tree = owner.tree;
 }
 
 bool earlier_runs_clear(const char *prefix, bool delete, bool keep_own)

@@ -1,7 +1,9 @@
 #include "shim/output/series.h"
 
+#include "common/disk/disk_limit.h"
 #include "common/retention.h"
 #include "common/series_store.h"
+#include "shim/base/lock.h"
 #include "shim/base/log.h"
 #include "shim/base/os.h"
 #include "shim/base/run.h"
@@ -17,6 +19,7 @@ enum { MOST_ATTEMPTS = 1000 };
 
 static char base[PATH_MAX], prefix[PATH_MAX], path[PATH_MAX], temporary[PATH_MAX];
 static bool has_pid, has_failed, must_announce_prefix;
+static bool is_over_limit, has_warned_of_limit;
 static uint64_t last_number;
 
 static struct retention_entry *kept;
@@ -130,7 +133,29 @@ static void thin(uint64_t number)
         os_remove(temporary);
 }
 
-int series_add(uint64_t *chosen, int (*fill)(int file, void *context), void *context)
+static void show_progress(void)
+{
+    lock_show_progress(&lock_dump);
+}
+
+/* This and series_add are not inlined, so that neither's frame lies under the other's calls. */
+__attribute__((noinline)) void series_keep_within_limit(void)
+{
+    static struct disk_limit limit;
+    limit = (struct disk_limit){
+        .prefix = base,
+        .tree = run.record.tree,
+        .bytes = (uint64_t)run.options[OPTION_DISK_LIMIT],
+        .map = os_map,
+        .unmap = os_unmap,
+        .is_alive = run_is_alive,
+        .show_progress = show_progress,
+    };
+    is_over_limit = !disk_limit_add(&limit, path);
+}
+
+__attribute__((noinline)) int series_add(uint64_t *chosen, int (*fill)(int file, void *context),
+                                         void *context)
 {
     int error = EEXIST;
     for (int attempt = 0; attempt < MOST_ATTEMPTS && error == EEXIST; attempt++) {
@@ -159,6 +184,9 @@ void series_report(int error, const char *reason)
     else if (!has_failed)
         log_warning("cannot write %s: %s; will keep trying", path, os_error_text(error));
     has_failed = error != 0;
+    if (is_over_limit && !has_warned_of_limit)
+        log_warning(DISK_LIMIT_PASSED, base);
+    has_warned_of_limit |= is_over_limit;
 }
 
 bool series_has_begun(void)

@@ -18,6 +18,9 @@ const char *series_prefix(void);
  * does `fill`, which is called again if the number turns out to be taken. */
 int series_add(uint64_t *chosen, int (*fill)(int file, void *context), void *context);
 
+/* After series_add has succeeded: makes room under HEAP_PROFILE_DISK_LIMIT. */
+void series_keep_within_limit(void);
+
 /* Says how series_add went; a failure only once, until the next success. */
 void series_report(int error, const char *reason);
 

@@ -1,6 +1,7 @@
 #include "shim/recording/lifecycle.h"
 
 #include "shim/base/environment.h"
+#include "shim/base/key_index.h"
 #include "shim/base/lock.h"
 #include "shim/base/log.h"
 #include "shim/base/run.h"
@@ -97,6 +98,10 @@ static void begin_recording(const struct environment_lineage *lineage)
     OS_CALL(SYS_madvise, ((uintptr_t)blocks_filter + page_mask) & ~page_mask,
             sizeof blocks_filter - page_mask - 1, MADV_NOHUGEPAGE);
     run_describe(unwind_set_depth((unsigned)run.options[OPTION_DEPTH]));
+    /* Numbering goes on across Stop and Start, and so does the tree. */
+    static uint64_t first_run;
+    first_run = first_run ?: run.record.id;
+    run.record.tree = lineage->tree ?: key_mix_text(first_run, lineage->prefix);
     run.root_started = lineage->is_child ? lineage->root_started : UINT64_MAX;
     if (lineage->is_child)
         series_open_child(lineage->prefix);

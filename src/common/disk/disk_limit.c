@@ -1,0 +1,163 @@
+#include "common/disk/disk_limit.h"
+
+#include "common/disk/thinning.h"
+#include "common/os_call.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+enum {
+    BLOCK = 4096,
+    /* Up to here, counting a folder costs about as much as writing a snapshot. */
+    FEW_FILES = 200,
+    FEW_NAMES = 5000,
+    SNAPSHOTS_IN_FLIGHT = 4,
+};
+
+struct census {
+    const struct disk_limit *limit;
+    const char *name; /* the prefix's last part */
+    size_t names, files;
+    uint64_t bytes;
+    struct thinning thinning;
+    size_t capacity;
+    uint64_t written_before; /* the ledger's, as the census began */
+};
+
+/* Stacks may be small. */
+static struct census census;
+static struct ledger latest;
+static char ledger_path[PATH_MAX], path[PATH_MAX];
+
+static uint64_t size_of(int folder, const char *name)
+{
+    struct stat status;
+    if (OS_CALL(SYS_newfstatat, folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+        !S_ISREG(status.st_mode))
+        return 0;
+    return ((uint64_t)status.st_size + BLOCK - 1) / BLOCK * BLOCK;
+}
+
+static void show_progress(void)
+{
+    if (census.limit->show_progress)
+        census.limit->show_progress();
+}
+
+static void list_folder(void (*visit)(int folder, const char *name, void *context))
+{
+    static char folder[PATH_MAX], entries[8192] __attribute__((aligned(8)));
+    const char *prefix = census.limit->prefix;
+    emit_string(folder, sizeof folder, "%.*s.", series_name_folder_length(prefix), prefix);
+    os_list_folder(folder, entries, sizeof entries, visit, NULL);
+}
+
+/* By name alone, so other runs' files count too. */
+static void count_roughly(int folder, const char *name, void *unused)
+{
+    uint64_t child;
+    (void)unused;
+    census.names++;
+    if (series_name_is_snapshot(name, census.name, &child) && ++census.files <= FEW_FILES)
+        census.bytes += size_of(folder, name);
+}
+
+static bool name_file(const struct thinning_file *file)
+{
+    static char stem[PATH_MAX];
+    return emit_string(stem, sizeof stem, file->has_pid_in_name ? "%s_%d" : "%s",
+                       census.limit->prefix, file->head.pid) &&
+           series_name_snapshot(path, stem, file->head.number);
+}
+
+static void note_if_ours(int folder, const char *name, void *unused)
+{
+    static char text[SERIES_IDENTITY_BYTES];
+    struct thinning *thinning = &census.thinning;
+    const char *prefix = census.limit->prefix;
+    const int folder_length = series_name_folder_length(prefix);
+    uint64_t child;
+    (void)unused;
+    if (!series_name_is_snapshot(name, census.name, &child) ||
+        thinning->file_count == census.capacity)
+        return;
+    show_progress();
+    static struct thinning_file file;
+    file = (struct thinning_file){.bytes = size_of(folder, name), .has_pid_in_name = child};
+    if (file.bytes && emit_string(path, sizeof path, "%.*s%s", folder_length, prefix, name) &&
+        series_store_peek(path, text, sizeof text, &file.head) &&
+        file.head.tree == census.limit->tree && name_file(&file) &&
+        strcmp(path + folder_length, name) == 0) {
+        thinning->files[thinning->file_count++] = file;
+        thinning->bytes += file.bytes;
+    }
+}
+
+static int remove_file(const struct thinning_file *file)
+{
+    show_progress();
+    return name_file(file) ? (int)-OS_CALL(SYS_unlinkat, AT_FDCWD, path, 0) : ENAMETOOLONG;
+}
+
+static void add_written(struct ledger *ledger, const void *bytes)
+{
+    ledger->used += *(const uint64_t *)bytes;
+    ledger->written += *(const uint64_t *)bytes;
+}
+
+/* What others wrote during the census may be in it or not. Counting it again is on the safe side.
+ */
+static void enter_census(struct ledger *ledger, const void *unused)
+{
+    (void)unused;
+    ledger->used = census.thinning.bytes + ledger->written - census.written_before;
+    ledger->thinned.snapshots += census.thinning.thinned.snapshots;
+    ledger->thinned.bytes += census.thinning.thinned.bytes;
+    ledger->thinned.processes += census.thinning.thinned.processes;
+}
+
+static __attribute__((noinline)) void count_and_thin(uint64_t threshold)
+{
+    const struct disk_limit *limit = census.limit;
+    struct thinning *thinning = &census.thinning;
+    census.capacity = 2 * census.files + FEW_FILES;
+    size_t size = census.capacity *
+                  (sizeof *thinning->files + sizeof *thinning->entries + sizeof *thinning->series);
+    thinning->files = limit->map(size);
+    if (!thinning->files)
+        return;
+    thinning->entries = (struct retention_entry *)(thinning->files + census.capacity);
+    thinning->series = (struct thinning_series *)(thinning->entries + census.capacity);
+    thinning->is_alive = limit->is_alive;
+    thinning->remove = remove_file;
+
+    census.written_before = ledger_read(ledger_path, &latest) ? latest.written : 0;
+    list_folder(note_if_ours);
+    /* A tenth at a time, so that a census is rare. */
+    if (thinning->bytes > threshold)
+        thinning_run(thinning, threshold - limit->bytes / 10, limit->bytes);
+    limit->unmap(thinning->files, size);
+    ledger_update(ledger_path, enter_census, NULL, &latest);
+}
+
+bool disk_limit_add(const struct disk_limit *limit, const char *snapshot)
+{
+    if (!limit->bytes || !limit->tree || !ledger_name(ledger_path, limit->prefix, limit->tree))
+        return true;
+    const uint64_t size = size_of(AT_FDCWD, snapshot), spare = SNAPSHOTS_IN_FLIGHT * size;
+    const uint64_t threshold = limit->bytes - (spare < limit->bytes / 4 ? spare : limit->bytes / 4);
+    const bool has_ledger = ledger_update(ledger_path, add_written, &size, &latest);
+    if (has_ledger && latest.used <= threshold)
+        return true;
+
+    census = (struct census){.limit = limit,
+                             .name = limit->prefix + series_name_folder_length(limit->prefix)};
+    list_folder(count_roughly);
+    if (!has_ledger && census.files <= FEW_FILES && census.names <= FEW_NAMES &&
+        census.bytes <= threshold)
+        return true;
+    /* Before the census, so that every file is in the one or is added to the other. */
+    ledger_create(ledger_path, limit->bytes);
+    count_and_thin(threshold);
+    return census.thinning.bytes <= limit->bytes;
+}
