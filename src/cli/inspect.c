@@ -7,7 +7,7 @@
 #include "view/inspection/inspection_view.h"
 
 static const char *output_path;
-static bool wants_json, wants_contents;
+static bool wants_json, wants_contents, stops;
 static size_t rows = 8;
 static struct word_list binary_folders;
 
@@ -21,6 +21,10 @@ static const struct flag flags[] = {
      .count = &rows},
     {"contents", 0, NULL, "Show the first bytes of one block of each type. They may be secret.",
      .on = &wants_contents},
+    {"stop", 0, NULL,
+     "Stop the process while its memory is copied, for figures of one instant. That takes about a "
+     "second for each GiB.",
+     .on = &stops},
     {"binary-dir", 0, "DIR", "Look here first for binaries and debug files. May be repeated.",
      .list = &binary_folders},
     {0},
@@ -42,7 +46,7 @@ static struct error *save(const struct profile *profile)
 static struct error *inspect(const char *operand, struct inspection *inspection)
 {
     struct inspection_options options = {binary_folders.items, binary_folders.count, wants_contents,
-                                         .wants_profile = output_path != NULL};
+                                         .wants_profile = output_path != NULL, .stops = stops};
     struct source source = {0};
     struct error *unprofiled = operand[strspn(operand, "0123456789")]
                                    ? error_new("it is no process")

@@ -66,6 +66,7 @@ struct inspection {
     size_t threads;
     const char *allocator; /* NULL if none was recognised. */
     bool has_debug_info, is_still;
+    uint64_t pause; /* How long all threads were stopped, in nanoseconds. */
 
     struct amount in_use;
     uint64_t free_bytes, returnable_bytes;
@@ -74,7 +75,8 @@ struct inspection {
     const char *why_unjudged; /* Why nothing can be called lost; or NULL. */
     struct amount lost;       /* With the next. */
     struct amount probably_lost;
-    struct amount unjudged; /* No pointer to them was seen, but one could have been missed. */
+    struct amount unjudged;   /* No pointer to them was seen, but one could have been missed. */
+    const char *unseen_place; /* Where, if not in a register; or NULL. */
 
     VECTOR(struct inspected_type) types;
     VECTOR(struct inspected_holder) holders;
@@ -87,5 +89,6 @@ struct inspection_options {
     const char *const *binary_folders;
     size_t folder_count;
     bool wants_contents, wants_profile;
+    bool stops;      /* the process, for an image of one instant. */
     uintptr_t guide; /* The shim's, if the process is profiled; or 0. */
 };

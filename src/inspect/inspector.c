@@ -2,6 +2,7 @@
 
 #include "heaps/native/native.h"
 #include "heaps/native/regions.h"
+#include "inspect/core_gaps.h"
 #include "inspect/holding.h"
 #include "inspect/sampled.h"
 #include "inspect/tally.h"
@@ -52,7 +53,7 @@ static void list_blocks(struct heap *listing, const struct heap_visitor *visitor
     struct job *job = (struct job *)listing;
     job->heap.heap.walk(&job->heap.heap, visitor);
     listing->has_chunk_pointers = job->heap.heap.has_chunk_pointers;
-    if (!job->subject.core_path && job->heap.walks == 1) {
+    if (!job->subject.core_path && !job->subject.running.is_frozen && job->heap.walks == 1) {
         running_copy(&job->subject.running);
         peek_forget(&job->heap.peek);
     }
@@ -149,10 +150,6 @@ static void describe(struct job *job)
     if (job->program.problems.count > MOST_PROBLEMS)
         note(job, intern_format("%zu more libraries are missing or have changed",
                                 job->program.problems.count - MOST_PROBLEMS));
-    if (job->subject.core.omitted_bytes)
-        note(job, intern_format("the core leaves out %s of writable memory, which was untouched or "
-                                "marked MADV_DONTDUMP; losses are therefore only probable",
-                                readable_bytes((double)job->subject.core.omitted_bytes).text));
 }
 
 static void find_losses(struct job *job)
@@ -168,7 +165,9 @@ static void find_losses(struct job *job)
         return;
     job->hurry_at = process_now() + PATIENCE;
     sweep_confirm(scan);
-    if (scan_is_sound(scan))
+    if (scan_is_sound(scan) && job->subject.core_path)
+        job->inspection->unseen_place = core_gaps_judge(&job->view);
+    else if (scan_is_sound(scan))
         losses_judge(scan, NULL);
 }
 
@@ -187,12 +186,11 @@ static uint32_t root_of_remainder(struct job *job, enum remainder remainder)
     const struct inspection *inspection = job->inspection;
     const char *name = "(no pointer seen)";
     enum path_fate fate = PATH_UNJUDGED;
-    if (remainder == LOST && !job->subject.core.omitted_bytes) {
+    if (remainder == LOST) {
         name = "(lost)";
         fate = PATH_LOST;
-    } else if (remainder == LOST ||
-               (remainder == STALE && inspection->is_still && !inspection->why_unjudged &&
-                !job->scan.roots.unseen_registers)) {
+    } else if (remainder == STALE && inspection->is_still && !inspection->why_unjudged &&
+               !job->scan.roots.unseen_registers) {
         name = "(probably lost)";
         fate = PATH_PROBABLY_LOST;
     } else if (remainder != UNJUDGED) {
@@ -284,11 +282,17 @@ static struct error *run(struct job *job, const char *operand,
                          job->subject.core_path
                              ? "; it is cut short, or coredump_filter left out the ELF headers"
                              : "");
+    if (options->stops && !job->subject.core_path) {
+        const char *obstacle = running_freeze(&job->subject.running);
+        if (obstacle)
+            return error_new("it cannot be stopped: %s", obstacle);
+    }
     TRY(step(job, "Reading the heap", read_heap));
     TRY(step(job, "Finding types and holders", find_paths));
     TRY(step(job, "Measuring memory", describe));
     TRY(step(job, "Looking for lost blocks", find_losses));
     TRY(step(job, "Naming lost blocks", name_remainders));
+    job->inspection->pause = running_release(&job->subject.running);
     if (options->guide)
         sampled_read(&job->view, options->guide, job->inspection);
     tally_paths(&job->view, options, job->inspection);

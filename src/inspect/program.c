@@ -76,8 +76,9 @@ static void open_module(struct program *program, struct subject *subject,
         .has_bias = true,
         .main = record->is_main};
     /* Their types would hold nothing of the program's, and take long to unpack. */
+    module->is_glibc = is_glibc(loaded);
     const bool is_typeless =
-        is_glibc(loaded) || text_starts_with(target_module_name(loaded), "libheapsamp");
+        module->is_glibc || text_starts_with(target_module_name(loaded), "libheapsamp");
     const uint64_t most_debug_bytes = program->search.most_debug_bytes;
     program->search.most_debug_bytes = is_typeless ? 1 : most_debug_bytes;
     struct error *problem = binary_open(&module->binary, &program->search, &identity);
@@ -129,6 +130,24 @@ void program_close(struct program *program)
     types_free(&program->types);
     search_free(&program->search);
     vector_free(&program->problems);
+}
+
+bool program_may_call(const struct program *program, const char *function)
+{
+    for (size_t i = 0; i < program->loaded.count; i++) {
+        const struct program_module *module = &program->modules[i];
+        const struct elf_file *file = &module->binary.file;
+        if (module->is_glibc || *module->loaded->path != '/')
+            continue;
+        struct cursor names = elf_file_bytes(file, ".dynstr");
+        /* A static program has only the functions that it calls. */
+        if (program->loaded.count == 1)
+            names = elf_file_bytes(file, ".strtab");
+        if (cursor_done(names) ||
+            memmem(names.at, cursor_size(names), function, strlen(function) + 1))
+            return true;
+    }
+    return false;
 }
 
 struct program_module *program_module_at(const struct program *program, uintptr_t address)

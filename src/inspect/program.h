@@ -10,7 +10,7 @@ struct program_module {
     const struct target_module *loaded;
     struct binary binary;
     struct variable_list variables;
-    bool has_types;
+    bool has_types, is_glibc;
     Dwarf_CFI *unwinding; /* Private. */
 };
 
@@ -31,6 +31,9 @@ struct program {
  * refreshed. */
 void program_open(struct program *program, struct subject *subject);
 void program_close(struct program *program);
+
+/* Whether any module but glibc's own refers to that function of glibc's, or cannot be asked. */
+bool program_may_call(const struct program *program, const char *function);
 
 /* NULL if there is none. */
 struct program_module *program_module_at(const struct program *program, uintptr_t address);

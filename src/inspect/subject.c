@@ -164,6 +164,8 @@ struct error *subject_open(struct subject *subject, const char *operand)
 
 void subject_close(struct subject *subject)
 {
+    running_release(&subject->running);
+    subject->running.is_frozen = false;
     running_drop_copy(&subject->running);
     procfs_close(&subject->files);
     scratch_release(&subject->scratch);

@@ -33,7 +33,7 @@ static void grow_tree(struct scan *scan, uint32_t top, uint64_t *is_placed)
 }
 
 /* Whatever holds the top holds all that it reaches, be that in another tree. */
-static void call_probable(struct scan *scan, uint32_t top)
+void losses_doubt(struct scan *scan, uint32_t top)
 {
     bits_add(scan->is_probable, top);
     for (uint32_t id = top; id; id = id_queue_take(&scan->frontier)) {
@@ -89,5 +89,5 @@ void losses_judge(struct scan *scan, const struct loss_sites *sites)
     for (uint32_t id = 1; id <= scan->blocks.count; id++)
         if (is_top(scan, id) && (!scan->is_confirmed ||
                                  count_alike(scan, &tally, id, 0) <= scan->roots.unseen_registers))
-            call_probable(scan, id);
+            losses_doubt(scan, id);
 }

@@ -21,6 +21,9 @@ struct loss_sites {
  */
 void losses_judge(struct scan *scan, const struct loss_sites *sites);
 
+/* After that, moves a tree into `is_probable`. */
+void losses_doubt(struct scan *scan, uint32_t top);
+
 static inline bool losses_is_lost(const struct scan *scan, uint32_t id)
 {
     return !scan_is_marked(scan, id) && !bits_has(scan->is_probable, id);

@@ -145,6 +145,14 @@ def test_the_kernels_core_whole_and_cut(tmp_path):
     assert answer["lost"]["blocks"] is None and "cut short" in answer["lost"]["unjudged_because"]
 
 
+@pytest.mark.parametrize("flags, least_lost", [(["-DIN_EPOLL"], 1990), ([], 0)])
+def test_what_a_core_cannot_show_is_not_called_lost(tmp_path, flags, least_lost):
+    answer = heapsamp_json("inspect", gcore(build("inspect/unseen.c", *flags), tmp_path))
+    lost = lost_by_type(answer)
+    assert "200-byte block" not in lost and lost.get("40-byte block", 0) >= least_lost
+    assert answer["lost"]["blocks"] + answer["lost"]["unjudged_blocks"] >= 2040
+
+
 def test_a_rebuilt_program_gives_no_names_until_the_right_one_is_found(tmp_path):
     program = Path(shutil.copy(build(BROKER), tmp_path))
     path = gcore(program, tmp_path)
@@ -173,6 +181,15 @@ def test_a_busy_process_has_only_its_true_losses():
     answer = inspect_running(build(DEPOT), "busy")
     assert not answer["still"] and blocks_by("path", answer["holders"])["depot.shelves"] == 6001
     assert set(lost_by_type(answer)) == {"receipt", "char[]"} and 380 <= answer["lost"]["blocks"] <= 400
+
+
+@pytest.mark.parametrize("mode", ["busy", "epoll", "confined"])
+def test_a_stop_gives_one_instant_and_breaks_no_wait(mode):
+    with started(build(DEPOT), mode) as process:
+        answer = heapsamp_json("inspect", process.pid, "--stop")
+    assert answer["still"] and answer["stopped_seconds"] > 0
+    holders = blocks_by("path", answer["holders"])
+    assert holders["depot.shelves"] == 6001 and "(freed or moved meanwhile)" not in holders
 
 
 @pytest.mark.parametrize("mode", ["epoll", "confined"])

@@ -198,8 +198,6 @@ static void read_segment(struct reading *reading, Elf64_Phdr segment)
 
     const size_t present = present_size(reading, &segment);
     core->cut_bytes += segment.p_filesz - present;
-    if (mapping.is_writable && !mapping.inode)
-        core->omitted_bytes += segment.p_memsz - segment.p_filesz;
     if (present >= 8)
         SCRATCH_PUSH(target->scratch, &core->dumped,
                      {{mapping.span.start, mapping.span.start + (present & -8UL)},

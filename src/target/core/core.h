@@ -21,8 +21,7 @@ struct core {
     core_parts dumped, supplied;
     int pid;
     char command[16];
-    uint64_t cut_bytes;     /* of memory, which would lie past the end of the file */
-    uint64_t omitted_bytes; /* of writable memory that was left out, as MADV_DONTDUMP asks */
+    uint64_t cut_bytes; /* of memory, which would lie past the end of the file */
 };
 
 /* Returns NULL, or why it cannot be read. The bytes must outlast the core. */

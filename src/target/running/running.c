@@ -5,7 +5,6 @@
 #include "target/procfs_tasks.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +13,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { KERNEL_RESULT = 10, KERNEL_CALL_NUMBER = 15, RESTART_WITHOUT_HANDLER = 514 };
 enum { SETTLING_STEPS = 20, SETTLING_MICROSECONDS = 1000 };
 
 struct call {
@@ -44,14 +42,6 @@ static bool read_call(int pid, int task, struct call *call)
     return call->sp;
 }
 
-static bool has_seccomp_filter(int pid, int task)
-{
-    char path[64], text[8192] = "";
-    snprintf(path, sizeof path, "/proc/%d/task/%d/status", pid, task);
-    os_read_file(path, text, sizeof text);
-    return !strstr(text, "Seccomp:\t0");
-}
-
 /* The others fail with EINTR, as epoll_wait does, or return early, as a long write does. A socket
  * with a timeout would fail too, and a terminal may have one. */
 static bool is_resumed_exactly(int pid, int task, const struct call *call)
@@ -64,7 +54,7 @@ static bool is_resumed_exactly(int pid, int task, const struct call *call)
     /* These go on as restart_syscall, which a filter may answer by killing the process. */
     if ((call->number == SYS_nanosleep || call->number == SYS_clock_nanosleep ||
          call->number == SYS_poll || (call->number == SYS_futex && call->arguments[3])) &&
-        has_seccomp_filter(pid, task))
+        thread_stop_has_filter(pid, task))
         return false;
     for (size_t i = 0; i < sizeof CALLS / sizeof *CALLS; i++)
         if (call->number == CALLS[i])
@@ -74,7 +64,7 @@ static bool is_resumed_exactly(int pid, int task, const struct call *call)
     snprintf(path, sizeof path, "/proc/%d/fd/%lu", pid, call->arguments[0]);
     return call->number == SYS_read && stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
 #else
-    (void)pid, (void)task, (void)call, (void)has_seccomp_filter;
+    (void)pid, (void)task, (void)call;
     return false;
 #endif
 }
@@ -82,30 +72,15 @@ static bool is_resumed_exactly(int pid, int task, const struct call *call)
 /* Should the tool die meanwhile, the kernel lets the thread go on. */
 static void ask(int pid, int task, struct target_thread *thread)
 {
-#ifdef __x86_64__
     struct call call;
-    uint64_t registers[KERNEL_REGISTERS];
     int status = 0;
     if (!read_call(pid, task, &call) || !is_resumed_exactly(pid, task, &call) ||
         ptrace(PTRACE_SEIZE, task, NULL, NULL) != 0)
         return;
     if (ptrace(PTRACE_INTERRUPT, task, NULL, NULL) == 0 && waitpid(task, &status, __WALL) == task &&
-        WIFSTOPPED(status) && ptrace(PTRACE_GETREGS, task, NULL, registers) == 0) {
-        core_set_registers(thread, registers);
-        /* In the instant since we looked, it has gone on to a call that the stop has failed. */
-        if ((int64_t)registers[KERNEL_CALL_NUMBER] >= 0 &&
-            (int64_t)registers[KERNEL_RESULT] == -EINTR &&
-            status >> 8 == (SIGTRAP | PTRACE_EVENT_STOP << 8)) {
-            registers[KERNEL_RESULT] = -RESTART_WITHOUT_HANDLER;
-            ptrace(PTRACE_SETREGS, task, NULL, registers);
-        }
-    }
-    /* A signal that came first is passed on. */
-    OS_CALL(SYS_ptrace, PTRACE_DETACH, task, 0,
-            WIFSTOPPED(status) && status >> 16 == 0 ? WSTOPSIG(status) : 0);
-#else
-    (void)pid, (void)task, (void)thread, (void)is_resumed_exactly;
-#endif
+        WIFSTOPPED(status))
+        thread_stop_read(pid, task, status, thread);
+    thread_stop_end(thread_stop_of(task, status));
 }
 
 static void ask_all(struct running *running, int pid)
@@ -156,7 +131,7 @@ static bool refresh(struct target *target)
     return true;
 }
 
-static uint64_t count_switches(const struct running *running)
+uint64_t running_count_switches(const struct running *running)
 {
     const struct procfs_activity activity =
         procfs_tasks_read(running->procfs.files->pid, &running->procfs.waiter, NULL);
@@ -175,7 +150,7 @@ void running_start(struct running *running, const struct procfs_files *files,
     ask_all(running, files->pid);
     for (int step = 0; step < SETTLING_STEPS && running->switches == UINT64_MAX; step++) {
         usleep(SETTLING_MICROSECONDS);
-        running->switches = count_switches(running);
+        running->switches = running_count_switches(running);
     }
 }
 
@@ -216,6 +191,8 @@ void running_copy(struct running *running)
 
 void running_drop_copy(struct running *running)
 {
+    if (running->is_frozen)
+        return;
     running->procfs.target.view = NULL;
     running->copy = (core_parts){0};
     scratch_release(&running->copy_memory);
@@ -223,5 +200,6 @@ void running_drop_copy(struct running *running)
 
 bool running_is_still(const struct running *running)
 {
-    return running->switches != UINT64_MAX && count_switches(running) == running->switches;
+    return running->is_frozen || (running->switches != UINT64_MAX &&
+                                  running_count_switches(running) == running->switches);
 }

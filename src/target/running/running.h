@@ -7,6 +7,7 @@
 
 #include "target/core/core.h"
 #include "target/procfs.h"
+#include "target/running/thread_stop.h"
 
 struct running {
     struct procfs procfs;
@@ -16,6 +17,11 @@ struct running {
     uint64_t switches; /* of all threads, once they were asleep again */
     struct scratch copy_memory;
     core_parts copy;
+
+    bool is_frozen;
+    SCRATCH_ARRAY(struct thread_stop) stops;
+    SCRATCH_ARRAY(uintptr_t) kernel_words;
+    uint64_t stopped_at, pause;
 };
 
 void running_start(struct running *running, const struct procfs_files *files,
@@ -25,6 +31,17 @@ void running_start(struct running *running, const struct procfs_files *files,
  * Following pointers is then far quicker, and sees the memory of a fraction of a second. */
 void running_copy(struct running *running);
 void running_drop_copy(struct running *running);
+
+/* Stops all threads, and from then on shows the process as it was at that instant. It lets them go
+ * once it has a copy. Without room for one, they stay stopped until running_release. Returns NULL,
+ * or why it has failed. */
+const char *running_freeze(struct running *running);
+
+/* Returns how many nanoseconds the process has been stopped for. */
+uint64_t running_release(struct running *running);
+
+/* How often its threads have been switched in all, or UINT64_MAX while one runs. */
+uint64_t running_count_switches(const struct running *running);
 
 /* Whether no thread has run since the start. */
 bool running_is_still(const struct running *running);

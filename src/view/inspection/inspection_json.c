@@ -94,5 +94,6 @@ void inspection_print_json(const struct inspection *inspection, FILE *stream)
                   "returnable_bytes", (json_int_t)inspection->returnable_bytes, "resident",
                   resident, "still", inspection->is_still, "lost", json_of_losses(inspection),
                   "types", json_of_types(inspection), "holders", holders, "notes", notes));
+    json_object_set_new(document, "stopped_seconds", json_real((double)inspection->pause / 1e9));
     json_print(document, stream);
 }

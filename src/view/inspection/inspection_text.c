@@ -90,7 +90,9 @@ static void print_summary(const struct page *page)
         fprintf(page->stream, "Lost      %snot known: %s%s\n", terminal->yellow,
                 text_printable(inspection->why_unjudged), terminal->reset);
     else if (!inspection->lost.blocks)
-        fputs("Lost      none found\n", page->stream);
+        fputs(inspection->unjudged.blocks ? "Lost      none for certain\n"
+                                          : "Lost      none found\n",
+              page->stream);
     else
         fprintf(page->stream, "Lost      %sat least %s%s%s\n", terminal->red,
                 amount_text(inspection->lost), terminal->reset,
@@ -99,9 +101,9 @@ static void print_summary(const struct page *page)
                                     readable_count((double)inspection->probably_lost.blocks).text)
                     : "");
     if (inspection->unjudged.blocks && !inspection->why_unjudged)
-        fprintf(page->stream,
-                "Unjudged  %s: no pointer was seen, but a thread's registers may hold one\n",
-                amount_text(inspection->unjudged));
+        fprintf(page->stream, "Unjudged  %s: no pointer was seen, but %s may hold one\n",
+                amount_text(inspection->unjudged),
+                inspection->unseen_place ?: "a thread's registers");
 }
 
 static void print_holders(const struct page *page)
@@ -186,11 +188,15 @@ static void print_notes(const struct page *page)
             inspection->types.items[i].is_nameless ? inspection->types.items[i].all.bytes : 0;
     const bool needs_debug_info =
         !inspection->has_debug_info && nameless > inspection->in_use.bytes / 4;
-    if (needs_debug_info || inspection->notes.count || !inspection->is_still)
+    if (needs_debug_info || inspection->notes.count || !inspection->is_still || inspection->pause)
         fputc('\n', page->stream);
     if (!inspection->is_still)
-        fputs("The process ran while it was read, so the figures are not of one instant.\n",
+        fputs("The process ran while it was read, so the figures are not of one instant; see "
+              "--stop.\n",
               page->stream);
+    if (inspection->pause)
+        fprintf(page->stream, "The process was stopped for %s.\n",
+                readable_seconds((double)inspection->pause / 1e9).text);
     if (needs_debug_info)
         fputs(
             "The program's debug information would name more types and fields; see --binary-dir.\n",

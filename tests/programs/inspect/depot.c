@@ -141,7 +141,7 @@ static int wait_for_end(void)
     if (strcmp(mode, "epoll") == 0) {
         struct epoll_event event = {.events = EPOLLIN};
         const int waiter = epoll_create1(0);
-        epoll_ctl(waiter, EPOLL_CTL_ADD, STDIN_FILENO, &event);
+        syscall(SYS_epoll_ctl, waiter, EPOLL_CTL_ADD, STDIN_FILENO, &event);
         return epoll_wait(waiter, &event, 1, -1) == 1;
     }
     if (strcmp(mode, "confined") == 0) {
