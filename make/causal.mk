@@ -3,7 +3,7 @@
 CAUSAL_LIBRARY := libheapsamp-causal.so
 
 # The shim's objects give it system calls and stacks. The linker drops what it does not use.
-CAUSAL_SOURCES := $(sort $(wildcard $(patsubst %,src/%/*.c,causal causal/* common shim/base shim/loader \
+CAUSAL_SOURCES := $(sort $(wildcard $(patsubst %,src/%/*.c,causal causal/* common shim/base shim/cpu shim/loader \
 	shim/stack)))
 
 all: $(BUILD)/$(CAUSAL_LIBRARY)

@@ -3,10 +3,11 @@
 #include "causal/allocations.h"
 #include "causal/delays.h"
 #include "causal/points.h"
+#include "causal/region.h"
 #include "causal/segments.h"
-#include "causal/timers.h"
 #include "shim/base/clock.h"
 #include "shim/base/lock.h"
+#include "shim/cpu/cpu_timer.h"
 #include "shim/stack/unwind.h"
 
 #include <pthread.h>
@@ -17,10 +18,12 @@ enum {
     /* Reading the CPU clock is a system call. For this long after one, real time stands in. */
     CPU_READING_LASTS = 30000,
     STACK_DEPTH = 256,
+    NAP = 10000000,
+    MOST_NAPS = 100,
 };
 
 struct thread {
-    int *timer;
+    struct cpu_timer *timer;
     bool is_waiting;
     int64_t served;
     uint64_t cpu_reading, cpu_reading_time;
@@ -36,6 +39,8 @@ static __thread struct {
 
 static pthread_key_t end_key;
 static uint64_t tick;
+static unsigned samples_running;
+static bool has_stopped;
 
 static uint64_t read_cpu_clock(struct thread *thread)
 {
@@ -54,7 +59,9 @@ static void start_timer(struct thread *thread)
 {
     thread->last_handled = read_cpu_clock(thread);
     segments_begin(&thread->segments, 0, thread->last_handled);
-    thread->timer = timers_start(&self);
+    thread->timer = NULL;
+    if (cpu_timer_start(thread_id(), &thread->timer))
+        CAUSAL_ADD(region->failed_timers, 1);
 }
 
 void threads_start(int64_t served)
@@ -69,7 +76,7 @@ void threads_start(int64_t served)
     thread->segments.tick = tick;
     pthread_setspecific(end_key, thread);
     signal_stack_give(&thread->signal_stack);
-    uint64_t signal = 1UL << (TIMERS_SIGNAL - 1);
+    uint64_t signal = 1UL << (CPU_TIMER_CANCEL_SIGNAL - 1);
     OS_CALL(SYS_rt_sigprocmask, SIG_UNBLOCK, &signal, NULL, OS_SIGNAL_SET_SIZE);
     start_timer(thread);
     CAUSAL_STORE(self.thread, thread);
@@ -91,17 +98,10 @@ static void end_thread(void *state)
     struct thread *thread = state;
     threads_before(NULL);
     CAUSAL_STORE(self.thread, NULL);
-    timers_end(thread->timer);
+    cpu_timer_stop(&thread->timer);
     signal_stack_take_back(&thread->signal_stack);
     signal_stack_free(&thread->signal_stack);
     os_unmap(thread, sizeof *thread);
-}
-
-bool threads_prepare(void)
-{
-    tick = os_tick_length();
-    unwind_set_depth(STACK_DEPTH);
-    return tick && pthread_key_create(&end_key, end_thread) == 0;
 }
 
 void threads_restart_after_fork(void)
@@ -109,7 +109,8 @@ void threads_restart_after_fork(void)
     thread_self.id = 0;
     lock_reset_after_fork(&lock_tables);
     unwind_reset_after_fork();
-    timers_reset_after_fork();
+    cpu_timer_forget();
+    samples_running = 0;
     bool was_busy = thread_enter();
     if (self.thread)
         start_timer(self.thread);
@@ -146,18 +147,36 @@ static void take_sample(struct thread *thread)
     segments_skip(&thread->segments, thread->last_handled - cpu);
 }
 
-bool threads_sample(const siginfo_t *signal)
+static uint64_t on_tick(const ucontext_t *context, bool was_busy)
 {
-    /* The address differs too if a runtime, as Go's without cgo, has replaced the thread's TLS. */
-    if (signal->si_code != SI_TIMER || signal->si_value.sival_ptr != &self)
-        return false;
-    if (self.thread && !thread_enter()) {
-        timers_enter_handler();
+    (void)context;
+    if (self.thread && !was_busy) {
+        __atomic_fetch_add(&samples_running, 1, __ATOMIC_SEQ_CST);
         take_sample(self.thread);
-        timers_leave_handler();
-        thread_leave(false);
+        __atomic_fetch_sub(&samples_running, 1, __ATOMIC_SEQ_CST);
     }
-    return true;
+    return 0;
+}
+
+bool threads_prepare(void)
+{
+    tick = os_tick_length();
+    unwind_set_depth(STACK_DEPTH);
+    return tick && pthread_key_create(&end_key, end_thread) == 0 &&
+           cpu_timer_begin(CPU_TIMER_CANCEL_SIGNAL, 0, on_tick);
+}
+
+void threads_stop_sampling(void)
+{
+    if (!region || __atomic_exchange_n(&has_stopped, true, __ATOMIC_SEQ_CST))
+        return;
+    CAUSAL_ADD(region->confined_processes, 1);
+    cpu_timer_end();
+    /* The first nap is for a signal on its way, and the last for a handler's return. */
+    for (int naps = 0, quiet = 0; quiet < 2 && naps < MOST_NAPS; naps++) {
+        OS_CALL(SYS_nanosleep, &(struct timespec){.tv_nsec = NAP});
+        quiet = __atomic_load_n(&samples_running, __ATOMIC_SEQ_CST) ? 0 : quiet + 1;
+    }
 }
 
 enum boundary { BEFORE_CALL, BEFORE_WAIT, AFTER_WAIT };

@@ -4,7 +4,6 @@
 
 #include "shim/base/signal_stack.h"
 
-#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -22,8 +21,8 @@ struct signal_stack *threads_signal_stack(void);
 /* In a forked child, which inherits no timer. */
 void threads_restart_after_fork(void);
 
-/* For the signal's handler. Returns false if the signal was not the timer's. */
-bool threads_sample(const siginfo_t *signal);
+/* Ends every timer for good, and waits for the samples that are being taken. */
+void threads_stop_sampling(void);
 
 /* Settles the thread's delays before a call that may wake another. `call` is its return address.
  * Returns the time, or 0 if the thread takes no part. */

@@ -7,7 +7,7 @@
 
 #include <stddef.h>
 
-/* Set by `heapsamp run`: "cpu" or "wall", its own pid and the folder for the tables, with colons.
+/* Set by the tool: "cpu" or "wall", its own pid and the folder for the tables, with colons.
  */
 #define TIME_TABLE_VARIABLE "HEAPSAMP_TIME"
 

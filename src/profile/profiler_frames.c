@@ -10,6 +10,13 @@ bool profiler_frames_contain(const struct frame *frame)
     return frame->function && strcmp(frame->function, LABEL) == 0;
 }
 
+/* An attached shim has no file. */
+static bool is_shim(const char *path)
+{
+    return text_starts_with(text_basename(path), "libheapsamp.so") ||
+           strcmp(path, "[heapsamp]") == 0;
+}
+
 void profiler_frames_label(struct profile *profile)
 {
     if (!profile->types.count ||
@@ -19,7 +26,7 @@ void profiler_frames_label(struct profile *profile)
         struct location *location = &profile->locations.items[i];
         const char *path =
             location->module == NO_MODULE ? NULL : profile->modules.items[location->module].path;
-        if (path && text_starts_with(text_basename(path), "libheapsamp.so"))
+        if (path && is_shim(path))
             profile_set_frames(profile, i,
                                &(struct frame){.function = intern(LABEL), .module = path}, 1);
     }

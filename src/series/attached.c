@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "common/time_table.h"
 #include "util/intern.h"
 #include "util/text.h"
 
@@ -52,7 +53,11 @@ static void add_binary_folders(struct loader *loader, const struct attachment *a
 static struct error *start_recording(const struct attached *attached, struct attachment *attachment,
                                      const char *prefix, struct source *source)
 {
-    const char *variables[OPTION_COUNT + 1] = {0}, **next = variables;
+    const char *variables[OPTION_COUNT + 2] = {0}, **next = variables, *time;
+    TRY(attached->time_variable(attachment->root, attachment->live_folder, attachment->process.user,
+                                &time));
+    if (time)
+        *next++ = intern_format("%s=%s", TIME_TABLE_VARIABLE, time);
     for (int id = 0; id < OPTION_COUNT; id++) {
         const char *text = id == OPTION_PREFIX     ? prefix
                            : id == OPTION_LIVE_DIR ? attachment->live_folder

@@ -28,6 +28,9 @@ struct attached {
     const char *live_folder; /* The user's choice, or NULL. */
     bool with_children, trusts_seccomp, uses_pid, deletes_earlier;
     bool (*is_stopping)(void);
+    /* Gives the value of TIME_TABLE_VARIABLE for a process, or NULL. */
+    struct error *(*time_variable)(const char *root, const char *folder, uid_t user,
+                                   const char **value);
 
     struct collector *collector;
     VECTOR(struct attached_process) processes; /* In the order of attaching. */

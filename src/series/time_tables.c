@@ -31,8 +31,15 @@ struct growing_profile {
     uint64_t remainder; /* Carried from row to row, so that the counts add up to the time. */
 };
 
+/* Its owner may be another user, who can put a link in its place, so it is held open. */
+struct folder {
+    const char *parent, *path;
+    uid_t owner;
+    int file;
+};
+
 struct time_tables {
-    const char *folder;
+    VECTOR(struct folder) folders;
     uint64_t swept_at;
     size_t count;
     struct time_table gaps; /* Only the counts of missed time, summed over all tables. */
@@ -48,36 +55,41 @@ struct reader {
     VECTOR(uint32_t) stack;
 };
 
-struct error *time_tables_new(const char *parent, struct time_tables **tables)
+struct time_tables *time_tables_new(void)
 {
-    const char *places[] = {parent, getenv("TMPDIR"), "/tmp"};
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        char path[PATH_MAX];
-        if (!places[i] || *places[i] != '/')
-            continue;
-        snprintf(path, sizeof(path), "%s/time.heapsamp.XXXXXX", places[i]);
-        if (!mkdtemp(path))
-            continue;
-        *tables = memory_zeroed(1, sizeof(**tables));
-        (*tables)->folder = intern(path);
-        for (enum time_kind kind = 0; kind < TIME_KINDS; kind++) {
-            struct profile *profile = &(*tables)->kinds[kind].profile;
-            profile_add_type(profile, "samples", "count");
-            if (kind == TIME_WALL)
-                profile_add_type(profile, "all_threads", "nanoseconds");
-            profile_add_type(profile, kind == TIME_WALL ? "wall" : "cpu", "nanoseconds");
-            profile->default_type = profile->types.count - 1;
-            profile->period_type = profile->types.items[profile->default_type];
-        }
-        return NULL;
+    struct time_tables *tables = memory_zeroed(1, sizeof(*tables));
+    for (enum time_kind kind = 0; kind < TIME_KINDS; kind++) {
+        struct profile *profile = &tables->kinds[kind].profile;
+        profile_add_type(profile, "samples", "count");
+        if (kind == TIME_WALL)
+            profile_add_type(profile, "all_threads", "nanoseconds");
+        profile_add_type(profile, kind == TIME_WALL ? "wall" : "cpu", "nanoseconds");
+        profile->default_type = profile->types.count - 1;
+        profile->period_type = profile->types.items[profile->default_type];
     }
-    return error_new("cannot make a folder for time samples in %s or /tmp: %s", parent,
-                     strerror(errno));
+    return tables;
 }
 
-const char *time_tables_folder(const struct time_tables *tables)
+struct error *time_tables_folder(struct time_tables *tables, const char *parent, uid_t owner,
+                                 const char **path)
 {
-    return tables->folder;
+    parent = intern(parent);
+    for (size_t i = 0; i < tables->folders.count; i++) {
+        const struct folder *folder = &tables->folders.items[i];
+        *path = folder->path;
+        if (folder->parent == parent && folder->owner == owner)
+            return NULL;
+    }
+    char name[PATH_MAX];
+    snprintf(name, sizeof(name), "%s/time.heapsamp.XXXXXX", parent);
+    const int file =
+        mkdtemp(name) ? open(name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
+    if (file >= 0)
+        vector_push(&tables->folders, {parent, *path = intern(name), owner, file});
+    return file >= 0 && (owner == geteuid() || fchown(file, owner, -1) == 0)
+               ? NULL
+               : error_new("cannot make a folder for time samples in %s: %s", parent,
+                           strerror(errno));
 }
 
 static const char *text_at(const struct time_table *table, const char *text)
@@ -229,17 +241,18 @@ static bool read_file(struct time_tables *tables, int file)
 }
 
 /* Names begin with the time, so the first process's table comes first. */
-static void read_folder(struct time_tables *tables, bool takes_all)
+static void read_folder(struct time_tables *tables, int folder, bool takes_all)
 {
     struct dirent **entries;
-    int count = scandir(tables->folder, &entries, NULL, alphasort);
+    int count = scandirat(folder, ".", &entries, NULL, alphasort);
     for (int i = 0; i < count; i++) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof(path), "%s/%s", tables->folder, entries[i]->d_name);
-        int file = *entries[i]->d_name == '.' ? -1 : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        const char *name = entries[i]->d_name;
+        int file = *name == '.'
+                       ? -1
+                       : openat(folder, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK);
         bool may_read = file >= 0 && (takes_all || flock(file, LOCK_SH | LOCK_NB) == 0);
         if (may_read && (read_file(tables, file) || takes_all))
-            unlink(path);
+            unlinkat(folder, name, 0);
         if (file >= 0)
             close(file);
         free(entries[i]);
@@ -254,7 +267,8 @@ void time_tables_sweep(struct time_tables *tables)
     if (now - tables->swept_at < NANOSECONDS_PER_SECOND)
         return;
     tables->swept_at = now;
-    read_folder(tables, false);
+    for (size_t i = 0; i < tables->folders.count; i++)
+        read_folder(tables, tables->folders.items[i].file, false);
 }
 
 static uint64_t group_of(const char *name, bool is_idle)
@@ -291,8 +305,10 @@ static void warn(const char *sentence)
 
 size_t time_tables_finish(struct time_tables *tables)
 {
-    read_folder(tables, true);
-    rmdir(tables->folder);
+    for (size_t i = 0; i < tables->folders.count; i++) {
+        read_folder(tables, tables->folders.items[i].file, true);
+        rmdir(tables->folders.items[i].path);
+    }
     choose_labels(tables);
     for (enum time_kind kind = 0; kind < TIME_KINDS; kind++) {
         struct growing_profile *growing = &tables->kinds[kind];
@@ -319,7 +335,11 @@ void time_tables_free(struct time_tables *tables)
 {
     if (!tables)
         return;
-    rmdir(tables->folder);
+    for (size_t i = 0; i < tables->folders.count; i++) {
+        close(tables->folders.items[i].file);
+        rmdir(tables->folders.items[i].path);
+    }
+    vector_free(&tables->folders);
     for (enum time_kind kind = 0; kind < TIME_KINDS; kind++) {
         profile_free(&tables->kinds[kind].profile);
         vector_free(&tables->kinds[kind].thread_of_sample);

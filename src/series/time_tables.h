@@ -1,6 +1,8 @@
-/* Gathers the time tables (common/time_table.h) that a program and its children leave in a folder,
+/* Gathers the time tables (common/time_table.h) that a program and its children leave in folders,
  * into one profile of CPU time and one of wall-clock time. */
 #pragma once
+
+#include <sys/types.h>
 
 #include "profile/profile.h"
 
@@ -8,9 +10,11 @@ enum time_kind { TIME_CPU, TIME_WALL, TIME_KINDS };
 
 struct time_tables;
 
-/* Makes a private folder for the tables, within `parent` if that can be written. */
-struct error *time_tables_new(const char *parent, struct time_tables **tables);
-const char *time_tables_folder(const struct time_tables *tables);
+struct time_tables *time_tables_new(void);
+
+/* Gives a folder for tables within `parent`, which only `owner` may use. It is made if need be. */
+struct error *time_tables_folder(struct time_tables *tables, const char *parent, uid_t owner,
+                                 const char **path);
 
 /* Reads and removes the tables of processes that have ended. It is cheap to call often. */
 void time_tables_sweep(struct time_tables *tables);
@@ -28,5 +32,5 @@ struct time_label {
 };
 struct time_label time_tables_label(const struct time_tables *tables, const char *label);
 
-/* Also removes the folder. NULL is allowed. */
+/* Also removes the folders. NULL is allowed. */
 void time_tables_free(struct time_tables *tables);

@@ -1,13 +1,14 @@
 """CPUPROFILE and profiler.h, against programs that measure their own time."""
 import re
 import struct
+import subprocess
 
 import pytest
 
 from formats import stacks, total
 from shim_support import warnings
 from snapshot import Snapshot, last_snapshot
-from support import BUILD, build, profile, series
+from support import BUILD, SHIM, build, profile, series
 from test_shim_seccomp import STARTING, confined, manual, under_inherited_filter
 from timing import ALONE, HIGHEST_RATE, assert_true_to, record, reported, spender, under, under_in_pprof
 
@@ -83,6 +84,21 @@ def test_a_program_that_works_before_its_exec_keeps_its_profile(tmp_path):
     truth = record(spender("execs", 100), tmp_path, **HIGHEST_RATE)
     assert under(tmp_path / "cpu.prof.spender", truth) == pytest.approx({**truth, "hot": 0}, rel=0.15)
     assert under(tmp_path / "cpu.prof", truth) == pytest.approx({**truth, "ten": 0}, rel=0.15)
+
+
+def test_a_killed_program_leaves_its_last_checkpoint(tmp_path):
+    spin = ("import os, time\nwhile time.thread_time() < 0.1: pass\nos.remove('cpu.prof')\n"
+            "while not os.path.exists('cpu.prof'): pass\nos.kill(os.getpid(), 15)")
+    done = subprocess.run(["/usr/bin/python3", "-S", "-c", spin], cwd=tmp_path, timeout=60,
+                          env={"LD_PRELOAD": str(SHIM), "CPUPROFILE": "cpu.prof"})
+    assert done.returncode == -15
+    assert sum(stacks(tmp_path / "cpu.prof").values()) > 0
+    assert [path.name for path in tmp_path.iterdir()] == ["cpu.prof"]
+
+
+def test_go_without_cgo_is_told_why_it_has_no_profile(tmp_path):
+    [line] = warnings(profile([build("time/like_go.c", "-Wl,--build-id=none")], tmp_path, **ALONE).stderr)
+    assert "Go program without cgo" in line
 
 
 def test_the_signal_starts_and_stops(tmp_path):

@@ -1,11 +1,16 @@
-"""`run --cpu` and `--wall`."""
+"""`--cpu` and `--wall`, of `run` and `attach`."""
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from attaching import assert_ends_well, attached, target, tell
 from formats import stacks
+from pythons import DEBIAN, SCRIPTS, line_of, python
+from snapshot import last_snapshot
+from support import build
 from timing import assert_true_to, reported, shares, spender, under, under_in_pprof
 from tool import go_pprof, heapsamp, heapsamp_json, refusal
 
@@ -77,6 +82,49 @@ def test_python_frames(stage):
                for site in heapsamp_json("top", stage.folder / "cpu.pb.gz")["sites"]
                for frame in site["stack"] if frame["function"] == "outer"}
     assert frame == (str(script), 6)
+
+
+def assert_has_the_waits(path):
+    places = {(frame["function"], frame["file"], frame["line"])
+              for site in heapsamp_json("top", path, "--limit", "0")["sites"] for frame in site["stack"]}
+    for name in "query", "backoff":
+        assert (name, *line_of("waiter.py", name)) in places
+        assert any(f"serve;{name}" in stack for stack in stacks(path))
+
+
+@pytest.mark.parametrize("version", ["debian", "3.9", "3.12", "3.14t", "3.15"])
+def test_blocked_threads_have_their_python_frames(stage, version):
+    run(stage, "-q", "--wall", "wall.pb.gz", "--", python(version), "-S", SCRIPTS / "waiter.py")
+    assert_has_the_waits(stage.folder / "wall.pb.gz")
+
+
+def test_attach_records_time_and_leaves_no_timer_or_thread(tmp_path):
+    with target([DEBIAN, "-S", SCRIPTS / "waiter.py", "ready"]) as process:
+        with attached(process.pid, tmp_path, "--cpu", "cpu.pb.gz", "--wall", "wall.pb.gz") as tool:
+            tell(process, "")
+        assert len(list(Path(f"/proc/{process.pid}/task").iterdir())) == 3
+        assert Path(f"/proc/{process.pid}/timers").read_text() == ""
+        assert_ends_well(process, "\n")
+    assert_has_the_waits(tmp_path / "wall.pb.gz")
+    assert any("<module>;crunch" in stack for stack in stacks(tmp_path / "cpu.pb.gz"))
+    assert "CPU time:" in tool.summary and "Wall-clock time:" in tool.summary
+
+
+@pytest.mark.parametrize("way", ["poll", "epoll"])
+def test_a_blocking_call_goes_on_after_time_was_recorded(tmp_path, way):
+    with target([build("attach/blocked.c"), way]) as process:
+        for _ in range(2):
+            heapsamp("attach", process.pid, "--duration", "0", "-q", "--wall", "wall.pb.gz", cwd=tmp_path)
+        assert_ends_well(process, "x")
+
+
+def test_the_heap_profilers_time_has_one_name_and_is_the_leaf(stage):
+    script = "import time\nwhile time.thread_time() < 0.2: [str(n) for n in range(1000)]"
+    run(stage, "-q", "--cpu", "cpu.pb.gz", "--sample-interval", "1", "--", DEBIAN, "-S", "-c", script)
+    own = [site["stack"] for site in heapsamp_json("top", stage.folder / "cpu.pb.gz", "--limit", "0")["sites"]
+           if any("libheapsamp" in (frame["module"] or "") for frame in site["stack"])]
+    assert {stack[0]["function"] for stack in own} == {"[heap profiling]"}
+    assert "scan" not in last_snapshot(stage.folder).records
 
 
 @pytest.mark.parametrize("flags, words", [

@@ -99,6 +99,14 @@ def test_an_object_that_a_free_list_would_give_is_charged_to_the_line_that_keeps
     assert {mark: add(sites_at(snapshot, line_of("reused.py", mark)))[0] for mark in expected} == expected
 
 
+def test_lines_are_right_where_the_jit_is_asked_for(tmp_path):
+    script = ("import os\nkept = []\nfor n in range(9000):\n a = n * 0.5\n b = (a, n)\n kept.append(b)\n"
+              "assert os.environ['PYTHON_JIT'] == '1'\nos._exit(0)")
+    profile([python("3.14"), "-S", "-c", script], tmp_path, sample_interval=1, PYTHON_JIT="1")
+    sites = sites_at(last_snapshot(tmp_path), ("<string>", 5))
+    assert 9000 <= add(sites)[0] < 9010 and not any("cut" in site.keys for site in sites)
+
+
 def test_sampled_objects_add_up_and_their_arenas_are_not_added(tmp_path):
     script = "import os\nn = 100\nkept = [bytes(n * (1 + i % 2 * 9)) for i in range(60000)]\nos._exit(0)"
     profile([DEBIAN, "-S", "-c", script], tmp_path, sample_interval="16K", mmap=1, seed=1)

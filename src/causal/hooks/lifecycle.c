@@ -1,11 +1,11 @@
 /* The start and end of processes and threads, and the function that coz.h looks for. */
 #include "causal/hooks/hook.h"
-#include "causal/hooks/signals.h"
 #include "causal/points.h"
 #include "causal/threads.h"
 #include "common/emit.h"
 #include "shim/base/private_files.h"
 #include "shim/base/seccomp.h"
+#include "shim/cpu/cpu_timer.h"
 #include "shim/loader/modules.h"
 
 #include <dlfcn.h>
@@ -35,7 +35,7 @@ static __attribute__((constructor)) void start_process(void)
     seccomp_start();
     private_files_connect();
     modules_connect(next.find_object, watch_nothing);
-    if (!threads_prepare() || !signals_install())
+    if (!threads_prepare())
         return;
     CAUSAL_STORE(region, opened);
     CAUSAL_ADD(region->process_count, 1);
@@ -148,4 +148,17 @@ HOOK void _coz_pre_block(void)
 HOOK void _coz_post_block(int was_woken)
 {
     threads_after_wait(CALLER, block_began, was_woken);
+}
+
+/* libc installs its handler at the first cancellation. */
+HOOK int pthread_cancel(pthread_t thread)
+{
+    int error = NEXT(pthread_cancel)(thread);
+    cpu_timer_reclaim_signal();
+    return error;
+}
+
+HOOK int sigaltstack(const stack_t *stack, stack_t *old)
+{
+    return signal_stack_set(threads_signal_stack(), NEXT(sigaltstack), stack, old);
 }

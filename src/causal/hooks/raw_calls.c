@@ -2,7 +2,6 @@
 #include "causal/hooks/hook.h"
 #include "causal/region.h"
 #include "causal/threads.h"
-#include "causal/timers.h"
 #include "shim/base/seccomp.h"
 #include "shim/base/thread.h"
 
@@ -26,7 +25,7 @@ static __attribute__((noinline)) long confine(long number, long a, long b, long 
     is_filter = is_filter && seccomp_is_readable(filter);
     /* The return from a sample's handler is a system call too. */
     if (is_filter && !seccomp_filter_allows(filter, SYS_rt_sigreturn, (long[OS_ARGUMENTS]){0}))
-        timers_end_all();
+        threads_stop_sampling();
     bool is_for_all_threads = number == SYS_seccomp && b & SECCOMP_FILTER_FLAG_TSYNC;
     unsigned id = is_filter ? seccomp_add(filter, is_for_all_threads) : 0;
     bool was_busy = thread_enter();

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/record/settings.h"
+#include "cli/record/time_outputs.h"
 #include "cli/shared_flags.h"
 #include "cli/stop.h"
 #include "common/units.h"
@@ -43,6 +44,7 @@ static const enum place places[OPTION_COUNT] = {
     [OPTION_MMAP] = IN_SHIM,
     [OPTION_PYTHON] = IN_SHIM,
     [OPTION_ONLY_MMAP] = IN_SHIM,
+    [OPTION_CPU_FREQUENCY] = IN_SHIM,
     [OPTION_LIVE] = IN_SHIM,
     [OPTION_LIVE_DIR] = IN_SHIM,
     [OPTION_USE_PID] = IN_TOOL,
@@ -123,6 +125,7 @@ static void collect_until_stopped(struct attached *attached)
     const uint64_t began = process_now();
     for (uint64_t wait; attached_step(attached, &wait) && !stop_is_asked();) {
         const uint64_t spent = process_now() - began;
+        time_outputs_step();
         if (spent >= (uint64_t)duration)
             return;
         usleep((wait < duration - spent ? wait : duration - spent) / 1000);
@@ -153,6 +156,7 @@ static struct error *prepare(const struct invocation *invocation, const char *he
 {
     TRY(settings_export());
     TRY(check_flags());
+    TRY(time_outputs_prepare());
     for (size_t i = 0; i < invocation->count; i++)
         TRY(read_pid(invocation->operands[i], vector_extend(&attached->named, 1)));
     settings_set(OPTION_ALLOCATION_INTERVAL, "0", false);
@@ -184,7 +188,10 @@ static struct error *record(struct attached *attached, const char *here)
         announce(attached);
     collect_until_stopped(attached);
     struct error *error = attached_finish(attached);
+    time_outputs_write(attached->processes.items->attachment.process.pid);
     summarise(attached, here);
+    if (!settings_is_quiet)
+        time_outputs_summarise();
     return error;
 }
 
@@ -196,9 +203,11 @@ static struct error *run(struct invocation *invocation)
     struct attached attached = {.plan = &plan,
                                 .loader = &shared.loader,
                                 .trusts_seccomp = trusts_seccomp,
-                                .is_stopping = stop_is_asked};
+                                .is_stopping = stop_is_asked,
+                                .time_variable = time_outputs_variable};
     struct error *error = prepare(invocation, here, &plan, &attached) ?: record(&attached, here);
     attached_free(&attached);
+    time_outputs_free();
     return error;
 }
 
@@ -221,11 +230,12 @@ const struct command attach_command = {
         "descendants, present and future. It gathers snapshots as run does, and watch,\n"
         "dump and serve work meanwhile. After --duration, or at Ctrl-C, it restores the\n"
         "processes and prints the leaks on stderr.\n"
-        "Blocks from before are unknown. There is no scan for lost blocks, no signal\n"
-        "trigger and no CPU profile. It needs the permission to use ptrace.",
+        "Blocks from before are unknown. There is no scan for lost blocks and no signal\n"
+        "trigger. It needs the permission to use ptrace.",
     .example = "sudo heapsamp attach 4242 --duration 10m\n"
+               "sudo heapsamp attach 4242 --duration 30 --wall wall.pb.gz\n"
                "heapsamp leaks heap",
-    .flags = {flags, settings_option_flags, settings_flags, blame_flags},
+    .flags = {flags, settings_option_flags, time_outputs_flags, settings_flags, blame_flags},
     .is_unlisted = is_refused,
     .least_operands = 1,
     .most_operands = ANY_NUMBER,

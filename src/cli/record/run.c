@@ -64,7 +64,8 @@ static struct error *run(struct invocation *invocation)
     TRY(settings_plan(here, &plan));
     plan.expects_children = settings_value(OPTION_CHILDREN);
     TRY(gatherer_prepare(&plan.bell));
-    TRY(time_outputs_prepare(plan.folder));
+    TRY(time_outputs_prepare());
+    TRY(time_outputs_export(plan.folder));
     struct run_summary summary = {.loader = &shared.loader,
                                   .name = invocation->operands[0],
                                   .folder = here,

@@ -43,7 +43,7 @@ bool time_outputs_are_asked(void)
     return paths[TIME_CPU] || paths[TIME_WALL];
 }
 
-struct error *time_outputs_prepare(const char *live_folder)
+struct error *time_outputs_prepare(void)
 {
     if (!time_outputs_are_asked())
         return NULL;
@@ -52,12 +52,36 @@ struct error *time_outputs_prepare(const char *live_folder)
     for (enum time_kind kind = 0; kind < TIME_KINDS; kind++)
         if (paths[kind])
             TRY(error_context(check_output(paths[kind]), "--%s", time_outputs_flags[kind].name));
-    TRY(time_tables_new(live_folder, &tables));
-    setenv(TIME_TABLE_VARIABLE,
-           intern_format("%s:%d:%s", paths[TIME_WALL] ? "wall" : "cpu", getpid(),
-                         time_tables_folder(tables)),
-           true);
+    tables = time_tables_new();
     return NULL;
+}
+
+struct error *time_outputs_variable(const char *root, const char *folder, uid_t user,
+                                    const char **value)
+{
+    const char *path;
+    *value = NULL;
+    if (!tables)
+        return NULL;
+    TRY(time_tables_folder(tables, intern_format("%s%s", root, folder), user, &path));
+    *value =
+        intern_format("%s:%d:%s", paths[TIME_WALL] ? "wall" : "cpu", getpid(), path + strlen(root));
+    return NULL;
+}
+
+struct error *time_outputs_export(const char *live_folder)
+{
+    const char *places[] = {live_folder, getenv("TMPDIR"), "/tmp"}, *value = NULL;
+    struct error *error = NULL;
+    for (size_t i = 0; i < COUNT_OF(places) && !value; i++) {
+        if (!places[i] || *places[i] != '/')
+            continue;
+        error_free(error);
+        error = time_outputs_variable("", places[i], geteuid(), &value);
+    }
+    if (value)
+        setenv(TIME_TABLE_VARIABLE, value, true);
+    return error;
 }
 
 void time_outputs_step(void)

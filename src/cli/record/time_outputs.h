@@ -1,4 +1,4 @@
-/* `run --cpu` and `--wall`. Without either flag, these functions do nothing. */
+/* `--cpu` and `--wall`, of `run` and `attach`. Without either flag, these functions do nothing. */
 #pragma once
 
 #include <sys/types.h>
@@ -9,8 +9,17 @@ extern const struct flag time_outputs_flags[];
 
 bool time_outputs_are_asked(void);
 
-/* Checks the files and tells the shim. Samples are kept under `live_folder` if they can be. */
-struct error *time_outputs_prepare(const char *live_folder);
+/* Checks the files. */
+struct error *time_outputs_prepare(void);
+
+/* Tells the programs that are started from now on. Samples are kept under `live_folder` if they can
+ * be. */
+struct error *time_outputs_export(const char *live_folder);
+
+/* The value of TIME_TABLE_VARIABLE, or NULL, for a running process of `user`'s. That has `root`,
+ * and keeps its samples under its `folder`. */
+struct error *time_outputs_variable(const char *root, const char *folder, uid_t user,
+                                    const char **value);
 
 /* Call it now and then while the program runs. */
 void time_outputs_step(void);

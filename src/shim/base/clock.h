@@ -30,3 +30,10 @@ static inline uint64_t clock_now(void)
     return thread_self.clock_time +
            (passed * __atomic_load_n(&clock_tick_length, __ATOMIC_RELAXED) >> 20);
 }
+
+/* The kernel's id of a thread's CPU clock. */
+static inline int clock_of_thread(int id)
+{
+    enum { SCHEDULER_CLOCK = 2, OF_THREAD = 4 };
+    return (int)(~(unsigned)id << 3) | SCHEDULER_CLOCK | OF_THREAD;
+}

@@ -1,6 +1,7 @@
 #include "shim/heap/working_share.h"
 
 #include "shim/base/os.h"
+#include "shim/base/run.h"
 
 #include <sys/resource.h>
 
@@ -16,8 +17,8 @@ uint32_t working_share(uint64_t now)
     struct rusage usage = {0};
     OS_CALL(SYS_getrusage, RUSAGE_SELF, &usage);
     uint64_t used = os_time_used(&usage), passed = now - last_time;
-    bool is_crowded =
-        last_time && usage.ru_nvcsw == last_waits && used > last_used && used - last_used < passed;
+    bool is_crowded = last_time && (usage.ru_nvcsw == last_waits || run.favours_time) &&
+                      used > last_used && used - last_used < passed;
     share = is_crowded ? (uint32_t)((used - last_used) * WORKING_SHARE_WHOLE / passed)
                        : WORKING_SHARE_WHOLE;
     share = share > LEAST_SHARE ? share : LEAST_SHARE;

@@ -1,5 +1,6 @@
 /* How much of the recent past the process has had for itself. One that works without a break on a
- * crowded machine gets only part of a processor; time that it chose to wait counts as its own. */
+ * crowded machine gets only part of a processor; time that it chose to wait counts as its own,
+ * unless the run favours time: a CPU profile has no waits to hide the cost in. */
 #pragma once
 
 #include <stdint.h>

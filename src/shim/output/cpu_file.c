@@ -7,10 +7,12 @@
 #include "shim/loader/modules.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 enum {
     MICROSECOND = 1000,
+    ANY_MODE = 0666,
     UNKNOWN_ADDRESS = 1,
     /* pprof takes a caller that all but 1 in 32 rows share for a signal handler, and drops it. */
     ROWS_PER_PADDING = 31,
@@ -115,9 +117,9 @@ static void write_map(struct emitter *out, const struct time_table *table)
     }
 }
 
-static int open_empty(const char *path)
+static int open_empty(const char *path, unsigned mode)
 {
-    return os_open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    return os_open(path, O_WRONLY | O_CREAT | O_TRUNC, mode);
 }
 
 struct job {
@@ -131,7 +133,7 @@ struct job {
 static void create(void *context)
 {
     struct job *job = context;
-    int file = open_empty(job->path);
+    int file = open_empty(job->path, ANY_MODE);
     if (file >= 0)
         os_close(file);
     job->error = file < 0 ? -file : 0;
@@ -148,13 +150,13 @@ int cpu_file_create(const char *path)
     return job.error;
 }
 
-static int write_file(const char *path, const struct time_table *table, bool is_wall,
+static int write_file(int file, const struct time_table *table, bool is_wall,
                       struct cpu_file_totals *totals)
 {
     static char buffer[16 << 10];
     *totals = (struct cpu_file_totals){0};
     struct writer writer = {.out = {buffer, sizeof buffer, .drain = drain, .context = &writer},
-                            .file = open_empty(path),
+                            .file = file,
                             .is_wall = is_wall,
                             .remainder = table->period / 2,
                             .totals = totals};
@@ -176,7 +178,7 @@ static int write_file(const char *path, const struct time_table *table, bool is_
 static void run_writing(void *context)
 {
     struct job *job = context;
-    job->error = write_file(job->path, job->table, job->is_wall, job->totals);
+    job->error = write_file(open_empty(job->path, ANY_MODE), job->table, job->is_wall, job->totals);
 }
 
 int cpu_file_write(const char *path, const struct time_table *table, bool is_wall,
@@ -185,4 +187,26 @@ int cpu_file_write(const char *path, const struct time_table *table, bool is_wal
     struct job job = {path, table, is_wall, totals, 0};
     os_with_files(run_writing, &job);
     return job.error;
+}
+
+static void run_replacing(void *context)
+{
+    static char draft[PATH_MAX];
+    const struct job *job = context;
+    struct stat status = {.st_mode = S_IFREG | ANY_MODE};
+    OS_CALL(SYS_newfstatat, AT_FDCWD, job->path, &status, AT_SYMLINK_NOFOLLOW);
+    if (!S_ISREG(status.st_mode) || status.st_nlink > 1 ||
+        !emit_string(draft, sizeof draft, "%s.%d.tmp", job->path, os_pid()))
+        return;
+    const int file = os_open(draft, O_WRONLY | O_CREAT | O_EXCL, status.st_mode & ANY_MODE);
+    if (file >= 0 && (write_file(file, job->table, job->is_wall, job->totals) ||
+                      OS_CALL(SYS_renameat, AT_FDCWD, draft, AT_FDCWD, job->path)))
+        os_remove(draft);
+}
+
+void cpu_file_replace(const char *path, const struct time_table *table, bool is_wall)
+{
+    if (OS_MAY_CALL(SYS_renameat, AT_FDCWD, 0, AT_FDCWD))
+        os_with_files(run_replacing,
+                      &(struct job){path, table, is_wall, &(struct cpu_file_totals){0}, 0});
 }

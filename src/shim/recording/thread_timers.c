@@ -2,7 +2,6 @@
 
 #include "shim/base/lock.h"
 #include "shim/base/log.h"
-#include "shim/cpu/cpu_timer.h"
 
 static void start_thread(struct timed_thread *thread)
 {
@@ -10,7 +9,7 @@ static void start_thread(struct timed_thread *thread)
     if (!thread || !accounts_table)
         return;
     accounts_open(thread);
-    int error = cpu_timer_start(thread);
+    int error = cpu_timer_start(thread->id, &thread->timer);
     /* A thread that was found running may have ended since. */
     if (error && !thread->is_adopted && !has_complained) {
         has_complained = true;
@@ -26,7 +25,7 @@ void thread_timers_adopt(int id)
 
 void thread_timers_remove(struct timed_thread *thread)
 {
-    cpu_timer_stop(thread);
+    cpu_timer_stop(&thread->timer);
     if (accounts_table)
         accounts_settle(accounts_table, thread);
     timed_threads_remove(thread);
@@ -41,16 +40,17 @@ void thread_timers_add_self(uintptr_t routine)
         start_thread(timed_threads_add_self(routine));
 }
 
-bool thread_timers_start(struct time_table *table, uint64_t period, struct time_filter filter)
+bool thread_timers_start(struct time_table *table, uint64_t period, struct time_filter filter,
+                         cpu_timer_sampler *sampler)
 {
     bool is_locked = lock_acquire(&lock_timed_threads);
-    bool has_begun = is_locked && cpu_timer_begin(period);
+    bool has_begun = is_locked && cpu_timer_begin(CPU_TIMER_SETUID_SIGNAL, period, sampler);
     if (has_begun) {
         accounts_begin(table, filter);
         struct timed_thread *thread;
         for (uint32_t place = 0; (thread = timed_threads_next(&place));)
             start_thread(thread);
-        if (!thread_is_programs_only())
+        if (!thread_is_programs_only() || !timed_threads_self())
             timed_threads_for_unknown(thread_timers_adopt);
     }
     if (is_locked)
@@ -64,7 +64,7 @@ bool thread_timers_stop(bool has_wall)
     bool is_locked = lock_acquire(&lock_timed_threads);
     struct timed_thread *thread;
     for (uint32_t place = 0; (thread = timed_threads_next(&place));)
-        cpu_timer_stop(thread);
+        cpu_timer_stop(&thread->timer);
     cpu_timer_end();
     bool is_unused = accounts_end(has_wall) && is_locked;
     for (uint32_t place = 0; is_unused && (thread = timed_threads_next(&place));)

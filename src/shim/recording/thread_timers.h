@@ -1,12 +1,14 @@
 /* Gives each thread an account and a CPU timer while time is recorded, and takes them away. */
 #pragma once
 
+#include "shim/cpu/cpu_timer.h"
 #include "shim/time/accounts.h"
 
 /* These three need lock_time_session, and take lock_timed_threads themselves. */
 
 /* Makes `table` the accounts_table, and starts every thread's timer. */
-bool thread_timers_start(struct time_table *table, uint64_t period, struct time_filter filter);
+bool thread_timers_start(struct time_table *table, uint64_t period, struct time_filter filter,
+                         cpu_timer_sampler *sampler);
 
 /* Returns whether every thread has let go of the table, so that it may be released. */
 bool thread_timers_stop(bool has_wall);

@@ -8,6 +8,7 @@
 #include "shim/base/private_files.h"
 #include "shim/base/run.h"
 #include "shim/cpu/cpu_timer.h"
+#include "shim/loader/go.h"
 #include "shim/loader/next.h"
 #include "shim/output/cpu_file.h"
 #include "shim/reach/tracking.h"
@@ -26,6 +27,9 @@ enum {
     SHORTEST_PERIOD = 10 * MICROSECOND,
     /* A wrapper such as env or a shell spends less before its exec. */
     LEAST_CPU_AT_EXEC = 50000000,
+    /* Checkpoints come this often, unless they would take more than their share of the time. */
+    CHECKPOINT_GAP = 250000000,
+    CHECKPOINT_SHARE = 200,
 };
 
 /* Under lock_time_session. */
@@ -41,10 +45,11 @@ static struct {
     struct time_filter filter;
     char name[PATH_MAX];       /* absolute; empty if only `heapsamp run` reads the table */
     char given_name[PATH_MAX]; /* to ProfilerStart */
-    bool is_from_variable;
+    bool is_from_variable, is_for_attach;
     uint64_t cpu_at_exec; /* CPU time at the last exec that failed */
 } current;
 
+static uint64_t checkpoint_due; /* on the monotonic clock */
 static int pid; /* of the process that this state belongs to; 0 until time is first asked for */
 static bool has_constructed, has_given_up, adds_pid;
 static unsigned toggles;
@@ -79,8 +84,9 @@ static void at_thread_end(void *unused)
 void time_session_add_thread(uintptr_t routine)
 {
     struct critical_section section;
-    if (!is_in_use() || !has_end_key || pthread_setspecific(end_key, &end_key) != 0 ||
-        !critical_try(&section, &lock_timed_threads))
+    /* A thread that an attach has borrowed may not allocate, as a key can. It is adopted. */
+    if (!is_in_use() || !has_end_key || thread_self.may_not_wait ||
+        pthread_setspecific(end_key, &end_key) != 0 || !critical_try(&section, &lock_timed_threads))
         return;
     thread_timers_add_self(routine);
     critical_end(&section);
@@ -114,6 +120,34 @@ static bool has_failed(int error, const char *what, const char *path)
     return error;
 }
 
+/* A program that is killed cannot write CPUPROFILE's file, so that is brought up to date as it
+ * runs. The thread may not wait. */
+static void make_checkpoint(void)
+{
+    const uint64_t now = os_now();
+    if (now < __atomic_load_n(&checkpoint_due, __ATOMIC_RELAXED) ||
+        !lock_acquire(&lock_time_session))
+        return;
+    if (accounts_table && current.is_from_variable && current.name[0])
+        cpu_file_replace(file_path(""), accounts_table, settings.file_is_wall);
+    const uint64_t gap = (os_now() - now) * CHECKPOINT_SHARE;
+    __atomic_store_n(&checkpoint_due, now + (gap > CHECKPOINT_GAP ? gap : CHECKPOINT_GAP),
+                     __ATOMIC_RELAXED);
+    lock_release(&lock_time_session);
+}
+
+static uint64_t take_sample(const ucontext_t *context, bool was_busy)
+{
+    struct timed_thread *thread = timed_threads_self();
+    if (!thread)
+        return 0;
+    const uint64_t spent = accounts_add_running(thread, context, was_busy);
+    /* Writing takes more stack than an adopted thread may have. */
+    if (!was_busy && !thread->is_adopted && !wall_sampler_is_wanted())
+        make_checkpoint();
+    return spent;
+}
+
 /* This, write_file and end_recording need lock_time_session. */
 static bool begin_recording(void)
 {
@@ -126,13 +160,17 @@ static bool begin_recording(void)
         return false;
     time_store_add_program(table);
     current.cpu_at_exec = 0;
-    bool has_begun = thread_timers_start(table, settings.period, current.filter);
+    const bool has_checkpoints = current.is_from_variable && current.name[0];
+    __atomic_store_n(&checkpoint_due, has_checkpoints ? os_now() + CHECKPOINT_GAP : UINT64_MAX,
+                     __ATOMIC_RELAXED);
+    bool has_begun = thread_timers_start(table, settings.period, current.filter, take_sample);
     if (has_failed(has_begun ? 0 : EPERM, "handle the CPU timers' signal", ""))
         time_store_release(table);
     run.favours_time = has_begun && !tracking_is_on;
     if (has_begun && is_wall())
         wall_sampler_start(settings.period, settings.depth,
-                           (struct wall_sampler_calls){thread_timers_adopt, thread_timers_remove});
+                           (struct wall_sampler_calls){thread_timers_adopt, thread_timers_remove,
+                                                       make_checkpoint});
     return has_begun;
 }
 
@@ -280,6 +318,15 @@ static bool handle_toggle(bool complain)
     return number;
 }
 
+/* Go without cgo starts its threads by itself, takes every signal, and exits past libc. */
+static void warn_of_own_threads(void)
+{
+    if (go_is_without_cgo())
+        log_warning("%s is a Go program without cgo, whose threads cannot be sampled; use Go's "
+                    "runtime/pprof",
+                    (const char *)getauxval(AT_EXECFN));
+}
+
 void time_session_construct(void)
 {
     if (!next.libc.dynamic) /* musl */
@@ -293,6 +340,7 @@ void time_session_construct(void)
     struct critical_section section;
     if (settings.variable_path[0] || settings.run_folder[0]) {
         modules_find_all();
+        warn_of_own_threads();
         prepare(!is_child);
         if (!handle_toggle(!is_child) && critical_try(&section, &lock_time_session)) {
             begin_from_variables(adds_pid);
@@ -322,6 +370,42 @@ bool time_session_start(const char *path, struct time_filter filter)
     }
     critical_end(&section);
     return has_begun;
+}
+
+void time_session_attach(void)
+{
+    has_constructed = true;
+    time_session_after_fork();
+    has_given_up = false;
+    const char *text = environment_get(TIME_TABLE_VARIABLE),
+               *folder = text ? strchr(text, '/') : NULL;
+    struct critical_section section;
+    if (!folder || !critical_try(&section, &lock_time_session))
+        return;
+    if (!accounts_table && !settings.variable_path[0] && !settings.run_folder[0]) {
+        current.is_for_attach = true;
+        settings.run_wants_wall = text[0] == 'w';
+        emit_string(settings.run_folder, sizeof settings.run_folder, "%s", folder);
+        modules_find_all();
+        prepare(false);
+        settings.follows_children = false;
+        begin_from_variables(false);
+    }
+    critical_end(&section);
+}
+
+bool time_session_detach(void)
+{
+    if (!current.is_for_attach)
+        return true;
+    time_session_after_fork();
+    time_session_stop();
+    cpu_timer_discard_signals();
+    if (accounts_table)
+        return false;
+    current.is_for_attach = settings.run_wants_wall = false;
+    settings.run_folder[0] = '\0';
+    return true;
 }
 
 void time_session_stop(void)

@@ -11,6 +11,11 @@ void time_session_construct(void);
 /* Returns false if time is being recorded already, or cannot be. */
 bool time_session_start(const char *path, struct time_filter filter);
 
+/* For the thread that an attach has borrowed. The first starts recording if the tool's variables
+ * ask for it. The second returns false if it must be tried again. */
+void time_session_attach(void);
+bool time_session_detach(void);
+
 /* Both write the file. They are safe in a signal handler, and do nothing in a vfork child. */
 void time_session_stop(void);
 void time_session_flush(void);

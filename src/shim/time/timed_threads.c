@@ -1,6 +1,7 @@
 #include "shim/time/timed_threads.h"
 
 #include "common/proc_text.h"
+#include "shim/base/clock.h"
 #include "shim/base/os.h"
 #include "shim/base/pool.h"
 #include "shim/base/thread.h"
@@ -33,6 +34,8 @@ static struct timed_thread *find(int id)
 
 struct timed_thread *timed_threads_self(void)
 {
+    if (thread_id_offset && thread_is_new())
+        thread_self.id = 0;
     if (own && __atomic_load_n(&own->id, __ATOMIC_RELAXED) == thread_id())
         return own;
     return own = __atomic_load_n(&adopted_count, __ATOMIC_RELAXED) ? find(thread_id()) : NULL;
@@ -47,7 +50,7 @@ static struct timed_thread *add(int id, uintptr_t routine, bool is_adopted)
         first_free = thread->next_free;
     else
         pool_commit(&records);
-    thread->timer = TIMED_THREADS_NO_TIMER;
+    thread->timer = NULL;
     thread->routine = routine;
     thread->is_adopted = is_adopted;
     thread->sleeper = (struct sleeper){0};
@@ -65,7 +68,7 @@ struct signal_stack *timed_threads_signal_stack(void)
 
 struct timed_thread *timed_threads_add_self(uintptr_t routine)
 {
-    if ((own = add(thread_id(), routine, false)))
+    if ((own = add(thread_id(), routine, false)) && !thread_id_offset)
         signal_stack_give(&own->signal_stack);
     return own;
 }
@@ -124,15 +127,9 @@ void timed_threads_for_unknown(void (*visit)(int id))
     os_list_folder("/proc/self/task", entries, sizeof entries, visit_if_unknown, &visit);
 }
 
-int timed_threads_clock(int id)
-{
-    enum { SCHEDULER_CLOCK = 2, OF_THREAD = 4 };
-    return (int)(~(unsigned)id << 3) | SCHEDULER_CLOCK | OF_THREAD;
-}
-
 uint64_t timed_threads_cpu(int id)
 {
-    return os_read_clock(id ? timed_threads_clock(id) : CLOCK_THREAD_CPUTIME_ID);
+    return os_read_clock(id ? clock_of_thread(id) : CLOCK_THREAD_CPUTIME_ID);
 }
 
 void timed_threads_forget(void)

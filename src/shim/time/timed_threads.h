@@ -18,21 +18,20 @@ struct thread_account {
     bool is_filtered_out;
 };
 
-enum { TIMED_THREADS_NO_TIMER = -1 };
-
 struct timed_thread {
-    int32_t id; /* 0 while the record is free */
-    int32_t timer;
+    int32_t id;           /* 0 while the record is free */
     uint32_t is_sampling; /* its handler is using the table */
     bool is_adopted;      /* it was found running, so nothing will tell of its end */
-    uintptr_t routine;    /* where it started, or 0 */
+    struct cpu_timer *timer;
+    uintptr_t routine; /* where it started, or 0 */
     struct signal_stack signal_stack;
     struct sleeper sleeper;
     struct timed_thread *next_free;
     struct thread_account account;
 } __attribute__((aligned(64)));
 
-/* These return NULL if there is no memory. The first also gives the thread a signal stack. */
+/* These return NULL if there is no memory. The first also lends the thread a signal stack, unless
+ * the shim is attached and so may leave before the thread ends. */
 struct timed_thread *timed_threads_add_self(uintptr_t routine);
 struct timed_thread *timed_threads_adopt(int id);
 
@@ -53,9 +52,7 @@ void timed_threads_for_unknown(void (*visit)(int id));
 /* An address within libc's descriptor of the thread, or 0. */
 uintptr_t timed_threads_descriptor(int id);
 
-/* The kernel's id of a thread's CPU clock; and its reading, or 0 if the thread has ended. For the
- * second, 0 is the calling thread. */
-int timed_threads_clock(int id);
+/* The reading of a thread's CPU clock, or 0 if the thread has ended. 0 is the calling thread. */
 uint64_t timed_threads_cpu(int id);
 
 /* In a forked child: frees every record. Signal stacks stay with their threads. */

@@ -126,6 +126,9 @@ static void serve(void *table)
         bool searches = now - searched > SEARCH_PERIOD;
         searched = searches ? now : searched;
         make_round(table, now - last, searches);
+        thread_self.may_not_wait = true;
+        calls.after_round();
+        thread_self.may_not_wait = false;
         last = now;
         uint64_t work = timed_threads_cpu(0) - cpu;
         cpu += work;

@@ -5,11 +5,12 @@
 
 #include "shim/time/timed_threads.h"
 
-/* Both are called with lock_timed_threads: for a thread that has no record, and for one that has
- * ended unannounced. */
+/* The first two are called with lock_timed_threads: for a thread that has no record, and for one
+ * that has ended unannounced. */
 struct wall_sampler_calls {
     void (*adopt)(int id);
     void (*remove)(struct timed_thread *thread);
+    void (*after_round)(void); /* which may not wait for a lock */
 };
 
 void wall_sampler_start(uint64_t period, unsigned depth, struct wall_sampler_calls calls);

@@ -14,6 +14,7 @@
 #include "shim/loader/substitute.h"
 #include "shim/output/live_writer.h"
 #include "shim/python/python.h"
+#include "shim/recording/time_session.h"
 
 #include <errno.h>
 #include <string.h>
@@ -103,6 +104,12 @@ static void bind_hooks(void)
     X(_exit) X(prctl) X(syscall) X(pthread_setname_np) X(pthread_create) X(pthread_detach)         \
     X(pthread_join) X(pthread_tryjoin_np) X(pthread_timedjoin_np) X(pthread_clockjoin_np)
 /* clang-format on */
+/* clang-format off */
+/* The wall-clock thread must not outlast a change of user, nor read a library that is going. */
+#define TIME_HOOKS(X)                                                                              \
+    X(thrd_create) X(dlclose) X(unshare) X(setns) X(setuid) X(seteuid) X(setreuid) X(setresuid)    \
+    X(setgid) X(setegid) X(setregid) X(setresgid) X(setgroups) X(initgroups)
+/* clang-format on */
 #define MAPPING_HOOKS(X) X(mmap) X(mremap) X(munmap) X(sbrk)
     STANDARD_ENTRIES(BIND, BIND, BIND, BIND, BIND)
     NEW_OPERATORS(BIND_OPERATOR)
@@ -110,6 +117,9 @@ static void bind_hooks(void)
     OTHER_HOOKS(BIND)
     if (environment_is_set(OPTION_MMAP) || environment_is_set(OPTION_ONLY_MMAP)) {
         MAPPING_HOOKS(BIND)
+    }
+    if (environment_get(TIME_TABLE_VARIABLE)) {
+        TIME_HOOKS(BIND)
     }
     realloc_hook = elf_object_function(&shim, "realloc");
     if (next.allocator_end)
@@ -121,6 +131,8 @@ static void bind_hooks(void)
 /* False if another thread holds a lock of the shim's. Once the hooks are gone, it soon leaves. */
 static bool stop(void)
 {
+    if (!time_session_detach())
+        return false;
     lifecycle_stop();
     substitute_undo();
     if (run.is_active)
@@ -150,8 +162,10 @@ static enum attach_status start(const struct attach_request *request)
     owner = request->tool;
     bind_hooks();
     lifecycle_start(environment_get(options_table[OPTION_PREFIX].variable));
-    if (live_writer_is_on)
+    if (live_writer_is_on) {
+        time_session_attach();
         return ATTACH_DONE;
+    }
     const bool has_begun = run.is_active;
     stop();
     return has_begun ? ATTACH_FAILED : ATTACH_BUSY;
