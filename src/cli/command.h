@@ -46,7 +46,7 @@ struct command {
     const char *summary;     /* One line, for the list of commands. */
     const char *description; /* Lines of at most 80 columns, without a final newline. */
     const char *example;     /* Likewise. */
-    const struct flag *flags[6];
+    const struct flag *flags[7];
     bool (*is_unlisted)(const struct flag *flag); /* Known only to be refused. May be NULL. */
     size_t least_operands, most_operands;
     bool runs_program; /* Flags end at the first operand. */

@@ -1,6 +1,7 @@
 #include "cli/shared_flags.h"
 #include "cli/write.h"
 #include "profile/merge.h"
+#include "series/series_last.h"
 #include "util/progress.h"
 
 static const char *output_path, *format, *type_name;
@@ -16,12 +17,12 @@ static const struct flag flags[] = {
 
 static struct error *load_sum(const struct invocation *invocation, struct profile *sum)
 {
-    TRY(loader_read_file(&shared.loader, invocation->operands[0], sum));
+    TRY(loader_read_file(&shared.loader, series_last(invocation->operands[0]), sum));
     loader_warn_of_drops(sum);
     for (size_t i = 1; i < invocation->count; i++) {
         progress_step(i, invocation->count);
         struct profile next;
-        TRY(loader_read_file(&shared.loader, invocation->operands[i], &next));
+        TRY(loader_read_file(&shared.loader, series_last(invocation->operands[i]), &next));
         loader_warn_of_drops(&next);
         struct error *error = merge_add(sum, &next);
         profile_free(&next);

@@ -1,7 +1,9 @@
+#include "cli/ci/gating.h"
 #include "cli/shared_flags.h"
 #include "cli/table.h"
 #include "cli/write.h"
 #include "profile/merge.h"
+#include "series/series_last.h"
 
 static const char *output_path, *format;
 
@@ -26,9 +28,11 @@ static struct error *write_difference(const struct codec *codec, const struct pr
 static struct error *run(struct invocation *invocation)
 {
     const struct codec *codec = NULL;
-    if (table_wants_json() && format)
-        return error_new("--json and --to ask for different outputs; choose one");
-    if (!table_wants_json() && (output_path || format))
+    bool has_format = gating_format() != FORMAT_TEXT;
+    if (has_format && format)
+        return error_new("%s and --to ask for different outputs; choose one",
+                         gating_format() == FORMAT_JSON ? "--json" : "--format");
+    if (!has_format && (output_path || format))
         TRY(write_choose_format(format, output_path ?: "-", &codec));
     if (codec && table_is_grouped())
         return error_new("--group-by is for a table or JSON; a profile keeps its whole stacks");
@@ -38,17 +42,16 @@ static struct error *run(struct invocation *invocation)
         return error_new("only one of OLD and NEW can be standard input");
 
     struct profile before, after;
-    TRY(loader_read_file(&shared.loader, invocation->operands[0], &before));
-    struct error *error = loader_read_file(&shared.loader, invocation->operands[1], &after);
+    TRY(loader_read_file(&shared.loader, series_last(invocation->operands[0]), &before));
+    struct error *error =
+        loader_read_file(&shared.loader, series_last(invocation->operands[1]), &after);
     if (!error) {
         if (before.snapshot.run != after.snapshot.run)
             loader_warn_of_drops(&before);
         loader_warn_of_drops(&after);
-        struct error *failure;
-        error = table_check_limit(&before, &after, &failure)
-                    ?: codec ? write_difference(codec, &before, &after)
-                             : table_print(&before, &after, output_path ?: "-");
-        report_limit(failure, invocation);
+        error = codec ? table_check_limit(&before, &after, invocation)
+                            ?: write_difference(codec, &before, &after)
+                      : table_print(&before, &after, output_path ?: "-", invocation);
     }
     profile_free(&before);
     profile_free(&after);
@@ -62,11 +65,13 @@ const struct command diff_command = {
     .description =
         "Shows the call paths that changed, largest first. A change that sampling alone\n"
         "could explain is marked with ~ and listed last. The two profiles may come from\n"
-        "one run, from two runs, or from two builds.",
+        "one run, from two runs, or from two builds. A prefix stands for its last\n"
+        "snapshot.",
     .example = "heapsamp diff heap.0001.heap heap.0002.heap\n"
                "heapsamp diff heap.0001.heap heap.0002.heap -o leak.pb.gz\n"
-               "heapsamp diff heap.0001.heap heap.0002.heap --only growth -o leak.heapprofile",
-    .flags = {flags, write_flags, table_flags, blame_flags, load_flags},
+               "heapsamp diff heap.0001.heap heap.0002.heap --only growth -o leak.heapprofile\n"
+               "heapsamp diff baseline.pb.gz heap --fail-above 5% --format markdown",
+    .flags = {flags, write_flags, table_flags, format_flags, blame_flags, load_flags},
     .least_operands = 2,
     .most_operands = 2,
     .run = run,

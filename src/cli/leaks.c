@@ -1,12 +1,16 @@
+#include "cli/ci/gating.h"
 #include "cli/shared_flags.h"
 #include "series/series_load.h"
+#include "util/intern.h"
+#include "util/readable.h"
+#include "view/ci/answers.h"
 #include "view/json/leaks_json.h"
 #include "view/run_sentences.h"
 #include "view/text/leaks_text.h"
 
 enum { DEFAULT_ROWS = 10, MOST_QUIET_RUNS = 10 };
 
-static bool json, allows_blind;
+static bool allows_blind;
 static struct leaks_options analysis = {.suppressions = &shared.suppressions};
 static size_t limit = SIZE_MAX, callers = 5;
 
@@ -23,7 +27,7 @@ static const struct flag flags[] = {
     {"fail-above", 0, "SIZE",
      "Exit with status 1 if a process leaked or grew by more than this in all, or if the run "
      "cannot tell.",
-     .parse = set_fail_above},
+     .parse = gating_set_limit},
     {"allow-blind", 0, NULL,
      "Let --fail-above pass in spite of unseen growth, a process that was not profiled, an "
      "allocator that is not hooked, or a skipped scan.",
@@ -36,7 +40,6 @@ static const struct flag flags[] = {
     {"callers", 0, "N",
      "Show N callers under each leak; 0 shows every site's whole stack. Default: 5.",
      .count = &callers},
-    {"json", 0, NULL, "Print JSON, in bytes and seconds.", .on = &json},
     {0},
 };
 
@@ -77,7 +80,7 @@ static struct error *check_gate(const struct series_list *list, const struct lea
     size_t run = 0;
     for (size_t i = 0; i < list->count; i++) {
         struct gate gate =
-            gate_check(&list->items[i], &leaks[i], (double)shared.fail_above, allows_blind);
+            gate_check(&list->items[i], &leaks[i], gating_limit.amount, allows_blind);
         if ((COMPARE(gate.outcome, worst.outcome) ?: COMPARE(gate.bytes, worst.bytes)) > 0) {
             worst = gate;
             run = i;
@@ -91,25 +94,49 @@ static struct error *check_gate(const struct series_list *list, const struct lea
         return NULL;
     const struct series *series = &list->items[run];
     struct error *error =
-        error_new("%s", sentence_of_gate(series, &leaks[run], worst, (double)shared.fail_above));
+        error_new("%s", sentence_of_gate(series, &leaks[run], worst, gating_limit.amount));
     return list->count > 1
                ? error_context(error, "%s", series->points.items[series->points.count - 1].source)
                : error;
 }
 
+static void print_for_ci(const struct series_list *list, const struct leaks *leaks,
+                         const struct error *failure)
+{
+    struct ci_report report = {.command = "leaks",
+                               .failure = failure ? intern(error_message(failure)) : NULL};
+    bool *is_above = NULL;
+    if (gating_limit.amount >= 0) {
+        report.gate = intern_format("no process leaked or grew by more than %s",
+                                    readable_bytes(gating_limit.amount).text);
+        is_above = memory_zeroed(list->count, sizeof(*is_above));
+    }
+    for (size_t i = 0; is_above && i < list->count; i++)
+        is_above[i] =
+            gate_check(&list->items[i], &leaks[i], gating_limit.amount, allows_blind).outcome ==
+            GATE_ABOVE;
+    ci_add_leaks(&report, list, leaks, is_above, limit == SIZE_MAX ? DEFAULT_ROWS : limit, callers);
+    gating_print(&report, stdout);
+    free(is_above);
+}
+
 static struct error *run(struct invocation *invocation)
 {
+    if (gating_limit.is_percent)
+        return error_new("--fail-above takes a share only in a diff; give a size such as 1M");
     struct series_list list;
     TRY(series_load_any(&shared.loader, invocation->operands, invocation->count, &list));
     struct leaks *leaks = memory_zeroed(list.count, sizeof(*leaks));
     for (size_t i = 0; i < list.count; i++)
         leaks_analyze(&list.items[i], analysis, &leaks[i]);
-    if (json)
+    struct error *failure = gating_limit.amount >= 0 ? check_gate(&list, leaks) : NULL;
+    if (gating_format() == FORMAT_JSON)
         leaks_json_print(&list, leaks, limit == SIZE_MAX ? 0 : limit, stdout);
-    else
+    else if (gating_format() == FORMAT_TEXT)
         print_text(&list, leaks);
-    if (shared.fail_above >= 0)
-        report_limit(check_gate(&list, leaks), invocation);
+    else
+        print_for_ci(&list, leaks, failure);
+    gating_fail(failure, invocation);
     for (size_t i = 0; i < list.count; i++)
         leaks_free(&leaks[i]);
     free(leaks);
@@ -129,7 +156,7 @@ const struct command leaks_command = {
     .example = "HEAPPROFILE=heap HEAP_PROFILE_TIME_INTERVAL=30 LD_PRELOAD=libheapsamp.so ./app\n"
                "heapsamp leaks heap\n"
                "heapsamp leaks heap --fail-above 1M --suppressions lsan.supp",
-    .flags = {flags, blame_flags, load_flags},
+    .flags = {flags, format_flags, blame_flags, load_flags},
     .least_operands = 1,
     .most_operands = ANY_NUMBER,
     .run = run,

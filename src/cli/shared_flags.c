@@ -4,9 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/units.h"
-
-struct shared_settings shared = {.loader = LOADER_DEFAULTS, .fail_above = -1};
+struct shared_settings shared = {.loader = LOADER_DEFAULTS};
 
 static struct error *add_binary_folder(const char *path)
 {
@@ -125,22 +123,6 @@ const struct flag target_flags[] = {
      .text = &shared.live_folder},
     {0},
 };
-
-struct error *set_fail_above(const char *value)
-{
-    if (!units_parse_size(value, &shared.fail_above) || shared.fail_above < 0)
-        return error_new("'%s' is not a size such as 0, 4096 or 10M", value);
-    return NULL;
-}
-
-void report_limit(struct error *failure, struct invocation *invocation)
-{
-    if (!failure)
-        return;
-    fflush(stdout);
-    error_print(failure);
-    invocation->status = STATUS_LIMIT_PASSED;
-}
 
 void shared_settings_free(void)
 {

@@ -1,15 +1,16 @@
 #include "cli/table.h"
 
+#include "cli/ci/gating.h"
 #include "cli/shared_flags.h"
+#include "util/intern.h"
 #include "util/output.h"
 #include "util/readable.h"
-#include "view/ranking_view.h"
+#include "view/ci/answers.h"
 #include "view/run_sentences.h"
 
 enum { DEFAULT_ROWS = 10 };
 
 static const char *type_name;
-static bool json;
 static size_t limit = SIZE_MAX, callers = 5;
 
 static enum group_key group_key;
@@ -36,9 +37,9 @@ const struct flag table_flags[] = {
      "What a row is: path (default), or the blamed line, function or module, or the thread.",
      .parse = set_group_key},
     {"fail-above", 0, "SIZE",
-     "Exit with status 1 if the total, or in a diff the net growth, is larger.",
-     .parse = set_fail_above},
-    {"json", 0, NULL, "Print JSON, in bytes and seconds.", .on = &json},
+     "Exit with status 1 if the total, or in a diff the net growth, is larger, or if sampling "
+     "cannot tell. A diff also takes a share of the old total, such as 5%.",
+     .parse = gating_set_limit},
     {0},
 };
 
@@ -47,43 +48,109 @@ const char *table_type(void)
     return type_name;
 }
 
-bool table_wants_json(void)
-{
-    return json;
-}
-
 bool table_is_grouped(void)
 {
     return group_key != GROUP_PATH;
 }
 
-struct error *table_check_limit(const struct profile *before, const struct profile *after,
-                                struct error **failure)
+/* How --fail-above has come out, in interned words. All is 0 without a limit. */
+struct outcome {
+    const char *gate, *failure;
+    bool is_above;
+};
+
+static const char *explain_failure(const struct ranking *ranking, struct limit_check check,
+                                   const char *limit_text)
 {
-    *failure = NULL;
-    if (shared.fail_above < 0)
+    const char *name = ranking->type.name,
+               *total =
+                   intern(readable_value((double)ranking->total.value, ranking->type.unit).text),
+               *subject = intern_format("%s%s", ranking->before ? "the growth of " : "", name);
+    switch (check.outcome) {
+    case LIMIT_PASSED:
+        return intern_format("%s %s %s, which is above the limit of %s", name,
+                             ranking->before ? "grew by" : "is", total, limit_text);
+    case LIMIT_LACKS_BLOCKS:
+        return intern_format("cannot tell whether %s is within the limit of %s: %s", subject,
+                             limit_text, sentence_of_missing(&ranking->after->snapshot));
+    case LIMIT_IN_NOISE:
+        return intern_format(
+            "cannot tell whether %s is within the limit of %s, which lies within the sampling "
+            "noise: it is %s (%s); to sharpen that, record %s HEAP_PROFILE_SAMPLE_INTERVAL=%lld",
+            subject, limit_text, total, ranking_view_interval(ranking, &ranking->total),
+            ranking->before && !ranking->same_run ? "both runs with" : "with",
+            (long long)check.finer_interval);
+    default:
         return NULL;
-    struct ranking ranking;
-    TRY(ranking_make(before, after, type_name, (struct grouping){.key = GROUP_PATH}, &ranking));
-    struct sample_type type = ranking.type;
-    int64_t total = ranking.total.value;
-    ranking_free(&ranking);
-    if (readable_unit_seconds(type.unit))
-        return error_new("--fail-above takes a size or a count, and %s is a time", type.name);
-    struct readable most = readable_value((double)shared.fail_above, type.unit);
-    if (total > shared.fail_above)
-        *failure = error_new("%s %s %s, which is above the limit of %s", type.name,
-                             before ? "grew by" : "is",
-                             readable_value((double)total, type.unit).text, most.text);
-    else if (snapshot_lacks_blocks(&after->snapshot))
-        *failure = error_new("cannot tell whether %s is within the limit of %s: %s", type.name,
-                             most.text, sentence_of_missing(&after->snapshot));
+    }
+}
+
+static struct error *judge(const struct ranking *ranking, struct outcome *outcome)
+{
+    const struct sample_type *type = &ranking->type;
+    if (gating_limit.is_percent && !ranking->before)
+        return error_new("--fail-above takes a share only in a diff; give a size such as 10M");
+    if (!gating_limit.is_percent && readable_unit_seconds(type->unit))
+        return error_new("--fail-above takes a size or a count, and %s is a time", type->name);
+    struct limit_check check = limit_check(ranking, gating_limit);
+    const char *limit_text = intern(readable_value(check.amount, type->unit).text);
+    if (gating_limit.is_percent)
+        limit_text = intern_format("%g%% (%s)", gating_limit.amount, limit_text);
+    *outcome = (struct outcome){
+        .gate = intern_format("%s%s is within the limit of %s",
+                              ranking->before ? "the growth of " : "", type->name, limit_text),
+        .failure = explain_failure(ranking, check, limit_text),
+        .is_above = check.outcome == LIMIT_PASSED,
+    };
     return NULL;
 }
 
-struct error *table_print(const struct profile *before, const struct profile *after,
-                          const char *path)
+/* Always by path, so that --group-by cannot change the total's interval. */
+static struct error *check_limit(const struct profile *before, const struct profile *after,
+                                 struct outcome *outcome)
 {
+    *outcome = (struct outcome){0};
+    if (gating_limit.amount < 0)
+        return NULL;
+    struct ranking ranking;
+    TRY(ranking_make(before, after, type_name, (struct grouping){.key = GROUP_PATH}, &ranking));
+    struct error *error = judge(&ranking, outcome);
+    ranking_free(&ranking);
+    return error;
+}
+
+static void report(const struct outcome *outcome, struct invocation *invocation)
+{
+    gating_fail(outcome->failure ? error_new("%s", outcome->failure) : NULL, invocation);
+}
+
+struct error *table_check_limit(const struct profile *before, const struct profile *after,
+                                struct invocation *invocation)
+{
+    struct outcome outcome;
+    TRY(check_limit(before, after, &outcome));
+    report(&outcome, invocation);
+    return NULL;
+}
+
+static void print_view(const struct ranking_view *view, const struct outcome *outcome, FILE *stream)
+{
+    if (gating_format() <= FORMAT_JSON) {
+        (gating_format() == FORMAT_JSON ? ranking_view_json : ranking_view_table)(view, stream);
+        return;
+    }
+    struct ci_report answer = {.command = view->ranking->before ? "diff" : "top",
+                               .gate = outcome->gate,
+                               .failure = outcome->failure};
+    ci_add_ranking(&answer, view, outcome->is_above);
+    gating_print(&answer, stream);
+}
+
+struct error *table_print(const struct profile *before, const struct profile *after,
+                          const char *path, struct invocation *invocation)
+{
+    struct outcome outcome;
+    TRY(check_limit(before, after, &outcome));
     struct ranking ranking;
     struct blame *blame = blame_new(after, &shared.loader.blame_rules);
     struct error *error =
@@ -92,17 +159,17 @@ struct error *table_print(const struct profile *before, const struct profile *af
         blame_free(blame);
         return error;
     }
-    size_t rows = limit == SIZE_MAX && !json ? DEFAULT_ROWS : limit;
+    size_t rows = limit == SIZE_MAX && gating_format() != FORMAT_JSON ? DEFAULT_ROWS : limit;
     if (!rows || rows > ranking.rows.count)
         rows = ranking.rows.count;
-    struct ranking_view view = {&ranking, blame, rows, callers};
     struct output output;
     error = output_open(path, &output);
     if (!error) {
-        (json ? ranking_view_json : ranking_view_table)(&view, output.stream);
+        print_view(&(struct ranking_view){&ranking, blame, rows, callers}, &outcome, output.stream);
         error = output_finish(&output, NULL);
     }
     blame_free(blame);
     ranking_free(&ranking);
+    report(&outcome, invocation);
     return error;
 }

@@ -9,14 +9,11 @@ extern const struct flag table_flags[];
 /* The value of --type, or NULL. */
 const char *table_type(void);
 
-bool table_wants_json(void);
-
 bool table_is_grouped(void);
 
-/* Sets `failure` to why --fail-above fails, or to NULL. `before` is NULL for `top`. */
+/* These two check --fail-above and set the status, and the second also prints the ranking.
+ * `before` is NULL for `top`. The path "-" is stdout. */
 struct error *table_check_limit(const struct profile *before, const struct profile *after,
-                                struct error **failure);
-
-/* `before` is NULL for `top`. The path "-" is stdout. */
+                                struct invocation *invocation);
 struct error *table_print(const struct profile *before, const struct profile *after,
-                          const char *path);
+                          const char *path, struct invocation *invocation);

@@ -108,6 +108,7 @@ struct sample {
     /* In a series; see profile/known_stacks.h. With a `known_path`, which is a path plus 1, the
      * stack is left empty. */
     uint32_t stack_number, known_path;
+    uint32_t smallest; /* Without a `site`: the size of its smallest block, or 0 if unknown. */
     uint8_t kind, cut;
     bool base;  /* In a diff: a sample of the older profile, with its values negated. */
     bool exact; /* Its values are known to be counts, not estimates. */
@@ -119,11 +120,12 @@ struct profile {
     size_t default_type;
     struct sample_type period_type;
     int64_t period;
-    double time, duration; /* Unix time and length in seconds; 0 if unknown. */
-    bool timed;            /* The samples are in order of time. */
-    int direction;         /* Of a difference that was cut down; see profile/direction.h. */
-    bool has_variances;    /* Set it before adding samples. */
-    bool allocator_frames; /* Stacks may begin inside the allocator, as other profilers' do. */
+    int64_t longest_period; /* Of a profile that was made from a snapshot, whose period varied. */
+    double time, duration;  /* Unix time and length in seconds; 0 if unknown. */
+    bool timed;             /* The samples are in order of time. */
+    int direction;          /* Of a difference that was cut down; see profile/direction.h. */
+    bool has_variances;     /* Set it before adding samples. */
+    bool allocator_frames;  /* Stacks may begin inside the allocator, as other profilers' do. */
     const char *drop_frames, *keep_frames; /* pprof's patterns, until drop_frames_apply. */
     struct snapshot snapshot;
 
@@ -174,6 +176,12 @@ void profile_location_frames(const struct profile *profile, uint32_t location,
                              struct frame_list *frames);
 void profile_sample_frames(const struct profile *profile, const struct sample *sample,
                            struct frame_list *frames);
+
+/* The longest mean gap between samples, or 0 if unknown. */
+static inline int64_t profile_longest_period(const struct profile *profile)
+{
+    return profile->snapshot.sampling.max_interval ?: profile->longest_period ?: profile->period;
+}
 
 int64_t profile_total(const struct profile *profile, size_t type);
 

@@ -101,7 +101,8 @@ static struct reply encode(struct http *server, size_t type, const struct baseli
     FILE *stream = open_memstream(&reply.body, &reply.size);
     if (!stream)
         memory_exhausted();
-    error = error ?: pprof_write(&profile, &(struct write_options){.type = type}, stream);
+    if (!error)
+        pprof_write_for_scraper(&profile, type, stream);
     if (fclose(stream) != 0)
         memory_exhausted();
     profile_free(&profile);

@@ -13,5 +13,8 @@ struct ranking_view {
     size_t callers; /* As for call_path_print. */
 };
 
+/* "153 to 261 KiB", "within 0.1%", "exact", or "" if unknown. Interned. */
+const char *ranking_view_interval(const struct ranking *ranking, const struct row *row);
+
 void ranking_view_table(const struct ranking_view *view, FILE *stream);
 void ranking_view_json(const struct ranking_view *view, FILE *stream);

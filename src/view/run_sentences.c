@@ -312,6 +312,10 @@ const char *sentence_of_gate(const struct series *series, const struct leaks *le
             return add(start, "about %s may have; a longer run would tell", BYTES(gate.bytes));
         return add(start, "about %s may have, on too few samples to be sure; try %s",
                    BYTES(gate.bytes), finer_sampling(series));
+    case GATE_IN_NOISE:
+        return add(start, "%s did (%s to %s), so the limit lies within the sampling noise; try %s",
+                   BYTES(gate.bytes), BYTES(gate.interval.low), BYTES(gate.interval.high),
+                   finer_sampling(series));
     case GATE_TOO_COARSE:
         return add(start, "sampling could have missed %s; raise the limit, or try %s",
                    BYTES(gate.bytes), finer_sampling(series));

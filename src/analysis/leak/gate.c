@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "analysis/leak/history.h"
+
 /* A fork that came and went is not scanned, since its parent is. */
 static bool lacks_scan(const struct series *series, const struct leaks *leaks)
 {
@@ -10,34 +12,58 @@ static bool lacks_scan(const struct series *series, const struct leaks *leaks)
            !series_is_brief_fork(series);
 }
 
+/* A scan counts lost blocks one by one. Other findings are as uncertain as their live bytes. */
+static struct interval counted_interval(const struct series *series, const struct leaks *leaks)
+{
+    struct timeline timeline = timeline_of(series);
+    struct estimate sum = {0};
+    for (size_t i = 0; i < leaks->findings.count; i++) {
+        const struct finding *finding = &leaks->findings.items[i];
+        if (finding->suppression || finding->verdict > VERDICT_GROWING)
+            continue;
+        sum.value += finding->growth.bytes;
+        if (finding->basis == BASIS_LOST || finding->live_bytes <= 0)
+            continue;
+        struct history history = history_of(&timeline, finding->sites.items, finding->sites.count);
+        sum.variance +=
+            history.variance[finding->point] * fmin(1, finding->growth.bytes / finding->live_bytes);
+        history_free(&history);
+    }
+    timeline_free(&timeline);
+    return interval_of(sum);
+}
+
 struct gate gate_check(const struct series *series, const struct leaks *leaks, double limit,
                        bool allows_blind)
 {
     double counted = leaks->leaked_bytes + leaks->growing_bytes;
+    struct interval interval = counted ? counted_interval(series, leaks) : (struct interval){0};
+    if (limit > 0 && interval.low <= limit && interval.high > limit)
+        return (struct gate){GATE_IN_NOISE, counted, interval};
     if (counted > limit)
-        return (struct gate){GATE_ABOVE, counted};
+        return (struct gate){GATE_ABOVE, .bytes = counted};
     if (series->last.drops.samples || (snapshot_lacks_blocks(&series->last) && !allows_blind))
-        return (struct gate){GATE_DROPS, counted};
+        return (struct gate){GATE_DROPS, .bytes = counted};
     double unseen = allows_blind ? 0 : leaks->account.unseen_bytes;
     if (counted + unseen > limit)
-        return (struct gate){GATE_UNSEEN, unseen};
+        return (struct gate){GATE_UNSEEN, .bytes = unseen};
     double possible =
         counted + unseen + leaks->doubtful_bytes + leaks->probable_bytes + leaks->unplaced_bytes;
     if (possible > limit)
-        return (struct gate){GATE_DOUBTFUL, possible};
+        return (struct gate){GATE_DOUBTFUL, .bytes = possible};
     if (lacks_scan(series, leaks) && (!allows_blind || !series->last.scan.skipped.reason))
-        return (struct gate){GATE_NO_SCAN, counted};
+        return (struct gate){GATE_NO_SCAN, .bytes = counted};
 
     /* A heap that is below the limit as a whole needs no verdicts. */
     const struct series_point *point = &series->points.items[leaks->point];
     double unsampled = growth_least_noticed(leaks->sample_weight);
     double heap = (double)point->live_bytes + unsampled;
     if (leaks->only_lost || fmin(heap, (double)point->memory.anonymous ?: heap) <= limit)
-        return (struct gate){GATE_PASSED, counted};
+        return (struct gate){GATE_PASSED, .bytes = counted};
     if (isnan(leaks->smallest_seen) && !snapshot_lacks_blocks(&series->last))
-        return (struct gate){GATE_NO_TREND, counted};
+        return (struct gate){GATE_NO_TREND, .bytes = counted};
     /* No sampled run can rule out a single byte, so a limit of 0 asks only for what was found. */
     if (limit > 0 && unsampled > limit)
-        return (struct gate){GATE_TOO_COARSE, unsampled};
-    return (struct gate){GATE_PASSED, counted};
+        return (struct gate){GATE_TOO_COARSE, .bytes = unsampled};
+    return (struct gate){GATE_PASSED, .bytes = counted};
 }

@@ -7,6 +7,7 @@ enum gate_outcome {
     GATE_PASSED,
     /* It cannot tell, because: */
     GATE_TOO_COARSE, /* growth of the limit's size could have gone unsampled */
+    GATE_IN_NOISE,   /* the limit lies within the 95% interval of what was counted */
     GATE_DOUBTFUL,   /* growth that may go on, or is lost at no known site, would pass the limit */
     GATE_NO_TREND,
     GATE_NO_SCAN,
@@ -18,7 +19,8 @@ enum gate_outcome {
 
 struct gate {
     enum gate_outcome outcome;
-    double bytes; /* What was set against the limit. */
+    double bytes;             /* What was set against the limit. */
+    struct interval interval; /* Around that, for GATE_IN_NOISE. */
 };
 
 /* `allows_blind` accepts a skipped scan, unseen growth and an allocator that is not hooked. */

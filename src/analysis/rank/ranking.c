@@ -60,7 +60,7 @@ static void tally_side(struct side *side, size_t path_count, double since)
     for (size_t i = 0; profile && i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
         struct tally *tally = &side->tallies[side->path_of_sample[i]];
-        int64_t smallest = sample->site ? sample->site->smallest : 0;
+        int64_t smallest = sample->site ? sample->site->smallest : sample->smallest;
         if (!tally->present || smallest < tally->smallest)
             tally->smallest = smallest;
         tally->present = true;
@@ -117,9 +117,8 @@ static struct estimate estimate_of(const struct judge *judge, const struct side 
         return (struct estimate){.value = estimate.value};
     if (!tally->present)
         tally = &(is_after ? &judge->before : &judge->after)->tallies[path];
-    const struct profile *profile = side->profile;
-    estimate.step = interval_step(profile->snapshot.sampling.max_interval ?: profile->period,
-                                  tally->smallest, judge->ranking->type.unit == intern("bytes"));
+    estimate.step = interval_step(profile_longest_period(side->profile), tally->smallest,
+                                  judge->ranking->type.unit == intern("bytes"));
     return estimate;
 }
 

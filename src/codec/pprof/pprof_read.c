@@ -76,6 +76,12 @@ static struct error *read_header(struct reader *reader)
     const char *preferred = string_at(reader, message->default_sample_type);
     int found = preferred ? profile_find_type(profile, preferred) : -1;
     profile->default_type = found < 0 ? profile->types.count - 1 : (size_t)found;
+    for (size_t i = 0; i < message->n_further_types; i++)
+        profile_add_type(profile, string_at(reader, message->further_types[i]->type) ?: "value",
+                         string_at(reader, message->further_types[i]->unit) ?: "count");
+    TRY(profile_check(profile));
+    profile->longest_period = message->longest_interval > 0 ? message->longest_interval : 0;
+    profile->has_variances = profile->longest_period;
     if (message->period_type)
         profile->period_type = (struct sample_type){string_at(reader, message->period_type->type),
                                                     string_at(reader, message->period_type->unit)};
@@ -185,9 +191,10 @@ static void read_label(struct reader *reader, const Pprof__Label *label, struct 
 static struct error *read_sample(struct reader *reader, const Pprof__Sample *message)
 {
     struct profile *profile = reader->profile;
-    if (message->n_values != profile->types.count)
-        return error_new("the file is damaged: a sample has %zu values for %zu types",
-                         message->n_values, profile->types.count);
+    size_t value_count = message->n_values + message->n_further_values;
+    if (value_count != profile->types.count)
+        return error_new("the file is damaged: a sample has %zu values for %zu types", value_count,
+                         profile->types.count);
     reader->stack.count = 0;
     for (size_t i = 0; i < message->n_location_ids; i++) {
         uint64_t found = map_get(&reader->places, message->location_ids[i]);
@@ -196,7 +203,16 @@ static struct error *read_sample(struct reader *reader, const Pprof__Sample *mes
         vector_push(&reader->stack, found - 1);
     }
     struct sample *sample = profile_add_sample(profile, reader->stack.items, reader->stack.count);
-    memcpy(sample->values, message->values, message->n_values * sizeof(*sample->values));
+    for (size_t i = 0; i < value_count; i++)
+        sample->values[i] = i < message->n_values ? message->values[i]
+                                                  : message->further_values[i - message->n_values];
+    sample->exact = message->is_exact;
+    sample->smallest = message->smallest_block;
+    for (size_t i = 0; sample->variances && i < message->n_variances && i < value_count; i++) {
+        if (!(message->variances[i] >= 0 && message->variances[i] < 0x1p128))
+            return error_new("the file is damaged: a sample has an impossible variance");
+        sample->variances[i] = message->variances[i];
+    }
     for (size_t i = 0; i < message->n_labels; i++)
         read_label(reader, message->labels[i], sample);
     return NULL;

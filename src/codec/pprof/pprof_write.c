@@ -19,7 +19,9 @@ struct writer {
     FILE *stream;
     z_stream zlib;
     VECTOR(uint8_t) batch;
-    VECTOR(size_t) types;
+    VECTOR(size_t) types; /* Those that every reader sees, and then a baseline's further ones. */
+    size_t common_types;
+    bool is_baseline;
     struct keyset strings, functions;
     struct map string_of_pointer;
     uint32_t *mapping_ids, *location_ids; /* 0 for those that no sample uses. */
@@ -97,6 +99,38 @@ static void write_types(struct writer *writer, size_t chosen)
         Pprof__ValueType message = value_type(writer, written);
         EMIT_ONE(writer, sample_types, &message);
     }
+    writer->common_types = writer->types.count;
+    for (size_t type = 0; writer->is_baseline && type < profile->types.count; type++) {
+        if (type == chosen || !is_written_on_request(profile->types.items[type].name))
+            continue;
+        vector_push(&writer->types, type);
+        Pprof__ValueType message = value_type(writer, &profile->types.items[type]);
+        EMIT_ONE(writer, further_types, &message);
+    }
+}
+
+/* The variances of a difference would be too large if its two sides share samples. */
+static bool can_be_baseline(const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->samples.count; i++)
+        if (profile->samples.items[i].base)
+            return false;
+    return !profile->direction && (profile->has_variances || profile->snapshot.sampling.exact);
+}
+
+static void add_for_baseline(const struct writer *writer, const struct sample *sample,
+                             double *variances, Pprof__Sample *message)
+{
+    message->further_values = message->values + writer->common_types;
+    message->n_further_values = writer->types.count - writer->common_types;
+    message->is_exact = sample->exact;
+    if (sample->exact || !sample->variances)
+        return;
+    int64_t smallest = sample->site ? sample->site->smallest : sample->smallest;
+    message->smallest_block = smallest < UINT32_MAX ? smallest : UINT32_MAX;
+    message->variances = variances;
+    for (size_t i = 0; i < writer->types.count; i++)
+        variances[message->n_variances++] = sample->variances[writer->types.items[i]];
 }
 
 static uint32_t location_id(struct writer *writer, uint32_t location)
@@ -114,7 +148,11 @@ static void write_sample(struct writer *writer, const struct sample *sample, uin
     Pprof__Sample message = PPROF__SAMPLE__INIT;
     message.values = values;
     for (size_t i = 0; i < writer->types.count; i++)
-        values[message.n_values++] = sample->values[writer->types.items[i]];
+        values[i] = sample->values[writer->types.items[i]];
+    message.n_values = writer->common_types;
+    double variances[PROFILE_MAX_TYPES];
+    if (writer->is_baseline)
+        add_for_baseline(writer, sample, variances, &message);
     message.location_ids = stack;
     for (size_t i = 0; i < sample->depth; i++)
         stack[message.n_location_ids++] = location_id(writer, sample->stack[i]);
@@ -259,6 +297,7 @@ static void write_strings_and_header(struct writer *writer, size_t chosen)
     Pprof__ValueType period_type = value_type(writer, &profile->period_type);
     header.period_type = profile->period_type.name ? &period_type : NULL;
     header.period = profile->period;
+    header.longest_interval = writer->is_baseline ? profile_longest_period(profile) : 0;
     header.time_nanos = nanoseconds(profile->time);
     header.duration_nanos = nanoseconds(profile->duration);
     header.default_sample_type = string_id(writer, profile->types.items[chosen].name);
@@ -275,10 +314,9 @@ static void write_strings_and_header(struct writer *writer, size_t chosen)
     emit(writer, &header);
 }
 
-struct error *pprof_write(const struct profile *profile, const struct write_options *options,
-                          FILE *stream)
+static void write_all(const struct profile *profile, size_t type, bool is_baseline, FILE *stream)
 {
-    struct writer writer = {.profile = profile, .stream = stream};
+    struct writer writer = {.profile = profile, .stream = stream, .is_baseline = is_baseline};
     if (deflateInit2(&writer.zlib, Z_BEST_SPEED, Z_DEFLATED, 16 + MAX_WBITS, 8,
                      Z_DEFAULT_STRATEGY) != Z_OK)
         memory_exhausted();
@@ -286,7 +324,7 @@ struct error *pprof_write(const struct profile *profile, const struct write_opti
     writer.location_ids = memory_zeroed(profile->locations.count, sizeof(uint32_t));
     keyset_add(&writer.strings, "", 0);
 
-    write_types(&writer, options->type);
+    write_types(&writer, type);
     VECTOR(uint64_t) stack = {0};
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
@@ -295,7 +333,7 @@ struct error *pprof_write(const struct profile *profile, const struct write_opti
     }
     write_mappings(&writer);
     write_locations(&writer);
-    write_strings_and_header(&writer, options->type);
+    write_strings_and_header(&writer, type);
     compress_batch(&writer, Z_FINISH);
 
     deflateEnd(&writer.zlib);
@@ -308,5 +346,16 @@ struct error *pprof_write(const struct profile *profile, const struct write_opti
     map_free(&writer.string_of_pointer);
     free(writer.mapping_ids);
     free(writer.location_ids);
+}
+
+struct error *pprof_write(const struct profile *profile, const struct write_options *options,
+                          FILE *stream)
+{
+    write_all(profile, options->type, can_be_baseline(profile), stream);
     return NULL;
+}
+
+void pprof_write_for_scraper(const struct profile *profile, size_t type, FILE *stream)
+{
+    write_all(profile, type, false, stream);
 }

@@ -9,3 +9,6 @@
 
 struct error *pprof_write(const struct profile *profile, const struct write_options *options,
                           FILE *stream);
+
+/* Without the fields that make it a baseline, since scrapers limit a profile's size. */
+void pprof_write_for_scraper(const struct profile *profile, size_t type, FILE *stream);

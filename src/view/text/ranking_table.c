@@ -35,7 +35,7 @@ static const char *figure(const struct ranking *ranking, double value, const cha
     return intern((ranking->before ? readable_change : readable_value)(value, unit).text);
 }
 
-static const char *interval_text(const struct ranking *ranking, const struct row *row)
+const char *ranking_view_interval(const struct ranking *ranking, const struct row *row)
 {
     if (row->certainty != CERTAINTY_ESTIMATED)
         return row->certainty == CERTAINTY_EXACT ? "exact" : "";
@@ -63,7 +63,7 @@ static struct cells cells_of(const struct table *table, const struct row *row)
                         ? amount(ranking, (double)row->after)
                         : intern_format("%.1f%%", 100 * (double)row->value / table->magnitude),
         [OBJECTS] = ranking->has_objects ? figure(ranking, (double)row->objects, "count") : "",
-        [INTERVAL] = interval_text(ranking, row),
+        [INTERVAL] = ranking_view_interval(ranking, row),
     }};
 }
 
@@ -139,7 +139,7 @@ static void print_summary(const struct table *table)
     fprintf(stream, "%s%s: %s%s", terminal->bold, text_printable(ranking->type.name),
             figure(ranking, (double)total->value, ranking->type.unit), terminal->reset);
     if (total->certainty != CERTAINTY_UNKNOWN && ranking->rows.count)
-        fprintf(stream, " (%s%s)", interval_text(ranking, total),
+        fprintf(stream, " (%s%s)", ranking_view_interval(ranking, total),
                 total->within_noise ? ", within noise" : "");
     if (ranking->before)
         fprintf(stream, ", from %s to %s\n", amount(ranking, (double)total->before),
