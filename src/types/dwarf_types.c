@@ -293,13 +293,6 @@ static void index_units(struct indexing *indexing, Dwarf *dwarf)
                            0);
 }
 
-void dwarf_types_index_unit(struct types *types, Dwarf_Die *unit)
-{
-    struct indexing indexing = {.types = types};
-    index_children(&indexing, unit, NULL, 0);
-    vector_free(&indexing.variables);
-}
-
 void dwarf_types_index(struct types *types, Dwarf *dwarf, struct variable_list *variables)
 {
     struct indexing indexing = {.types = types};

@@ -22,6 +22,3 @@ static inline struct type *dwarf_types_lay_out(struct types *types, struct type 
         dwarf_types_lay_out_now(types, type);
     return type;
 }
-
-/* Learns only the records of one unit, and no variables. */
-void dwarf_types_index_unit(struct types *types, Dwarf_Die *unit);

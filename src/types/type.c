@@ -45,16 +45,6 @@ void type_embed(struct type *type, uint64_t offset, const struct type *inner, co
                     {offset + inner->parts.items[i].offset, inner->parts.items[i].type});
 }
 
-const char *type_field_name(const struct type *type, uint64_t offset)
-{
-    for (size_t i = 0; i < type->slots.count; i++) {
-        const struct slot *slot = &type->slots.items[i];
-        if (offset - slot->offset < slot->size && *slot->label)
-            return intern_format("%s%s", type->name, slot->label);
-    }
-    return NULL;
-}
-
 /* Just past the template argument that begins at `text`. */
 static const char *skip_argument(const char *text)
 {

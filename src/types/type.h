@@ -75,9 +75,6 @@ struct type *type_array_of(struct types *types, struct type *element);
 /* Adds the slots and parts of `inner`, which has been laid out, with `label` before theirs. */
 void type_embed(struct type *type, uint64_t offset, const struct type *inner, const char *label);
 
-/* The member with the pointer at that offset of a laid-out type, as "ticket.note"; or NULL. */
-const char *type_field_name(const struct type *type, uint64_t offset);
-
 /* A name from a compiler or a demangler as people write it: without default template arguments or
  * inline namespaces, and with "long" for "long int". Interned. */
 const char *type_tidy_name(const char *name);
