@@ -54,6 +54,8 @@ static int score_slot(const struct heap_view *view, const struct slot *slot,
     case SLOT_POINTER:
         return score_pointer(view, slot->target, word);
     case SLOT_STRING:
+        if (slot->size == sizeof(uintptr_t))
+            return word->kind == WORD_TEXT ? 2 : 0;
         return word->kind >= WORD_INSIDE && word[1].kind <= WORD_DATA ? 2 : REFUTED;
     case SLOT_VECTOR:
         return word->kind == WORD_ZERO && word[1].kind == WORD_ZERO      ? 0

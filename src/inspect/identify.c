@@ -61,6 +61,7 @@ static struct type *class_called(struct types *types, const char *name)
 static struct type *name_class(struct identifier *identifier, uintptr_t table)
 {
     static const char SHARED[] = "std::_Sp_counted_ptr_inplace<",
+                      EMPLACED[] = "std::__shared_ptr_emplace<",
                       HIDDEN[] = "(anonymous namespace)::";
     struct types *types = &identifier->view->program->types;
     const char *name = class_name(identifier->view, table);
@@ -69,15 +70,17 @@ static struct type *name_class(struct identifier *identifier, uintptr_t table)
     for (const char *hidden; (hidden = strstr(name, HIDDEN));)
         name = intern_format("%.*s%s", (int)(hidden - name), name, hidden + strlen(HIDDEN));
     name = type_tidy_name(name);
-    if (!text_starts_with(name, SHARED))
+    const bool is_libcxx = text_starts_with(name, EMPLACED);
+    if (!is_libcxx && !text_starts_with(name, SHARED))
         return class_called(types, name);
-    name += strlen(SHARED);
+    name += strlen(is_libcxx ? EMPLACED : SHARED);
     name += text_starts_with(name, "const ") ? strlen("const ") : 0;
     struct cursor object = cursor_of(name);
     cursor_drop_suffix(&object, ">");
     cursor_drop_suffix(&object, " const");
-    return containers_shared_block(types,
-                                   class_called(types, intern_bytes(name, cursor_size(object))));
+    return containers_shared_block(
+        types, class_called(types, intern_bytes(name, cursor_size(object))),
+        is_libcxx ? CONTAINERS_LIBCXX_SHARED_HEADER : CONTAINERS_SHARED_HEADER);
 }
 
 struct type *identify_class(struct identifier *identifier, struct span block)
@@ -88,6 +91,44 @@ struct type *identify_class(struct identifier *identifier, struct span block)
         return NULL;
     struct type *type = remembered(identifier, &identifier->classes, table, name_class);
     return type && type->size <= span_size(block) ? type : NULL;
+}
+
+/* A class of unknown size is taken to be as large as the least distance between two objects. */
+static void count_object(struct identifier *identifier, uint32_t root, struct span rest)
+{
+    struct path_tree *paths = &identifier->view->paths;
+    const struct type *type = identify_class(identifier, rest);
+    if (!type)
+        return;
+    const uint32_t index = path_tree_child(paths, root, NULL, type, true);
+    struct path_node *node = &paths->nodes.items[index];
+    const uint64_t distance = rest.start - node->example;
+    const uint64_t size = type->size
+                              ?: !node->blocks ? sizeof(uintptr_t)
+                             : node->blocks == 1 || distance < node->bytes / node->blocks
+                                 ? distance
+                                 : node->bytes / node->blocks;
+    node->objects = ++node->blocks;
+    node->bytes =
+        node->blocks * (type->size || size <= LARGEST_EXACT_SIZE ? size : LARGEST_EXACT_SIZE);
+    node->example = rest.start;
+}
+
+void identify_count_classes(struct identifier *identifier, uint32_t root)
+{
+    struct scan *scan = identifier->view->scan;
+    for (size_t i = 0; i < scan->roots.areas.count; i++) {
+        struct window_piece piece;
+        const struct root_area *area = &scan->roots.areas.items[i];
+        for (struct span rest = area->span, part;
+             area->kind == SCAN_MAPPING && span_set_next_inside(&scan->outside_heap, &rest, &part);)
+            while (window_next(&scan->window, &part, &piece))
+                for (size_t at = 0; at < piece.count; at++)
+                    if (piece.words[at] &&
+                        program_module_at(identifier->view->program, piece.words[at]))
+                        count_object(identifier, root,
+                                     (struct span){piece.address + 8 * at, area->span.end});
+    }
 }
 
 enum { PYTHON_TYPE = 8, PYTHON_TYPE_NAME = 24, PYTHON_TYPE_FLAGS = 168, PYTHON_HAS_GC = 1 << 14 };

@@ -12,6 +12,10 @@ struct identifier {
 /* A C++ object by its virtual table, laid out; or NULL. */
 struct type *identify_class(struct identifier *identifier, struct span block);
 
+/* Where an allocator's blocks cannot be listed: counts the virtual tables in anonymous memory that
+ * lies outside the known blocks, as guesses under `root`. */
+void identify_count_classes(struct identifier *identifier, uint32_t root);
+
 /* A Python object by its type, or NULL. `*object` gets its address, behind the collector's links.
  */
 struct type *identify_python(struct identifier *identifier, struct span block, uintptr_t *object);

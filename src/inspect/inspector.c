@@ -112,6 +112,16 @@ static void measure_memory(struct job *job)
     }
 }
 
+/* Beside one that has replaced malloc, glibc's may still have a few blocks. */
+static bool has_unknown_allocator(const struct job *job)
+{
+    const struct native_heap *heap = &job->heap;
+    return !*heap->allocators || (job->program.own_malloc && job->program.loaded.count > 1 &&
+                                  strcmp(*heap->allocators, "glibc") == 0 &&
+                                  job->inspection->resident[MEMORY_MAPPINGS] >
+                                      job->inspection->resident[MEMORY_ALLOCATOR]);
+}
+
 static const char *why_unjudged(const struct job *job)
 {
     const struct native_heap *heap = &job->heap;
@@ -120,13 +130,12 @@ static const char *why_unjudged(const struct job *job)
                              readable_bytes((double)job->subject.core.cut_bytes).text);
     if (heap->fault)
         return intern(heap->fault);
-    const bool is_only_glibc = !heap->allocators[1] && heap->heap.has_chunk_pointers;
-    if (job->program.own_malloc && job->program.loaded.count > 1 &&
-        (!*heap->allocators || (is_only_glibc && strcmp(*heap->allocators, "glibc") == 0)) &&
-        job->inspection->resident[MEMORY_MAPPINGS] > job->inspection->resident[MEMORY_ALLOCATOR])
-        return intern_format("the allocator in %s is not one that heapsamp knows",
-                             job->program.own_malloc);
-    return *heap->allocators ? NULL : "no allocator that heapsamp knows has been used";
+    if (!has_unknown_allocator(job))
+        return NULL;
+    return job->program.own_malloc && job->program.loaded.count > 1
+               ? intern_format("the allocator in %s is not one that heapsamp knows",
+                               job->program.own_malloc)
+               : "no allocator that heapsamp knows has been used";
 }
 
 static void describe(struct job *job)
@@ -245,6 +254,12 @@ static void name_remainders(struct job *job)
     for (enum remainder remainder = 0; remainder < REMAINDERS; remainder++)
         if (job->walk.done_count < job->scan.blocks.count)
             walk_remainder(job, remainder);
+    if (has_unknown_allocator(job))
+        identify_count_classes(
+            &job->walk.identifier,
+            path_tree_root(&job->view.paths,
+                           intern("(objects of an unknown allocator, freed ones too)"), NULL,
+                           PATH_UNJUDGED));
 }
 
 static struct error *check(const struct job *job)

@@ -214,6 +214,37 @@ static void add_deque(struct walk *walk, uintptr_t place, const struct slot *slo
     }
 }
 
+static void add_counted(struct walk *walk, uintptr_t place, const struct slot *slot, uint32_t node)
+{
+    push(walk, WALK_OWNED,
+         (struct walk_edge){word_at(walk, place), slot, node,
+                            .used = word_at(walk, place + slot->count_distance)});
+}
+
+/* The elements lie below the control bytes, in reverse. A byte's top bit marks an empty one. */
+static void add_swiss_table(struct walk *walk, uintptr_t place, const struct slot *slot,
+                            uint32_t parent)
+{
+    enum { EMPTY = 0x80 };
+    struct type *element = dwarf_types_lay_out(types_of(walk), slot->target);
+    const uintptr_t control = word_at(walk, place);
+    const uint64_t count = word_at(walk, place + slot->count_distance) + 1;
+    struct span block;
+    const uint32_t id = heap_view_find(walk->view, control, &block);
+    if (!id || bits_has(walk->is_done, id) || !span_holds(block, control) ||
+        count > block.end - control || count > (control - block.start) / element->size) {
+        add_word(walk, control, slot, parent, WALK_UNTYPED, false);
+        return;
+    }
+    const uint32_t node =
+        claim(walk, id, block, parent, slot->label, type_array_of(types_of(walk), element),
+              !is_sure(walk, parent), count);
+    for (uint64_t i = 0; i < count; i++)
+        if (!(*peek_at(walk->view->peek, control + i) & EMPTY))
+            walk_add_object(walk, control - (i + 1) * element->size, element, node);
+    add_data(walk, (struct span){block.start, control}, node);
+}
+
 static bool links_to_itself(const struct type *type)
 {
     for (size_t i = 0; i < type->slots.count; i++)
@@ -255,6 +286,10 @@ void walk_add_object(struct walk *walk, uintptr_t address, struct type *type, ui
             add_array(walk, span, slot, node);
         else if (slot->kind == SLOT_VECTOR)
             add_vector(walk, span.start, slot, node);
+        else if (slot->kind == SLOT_COUNTED)
+            add_counted(walk, span.start, slot, node);
+        else if (slot->kind == SLOT_SWISS_TABLE)
+            add_swiss_table(walk, span.start, slot, node);
         else if (slot->kind == SLOT_DEQUE)
             add_deque(walk, span.start, slot, node);
         else if (slot->kind == SLOT_STRING && !span_holds(span, word_at(walk, span.start)))
@@ -332,13 +367,16 @@ static struct reading read_as_declared(struct walk *walk, struct span block,
     struct type *type = dwarf_types_lay_out(types_of(walk), slot->target), *other;
     const uint64_t offset = edge->address - block.start, size = span_size(block);
     const bool is_owned = slot->kind == SLOT_OWNER;
-    if (slot->kind == SLOT_VECTOR || slot->kind == SLOT_STRING)
+    /* A Vec in an Option that is None has an old pointer, so it is not trusted to hide words. */
+    if (slot->kind == SLOT_VECTOR || slot->kind == SLOT_STRING || slot->kind == SLOT_COUNTED)
         return (struct reading){offset || edge->used * type->size > size ? NULL : type, true,
-                                .is_exact = true, .count = edge->used};
+                                .is_exact = slot->kind != SLOT_COUNTED, .count = edge->used};
     if ((type->is_polymorphic || offset || !type->size) &&
         (other = identify_class(&walk->identifier, block))) {
-        if (is_owned && !other->size && offset == CONTAINERS_SHARED_HEADER && !type->is_polymorphic)
-            other = containers_shared_block(types_of(walk), type);
+        if (is_owned && !other->size &&
+            (offset == CONTAINERS_SHARED_HEADER || offset == CONTAINERS_LIBCXX_SHARED_HEADER) &&
+            !type->is_polymorphic)
+            other = containers_shared_block(types_of(walk), type, offset);
         return read_class(walk, block, other);
     }
     if (type->size > size - offset || type->is_polymorphic)

@@ -5,9 +5,10 @@
 #include "util/intern.h"
 #include "util/text.h"
 
-enum { WORD = 8, STRING_SIZE = 32 };
+enum { WORD = 8, STRING_SIZE = 32, LIBCXX_STRING_SIZE = 24 };
 
-/* Offsets count back from the container's end, since an allocator with state comes first. */
+/* Offsets count back from the container's end, since in libstdc++ an allocator with state comes
+ * first. In libc++ it does not, so its rules are only for the usual size. */
 static const struct container {
     const char *name; /* Of the base or member that has the pointers. */
     enum slot_kind kind;
@@ -16,24 +17,30 @@ static const struct container {
     const char *node;
     unsigned first_link, links, value;
     unsigned entries; /* The container's own pointers to them. */
+    unsigned usual_size;
 } CONTAINERS[] = {
     {"std::_Vector_base<", SLOT_VECTOR, 0, 24, .size = 24},
     {"std::_Deque_base<", SLOT_DEQUE, 0, 80, .size = 80},
     {"std::__shared_ptr<", SLOT_OWNER, 0, 16, .size = WORD},
-    {"std::_Rb_tree<", SLOT_OWNER, 1, 32, WORD, "map", 8, 3, 32, 3},
-    {"std::_List_base<", SLOT_OWNER, 0, 24, WORD, "list", 0, 2, 16, 2},
-    {"std::_Fwd_list_base<", SLOT_OWNER, 0, 8, WORD, "forward_list", 0, 1, 8, 1},
-    {"std::_Hashtable<", SLOT_OWNER, 1, 40, WORD, "unordered_map", 0, 1, 8, 1},
+    {"std::_Rb_tree<", SLOT_OWNER, 1, 32, WORD, "map", 8, 3, 32, .entries = 3},
+    {"std::_List_base<", SLOT_OWNER, 0, 24, WORD, "list", 0, 2, 16, .entries = 2},
+    {"std::_Fwd_list_base<", SLOT_OWNER, 0, 8, WORD, "forward_list", 0, 1, 8, .entries = 1},
+    {"std::_Hashtable<", SLOT_OWNER, 1, 40, WORD, "unordered_map", 0, 1, 8, .entries = 1},
+    {"std::vector<", SLOT_VECTOR, 0, 24, 24, .usual_size = 24},
+    {"std::shared_ptr<", SLOT_OWNER, 0, 16, WORD, .usual_size = 16},
+    {"std::__tree<", SLOT_OWNER, 0, 24, WORD, "map", 0, 3, 32, 2, 24},
+    {"std::__list_imp<", SLOT_OWNER, 0, 24, WORD, "list", 0, 2, 16, 2, 24},
+    {"std::__hash_table<", SLOT_OWNER, 0, 24, WORD, "unordered_map", 0, 1, 16, 1, 40},
 };
 
 /* "[]" stands for a container's nodes, whichever of its pointers leads to them. */
 static struct slot link_at(uint64_t offset, struct type *node)
 {
-    return (struct slot){SLOT_OWNER, offset, WORD, node, intern("")};
+    return (struct slot){SLOT_OWNER, offset, WORD, node, .label = intern("")};
 }
 
-static struct type *parameter_of(struct types *types, struct type *type, unsigned number,
-                                 const struct type_source *source)
+struct type *containers_parameter(struct types *types, struct type *type, unsigned number,
+                                  const struct type_source *source)
 {
     Dwarf_Die entry;
     if (dwarf_child(&type->entry, &entry) != 0)
@@ -99,7 +106,26 @@ static void add_string(struct types *types, struct type *type)
 {
     struct type *character = type_named(types, "char", 1, 0);
     character->is_character = true;
-    vector_push(&type->slots, {SLOT_STRING, 0, STRING_SIZE, character, intern("")});
+    /* libc++'s pointer is its last word. */
+    const uint64_t offset = type->size == STRING_SIZE ? 0 : type->size - WORD;
+    vector_push(&type->slots,
+                {SLOT_STRING, offset, type->size - offset, character, .label = intern("")});
+}
+
+/* libc++'s maps keep each pair in a record of their own. */
+static struct type *unwrap(struct types *types, struct type *value,
+                           const struct type_source *source)
+{
+    Dwarf_Die member;
+    if (!value || !value->is_record ||
+        !(text_starts_with(value->name, "std::__value_type<") ||
+          text_starts_with(value->name, "std::__hash_value_type<")))
+        return value;
+    for (int status = dwarf_child(&value->entry, &member); status == 0;
+         status = dwarf_siblingof(&member, &member))
+        if (dwarf_tag(&member) == DW_TAG_member)
+            return source->type_of(types, &member);
+    return value;
 }
 
 bool containers_lay_out(struct types *types, struct type *type, const struct type_source *source)
@@ -110,14 +136,15 @@ bool containers_lay_out(struct types *types, struct type *type, const struct typ
     }
     if (!type->is_record || !text_starts_with(type->name, "std::"))
         return false;
-    if (strcmp(type->name, "std::string") == 0 && type->size == STRING_SIZE) {
+    if (strcmp(type->name, "std::string") == 0 &&
+        (type->size == STRING_SIZE || type->size == LIBCXX_STRING_SIZE)) {
         add_string(types, type);
         return true;
     }
     /* A nested class's name begins like its container's. */
     const char *own_name = dwarf_diename(&type->entry) ?: "";
     if (text_starts_with(own_name, "optional<")) {
-        struct type *value = parameter_of(types, type, 0, source);
+        struct type *value = containers_parameter(types, type, 0, source);
         if (value) {
             source->lay_out(types, value);
             type_embed(type, 0, value, "");
@@ -125,21 +152,25 @@ bool containers_lay_out(struct types *types, struct type *type, const struct typ
         return value;
     }
     for (const struct container *at = CONTAINERS; at < CONTAINERS + COUNT_OF(CONTAINERS); at++) {
-        if (!text_starts_with(own_name, at->name + strlen("std::")) || type->size < at->from_end)
+        if (!text_starts_with(own_name, at->name + strlen("std::")) || type->size < at->from_end ||
+            (at->usual_size &&
+             (type->size != at->usual_size || text_starts_with(own_name, "vector<bool"))))
             continue;
-        struct type *value = parameter_of(types, type, at->parameter, source);
+        struct type *value =
+            unwrap(types, containers_parameter(types, type, at->parameter, source), source);
         if (!value || (!value->size && at->size != WORD) || (!value->size && at->node))
             return false;
         const uint64_t offset = type->size - at->from_end;
         struct type *node = at->node ? node_of(types, at, value) : NULL;
-        if (node && at->parameter && at->links == 1 && offset >= 2 * WORD)
+        if (node && text_starts_with(at->node, "unordered") && offset >= 2 * WORD)
             vector_push(&type->slots, link_at(offset - 2 * WORD, bucket_of(types, node)));
         for (unsigned i = 0; i < at->entries; i++)
             vector_push(&type->slots, link_at(offset + WORD * i, node));
         if (!node)
-            vector_push(&type->slots, {at->kind, offset, at->size, value, intern("")});
+            vector_push(&type->slots, {at->kind, offset, at->size, value, .label = intern("")});
         if (at->kind == SLOT_OWNER && !at->node)
-            vector_push(&type->slots, {SLOT_OPAQUE, offset + WORD, WORD, NULL, intern("")});
+            vector_push(&type->slots,
+                        {SLOT_OPAQUE, offset + WORD, WORD, NULL, .label = intern("")});
         return true;
     }
     return false;
@@ -156,20 +187,22 @@ void containers_mark_owners(struct type *type)
 /* clang leaves std::string to the library's own debug information. */
 struct type *containers_declared(struct types *types, const char *name)
 {
+    const uint64_t string_size =
+        text_starts_with(name, "std::__1::") ? LIBCXX_STRING_SIZE : STRING_SIZE;
+    name = type_tidy_name(name);
     const bool is_string = strcmp(name, "std::string") == 0;
-    struct type *type = type_named(types, name, is_string ? STRING_SIZE : 0, 0);
+    struct type *type = type_named(types, name, is_string ? string_size : 0, 0);
     if (is_string && !type->slots.count)
         add_string(types, type);
     return type;
 }
 
-struct type *containers_shared_block(struct types *types, struct type *object)
+struct type *containers_shared_block(struct types *types, struct type *object, uint64_t header)
 {
     if (!object->shared) {
         object->shared = type_named(types, intern_format("std::make_shared<%s>", object->name),
-                                    object->size ? CONTAINERS_SHARED_HEADER + object->size : 0,
-                                    (uintptr_t)object);
-        type_embed(object->shared, CONTAINERS_SHARED_HEADER, object, "");
+                                    object->size ? header + object->size : 0, (uintptr_t)object);
+        type_embed(object->shared, header, object, "");
     }
     return object->shared;
 }

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "types/containers.h"
+#include "types/rust.h"
 #include "util/intern.h"
 #include "util/text.h"
 
@@ -55,7 +56,7 @@ static struct type *define_record(struct types *types, Dwarf_Die *entry, const c
     type->is_record = true;
     uint64_t *known = map_at(&types->by_name, (uintptr_t)type->name);
     *known = *known ? AMBIGUOUS : AMBIGUOUS + types->all.count;
-    if (!text_starts_with(name, "std::") && *name != '_' && *name != '(')
+    if (!text_starts_with(name, "std::") && !rust_is_standard(name) && *name != '_' && *name != '(')
         vector_push(&types->records, type);
     return type;
 }
@@ -76,8 +77,8 @@ static struct type *record_at(struct types *types, Dwarf_Die *entry, const char 
         return define_record(
             types, entry,
             name ?: intern_format("(unnamed, at %#lx)", (unsigned long)dwarf_dieoffset(entry)));
-    name = type_tidy_name(name ?: "(unnamed)");
-    return dwarf_types_find(types, name) ?: containers_declared(types, name);
+    name = name ?: "(unnamed)";
+    return dwarf_types_find(types, type_tidy_name(name)) ?: containers_declared(types, name);
 }
 
 static struct type *pointer_to(struct types *types, struct type *target)
@@ -85,8 +86,8 @@ static struct type *pointer_to(struct types *types, struct type *target)
     struct type *type = type_named(types, intern_format("%s*", target ? target->name : "void"),
                                    sizeof(uintptr_t), (uintptr_t)target);
     if (!type->slots.count)
-        vector_push(&type->slots,
-                    {target ? SLOT_POINTER : SLOT_OPAQUE, 0, type->size, target, intern("")});
+        vector_push(&type->slots, {target ? SLOT_POINTER : SLOT_OPAQUE, 0, type->size, target,
+                                   .label = intern("")});
     return type;
 }
 
@@ -151,18 +152,22 @@ static void lay_out_array(struct types *types, struct type *type)
         return;
     /* Before C99, a flexible array was written with one element. */
     if (type->size <= element->size)
-        type->tail = (struct slot){SLOT_ARRAY, 0, 0, element, intern("")};
+        type->tail = (struct slot){SLOT_ARRAY, 0, 0, element, .label = intern("")};
     if (element->slots.count && type->size)
-        vector_push(&type->slots, {SLOT_ARRAY, 0, type->size, element, intern("")});
+        vector_push(&type->slots, {SLOT_ARRAY, 0, type->size, element, .label = intern("")});
     else if (element->is_character && type->size > 1)
-        vector_push(&type->slots, {SLOT_TEXT, 0, type->size, element, intern("")});
+        vector_push(&type->slots, {SLOT_TEXT, 0, type->size, element, .label = intern("")});
 }
 
 /* The standard library's own members are no part of a path. */
 static const char *label_of(const struct type *type, const char *member)
 {
     const bool is_private =
-        text_starts_with(type->name, "std::") && !text_starts_with(type->name, "std::pair<");
+        (text_starts_with(type->name, "std::") && !text_starts_with(type->name, "std::pair<")) ||
+        rust_is_standard(type->name);
+    /* Rust's tuples. */
+    if (member && text_starts_with(member, "__") && member[2] >= '0' && member[2] <= '9')
+        member += 2;
     return !member || is_private ? intern("") : intern_format(".%s", member);
 }
 
@@ -213,7 +218,7 @@ void dwarf_types_lay_out_now(struct types *types, struct type *type)
         lay_out_array(types, type);
     } else if (tag == DW_TAG_union_type) {
         if (type->size >= sizeof(uintptr_t))
-            vector_push(&type->slots, {SLOT_OPAQUE, 0, type->size, NULL, intern("")});
+            vector_push(&type->slots, {SLOT_OPAQUE, 0, type->size, NULL, .label = intern("")});
     } else if (dwarf_child(&type->entry, &member) == 0) {
         do
             if (dwarf_tag(&member) == DW_TAG_member || dwarf_tag(&member) == DW_TAG_inheritance)
@@ -222,6 +227,7 @@ void dwarf_types_lay_out_now(struct types *types, struct type *type)
         vector_sort(&type->slots, compare_slots);
         unlabel_link(type);
         containers_mark_owners(type);
+        rust_correct(types, type, &SOURCE);
     }
 }
 

@@ -55,13 +55,17 @@ static const char *skip_argument(const char *text)
 
 static bool is_default_argument(const char *text)
 {
-    static const char *const DEFAULTS[] = {"std::allocator<",
-                                           "std::char_traits<",
-                                           "std::less<",
-                                           "std::hash<",
-                                           "std::default_delete<",
-                                           "std::equal_to<",
-                                           "(__gnu_cxx::_Lock_policy)"};
+    static const char *const DEFAULTS[] = {"allocator<",
+                                           "char_traits<",
+                                           "less<",
+                                           "hash<",
+                                           "default_delete<",
+                                           "equal_to<",
+                                           "hash::random::RandomState"};
+    if (!text_starts_with(text, "std::"))
+        return text_starts_with(text, "(__gnu_cxx::_Lock_policy)") ||
+               text_starts_with(text, "alloc::alloc::Global");
+    text += strlen(text_starts_with(text, "std::__1::") ? "std::__1::" : "std::");
     for (size_t i = 0; i < COUNT_OF(DEFAULTS); i++)
         if (text_starts_with(text, DEFAULTS[i]))
             return true;
@@ -72,6 +76,8 @@ const char *type_tidy_name(const char *name)
 {
     static const char *const SPELLINGS[][2] = {
         {"std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >",
+         "std::string"},
+        {"std::__1::basic_string<char, std::__1::char_traits<char>, std::__1::allocator<char> >",
          "std::string"},
         {"std::__cxx11::", "std::"},
         {"std::__1::", "std::"},

@@ -13,16 +13,19 @@ enum slot_kind {
     SLOT_OPAQUE,  /* Words that may point to anything: a void *, or a union. */
     SLOT_ARRAY,   /* Of `target`, in place. */
     SLOT_TEXT,    /* An array of char. */
-    SLOT_STRING,  /* The last three are libstdc++'s. */
+    SLOT_STRING,  /* These three are C++'s. */
     SLOT_VECTOR,
     SLOT_DEQUE,
+    SLOT_COUNTED,     /* Rust's Vec: a pointer to elements, and their count. */
+    SLOT_SWISS_TABLE, /* Its HashMap: a pointer to control bytes, and their count less 1. */
 };
 
 struct slot {
     enum slot_kind kind;
     uint64_t offset, size;
     struct type *target;
-    const char *label; /* What a programmer writes to reach it, as ".config.name". Interned. */
+    const char *label;      /* What a programmer writes to reach it, as ".config.name". Interned. */
+    int32_t count_distance; /* From the pointer, for the last two kinds. */
 };
 
 struct part {

@@ -120,6 +120,20 @@ def test_containers_are_named_from_a_local(compiler):
     assert_is_broker(inspect_running(build(BROKER, compiler=compiler)))
 
 
+def test_rusts_containers_are_named():
+    answer = inspect_running(build("inspect/server.rs"))
+    holders = blocks_by("path", answer["holders"])
+    assert [holders[f"server->{name}"] for name in ("sessions", "log", "queue")] == [3001, 1001, 1001]
+    assert answer["holders"][0]["parts"][0]["path"] == "server->sessions[].1.body"
+    assert blocks_by("name", answer["types"])["server::Note"] == 2000 and answer["lost"]["blocks"] == 0
+
+
+def test_an_unknown_allocator_leaves_the_classes():
+    answer = inspect_running(build(BROKER, "-DBUMP_ALLOCATOR"))
+    assert answer["lost"]["blocks"] is None and "not one that heapsamp knows" in answer["lost"]["unjudged_because"]
+    assert blocks_by("name", answer["types"])["mq::Urgent"] == 1000
+
+
 @pytest.mark.parametrize("packer", [None, "zstd", "xz"])
 def test_a_core_reads_as_its_process_did(core, packer, tmp_path):
     if packer:

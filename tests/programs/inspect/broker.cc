@@ -11,6 +11,27 @@
 #include <unordered_map>
 #include <vector>
 
+#ifdef BUMP_ALLOCATOR
+#include <sys/mman.h>
+
+extern "C" void *malloc(size_t size)
+{
+    static char *next;
+    if (!next)
+        next = static_cast<char *>(
+            mmap(nullptr, 64 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    return __atomic_fetch_add(&next, (size + 31) & -16UL, __ATOMIC_RELAXED);
+}
+
+extern "C" void *calloc(size_t count, size_t size)
+{
+    void *(*volatile allocate)(size_t) = malloc;
+    return allocate(count * size);
+}
+
+extern "C" void free(void *) {}
+#endif
+
 namespace mq
 {
 struct Message {
