@@ -141,6 +141,17 @@ def test_debug_files_under_a_containers_root(tmp_path, by):
     assert_named(heapsamp_json("top", snapshot_of([app], tmp_path), "--binary-dir", tmp_path / "root"))
 
 
+def test_the_systems_debug_files(tmp_path):
+    app = installed(tmp_path)
+    split_off(app, tmp_path / f"store/.build-id/{build_id(app)[:2]}/{build_id(app)[2:]}.debug")
+    snapshot = snapshot_of([app], tmp_path)
+    assert_named(heapsamp_json("top", snapshot, env={"HEAPSAMP_DEBUG_DIR": str(tmp_path / "store")}))
+    report = heapsamp_json("top", snapshot, env={"HEAPSAMP_DEBUG_DIR": "/usr/lib/debug"})
+    stack = site_of(report, LEAKED)["stack"]
+    [frame] = [frame for frame in stack if frame["function"] == "__libc_start_main"]
+    assert frame["file"].endswith("libc-start.c") and not frame["folded"]
+
+
 @pytest.mark.parametrize("place", ["app", ".debug/app", "store/app.debug"])
 def test_a_stripped_copy_does_not_hide_debug_information(tmp_path, place):
     app, copy = installed(tmp_path), tmp_path / "copies/app"

@@ -10,6 +10,8 @@ TOOL = BUILD / "asan/heapsamp"
 SANITIZER_STATUS = 99
 # No test may reach a debuginfod server that the user's environment names.
 os.environ.pop("DEBUGINFOD_URLS", None)
+# Reading libc's debug file would be most of the time of most runs, and few machines have it.
+os.environ["HEAPSAMP_DEBUG_DIR"] = "/nonexistent"
 TOOL_ENV = {"ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}",
             "UBSAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:print_stacktrace=1"}
 

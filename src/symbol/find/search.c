@@ -10,7 +10,11 @@
 #include "util/intern.h"
 #include "util/text.h"
 
-static const char system_debug_folder[] = "/usr/lib/debug";
+/* Where a system keeps its debug files. This machine's root is "". */
+static const char *debug_folder_in(const char *root)
+{
+    return (*root ? NULL : getenv("HEAPSAMP_DEBUG_DIR")) ?: "/usr/lib/debug";
+}
 
 /* Paths to try, in order. */
 struct candidates {
@@ -67,7 +71,7 @@ static void add_debug_files_by_id(struct candidates *candidates, const char *roo
     if (id && *root)
         add_within(candidates, root, build_id_path("", id, ".debug"));
     if (id)
-        add_within(candidates, root, build_id_path(system_debug_folder, id, ".debug"));
+        add_within(candidates, root, build_id_path(debug_folder_in(root), id, ".debug"));
 }
 
 /* With its final slash. */
@@ -210,7 +214,7 @@ static void add_beside(struct candidates *candidates, const char *binary, const 
     const char *folder = folder_of(real_path(binary));
     vector_push(&candidates->paths, intern_format("%s%s", folder, link));
     vector_push(&candidates->paths, intern_format("%s.debug/%s", folder, link));
-    vector_push(&candidates->paths, intern_format("%s%s%s", system_debug_folder, folder, link));
+    vector_push(&candidates->paths, intern_format("%s%s%s", debug_folder_in(""), folder, link));
 }
 
 static void add_by_link(struct candidates *candidates, const struct module *module,
@@ -221,7 +225,8 @@ static void add_by_link(struct candidates *candidates, const struct module *modu
         add_beside(candidates, plain_path(module), link);
     for (size_t i = 0; i < candidates->roots.count; i++)
         add_within(candidates, candidates->roots.items[i],
-                   intern_format("%s%s%s", system_debug_folder, folder_of(own_path(module)), link));
+                   intern_format("%s%s%s", debug_folder_in(candidates->roots.items[i]),
+                                 folder_of(own_path(module)), link));
 }
 
 /* A stripped copy of the binary has its build ID too, and must not end the search. The first that
@@ -317,7 +322,7 @@ bool search_package(struct search *search, const struct module *module,
     for (size_t i = 0; i < candidates.roots.count; i++) {
         const char *root = candidates.roots.items[i];
         add_within(&candidates, root, name);
-        add_within(&candidates, root, intern_format("%s%s", system_debug_folder, name));
+        add_within(&candidates, root, intern_format("%s%s", debug_folder_in(root), name));
         if (*root)
             add_within(&candidates, root, text_basename(name));
     }
