@@ -23,8 +23,9 @@ install-shim: $(BUILD)/libheapsamp.so
 		packaging/heapsamp.pc.in | $(INSTALL) -D -m 644 /dev/stdin "$(DESTDIR)$(LIBDIR)/pkgconfig/heapsamp.pc"
 	@$(REFRESH_LOADER)
 
-# The causal library does nothing without the tool, so it goes with that.
+# The causal library does nothing without the tool, and the planner needs the tool's libraries.
 install-tool: $(BUILD)/heapsamp $(BUILD)/heapsamp.1 $(BUILD)/$(CAUSAL_LIBRARY)
+	$(if $(PLANNER),$(INSTALL) -D -m 755 $(PLANNER) "$(DESTDIR)$(LIBDIR)/libheapsamp-planner")
 	$(INSTALL) -D -m 755 $< "$(DESTDIR)$(BINDIR)/heapsamp"
 	$(INSTALL) -D -m 644 $(BUILD)/$(CAUSAL_LIBRARY) "$(DESTDIR)$(LIBDIR)/$(CAUSAL_LIBRARY)"
 	$(INSTALL) -D -m 644 $(BUILD)/heapsamp.1 "$(DESTDIR)$(MANDIR)/man1/heapsamp.1"
@@ -35,7 +36,7 @@ uninstall:
 		"$(DESTDIR)$(INCLUDEDIR)/heapsamp-profiler.h" \
 		"$(DESTDIR)$(INCLUDEDIR)/heapsamp.h" "$(DESTDIR)$(MANDIR)/man7/libheapsamp.7" \
 		"$(DESTDIR)$(LIBDIR)/pkgconfig/heapsamp.pc" "$(DESTDIR)$(BINDIR)/heapsamp" \
-		"$(DESTDIR)$(LIBDIR)/$(CAUSAL_LIBRARY)" \
+		"$(DESTDIR)$(LIBDIR)/$(CAUSAL_LIBRARY)" "$(DESTDIR)$(LIBDIR)/libheapsamp-planner" \
 		"$(DESTDIR)$(MANDIR)/man1/heapsamp.1" "$(DESTDIR)$(DATADIR)/bash-completion/completions/heapsamp"
 	@$(REFRESH_LOADER)
 

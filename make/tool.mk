@@ -1,5 +1,5 @@
 # The heapsamp tool, its build under ASan and UBSan, and its unit tests.
-TOOL_SOURCES := $(filter-out src/shim/% src/causal/%,$(wildcard src/*/*.c src/*/*/*.c))
+TOOL_SOURCES := $(filter-out src/shim/% src/causal/% src/planner/%,$(wildcard src/*/*.c src/*/*/*.c))
 # Attaching knows only x86-64's registers. Elsewhere the command says so.
 ifeq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
 TOOL_SOURCES := $(filter-out src/process/attach/%,$(TOOL_SOURCES))
@@ -22,7 +22,7 @@ SANITIZE := -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined,float-c
 TOOL_HEADERS := elfutils/libdw.h:libdw-dev libiberty/demangle.h:libiberty-dev zlib.h:zlib1g-dev \
 	protobuf-c/protobuf-c.h:libprotobuf-c-dev jansson.h:libjansson-dev curses.h:libncurses-dev \
 	microhttpd.h:libmicrohttpd-dev zstd.h:libzstd-dev lzma.h:liblzma-dev pcre2posix.h:libpcre2-dev \
-	elfutils/debuginfod.h:libdebuginfod-dev libdeflate.h:libdeflate-dev
+	elfutils/debuginfod.h:libdebuginfod-dev libdeflate.h:libdeflate-dev capstone/capstone.h:libcapstone-dev
 TOOL_PROGRAMS := $(firstword $(CC)):gcc $(PKG_CONFIG):pkg-config protoc-c:protobuf-c-compiler
 
 .PHONY: test-builds unit unit-tool

@@ -4,7 +4,7 @@
 
 BUILD_PACKAGES=(gcc make libc6-dev pkg-config libdw-dev libiberty-dev zlib1g-dev libprotobuf-c-dev
     protobuf-c-compiler libjansson-dev libncurses-dev libmicrohttpd-dev libzstd-dev liblzma-dev
-    libpcre2-dev libdebuginfod-dev libdeflate-dev)
+    libpcre2-dev libdebuginfod-dev libdeflate-dev libcapstone-dev)
 
 WORKLOAD_PACKAGES=(g++ clang python3 sqlite3 jq valgrind libjemalloc-dev libgoogle-perftools-dev
     golang-go libgc-dev)

@@ -56,6 +56,8 @@ const struct option_spec options_table[OPTION_COUNT] = {
                         "record who maps anonymous memory, outside the totals"},
     [OPTION_PYTHON] = {"HEAP_PROFILE_PYTHON", "python", OPTION_IS_BOOLEAN, "true",
                        "record CPython's frames and small objects"},
+    [OPTION_PATCH] = {"HEAP_PROFILE_PATCH", "patch", OPTION_IS_BOOLEAN, "true",
+                      "patch allocators that are linked in, to see their blocks"},
     [OPTION_CPU_FILE] = {"CPUPROFILE", "cpuprofile", OPTION_IS_PATH, "",
                          "write a CPU profile in gperftools' format"},
     [OPTION_CPU_FREQUENCY] = {"CPUPROFILE_FREQUENCY", "frequency", OPTION_IS_FREQUENCY, "100",

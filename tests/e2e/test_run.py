@@ -325,11 +325,6 @@ def test_a_static_program_is_explained(stage):
     assert "is statically linked" in said and "no snapshots" in said
 
 
-def test_a_linked_in_allocator_is_explained(stage):
-    program = build("live/puppet.c", "-l:libjemalloc.a", "-lm")
-    assert "defines malloc ahead of heapsamp" in run(stage, program, "cache").stderr
-
-
 def test_a_program_under_address_sanitizer_runs(stage):
     run(stage, build("live/puppet.c", "-fsanitize=address"), "cache")
     assert any(row.live_bytes == 30000000 for row in rows(series(stage.folder)[-1].read_text()))

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from shim_support import ALLOCATORS, lives, warnings
+from shim_support import ALLOCATORS, lives
 from snapshot import last_snapshot, triggers
 from support import build, profile
 from test_shim_counts import counts_of, exactly
@@ -59,12 +59,6 @@ def test_a_library_bound_to_libc_is_seen(tmp_path):
     library = build("hazards/deepbind.lib.c", "-shared", "-fPIC", "-fno-optimize-sibling-calls")
     snapshot = exactly([build("hazards/deepbind.c", "-lm"), library], tmp_path)
     assert snapshot.counts("give") == (0, 0, 1000, 1000 << 16) and snapshot.totals[1] < (8 << 20) + (32 << 10)
-
-
-def test_a_hidden_allocator_is_pointed_out(tmp_path):
-    program = build("shim/lives.c", "-Wl,--exclude-libs,ALL", path_of("libjemalloc_pic.a"), "-lm")
-    [line] = warnings(profile([program, "child"], tmp_path).stderr)
-    assert "jemalloc linked in statically" in line
 
 
 def test_glibcs_checker_behind_the_shim(tmp_path):

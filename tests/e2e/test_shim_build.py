@@ -18,7 +18,7 @@ EXPORTS = """
     _ZdaPvSt11align_val_tRKSt9nothrow_t
     mmap mmap64 mremap munmap sbrk brk
     fork daemon _exit _Exit execl execle execlp execv execve execveat execvp execvpe fexecve
-    dlclose __register_frame __deregister_frame
+    dlclose __gmon_start__ __register_frame __deregister_frame
     prctl syscall pthread_setname_np sigaltstack setns unshare listen
     thrd_create
     pthread_create pthread_detach pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_clockjoin_np
@@ -43,7 +43,7 @@ ALLOWED_IMPORTS = """
     pthread_mutex_trylock pthread_mutex_unlock _dl_debug_addr dl_iterate_phdr
     getcontext makecontext swapcontext
     __cxa_allocate_exception __cxa_throw _ZSt15get_new_handlerv _ZTISt9bad_alloc _ZTVSt9bad_alloc
-    __cxa_finalize __gmon_start__ _ITM_deregisterTMCloneTable _ITM_registerTMCloneTable""".split()
+    __cxa_finalize _ITM_deregisterTMCloneTable _ITM_registerTMCloneTable""".split()
 
 
 def symbols(flag):

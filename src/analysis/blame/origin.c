@@ -24,10 +24,13 @@ static const char *const runtime_modules[] = {
     "libdl.so*",    "libstdc++*",   "libc++*",      "libgcc_s*", "libstd-*.so", "libjemalloc*",
     "libtcmalloc*", "libmimalloc*", "libheapsamp*", NULL};
 
-static const char *const runtime_sources[] = {
-    "*/include/c++/*",     "/rustc/*",         "/rust/deps/*",
-    "*/rustc-*/library/*", "*/rust/library/*", "library/*/src/*.rs",
-    "*/zig*/std/*.zig",    "*/lib/std/*.zig",  NULL};
+static const char *const runtime_sources[] = {"*/include/c++/*",       "/rustc/*",
+                                              "/rust/deps/*",          "*/rustc-*/library/*",
+                                              "*/rust/library/*",      "library/*/src/*.rs",
+                                              "*/zig*/std/*.zig",      "*/lib/std/*.zig",
+                                              "*/src/jemalloc.c",      "*/src/jemalloc_cpp.cpp",
+                                              "*/jemalloc/internal/*", "*/jemalloc/src/*",
+                                              "*/mimalloc/src/*",      NULL};
 
 /* Valgrind gives a file without its folder, and an inlined function without its namespace. These
  * are the headers of libstdc++ that allocate. */
@@ -56,7 +59,10 @@ static const char *const rust_names[] = {"std::*", "core::*", "alloc::*", "hashb
 
 /* These stand in for the allocator, or come before main, wherever they are defined. */
 static const char *const runtime_functions[] = {
-    "operator new*", "*GlobalAlloc>::*", "__rust_*", "__rg_*", "*::__rust_*", "_start", NULL};
+    "operator new*", "*GlobalAlloc>::*", "__rust_*",    "__rg_*",      "*::__rust_*",
+    "_start",        "malloc",           "calloc",      "realloc",     "je_*",
+    "_rjem_*",       "fallback_impl<*",  "mi_*alloc*",  "_mi_*alloc*", "arrow_mi_*",
+    "tc_*alloc*",    "tc_new*",          "tcmalloc::*", NULL};
 
 /* Python's standard library is what lies in its folder, but for the packages installed there. */
 static const char *const python_folders[] = {"*/lib/python3*/*", "*/lib64/python3*/*", "<frozen *>",

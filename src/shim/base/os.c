@@ -237,12 +237,9 @@ void os_wait_for_thread(uint32_t *running, uint32_t id, uint64_t timeout)
     wait_on(running, FUTEX_WAIT, id, timeout);
 }
 
-int os_clone_thread(void (*work)(void *), void *context, char *stack_top, void *thread_pointer,
-                    uint32_t *running)
+static int clone_with(long flags, void (*work)(void *), void *context, char *stack_top,
+                      void *thread_pointer, uint32_t *running)
 {
-    /* A pthread's flags, which emulators and sandboxes know. */
-    const long flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
-                       CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
     if (!OS_MAY_CALL(SYS_clone, flags, (long)stack_top, (long)running))
         return -EPERM;
     /* The new thread pops these two, calls the one with the other, and exits. */
@@ -272,6 +269,20 @@ int os_clone_thread(void (*work)(void *), void *context, char *stack_top, void *
                      : "memory");
 #endif
     return (int)result;
+}
+
+int os_clone_thread(void (*work)(void *), void *context, char *stack_top, void *thread_pointer,
+                    uint32_t *running)
+{
+    /* A pthread's flags, which emulators and sandboxes know. */
+    const long flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
+                       CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
+    return clone_with(flags, work, context, stack_top, thread_pointer, running);
+}
+
+int os_clone_process(void (*work)(void *), void *context, char *stack_top, int signal)
+{
+    return clone_with(CLONE_VM | CLONE_VFORK | signal, work, context, stack_top, NULL, NULL);
 }
 
 bool os_leave_descriptors(void)

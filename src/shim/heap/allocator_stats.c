@@ -83,6 +83,12 @@ static uint64_t guess_older_cost(void)
     return anonymous / BYTES_PER_OLDER_CHUNK * COST_PER_FREE_CHUNK;
 }
 
+void allocator_stats_note_linked(void)
+{
+    allocator_stats = (struct record_allocator){0};
+    emit_string(allocator_stats.name, sizeof allocator_stats.name, "%s", linked_code_family);
+}
+
 void allocator_stats_start(void)
 {
     static const struct {
@@ -107,6 +113,8 @@ void allocator_stats_start(void)
         if (query)
             ask = KINDS[kind].ask;
     }
+    if (linked_code_family)
+        allocator_stats_note_linked();
     last_cost = 0;
     older_cost = run.record.is_attached && ask == ask_glibc ? guess_older_cost() : 0;
     next_turn = run.clock_origin + TURN_TIME;
@@ -201,7 +209,7 @@ static bool get_answer(bool on_dump_thread)
 
 void allocator_stats_refresh(bool on_dump_thread)
 {
-    if (!ask || allocator_stats_are_tools || is_forbidden || !is_cheap_now() ||
+    if (!ask || linked_code_count || allocator_stats_are_tools || is_forbidden || !is_cheap_now() ||
         !thread_claim(&question.is_being_asked))
         return;
     if (get_answer(on_dump_thread) && question.is_known && lock_acquire(&lock_tables)) {

@@ -12,6 +12,10 @@ extern bool allocator_stats_are_tools __attribute__((visibility("hidden")));
 /* Finds out which allocator it is, and forgets its figures. Needs the table lock. */
 void allocator_stats_start(void);
 
+/* With an allocator that is linked in, malloc's figures are of a part of the heap, so there are
+ * none from then on. Needs the table lock. */
+void allocator_stats_note_linked(void);
+
 /* Asks the allocator, if that is safe where the thread is and will not take long. It never waits
  * long for an answer. Call it with the thread busy and without the table lock. */
 void allocator_stats_refresh(bool on_dump_thread);

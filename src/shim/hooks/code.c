@@ -1,4 +1,5 @@
 /* Calls by which code comes and goes. */
+#include "shim/hooks/linked/allocators.h"
 #include "shim/hooks/startup.h"
 #include "shim/loader/modules.h"
 #include "shim/loader/next.h"
@@ -6,6 +7,15 @@
 #include "shim/wall/wall_sampler.h"
 
 #include <dlfcn.h>
+
+/* The start-up code of each program and library calls this if it exists, for gprof. The object has
+ * then been relocated, and none of its own code has run. A hook of dlopen would come too late, and
+ * would change whose search path dlopen uses. */
+HOOK void __gmon_start__(void)
+{
+    startup_ensure();
+    allocators_before_constructors((uintptr_t)__builtin_return_address(0));
+}
 
 /* An unload usually shows as the free of the library's name, but not if the program has a free of
  * its own. */

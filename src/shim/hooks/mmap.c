@@ -1,148 +1,18 @@
-/* mmap, mremap, munmap, sbrk and brk. Every call is recorded, in whole pages but for the break. */
-#include "shim/base/os.h"
-#include "shim/base/run.h"
+/* The C library's mmap, mremap, munmap, sbrk and brk. */
+#include "shim/hooks/mappings.h"
 #include "shim/hooks/startup.h"
-#include "shim/loader/next.h"
-#include "shim/output/scan.h"
-#include "shim/python/python.h"
-#include "shim/reach/allocator_memory.h"
-#include "shim/reach/tracking.h"
-#include "shim/recording/shortage.h"
 
-#include <errno.h>
-#include <stdarg.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { KEEP_OLD_MAPPING = 4 /* MREMAP_DONTUNMAP */ };
-
-static bool is_wanted(void)
-{
-    return startup_mode() & LIFECYCLE_MMAP || tracking_is_on;
-}
-
-static uintptr_t end_of(const void *start, size_t length)
-{
-    return ((uintptr_t)start + length + os_page_size() - 1) & ~(os_page_size() - 1);
-}
-
-/* An allocator's arenas are left out while its blocks are counted. glibc's never pass through here.
- */
-static void record_mapped(uintptr_t start, uintptr_t end, const void *caller, const void *origin)
-{
-    uint32_t mode = lifecycle_mode();
-    if (mode & LIFECYCLE_MMAP && !thread_self.busy &&
-        !(mode & LIFECYCLE_MALLOC && next_is_allocator_code((uintptr_t)caller)) &&
-        !python_is_arena((uintptr_t)caller, end - start))
-        recorder_map(start, end, origin);
-}
-
-/* Returns the time, for note_unmapped. */
-static uint64_t before_unmapping(uintptr_t start, uintptr_t end)
-{
-    if (tracking_is_on)
-        allocator_memory_note_mapping((struct span){start, end}, false);
-    return os_now();
-}
-
-static bool note_unmapped(uintptr_t start, uintptr_t end, uint64_t began)
-{
-    return lifecycle_mode() & LIFECYCLE_MMAP && recorder_unmap(start, end, began);
-}
-
-/* The account is of anonymous memory, so it leaves files out. One may replace such memory, though.
- */
-static void note_mapped(struct span span, bool is_anonymous, const void *caller, const void *origin)
-{
-    if (tracking_is_on)
-        allocator_memory_note_mapping(span, next_is_allocator_code((uintptr_t)caller));
-    if (is_anonymous || !run.record.records_aside)
-        record_mapped(span.start, span.end, caller, origin);
-    else if (!thread_self.busy)
-        note_unmapped(span.start, span.end, os_now());
-}
-
-#define CALLER __builtin_return_address(0), __builtin_frame_address(0)
-
-HOOK void *mmap(void *hint, size_t length, int protection, int flags, int file, off_t offset)
-{
-    if (!is_wanted())
-        return next.mmap(hint, length, protection, flags, file, offset);
-    void *start = next.mmap(hint, length, protection, flags, file, offset);
-    if (start == MAP_FAILED && errno == ENOMEM && shortage_make_room(length))
-        start = next.mmap(hint, length, protection, flags, file, offset);
-    if (start != MAP_FAILED)
-        note_mapped((struct span){(uintptr_t)start, end_of(start, length)}, flags & MAP_ANONYMOUS,
-                    CALLER);
-    return start;
-}
-
-HOOK void *mmap64(void *hint, size_t length, int protection, int flags, int file, off64_t offset)
-    __attribute__((alias("mmap")));
-
-HOOK int munmap(void *start, size_t length)
-{
-    python_before_unmapping();
-    if (!is_wanted())
-        return next.munmap(start, length);
-    if (!thread_self.busy)
-        scan_if_python_ends();
-    uint64_t began = before_unmapping((uintptr_t)start, end_of(start, length));
-    int result = next.munmap(start, length);
-    if (result == 0)
-        note_unmapped((uintptr_t)start, end_of(start, length), began);
-    return result;
-}
-
-HOOK void *mremap(void *old, size_t old_length, size_t length, int flags, ...)
-{
-    va_list rest;
-    va_start(rest, flags);
-    void *place = flags & (MREMAP_FIXED | KEEP_OLD_MAPPING) ? va_arg(rest, void *) : NULL;
-    va_end(rest);
-    if (!is_wanted())
-        return next.mremap(old, old_length, length, flags, place);
-
-    uint64_t began = before_unmapping((uintptr_t)old, end_of(old, old_length));
-    void *start = next.mremap(old, old_length, length, flags, place);
-    if (start == MAP_FAILED)
-        return start;
-    bool was_recorded = old_length && !(flags & KEEP_OLD_MAPPING) &&
-                        note_unmapped((uintptr_t)old, end_of(old, old_length), began);
-    note_mapped((struct span){(uintptr_t)start, end_of(start, length)}, was_recorded, CALLER);
-    return start;
-}
-
-static void note_break(struct span move, uint64_t began, const void *caller, const void *origin)
-{
-    if (tracking_is_on)
-        allocator_memory_note_break(move, next_is_allocator_code((uintptr_t)caller));
-    if (move.end < move.start)
-        note_unmapped(move.end, move.start, began);
-    else
-        record_mapped(move.start, move.end, caller, origin);
-}
-
-HOOK void *sbrk(intptr_t change)
-{
-    if (!is_wanted() || !change)
-        return next.sbrk(change);
-    uint64_t began = os_now();
-    void *old_end = next.sbrk(change);
-    if ((uintptr_t)old_end != UINTPTR_MAX)
-        note_break((struct span){(uintptr_t)old_end, (uintptr_t)old_end + (uintptr_t)change}, began,
-                   CALLER);
-    return old_end;
-}
+MMAP_HOOK(HOOK, mmap, next.mmap)
+MMAP_HOOK(HOOK, mmap64, next.mmap)
+MUNMAP_HOOK(HOOK, munmap, next.munmap)
+MREMAP_HOOK(HOOK, mremap, next.mremap)
+SBRK_HOOK(HOOK, sbrk, next.sbrk)
 
 HOOK int brk(void *end)
 {
-    bool is_noted = is_wanted();
-    int (*real_brk)(void *) = next_find("brk", NULL);
-    uint64_t began = os_now();
-    void *old_end = next.sbrk(0);
-    int result = real_brk(end);
-    if (is_noted && result == 0 && next.sbrk(0) != old_end)
-        note_break((struct span){(uintptr_t)old_end, (uintptr_t)next.sbrk(0)}, began, CALLER);
-    return result;
+    startup_ensure();
+    return mappings_set_break(MAPPING_CALL(next_find("brk", NULL)), end);
 }

@@ -14,6 +14,7 @@
 #include "shim/hooks/allocator/tracked_entries.h"
 #include "shim/hooks/extensions.h"
 #include "shim/hooks/interpreters.h"
+#include "shim/hooks/linked/allocators.h"
 #include "shim/loader/modules.h"
 #include "shim/loader/next.h"
 #include "shim/output/exit_wait.h"
@@ -78,6 +79,8 @@ static void connect_all(void)
         connect_reach();
     else
         retrying_entries_connect();
+    if (!run.record.is_attached && !is_sanitizer(&next.allocator) && !is_sanitizer(&next.preemptor))
+        allocators_connect();
     lifecycle_start_from_environment();
 }
 

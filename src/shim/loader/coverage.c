@@ -6,73 +6,110 @@
 
 #include <string.h>
 
-#define LINKED_IN_ADVICE "link the allocator dynamically, or set HEAP_PROFILE_MMAP=1"
+static const char *unhooked;
+static char complaint[512];
+static bool is_preemptor_seen, has_warned, is_quiet;
 
 struct imports {
-    bool has_malloc, has_madvise, has_sbrk;
+    bool has_madvise, has_thread_key, has_other;
 };
 
 static void note_import(const struct elf_object *object, const char *name, void **slot,
                         void *context)
 {
+    static const char *const OTHERS[] = {"sbrk", "__sbrk", "getrusage", "sched_getcpu"};
     struct imports *imports = context;
     (void)object, (void)slot;
-    imports->has_malloc |= strcmp(name, "malloc") == 0;
+    if (name[0] == '_' && name[1] == 'Z')
+        return;
     imports->has_madvise |= strcmp(name, "madvise") == 0;
-    imports->has_sbrk |= strcmp(name, "sbrk") == 0;
+    imports->has_thread_key |= strcmp(name, "pthread_key_create") == 0;
+    for (size_t i = 0; i < sizeof OTHERS / sizeof *OTHERS; i++)
+        imports->has_other |= strcmp(name, OTHERS[i]) == 0;
 }
 
-static bool holds_text(const struct elf_object *object, const char *text)
+static bool has_segment(const struct elf_object *object, uint32_t type, uint32_t flags)
 {
-    for (const Elf64_Phdr *segment = object->segments;
-         segment < object->segments + object->segment_count; segment++)
-        if (segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R &&
-            memmem((const void *)(object->bias + segment->p_vaddr), segment->p_filesz, text,
-                   strlen(text)))
+    for (unsigned i = 0; i < object->segment_count; i++)
+        if (object->segments[i].p_type == type && (!flags || object->segments[i].p_flags == flags))
             return true;
     return false;
 }
 
-/* An allocator with no symbols still has its messages. Searching for them reads the whole program,
- * so only one that imports what an allocator would is searched. */
-static const char *find_hidden_allocator(void)
+/* An allocator with no symbols still has its messages. Searching for them reads all constants, so
+ * only an object that has what these allocators need is searched. */
+unsigned coverage_find_signs(struct elf_object *object)
 {
-    static const char *const SIGNS[][2] = {
-        {"jemalloc", "<jemalloc>: "}, {"mimalloc", "mimalloc: "}, {"tcmalloc", "TCMALLOC_"}};
-    struct elf_object program;
+    static const char *const SIGNS[PLAN_FAMILIES] = {[PLAN_JEMALLOC] = "<jemalloc>: ",
+                                                     [PLAN_TCMALLOC] = "TCMALLOC_",
+                                                     [PLAN_MIMALLOC] = "mimalloc: "};
     struct imports imports = {0};
-    elf_object_open_link(&program, elf_object_list());
-    elf_object_imports(&program, note_import, &imports);
-    if (!imports.has_madvise || (imports.has_malloc && !imports.has_sbrk) ||
-        !elf_object_find_segments(&program))
-        return NULL;
-    for (size_t i = 0; i < sizeof SIGNS / sizeof *SIGNS; i++)
-        if (holds_text(&program, SIGNS[i][1]))
-            return SIGNS[i][0];
-    return NULL;
+    if (elf_object_find_segments(object) && has_segment(object, PT_TLS, 0))
+        elf_object_imports(object, note_import, &imports);
+    if (!imports.has_madvise || !imports.has_thread_key || !imports.has_other)
+        return 0;
+    const uint32_t constants = has_segment(object, PT_LOAD, PF_R) ? PF_R : PF_R | PF_X;
+    unsigned families = 0;
+    for (const Elf64_Phdr *segment = object->segments;
+         segment < object->segments + object->segment_count; segment++) {
+        if (segment->p_type != PT_LOAD || segment->p_flags != constants)
+            continue;
+        for (unsigned i = 0; i < PLAN_FAMILIES; i++)
+            if (memmem((const void *)(object->bias + segment->p_vaddr), segment->p_filesz, SIGNS[i],
+                       strlen(SIGNS[i])))
+                families |= 1U << i;
+    }
+    return families;
 }
 
-static void warn_of_other_allocator(const char *preemptor, const char *hidden)
+void coverage_note_unhooked(const struct elf_object *object, unsigned family, const char *why)
 {
-    if (preemptor)
+    unhooked = plan_family_name(family);
+    is_preemptor_seen |= object->dynamic == next.preemptor.dynamic; /* This says more. */
+    emit_string(complaint, sizeof complaint,
+                "%.*s has %s linked in statically, but %s, so heapsamp cannot see its blocks; "
+                "heapsamp inspect can count them",
+                200, *object->name ? object->name : "the program", unhooked, why);
+}
+
+void coverage_note_preemptor_seen(void)
+{
+    is_preemptor_seen = true;
+}
+
+const char *coverage_unhooked(void)
+{
+    return unhooked ?: next.preemptor.name && !is_preemptor_seen ? "malloc" : "";
+}
+
+void coverage_keep_quiet(void)
+{
+    is_quiet = true;
+}
+
+static void warn(bool records_mappings)
+{
+    if (*complaint && !records_mappings)
+        log_warning("%s", complaint);
+    *complaint = '\0';
+    if (has_warned)
+        return;
+    has_warned = true;
+    const char *preemptor = next.preemptor.name;
+    if (preemptor && !is_preemptor_seen && !records_mappings)
         log_warning("%s defines malloc ahead of heapsamp, which sees only the calls that it passes "
                     "on; %s",
                     *preemptor ? preemptor : "the program",
-                    *preemptor ? "put libheapsamp.so first in LD_PRELOAD" : LINKED_IN_ADVICE);
-    if (hidden)
-        log_warning("the program has %s linked in statically, so heapsamp cannot see the blocks "
-                    "that come from it; " LINKED_IN_ADVICE,
-                    hidden);
+                    *preemptor ? "put libheapsamp.so first in LD_PRELOAD"
+                               : "link the allocator dynamically, or set HEAP_PROFILE_MMAP=1");
+    if (rebind_failures)
+        log_warning("cannot change the program's symbol tables, so calls by an allocator's own "
+                    "names are not seen, and blocks that they free will look live");
 }
 
 const char *coverage_check(bool records_mappings, bool only_mappings)
 {
-    const char *preemptor = only_mappings ? NULL : next.preemptor.name,
-               *hidden = preemptor || only_mappings ? NULL : find_hidden_allocator();
-    if (!records_mappings)
-        warn_of_other_allocator(preemptor, hidden);
-    if (rebind_failures)
-        log_warning("cannot change the program's symbol tables, so calls by an allocator's own "
-                    "names are not seen, and blocks that they free will look live");
-    return preemptor ? "malloc" : hidden ?: "";
+    if (!is_quiet)
+        warn(records_mappings || only_mappings);
+    return only_mappings ? "" : coverage_unhooked();
 }

@@ -268,6 +268,15 @@ void *elf_object_function(const struct elf_object *object, const char *name)
     return address;
 }
 
+bool elf_object_needs(const struct elf_object *object, const char *library)
+{
+    for (const Elf64_Dyn *entry = object->dynamic; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_NEEDED &&
+            strncmp(object->strings + entry->d_un.d_val, library, strlen(library)) == 0)
+            return true;
+    return false;
+}
+
 void *elf_object_last_destructor(const struct elf_object *object)
 {
     void *const *destructors = dynamic_pointer(object, DT_FINI_ARRAY);

@@ -66,6 +66,9 @@ void elf_object_span(const struct elf_object *object, unsigned flags, uintptr_t 
 Elf64_Sym *elf_object_symbol(const struct elf_object *object, const char *name);
 void *elf_object_function(const struct elf_object *object, const char *name);
 
+/* Whether it was linked with a library whose name begins so. */
+bool elf_object_needs(const struct elf_object *object, const char *library);
+
 /* The one of its destructors that exit calls last, or NULL. */
 void *elf_object_last_destructor(const struct elf_object *object);
 

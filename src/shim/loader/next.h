@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/loader/elf_object.h"
+#include "shim/loader/linked_code.h"
 #include "shim/loader/operator_list.h"
 
 #include <pthread.h>
@@ -101,5 +102,6 @@ void next_find_operators(const struct elf_object *object, void *found[OPERATOR_N
 
 static inline bool next_is_allocator_code(uintptr_t address)
 {
-    return address >= next.allocator_start && address < next.allocator_end;
+    return (address >= next.allocator_start && address < next.allocator_end) ||
+           linked_code_at(address);
 }

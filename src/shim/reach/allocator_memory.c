@@ -57,22 +57,31 @@ static void replace(struct span span, bool is_noted, enum guide_owner owner)
     thread_leave(was_busy);
 }
 
-void allocator_memory_note_mapping(struct span span, bool is_allocators)
+static enum guide_owner owner_of(uintptr_t caller)
 {
-    if (is_known_library && span.start < span.end)
-        replace(span, is_allocators, is_allocators ? GUIDE_ALLOCATORS : GUIDE_PROGRAMS);
+    return (is_known_library ? next_is_allocator_code(caller) : linked_code_at(caller) != NULL)
+               ? GUIDE_ALLOCATORS
+               : GUIDE_PROGRAMS;
 }
 
-void allocator_memory_note_break(struct span span, bool is_allocators)
+void allocator_memory_note_mapping(struct span span, uintptr_t caller)
+{
+    const enum guide_owner owner = owner_of(caller);
+    if ((is_known_library || linked_code_count) && span.start < span.end)
+        replace(span, owner == GUIDE_ALLOCATORS, owner);
+}
+
+void allocator_memory_note_break(struct span span, uintptr_t caller)
 {
     bool is_grown = span.start < span.end;
-    replace(is_grown ? span : (struct span){span.end, span.start}, is_grown,
-            is_allocators && is_known_library ? GUIDE_ALLOCATORS : GUIDE_PROGRAMS);
+    replace(is_grown ? span : (struct span){span.end, span.start}, is_grown, owner_of(caller));
 }
 
 struct span allocator_memory_above(uintptr_t address)
 {
     struct span span = {0, 0};
+    if (linked_code_count + is_known_library > 1)
+        return span;
     bool was_busy = thread_enter();
     if (lock_acquire(&lock_tables)) {
         const struct range *range = ranges_first_above(&noted, address);

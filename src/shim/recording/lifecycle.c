@@ -87,9 +87,10 @@ static void begin_series(bool is_forked)
 static void begin_recording(const struct environment_lineage *lineage)
 {
     log_show_progress(run.options[OPTION_VERBOSE] >= 0 && !lineage->is_redirected);
-    if (!lineage->is_redirected)
-        emit_string(run.record.unhooked, sizeof run.record.unhooked, "%s",
-                    coverage_check(run.options[OPTION_MMAP], run.options[OPTION_ONLY_MMAP]));
+    if (lineage->is_redirected)
+        coverage_keep_quiet();
+    emit_string(run.record.unhooked, sizeof run.record.unhooked, "%s",
+                coverage_check(run.options[OPTION_MMAP], run.options[OPTION_ONLY_MMAP]));
     seccomp_has_inherited_filter();
     watch_for_forks();
     activity_start();

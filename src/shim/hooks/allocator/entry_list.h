@@ -81,6 +81,23 @@
     MIMALLOC_HEAP_ENTRIES(mi_, ENTRY_AS_IT_IS, ALLOCATES, RESIZES, REPORTS)                        \
     MIMALLOC_HEAP_ENTRIES(mi_heap_, ENTRY_WITH_HEAP, ALLOCATES, RESIZES, REPORTS)                  \
     ALLOCATES(mi_zalloc_small, (size), size)                                                       \
+    ALLOCATES(mi_heap_zalloc_small, (heap, size), size)                                            \
+    ALLOCATES(mi_theap_malloc, (heap, size), size)                                                 \
+    ALLOCATES(mi_theap_zalloc, (heap, size), size)                                                 \
+    ALLOCATES(mi_theap_calloc, (heap, count, size), count * size)                                  \
+    ALLOCATES(mi_theap_malloc_small, (heap, size), size)                                           \
+    ALLOCATES(mi_theap_zalloc_small, (heap, size), size)                                           \
+    ALLOCATES(mi_theap_malloc_aligned, (heap, size, alignment), size)                              \
+    RESIZES(mi_theap_realloc, (heap, block, size), size, result)                                   \
+    ALLOCATES(mi_umalloc, (size, usable), size)                                                    \
+    ALLOCATES(mi_ucalloc, (count, size, usable), count * size)                                     \
+    ALLOCATES(mi_umalloc_small, (size, usable), size)                                              \
+    ALLOCATES(mi_uzalloc_small, (size, usable), size)                                              \
+    ALLOCATES(mi_umalloc_aligned, (size, alignment, usable), size)                                 \
+    ALLOCATES(mi_uzalloc_aligned, (size, alignment, usable), size)                                 \
+    RESIZES(mi_urealloc, (block, size, tag, usable), size, result)                                 \
+    FREES(mi_ufree, (block, usable))                                                               \
+    FREES(mi_free_small, (block))                                                                  \
     ALLOCATES(mi_valloc, (size), size)                                                             \
     ALLOCATES(mi_pvalloc, (size), size)                                                            \
     ALLOCATES(mi_memalign, (alignment, size), size)                                                \
@@ -157,7 +174,7 @@
 /* clang-format on */
 
 typedef size_t entry_size_type, entry_count_type, entry_alignment_type, entry_offset_type,
-    entry_extra_type;
+    entry_extra_type, *entry_usable_type;
 typedef void *entry_block_type, *entry_heap_type, *entry_tag_type, **entry_out_type;
 typedef const char *entry_text_type;
 typedef int entry_flags_type;

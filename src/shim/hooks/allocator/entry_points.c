@@ -37,7 +37,7 @@ static struct rebinding to_hooks[COUNT_OF(ENTRIES)], to_originals[COUNT_OF(ENTRI
 static size_t found_count;
 
 /* Another library may mean something else by a name such as vfree. */
-static bool is_allocator(const struct elf_object *object)
+bool entry_points_is_allocator(const struct elf_object *object)
 {
     return elf_object_symbol(object, "malloc") || elf_object_symbol(object, "mi_malloc") ||
            elf_object_symbol(object, "tc_malloc") || elf_object_symbol(object, "je_malloc");
@@ -93,14 +93,15 @@ void entry_points_connect(void)
         elf_object_open_link(&object, link);
         if (elf_object_is_shim(link->l_ld))
             shim = object;
-        else if (shim.dynamic && is_allocator(&object))
+        else if (shim.dynamic && entry_points_is_allocator(&object))
             take_over_definitions(&object);
     }
     /* An allocator's calls of itself, or of libc's, are part of a call that has been counted. */
     bool is_behind = false;
     for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
         elf_object_open_link(&object, link);
-        rebind_imports(&object, is_behind && is_allocator(&object) ? to_originals : to_hooks,
+        rebind_imports(&object,
+                       is_behind && entry_points_is_allocator(&object) ? to_originals : to_hooks,
                        found_count);
         is_behind |= elf_object_is_shim(link->l_ld);
     }
@@ -110,7 +111,8 @@ void entry_points_connect(void)
 /* The program's calls of an allocator that is linked into it cannot be rebound. */
 static bool is_allocator_library(const struct elf_object *object)
 {
-    return object->name[0] && !elf_object_is_shim(object->dynamic) && is_allocator(object);
+    return object->name[0] && !elf_object_is_shim(object->dynamic) &&
+           entry_points_is_allocator(object);
 }
 
 static bool calls_only_itself(const struct elf_object *object)

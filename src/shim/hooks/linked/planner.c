@@ -1,0 +1,118 @@
+/* An exec makes a child signal its end, whatever it was cloned with. So the planner is the child of
+ * a go-between, which makes no exec, and which only a wait with __WCLONE can see. */
+#include "shim/hooks/linked/planner.h"
+
+#include "shim/base/os.h"
+#include "shim/base/seccomp.h"
+#include "shim/loader/elf_object.h"
+
+#include <fcntl.h>
+
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { STACK_SIZE = 32 << 10 };
+
+/* The go-between's exit status. */
+enum outcome { ANSWERED, NOT_INSTALLED, FAILED };
+
+struct errand {
+    const struct plan_request *request;
+    struct plan_reply *reply;
+    int ends[2];
+    char program[PATH_MAX];
+    _Alignas(16) char stacks[2][STACK_SIZE];
+};
+
+static _Noreturn void finish(enum outcome outcome)
+{
+    for (;;)
+        OS_CALL(SYS_exit_group, outcome);
+}
+
+/* The shim may have been loaded through a link. */
+static bool find_program(char *path)
+{
+    char link[32];
+    const char *shim = elf_object_own_link()->l_name;
+    const int file = (int)OS_CALL(SYS_openat, AT_FDCWD, shim, O_PATH | O_CLOEXEC);
+    emit_string(link, sizeof link, "/proc/self/fd/%d", file);
+    if (OS_CALL(SYS_readlinkat, AT_FDCWD, link, path, PATH_MAX - 1) <= 0)
+        emit_string(path, PATH_MAX, "%s", shim);
+    char *slash = strrchr(path, '/');
+    return slash && emit_string(slash, PATH_MAX - (size_t)(slash - path), "/" PLAN_PROGRAM) &&
+           OS_CALL(SYS_faccessat, AT_FDCWD, path, X_OK) == 0;
+}
+
+static void become_planner(void *context)
+{
+    const struct errand *errand = context;
+    const char *const words[] = {errand->program, NULL};
+    const long end = OS_CALL(SYS_fcntl, errand->ends[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    OS_CALL(SYS_dup3, end, STDIN_FILENO);
+    OS_CALL(SYS_dup3, end, STDOUT_FILENO);
+    OS_CALL(SYS_close, STDERR_FILENO);
+    OS_CALL(SYS_execve, errand->program, words, words + 1);
+    finish(FAILED);
+}
+
+static bool transfer(long call, int file, uintptr_t bytes, size_t size)
+{
+    for (long done; size; bytes += (size_t)done, size -= (size_t)done)
+        if ((done = OS_CALL(call, file, bytes, size)) <= 0)
+            return false;
+    return true;
+}
+
+static void go_between(void *context)
+{
+    struct errand *errand = context;
+    if (!find_program(errand->program))
+        finish(NOT_INSTALLED);
+    if (OS_CALL(SYS_socketpair, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, errand->ends) != 0)
+        finish(FAILED);
+    const int planner =
+        os_clone_process(become_planner, errand, errand->stacks[1] + STACK_SIZE, SIGCHLD);
+    OS_CALL(SYS_close, errand->ends[1]);
+    const bool is_answered =
+        planner > 0 &&
+        transfer(SYS_write, errand->ends[0], (uintptr_t)errand->request, sizeof *errand->request) &&
+        transfer(SYS_read, errand->ends[0], (uintptr_t)errand->reply, sizeof *errand->reply);
+    OS_CALL(SYS_close, errand->ends[0]);
+    if (planner > 0)
+        OS_CALL(SYS_wait4, planner, NULL, __WALL);
+    finish(is_answered ? ANSWERED : FAILED);
+}
+
+/* After unshare, the first child is a namespace's init, and no other can follow its end. */
+static bool has_unshared_pids(void)
+{
+    char own[32] = "", childrens[32] = "";
+    OS_CALL(SYS_readlinkat, AT_FDCWD, "/proc/thread-self/ns/pid", own, sizeof own);
+    OS_CALL(SYS_readlinkat, AT_FDCWD, "/proc/thread-self/ns/pid_for_children", childrens,
+            sizeof childrens);
+    return memcmp(own, childrens, sizeof own) != 0;
+}
+
+const char *planner_ask(const struct plan_request *request, struct plan_reply *reply)
+{
+    if (seccomp_has_own_filter() || has_unshared_pids())
+        return "its sandbox allows no helper process";
+    struct errand *errand = os_map(sizeof *errand);
+    if (!errand)
+        return "memory is short";
+    errand->request = request;
+    errand->reply = reply;
+    const uint64_t mask = os_block_signals(UINT64_MAX);
+    const int child = os_clone_process(go_between, errand, errand->stacks[0] + STACK_SIZE, 0);
+    int status = -1;
+    if (child > 0)
+        OS_CALL(SYS_wait4, child, &status, __WALL);
+    os_restore_signals(mask);
+    os_unmap(errand, sizeof *errand);
+    return status == 0                            ? NULL
+           : WEXITSTATUS(status) == NOT_INSTALLED ? PLAN_PROGRAM " is not beside libheapsamp.so"
+                                                  : PLAN_PROGRAM " could not be run on it";
+}
