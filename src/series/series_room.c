@@ -9,22 +9,25 @@
 #include "common/disk/ledger.h"
 #include "common/options.h"
 #include "common/series_store.h"
+#include "series/abridge.h"
 #include "util/map.h"
 
 enum { QUICK_LEVEL = 2 };
 
-static int64_t option_or(enum option_id id, const char *fallback)
+static int64_t option(enum option_id id)
 {
     const struct option_spec *spec = &options_table[id];
     int64_t value;
-    if (!options_parse(spec, getenv(spec->variable) ?: fallback, &value))
-        options_parse(spec, fallback, &value);
+    if (!options_parse(spec, getenv(spec->variable) ?: spec->fallback, &value))
+        options_parse(spec, spec->fallback, &value);
     return value;
 }
 
-void series_room_compress(struct source_snapshot *snapshot, bool by_default)
+void series_room_compress(struct source_snapshot *snapshot, bool is_in_between)
 {
-    if (!option_or(OPTION_COMPRESS, by_default ? "true" : "false"))
+    if (is_in_between)
+        abridge_snapshot(snapshot);
+    if (!option(OPTION_COMPRESS))
         return;
     struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(QUICK_LEVEL);
     if (!compressor)
@@ -94,7 +97,7 @@ void series_room_make(const char *prefix, const char *path)
     const struct disk_limit limit = {
         .prefix = prefix,
         .tree = tree_of(path),
-        .bytes = option_or(OPTION_DISK_LIMIT, options_table[OPTION_DISK_LIMIT].fallback),
+        .bytes = option(OPTION_DISK_LIMIT),
         .map = map,
         .unmap = unmap,
         .is_alive = is_alive,

@@ -4,8 +4,9 @@
 #include "process/source.h"
 #include "profile/snapshot.h"
 
-/* Gzips the snapshot if the variable says so, or if that is not set and `by_default`. */
-void series_room_compress(struct source_snapshot *snapshot, bool by_default);
+/* Abridges a snapshot that `is_in_between` others of `run`, and gzips any if the variable says so.
+ */
+void series_room_compress(struct source_snapshot *snapshot, bool is_in_between);
 
 /* The tree of all the processes that this tool attaches to, so that one limit covers them. */
 uint64_t series_room_attached_tree(void);

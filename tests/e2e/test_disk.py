@@ -1,6 +1,5 @@
 """HEAP_PROFILE_DISK_LIMIT and HEAP_PROFILE_COMPRESS, and the room that `run`'s own series takes."""
 import gzip
-import re
 import shutil
 
 from shim_support import running, warnings
@@ -93,12 +92,21 @@ def test_compressed_snapshots_are_gzip_and_everything_reads_them(tmp_path):
     assert used(tmp_path) <= 40 * KIB and numbers(tmp_path)[0] == 1
 
 
-def test_run_makes_its_folder_and_gzips_what_it_gathers(tmp_path):
-    """The program waits for its third snapshot."""
-    script = "while [ ! -e a/b/heap.0003.heap ]; do :; done"
-    for flags, start in ([], b"\x1f\x8b"), (["--no-compress"], b"he"):
-        shutil.rmtree(tmp_path / "a", ignore_errors=True)
-        heapsamp("run", "-q", "-o", "a/b/heap", *flags, "--", "sh", "-c", script, cwd=tmp_path)
-        *gathered, last = series(tmp_path / "a/b")
-        assert {path.read_bytes()[:2] for path in gathered} == {start}
-        assert re.match("heap profile: .*\n# heapsamp .* trigger=exit ", last.read_text())
+def test_run_makes_its_folder_and_abridges_what_it_gathers(tmp_path):
+    """The program waits for a snapshot that comes after its imports."""
+    script = """import decimal, email.parser, json, os, time
+for _ in range(2):
+    latest = max(os.listdir("a/b") + ["h"])
+    while max(os.listdir("a/b") + ["h"]) == latest:
+        time.sleep(0.01)
+"""
+    heapsamp("run", "-q", "-o", "a/b/heap", "--no-reach", "--sample-interval", "4K", "--",
+             "/usr/bin/python3", "-c", script, cwd=tmp_path)
+    *_, gathered, last = series(tmp_path / "a/b")
+    assert gathered.read_text().startswith("heap profile") and " rows=" not in last.read_text()
+    # Snapshot checks that the rows add up to the totals.
+    [rest] = [site for site in Snapshot(gathered).sites if "rows" in site.keys]
+    assert int(rest.keys["rows"]) > 100 and rest.counts[:2] == (0, 0)
+    for kind, column in ("inuse_space", 1), ("alloc_space", 3):
+        total = heapsamp_json("top", gathered, "--type", kind, "-n", 1)["total"]
+        assert total["value"] == Snapshot(gathered).totals[column]

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/file.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -48,13 +47,18 @@ static int write_to(int file, const struct ledger *ledger)
     return os_write(file, text, strlen(text));
 }
 
-/* A holder may have been stopped, so the wait has an end. Some file systems have no locks. */
-static void lock(int file)
+/* The lock is a file, since a program's seccomp filter need not allow flock. Its holder may have
+ * been stopped or killed, so the wait has an end, after which the lock counts as taken over. */
+static void lock(const char *lock_path)
 {
-    for (int i = 0; i < LONGEST_WAIT_MILLISECONDS &&
-                    OS_CALL(SYS_flock, file, LOCK_EX | LOCK_NB) == -EWOULDBLOCK;
-         i++)
-        OS_CALL(SYS_ppoll, NULL, 0, &(struct timespec){.tv_nsec = 1000000});
+    int file = -EEXIST;
+    for (int i = 0; i < LONGEST_WAIT_MILLISECONDS && file == -EEXIST; i++) {
+        if (i)
+            OS_CALL(SYS_ppoll, NULL, 0, &(struct timespec){.tv_nsec = 1000000});
+        file = os_open(lock_path, O_WRONLY | O_CREAT | O_EXCL, 0666);
+    }
+    if (file >= 0)
+        os_close(file);
 }
 
 bool ledger_read(const char *path, struct ledger *ledger)
@@ -82,12 +86,18 @@ bool ledger_update(const char *path, ledger_change *change, const void *context,
     int file = os_open(path, O_RDWR | O_NONBLOCK | O_NOFOLLOW, 0);
     if (file < 0)
         return false;
-    lock(file);
+    static char lock_path[PATH_MAX];
+    bool has_lock = emit_string(lock_path, sizeof lock_path, "%s.lock", path) &&
+                    OS_MAY_CALL(SYS_unlinkat, AT_FDCWD);
+    if (has_lock)
+        lock(lock_path);
     bool is_done = read_from(file, result);
     if (is_done) {
         change(result, context);
         is_done = OS_CALL(SYS_lseek, file, 0, SEEK_SET) == 0 && !write_to(file, result);
     }
     os_close(file);
+    if (has_lock)
+        os_remove(lock_path);
     return is_done;
 }
