@@ -1,9 +1,15 @@
+#include <limits.h>
+
+#include "cli/children_flag.h"
 #include "cli/shared_flags.h"
 #include "codec/codec.h"
 #include "inspect/inspector.h"
+#include "process/family.h"
 #include "process/live_scan.h"
 #include "process/target.h"
+#include "profile/merge.h"
 #include "series/type_origins.h"
+#include "util/intern.h"
 #include "view/inspection/inspection_view.h"
 
 static const char *output_path;
@@ -53,7 +59,6 @@ static struct error *inspect(const char *operand, struct inspection *inspection)
                                    : target_open_running(operand, NULL, &source);
     options.guide = unprofiled ? 0 : live_scan_state(source.file).guide;
     struct error *error = inspector_run(operand, &options, inspection);
-    vector_append(&shared.loader.binary_folders, binary_folders.items, binary_folders.count);
     if (!error && options.guide)
         error_free(type_origins_name(&shared.loader, &source, inspection));
     if (!unprofiled)
@@ -62,18 +67,71 @@ static struct error *inspect(const char *operand, struct inspection *inspection)
     return error;
 }
 
-static struct error *run(struct invocation *invocation)
+struct results {
+    VECTOR(struct inspection) inspections;
+    VECTOR(struct uninspected) missing;
+};
+
+static struct error *add_inspection(const char *operand, struct results *results)
 {
     struct inspection inspection;
-    struct error *error = inspect(*invocation->operands, &inspection);
-    const bool prints = !error && (!output_path || strcmp(output_path, "-") != 0);
+    struct error *error = inspect(operand, &inspection);
+    if (error)
+        inspector_free(&inspection);
+    else
+        vector_push(&results->inspections, inspection);
+    return error;
+}
+
+static void add_descendants(const char *operand, struct results *results)
+{
+    struct family family = {0};
+    char *end;
+    const long pid = strtol(operand, &end, 10);
+    if (!*end && pid <= INT_MAX && process_read((pid_t)pid, vector_extend(&family.members, 1)))
+        family_update(&family, true);
+    for (size_t i = 1; i < family.members.count; i++) {
+        struct process *process = &family.members.items[i];
+        struct error *error = add_inspection(intern_format("%d", process->pid), results);
+        if (!error)
+            results->inspections.items[results->inspections.count - 1].command =
+                process_title(process->pid);
+        if (error && process_runs_program(process)) {
+            error_warn("a descendant is left out: %s", error_message(error));
+            vector_push(&results->missing,
+                        {process->pid, process_title(process->pid), intern(error_message(error))});
+        }
+        error_free(error);
+    }
+    family_free(&family);
+}
+
+static struct error *answer(const struct results *results)
+{
+    struct inspection *all = results->inspections.items;
+    const size_t count = results->inspections.count;
+    const bool prints = !output_path || strcmp(output_path, "-") != 0;
     if (prints && wants_json)
-        inspection_print_json(&inspection, stdout);
+        inspection_print_json(all, count, results->missing.items, results->missing.count, stdout);
     else if (prints)
-        inspection_print_text(&inspection, rows, stdout);
-    if (!error && output_path)
-        error = save(&inspection.profile);
-    inspector_free(&inspection);
+        inspection_print_family_text(all, count, rows, stdout);
+    for (size_t i = 1; output_path && i < count; i++)
+        TRY(merge_add(&all->profile, &all[i].profile));
+    return output_path ? save(&all->profile) : NULL;
+}
+
+static struct error *run(struct invocation *invocation)
+{
+    struct results results = {0};
+    vector_append(&shared.loader.binary_folders, binary_folders.items, binary_folders.count);
+    struct error *error = add_inspection(*invocation->operands, &results);
+    if (!error && children_are_wanted)
+        add_descendants(*invocation->operands, &results);
+    error = error ?: answer(&results);
+    for (size_t i = 0; i < results.inspections.count; i++)
+        inspector_free(&results.inspections.items[i]);
+    vector_free(&results.inspections);
+    vector_free(&results.missing);
     vector_free(&binary_folders);
     return error;
 }
@@ -84,11 +142,12 @@ const struct command inspect_command = {
     .summary = "Show what any process's or core's heap holds, and what is lost",
     .description = "Reads the heap of a running process or a core file: its types, the variables\n"
                    "that hold them, and the blocks that are lost. It needs no earlier profiling,\n"
-                   "and the process goes on running. Debug information gives more names.",
+                   "and the process goes on running. Debug information gives more names.\n"
+                   "Its descendants are read too, and of like workers the worst is shown.",
     .example = "heapsamp inspect 4242\n"
                "heapsamp inspect core.4242.zst --binary-dir build\n"
                "heapsamp inspect 4242 -o later.pb.gz && heapsamp diff before.pb.gz later.pb.gz",
-    .flags = {flags},
+    .flags = {flags, children_flags},
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

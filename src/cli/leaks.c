@@ -6,9 +6,9 @@
 #include "view/ci/answers.h"
 #include "view/json/leaks_json.h"
 #include "view/run_sentences.h"
-#include "view/text/leaks_text.h"
+#include "view/text/workers_text.h"
 
-enum { DEFAULT_ROWS = 10, MOST_QUIET_RUNS = 10 };
+enum { DEFAULT_ROWS = 10 };
 
 static bool allows_blind;
 static struct leaks_options analysis = {.suppressions = &shared.suppressions};
@@ -46,31 +46,7 @@ static const struct flag flags[] = {
 static void print_text(const struct series_list *list, const struct leaks *leaks)
 {
     struct leaks_text_options options = {limit == SIZE_MAX ? DEFAULT_ROWS : limit, callers};
-    for (size_t i = 0; i < list->missing.count; i++)
-        printf("Cannot tell whether all is well: %s.\n%s",
-               sentence_of_missing_process(&list->missing.items[i]),
-               i + 1 == list->missing.count && list->count ? "\n" : "");
-    if (!list->count)
-        return;
-    size_t *order = leaks_order_runs(list->items, leaks, list->count), worst = *order, quiet = 0;
-    free(order);
-    if (list->count > 1)
-        printf("These files are from %zu processes or runs, each judged alone.\n\n", list->count);
-    leaks_text_print(&list->items[worst], &leaks[worst], options, stdout);
-    for (size_t i = 0; i < list->count; i++) {
-        if (i != worst && (leaks_has_news(&list->items[i], &leaks[i]) || !limit)) {
-            fputs("\n----\n\n", stdout);
-            leaks_text_print(&list->items[i], &leaks[i], options, stdout);
-        }
-    }
-    for (size_t i = 0; i < list->count && limit; i++) {
-        if (i == worst || leaks_has_news(&list->items[i], &leaks[i]) || ++quiet > MOST_QUIET_RUNS)
-            continue;
-        fputs(quiet == 1 ? "\nNo leak of note in:\n  " : "  ", stdout);
-        leaks_text_title(&list->items[i], stdout);
-    }
-    if (quiet > MOST_QUIET_RUNS)
-        printf("  and %zu more\n", quiet - MOST_QUIET_RUNS);
+    workers_text_print(list, leaks, options, stdout);
 }
 
 /* Why the run that does worst fails, or NULL if all pass. */

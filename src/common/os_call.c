@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -247,6 +248,13 @@ void os_absolute_path(struct emitter *out, const char *path)
 
 /* glibc 2.32 and later. Unlike strerror, it loads no translation, and so does not allocate. */
 const char *strerrordesc_np(int error) __attribute__((weak));
+
+bool os_is_writable(void *word)
+{
+    static uint32_t unused;
+    return OS_CALL(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, word,
+                   FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
+}
 
 const char *os_error_text(int error)
 {

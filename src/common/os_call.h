@@ -79,6 +79,9 @@ bool os_list_folder(const char *path, char *buffer, size_t size,
 /* Writes `path` in a form that survives a change of directory. */
 void os_absolute_path(struct emitter *out, const char *path);
 
+/* Whether a store to the aligned word would succeed. The kernel is asked to add 0 to it. */
+bool os_is_writable(void *word);
+
 const char *os_error_text(int error);
 
 /* /dev/zero, full, random or urandom, from which programs count on getting all they ask for. */

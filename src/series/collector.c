@@ -6,6 +6,7 @@
 
 #include "common/series_name.h"
 #include "process/find.h"
+#include "series/leftovers.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/text.h"
@@ -450,6 +451,8 @@ void collector_finish(struct collector *collector, const char *reason)
     if (collector->open.count)
         collector_step(collector);
     stop_scanning(collector);
+    if (collector->plan.wrapper)
+        leftovers_unpack_spool(collector->plan.prefix, !collector->open.count);
     add_brief_missing(collector);
     missing_write(&collector->missing, collector->plan.prefix);
 }

@@ -227,8 +227,8 @@ static void remove_kept_from_archives(const struct series_file_writer *writer)
 
 typedef void snapshot_visitor(const char *path, const struct series_head *head, void *context);
 
-/* Only those of the prefix itself, and not its children's. */
-static void visit_series(const char *prefix, snapshot_visitor *visit, void *context)
+static void visit_series(const char *prefix, bool of_children, snapshot_visitor *visit,
+                         void *context)
 {
     const char *name = text_basename(prefix), *folder = intern_bytes(prefix, name - prefix);
     DIR *listing = opendir(folder);
@@ -237,11 +237,13 @@ static void visit_series(const char *prefix, snapshot_visitor *visit, void *cont
     for (const struct dirent *entry; (entry = readdir(listing));) {
         uint64_t child;
         struct series_head head;
-        if (!series_name_is_snapshot(entry->d_name, name, &child) || child)
+        if (!series_name_is_snapshot(entry->d_name, name, &child) || of_children != (child != 0))
             continue;
         char *path = memory_format("%s%s", folder, entry->d_name);
         series_file_peek(path, &head);
-        visit(path, &head, context);
+        /* With another pid inside, heap_2.0001.heap has a prefix of its own. */
+        if (!child || (int)child == head.pid)
+            visit(path, &head, context);
         free(path);
     }
     closedir(listing);
@@ -270,7 +272,7 @@ bool series_file_is_in_use(const char *prefix, const char *live_folder, pid_t ex
 {
     struct use_search search = {.except = except};
     find_list(live_folder, &search.live);
-    visit_series(prefix, note_use, &search);
+    visit_series(prefix, false, note_use, &search);
     find_free(&search.live);
     return search.is_in_use;
 }
@@ -279,6 +281,7 @@ struct clearing {
     const char *prefix;
     bool deletes, has_archive;
     char archive[PATH_MAX];
+    struct use_search use;
 };
 
 static void clear_file(const char *path, const struct series_head *head, void *context)
@@ -298,9 +301,22 @@ static void clear_file(const char *path, const struct series_head *head, void *c
     free(moved);
 }
 
+static void clear_unused_file(const char *path, const struct series_head *head, void *context)
+{
+    struct clearing *clearing = context;
+    clearing->use.is_in_use = false;
+    note_use(path, head, &clearing->use);
+    if (!clearing->use.is_in_use)
+        clear_file(path, head, clearing);
+}
+
 void series_file_clear(const char *prefix, bool deletes)
 {
-    visit_series(prefix, clear_file, &(struct clearing){.prefix = prefix, .deletes = deletes});
+    struct clearing clearing = {.prefix = prefix, .deletes = deletes};
+    find_list(find_folder(NULL), &clearing.use.live);
+    visit_series(prefix, false, clear_file, &clearing);
+    visit_series(prefix, true, clear_unused_file, &clearing);
+    find_free(&clearing.use.live);
 }
 
 static void move_aside(const struct series_file_writer *writer)

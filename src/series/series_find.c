@@ -5,8 +5,11 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+#include "common/disk/spool_layout.h"
 #include "common/series_name.h"
+#include "series/leftovers.h"
 #include "util/cursor.h"
+#include "util/input.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/text.h"
@@ -14,6 +17,7 @@
 struct finder {
     struct found_files *files;
     struct map seen, run_arrivals;
+    struct leftovers_known known; /* Of the operand at hand. */
 };
 
 /* Takes ".123" off the end. */
@@ -49,7 +53,27 @@ static bool split_name(const char *path, struct cursor *stem, uint64_t *number)
 }
 
 /* A snapshot's second line tells its run and time, whatever the file is called. */
-static void peek_at_run(struct found_file *file)
+static void read_head(struct finder *finder, struct cursor rest, struct found_file *file)
+{
+    cursor_until(&rest, '\n');
+    struct cursor line = cursor_until(&rest, '\n');
+    if (!cursor_take(&line, "# heapsamp "))
+        return;
+    uint64_t id;
+    for (struct cursor word; !cursor_done(word = cursor_word(&line));) {
+        if (cursor_take(&word, "run=")) {
+            file->run = intern_format("run %.*s", (int)cursor_size(word), word.at);
+            if (cursor_hex(&word, &id))
+                *map_at(&finder->known.runs, id) = true;
+        } else if (cursor_take(&word, "tree=") && cursor_hex(&word, &id)) {
+            *map_at(&finder->known.trees, id) = true;
+        } else if (cursor_take(&word, "elapsed=")) {
+            cursor_real(&word, &file->order);
+        }
+    }
+}
+
+static void peek_at_run(struct finder *finder, struct found_file *file)
 {
     char head[1024];
     gzFile input = gzopen(file->path, "rb");
@@ -57,23 +81,24 @@ static void peek_at_run(struct found_file *file)
         return;
     int size = gzread(input, head, sizeof(head));
     gzclose(input);
-    struct cursor rest = {head, head + (size > 0 ? size : 0)};
-    cursor_until(&rest, '\n');
-    struct cursor line = cursor_until(&rest, '\n');
-    if (!cursor_take(&line, "# heapsamp "))
-        return;
-    for (struct cursor word; !cursor_done(word = cursor_word(&line));)
-        if (cursor_take(&word, "run="))
-            file->run = intern_format("run %.*s", (int)cursor_size(word), word.at);
-        else if (cursor_take(&word, "elapsed="))
-            cursor_real(&word, &file->order);
+    read_head(finder, (struct cursor){head, head + (size > 0 ? size : 0)}, file);
+}
+
+static void add_found(struct finder *finder, struct found_file file)
+{
+    uint64_t *first = map_at(&finder->run_arrivals, (uintptr_t)file.run);
+    file.arrival = finder->files->count;
+    if (!*first)
+        *first = file.arrival + 1;
+    file.run_arrival = *first;
+    vector_push(finder->files, file);
 }
 
 static void add_file(struct finder *finder, const char *path, const struct stat *status)
 {
     if (status && (*map_at(&finder->seen, status->st_ino ^ map_hash(status->st_dev)))++)
         return;
-    struct found_file file = {.path = path, .run = intern(""), .arrival = finder->files->count};
+    struct found_file file = {.path = path, .name = path, .run = intern("")};
     struct cursor stem;
     uint64_t number;
     if (split_name(path, &stem, &number)) {
@@ -82,13 +107,39 @@ static void add_file(struct finder *finder, const char *path, const struct stat 
     }
     if (status && S_ISREG(status->st_mode)) {
         file.modified = (double)status->st_mtim.tv_sec + (double)status->st_mtim.tv_nsec / 1e9;
-        peek_at_run(&file);
+        peek_at_run(finder, &file);
     }
-    uint64_t *first = map_at(&finder->run_arrivals, (uintptr_t)file.run);
-    if (!*first)
-        *first = file.arrival + 1;
-    file.run_arrival = *first;
-    vector_push(finder->files, file);
+    add_found(finder, file);
+}
+
+/* Frees the vector, and returns how many there were. */
+static int take_leftovers(struct finder *finder, struct leftovers *leftovers)
+{
+    const int count = (int)leftovers->count;
+    for (const struct leftover *at = leftovers->items; at < leftovers->items + count; at++) {
+        struct found_file file = {.path = at->name, .name = at->file, .run = at->name};
+        read_head(finder, (struct cursor){at->text, at->text + at->size}, &file);
+        input_provide(at->name, at->text, at->size);
+        if (!(*map_at(&finder->seen, (uintptr_t)at->name))++)
+            add_found(finder, file);
+    }
+    vector_free(leftovers);
+    return count;
+}
+
+static int add_leftovers(struct finder *finder, const char *prefix)
+{
+    struct leftovers leftovers = {0};
+    leftovers_find_spooled(prefix, &leftovers);
+    const int spooled = take_leftovers(finder, &leftovers);
+    leftovers_find_live(prefix, &finder->known, &leftovers);
+    return spooled + take_leftovers(finder, &leftovers);
+}
+
+static void forget_known(struct finder *finder)
+{
+    map_free(&finder->known.runs);
+    map_free(&finder->known.trees);
 }
 
 /* Whether the stem is the prefix, or that of a child, an MPI rank or jemalloc's process. */
@@ -122,6 +173,13 @@ static int add_folder(struct finder *finder, const char *folder, const char *pre
     if (count < 0)
         return -1;
     for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        if (!prefix && text_ends_with(name, SPOOL_ENDING)) {
+            const int length = (int)(strlen(name) - strlen(SPOOL_ENDING));
+            struct leftovers leftovers = {0};
+            leftovers_find_spooled(intern_format("%s%.*s", folder, length, name), &leftovers);
+            matched += take_leftovers(finder, &leftovers);
+        }
         if (is_wanted(entries[i]->d_name, prefix)) {
             const char *path = intern_format("%s%s", folder, entries[i]->d_name);
             struct stat status;
@@ -151,8 +209,11 @@ static struct error *add_operand(struct finder *finder, const char *operand)
     size_t length = strlen(name);
     const char *prefix = intern_bytes(name, length - (length > 1 && name[length - 1] == '.'));
     bool is_snapshot = exists && is_wanted(name, NULL);
-    if (*name && !is_snapshot && add_folder(finder, folder, prefix) > 0)
-        return NULL;
+    if (*name && !is_snapshot) {
+        const bool has_files = add_folder(finder, folder, prefix) > 0;
+        if (add_leftovers(finder, intern_format("%s%s", folder, prefix)) || has_files)
+            return NULL;
+    }
     if (!exists && is_wanted(name, NULL))
         return error_new("%s: %s", operand, strerror(ENOENT));
     if (!exists)
@@ -181,8 +242,10 @@ struct error *series_find(char *const *operands, size_t count, struct found_file
     *files = (struct found_files){0};
     struct finder finder = {.files = files};
     struct error *error = NULL;
-    for (size_t i = 0; i < count && !error; i++)
+    for (size_t i = 0; i < count && !error; i++) {
         error = add_operand(&finder, operands[i]);
+        forget_known(&finder);
+    }
     map_free(&finder.seen);
     map_free(&finder.run_arrivals);
     vector_sort(files, by_run_and_order);

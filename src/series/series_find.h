@@ -7,7 +7,8 @@
 #include "util/vector.h"
 
 struct found_file {
-    const char *path;
+    const char *path;            /* For input_read; a leftover's is no file's. */
+    const char *name;            /* The path that its series would give it. */
     const char *run;             /* Interned; equal for the files of one run of one process. */
     double order;                /* Within the run. */
     double modified;             /* Unix time, or 0. */

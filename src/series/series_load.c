@@ -50,9 +50,9 @@ static const struct series *load_last(struct loader *loader, const char *stem)
 
 /* Its files lie beside the child's, whether or not they were asked for, so that a process gets the
  * same verdict alone as among the others. */
-static const struct series *find_parent(struct loader *loader, const struct series *child)
+static const struct series *find_parent(struct loader *loader, const struct series *child,
+                                        const char *path)
 {
-    const char *path = child->points.items->source;
     uint64_t number;
     struct cursor stem = {path, path + series_name_split(path, strlen(path), &number)};
     bool may_matter =
@@ -91,7 +91,8 @@ static void load_run(struct reading *reading, size_t first, size_t end, struct s
     const char *source = series->points.items[series->points.count - 1].source;
     loader_warn_of_drops(&(struct profile){.source = source, .snapshot = series->last});
     series_room_note_thinning(source, &series->last);
-    series_set_parent(series, find_parent(reading->loader, series));
+    series_set_parent(series,
+                      find_parent(reading->loader, series, reading->files.items[first].name));
     series_finish(series, &reading->loader->blame_rules);
 }
 

@@ -269,10 +269,34 @@ const char *input_name(const char *path)
     return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
+static struct keyset provided_names;
+static VECTOR(struct buffer) provided; /* By name. */
+
+void input_provide(const char *name, char *bytes, size_t size)
+{
+    const size_t index = keyset_add(&provided_names, name, strlen(name));
+    if (index == provided.count)
+        vector_extend(&provided, 1);
+    free(provided.items[index].bytes);
+    provided.items[index] = (struct buffer){bytes, size, size};
+}
+
+static const struct buffer *find_provided(const char *name)
+{
+    for (size_t i = 0; i < provided.count; i++)
+        if (strcmp(provided_names.keys.items[i].bytes, name) == 0)
+            return &provided.items[i];
+    return NULL;
+}
+
 struct error *input_read(const char *path, enum input_need (*need_of)(struct cursor head),
                          struct input *input)
 {
     *input = (struct input){.name = input_name(path)};
+    if (find_provided(path)) {
+        input->bytes = contents(find_provided(path));
+        return NULL;
+    }
     bool standard = strcmp(path, "-") == 0;
     int descriptor = standard ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)

@@ -37,6 +37,9 @@ enum input_need {
 struct error *input_read(const char *path, enum input_need (*need_of)(struct cursor head),
                          struct input *input);
 
+/* From now on, input_read gives these bytes for `name`, which is no file's. It takes them over. */
+void input_provide(const char *name, char *bytes, size_t size);
+
 /* After INPUT_PIECES, `bytes` may be only the first piece. This gives the next in its place, which
  * is empty at the end. Pieces end with whole lines. */
 struct error *input_next_piece(const struct input *input, struct cursor *piece);

@@ -1,14 +1,17 @@
 """A master and its workers, taken as one service."""
 import os
+import re
 import signal
+import stat
 import urllib.request
 
 import pytest
 
 from attaching import attached, hooks_in_use, UNWINDER_HOOKS
-from live import Stage, state_of, tell
+from live import NOBODY, Stage, needs_root, state_of, tell
+from snapshot import triggers
 from support import build, shim_env, wait_for
-from tool import TOOL, heapsamp, heapsamp_json
+from tool import TOOL, heapsamp, heapsamp_json, refusal
 
 ROUND_BYTES = 50 * 20000
 EXACT = ("--sample-interval", "1")
@@ -51,6 +54,8 @@ def test_attach_takes_present_and_future_workers_and_restores_them(stage):
     assert live_by_process(answer, "lose_request") == dict.fromkeys(workers, ROUND_BYTES)
     assert [len(hooks_in_use(pid)) for pid in (master.pid, *workers)] == [UNWINDER_HOOKS] * 4
     assert not stage.leftovers()
+    heapsamp("attach", master.pid, "--duration=0", "--no-children", **stage.options)
+    assert not list(stage.folder.glob("heap_*"))
 
 
 def test_attach_lists_a_worker_that_refuses_unless_told_to_leave_children(stage):
@@ -92,6 +97,19 @@ def test_watch_and_serve_add_up_the_workers_and_keep_what_ended_ones_allocated(s
         assert live_sum(report, "lose_request") == rounds * ROUND_BYTES
 
 
+def test_like_workers_get_one_summary_and_the_odd_one_its_own(stage):
+    master = start_master(stage, TOOL, "run", *EXACT, "--")
+    *alike, odd = order(master, "fork leaky", "fork leaky", "fork leaky", "fork odd")
+    order(master, "work", "work")
+    summary = master.communicate("")[1]
+    for text in summary, heapsamp("leaks", "heap", **stage.options).stdout:
+        pids = re.search(r'3 of 4 like processes "prefork: worker" \(pids (.*)\): each leaked', text)[1]
+        assert sorted(map(int, pids.split(", "))) == sorted(alike)
+        assert re.search(rf'The odd one out of 4 like processes .*\n.*\(pid {odd}\b', text)
+        assert len(re.findall("^leak +lose_request", text, re.M)) == 1
+        assert len(re.findall("^leak +lose_reply", text, re.M)) == 1
+
+
 def test_dump_writes_a_file_for_each_process_or_their_sum(stage):
     master = start_master(stage, env=shim_env(live=1, sample_interval=1))
     *workers, _ = order(master, "fork leaky", "fork leaky", "work")
@@ -109,3 +127,65 @@ def test_brief_children_that_cannot_be_profiled_are_listed(stage):
     reasons = {process["command"]: process["reason"] for process in missing}
     assert len(missing) == 2 and "statically linked" in reasons[str(static)]
     assert "without LD_PRELOAD" in reasons["/bin/true bare"]
+
+
+@needs_root
+@pytest.mark.parametrize("confinement", [["drop"], ["jail"], ["jail", "drop"]])
+def test_confined_workers_get_their_snapshots_out_of_a_closed_folder(stage, confinement):
+    for name in "state", "jail":
+        (stage.folder / name).mkdir(mode=0o700)
+    variables = shim_env(sample_interval=1, inuse_interval="100K", keep=4)
+    master = start_master(stage, env={**variables, "HEAPPROFILE": "state/heap", "PERFTOOLS_VERBOSE": "-1"})
+    workers = order(master, *confinement, "fork leaky", "fork leaky")[-2:]
+    order(master, "work", "work")
+    assert sorted(os.listdir(f"/proc/{workers[0]}/fd")) == ["0", "1", "2"]
+    assert master.communicate("")[1] == ""
+    answer = heapsamp_json("leaks", "state/heap", **stage.options)
+    assert live_by_process(answer, "lose_request") == dict.fromkeys(workers, 2 * ROUND_BYTES)
+    assert [run["snapshots"] for run in answer["runs"] if run["pid"] in workers] == [4, 4]
+    assert stat.S_IMODE((stage.folder / "state").stat().st_mode) == 0o700
+    assert {path.stat().st_uid for path in (stage.folder / "state").iterdir()} == {0}
+    start_master(stage, env={**variables, "HEAPPROFILE": "state/heap"}).communicate("")
+    assert not live_by_process(heapsamp_json("leaks", "state/heap", **stage.options), "lose_request")
+
+
+@needs_root
+def test_run_makes_files_of_what_a_confined_worker_wrote(stage):
+    master = start_master(stage, TOOL, "run", *EXACT, "--")
+    _, worker, _ = order(master, "drop", "fork leaky", "work")
+    assert "cannot write" not in master.communicate("")[1]
+    assert triggers(stage.folder, f"heap_{worker}")[-1] == "exit"
+    assert not (stage.folder / "heap.spool").exists()
+
+
+@needs_root
+def test_a_program_that_is_run_after_dropping_root_is_listed(stage):
+    variables = {**shim_env(), "HEAPPROFILE": "heap"}
+    stage.start("setpriv", "--reuid", NOBODY, "/bin/true", env=variables).communicate()
+    missing, = heapsamp_json("leaks", "heap", **stage.options)["missing_processes"]
+    assert "changed its user" in missing["reason"]
+
+
+def test_leaks_finds_the_live_profile_that_a_kill_has_left(stage):
+    variables = shim_env(live=1, sample_interval=1)
+    master = start_master(stage, env=variables)
+    worker, _ = order(master, "fork leaky", "work")
+    os.kill(worker, signal.SIGKILL)
+    master.communicate("")
+    answer = heapsamp_json("leaks", "heap", **stage.options)
+    assert live_by_process(answer, "lose_request") == {worker: ROUND_BYTES}
+    assert "is not a file" in refusal("leaks", "other", **stage.options)
+    start_master(stage, env=variables).communicate("")
+    later = heapsamp("leaks", "heap", "--limit=0", **stage.options)
+    assert "lose_request" not in later.stdout and f"process {worker} of an earlier run" in later.stderr
+
+
+def test_inspect_takes_the_workers_and_shows_the_odd_one(stage):
+    master = start_master(stage)
+    *workers, _ = order(master, "fork tidy", "fork leaky", "fork tidy", "work")
+    text = heapsamp("inspect", master.pid, "-o", "sum.pb.gz", **stage.options).stdout
+    assert '3 like processes "prefork: worker"' in text and f"The odd one out is {workers[1]}," in text
+    answer = heapsamp_json("inspect", master.pid)
+    assert {child["pid"]: child["lost"]["blocks"] > 40 for child in answer["descendants"]} == {
+        pid: pid == workers[1] for pid in workers}
+    assert heapsamp_json("inspect", master.pid, "--no-children")["descendants"] == []

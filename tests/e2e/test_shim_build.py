@@ -20,6 +20,7 @@ EXPORTS = """
     fork daemon _exit _Exit execl execle execlp execv execve execveat execvp execvpe fexecve
     dlclose __gmon_start__ __register_frame __deregister_frame
     prctl syscall pthread_setname_np sigaltstack setns unshare listen
+    posix_spawn posix_spawnp chroot
     thrd_create
     pthread_create pthread_detach pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_clockjoin_np
     initgroups setegid seteuid setgid setgroups setregid setresgid setresuid setreuid setuid

@@ -8,6 +8,7 @@ import pytest
 from shim_support import ALLOCATORS, lives, running, warnings
 from snapshot import Snapshot, child_prefixes, last_snapshot, triggers
 from support import BUILD, SHIM, build, profile, series, wait_for
+from tool import heapsamp_json
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
 
@@ -127,12 +128,11 @@ def test_abrupt_exits_give_a_last_snapshot(tmp_path, how):
 
 
 @needs_root
-def test_a_daemon_that_changes_user_says_once_why_it_cannot_dump(tmp_path):
+def test_a_daemon_that_changes_user_goes_on_in_the_spool(tmp_path):
     done = profile(lives("changes_user"), tmp_path, inuse_interval=0)
-    assert triggers(tmp_path) == ["allocation"] * 2
-    assert warnings(done.stderr) == [
-        f"heapsamp: cannot write {tmp_path}/heap.0003.heap: Permission denied; will keep trying"
-    ]
+    assert triggers(tmp_path) == ["allocation"] * 2 and not warnings(done.stderr)
+    run, = heapsamp_json("leaks", tmp_path / "heap")["runs"]
+    assert run["snapshots"] > 2 and "heap.spool" in run["last_file"]
 
 
 @needs_root

@@ -10,7 +10,7 @@ enum { ODD_FACTOR = 3, ODD_BYTES = 8 << 20 };
 
 /* Numbers tell workers apart, as in "celery worker-3". A title such as "postgres: alice shop idle"
  * goes on to say what the process is doing just now, so only its first two words count. */
-static const char *role_of(const char *title)
+const char *workers_role(const char *title)
 {
     const char *blank = strchr(title, ' ');
     const bool is_set = blank && blank > title && blank[-1] == ':';
@@ -94,7 +94,7 @@ static uint64_t *find_kinds(const struct series *series, size_t count)
         const struct snapshot *last = &series[i].last;
         const bool is_worker =
             last->parent && last->command && (last->forked || map_get(&is_present, last->parent));
-        kinds[i] = is_worker ? map_hash((uintptr_t)role_of(last->command)) ^ last->parent : i;
+        kinds[i] = is_worker ? map_hash((uintptr_t)workers_role(last->command)) ^ last->parent : i;
     }
     map_free(&is_present);
     return kinds;

@@ -15,6 +15,9 @@ struct worker_groups {
     size_t count, capacity;
 };
 
+/* What like workers have in common of their titles. Interned. */
+const char *workers_role(const char *title);
+
 /* `leaks` has the verdicts on each of `series`. */
 struct worker_groups workers_group(const struct series *series, const struct leaks *leaks,
                                    size_t count);

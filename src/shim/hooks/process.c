@@ -2,8 +2,10 @@
 #include "shim/base/os.h"
 #include "shim/hooks/startup.h"
 #include "shim/loader/next.h"
+#include "shim/output/dump.h"
 #include "shim/output/scan_tool.h"
 
+#include <spawn.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -44,7 +46,9 @@ static bool before_exec(const char *program, char *const words[], char *const va
 {
     startup_ensure();
     scan_tool_announce_exec(os_pid(), program, words, variables);
-    return lifecycle_before_exec();
+    const bool had_live_profile = lifecycle_before_exec();
+    dump_before_exec();
+    return had_live_profile;
 }
 
 /* exec returns only when it has failed. */
@@ -118,3 +122,20 @@ static int exec_list(enum list_form form, const char *path, const char *first, v
 EXEC_LIST_HOOK(execl, WITH_PATH)
 EXEC_LIST_HOOK(execlp, WITH_SEARCH)
 EXEC_LIST_HOOK(execle, WITH_VARIABLES)
+
+/* Inside libc, these call execve past the hook above. */
+#define SPAWN_HOOK(name)                                                                           \
+    HOOK int name(pid_t *pid, const char *program, const posix_spawn_file_actions_t *actions,      \
+                  const posix_spawnattr_t *settings, char *const words[], char *const variables[]) \
+    {                                                                                              \
+        __typeof__(name) *real = next_find(#name, NULL);                                           \
+        pid_t own;                                                                                 \
+        pid = pid ?: &own;                                                                         \
+        const int error = real(pid, program, actions, settings, words, variables);                 \
+        if (!error)                                                                                \
+            scan_tool_announce_exec(*pid, program, words, variables);                              \
+        return error;                                                                              \
+    }
+
+SPAWN_HOOK(posix_spawn)
+SPAWN_HOOK(posix_spawnp)

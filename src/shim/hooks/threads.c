@@ -1,9 +1,12 @@
-/* Calls that change a thread's name or signal stack, and calls that a thread of ours would make
- * fail. */
+/* Calls that change a thread's name or signal stack, or the process's user or root, and calls that
+ * a thread of ours would make fail. */
+#include "shim/base/os.h"
 #include "shim/hooks/startup.h"
 #include "shim/loader/next.h"
+#include "shim/output/dump.h"
 #include "shim/output/dump_thread.h"
 #include "shim/output/scan.h"
+#include "shim/output/spool.h"
 #include "shim/recording/time_session.h"
 #include "shim/time/timed_threads.h"
 
@@ -26,11 +29,26 @@ HOOK int sigaltstack(const stack_t *stack, stack_t *old)
                             old);
 }
 
+HOOK int chroot(const char *folder)
+{
+    startup_mode();
+    dump_before_confinement(SPOOL_ANY_USER);
+    return ((__typeof__(chroot) *)next_find("chroot", NULL))(folder);
+}
+
+/* `user` is the effective one to be. Root, and -1 for no change, shut nothing out. */
+static void before_becoming(uid_t user)
+{
+    if (user && user != (uid_t)-1 && user != OS_CALL(SYS_geteuid))
+        dump_before_confinement(user);
+}
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations and calls */
-#define WITHOUT_OWN_THREADS_HOOK(name, parameters, arguments, condition)                           \
+#define WITHOUT_OWN_THREADS_HOOK(name, parameters, arguments, condition, new_user)                 \
     HOOK int name parameters                                                                       \
     {                                                                                              \
         startup_mode();                                                                            \
+        before_becoming(new_user);                                                                 \
         if (condition)                                                                             \
             scan_before_hiding();                                                                  \
         bool is_paused = (condition) && dump_thread_pause();                                       \
@@ -45,8 +63,8 @@ HOOK int sigaltstack(const stack_t *stack, stack_t *old)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* libc carries a change of user only to the threads that it knows. Ours inherits it anew. */
-#define IDENTITY_HOOK(name, parameters, arguments)                                                 \
-    WITHOUT_OWN_THREADS_HOOK(name, parameters, arguments, true)
+#define IDENTITY_HOOK(name, parameters, arguments, new_user)                                       \
+    WITHOUT_OWN_THREADS_HOOK(name, parameters, arguments, true, new_user)
 
 /* What the kernel refuses to a process with several threads. setns takes 0 for "any kind". */
 #define ONE_THREAD_FLAGS                                                                           \
@@ -54,16 +72,17 @@ HOOK int sigaltstack(const stack_t *stack, stack_t *old)
      0x80 /* CLONE_NEWTIME */)
 
 /* clang-format off */
-WITHOUT_OWN_THREADS_HOOK(unshare, (int flags), (flags), flags & ONE_THREAD_FLAGS)
-WITHOUT_OWN_THREADS_HOOK(setns, (int file, int kind), (file, kind), !kind || kind & ONE_THREAD_FLAGS)
-IDENTITY_HOOK(setuid, (uid_t user), (user))
-IDENTITY_HOOK(seteuid, (uid_t user), (user))
-IDENTITY_HOOK(setreuid, (uid_t real, uid_t effective), (real, effective))
-IDENTITY_HOOK(setresuid, (uid_t real, uid_t effective, uid_t saved), (real, effective, saved))
-IDENTITY_HOOK(setgid, (gid_t group), (group))
-IDENTITY_HOOK(setegid, (gid_t group), (group))
-IDENTITY_HOOK(setregid, (gid_t real, gid_t effective), (real, effective))
-IDENTITY_HOOK(setresgid, (gid_t real, gid_t effective, gid_t saved), (real, effective, saved))
-IDENTITY_HOOK(setgroups, (size_t count, const gid_t *groups), (count, groups))
-IDENTITY_HOOK(initgroups, (const char *user, gid_t group), (user, group))
+WITHOUT_OWN_THREADS_HOOK(unshare, (int flags), (flags), flags & ONE_THREAD_FLAGS, 0)
+WITHOUT_OWN_THREADS_HOOK(setns, (int file, int kind), (file, kind),
+                         !kind || kind & ONE_THREAD_FLAGS, 0)
+IDENTITY_HOOK(setuid, (uid_t user), (user), user)
+IDENTITY_HOOK(seteuid, (uid_t user), (user), user)
+IDENTITY_HOOK(setreuid, (uid_t real, uid_t effective), (real, effective), effective)
+IDENTITY_HOOK(setresuid, (uid_t real, uid_t effective, uid_t saved), (real, effective, saved), effective)
+IDENTITY_HOOK(setgid, (gid_t group), (group), 0)
+IDENTITY_HOOK(setegid, (gid_t group), (group), 0)
+IDENTITY_HOOK(setregid, (gid_t real, gid_t effective), (real, effective), 0)
+IDENTITY_HOOK(setresgid, (gid_t real, gid_t effective, gid_t saved), (real, effective, saved), 0)
+IDENTITY_HOOK(setgroups, (size_t count, const gid_t *groups), (count, groups), 0)
+IDENTITY_HOOK(initgroups, (const char *user, gid_t group), (user, group), 0)
 /* clang-format on */

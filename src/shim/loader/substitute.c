@@ -4,7 +4,6 @@
 #include "shim/base/os.h"
 #include "shim/loader/rebind.h"
 
-#include <linux/futex.h>
 #include <string.h>
 
 enum {
@@ -72,14 +71,6 @@ static void change_symbols(struct elf_object *owner)
     rebind_protect(owner, owner->symbols, &end[-1].st_value);
 }
 
-/* The program may have changed a page's protection, so the kernel is asked to add 0 to a word. */
-static bool is_writable(uintptr_t *word)
-{
-    static uint32_t unused;
-    return OS_CALL(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, word,
-                   FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
-}
-
 static void change_page(struct elf_object *object, uintptr_t *word, const uintptr_t *end)
 {
     while (word < end && !counterpart(__atomic_load_n(word, __ATOMIC_RELAXED)))
@@ -87,7 +78,8 @@ static void change_page(struct elf_object *object, uintptr_t *word, const uintpt
     if (word == end)
         return;
     uintptr_t *first = word;
-    bool was_writable = is_writable(first);
+    /* The program may have changed the protection. */
+    bool was_writable = os_is_writable(first);
     if (!was_writable && !rebind_is_protected(object, first)) {
         rebind_failures++;
         return;

@@ -1,17 +1,21 @@
 #include "shim/output/dump.h"
 
 #include "common/disk/gzip.h"
+#include "common/scan/doorbell.h"
 #include "common/units.h"
 #include "shim/base/critical.h"
+#include "shim/base/environment.h"
 #include "shim/base/log.h"
 #include "shim/base/private_files.h"
 #include "shim/base/run.h"
 #include "shim/heap/allocator_stats.h"
 #include "shim/heap/batches.h"
 #include "shim/heap/counters.h"
+#include "shim/loader/modules.h"
 #include "shim/output/capture.h"
 #include "shim/output/live_writer.h"
 #include "shim/output/series.h"
+#include "shim/output/spool.h"
 #include "shim/output/triggers.h"
 
 #include <errno.h>
@@ -72,6 +76,33 @@ static int drain_to_file(void *context, const char *text, size_t length)
     return os_write(*(const int *)context, text, length);
 }
 
+struct growing_text {
+    char *text;
+    size_t length, capacity;
+    int error;
+};
+
+/* The program's malloc is kept out of it until the locks are released. */
+static int drain_to_memory(void *context, const char *text, size_t length)
+{
+    struct growing_text *all = context;
+    if (all->length + length > all->capacity) {
+        size_t capacity = 2 * (all->length + length);
+        char *larger = os_map(capacity);
+        if (!larger)
+            return ENOMEM;
+        if (all->text)
+            memcpy(larger, all->text, all->length);
+        os_unmap(all->text, all->capacity);
+        all->text = larger;
+        all->capacity = capacity;
+    }
+    memcpy(all->text + all->length, text, length);
+    all->length += length;
+    lock_show_progress(&lock_dump);
+    return 0;
+}
+
 struct job {
     struct snapshot_moment moment;
     int error;
@@ -94,14 +125,27 @@ static int write_gzipped(int file, void *context)
     return capture_write(&job->moment, gzip_drain, &gzip) ?: gzip_finish(&gzip);
 }
 
+static __attribute__((noinline)) int write_to_spool(struct snapshot_moment *moment)
+{
+    struct growing_text all = {0};
+    const bool is_last = moment->trigger == RECORD_AT_EXIT || moment->trigger == RECORD_AT_EXEC;
+    const int error = capture_write(moment, drain_to_memory, &all)
+                          ?: series_add_to_spool(moment->number, all.text, all.length, is_last);
+    os_unmap(all.text, all.capacity);
+    return error;
+}
+
 static void run_job(void *context)
 {
     struct job *job = context;
+    run_read_title();
     capture_measure_process(&job->moment);
     job->error = series_add(&job->moment.number,
                             run.options[OPTION_COMPRESS] ? write_gzipped : write_file, job);
     if (!job->error)
         series_keep_within_limit();
+    else if (series_is_shut_out(job->error))
+        job->error = write_to_spool(&job->moment);
 }
 
 /* A vfork child shares our memory, but not our pid. An attached process's files are the tool's. */
@@ -140,6 +184,41 @@ void dump_snapshot(enum record_trigger trigger, const char *reason)
     critical_end(&section);
 }
 
+void dump_before_confinement(uid_t user)
+{
+    struct critical_section section = critical_begin(&lock_dump);
+    if (section.lock && may_dump()) {
+        /* There may be no /proc afterwards. */
+        run_read_title();
+        run_process_start();
+        modules_find_program();
+        series_open_spool(user);
+    }
+    critical_end(&section);
+}
+
+static void note_missing(void *unused)
+{
+    (void)unused;
+    static struct snapshot_moment moment;
+    moment = (struct snapshot_moment){
+        .trigger = RECORD_AT_EXEC,
+        .number = 1,
+        .missing = "it changed its user or root and then ran another program, which cannot write "
+                   "to the snapshots' folder; give that user a folder, or use heapsamp run"};
+    write_to_spool(&moment);
+}
+
+void dump_before_exec(void)
+{
+    if (!spool_is_open() || !may_dump() || environment_get(DOORBELL_VARIABLE))
+        return;
+    struct critical_section section = critical_begin(&lock_dump);
+    if (section.lock && !series_has_begun() && series_needs_spool())
+        os_with_files(note_missing, NULL);
+    critical_end(&section);
+}
+
 void dump_due(bool on_dump_thread)
 {
     struct critical_section section = critical_begin(&lock_dump);
@@ -173,33 +252,6 @@ void dump_final(void)
             lock_release(&lock_tables);
     }
     critical_end(&section);
-}
-
-struct growing_text {
-    char *text;
-    size_t length, capacity;
-    int error;
-};
-
-/* The program's malloc is kept out of it until the locks are released. */
-static int drain_to_memory(void *context, const char *text, size_t length)
-{
-    struct growing_text *all = context;
-    if (all->length + length > all->capacity) {
-        size_t capacity = 2 * (all->length + length);
-        char *larger = os_map(capacity);
-        if (!larger)
-            return ENOMEM;
-        if (all->text)
-            memcpy(larger, all->text, all->length);
-        os_unmap(all->text, all->capacity);
-        all->text = larger;
-        all->capacity = capacity;
-    }
-    memcpy(all->text + all->length, text, length);
-    all->length += length;
-    lock_show_progress(&lock_dump);
-    return 0;
 }
 
 static void write_to_memory(void *context)

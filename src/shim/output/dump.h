@@ -4,8 +4,17 @@
 
 #include "common/record.h"
 
+#include <sys/types.h>
+
 /* Writes the next file of the series. With no `reason`, the trigger's own is given. */
 void dump_snapshot(enum record_trigger trigger, const char *reason);
+
+/* The process is about to become `user`, or with SPOOL_ANY_USER to change its root. Makes sure that
+ * its snapshots still get out. */
+void dump_before_confinement(uid_t user);
+
+/* The spool does not outlast an exec, so this says that the next program will be missing. */
+void dump_before_exec(void);
 
 /* Writes one snapshot if the timer or a signal asks for it. */
 void dump_due(bool on_dump_thread);

@@ -5,8 +5,10 @@
 #include "common/units.h"
 #include "shim/base/lock.h"
 #include "shim/base/run.h"
+#include "shim/output/spool.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 struct sweep {
     const char *prefix, *name; /* `name` is the prefix's last part */
@@ -61,12 +63,21 @@ static bool is_other_and_alive(int pid, uint64_t started)
     return pid != run.record.pid && run_is_alive(pid, started);
 }
 
+/* Only the first process of a new run may take it away. */
+static bool is_earlier_spool(const struct sweep *sweep, const char *name)
+{
+    const size_t length = strlen(sweep->name);
+    return run.root_started == UINT64_MAX && !spool_is_open() &&
+           strncmp(name, sweep->name, length) == 0 && strcmp(name + length, SPOOL_ENDING) == 0;
+}
+
 static void inspect(int folder, const char *name, void *context)
 {
     struct sweep *sweep = context;
     uint64_t pid;
     if (series_name_is_temporary(name, sweep->name, &pid) && !is_other_and_alive((int)pid, 0))
         OS_CALL(SYS_unlinkat, folder, name, 0);
+    sweep->has_found_any |= is_earlier_spool(sweep, name);
     if (sweep->is_taken || !series_name_is_snapshot(name, sweep->name, &pid))
         return;
     sweep->has_found_any = true;
@@ -93,6 +104,8 @@ static void clear(int folder, const char *name, void *context)
 {
     struct sweep *sweep = context;
     uint64_t child;
+    if (is_earlier_spool(sweep, name))
+        put_away(sweep, folder, name);
     if (!series_name_is_snapshot(name, sweep->name, &child))
         return;
     struct series_head owner = owner_in_folder(sweep, name);

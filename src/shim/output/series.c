@@ -9,6 +9,7 @@
 #include "shim/base/run.h"
 #include "shim/output/earlier_runs.h"
 #include "shim/output/live_writer.h"
+#include "shim/output/spool.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -172,6 +173,37 @@ __attribute__((noinline)) int series_add(uint64_t *chosen, int (*fill)(int file,
             thin(number);
         }
     }
+    return error;
+}
+
+void series_open_spool(uid_t user)
+{
+    spool_open(base, user);
+}
+
+bool series_is_shut_out(int error)
+{
+    return spool_is_open() && (error == EACCES || error == ENOENT || error == ENOTDIR ||
+                               error == EROFS || error == EPERM);
+}
+
+bool series_needs_spool(void)
+{
+    emit_string(path, sizeof path, "%.*s.", series_name_folder_length(base), base);
+    return spool_is_open() &&
+           series_is_shut_out((int)-OS_CALL(SYS_faccessat, AT_FDCWD, path, W_OK | X_OK));
+}
+
+int series_add_to_spool(uint64_t number, const char *text, size_t length, bool is_last)
+{
+    emit_string(path, sizeof path, "%s" SPOOL_ENDING, base);
+    const int error = spool_add((struct spool_entry){.size = length,
+                                                     .number = number,
+                                                     .pid = has_pid ? run.record.pid : 0,
+                                                     .has_ended = is_last},
+                                text);
+    if (!error)
+        live_writer_share_series(prefix, last_number = number);
     return error;
 }
 

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 /* Takes the prefix for the first process of a run: checks its folder, and clears an earlier run's
  * files out of the way. If a running process has the prefix, this one gets <prefix>_<pid>. */
@@ -20,6 +21,18 @@ int series_add(uint64_t *chosen, int (*fill)(int file, void *context), void *con
 
 /* After series_add has succeeded: makes room under HEAP_PROFILE_DISK_LIMIT. */
 void series_keep_within_limit(void);
+
+/* Opens the spool, if becoming `user` would shut the process out of the folder: see spool.h. */
+void series_open_spool(uid_t user);
+
+/* Whether series_add's failure is one that the spool makes up for. */
+bool series_is_shut_out(int error);
+
+/* The same before any attempt. */
+bool series_needs_spool(void);
+
+/* Adds the text as the snapshot with the number that series_add has chosen. */
+int series_add_to_spool(uint64_t number, const char *text, size_t length, bool is_last);
 
 /* Says how series_add went; a failure only once, until the next success. */
 void series_report(int error, const char *reason);

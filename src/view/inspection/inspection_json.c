@@ -71,7 +71,7 @@ static json_t *json_of_losses(const struct inspection *inspection)
                      json_of_text(inspection->why_unjudged));
 }
 
-void inspection_print_json(const struct inspection *inspection, FILE *stream)
+static json_t *json_of_inspection(const struct inspection *inspection)
 {
     static const char *const TERMS[MEMORY_TERMS] = {"allocator", "mappings", "stacks", "globals",
                                                     "files"};
@@ -95,5 +95,20 @@ void inspection_print_json(const struct inspection *inspection, FILE *stream)
                   resident, "still", inspection->is_still, "lost", json_of_losses(inspection),
                   "types", json_of_types(inspection), "holders", holders, "notes", notes));
     json_object_set_new(document, "stopped_seconds", json_real((double)inspection->pause / 1e9));
+    return document;
+}
+
+void inspection_print_json(const struct inspection *all, size_t count,
+                           const struct uninspected *missing, size_t missing_count, FILE *stream)
+{
+    json_t *document = json_of_inspection(all), *descendants = json_array(), *left = json_array();
+    for (size_t i = 1; i < count; i++)
+        json_array_append_new(descendants, json_of_inspection(&all[i]));
+    for (size_t i = 0; i < missing_count; i++)
+        json_array_append_new(left, json_pack("{si so so}", "pid", missing[i].pid, "command",
+                                              json_of_text(missing[i].command), "reason",
+                                              json_of_text(missing[i].reason)));
+    json_object_set_new(document, "descendants", descendants);
+    json_object_set_new(document, "missing_processes", left);
     json_print(document, stream);
 }

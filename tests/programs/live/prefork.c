@@ -63,6 +63,7 @@ static pid_t start_worker(const char *kind, bool execs)
     const pid_t pid = fork();
     if (!pid) {
         dup2(ends[1], 0);
+        close(ends[1]);
         for (int i = 0; i < worker_count; i++)
             close(channels[i]);
         if (execs)

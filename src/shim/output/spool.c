@@ -1,0 +1,214 @@
+#include "shim/output/spool.h"
+
+#include "common/retention.h"
+#include "common/series_name.h"
+#include "shim/base/lock.h"
+#include "shim/base/os.h"
+#include "shim/base/run.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+/* A writer that takes longer than this has been killed or stopped. */
+#define LONGEST_WRITE NANOSECONDS_PER_SECOND
+
+enum { SHARE_OF_DISK_LIMIT = 4, FIRST_AND_LAST = 2 };
+
+/* Only one page stays mapped. The whole file is mapped from it for each write. */
+static void *anchor;
+static uint64_t file_size;
+static char path[PATH_MAX];
+
+/* Groups and access lists are not looked at, so this may say no where the kernel would say yes. */
+static bool is_open_to(const char *prefix, uid_t user)
+{
+    const int length = series_name_folder_length(prefix);
+    for (int end = 1; end <= length; end++) {
+        struct stat status;
+        if (prefix[end - 1] != '/')
+            continue;
+        emit_string(path, sizeof path, "%.*s", end, prefix);
+        if (OS_CALL(SYS_newfstatat, AT_FDCWD, path, &status, 0) != 0)
+            return false;
+        const mode_t needed = end == length ? S_IWOTH | S_IXOTH : S_IXOTH;
+        if ((status.st_mode >> (status.st_uid == user ? 6 : 0) & needed) != needed)
+            return false;
+    }
+    return true;
+}
+
+static uint64_t choose_size(void)
+{
+    const uint64_t share = (uint64_t)run.options[OPTION_DISK_LIMIT] / SHARE_OF_DISK_LIMIT;
+    const uint64_t size = share && share < SPOOL_MOST_BYTES ? share : SPOOL_MOST_BYTES;
+    struct rlimit limit = {0};
+    OS_CALL(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
+    return (limit.rlim_cur < size ? limit.rlim_cur : size) & -os_page_size();
+}
+
+static void map_file(void *unused)
+{
+    (void)unused;
+    const int file = os_open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK, 0644);
+    struct stat status;
+    if (file < 0)
+        return;
+    /* In a folder that others may write to, it could be theirs, or a link to some other file. */
+    if (OS_CALL(SYS_fstat, file, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1 &&
+        status.st_uid == OS_CALL(SYS_geteuid)) {
+        uint64_t magic = 0;
+        os_read(file, &magic, sizeof magic);
+        file_size = (uint64_t)status.st_size;
+        if (!file_size && OS_CALL(SYS_ftruncate, file, choose_size()) == 0)
+            file_size = choose_size();
+        const long page =
+            file_size > SPOOL_HEADER_BYTES && (!magic || magic == SPOOL_MAGIC)
+                ? OS_CALL(SYS_mmap, 0, os_page_size(), PROT_READ | PROT_WRITE, MAP_SHARED, file)
+                : 0;
+        anchor = page > 0 ? (void *)page : NULL;
+    }
+    os_close(file);
+}
+
+void spool_open(const char *prefix, uid_t user)
+{
+    if (!anchor && (user == SPOOL_ANY_USER || !is_open_to(prefix, user)) &&
+        emit_string(path, sizeof path, "%s" SPOOL_ENDING, prefix))
+        os_with_files(map_file, NULL);
+}
+
+bool spool_is_open(void)
+{
+    return anchor;
+}
+
+/* A store to a page for which the disk has no room would raise SIGBUS. */
+static bool reserve(char *start, size_t size)
+{
+    const uintptr_t page = os_page_size();
+    for (uintptr_t at = (uintptr_t)start & -page; at < (uintptr_t)start + size; at += page)
+        if (!os_is_writable((void *)at))
+            return false;
+    return true;
+}
+
+static void lock(struct spool_header *header)
+{
+    uint32_t last = 0;
+    for (uint64_t deadline = 0;; lock_show_progress(&lock_dump)) {
+        uint32_t writer = __atomic_load_n(&header->writer, __ATOMIC_RELAXED);
+        deadline = deadline ?: os_now() + LONGEST_WRITE;
+        if (!writer || os_now() > deadline) {
+            if (__atomic_compare_exchange_n(&header->writer, &writer, (uint32_t)run.record.pid,
+                                            false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED) ||
+                os_now() > deadline)
+                return;
+        }
+        os_wait(&last, 0, LONGEST_WRITE / 1000);
+    }
+}
+
+/* The lowest offset with that much room, or 0. */
+static uint64_t find_room(const struct spool_header *header, uint64_t size)
+{
+    uint64_t offset = SPOOL_HEADER_BYTES, before = 0;
+    for (int pass = 0; pass <= SPOOL_ENTRIES && offset != before; pass++) {
+        before = offset;
+        for (int i = 0; i < SPOOL_ENTRIES; i++) {
+            const struct spool_entry other = header->entries[i];
+            if (other.size && other.offset < offset + size && other.offset + other.size > offset)
+                offset = other.offset + other.size;
+        }
+    }
+    return offset == before && offset <= file_size && size <= file_size - offset ? offset : 0;
+}
+
+static struct spool_entry *find_free_entry(struct spool_header *header)
+{
+    for (int i = 0; i < SPOOL_ENTRIES; i++)
+        if (!header->entries[i].size)
+            return &header->entries[i];
+    return NULL;
+}
+
+/* Gives up one of this run's snapshots, if it has more than `most`. */
+static bool thin_own(struct spool_header *header, size_t most)
+{
+    static struct retention_entry own[SPOOL_ENTRIES];
+    size_t count = 0;
+    for (uint64_t i = 0; i < SPOOL_ENTRIES; i++) {
+        const struct spool_entry entry = header->entries[i];
+        if (!entry.size || entry.run != run.record.id)
+            continue;
+        size_t place = count++;
+        for (; place && own[place - 1].time > entry.time; place--)
+            own[place] = own[place - 1];
+        own[place] = (struct retention_entry){i, entry.time};
+    }
+    if (count > most)
+        header->entries[retention_thin(own, count)].size = 0;
+    return count > most;
+}
+
+static bool drop_oldest(struct spool_header *header, bool only_ended)
+{
+    struct spool_entry *oldest = NULL;
+    for (struct spool_entry *entry = header->entries; entry < header->entries + SPOOL_ENTRIES;
+         entry++)
+        if (entry->size && (entry->has_ended || !only_ended) &&
+            (!oldest || entry->time < oldest->time))
+            oldest = entry;
+    if (oldest)
+        oldest->size = 0;
+    return oldest;
+}
+
+static int add_locked(struct spool_header *header, struct spool_entry entry, const char *text)
+{
+    struct spool_entry *place = NULL;
+    for (int attempt = 0;
+         !(place = find_free_entry(header)) || !(entry.offset = find_room(header, entry.size));
+         attempt++)
+        if (attempt == SPOOL_ENTRIES ||
+            !(drop_oldest(header, true) || thin_own(header, FIRST_AND_LAST) ||
+              drop_oldest(header, false)))
+            return EFBIG;
+    if (!reserve((char *)header + entry.offset, entry.size))
+        return ENOSPC;
+    const uint64_t size = entry.size;
+    memcpy((char *)header + entry.offset, text, size);
+    entry.size = 0;
+    *place = entry;
+    __atomic_store_n(&place->size, size, __ATOMIC_RELEASE);
+    if (run.options[OPTION_KEEP])
+        thin_own(header, (size_t)run.options[OPTION_KEEP]);
+    for (int i = 0; entry.has_ended && i < SPOOL_ENTRIES; i++)
+        header->entries[i].has_ended |= header->entries[i].run == entry.run;
+    return 0;
+}
+
+int spool_add(struct spool_entry entry, const char *text)
+{
+    if (entry.size > file_size - SPOOL_HEADER_BYTES)
+        return EFBIG;
+    /* With an old size of 0, mremap makes a second mapping of the same file. */
+    const long whole = OS_CALL(SYS_mremap, anchor, 0, file_size, MREMAP_MAYMOVE);
+    if (whole < 0)
+        return (int)-whole;
+    struct spool_header *header = (struct spool_header *)whole;
+    entry.run = run.record.id;
+    entry.time = os_unix_time();
+    int error = ENOSPC;
+    if (reserve((char *)header, sizeof *header)) {
+        lock(header);
+        header->magic = SPOOL_MAGIC;
+        error = add_locked(header, entry, text);
+        __atomic_store_n(&header->writer, 0, __ATOMIC_RELEASE);
+    }
+    os_before_unmapping();
+    OS_CALL(SYS_munmap, header, file_size);
+    return error;
+}
