@@ -11,6 +11,8 @@ enum {
     CLOSED = 1 << 20, /* what is added to a count */
     FIRST_WITH_STRUCTURE = 13,
     FARTHEST_STRUCTURE = 32 << 10,
+    EAGER_TICKS = 256,
+    RARE_CHANCE = 256,
     LARGEST_TYPE = 512,
     TYPE_IS_READY = 1 << 12,
 };
@@ -20,7 +22,7 @@ enum {
 size_t free_lists_dict_size = SIZE_MAX;
 static bool is_located, is_closed;
 static uintptr_t shift; /* of the layout's offsets, in the state that has the lists */
-static uint64_t searches;
+static uint64_t ticks, chances;
 
 /* The interpreter's state, or the thread's in a free-threaded build; or 0. */
 static uintptr_t owner_of_lists(const void *thread)
@@ -186,17 +188,28 @@ static void wrap_types(void)
     }
 }
 
-void free_lists_close(void)
+/* The lists cannot be found until Python has dropped some tuples, or ever if the build differs from
+ * its layout. So every chance is taken during some ticks of the clock, and later only few. */
+static bool is_eager(void)
+{
+    static uint64_t last;
+    const uint64_t now = os_now_coarse();
+    ticks += now != last;
+    last = now;
+    return ticks < EAGER_TICKS;
+}
+
+bool free_lists_close(void)
 {
     const struct layout *layout = interpreter.layout;
     const void *thread = interpreter.running_thread();
     if (!thread || thread != interpreter.this_thread())
-        return;
+        return is_closed || ticks >= EAGER_TICKS;
     const uintptr_t owner = owner_of_lists(thread);
     if (!is_located && layout->tuple_heads.length) {
-        /* In a build that differs from its layout, the searches become ever rarer. */
-        if (__builtin_popcountl(++searches) > 2 || !(is_located = locate(owner)))
-            return;
+        const bool goes_on = is_eager();
+        if ((!goes_on && ++chances % RARE_CHANCE) || !(is_located = locate(owner)))
+            return !goes_on;
     }
     __atomic_store_n(&is_closed, true, __ATOMIC_RELAXED);
     close_counts(owner);
@@ -204,6 +217,7 @@ void free_lists_close(void)
         wrap_types();
     if (free_lists_dict_size == SIZE_MAX && layout->spare_keys)
         free_lists_dict_size = layout->dict_size;
+    return !layout->type_dealloc || types[DICT].type || !is_eager();
 }
 
 void free_lists_open(void)
@@ -227,6 +241,6 @@ void free_lists_forget(void)
 {
     free_lists_dict_size = SIZE_MAX;
     is_located = is_closed = false;
-    searches = 0;
+    ticks = 0;
     memset(types, 0, sizeof types);
 }

@@ -12,10 +12,12 @@
  * An interpreter must be loaded, and only one thread at a time may call the first three. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
-/* Call it now and then. It does nothing unless the thread holds the GIL. */
-void free_lists_close(void);
+/* Call it now and then. It does nothing unless the thread holds the GIL. Returns false if the next
+ * call should come soon. */
+bool free_lists_close(void);
 
 /* Needs no GIL. */
 void free_lists_open(void);

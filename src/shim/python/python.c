@@ -44,15 +44,17 @@ static void keep_wrapped(void)
 {
     bool is_wanted = python_is_on && run.record.records_malloc && interpreter_is_loaded();
     bool has_started = is_wanted && interpreter.main_state();
+    bool is_settled = has_started;
     if (has_started && !interpreter.is_finalizing()) {
         domains_wrap();
-        /* An attach borrows its thread at any instruction, and then it may not wait. */
+        /* A thread that may not wait has been stopped at any instruction, perhaps in a free list.
+         */
         if (run.favours_time)
             free_lists_open();
-        else if (!thread_self.may_not_wait)
-            free_lists_close();
+        else
+            is_settled = !thread_self.may_not_wait && free_lists_close();
     }
-    __atomic_store_n(&python_is_starting, is_wanted && !has_started, __ATOMIC_RELAXED);
+    __atomic_store_n(&python_is_starting, is_wanted && !is_settled, __ATOMIC_RELAXED);
 }
 
 static int examine_object(struct dl_phdr_info *info, size_t size, void *found)

@@ -13,8 +13,8 @@ void python_find(void);
  * Any thread may call it, with or without the GIL, but with none of the shim's locks. */
 void python_set_active(bool is_active);
 
-/* True from when an interpreter is found until it has chosen its allocators. Meanwhile the sampler
- * should call python_poll often. */
+/* True from when an interpreter is found until it has chosen its allocators and its free lists are
+ * closed. Meanwhile the sampler should call python_poll often. */
 extern bool python_is_starting __attribute__((visibility("hidden")));
 void python_poll(void);
 
