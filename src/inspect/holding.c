@@ -154,9 +154,14 @@ static void add_area(struct holding *holding, const struct root_area *area)
 static void add_untyped_roots(struct holding *holding)
 {
     const struct scan *scan = holding->view->scan;
-    for (int rank = 0; rank < MARK_RANKS; rank++) {
+    /* A collector's heap is a better answer than a remote variable; a stack changes too often. */
+    static const enum mark_rank ORDER[MARK_RANKS] = {
+        MARK_PROGRAMS_GLOBALS, MARK_OTHER_GLOBALS, MARK_PROGRAMS_THREAD_LOCALS,
+        MARK_MAPPINGS,         MARK_STACKS,        MARK_OTHER_THREAD_LOCALS};
+    for (int step = 0; step < MARK_RANKS; step++) {
+        const enum mark_rank rank = ORDER[step];
         for (size_t i = 0; i < scan->roots.areas.count; i++)
-            if ((int)mark_rank_of(scan, &scan->roots.areas.items[i]) == rank)
+            if (mark_rank_of(scan, &scan->roots.areas.items[i]) == rank)
                 add_area(holding, &scan->roots.areas.items[i]);
         for (size_t i = 0; rank == MARK_STACKS && i < scan->target->threads.count; i++) {
             const struct captured_thread *thread = &scan->target->threads.items[i].captured;
@@ -165,7 +170,7 @@ static void add_untyped_roots(struct holding *holding)
             for (size_t number = 0; number < GUIDE_REGISTERS; number++)
                 walk_add_word(holding->walk, thread->registers[number], node);
         }
-        walk_drain(holding->walk, WALK_UNTYPED);
+        walk_drain(holding->walk, rank < MARK_STACKS ? WALK_UNTYPED : WALK_REMOTE);
     }
 }
 

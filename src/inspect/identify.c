@@ -54,8 +54,11 @@ static const char *class_name(struct heap_view *view, uintptr_t table)
 
 static struct type *class_called(struct types *types, const char *name)
 {
-    return dwarf_types_lay_out(types,
-                               dwarf_types_find(types, name) ?: containers_declared(types, name));
+    struct type *type = dwarf_types_lay_out(types, dwarf_types_find(types, name)
+                                                       ?: containers_declared(types, name));
+    if (!type->size && !text_starts_with(name, "std::"))
+        type->class_step = intern_format("->(%s)", name);
+    return type;
 }
 
 static struct type *name_class(struct identifier *identifier, uintptr_t table)

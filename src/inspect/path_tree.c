@@ -50,7 +50,8 @@ static uint32_t make_child(struct path_tree *tree, uint32_t parent, const char *
                            const struct type *type, bool is_guess)
 {
     const struct path_node *nodes = tree->nodes.items, *above = &nodes[parent];
-    for (uint32_t at = parent; type && (type->slots.count || type->is_array) && at;
+    for (uint32_t at = parent;
+         type && (type->slots.count || type->is_array || type->class_step) && at;
          at = nodes[at].parent)
         if (nodes[at].type == type && nodes[at].is_guess == is_guess)
             return at;
@@ -85,6 +86,8 @@ static const char *step_to(const struct path_tree *tree, uint32_t node, const ch
     const struct path_node *parent = &tree->nodes.items[child->parent];
     if (!child->parent || !child->label)
         return child->label ?: intern("");
+    if (parent->type && parent->type->class_step)
+        return child->label;
     /* The blocks that lie between were of no known type, so this one's is named. */
     if (!parent->label && parent->type && *child->label)
         return intern_format("->(%s)%s%s", parent->type->name, parent->type->is_array ? "[]" : "",

@@ -140,8 +140,19 @@ static void add_elements(struct walk *walk, struct span span, struct type *eleme
         add_data(walk, span, node);
         return;
     }
-    for (; span_size(span) >= element->size; span.start += element->size)
-        walk_add_object(walk, span.start, element, node);
+    /* Most of a large table may never have been written to, and reading would map its pages. */
+    struct target *target = walk->view->scan->target;
+    while (span_size(span) >= element->size) {
+        const struct span part = span_size(span) > LARGE_BLOCK
+                                     ? target->methods->first_written(target, span, SIZE_MAX / 2)
+                                     : span;
+        if (span_is_empty(part))
+            return;
+        span.start += (part.start - span.start) / element->size * element->size;
+        for (; span.start < part.end && span_size(span) >= element->size;
+             span.start += element->size)
+            walk_add_object(walk, span.start, element, node);
+    }
     add_data(walk, span, node);
 }
 
@@ -425,10 +436,14 @@ static void take_block(struct walk *walk, uint32_t id, struct span block,
                        const struct walk_edge *edge, struct reading reading)
 {
     enum { COLLECTOR_LINKS = 16 };
+    const struct type *above = walk->view->paths.nodes.items[edge->node].type;
     struct type *type =
         reading.type ?: identify_shape(&walk->identifier, block, edge->address, &reading.is_guess);
     const uint32_t node =
-        claim(walk, id, block, edge->node, edge->slot ? edge->slot->label : NULL,
+        claim(walk, id, block, edge->node,
+              edge->slot ? edge->slot->label
+              : above    ? above->class_step
+                         : NULL,
               reading.is_array ? type_array_of(types_of(walk), type) : type, reading.is_guess,
               reading.is_array && type->slots.count ? reading.count : 1);
     struct span rest = {block.start + reading.start, block.end};

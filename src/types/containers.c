@@ -203,6 +203,7 @@ struct type *containers_shared_block(struct types *types, struct type *object, u
         object->shared = type_named(types, intern_format("std::make_shared<%s>", object->name),
                                     object->size ? header + object->size : 0, (uintptr_t)object);
         type_embed(object->shared, header, object, "");
+        object->shared->class_step = object->class_step;
     }
     return object->shared;
 }

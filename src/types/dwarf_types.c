@@ -164,7 +164,7 @@ static const char *label_of(const struct type *type, const char *member)
 {
     const bool is_private =
         (text_starts_with(type->name, "std::") && !text_starts_with(type->name, "std::pair<")) ||
-        rust_is_standard(type->name);
+        text_starts_with(type->name, "boost::") || rust_is_standard(type->name);
     /* Rust's tuples. */
     if (member && text_starts_with(member, "__") && member[2] >= '0' && member[2] <= '9')
         member += 2;

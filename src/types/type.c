@@ -22,7 +22,8 @@ struct type *type_named(struct types *types, const char *name, uint64_t size, ui
 struct type *type_array_of(struct types *types, struct type *element)
 {
     if (!element->array) {
-        element->array = type_named(types, intern_format("%s[]", element->name), 0, 0);
+        element->array =
+            type_named(types, intern_format("%s[]", element->name), 0, (uintptr_t)element);
         element->array->is_array = true;
     }
     return element->array;

@@ -39,6 +39,7 @@ struct type {
     bool is_record, is_character, is_array, is_laid_out;
     struct type *value;          /* In a container's node. */
     struct type *array, *shared; /* The types that are made from this one, once asked for. */
+    const char *class_step;      /* Of a class that is known only by name: "->(Name)", for paths. */
     Dwarf_Die entry;
 
     /* Known once it has been laid out. */

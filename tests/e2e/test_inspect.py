@@ -180,7 +180,9 @@ def test_a_rebuilt_program_gives_no_names_until_the_right_one_is_found(tmp_path)
 
 
 def test_a_stripped_program_still_has_classes_and_shapes():
-    types = blocks_by("name", inspect_running(build(BROKER, "-s"))["types"])
+    answer = inspect_running(build(BROKER, "-s"))
+    assert any(part["path"].endswith("->(mq::Urgent)") for part in answer["holders"][0]["parts"])
+    types = blocks_by("name", answer["types"])
     assert (types["mq::Urgent"], types["char[]"], types["std::make_shared<mq::Peer>"]) == (1000, 2000, 50)
     assert types["72-byte tree node"] >= 299
 

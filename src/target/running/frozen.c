@@ -147,6 +147,7 @@ static void kept_kernel_words(struct target *target, void (*visit)(void *, uintp
 const char *running_freeze(struct running *running)
 {
     struct target *target = &running->procfs.target;
+    running_prepare_copy(running);
     running->asked.count = 0;
     running->stopped_at = now();
     const char *obstacle = stop_all(running);

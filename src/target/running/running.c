@@ -159,14 +159,16 @@ static const void *view(struct target *target, uintptr_t address, size_t size)
     return core_parts_view(&((struct running *)target)->copy, address, size);
 }
 
-void running_copy(struct running *running)
+/* Returns their size in all. */
+static uint64_t list_written_parts(struct running *running)
 {
-    enum { SHARE_OF_HEADROOM = 3, LARGEST_PART = 64 << 20 };
+    enum { LARGEST_PART = 64 << 20 };
     struct target *target = &running->procfs.target;
     struct scratch *memory = &running->copy_memory;
     uint64_t total = 0;
-    running_drop_copy(running);
-    *memory = (struct scratch){target->scratch->map, target->scratch->unmap, .chunks = NULL};
+    memory->map = target->scratch->map;
+    memory->unmap = target->scratch->unmap;
+    running->copy.count = 0;
     for (size_t i = 0; i < target->mappings.count; i++) {
         struct span rest = target->mappings.items[i].span, part;
         while (!target->mappings.items[i].is_shared &&
@@ -176,9 +178,35 @@ void running_copy(struct running *running)
             rest.start = part.end;
         }
     }
-    /* Running out would have the kernel kill something, and that might be the process. */
-    uint8_t *bytes =
-        total <= headroom_bytes() / SHARE_OF_HEADROOM ? scratch_get(memory, total) : NULL;
+    return total;
+}
+
+/* Running out would have the kernel kill something, and that might be the process. */
+static void make_room(struct running *running, uint64_t size)
+{
+    enum { SHARE_OF_HEADROOM = 3 };
+    running->room = size <= headroom_bytes() / SHARE_OF_HEADROOM
+                        ? scratch_get(&running->copy_memory, size)
+                        : NULL;
+    running->room_size = running->room ? size : 0;
+}
+
+void running_prepare_copy(struct running *running)
+{
+    enum { SPARE_SHARE = 16, SPARE_BYTES = 4 << 20 };
+    const uint64_t total = list_written_parts(running);
+    make_room(running, total + total / SPARE_SHARE + SPARE_BYTES);
+    for (uint64_t at = 0; at < running->room_size; at += running->procfs.target.page_size)
+        running->room[at] = 1;
+}
+
+void running_copy(struct running *running)
+{
+    struct target *target = &running->procfs.target;
+    const uint64_t total = list_written_parts(running);
+    if (total > running->room_size)
+        make_room(running, total);
+    uint8_t *bytes = running->room;
     for (size_t i = 0; bytes && i < running->copy.count; i++) {
         struct core_part *part = &running->copy.items[i];
         part->bytes = bytes;
@@ -195,6 +223,8 @@ void running_drop_copy(struct running *running)
         return;
     running->procfs.target.view = NULL;
     running->copy = (core_parts){0};
+    running->room = NULL;
+    running->room_size = 0;
     scratch_release(&running->copy_memory);
 }
 

@@ -17,6 +17,8 @@ struct running {
     uint64_t switches; /* of all threads, once they were asleep again */
     struct scratch copy_memory;
     core_parts copy;
+    uint8_t *room; /* for its bytes */
+    uint64_t room_size;
 
     bool is_frozen;
     SCRATCH_ARRAY(struct thread_stop) stops;
@@ -31,6 +33,9 @@ void running_start(struct running *running, const struct procfs_files *files,
  * Following pointers is then far quicker, and sees the memory of a fraction of a second. */
 void running_copy(struct running *running);
 void running_drop_copy(struct running *running);
+
+/* Does beforehand the half of a copy's work that is the tool's own page faults. */
+void running_prepare_copy(struct running *running);
 
 /* Stops all threads, and from then on shows the process as it was at that instant. It lets them go
  * once it has a copy. Without room for one, they stay stopped until running_release. Returns NULL,
