@@ -12,7 +12,7 @@
 #include "view/text/name_notes.h"
 
 static const char *output_path;
-static bool wants_scan, has_died;
+static bool wants_scan, wants_contents, has_died;
 
 static const struct flag flags[] = {
     {"output", 'o', "FILE",
@@ -21,6 +21,8 @@ static const struct flag flags[] = {
      .text = &output_path},
     {"reach", 0, NULL, "Scan for lost blocks first. Without it, the snapshot holds the last scan.",
      .on = &wants_scan},
+    {"contents", 0, NULL, "Scan, and keep a few bytes that lost blocks have in common.",
+     .on = &wants_contents},
     {0},
 };
 
@@ -74,8 +76,9 @@ static void name_sites(void *unused, struct profiled_scan *job)
 static struct error *scan(const struct source *source)
 {
     if (source_state(source) == SOURCE_RUNNING)
-        return error_context(outside_scan_now(source, (struct outside_namer){name_sites, NULL}),
-                             "cannot scan process %d", source->run.pid);
+        return error_context(
+            outside_scan_now(source, (struct outside_namer){name_sites, NULL}, wants_contents),
+            "cannot scan process %d", source->run.pid);
     error_warn("process %d has ended, so the snapshot holds its last scan, if any",
                source->run.pid);
     return NULL;
@@ -119,9 +122,9 @@ static struct error *write_snapshots(const struct service *service)
 
 static struct error *dump(struct service *service)
 {
-    if (wants_scan)
+    if (wants_scan || wants_contents)
         TRY(scan(service->sources.items));
-    for (size_t i = 1; wants_scan && i < service->sources.count; i++) {
+    for (size_t i = 1; (wants_scan || wants_contents) && i < service->sources.count; i++) {
         struct error *error = scan(&service->sources.items[i]);
         if (error)
             error_warn("%s", error_message(error));

@@ -52,6 +52,8 @@ const struct option_spec options_table[OPTION_COUNT] = {
                       "record and clear every block, to scan for lost ones"},
     [OPTION_SCAN_INTERVAL] = {"HEAP_PROFILE_SCAN_INTERVAL", "scan-interval", OPTION_IS_AUTO_TIME,
                               "auto", "time between scans while the program runs"},
+    [OPTION_CONTENTS] = {"HEAP_PROFILE_CONTENTS", "contents", OPTION_IS_BOOLEAN, "false",
+                         "keep a few bytes that lost blocks have in common"},
     [OPTION_ACCOUNT] = {"HEAP_PROFILE_ACCOUNT", "account", OPTION_IS_BOOLEAN, "false",
                         "record who maps anonymous memory, outside the totals"},
     [OPTION_PYTHON] = {"HEAP_PROFILE_PYTHON", "python", OPTION_IS_BOOLEAN, "true",

@@ -5,9 +5,14 @@
 size_t scan_record_size(const struct scan_result *head)
 {
     if (head->site_count > SCAN_MOST_SITES || head->module_count > SCAN_MOST_MODULES ||
-        head->watched_count > SCAN_MOST_WATCHED || head->name_count > SCAN_MOST_NAMES)
+        head->watched_count > SCAN_MOST_WATCHED || head->name_count > SCAN_MOST_NAMES ||
+        head->stack_count > head->site_count || head->lead_count > SCAN_MOST_LEADS ||
+        head->content_count > SCAN_MOST_CONTENTS)
         return 0;
     return sizeof *head + head->site_count * sizeof(struct scan_site) +
+           head->stack_count * sizeof(struct call_stack) +
+           head->lead_count * sizeof(struct scan_lead) +
+           head->content_count * sizeof(struct scan_content) +
            head->module_count * sizeof(struct scan_module) +
            head->watched_count * sizeof(struct scan_watched) +
            head->name_count * sizeof(struct scan_name);
@@ -23,14 +28,34 @@ uint64_t scan_record_checksum(const struct scan_result *result)
     return sum;
 }
 
+static bool are_leads_sound(const struct scan_result *result)
+{
+    bool is_sound = true;
+    for (uint32_t i = 0; i < result->stack_count; i++)
+        is_sound &= scan_record_stacks(result)[i].count <= CALL_SITE_FRAMES;
+    for (uint32_t i = 0; i < result->lead_count; i++) {
+        const struct scan_lead *lead = &scan_record_leads(result)[i];
+        is_sound &= lead->kind < EVENT_KINDS && lead->stack.count <= CALL_SITE_FRAMES &&
+                    lead->owner.count <= CALL_SITE_FRAMES;
+    }
+    for (uint32_t i = 0; i < result->content_count; i++) {
+        const struct scan_content *content = &scan_record_contents(result)[i];
+        is_sound &= content->kind < SCAN_CONTENT_KINDS && !content->text[SCAN_CONTENT_SIZE];
+    }
+    return is_sound;
+}
+
 bool scan_record_is_sound(const struct scan_result *result, size_t size)
 {
     if (size != scan_record_size(result) || result->checksum != scan_record_checksum(result) ||
-        result->cause >= SCAN_CAUSES)
+        result->cause >= SCAN_CAUSES || !are_leads_sound(result))
         return false;
     for (const struct scan_site *site = result->sites; site < result->sites + result->site_count;
          site++)
-        if (site->id <= (site > result->sites ? site[-1].id : 0) || site->id >= SCAN_MOST_SITES ||
+        if (site->id <= (site > result->sites ? site[-1].id : 0) ||
+            site->id >= SCAN_MOST_SITES + CALL_SITE_LIMIT ||
+            (site->id >= SCAN_MOST_SITES) !=
+                (site >= result->sites + result->site_count - result->stack_count) ||
             site->root_kind >= SCAN_ROOTS || site->link_count > SCAN_LINKS ||
             site->root_module > result->module_count || site->root_name[SCAN_NAME_SIZE - 1])
             return false;

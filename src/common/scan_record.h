@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/record.h"
+#include "common/scan/call_sites.h"
 
 #include <limits.h>
 #include <stddef.h>
@@ -12,7 +13,11 @@ enum {
     SCAN_OWNERS = 3,
     SCAN_NAME_SIZE = 32,
     SCAN_MOST_MODULES = 64,
-    SCAN_MOST_SITES = 1 << 23,
+    SCAN_MOST_SITES = 1 << 23, /* a higher id is this plus that of a call site without samples */
+    SCAN_MOST_CALL_SITES = 4096,
+    SCAN_MOST_LEADS = 512,
+    SCAN_MOST_CONTENTS = 96,
+    SCAN_CONTENT_SIZE = 48,
     SCAN_MOST_WATCHED = 8192,
     SCAN_MOST_NAMES = 128,
     SCAN_SIZE_CLASSES = 1280,
@@ -57,6 +62,11 @@ struct scan_site {
     uint32_t id;
     uint8_t root_module; /* among the result's own, from 1; or 0 */
     uint8_t root_kind, link_count, hides_pointers;
+    uint64_t sampled_lost_bytes; /* `lost_bytes` as its samples alone estimate it */
+    uint8_t is_counted;          /* some of its figures come from tags */
+    struct scan_basis {
+        uint64_t freed, left, tops;
+    } basis[2]; /* for the leads of its held blocks, and of its lost ones */
     uint64_t scanned_bytes, lost_objects, lost_bytes, lost_objects_variance;
     uint64_t probably_objects, probably_bytes, withdrawn_bytes;
     uint64_t indirect_bytes, late_bytes, resident_bytes, pinned_bytes, root_address, depth;
@@ -64,6 +74,25 @@ struct scan_site {
     char root_name[SCAN_NAME_SIZE];
     struct scan_link links[SCAN_LINKS];
     struct scan_owner owners[SCAN_OWNERS];
+};
+
+struct scan_lead {
+    uint32_t site;
+    uint16_t offset;
+    uint8_t kind, is_lost;
+    uint64_t seen, blocks, owner_size;
+    struct call_stack stack, owner;
+};
+
+/* Text in the block, text that a word of it points to, and a 32-bit number. */
+enum scan_content_kind { SCAN_TEXT, SCAN_POINTED_TEXT, SCAN_NUMBER, SCAN_CONTENT_KINDS };
+
+struct scan_content {
+    uint32_t site;
+    uint16_t offset;
+    uint8_t kind, is_cut;
+    uint32_t blocks, compared;
+    char text[SCAN_CONTENT_SIZE + 8];
 };
 
 /* A module that holds a root. No stack need have run through it. */
@@ -90,7 +119,8 @@ struct scan_name {
     char type[160], variable[96], place[128], path[256];
 };
 
-/* The sites are in order of id. The modules follow them, then the watched blocks, and the names. */
+/* The sites are in order of id. After them come the stacks of the last `stack_count` of them, which
+ * are call sites; and then the leads, contents, modules, watched blocks and names. */
 struct scan_result {
     uint64_t checksum; /* of all the rest, so that a reader can tell when it is being replaced */
     uint64_t number;   /* from 1 */
@@ -98,7 +128,8 @@ struct scan_result {
     uint64_t blocks, bytes, lost_blocks, lost_bytes, sampled_lost_bytes;
     uint64_t probably_blocks, probably_bytes, withdrawn_bytes;
     uint64_t hidden_sizes[SCAN_SIZE_CLASSES / 64]; /* like `hides_pointers`, for unsampled blocks */
-    uint32_t site_count, module_count, watched_count, name_count;
+    uint32_t site_count, stack_count, lead_count, content_count, module_count, watched_count,
+        name_count;
     uint32_t unseen_threads, unseen_registers;
     uint8_t cause, knows_resident, follows_signal, passes;
     struct scan_site sites[];
@@ -109,9 +140,24 @@ struct scan_skip {
     uint32_t cause, failure;
 };
 
+static inline struct call_stack *scan_record_stacks(const struct scan_result *result)
+{
+    return (struct call_stack *)&result->sites[result->site_count];
+}
+
+static inline struct scan_lead *scan_record_leads(const struct scan_result *result)
+{
+    return (struct scan_lead *)&scan_record_stacks(result)[result->stack_count];
+}
+
+static inline struct scan_content *scan_record_contents(const struct scan_result *result)
+{
+    return (struct scan_content *)&scan_record_leads(result)[result->lead_count];
+}
+
 static inline struct scan_module *scan_record_modules(const struct scan_result *result)
 {
-    return (struct scan_module *)&result->sites[result->site_count];
+    return (struct scan_module *)&scan_record_contents(result)[result->content_count];
 }
 
 static inline struct scan_watched *scan_record_watched(const struct scan_result *result)

@@ -275,6 +275,48 @@ static void write_holder(struct emitter *out, const struct snapshot_source *sour
                     site->links[i].size, site->links[i].count);
 }
 
+static bool is_unloaded(const struct snapshot_source *source, uint32_t module)
+{
+    return module && module <= source->module_count && !source->module_is_loaded[module];
+}
+
+/* It ends before any frame in an unloaded module, whose address may now mean other code. */
+static void write_stack(struct emitter *out, const struct snapshot_source *source, const char *key,
+                        const struct call_stack *stack)
+{
+    for (uint32_t i = 0; i < stack->count && !is_unloaded(source, stack->modules[i]); i++)
+        emit_format(out, "%s0x%lx", i ? "," : key, stack->addresses[i]);
+}
+
+static void write_leads(struct emitter *out, const struct snapshot_source *source, uint32_t site)
+{
+    static const char *const LEADS[EVENT_KINDS] = {"owner_freed", "overwritten", "others_freed"};
+    static const char *const CONTENTS[SCAN_CONTENT_KINDS] = {"text", "pointed_text", "number"};
+    const struct scan_result *scan = source->scan;
+    for (const struct scan_lead *lead = scan_record_leads(scan);
+         lead < scan_record_leads(scan) + scan->lead_count; lead++) {
+        if (lead->site != site)
+            continue;
+        emit_format(out, "# lead kind=%s lost=%d seen=%lu blocks=%lu", LEADS[lead->kind],
+                    lead->is_lost != 0, lead->seen, lead->blocks);
+        write_stack(out, source, " stack=", &lead->stack);
+        if (lead->kind != EVENT_OTHERS_FREED)
+            emit_format(out, " offset=%u owner_size=%lu", lead->offset, lead->owner_size);
+        write_stack(out, source, " owner=", &lead->owner);
+        emit_bytes(out, "\n", 1);
+    }
+    for (uint32_t i = scan->content_count; i--;) {
+        const struct scan_content *content = &scan_record_contents(scan)[i];
+        if (content->site != site)
+            continue;
+        emit_format(out, "# content kind=%s offset=%u blocks=%u of=%u cut=%d",
+                    CONTENTS[content->kind], content->offset, content->blocks, content->compared,
+                    content->is_cut != 0);
+        write_escaped(out, "value", content->text);
+        emit_bytes(out, "\n", 1);
+    }
+}
+
 static void write_reach(struct emitter *out, const struct snapshot_source *source,
                         const struct scan_site *site)
 {
@@ -284,6 +326,13 @@ static void write_reach(struct emitter *out, const struct snapshot_source *sourc
                     site->lost_objects_variance);
         emit_decimal(out, site->lost_bytes_variance, 1);
     }
+    if (site->is_counted)
+        write_number(out, " sampled=", site->sampled_lost_bytes);
+    for (int is_lost = 0; is_lost < 2; is_lost++)
+        if (site->basis[is_lost].left)
+            emit_format(out, " %s_basis=%lu:%lu:%lu", is_lost ? "lost" : "held",
+                        site->basis[is_lost].freed, site->basis[is_lost].left,
+                        site->basis[is_lost].tops);
     write_list(out, "probably", &site->probably_bytes, 1);
     write_list(out, "probably_objects", &site->probably_objects, 1);
     emit_text(out, site->hides_pointers ? " hides_pointers=1" : "");
@@ -302,6 +351,8 @@ static void write_reach(struct emitter *out, const struct snapshot_source *sourc
     if (name)
         write_names(out, name);
     emit_bytes(out, "\n", 1);
+    if (site->basis[false].left || site->basis[true].left)
+        write_leads(out, source, site->id);
 }
 
 static void write_python_frames(struct emitter *out, const struct snapshot_source *source)
@@ -421,6 +472,28 @@ static void write_site(struct emitter *out, const struct snapshot_source *source
         write_reach(out, source, scanned);
 }
 
+/* A call site of which the scan has counted blocks, but none that is sampled. */
+static void write_call_site(struct emitter *out, const struct snapshot_source *source,
+                            const struct scan_site *site, const struct call_stack *stack)
+{
+    emit_text(out, "0: 0 [0: 0] @");
+    for (uint32_t i = 0; i < stack->count; i++)
+        emit_address(out, stack->addresses[i]);
+    if (!stack->count)
+        emit_address(out, 1);
+    write_number(out, "\n# site id=", site->id);
+    emit_text(out, stack->is_whole ? " unsampled=1" : " unsampled=1 cut=unsampled");
+    const char *separator = " unloaded=";
+    for (uint32_t i = 0; i < stack->count; i++) {
+        if (is_unloaded(source, stack->modules[i])) {
+            emit_format(out, "%s%u:%u", separator, i, stack->modules[i]);
+            separator = ",";
+        }
+    }
+    emit_bytes(out, "\n", 1);
+    write_reach(out, source, site);
+}
+
 /* Go cuts the short form at a blank, and then would not find the program at all. */
 void snapshot_writer_short_map_line(struct emitter *out, const struct record_module *module,
                                     const char *path)
@@ -479,6 +552,10 @@ void snapshot_writer_write(struct emitter *out, const struct snapshot_source *so
     write_python_frames(out, source);
     for (uint32_t id = 1; id <= source->site_count && !out->error; id++)
         write_site(out, source, id);
+    const struct scan_result *scan = source->scan;
+    for (uint32_t i = 0; scan && i < scan->stack_count && !out->error; i++)
+        write_call_site(out, source, &scan->sites[scan->site_count - scan->stack_count + i],
+                        &scan_record_stacks(scan)[i]);
 
     emit_format(out, "\nMAPPED_LIBRARIES:\n");
     for_loaded_modules(out, source, snapshot_writer_short_map_line);

@@ -8,7 +8,7 @@
 
 /* glibc reserves this much, aligned alike, for each heap of a thread's arena. */
 enum { ARENA_HEAP_SIZE = 64 << 20, LARGEST_HEAP_HEAD = 128 };
-enum { MOST_POOL_ITEMS = 1 << 28, LARGEST_CHUNK_SHIFT = 20, LARGEST_ITEM = 64 };
+enum { MOST_POOL_ITEMS = 1 << 28, LARGEST_CHUNK_SHIFT = 20, LARGEST_ITEM = 256 };
 
 void recorded_read_pool(struct window *window, const struct guide_pool *pool, size_t size,
                         void (*visit)(void *context, const void *item), void *context)

@@ -160,6 +160,7 @@ static enum scan_failure scan_and_publish(struct running *running, int file)
     job->time = source_elapsed(source, header);
     job->expected_blocks = header->totals.counts.live_objects;
     job->follows_signal = header->scan.follows_signal;
+    job->shows_contents = running->request->shows_contents;
     job->previous = previous;
     struct scan_skip skip = {job->time, job->cause, profiled_scan_run(job)};
     const struct outside_namer namer = running->request->namer;
@@ -228,7 +229,8 @@ static struct error *ask(const struct source *source)
     }
 }
 
-struct error *outside_scan_now(const struct source *source, struct outside_namer namer)
+struct error *outside_scan_now(const struct source *source, struct outside_namer namer,
+                               bool shows_contents)
 {
     if (source->run.is_attached)
         return error_new("it was attached to, and a scan must know every block since the start; "
@@ -240,9 +242,12 @@ struct error *outside_scan_now(const struct source *source, struct outside_namer
         return error_new("it was started without HEAP_PROFILE_REACH=1, which 'heapsamp run' sets");
     struct procfs_files files;
     if (!outside_scan_open(source, NULL, &files))
-        return ask(source);
-    enum scan_failure failure = outside_scan_run(
-        &(struct outside_scan){source, &files, .cause = SCAN_BY_REQUEST, .namer = namer});
+        return shows_contents ? error_new("its memory may not be read from outside, which "
+                                          "--contents needs; run this as root")
+                              : ask(source);
+    enum scan_failure failure =
+        outside_scan_run(&(struct outside_scan){source, &files, .cause = SCAN_BY_REQUEST,
+                                                .namer = namer, .shows_contents = shows_contents});
     procfs_close(&files);
     return explain(failure);
 }

@@ -25,6 +25,7 @@ struct outside_scan {
     uint64_t hurry_at; /* on the monotonic clock, or 0 */
     bool must_stop;
     struct outside_namer namer;
+    bool shows_contents;
 };
 
 /* Any thread may call it. */
@@ -41,4 +42,5 @@ void outside_scan_set(const struct source *source, size_t offset, uint64_t value
 
 /* For `dump --reach`. Where this tool may not read the process, it asks `heapsamp run` or the
  * process itself to scan. */
-struct error *outside_scan_now(const struct source *source, struct outside_namer namer);
+struct error *outside_scan_now(const struct source *source, struct outside_namer namer,
+                               bool shows_contents);

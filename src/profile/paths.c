@@ -8,20 +8,23 @@ struct words {
     size_t count, capacity;
 };
 
+uint32_t paths_add_frame(struct paths *paths, const struct frame *frame)
+{
+    uint64_t key[] = {(uintptr_t)frame->function, (uintptr_t)frame->file,
+                      (uint64_t)frame->line << 1 | name_gap_is_folded(frame->gap),
+                      (uintptr_t)frame->parameters};
+    uint32_t index =
+        keyset_add(&paths->frame_keys, key, paths->ignore_lines ? sizeof(*key) : sizeof(key));
+    if (index == paths->frames.count)
+        vector_push(&paths->frames, *frame);
+    return index;
+}
+
 static void push_frames(struct paths *paths, const struct frame *frames, size_t count,
                         struct words *words)
 {
-    for (size_t i = 0; i < count; i++) {
-        bool is_folded = name_gap_is_folded(frames[i].gap);
-        uint64_t key[] = {(uintptr_t)frames[i].function, (uintptr_t)frames[i].file,
-                          (uint64_t)frames[i].line << 1 | is_folded,
-                          (uintptr_t)frames[i].parameters};
-        uint32_t index =
-            keyset_add(&paths->frame_keys, key, paths->ignore_lines ? sizeof(*key) : sizeof(key));
-        if (index == paths->frames.count)
-            vector_push(&paths->frames, frames[i]);
-        vector_push(words, index);
-    }
+    for (size_t i = 0; i < count; i++)
+        vector_push(words, paths_add_frame(paths, &frames[i]));
 }
 
 /* Making up a name is slow, and a stripped program needs the same ones in every snapshot. */

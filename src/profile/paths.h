@@ -26,6 +26,9 @@ uint32_t *paths_add_profile(struct paths *paths, const struct profile *profile);
 uint32_t paths_add(struct paths *paths, const struct frame *frames, size_t depth,
                    enum sample_kind kind, enum sample_cut cut);
 
+/* Returns the index of one frame, which need be in no path. */
+uint32_t paths_add_frame(struct paths *paths, const struct frame *frame);
+
 /* Replaces the contents of `frames` with those of a path. */
 void paths_frames(const struct paths *paths, uint32_t path, struct frame_list *frames);
 

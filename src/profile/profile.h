@@ -83,7 +83,7 @@ struct location {
 };
 
 enum sample_kind { KIND_MALLOC, KIND_MMAP, KIND_POOL, KIND_THREAD, KIND_COUNT };
-enum sample_cut { CUT_NONE, CUT_DEPTH, CUT_TABLE, CUT_UNWIND, CUT_COUNT };
+enum sample_cut { CUT_NONE, CUT_DEPTH, CUT_TABLE, CUT_UNWIND, CUT_UNSAMPLED, CUT_COUNT };
 extern const char *const profile_kind_names[KIND_COUNT], *const profile_cut_names[CUT_COUNT];
 extern const char *const profile_root_names[ROOT_COUNT];
 
@@ -94,6 +94,7 @@ struct site {
     uint32_t birth_count, lifetime_count;
     /* Of mappings that are recorded aside, whose sample's values are 0: as for HEAP_*. */
     int64_t aside[HEAP_PEAK_SPACE];
+    bool is_unsampled;   /* Only a scan has seen its blocks, so the row has zeros. */
     struct reach *reach; /* NULL unless a scan saw blocks of it. */
 };
 
@@ -113,6 +114,11 @@ struct sample {
     bool base;  /* In a diff: a sample of the older profile, with its values negated. */
     bool exact; /* Its values are known to be counts, not estimates. */
 };
+
+static inline struct lead *profile_leads_of(const struct sample *sample)
+{
+    return sample->site && sample->site->reach ? sample->site->reach->leads : NULL;
+}
 
 struct profile {
     const char *source, *format; /* The input's name, and its codec's. */

@@ -66,6 +66,40 @@ struct block_type {
     bool is_guess;
 };
 
+enum lead_kind { LEAD_OWNER_FREED, LEAD_OVERWRITTEN, LEAD_OTHERS_FREED, LEAD_KINDS };
+enum content_kind { CONTENT_TEXT, CONTENT_POINTED_TEXT, CONTENT_NUMBER, CONTENT_KINDS };
+extern const char *const lead_kind_names[LEAD_KINDS], *const content_kind_names[CONTENT_KINDS];
+
+struct lead_stack {
+    const uint32_t *locations; /* Leaf first. */
+    uint32_t depth;
+};
+
+/* What may lead to a site's missing free. */
+struct lead {
+    struct lead *next;
+    enum lead_kind kind;
+    bool is_lost; /* It is about the site's lost blocks, and not its held ones. */
+    int64_t seen, blocks, offset, owner_size;
+    struct lead_stack stack, owner;
+    const char *field; /* Once symbolized, as "ticket.note"; or NULL. */
+};
+
+/* What the leads' blocks are a share of. */
+struct lead_basis {
+    int64_t freed, left;
+    int64_t tops; /* Of those left, the ones that no lost block points to. */
+};
+
+/* What its lost blocks have in common. */
+struct content {
+    const struct content *next;
+    enum content_kind kind;
+    int64_t offset, blocks, compared;
+    const char *value;
+    bool is_cut; /* The blocks share only this start of a text. */
+};
+
 /* One site at the scan. What it had lost is in the sample's HEAP_LOST_* values. */
 struct reach {
     int64_t scanned_bytes;  /* Live at the scan. */
@@ -84,4 +118,10 @@ struct reach {
     struct block_type type;
     const struct lost_owner *owners;
     uint32_t owner_count;
+
+    bool is_counted; /* Some of its figures are counts, which its samples' may differ from. */
+    int64_t sampled_lost_bytes; /* What those alone make of its lost bytes. */
+    struct lead *leads;
+    struct lead_basis basis[2]; /* By a lead's `is_lost`. */
+    const struct content *contents;
 };

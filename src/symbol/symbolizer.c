@@ -198,13 +198,53 @@ static void describe_modules(struct symbolizer *symbolizer, struct profile *prof
     }
 }
 
+/* Only the innermost few frames are likely to have the block in a variable. */
+static const char *find_field(struct symbolizer *symbolizer, const struct profile *profile,
+                              const struct lead *lead, struct lead_stack stack)
+{
+    enum { MOST_FRAMES = 4 };
+    const char *field = NULL;
+    for (size_t i = 0; !field && i < stack.depth && i < MOST_FRAMES; i++) {
+        const struct location *location = &profile->locations.items[stack.locations[i]];
+        if (!location->frame_count || !location->frames->file || location->module == NO_MODULE)
+            continue;
+        const struct module *module = &profile->modules.items[location->module];
+        const struct binary *binary = &binary_of(symbolizer, profile, module)->binary;
+        uint64_t address = location->address;
+        if (binary->debug_info && binary_elf_address(binary, module, &address))
+            field = debug_info_field(binary->debug_info, address, lead->owner_size, lead->offset);
+    }
+    return field;
+}
+
+static void name_fields(struct symbolizer *symbolizer, const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->samples.count; i++)
+        for (struct lead *lead = profile_leads_of(&profile->samples.items[i]); lead;
+             lead = lead->next)
+            if (lead->kind != LEAD_OTHERS_FREED)
+                lead->field = find_field(symbolizer, profile, lead, lead->owner)
+                                  ?: find_field(symbolizer, profile, lead, lead->stack);
+}
+
+static void mark_used(bool *used, const uint32_t *locations, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        used[locations[i]] = true;
+}
+
 void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile)
 {
     /* A location that was moved to an unloaded module leaves its first version behind, unused. */
     bool *used = memory_zeroed(profile->locations.count, sizeof(*used));
-    for (size_t i = 0; i < profile->samples.count; i++)
-        for (size_t level = 0; level < profile->samples.items[i].depth; level++)
-            used[profile->samples.items[i].stack[level]] = true;
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        const struct sample *sample = &profile->samples.items[i];
+        mark_used(used, sample->stack, sample->depth);
+        for (const struct lead *lead = profile_leads_of(sample); lead; lead = lead->next) {
+            mark_used(used, lead->stack.locations, lead->stack.depth);
+            mark_used(used, lead->owner.locations, lead->owner.depth);
+        }
+    }
 
     VECTOR(struct cached_binary *) binaries = {0};
     vector_extend(&binaries, profile->modules.count);
@@ -227,6 +267,7 @@ void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile)
             name_holder(symbolizer, profile, &site->reach->holder);
     }
     restore_tail_calls(symbolizer, profile);
+    name_fields(symbolizer, profile);
     if (profile->snapshot.version)
         describe_modules(symbolizer, profile);
     vector_free(&binaries);

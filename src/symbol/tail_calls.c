@@ -3,11 +3,17 @@
 #include <unistd.h>
 
 #include "symbol/demangle.h"
+#include "util/intern.h"
 #include "util/text.h"
 
 enum {
     MOST_JUMPS = 4,   /* In a row. */
     MOST_VISITS = 64, /* Functions searched for one call. */
+};
+
+/* The locations that belong between two others, innermost first. */
+struct gap {
+    uint32_t locations[MOST_JUMPS], count;
 };
 
 struct restorer {
@@ -16,6 +22,9 @@ struct restorer {
     void *context;
     struct frame_list frames;
     size_t visits;
+    struct map gap_of_pair; /* An index, plus 1. */
+    VECTOR(struct gap) gaps;
+    VECTOR(uint32_t) stack;
 };
 
 /* An ELF address in a module. There is no such code if `binary` is NULL. */
@@ -130,23 +139,17 @@ static uint32_t add_location(struct restorer *restorer, struct link link)
                                 frames->count - first);
 }
 
-/* The locations that belong between two others, innermost first. */
-struct gap {
-    uint32_t locations[MOST_JUMPS], count;
-};
-
-static struct gap find_gap(struct restorer *restorer, uint32_t inner, uint32_t outer)
+/* Between a call and the function of that name, which may be NULL. */
+static struct gap find_gap(struct restorer *restorer, const char *name, uint32_t outer)
 {
     const struct profile *profile = restorer->profile;
-    struct location callee = profile->locations.items[inner],
-                    caller = profile->locations.items[outer];
+    struct location caller = profile->locations.items[outer];
     struct gap gap = {0};
-    if (callee.module == NO_MODULE || caller.module == NO_MODULE || !caller.frame_count ||
-        !caller.frames->file || !profile->modules.items[caller.module].has_bias)
+    if (caller.module == NO_MODULE || !caller.frame_count || !caller.frames->file ||
+        !profile->modules.items[caller.module].has_bias)
         return gap;
     struct code call = code_in(restorer, caller.module,
                                caller.address - profile->modules.items[caller.module].bias);
-    const char *name = callee.frame_count ? callee.frames[callee.frame_count - 1].function : NULL;
     struct call_sites sites = sites_around(call);
     struct chain chain = {0};
     restorer->visits = 0;
@@ -158,32 +161,56 @@ static struct gap find_gap(struct restorer *restorer, uint32_t inner, uint32_t o
     return gap;
 }
 
+/* Stands for the allocator's function that frees, which is on no stack. */
+#define FREE_LOCATION UINT32_MAX
+
+static void push_gap(struct restorer *restorer, uint32_t inner, uint32_t outer)
+{
+    uint64_t *known = map_at(&restorer->gap_of_pair, (uint64_t)inner << 32 | outer);
+    if (!*known) {
+        const struct location *callee =
+            inner == FREE_LOCATION ? NULL : &restorer->profile->locations.items[inner];
+        const char *name = !callee               ? intern("free")
+                           : callee->frame_count ? callee->frames[callee->frame_count - 1].function
+                                                 : NULL;
+        vector_push(&restorer->gaps, callee && callee->module == NO_MODULE
+                                         ? (struct gap){0}
+                                         : find_gap(restorer, name, outer));
+        *known = restorer->gaps.count;
+    }
+    const struct gap *gap = &restorer->gaps.items[*known - 1];
+    vector_append(&restorer->stack, gap->locations, gap->count);
+}
+
+/* Returns whether there is a longer stack, which is then the restorer's. */
+static bool restore(struct restorer *restorer, const uint32_t *stack, size_t depth, bool is_of_free)
+{
+    restorer->stack.count = 0;
+    for (size_t level = 0; level < depth; level++) {
+        if (level || is_of_free)
+            push_gap(restorer, level ? stack[level - 1] : FREE_LOCATION, stack[level]);
+        vector_push(&restorer->stack, stack[level]);
+    }
+    return restorer->stack.count > depth && restorer->stack.count <= PROFILE_MAX_DEPTH;
+}
+
 void tail_calls_restore(struct profile *profile, tail_calls_opener *open, void *context)
 {
     struct restorer restorer = {.profile = profile, .open = open, .context = context};
-    struct map gap_of_pair = {0}; /* An index; the first gap is not used. */
-    VECTOR(struct gap) gaps = {0};
-    vector_extend(&gaps, 1);
-    VECTOR(uint32_t) stack = {0};
     for (size_t i = 0; i < profile->samples.count; i++) {
         struct sample *sample = &profile->samples.items[i];
-        stack.count = 0;
-        vector_append(&stack, sample->stack, sample->depth ? 1 : 0);
-        for (size_t level = 1; level < sample->depth; level++) {
-            uint32_t inner = sample->stack[level - 1], outer = sample->stack[level];
-            uint64_t *known = map_at(&gap_of_pair, (uint64_t)inner << 32 | outer);
-            if (!*known) {
-                *known = gaps.count;
-                vector_push(&gaps, find_gap(&restorer, inner, outer));
-            }
-            vector_append(&stack, gaps.items[*known].locations, gaps.items[*known].count);
-            vector_push(&stack, outer);
-        }
-        if (stack.count > sample->depth && stack.count <= PROFILE_MAX_DEPTH)
-            profile_set_stack(profile, sample, stack.items, stack.count);
+        if (restore(&restorer, sample->stack, sample->depth, false))
+            profile_set_stack(profile, sample, restorer.stack.items, restorer.stack.count);
+        for (struct lead *lead = profile_leads_of(sample); lead; lead = lead->next)
+            if (restore(&restorer, lead->stack.locations, lead->stack.depth,
+                        lead->kind != LEAD_OVERWRITTEN))
+                lead->stack =
+                    (struct lead_stack){arena_copy(&profile->arena, restorer.stack.items,
+                                                   restorer.stack.count * sizeof(uint32_t)),
+                                        restorer.stack.count};
     }
-    map_free(&gap_of_pair);
-    vector_free(&gaps);
-    vector_free(&stack);
+    map_free(&restorer.gap_of_pair);
+    vector_free(&restorer.gaps);
+    vector_free(&restorer.stack);
     vector_free(&restorer.frames);
 }

@@ -1,5 +1,4 @@
 """The scan for lost blocks: what it calls lost, and what it says of the rest."""
-import math
 import re
 import subprocess
 
@@ -77,13 +76,11 @@ def test_lost_bytes_are_valgrinds(tmp_path, allocator, valgrinds_lost_bytes):
 
 
 @pytest.mark.parametrize("interval", ["auto", "4096", "65536"])
-def test_estimates_have_honest_errors(tmp_path, interval, valgrinds_lost_bytes):
+def test_lost_bytes_are_exact_at_any_interval(tmp_path, interval, valgrinds_lost_bytes):
     profile(losses("shapes"), tmp_path, reach=1, sample_interval=interval, seed=1)
     snapshot = last_snapshot(tmp_path)
-    error = math.sqrt(sum(site.lost()[3] for site in snapshot.sites))
-    assert 0 < error < valgrinds_lost_bytes / 2
-    assert snapshot.lost() == pytest.approx(valgrinds_lost_bytes, abs=4.5 * error)
-    # The count of blocks is no estimate.
+    assert snapshot.lost() == pytest.approx(valgrinds_lost_bytes, rel=0.001)
+    assert snapshot.lost("_ZL11lose_recordv") == 2000 * (32 + 50 + 3 * 700)
     assert int(snapshot.records["scan"]["lost_blocks"]) == pytest.approx(2000 * 7 + 332 + 100, abs=3)
 
 

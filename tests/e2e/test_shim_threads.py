@@ -1,4 +1,4 @@
-"""Threads record in batches, and the counts, the peak and the triggers are as exact as without."""
+"""With many threads, the counts, the peak and the triggers are as exact as with one."""
 import pytest
 
 from shim_support import ALLOCATORS

@@ -47,7 +47,7 @@ static struct entry entry_of(const struct timeline *timeline, uint32_t site,
     uint64_t frame = path->frames[details->blamed],
              kind = path->kind == KIND_THREAD ? KIND_MALLOC : path->kind;
     struct history history = history_of(timeline, &site, 1);
-    double late_gain = history.bytes - history.live[history.end / 2] - details->lost.bytes;
+    double late_gain = history.bytes - history.live[history.end / 2] - details->lost.sampled_bytes;
     struct entry entry = {map_hash((frame * KIND_COUNT + kind) * 2 + details->is_import) ^
                               (uintptr_t)suppression,
                           site,
@@ -55,7 +55,7 @@ static struct entry entry_of(const struct timeline *timeline, uint32_t site,
                           history.bytes,
                           history.variance[history.end],
                           fmax(0, late_gain) / SOME + fmax(history.top, history.peak_bytes) -
-                              details->lost.bytes + log1p(history.allocated_bytes)};
+                              details->lost.sampled_bytes + log1p(history.allocated_bytes)};
     history_free(&history);
     return entry;
 }
@@ -72,6 +72,8 @@ static void list_entries(struct builder *builder, const struct suppressions *sup
     for (uint32_t i = 0; i < series->sites.count; i++) {
         const struct series_site *site = &series->sites.items[i];
         bool has_lost = site->lost.bytes || site->lost.probable_bytes;
+        if (!site->is_sampled && !has_lost && !site->held.bytes)
+            continue;
         if (!site->is_aside || site->is_direct || given[i])
             vector_push(&builder->entries, entry_of(&builder->timeline, i,
                                                     given[i]
@@ -134,7 +136,10 @@ static bool is_pythons_loss(const struct series *series, const struct finding *f
     const struct path *path = &series->paths.list.items[site];
     if (!series->last.has_python || series->sites.items[site].is_import)
         return series->last.has_python;
-    for (size_t level = 0; level <= series->sites.items[site].blamed; level++) {
+    /* Without a sample there are no Python frames, to tell an import from other work. */
+    for (size_t level = 0;
+         series->sites.items[site].is_sampled && level <= series->sites.items[site].blamed;
+         level++) {
         const struct frame *frame = &series->paths.frames.items[path->frames[level]];
         if (frame->language == LANGUAGE_NATIVE && origin_of(frame, NULL, NULL) != ORIGIN_RUNTIME)
             return false;
@@ -149,8 +154,14 @@ static bool is_pythons_loss(const struct series *series, const struct finding *f
 static void add_finding(const struct builder *builder, struct finding finding,
                         const struct suppression *suppression)
 {
-    if (!finding.sites.count)
+    bool is_sampled = false;
+    for (size_t i = 0; i < finding.sites.count; i++)
+        is_sampled |= builder->timeline.series->sites.items[finding.sites.items[i]].is_sampled;
+    /* Held blocks are judged by their history. */
+    if (!is_sampled && !finding.lost_bytes && !finding.probable_bytes) {
+        finding_free(&finding);
         return;
+    }
     if (!suppression && (finding.lost_bytes || finding.probable_bytes) &&
         is_pythons_loss(builder->timeline.series, &finding))
         suppression = &python_losses;

@@ -66,6 +66,7 @@ struct finding lost_finding(const struct timeline *timeline, bool is_job, struct
         if (site->bytes)
             vector_push(&losing, sites[i]);
         lost.bytes += site->bytes;
+        lost.sampled_bytes += site->sampled_bytes;
         lost.objects += site->objects;
         lost.variance += site->variance;
         lost.earlier_bytes += site->earlier_bytes;
@@ -82,14 +83,17 @@ struct finding lost_finding(const struct timeline *timeline, bool is_job, struct
     double scale = corrected(lost, totals) / lost.bytes;
     *unplaced -= (scale - 1) * lost.bytes;
     struct growth *growth = &finding.growth;
-    growth->rate *= scale;
-    growth->rate_interval.low *= scale;
-    growth->rate_interval.high *= scale;
+    const double curve_scale = lost.sampled_bytes ? scale * lost.bytes / lost.sampled_bytes : 1;
+    growth->rate *= curve_scale;
+    growth->rate_interval.low *= curve_scale;
+    growth->rate_interval.high *= curve_scale;
+    /* The curve may go on after the scan. */
     growth->bytes = finding.live_bytes =
-        scale * fmax(finding.live_bytes - lost.inherited_bytes, lost.bytes);
+        scale * lost.bytes +
+        curve_scale * fmax(0, finding.live_bytes - lost.inherited_bytes - lost.sampled_bytes);
     finding.peak_bytes = fmin(finding.peak_bytes, finding.live_bytes);
     finding.lost_bytes = scale * lost.bytes;
-    /* The scan's count is exact, and a line's is an estimate. */
+    /* The scan's count is exact, and a line's may be an estimate. */
     finding.lost_objects =
         fmax(1, fmin(scale * lost.objects, (double)series->last.scan.lost_blocks ?: INFINITY));
     finding.is_dropped_at_exit = is_dropped_at_exit(series, is_job, &finding, lost);

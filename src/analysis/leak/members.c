@@ -86,7 +86,7 @@ static bool owns_itself(const struct folding *folding, size_t index)
     return false;
 }
 
-/* An object and its members are rarely all sampled, so often no pointer links their sites. We then
+/* Where only samples have sites, as of Python's objects, often no pointer links two sites. We then
  * take as the owner the lost site whose blamed function is the member's nearest caller. */
 static size_t guess_owner(const struct folding *folding, size_t index)
 {

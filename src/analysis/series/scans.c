@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analysis/leak/model.h"
+#include "analysis/series/site_leads.h"
 #include "util/intern.h"
 #include "util/map.h"
 
@@ -13,6 +14,7 @@ static void add_reach(struct series *series, const struct profile *profile,
 {
     const struct reach *reach = sample->site->reach;
     lost->bytes += (double)sample->values[HEAP_LOST_SPACE];
+    lost->sampled_bytes += (double)reach->sampled_lost_bytes;
     lost->objects += (double)sample->values[HEAP_LOST_OBJECTS];
     lost->variance += sample->variances[HEAP_LOST_SPACE];
     lost->indirect_bytes += (double)reach->indirect_bytes;
@@ -28,6 +30,8 @@ static void add_reach(struct series *series, const struct profile *profile,
         lost->owners = owners;
         lost->owner_count = reach->owner_count;
     }
+
+    site_leads_add(series, profile, reach, lost, held);
 
     /* A scan measures mappings, but does not judge them. */
     double judged = sample->kind == KIND_MMAP ? 0 : (double)reach->scanned_bytes;
@@ -47,8 +51,9 @@ static void add_reach(struct series *series, const struct profile *profile,
     }
     held->bytes += bytes;
     held->depth = reach->depth > held->depth ? reach->depth : held->depth;
-    held->measured_bytes +=
-        profile->snapshot.scan.knows_resident ? (double)reach->scanned_bytes : 0;
+    held->measured_bytes += profile->snapshot.scan.knows_resident && !sample->site->is_unsampled
+                                ? (double)reach->scanned_bytes
+                                : 0;
     held->resident_bytes += (double)reach->resident_bytes;
     held->pinned_bytes += (double)reach->pinned_bytes;
 }
@@ -117,7 +122,7 @@ void series_set_parent(struct series *series, const struct series *parent)
     struct map lost_of_path = {0};
     for (uint32_t i = 0; i < parent->sites.count; i++)
         *map_at(&lost_of_path, hash_of_path(parent, i)) +=
-            change_log_bounded(parent->sites.items[i].lost.bytes);
+            change_log_bounded(parent->sites.items[i].lost.sampled_bytes);
     double before = 0, after = 0;
     for (uint32_t i = 0; i < series->sites.count; i++) {
         struct series_lost *lost = &series->sites.items[i].lost;
@@ -131,6 +136,7 @@ void series_set_parent(struct series *series, const struct series *parent)
         before += lost->bytes;
         lost->inherited_bytes = (1 - own) * lost->bytes;
         after += lost->bytes *= own;
+        lost->sampled_bytes *= own;
         lost->objects *= own;
         lost->variance *= own;
         lost->indirect_bytes *= own;

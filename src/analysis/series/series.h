@@ -35,6 +35,22 @@ enum series_clock {
     SERIES_ORDER,      /* No time is known: points count 0, 1, 2... */
 };
 
+/* See struct lead. */
+struct series_lead {
+    const struct series_lead *next;
+    enum lead_kind kind;
+    double seen, blocks;
+    int64_t offset, owner_size;
+    const char *field, *owner; /* The second is the function that made the owner. May be NULL. */
+    const uint32_t *frames;    /* Indexes into the paths' frames, from the first that tells. */
+    uint32_t depth;
+};
+
+struct series_leads {
+    const struct series_lead *first;
+    double all_blocks, top_blocks; /* With those freed; without those that lost ones point to. */
+};
+
 /* What the latest scan found unreachable at a site. */
 struct series_lost {
     double bytes, objects, variance, indirect_bytes, late_bytes;
@@ -43,6 +59,10 @@ struct series_lost {
     double earlier_bytes;            /* What the scan before had found. */
     const struct lost_owner *owners; /* With sites of the series, not of a snapshot. */
     size_t owner_count;
+    double
+        sampled_bytes; /* `bytes` as the samples alone estimate it, and so as the curves have it. */
+    struct series_leads leads;
+    const struct content *contents;
 };
 
 /* What a scan found reachable at a site: the latest scan, unless a teardown came before it. */
@@ -53,6 +73,7 @@ struct series_held {
         holder; /* Its links have sites of the series plus 1, and its module means nothing. */
     int64_t depth;
     const char *root_module; /* The path of the module whose variable that is, or NULL. */
+    struct series_leads leads;
 };
 
 /* The fields of a site's history. */
@@ -99,6 +120,7 @@ struct series_site {
     struct series_held held;
     struct block_type type;
     bool is_aside;
+    bool is_sampled; /* Else only scans have seen its blocks, and it has no history. */
 
     struct {
         struct change_log changes;

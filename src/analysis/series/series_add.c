@@ -20,7 +20,7 @@ static void record_change(struct series *series, uint32_t index)
                                          change_log_bounded(sqrt(site->variance))};
     change_log_add(&site->history.changes, point, site->history.last, now, HISTORY_FIELDS);
     const int64_t fates[FATE_FIELDS] = {change_log_bounded(site->freed_bytes),
-                                        change_log_bounded(site->lost.bytes),
+                                        change_log_bounded(site->lost.sampled_bytes),
                                         change_log_bounded(site->aside_bytes)};
     change_log_add(&site->fates.changes, point, site->fates.last, fates, FATE_FIELDS);
     if (index >= series->tallies.count)
@@ -85,6 +85,9 @@ static void add_details(struct series_site *site, struct series_births *births,
 static void add_sample(struct series_site *site, struct series_births *births,
                        const struct sample *sample, const struct columns *columns)
 {
+    if (sample->site && sample->site->is_unsampled)
+        return;
+    site->is_sampled = true;
     int64_t live = sample->values[columns->live_bytes];
     int64_t allocated = value_of(sample, columns->allocated_bytes);
     site->live_bytes += live;

@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #include "codec/heap/fields.h"
+#include "codec/heap/lead_records.h"
 #include "profile/python_frames.h"
 #include "util/intern.h"
 
@@ -234,6 +235,10 @@ struct error *heap_records_read(struct heap_records *records, struct cursor line
         return read_scan(records, record, line);
     if (cursor_equals(record, "reach"))
         return site_records_read_reach(&records->sites, profile, records->lines, line);
+    if (cursor_equals(record, "lead"))
+        return lead_records_read_lead(profile, records->lines, line);
+    if (cursor_equals(record, "content"))
+        return lead_records_read_content(profile, records->lines, line);
     if (cursor_equals(record, "module"))
         return read_module(records, record, line);
     if (cursor_equals(record, "python_frame"))

@@ -98,6 +98,8 @@ static bool parse_site_field(struct site_records *records, struct profile *profi
             if (!fields_parse_count(cursor_until(&value, ','), &site->aside[row_order[i]]) ||
                 site->aside[row_order[i]] > MOST_MAPPED)
                 return false;
+    } else if (cursor_equals(key, "unsampled")) {
+        site->is_unsampled = cursor_equals(value, "1");
     } else if (cursor_equals(key, "thread")) {
         sample->thread = fields_decode_text(value);
     } else if (cursor_equals(key, "kind")) {
@@ -155,6 +157,14 @@ static bool parse_reach_field(struct site_records *records, struct profile *prof
                                      &sample->variances[HEAP_LOST_OBJECTS]) &&
                fields_parse_variance(cursor_until(&value, ','),
                                      &sample->variances[HEAP_LOST_SPACE]);
+    if (cursor_equals(key, "sampled"))
+        return (reach->is_counted = fields_parse_count(value, &reach->sampled_lost_bytes));
+    if (cursor_equals(key, "held_basis") || cursor_equals(key, "lost_basis")) {
+        struct lead_basis *basis = &reach->basis[cursor_equals(key, "lost_basis")];
+        return fields_parse_count(cursor_until(&value, ':'), &basis->freed) &&
+               fields_parse_count(cursor_until(&value, ':'), &basis->left) &&
+               fields_parse_count(value, &basis->tops);
+    }
     if (cursor_equals(key, "chain"))
         return (reach->holder.chain = parse_groups(value, 3, arena, &reach->holder.link_count));
     if (cursor_equals(key, "owners"))
@@ -185,6 +195,8 @@ struct error *site_records_read_reach(struct site_records *records, struct profi
     for (struct cursor key, value; fields_next(&line, &key, &value);)
         if (!parse_reach_field(records, profile, sample, key, value))
             return fields_bad_value(lines, key);
+    if (!sample->site->reach->is_counted)
+        sample->site->reach->sampled_lost_bytes = sample->values[HEAP_LOST_SPACE];
     return NULL;
 }
 
@@ -195,7 +207,7 @@ static void withdraw_if_freed(struct snapshot *snapshot, struct sample *sample)
 {
     struct site *site = sample->site;
     struct scan_summary *scan = &snapshot->scan;
-    double lost = (double)sample->values[HEAP_LOST_SPACE], old = 0, live = 0;
+    double lost = (double)site->reach->sampled_lost_bytes, old = 0, live = 0;
     for (uint32_t i = 0; i < site->birth_count; i++) {
         live += (double)site->births[i];
         old += i * snapshot->birth_width <= scan->elapsed + scan->duration ? (double)site->births[i]
@@ -206,6 +218,7 @@ static void withdraw_if_freed(struct snapshot *snapshot, struct sample *sample)
         return;
     site->reach->hides_pointers = true;
     site->reach->withdrawn_bytes = sample->values[HEAP_LOST_SPACE];
+    site->reach->sampled_lost_bytes = 0;
     site->reach->indirect_bytes = site->reach->late_bytes = site->reach->owner_count = 0;
     sample->values[HEAP_LOST_SPACE] = sample->values[HEAP_LOST_OBJECTS] = 0;
     sample->variances[HEAP_LOST_SPACE] = sample->variances[HEAP_LOST_OBJECTS] = 0;

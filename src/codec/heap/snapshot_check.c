@@ -37,7 +37,7 @@ static double given(int64_t total)
     return total ? (double)total : INFINITY;
 }
 
-static struct error *check_row(const struct sample *sample)
+static struct error *check_row(const struct sample *sample, const struct scan_summary *scan)
 {
     static const char allocated[] = "the bytes allocated", blocks[] = "the blocks allocated";
     const struct site *site = sample->site ?: &(struct site){0};
@@ -45,6 +45,9 @@ static struct error *check_row(const struct sample *sample)
     const int64_t *values = sample->values;
     double bytes = (double)(values[HEAP_ALLOC_SPACE] ?: site->aside[HEAP_ALLOC_SPACE]);
     double objects = (double)(values[HEAP_ALLOC_OBJECTS] ?: site->aside[HEAP_ALLOC_OBJECTS]);
+    /* A scan's counts may exceed the row's estimates. */
+    const double most_bytes = bytes + (reach->is_counted ? (double)scan->bytes : 0),
+                 most_objects = objects + (reach->is_counted ? (double)scan->blocks : 0);
     double owned = 0;
     for (size_t i = 0; i < reach->owner_count; i++)
         owned += (double)reach->owners[i].bytes;
@@ -54,15 +57,17 @@ static struct error *check_row(const struct sample *sample)
         {"the bytes at the peak", (double)values[HEAP_PEAK_SPACE], allocated, bytes},
         {"the bytes by time of birth", sum_of(site->births, site->birth_count), allocated, bytes},
         {"the freed blocks", sum_of(site->lifetimes, site->lifetime_count), blocks, objects},
-        {"the lost bytes", site->reach ? (double)values[HEAP_LOST_SPACE] : 0, allocated, bytes},
-        {"the lost blocks", site->reach ? (double)values[HEAP_LOST_OBJECTS] : 0, blocks, objects},
-        {"the probably lost bytes", (double)reach->probably_bytes, allocated, bytes},
-        {"the indirectly lost bytes", (double)reach->indirect_bytes, allocated, bytes},
-        {"the bytes lost at exit", (double)reach->late_bytes, allocated, bytes},
-        {"the bytes with lost owners", owned, allocated, bytes},
+        {"the lost bytes", site->reach ? (double)values[HEAP_LOST_SPACE] : 0, allocated,
+         most_bytes},
+        {"the lost blocks", site->reach ? (double)values[HEAP_LOST_OBJECTS] : 0, blocks,
+         most_objects},
+        {"the probably lost bytes", (double)reach->probably_bytes, allocated, most_bytes},
+        {"the indirectly lost bytes", (double)reach->indirect_bytes, allocated, most_bytes},
+        {"the bytes lost at exit", (double)reach->late_bytes, allocated, most_bytes},
+        {"the bytes with lost owners", owned, allocated, most_bytes},
         /* A mapping is scanned in whole pages. */
         {"the scanned bytes", sample->kind == KIND_MALLOC ? (double)reach->scanned_bytes : 0,
-         allocated, bytes},
+         allocated, most_bytes},
     };
     return check_bounds(bounds, COUNT_OF(bounds), SNAPSHOT_BIRTH_BUCKETS);
 }
@@ -72,7 +77,7 @@ struct error *snapshot_check(const struct profile *profile, const int64_t header
     double sums[HEAP_PEAK_SPACE] = {0};
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
-        struct error *error = check_row(sample);
+        struct error *error = check_row(sample, &profile->snapshot.scan);
         if (error)
             return error_context(error, "row %zu", i + 1);
         for (size_t type = 0; type < HEAP_PEAK_SPACE; type++)

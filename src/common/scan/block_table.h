@@ -2,7 +2,7 @@
  *
  * A directory leads to branches, and a branch to one leaf for each 16 MiB of addresses. A leaf has
  * a byte for each 16 bytes of address. Blocks of a page or more would touch those bytes sparsely,
- * so they have a word for each page instead. */
+ * so they have a word for each page instead. Each kind of leaf ends with its blocks' tags. */
 #pragma once
 
 #include <stdint.h>
@@ -22,6 +22,18 @@ enum {
  * size follows in two bytes of 7 bits each, with the top bit set. BLOCK_TABLE_LONG plus 1, 2 or 3
  * has a bit for each of two one-word blocks. */
 enum { BLOCK_TABLE_LONG = 124, BLOCK_TABLE_DIGIT = 128, BLOCK_TABLE_DIGITS = 2 };
+
+/* Small blocks have half a tag for each granule, so one of 16 bytes lacks `slack`, and those of 8
+ * bytes have no tag. A tag stays behind when its block is freed. */
+struct block_tag {
+    uint16_t id;    /* see call_sites.h */
+    uint16_t slack; /* its size in the table less what was asked for, or UINT16_MAX if more */
+};
+
+enum {
+    BLOCK_TABLE_BYTES_SIZE = BLOCK_TABLE_LEAF_BYTES * (1 + sizeof(uint16_t)),
+    BLOCK_TABLE_PAGES_SIZE = BLOCK_TABLE_LEAF_PAGES * (sizeof(uint64_t) + sizeof(struct block_tag)),
+};
 
 /* A page's word is the size in words times BLOCK_TABLE_PAGE, plus the block's offset in the page.
  */
@@ -43,4 +55,17 @@ static inline unsigned block_table_leaf_index(uintptr_t address)
 static inline uintptr_t block_table_leaf_offset(uintptr_t address)
 {
     return address & ((1 << BLOCK_TABLE_LEAF_SHIFT) - 1);
+}
+
+/* Where a block's tag lies, in bytes from the start of its leaf. */
+static inline uintptr_t block_table_small_tag(uintptr_t address)
+{
+    return BLOCK_TABLE_LEAF_BYTES +
+           block_table_leaf_offset(address) / BLOCK_TABLE_GRANULE * sizeof(uint16_t);
+}
+
+static inline uintptr_t block_table_large_tag(uintptr_t address)
+{
+    return BLOCK_TABLE_LEAF_PAGES * sizeof(uint64_t) +
+           block_table_leaf_offset(address) / BLOCK_TABLE_PAGE * sizeof(struct block_tag);
 }

@@ -70,11 +70,14 @@ struct guide {
     uint64_t run;
     uint64_t judged_from; /* older blocks may be held by a thread that a fork has left behind */
     uint8_t is_forked, is_glibc, lacks_blocks;
+    uint8_t shows_contents; /* the user has let bytes of the program's data into the result */
 
     uintptr_t block_table;
     struct guide_pool samples;
     struct guide_pool regions; /* the program's recorded mappings, tagged with their sites */
     struct guide_pool owners;  /* ranges that are tagged with a guide_owner */
+    struct guide_pool call_sites, stamps, frees; /* see call_sites.h */
+    uint32_t inherited_sites;              /* call sites up to this id are from before a fork */
     uintptr_t first_break, break_variable; /* glibc's main heap lies between these; or 0 */
 
     struct span shim, environment;

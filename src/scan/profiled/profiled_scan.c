@@ -3,13 +3,14 @@
 #include "heaps/recorded.h"
 #include "scan/losses.h"
 #include "scan/mark.h"
+#include "scan/profiled/site_contents.h"
 #include "scan/profiled/site_holders.h"
 #include "scan/sweep.h"
 #include "target/headroom.h"
 
 #include <stddef.h>
 
-enum { MOST_OWN_MAPPINGS = 1 << 16, BYTES_PER_BLOCK = 24, SMALL_SCAN = 16 << 20 };
+enum { MOST_OWN_MAPPINGS = 1 << 16, BYTES_PER_BLOCK = 28, SMALL_SCAN = 16 << 20 };
 
 static void list_shims_memory(void *context, span_set *memory)
 {
@@ -44,11 +45,11 @@ static enum scan_failure read_guide(struct profiled_scan *job)
     return job->guide.lacks_blocks ? SCAN_UNKNOWN_BLOCKS : SCAN_NO_FAILURE;
 }
 
-static void summarise(struct profiled_scan *job, struct samples *samples,
+static void summarise(struct profiled_scan *job, struct census *census,
                       struct withdrawal *withdrawal)
 {
     const struct scan_result *previous = job->previous;
-    struct summary summary = {samples, withdrawal, .previous = previous};
+    struct summary summary = {&job->samples, census, withdrawal, .previous = previous};
     summary_make(&summary, &(struct scan_result){
                                .number = previous ? previous->number + 1 : 1,
                                .time = job->time,
@@ -57,6 +58,13 @@ static void summarise(struct profiled_scan *job, struct samples *samples,
                            });
     if (!scan_is_sound(&job->scan))
         return;
+    struct suspects *suspects = scratch_get(job->scratch, sizeof *suspects);
+    if (!suspects)
+        return;
+    site_leads_choose_suspects(census, suspects);
+    site_leads_find(&summary, suspects);
+    if (job->shows_contents || job->guide.shows_contents)
+        site_contents_find(&summary, suspects);
     site_holders_find_owners(&summary);
     site_holders_describe(&summary);
     if (job->cause != SCAN_AT_EXIT)
@@ -71,7 +79,8 @@ static void scan_heap(struct profiled_scan *job)
     struct recorded_heap heap;
     struct samples *samples = &job->samples;
     *samples = (struct samples){scan, .guide = guide};
-    struct withdrawal withdrawal = {.samples = samples};
+    struct census census = {.samples = samples};
+    struct withdrawal withdrawal = {samples, .census = &census};
     recorded_heap_start(&heap, &job->procfs.target, guide, job->guide_address);
     scan->target = &job->procfs.target;
     scan->heap = &heap.heap;
@@ -80,6 +89,8 @@ static void scan_heap(struct profiled_scan *job)
                                          list_shims_memory, job});
     if (scan_is_sound(scan))
         samples_link(samples);
+    if (scan_is_sound(scan))
+        census_read(&census);
     if (!scan_is_sound(scan))
         return;
     mark_from_roots(scan);
@@ -92,7 +103,7 @@ static void scan_heap(struct profiled_scan *job)
     if (scan_is_sound(scan))
         losses_judge(scan, &(struct loss_sites){site_of, samples->site_limit, samples});
     if (scan_is_sound(scan))
-        summarise(job, samples, &withdrawal);
+        summarise(job, &census, &withdrawal);
     scan->heap = NULL;
 }
 

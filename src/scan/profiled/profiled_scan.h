@@ -13,6 +13,7 @@ struct profiled_scan {
     uint64_t run, time, expected_blocks;
     enum scan_cause cause;
     bool follows_signal;
+    bool shows_contents;                /* even if the guide does not ask for them */
     bool has_waiter;                    /* the guide's is waiting for this scan */
     const struct scan_result *previous; /* or NULL */
     /* As the target's. It may set `procfs.target.is_gone` or `scan.must_hurry`. */

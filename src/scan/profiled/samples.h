@@ -1,4 +1,4 @@
-/* The shim's samples, and which blocks of a scan they are. Only they have sites. */
+/* The shim's samples, and which blocks of a scan they are. Only they have ages and whole stacks. */
 #pragma once
 
 #include "scan/scan.h"

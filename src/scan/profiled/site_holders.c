@@ -90,9 +90,9 @@ void site_holders_describe(struct summary *summary)
     }
 }
 
-/* An object and its members are rarely all sampled, so often no pointer links their sites. But the
- * tops of trees that look alike, in size and in where their first lost member hangs, were most
- * likely made by one site. */
+/* Python's objects have no tags, and are rarely all sampled, so often no pointer links their sites.
+ * But the tops of trees that look alike, in size and in where their first lost member hangs, were
+ * most likely made by one site. */
 struct shape {
     uint64_t key;
     uint32_t site;
@@ -134,10 +134,17 @@ static void add_owner(struct scan_site *site, uint32_t owner, uint64_t bytes)
         *place = (struct scan_owner){owner, bytes};
 }
 
-static bool is_unsampled(const void *samples, uint32_t child, uint32_t parent)
+/* The site that stands for a lost block in the result, or 0. */
+static uint32_t site_of_lost(const struct summary *summary, uint32_t id)
+{
+    const struct stratum *stratum = census_stratum(summary->census, id, FATE_LOST);
+    return samples_site_of(summary->samples, id) ?: stratum ? stratum->site : 0;
+}
+
+static bool has_no_site(const void *summary, uint32_t child, uint32_t parent)
 {
     (void)parent;
-    return !samples_of(samples, child);
+    return !site_of_lost(summary, child);
 }
 
 void site_holders_find_owners(struct summary *summary)
@@ -149,27 +156,31 @@ void site_holders_find_owners(struct summary *summary)
                                : NULL;
     scan->window.is_scattered = false;
     for (uint32_t id = 0; shapes && (id = samples_next_block(samples, id));) {
-        if (!losses_is_lost(scan, id) || scan->parents[id])
+        if (!losses_is_lost(scan, id) || scan->parents[id] || census_call_site(summary->census, id))
             continue;
         struct shape *shape = shape_of(scan, shapes, id);
         shape->is_ambiguous |= shape->site && shape->site != samples_site_of(samples, id);
         shape->site = samples_site_of(samples, id);
     }
     scan->window.is_scattered = true;
-    struct ancestry to_owner = {scan, is_unsampled, .context = samples};
-    for (uint32_t id = 0; shapes && (id = samples_next_block(samples, id));) {
-        if (!losses_is_lost(scan, id) || !scan->parents[id])
+    struct ancestry to_owner = {scan, has_no_site, .context = summary};
+    for (uint32_t id = 1; shapes && id <= scan->blocks.count; id++) {
+        scan_breathe(scan, id);
+        const uint32_t own =
+            losses_is_lost(scan, id) && scan->parents[id] ? site_of_lost(summary, id) : 0;
+        if (!own)
             continue;
         const uint32_t owner = ancestry_climb(&to_owner, scan->parents[id]).top;
-        const struct guide_sample *sample = samples_of(samples, id);
-        uint32_t site = samples_site_of(samples, owner);
+        uint32_t site = site_of_lost(summary, owner);
         if (!site) {
             /* If no such top was sampled, the first member stands in for it. */
             struct shape *shape = shape_of(scan, shapes, owner);
-            shape->site = shape->site ?: sample->site;
+            shape->site = shape->site ?: own;
             site = shape->is_ambiguous ? 0 : shape->site;
         }
-        if (site && site != sample->site)
-            add_owner(summary_site(summary, sample->site), site, sample->bytes);
+        if (site && site != own)
+            add_owner(summary_site(summary, own), site,
+                      census_call_site(summary->census, id) ? census_size(summary->census, id)
+                                                            : samples_of(samples, id)->bytes);
     }
 }

@@ -38,8 +38,23 @@ static bool list_sites(struct summary *summary, struct scan_result head)
     for (uint32_t site = 1; site < limit; site++)
         if (summary->places[site] || withdrawal_has_site(summary->withdrawal, site))
             summary->places[site] = ++head.site_count;
+    const struct census *census = summary->census;
+    if (!(summary->call_places =
+              scratch_get(scratch, (census->sites.count + 1) * sizeof(uint32_t))))
+        return false;
+    for (uint32_t id = 1; id <= census->sites.count; id++) {
+        for (int fate = 0; fate < FATES && !summary->call_places[id]; fate++) {
+            if (census->strata[id][fate].has_row) {
+                summary->call_places[id] = ++head.site_count;
+                head.stack_count++;
+            }
+        }
+    }
 
     const struct scan_result largest = {.site_count = head.site_count,
+                                        .stack_count = head.stack_count,
+                                        .lead_count = SCAN_MOST_LEADS,
+                                        .content_count = SCAN_MOST_CONTENTS,
                                         .module_count = SCAN_MOST_MODULES,
                                         .watched_count = SCAN_MOST_WATCHED,
                                         .name_count = SCAN_MOST_NAMES};
@@ -52,6 +67,12 @@ static bool list_sites(struct summary *summary, struct scan_result head)
         if (summary->places[site])
             *summary_site(summary, site) = (struct scan_site){
                 site, .hides_pointers = withdrawal_has_site(summary->withdrawal, site)};
+    for (uint32_t id = 1, count = 0; id <= census->sites.count; id++) {
+        if (summary->call_places[id]) {
+            summary_site(summary, SCAN_MOST_SITES + id)->id = SCAN_MOST_SITES + id;
+            scan_record_stacks(summary->result)[count++] = census->sites.items[id - 1].stack;
+        }
+    }
     return true;
 }
 
@@ -76,7 +97,8 @@ static void measure_regions(struct summary *summary)
 
 /* `gap` is what lies between the block and the one below. */
 static void measure_pages(const struct scan *scan, struct scan_site *site,
-                          const struct guide_sample *sample, struct span block, struct span gap)
+                          const struct guide_sample *sample, uint64_t bytes, struct span block,
+                          struct span gap)
 {
     struct target *target = scan->target;
     struct span rest = gap, programs;
@@ -88,56 +110,96 @@ static void measure_pages(const struct scan *scan, struct scan_site *site,
         span_overlap(block, (struct span){block.start, block.start + size});
     if (size)
         site->resident_bytes +=
-            (uint64_t)((unsigned __int128)sample->bytes *
+            (uint64_t)((unsigned __int128)bytes *
                        target->methods->resident_bytes(target, requested) / size);
 }
 
-static void count_lost_sample(const struct summary *summary, uint32_t id, uint64_t usable)
+static void add_to_site(struct scan_site *site, enum fate fate, struct amount amount)
+{
+    site->scanned_bytes += amount.bytes;
+    if (fate == FATE_WITHDRAWN) {
+        site->withdrawn_bytes += amount.bytes;
+    } else if (fate == FATE_LOST) {
+        site->lost_objects += amount.objects;
+        site->lost_bytes += amount.bytes;
+    } else if (fate == FATE_PROBABLY_LOST) {
+        site->probably_objects += amount.objects;
+        site->probably_bytes += amount.bytes;
+    }
+}
+
+/* Returns the bytes that the sample stands for. */
+static uint64_t count_sample(const struct summary *summary, uint32_t id, uint64_t usable)
 {
     const struct guide_sample *sample = samples_of(summary->samples, id);
+    const enum fate fate = summary_fate(summary, id);
+    const struct stratum *stratum = census_stratum(summary->census, id, fate);
+    const struct amount amount = census_weigh(summary->census, id, fate);
     struct scan_result *result = summary->result;
     struct scan_site *site = summary_site(summary, sample->site);
+    add_to_site(site, fate, amount);
+    site->is_counted |= stratum != NULL;
+    if (fate != FATE_LOST)
+        return amount.bytes;
     /* Where the size is a hidden one, the blocks that it stands for are not among the lost. */
-    bool stands_alone = bits_has(result->hidden_sizes, losses_size_class(usable));
-    result->sampled_lost_bytes += usable * (stands_alone ? 1 : sample->objects);
-    site->lost_objects += sample->objects;
-    site->lost_bytes += sample->bytes;
-    site->lost_objects_variance += (uint64_t)sample->objects * (sample->objects - 1);
-    site->lost_bytes_variance += (unsigned __int128)sample->bytes * sample->excess;
-    site->indirect_bytes += summary->samples->scan->parents[id] ? sample->bytes : 0;
+    const bool stands_alone = bits_has(result->hidden_sizes, losses_size_class(usable));
+    if (!stratum)
+        result->sampled_lost_bytes += usable * (stands_alone ? 1 : sample->objects);
+    site->sampled_lost_bytes += sample->bytes;
+    if (!stratum || stratum->is_in_pieces) {
+        site->lost_objects_variance += (uint64_t)sample->objects * (sample->objects - 1);
+        site->lost_bytes_variance += (unsigned __int128)sample->bytes * sample->excess;
+    }
+    if (stratum && stratum->all.bytes)
+        site->indirect_bytes += (uint64_t)((unsigned __int128)amount.bytes *
+                                           stratum->indirect.bytes / stratum->all.bytes);
+    else if (summary->samples->scan->parents[id])
+        site->indirect_bytes += amount.bytes;
     if (result->cause == SCAN_AT_EXIT && summary->previous &&
         sample->birth < summary->previous->time)
-        site->late_bytes += sample->bytes;
+        site->late_bytes += amount.bytes;
+    return amount.bytes;
 }
 
 static void count_block(const struct summary *summary, uint32_t id, uint64_t usable)
 {
-    const struct scan *scan = summary->samples->scan;
-    const struct guide_sample *sample = samples_of(summary->samples, id);
     struct scan_result *result = summary->result;
-    struct scan_site *site = sample ? summary_site(summary, sample->site) : NULL;
+    const enum fate fate = summary_fate(summary, id);
     result->blocks++;
     result->bytes += usable;
-    if (site)
-        site->scanned_bytes += sample->bytes;
-    if (withdrawal_has_block(summary->withdrawal, id)) {
+    if (fate == FATE_WITHDRAWN) {
         result->withdrawn_bytes += usable;
-        if (site)
-            site->withdrawn_bytes += sample->bytes;
-    } else if (scan_is_marked(scan, id) ||
-               (sample && sample->birth < summary->samples->guide->judged_from)) {
-        return;
-    } else if (losses_is_lost(scan, id)) {
+    } else if (fate == FATE_LOST) {
+        const struct stratum *stratum = census_stratum(summary->census, id, fate);
         result->lost_blocks++;
         result->lost_bytes += usable;
-        if (site)
-            count_lost_sample(summary, id, usable);
-    } else {
+        if (stratum && (stratum->has_row || stratum->excess || samples_of(summary->samples, id)))
+            result->sampled_lost_bytes += usable;
+    } else if (fate == FATE_PROBABLY_LOST) {
         result->probably_blocks++;
         result->probably_bytes += usable;
-        if (site) {
-            site->probably_objects += sample->objects;
-            site->probably_bytes += sample->bytes;
+    }
+}
+
+/* Their blocks have no ages. Those that the scan before had seen are taken to be the old ones. */
+static void count_call_sites(const struct summary *summary)
+{
+    for (uint32_t id = 1; id <= summary->census->sites.count; id++) {
+        for (int fate = 0; fate < FATES; fate++) {
+            const struct stratum *stratum = &summary->census->strata[id][fate];
+            if (!stratum->has_row)
+                continue;
+            struct scan_site *site = summary_site(summary, stratum->site);
+            add_to_site(site, fate, stratum->unsampled);
+            site->is_counted = true;
+            if (fate != FATE_LOST || !stratum->all.bytes)
+                continue;
+            site->indirect_bytes = (uint64_t)((unsigned __int128)site->lost_bytes *
+                                              stratum->indirect.bytes / stratum->all.bytes);
+            const struct scan_site *before = scan_record_find_site(summary->previous, site->id);
+            if (before && summary->result->cause == SCAN_AT_EXIT)
+                site->late_bytes = before->scanned_bytes < site->lost_bytes ? before->scanned_bytes
+                                                                            : site->lost_bytes;
         }
     }
 }
@@ -149,6 +211,11 @@ void summary_make(struct summary *summary, const struct scan_result *head)
     if (knows_resident)
         recorded_read_pool(&scan->window, &summary->samples->guide->regions,
                            sizeof(struct guide_range), add_region, summary);
+    for (uint32_t id = 1; id <= scan->blocks.count; id++) {
+        census_count(summary->census, id, summary_fate(summary, id));
+        scan_breathe(scan, id);
+    }
+    census_choose_rows(summary->census);
     if (!list_sites(summary, *head))
         return;
     struct scan_result *result = summary->result;
@@ -160,11 +227,14 @@ void summary_make(struct summary *summary, const struct scan_result *head)
          below = cursor.span.end) {
         const struct guide_sample *sample = samples_of(summary->samples, cursor.id);
         count_block(summary, cursor.id, span_size(cursor.span));
+        const uint64_t bytes =
+            sample ? count_sample(summary, cursor.id, span_size(cursor.span)) : 0;
         if (sample && knows_resident)
-            measure_pages(scan, summary_site(summary, sample->site), sample, cursor.span,
+            measure_pages(scan, summary_site(summary, sample->site), sample, bytes, cursor.span,
                           (struct span){below, cursor.span.start});
         scan_breathe(scan, cursor.id);
     }
+    count_call_sites(summary);
     /* What is lost stays lost, so the rest of the old blocks were reachable at the last scan. */
     for (struct scan_site *site = result->sites; site < result->sites + result->site_count;
          site++) {

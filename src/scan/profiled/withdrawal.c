@@ -55,14 +55,14 @@ static void check_watched(struct withdrawal *withdrawal, const struct scan_resul
 /* Returns whether any site or size hides pointers. */
 static bool learn(struct withdrawal *withdrawal, const struct scan_result *previous)
 {
-    withdrawal->site_limit =
-        previous->site_count ? previous->sites[previous->site_count - 1].id + 1 : 0;
+    const uint32_t sampled_count = previous->site_count - previous->stack_count;
+    withdrawal->site_limit = sampled_count ? previous->sites[sampled_count - 1].id + 1 : 0;
     withdrawal->hiding_sites =
         bits_new(withdrawal->samples->scan->target->scratch, withdrawal->site_limit);
     if (!withdrawal->hiding_sites)
         return false;
     memcpy(withdrawal->hidden_sizes, previous->hidden_sizes, sizeof withdrawal->hidden_sizes);
-    for (uint32_t i = 0; i < previous->site_count; i++)
+    for (uint32_t i = 0; i < sampled_count; i++)
         if (previous->sites[i].hides_pointers)
             bits_add(withdrawal->hiding_sites, previous->sites[i].id);
     check_watched(withdrawal, previous);
@@ -86,15 +86,21 @@ void withdrawal_apply(struct withdrawal *withdrawal, const struct scan_result *p
         return;
     memcpy(withdrawal->was_marked, scan->is_marked,
            (scan->blocks.count / 64 + 1) * sizeof(uint64_t));
-    for (uint32_t id = 0; (id = samples_next_block(samples, id));) {
-        if (!scan_is_marked(scan, id) &&
-            withdrawal_has_site(withdrawal, samples_site_of(samples, id))) {
+    uint64_t *still_loses = bits_new(scan->target->scratch, withdrawal->census->sites.count);
+    for (uint32_t id = 0; still_loses && (id = samples_next_block(samples, id));) {
+        if (scan_is_marked(scan, id))
+            continue;
+        const unsigned call_site = census_call_site(withdrawal->census, id);
+        if (withdrawal_has_site(withdrawal, samples_site_of(samples, id))) {
             bits_add(withdrawal->hidden_sizes, class_of(scan, id));
             mark_hold(scan, id, 0);
+        } else if (call_site) {
+            bits_add(still_loses, call_site);
         }
     }
-    for (uint32_t id = 1; id <= scan->blocks.count; id++)
+    for (uint32_t id = 1; still_loses && id <= scan->blocks.count; id++)
         if (!scan_is_marked(scan, id) && !samples_of(samples, id) &&
+            !bits_has(still_loses, census_call_site(withdrawal->census, id)) &&
             bits_has(withdrawal->hidden_sizes, class_of(scan, id)))
             mark_hold(scan, id, 0);
     mark_drain(scan, NULL, NULL);

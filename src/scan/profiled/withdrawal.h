@@ -1,13 +1,15 @@
 /* "Lost" corrects itself. A program can keep a pointer where no scan sees it: encoded, in a pipe,
  * in the kernel. But then it will free or write the block, and that refutes the loss. From then on
- * no block of that site is called lost, nor an unsampled one of that size. */
+ * no block of that site is called lost, nor an unsampled one of that size, unless a sample of its
+ * own call site is still lost. */
 #pragma once
 
-#include "scan/profiled/samples.h"
+#include "scan/profiled/census.h"
 
-/* Set `samples`, and zero the rest. */
+/* Set the first two members, and zero the rest. */
 struct withdrawal {
     struct samples *samples;
+    const struct census *census;
 
     uint64_t *hiding_sites; /* a bit for each below `site_limit` */
     uint32_t site_limit;

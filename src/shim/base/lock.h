@@ -29,10 +29,6 @@ extern struct lock lock_dump_thread;   /* starting and ending that thread */
 extern struct lock lock_timed_threads; /* the list of threads whose time is recorded */
 extern struct lock lock_time_session;  /* starting, writing and stopping a time profile */
 
-/* The first value of each lock of a shard of the samples. A thread holds one of them at most, and
- * takes no other lock meanwhile. */
-#define LOCK_OF_SHARD ((struct lock){.bit = 1, .patience = 2, .is_held_awake = true})
-
 /* The id of the thread that acts for this one while it sleeps (private_files.h), or 0. */
 extern __thread int32_t lock_deputy __attribute__((tls_model("initial-exec")));
 

@@ -20,7 +20,9 @@ struct thread_state {
     uintptr_t stack_floor;           /* an address below its own stack, or 0 */
 
     uint64_t clock_time, clock_ticks; /* the last real reading of the clock */
-    uint64_t event_time;              /* of the last sample or free that it has left in a batch */
+
+    uint32_t free_phase;       /* picks the frees that reach/leads.h examines */
+    int32_t blocks_until_look; /* see reach/overwrites.h */
 
     uint64_t bus_error_check_time; /* when live_guard.c last set handles_bus_error */
     bool handles_bus_error;
@@ -94,17 +96,11 @@ bool thread_is_new(void);
 extern uint32_t thread_name_generation __attribute__((visibility("hidden")));
 void thread_look_up_name(void);
 
-static inline bool thread_knows_name(void)
-{
-    return thread_self.name_generation ==
-               __atomic_load_n(&thread_name_generation, __ATOMIC_RELAXED) &&
-           !(thread_id_offset && thread_is_new());
-}
-
 /* The id of this thread's name, or 0. Needs the table lock, as do the next two. */
 static inline uint16_t thread_name_id(void)
 {
-    if (!thread_knows_name())
+    if (thread_self.name_generation != __atomic_load_n(&thread_name_generation, __ATOMIC_RELAXED) ||
+        (thread_id_offset && thread_is_new()))
         thread_look_up_name();
     return thread_self.name;
 }

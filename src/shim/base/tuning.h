@@ -7,6 +7,3 @@
 /* For a function on that path: all that it calls is inlined, unless RARE. */
 #define INLINING __attribute__((flatten))
 #define RARE __attribute__((noinline, cold))
-
-/* For data that one processor writes while others read its neighbours. */
-#define OWN_LINE __attribute__((aligned(64)))

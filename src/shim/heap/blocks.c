@@ -4,23 +4,28 @@
 
 #include <string.h>
 
-/* A slot is the position of an address's bit in the filter. */
-enum { SHARD_SLOT_BITS = BLOCKS_SHARD_SHIFT - 4, FIRST_BUCKET_BITS = 8 };
+/* The index is in shards, each for 2 MiB of the filter's addresses, so that growing it never holds
+ * the lock for long. A slot is the position of an address's bit in its shard of the filter. */
+enum {
+    SHARD_SHIFT = 21,
+    SHARDS = 1 << (BLOCKS_FILTER_BITS + 7 - SHARD_SHIFT),
+    SHARD_SLOT_BITS = SHARD_SHIFT - 4,
+    FIRST_BUCKET_BITS = 8,
+};
 
 uint8_t blocks_filter[1 << BLOCKS_FILTER_BITS] __attribute__((aligned(4096)));
 
 POOL_DEFINE(samples, struct sample, 12, 1U << 28);
 static uint32_t first_unused; /* a list through `next`; an unused sample has address 0 */
-static uint32_t taken_count;  /* by the shards, whether in use or spare */
+static uint32_t taken_count;
 
 static struct shard {
     uint32_t *buckets;
     uint32_t bucket_bits, count;
-    uint32_t first_spare, spare_count;
-} __attribute__((aligned(64))) shards[BLOCKS_SHARDS];
+} shards[SHARDS];
 
 /* So that a heap with few samples in many shards needs no mapping for each. */
-static uint32_t first_buckets[BLOCKS_SHARDS][1 << FIRST_BUCKET_BITS];
+static uint32_t first_buckets[SHARDS][1 << FIRST_BUCKET_BITS];
 
 static struct sample *sample_at(uint32_t id)
 {
@@ -29,7 +34,7 @@ static struct sample *sample_at(uint32_t id)
 
 static struct shard *shard_of(uintptr_t address)
 {
-    return &shards[blocks_shard_of(address)];
+    return &shards[address >> SHARD_SHIFT & (SHARDS - 1)];
 }
 
 static uint32_t slot_of(uintptr_t address)
@@ -95,26 +100,13 @@ static inline void fit_buckets(struct shard *shard, uint32_t count)
         reindex(shard, count);
 }
 
-bool blocks_reserve(uintptr_t address, uint32_t count)
+bool blocks_reserve(uintptr_t address)
 {
     struct shard *shard = shard_of(address);
-    fit_buckets(shard, shard->count + (count > shard->spare_count ? count : shard->spare_count));
-    for (; shard->spare_count < count; shard->spare_count++, taken_count++) {
-        uint32_t id = first_unused;
-        if (id)
-            first_unused = sample_at(id)->next;
-        else if (pool_prepare(&samples))
-            id = pool_commit(&samples);
-        else
-            return false;
-        push(&shard->first_spare, sample_at(id), id);
-    }
-    return true;
-}
-
-bool blocks_has_room(uintptr_t address)
-{
-    return shard_of(address)->spare_count;
+    fit_buckets(shard, shard->count + 1);
+    if (!first_unused && pool_prepare(&samples))
+        first_unused = pool_commit(&samples);
+    return first_unused;
 }
 
 bool blocks_holds(uintptr_t address)
@@ -137,10 +129,10 @@ static inline void link_sample(struct shard *shard, struct sample *sample, uint3
 void blocks_put(const struct sample *sample)
 {
     struct shard *shard = shard_of(sample->address);
-    uint32_t id = shard->first_spare;
+    uint32_t id = first_unused;
     struct sample *entry = sample_at(id);
-    shard->first_spare = entry->next;
-    shard->spare_count--;
+    first_unused = entry->next;
+    taken_count++;
 
     /* The address goes in last, so that blocks_repair sees a sample whole or not at all. */
     entry->weight = sample->weight;
@@ -151,7 +143,7 @@ void blocks_put(const struct sample *sample)
     link_sample(shard, entry, id);
 }
 
-bool blocks_take_in_shard(const void *block, unsigned kind, struct sample *out)
+bool blocks_take(const void *block, unsigned kind, struct sample *out)
 {
     uintptr_t address = (uintptr_t)block;
     struct shard *shard = shard_of(address);
@@ -164,8 +156,8 @@ bool blocks_take_in_shard(const void *block, unsigned kind, struct sample *out)
             *out = *sample;
             *link = sample->next;
             sample->address = 0;
-            push(&shard->first_spare, sample, id);
-            shard->spare_count++;
+            push(&first_unused, sample, id);
+            taken_count--;
             shard->count--;
             found = true;
         } else {
@@ -175,20 +167,6 @@ bool blocks_take_in_shard(const void *block, unsigned kind, struct sample *out)
     }
     if (!bit_is_shared)
         set_filter(address, false);
-    return found;
-}
-
-bool blocks_take(const void *block, unsigned kind, struct sample *out)
-{
-    struct shard *shard = shard_of((uintptr_t)block);
-    bool found = blocks_take_in_shard(block, kind, out);
-    if (found) {
-        uint32_t id = shard->first_spare;
-        shard->first_spare = sample_at(id)->next;
-        shard->spare_count--;
-        taken_count--;
-        push(&first_unused, sample_at(id), id);
-    }
     return found;
 }
 
@@ -216,7 +194,7 @@ void blocks_release(void)
     for (uint32_t id = 1; id <= *samples.count; id++)
         if (sample_at(id)->address)
             set_filter(sample_at(id)->address, false);
-    for (struct shard *shard = shards; shard < shards + BLOCKS_SHARDS; shard++) {
+    for (struct shard *shard = shards; shard < shards + SHARDS; shard++) {
         if (shard->bucket_bits > FIRST_BUCKET_BITS)
             os_unmap(shard->buckets, sizeof *shard->buckets << shard->bucket_bits);
         *shard = (struct shard){0};

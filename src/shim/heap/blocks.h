@@ -1,6 +1,5 @@
 /* The table of live samples, by address, and the filter that lets nearly every free skip it.
- * The filter may be read at any time. Everything else needs the table lock and that the address's
- * shard is closed (see batches.h), unless it says otherwise. */
+ * The filter may be read at any time. Everything else needs the table lock. */
 #pragma once
 
 #include "common/record.h"
@@ -67,27 +66,11 @@ static inline bool blocks_may_be_sampled(const void *block)
            1;
 }
 
-/* The table is in shards, each for 2 MiB of the filter's addresses. Allocators give threads larger
- * stretches than that, so threads seldom meet in one. */
-enum {
-    BLOCKS_SHARD_SHIFT = 21,
-    BLOCKS_SHARDS = 1 << (BLOCKS_FILTER_BITS + 7 - BLOCKS_SHARD_SHIFT)
-};
-
-static inline unsigned blocks_shard_of(uintptr_t address)
-{
-    return address >> BLOCKS_SHARD_SHIFT & (BLOCKS_SHARDS - 1);
-}
-
-/* Makes room for `count` calls of blocks_put in the address's shard, or returns false. */
-bool blocks_reserve(uintptr_t address, uint32_t count);
-
-/* These four touch nothing but the shard, so the lock of an open one will do. The last is
- * blocks_take, but leaves the room to the shard. */
-bool blocks_has_room(uintptr_t address);
-bool blocks_holds(uintptr_t address);         /* under any kind */
+/* Makes room for one call of blocks_put with that address, or returns false. */
+bool blocks_reserve(uintptr_t address);
 void blocks_put(const struct sample *sample); /* which must not be there under that kind */
-bool blocks_take_in_shard(const void *block, unsigned kind, struct sample *out);
+
+bool blocks_holds(uintptr_t address); /* under any kind */
 
 /* Removes the sample for `block` and returns it in `out`. Call it before the block goes back to
  * the allocator: after that another thread may be given the same address. */

@@ -20,7 +20,7 @@ enum { CROWDED_FILL = 15, WHOLE_STACK_FILL = 70, LONGEST_FALLBACK = 12 };
 
 POOL_DEFINE(sites, struct site, 8, 1U << 23);
 POOL_DEFINE(copies, struct record_site, 8, 1U << 23);
-static struct key_index site_index = {.has_unlocked_readers = true};
+static struct key_index site_index;
 
 static uint32_t freeze_number;
 static uint32_t frozen_first, frozen_count; /* the sites that the snapshot has yet to read */
@@ -87,11 +87,6 @@ uint32_t sites_find(const struct unwind_stack *stack, enum record_kind kind, uin
         id = find_or_add(&shorter, kind, 0, budget, FALLBACKS[i].fill);
     }
     return id;
-}
-
-uint32_t sites_look_up(const struct unwind_stack *stack, enum record_kind kind, uint16_t thread)
-{
-    return key_index_find(&site_index, &sites, key_of(stack, kind, thread));
 }
 
 bool sites_are_crowded(uint64_t budget)

@@ -8,9 +8,6 @@
 uint32_t sites_find(const struct unwind_stack *stack, enum record_kind kind, uint16_t thread,
                     uint64_t budget);
 
-/* The site if it is there, or 0. It needs no lock. */
-uint32_t sites_look_up(const struct unwind_stack *stack, enum record_kind kind, uint16_t thread);
-
 /* Whether frames that tell little should be left out, to keep room for new stacks. */
 bool sites_are_crowded(uint64_t budget);
 

@@ -23,7 +23,7 @@ union found_object {
 enum { PATH_CHUNK = 64 << 10 };
 
 uint8_t modules_loaded[RECORD_MAX_MODULES];
-uint32_t modules_generation;
+uint32_t modules_generation, modules_unloads;
 bool modules_have_python;
 
 POOL_DEFINE(modules, struct module, 6, RECORD_MAX_MODULES);
@@ -398,4 +398,5 @@ uint32_t modules_failures(void)
 void modules_unloaded(uint32_t id)
 {
     set_loaded(id, false);
+    __atomic_store_n(&modules_unloads, modules_unloads + 1, __ATOMIC_RELEASE);
 }

@@ -25,6 +25,9 @@ extern uint8_t modules_loaded[RECORD_MAX_MODULES] __attribute__((visibility("hid
 /* Grows whenever modules_loaded changes. Readable without a lock. */
 extern uint32_t modules_generation __attribute__((visibility("hidden")));
 
+/* How many have been unloaded. Readable without a lock. */
+extern uint32_t modules_unloads __attribute__((visibility("hidden")));
+
 /* Whether any module `is_python`. Readable without a lock. */
 extern bool modules_have_python __attribute__((visibility("hidden")));
 

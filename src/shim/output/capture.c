@@ -4,7 +4,6 @@
 #include "shim/base/lock.h"
 #include "shim/base/run.h"
 #include "shim/heap/allocator_stats.h"
-#include "shim/heap/batches.h"
 #include "shim/heap/counters.h"
 #include "shim/heap/debug/consistency.h"
 #include "shim/heap/progress.h"
@@ -120,8 +119,6 @@ static void freeze(struct snapshot_moment *moment)
     struct scan_skip skip;
     const struct scan_result *scan = scan_latest(&skip);
     bool locked = lock_acquire(&lock_tables);
-    if (locked)
-        batches_count();
     if (INVARIANTS_ARE_CHECKED && locked)
         consistency_check();
     moment->elapsed = run_elapsed(os_now());

@@ -9,7 +9,6 @@
 #include "shim/base/private_files.h"
 #include "shim/base/run.h"
 #include "shim/heap/allocator_stats.h"
-#include "shim/heap/batches.h"
 #include "shim/heap/counters.h"
 #include "shim/loader/modules.h"
 #include "shim/output/capture.h"
@@ -40,8 +39,6 @@ static const char *explain(enum record_trigger trigger)
     static char text[96];
     struct record_totals totals;
     bool locked = lock_acquire(&lock_tables);
-    if (locked)
-        batches_count();
     counters_copy_totals(&totals);
     if (trigger == RECORD_BY_TIMER)
         triggers_reset_marks(&totals.counts);

@@ -140,9 +140,15 @@ void live_writer_update_modules(void)
         update_modules();
 }
 
+static bool is_behind(uint64_t now)
+{
+    return (*site_places.count < sites_count() || modules_copied < modules_count()) &&
+           now >= retry_time;
+}
+
 void live_writer_catch_up(uint64_t now)
 {
-    if (*site_places.count < sites_count() && now >= retry_time && live_writer_is_usable(now))
+    if (is_behind(now) && live_writer_is_usable(now))
         catch_up(now);
 }
 
@@ -155,7 +161,7 @@ static void update_site(uint32_t id, uint64_t now)
         memcpy(entry + 1, sites_at(id), sizeof(struct record_site));
         entry->checksum = checksum;
     }
-    if (*site_places.count < sites_count() && now >= retry_time)
+    if (is_behind(now))
         catch_up(now);
     update_header(now);
 }

@@ -299,6 +299,7 @@ void scan_reset(bool is_forked)
     has_ended = false;
     inherited_bytes = counters_totals.counts.live_bytes;
     guide.run = run.record.id;
+    guide.shows_contents = run.options[OPTION_CONTENTS] != 0;
     guide.is_forked |= is_forked;
     guide.judged_from = !is_forked ? 0 : had_threads ? born_at : guide.judged_from;
     schedule();

@@ -46,18 +46,6 @@ enum record_trigger triggers_check(const struct record_counts *counts)
     return trigger;
 }
 
-static uint64_t nearer(uint64_t distance, uint64_t total, uint64_t mark)
-{
-    return total > mark ? 0 : mark - total < distance ? mark - total : distance;
-}
-
-uint64_t triggers_distance(const struct record_counts *counts)
-{
-    uint64_t distance = nearer(UINT64_MAX, counts->allocated_bytes, allocated_mark);
-    distance = nearer(distance, counts->allocated_bytes - counts->live_bytes, freed_mark);
-    return nearer(distance, counts->live_bytes, inuse_mark);
-}
-
 static uint32_t count_for(uint64_t word, int pid)
 {
     return word >> 32 == (uint64_t)pid ? (uint32_t)word : 0;

@@ -17,9 +17,6 @@ void triggers_reset_marks(const struct record_counts *counts);
 /* The byte trigger that `counts` sets off, if any. The marks are then reset. */
 enum record_trigger triggers_check(const struct record_counts *counts);
 
-/* How many bytes may be allocated or freed before any of them could fire. */
-uint64_t triggers_distance(const struct record_counts *counts);
-
 /* Asks for a snapshot. Safe in a signal handler, also in a child that has yet to learn of its fork.
  */
 void triggers_request(void);

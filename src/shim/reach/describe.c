@@ -8,6 +8,8 @@
 #include "shim/loader/next.h"
 #include "shim/python/domains.h"
 #include "shim/reach/allocator_memory.h"
+#include "shim/reach/call_sites.h"
+#include "shim/reach/leads.h"
 #include "shim/reach/starts.h"
 
 #include <ucontext.h>
@@ -103,6 +105,9 @@ void describe_process(void)
     guide.samples = describe_pool(blocks_pool());
     guide.regions = describe_pool(regions_pool());
     guide.owners = describe_pool(allocator_memory_pool());
+    guide.call_sites = describe_pool(call_sites_pool());
+    guide.stamps = describe_pool(leads_stamps());
+    guide.frees = describe_pool(leads_frees());
     describe_threads();
     __atomic_store_n(&guide.block_table, (uintptr_t)starts_table, __ATOMIC_RELEASE);
 }

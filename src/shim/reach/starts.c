@@ -5,7 +5,6 @@
 #include "shim/reach/guide.h"
 
 enum {
-    PAGES_SIZE = BLOCK_TABLE_LEAF_PAGES * sizeof(uint64_t),
     /* Another thread may be a few instructions short of writing to the table. */
     RELEASE_WAITS = 20,
     RELEASE_WAIT = 10000000,
@@ -65,20 +64,21 @@ static void change_pair(uintptr_t address, uint8_t *byte, bool is_present)
                                           __ATOMIC_RELAXED));
 }
 
-void starts_add_rare(uintptr_t address, size_t words)
+void starts_add_rare(uintptr_t address, size_t words, struct block_tag tag)
 {
     const bool is_large = words >= BLOCK_TABLE_PAGE / 8;
     const unsigned index = block_table_leaf_index(address);
     struct block_table_branch *branch =
         fill(&starts_table[block_table_branch_index(address)], sizeof *branch);
     uint8_t *leaf = !branch    ? NULL
-                    : is_large ? fill(&branch->pages[index], PAGES_SIZE)
-                               : fill(&branch->bytes[index], BLOCK_TABLE_LEAF_BYTES);
+                    : is_large ? fill(&branch->pages[index], BLOCK_TABLE_PAGES_SIZE)
+                               : fill(&branch->bytes[index], BLOCK_TABLE_BYTES_SIZE);
     if (!leaf || address % (words < 2 || is_large ? 8 : 16)) {
         __atomic_store_n(&guide.lacks_blocks, true, __ATOMIC_RELAXED);
         return;
     }
     if (is_large) {
+        starts_set_tag(leaf + block_table_large_tag(address), tag, words);
         __atomic_store_n((uint64_t *)leaf + block_table_leaf_offset(address) / BLOCK_TABLE_PAGE,
                          words * BLOCK_TABLE_PAGE + address % BLOCK_TABLE_PAGE, __ATOMIC_RELAXED);
         return;
@@ -86,7 +86,10 @@ void starts_add_rare(uintptr_t address, size_t words)
     uint8_t *byte = leaf + block_table_leaf_offset(address) / BLOCK_TABLE_GRANULE;
     if (words < 2) {
         change_pair(address, byte, true);
-    } else if (words < BLOCK_TABLE_LONG) {
+        return;
+    }
+    starts_set_tag(leaf + block_table_small_tag(address), tag, words);
+    if (words < BLOCK_TABLE_LONG) {
         *byte = (uint8_t)words;
     } else {
         for (int i = 0; i < BLOCK_TABLE_DIGITS; i++)
@@ -95,13 +98,22 @@ void starts_add_rare(uintptr_t address, size_t words)
     }
 }
 
-void starts_remove_rare(uintptr_t address, uint8_t *byte)
+static struct block_tag *large_tag(uint64_t *word, uintptr_t address)
+{
+    uint64_t *leaf = word - block_table_leaf_offset(address) / BLOCK_TABLE_PAGE;
+    return (struct block_tag *)((char *)leaf + block_table_large_tag(address));
+}
+
+unsigned starts_remove_rare(uintptr_t address, uint8_t *byte)
 {
     uint64_t *word = page_word(address);
-    if (byte && is_pair(__atomic_load_n(byte, __ATOMIC_RELAXED)))
+    if (byte && is_pair(__atomic_load_n(byte, __ATOMIC_RELAXED))) {
         change_pair(address, byte, false);
-    else if (large_size(word, address))
+    } else if (large_size(word, address)) {
         __atomic_store_n(word, 0, __ATOMIC_RELAXED);
+        return __atomic_load_n(&large_tag(word, address)->id, __ATOMIC_RELAXED);
+    }
+    return 0;
 }
 
 static size_t small_size(const uint8_t *byte, uintptr_t address)
@@ -122,6 +134,17 @@ static size_t small_size(const uint8_t *byte, uintptr_t address)
 size_t starts_size(uintptr_t address)
 {
     return small_size(starts_byte(address), address) ?: large_size(page_word(address), address);
+}
+
+struct block_tag *starts_tag(uintptr_t address)
+{
+    if (address % 8 || address >> (BLOCK_TABLE_LEAF_SHIFT + 2 * BLOCK_TABLE_FAN_BITS))
+        return NULL;
+    uint8_t *byte = starts_byte(address);
+    if (small_size(byte, address) >= BLOCK_TABLE_GRANULE)
+        return starts_small_tag(byte, address);
+    uint64_t *word = page_word(address);
+    return large_size(word, address) ? large_tag(word, address) : NULL;
 }
 
 static bool is_page_empty(uintptr_t page)
@@ -161,8 +184,8 @@ bool starts_release(void)
         os_wait(&is_done, false, RELEASE_WAIT);
     for (size_t i = 0; i < BLOCK_TABLE_FAN; i++) {
         for (size_t leaf = 0; taken[i] && leaf < BLOCK_TABLE_FAN; leaf++) {
-            os_unmap(taken[i]->bytes[leaf], BLOCK_TABLE_LEAF_BYTES);
-            os_unmap(taken[i]->pages[leaf], PAGES_SIZE);
+            os_unmap(taken[i]->bytes[leaf], BLOCK_TABLE_BYTES_SIZE);
+            os_unmap(taken[i]->pages[leaf], BLOCK_TABLE_PAGES_SIZE);
         }
         os_unmap(taken[i], sizeof *taken[i]);
     }

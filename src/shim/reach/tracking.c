@@ -3,6 +3,9 @@
 #include "shim/base/os.h"
 #include "shim/base/seccomp.h"
 #include "shim/base/thread.h"
+#include "shim/reach/call_tree.h"
+#include "shim/reach/leads.h"
+#include "shim/reach/overwrites.h"
 
 enum {
     BYTES_AT_ONCE = 1 << 20,
@@ -96,19 +99,22 @@ struct resize tracking_begin_resize(struct sizer *sizer, void *block)
 {
     const size_t recorded = starts_size((uintptr_t)block);
     if (!recorded)
-        return (struct resize){0, NULL};
+        return (struct resize){0};
     /* The record may be of an earlier block that was freed past the hooks. */
     const size_t usable = tracking_usable_size(sizer, block),
                  size = usable > recorded ? usable : recorded;
     struct span *notice = post_notice((struct span){(uintptr_t)block, (uintptr_t)block + size});
-    tracking_remove(block);
-    return (struct resize){size, notice};
+    if (overwrites_follows(block))
+        overwrites_end();
+    const struct block_tag *tag = starts_tag((uintptr_t)block);
+    const uint16_t slack = tag && recorded > BLOCK_TABLE_GRANULE ? tag->slack : 0;
+    return (struct resize){size, notice, {(uint16_t)leads_outlive(tracking_remove(block)), slack}};
 }
 
 void tracking_end_resize(struct resize resize, void *block, bool was_freed)
 {
     if (resize.old_size && !was_freed)
-        starts_add((uintptr_t)block, resize.old_size);
+        starts_add((uintptr_t)block, resize.old_size, resize.tag);
     if (resize.notice)
         remove_notice(resize.notice);
 }
@@ -120,6 +126,8 @@ bool tracking_make_room(size_t size)
 
 void tracking_reset_after_fork(void)
 {
+    call_tree_start_anew();
+    overwrites_reset_after_fork();
     for (size_t i = 0; i < GUIDE_MOVES; i++)
         if (guide.moves[i].block.start)
             remove_notice(&guide.moves[i].block);

@@ -37,14 +37,18 @@ static inline size_t tracking_usable_size(struct sizer *sizer, void *block)
 void tracking_clear_slowly(char *start, size_t requested, size_t size);
 
 /* Call it with the result of an allocation of `size` bytes, of which the first `kept` have their
- * contents. Returns the block, which may be NULL. */
-static inline void *tracking_add(struct sizer *sizer, void *block, size_t size, size_t kept)
+ * contents. `site` is its call site, or 0. Returns the block, which may be NULL. */
+static inline void *tracking_add(struct sizer *sizer, void *block, size_t size, size_t kept,
+                                 unsigned site)
 {
     if (!block)
         return block;
     size_t usable = tracking_usable_size(sizer, block);
     usable = usable > size ? usable : size;
-    starts_add((uintptr_t)block, usable);
+    const size_t slack = ((usable + 7) & -8UL) - size;
+    starts_add(
+        (uintptr_t)block, usable,
+        (struct block_tag){(uint16_t)site, slack < UINT16_MAX ? (uint16_t)slack : UINT16_MAX});
     if (kept >= usable)
         return block;
     char *start = (char *)block + kept;
@@ -55,10 +59,10 @@ static inline void *tracking_add(struct sizer *sizer, void *block, size_t size, 
     return block;
 }
 
-/* Call it before the block goes back to the allocator. */
-static inline void tracking_remove(const void *block)
+/* Call it before the block goes back to the allocator. Returns the id in its tag, or 0. */
+static inline unsigned tracking_remove(const void *block)
 {
-    starts_remove((uintptr_t)block);
+    return starts_remove((uintptr_t)block);
 }
 
 /* A block that realloc may be moving. It is out of the table, since another thread may be given its
@@ -66,6 +70,7 @@ static inline void tracking_remove(const void *block)
 struct resize {
     size_t old_size;     /* 0 if it was not recorded */
     struct span *notice; /* or NULL */
+    struct block_tag tag;
 };
 
 struct resize tracking_begin_resize(struct sizer *sizer, void *block);

@@ -4,7 +4,6 @@
 #include "shim/base/lock.h"
 #include "shim/base/run.h"
 #include "shim/heap/allocator_stats.h"
-#include "shim/heap/batches.h"
 #include "shim/heap/counters.h"
 #include "shim/heap/sample_interval.h"
 #include "shim/heap/sites.h"
@@ -17,71 +16,30 @@
 #include "shim/python/mixed_stack.h"
 #include "shim/python/python.h"
 #include "shim/reach/allocator_memory.h"
+#include "shim/reach/call_sites.h"
+#include "shim/reach/leads.h"
 #include "shim/reach/tracking.h"
 #include "shim/stack/generated_code.h"
-
-enum {
-    TURNS_BEFORE_BATCHES = 64,
-    /* Timers and scans are checked only under the table lock, so a thread that goes on allocating
-       takes it at least this often. */
-    LONGEST_BATCH_TIME = 10000000,
-};
 
 /* One visit to the tables. */
 struct visit {
     uint64_t now;
-    uintptr_t address; /* of the block that it is about, or 0 */
     bool was_busy;
 };
 
-static inline struct visit begin_visit(const void *block)
+static inline struct visit begin_visit(void)
 {
     bool was_busy = thread_enter();
-    return (struct visit){clock_now(), (uintptr_t)block, was_busy};
-}
-
-static inline bool lock_tables_for(const struct visit *visit)
-{
-    if (!lock_acquire(&lock_tables))
-        return false;
-    if (!batches_are_used())
-        return true;
-    if (!visit->address)
-        batches_count();
-    else if (!batches_close(visit->address)) {
-        lock_release(&lock_tables);
-        return false;
-    }
-    return true;
+    return (struct visit){clock_now(), was_busy};
 }
 
 static inline bool lock_or_drop(const struct visit *visit, enum counters_drop what)
 {
-    if (lock_tables_for(visit))
+    if (lock_acquire(&lock_tables))
         return true;
     counters_count_drop(what);
     thread_leave(visit->was_busy);
     return false;
-}
-
-/* Batches pay once threads take turns at the lock. Under `auto` it is free nearly all the time. The
- * live profile must never lag, since an idle or killed process could not catch up. Python's frames
- * are read under the lock. */
-static inline bool wants_batches(void)
-{
-    static const struct thread_state *last_visitor;
-    static uint64_t turns;
-    turns += last_visitor != &thread_self;
-    last_visitor = &thread_self;
-    return turns >= TURNS_BEFORE_BATCHES && run.is_active && !sample_interval_is_automatic() &&
-           !run.options[OPTION_LIVE] && !python_has_frames();
-}
-
-static RARE void renew_batches(const struct visit *visit)
-{
-    if (visit->address)
-        batches_open(visit->address);
-    batches_allow(triggers_distance(&counters_totals.counts), visit->now + LONGEST_BATCH_TIME);
 }
 
 /* Releases the lock, and then does whatever has fallen due. */
@@ -94,8 +52,6 @@ static inline void end_visit(const struct visit *visit)
                                     run.options[OPTION_SIGNAL]);
     bool wants_figures = has_readers && allocator_stats_take_turn(visit->now);
     bool wants_scan = tracking_is_on && may_dump && scan_take_turn(visit->now);
-    if (wants_batches())
-        renew_batches(visit);
     lock_release(&lock_tables);
 
     if (trigger)
@@ -109,16 +65,6 @@ static inline void end_visit(const struct visit *visit)
     if (wants_figures)
         allocator_stats_refresh(false);
     thread_leave(visit->was_busy);
-}
-
-/* If the lock is taken, its holder is most likely counting the batches already. */
-static inline void end_in_batch(struct visit visit, enum batch_outcome outcome)
-{
-    visit.address = 0;
-    if (outcome == BATCH_DUE && lock_seems_free(&lock_tables) && lock_tables_for(&visit))
-        end_visit(&visit);
-    else
-        thread_leave(visit.was_busy);
 }
 
 static void count_free(const struct sample *sample, uint64_t now)
@@ -191,7 +137,7 @@ static void add_sample(struct sample *sample, const struct unwind_stack *stack, 
     sample->site = find_site(stack, sample->kind);
     /* Counted before it can be found: a fork in between must not let a free make counts negative.
      */
-    if (sample->site && blocks_reserve(sample->address, 1)) {
+    if (sample->site && blocks_reserve(sample->address)) {
         count_allocation(sample);
         blocks_put(sample);
     } else {
@@ -199,30 +145,14 @@ static void add_sample(struct sample *sample, const struct unwind_stack *stack, 
     }
 }
 
-static enum batch_outcome add_to_batch(struct sample *sample, const struct unwind_stack *stack,
-                                       uint64_t now)
-{
-    if (!stack || python_has_frames() || !thread_knows_name())
-        return BATCH_REFUSED;
-    sample->site = sites_look_up(stack, sample->kind, thread_self.name);
-    return sample->site ? batches_add(sample, now) : BATCH_REFUSED;
-}
-
 void recorder_add(const void *block, enum record_kind kind, struct sample_weight weight,
                   const void *origin)
 {
-    struct visit visit = begin_visit(block);
+    struct visit visit = begin_visit();
     /* Likely a cache miss, which the walk hides. */
     __builtin_prefetch(blocks_filter_byte(block), 1);
     const struct unwind_stack *stack = walk(origin);
     struct sample sample = {(uintptr_t)block, weight, .kind = kind};
-    enum batch_outcome outcome =
-        batches_are_used() ? add_to_batch(&sample, stack, visit.now) : BATCH_REFUSED;
-    if (outcome != BATCH_REFUSED) {
-        unwind_end(stack);
-        end_in_batch(visit, outcome);
-        return;
-    }
     bool is_locked = lock_or_drop(&visit, COUNTERS_DROPPED_SAMPLE);
     if (is_locked && run.is_active) {
         add_sample(&sample, stack, visit.now);
@@ -242,13 +172,7 @@ void recorder_add(const void *block, enum record_kind kind, struct sample_weight
 
 void recorder_remove(const void *block, enum record_kind kind)
 {
-    struct visit visit = begin_visit(block);
-    enum batch_outcome outcome =
-        batches_are_used() ? batches_remove(block, kind, visit.now) : BATCH_REFUSED;
-    if (outcome != BATCH_REFUSED) {
-        end_in_batch(visit, outcome);
-        return;
-    }
+    struct visit visit = begin_visit();
     if (!lock_or_drop(&visit, COUNTERS_DROPPED_FREE))
         return;
     struct sample sample;
@@ -261,11 +185,7 @@ void recorder_remove(const void *block, enum record_kind kind)
 
 bool recorder_detach(const void *block, struct detached_sample *out)
 {
-    struct visit visit = {.address = (uintptr_t)block, .was_busy = thread_enter()};
-    if (batches_are_used() && batches_detach(block, out)) {
-        thread_leave(visit.was_busy);
-        return true;
-    }
+    struct visit visit = {.was_busy = thread_enter()};
     if (!lock_or_drop(&visit, COUNTERS_DROPPED_FREE))
         return false;
     bool found = blocks_take(block, RECORD_MALLOC, &out->sample);
@@ -277,17 +197,11 @@ bool recorder_detach(const void *block, struct detached_sample *out)
 
 void recorder_settle(const struct detached_sample *detached, bool was_freed)
 {
-    struct visit visit = begin_visit((const void *)detached->sample.address);
-    enum batch_outcome outcome =
-        was_freed && batches_are_used() ? batches_end(detached, visit.now) : BATCH_REFUSED;
-    if (outcome != BATCH_REFUSED) {
-        end_in_batch(visit, outcome);
-        return;
-    }
+    struct visit visit = begin_visit();
     if (!lock_or_drop(&visit, COUNTERS_DROPPED_FREE))
         return;
     if (detached->generation == run.generation) {
-        if (!was_freed && blocks_reserve(visit.address, 1))
+        if (!was_freed && blocks_reserve(detached->sample.address))
             blocks_put(&detached->sample);
         else
             count_free(&detached->sample, visit.now);
@@ -305,7 +219,7 @@ static void remove_region(const struct region *region, uint64_t bytes, int piece
 
 void recorder_map(uintptr_t start, uintptr_t end, const void *origin)
 {
-    struct visit visit = begin_visit(NULL);
+    struct visit visit = begin_visit();
     const struct unwind_stack *stack = walk(origin);
     bool is_locked = lock_or_drop(&visit, COUNTERS_DROPPED_SAMPLE);
     if (is_locked && run.is_active) {
@@ -335,7 +249,7 @@ void recorder_map(uintptr_t start, uintptr_t end, const void *origin)
 
 bool recorder_unmap(uintptr_t start, uintptr_t end, uint64_t began)
 {
-    struct visit visit = begin_visit(NULL);
+    struct visit visit = begin_visit();
     if (!lock_or_drop(&visit, COUNTERS_DROPPED_FREE))
         return false;
     bool was_recorded = regions_remove(start, end, run_elapsed(began), remove_region);
@@ -345,7 +259,7 @@ bool recorder_unmap(uintptr_t start, uintptr_t end, uint64_t began)
 
 void recorder_review_interval(void)
 {
-    struct visit visit = begin_visit(NULL);
+    struct visit visit = begin_visit();
     if (!lock_acquire(&lock_tables)) {
         thread_leave(visit.was_busy);
         return;
@@ -356,10 +270,20 @@ void recorder_review_interval(void)
     end_visit(&visit);
 }
 
+void recorder_publish_modules(void)
+{
+    const struct visit visit = begin_visit();
+    if (lock_acquire(&lock_tables)) {
+        live_writer_catch_up(run_elapsed(visit.now));
+        lock_release(&lock_tables);
+    }
+    thread_leave(visit.was_busy);
+}
+
 uint64_t recorder_live_bytes(void)
 {
     struct visit visit = {.was_busy = thread_enter()};
-    bool is_locked = lock_tables_for(&visit);
+    bool is_locked = lock_acquire(&lock_tables);
     uint64_t bytes = counters_totals.counts.live_bytes;
     if (is_locked)
         lock_release(&lock_tables);
@@ -369,9 +293,6 @@ uint64_t recorder_live_bytes(void)
 
 void recorder_reset(void)
 {
-    /* A thread that is stuck in a shard would wake to find it cleared. */
-    if (!batches_close_all())
-        return;
     run.generation++;
     blocks_clear();
     regions_clear();
@@ -387,24 +308,21 @@ static void repair_tables(void)
     generated_code_repair();
     sites_repair();
     counters_repair();
+    call_sites_repair();
+    leads_repair();
 }
 
 void recorder_reset_after_fork(void)
 {
     unwind_reset_after_fork();
     python_reset_after_fork();
-    bool was_changing = lock_reset_after_fork(&lock_tables);
-    if (batches_reset_after_fork() || was_changing)
+    if (lock_reset_after_fork(&lock_tables))
         repair_tables();
-    if (lock_acquire(&lock_tables)) {
-        batches_count();
-        lock_release(&lock_tables);
-    }
 }
 
 bool recorder_watch_module(const void *block, uint32_t id)
 {
-    if (!batches_close((uintptr_t)block) || !blocks_reserve((uintptr_t)block, 1))
+    if (!blocks_reserve((uintptr_t)block))
         return false;
     forget_watch(block);
     blocks_put(&(struct sample){.address = (uintptr_t)block, .site = id, .kind = BLOCKS_WATCH});

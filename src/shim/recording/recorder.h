@@ -23,6 +23,9 @@ bool recorder_unmap(uintptr_t start, uintptr_t end, uint64_t began);
 /* Lets `auto` choose its interval anew, when no sample has come along to do so. */
 void recorder_review_interval(void);
 
+/* For the modules that a new call site has run through, and no sample yet. */
+void recorder_publish_modules(void);
+
 uint64_t recorder_live_bytes(void);
 
 /* Forgets every sample and count. The caller holds the table lock. */

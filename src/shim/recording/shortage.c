@@ -3,7 +3,7 @@
 #include "shim/base/critical.h"
 #include "shim/base/log.h"
 #include "shim/base/run.h"
-#include "shim/heap/batches.h"
+#include "shim/heap/blocks.h"
 #include "shim/heap/sites.h"
 #include "shim/output/dump.h"
 #include "shim/reach/tracking.h"
@@ -29,11 +29,8 @@ static void release_tables(void)
     if (!critical_try(&section, &lock_dump))
         return;
     if (!run.is_active && lock_acquire(&lock_tables)) {
-        if (batches_close_all())
-            blocks_release();
-        /* A thread that was about to use a batch may still be looking for its site. */
-        if (!batches_have_been_used())
-            sites_release();
+        blocks_release();
+        sites_release();
         lock_release(&lock_tables);
         lifecycle_detach();
     }

@@ -3,7 +3,6 @@
 #include "shim/base/lock.h"
 #include "shim/base/run.h"
 #include "shim/base/seccomp.h"
-#include "shim/heap/batches.h"
 #include "shim/heap/counters.h"
 #include "shim/heap/sample_interval.h"
 #include "shim/heap/sites.h"
@@ -119,7 +118,7 @@ static uint64_t resident_bytes(const struct ended *ended)
 static void discharge(pthread_t thread)
 {
     struct sample sample;
-    if (!blocks_may_be_sampled((void *)thread) || !batches_close(thread) ||
+    if (!blocks_may_be_sampled((void *)thread) ||
         !blocks_take((void *)thread, BLOCKS_STACK, &sample))
         return;
     uint64_t now = run_elapsed(os_now());
@@ -136,8 +135,7 @@ static void charge(const struct ended *ended)
                             .site = ended->site,
                             .kind = BLOCKS_STACK};
     discharge(ended->thread);
-    if (!run.is_active || !sample.weight.bytes || !batches_close(sample.address) ||
-        !blocks_reserve(sample.address, 1))
+    if (!run.is_active || !sample.weight.bytes || !blocks_reserve(sample.address))
         return;
     counters_add(&sample);
     if (live_writer_is_on)

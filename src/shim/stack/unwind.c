@@ -68,6 +68,11 @@ const struct unwind_stack *unwind_begin(const void *origin)
     return &workspace->stack;
 }
 
+struct workspace *unwind_borrow(void)
+{
+    return borrow();
+}
+
 const struct unwind_stack *unwind_begin_interrupted(const ucontext_t *context)
 {
     struct workspace *workspace = borrow();

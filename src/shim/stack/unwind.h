@@ -18,6 +18,9 @@ const struct unwind_stack *unwind_begin(const void *origin);
 const struct unwind_stack *unwind_begin_interrupted(const ucontext_t *context);
 void unwind_end(const struct unwind_stack *stack);
 
+/* For a walk of the caller's own, which must leave `stack` alone and pass it to unwind_end. */
+struct workspace *unwind_borrow(void);
+
 /* Room for `*count` words, which is the caller's as long as the stack is. */
 uintptr_t *unwind_scratch(const struct unwind_stack *stack, unsigned *count);
 

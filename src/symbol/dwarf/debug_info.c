@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "symbol/dwarf/debug_field.h"
 #include "symbol/dwarf/debug_lines.h"
 #include "symbol/dwarf/debug_name.h"
 #include "symbol/dwarf/debug_signature.h"
@@ -355,4 +356,16 @@ enum signature debug_info_signature(struct debug_info *info, uint64_t address, s
     const char *name =
         dwarf_formstring(debug_name_attribute(&info->entries.items[level], DW_AT_name, &attribute));
     return name && *name != '_' ? debug_signature(&info->entries.items[level]) : SIGNATURE_UNKNOWN;
+}
+
+const char *debug_info_field(struct debug_info *info, uint64_t address, uint64_t size,
+                             uint64_t offset)
+{
+    struct frame_list frames = {0};
+    debug_info_frames(info, address, false, &frames);
+    vector_free(&frames);
+    const char *field = NULL;
+    for (size_t i = 0; !field && i < info->entries.count; i++)
+        field = debug_field(&info->entries.items[i], size, offset);
+    return field;
 }

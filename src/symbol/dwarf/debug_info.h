@@ -48,3 +48,7 @@ bool debug_info_unit_defines(struct debug_info *info, uint64_t address, const ch
 /* Of frame number `level` at an address; unknown unless the address has `count` frames. */
 enum signature debug_info_signature(struct debug_info *info, uint64_t address, size_t level,
                                     size_t count);
+
+/* As debug_field, for the functions at an address. */
+const char *debug_info_field(struct debug_info *info, uint64_t address, uint64_t size,
+                             uint64_t offset);

@@ -4,6 +4,8 @@
 
 #include "view/finding_sentences.h"
 #include "view/json/json.h"
+#include "view/lead_sentences.h"
+#include "view/report/report_source.h"
 #include "view/run_sentences.h"
 
 struct row {
@@ -92,6 +94,55 @@ static json_t *members_of(const struct series *series, const struct finding *fin
     return members;
 }
 
+static json_t *leads_json(const struct series *series, const struct leads *leads)
+{
+    json_t *list = json_array();
+    struct frame_list frames = {0};
+    for (const struct finding_lead *found = leads->items; found < leads->items + leads->count;
+         found++) {
+        leads_frames(series, &found->lead, &frames);
+        const char **lines = report_source_read(&(struct report_source){0}, &frames);
+        const struct pair pairs[] = {
+            {"kind", json_string(lead_kind_names[found->lead.kind])},
+            {"share", json_real(found->share)},
+            {"seen", whole(found->lead.seen)},
+            {"field", json_of_text(found->lead.field)},
+            {"offset", whole_if(found->lead.kind != LEAD_OTHERS_FREED, (double)found->lead.offset)},
+            {"source", json_of_text(*lines)},
+            {"stack", json_of_stack(frames.items, frames.count)},
+        };
+        json_array_append_new(list, object_of(pairs, COUNT_OF(pairs)));
+        free((void *)lines);
+    }
+    vector_free(&frames);
+    return list;
+}
+
+static json_t *contents_json(const struct leads *leads)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < leads->content_count; i++) {
+        const struct content *content = leads->contents[i];
+        const struct pair pairs[] = {
+            {"kind", json_string(content_kind_names[content->kind])},
+            {"offset", json_integer(content->offset)},
+            {"value", json_of_text(content->value)},
+            {"cut", json_boolean(content->is_cut)},
+            {"share", json_real((double)content->blocks / (double)content->compared)},
+        };
+        json_array_append_new(list, object_of(pairs, COUNT_OF(pairs)));
+    }
+    return list;
+}
+
+static double held_bytes(const struct series *series, const struct finding *finding)
+{
+    double bytes = 0;
+    for (size_t i = 0; i < finding->sites.count; i++)
+        bytes += series->sites.items[finding->sites.items[i]].held.bytes;
+    return bytes;
+}
+
 static json_t *site_of(struct row row, struct frame_list *frames)
 {
     static const char *const reach_names[] = {[REACH_LOST] = "lost", [REACH_HELD] = "held"};
@@ -103,6 +154,7 @@ static json_t *site_of(struct row row, struct frame_list *frames)
     const struct block_type type = finding_type(series, finding);
     bool is_timed = series->clock != SERIES_ORDER;
     paths_frames(&series->paths, index, frames);
+    const struct leads leads = leads_of(series, finding);
     const struct pair pairs[] = {
         {"verdict", json_string(finding_verdict_names[finding->verdict])},
         {"blame", json_of_text(blamed->function)},
@@ -115,6 +167,7 @@ static json_t *site_of(struct row row, struct frame_list *frames)
         {"probably_lost_bytes", whole_if(series->last.scan.cause, finding->probable_bytes)},
         {"hides_pointers", json_boolean(finding->hides_pointers)},
         {"lost_bytes", whole_if(series->last.scan.cause, finding->lost_bytes)},
+        {"held_bytes", whole_if(finding->reach == REACH_HELD, held_bytes(series, finding))},
         {"dropped_at_exit",
          finding->reach == REACH_LOST ? json_boolean(finding->is_dropped_at_exit) : json_null()},
         {"type", json_of_text(type.name)},
@@ -124,6 +177,8 @@ static json_t *site_of(struct row row, struct frame_list *frames)
          whole_if(!isnan(finding->resident_share), finding->resident_share * finding->live_bytes)},
         {"pinned_bytes", whole_if(!isnan(finding->resident_share), finding->pinned_bytes)},
         {"members", members_of(series, finding)},
+        {"leads", leads_json(series, &leads)},
+        {"contents", contents_json(&leads)},
         {"bytes_per_second", real_if(is_timed, finding->growth.rate)},
         {"bytes_per_second_low", real_if(is_timed, finding->growth.rate_interval.low)},
         {"bytes_per_second_high", real_if(is_timed, finding->growth.rate_interval.high)},

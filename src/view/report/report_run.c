@@ -4,6 +4,7 @@
 
 #include "util/intern.h"
 #include "view/finding_sentences.h"
+#include "view/lead_sentences.h"
 #include "view/report/report_timeline.h"
 #include "view/resident_share.h"
 #include "view/run_sentences.h"
@@ -48,6 +49,31 @@ static json_t *members_of(const struct finding *finding)
     return members;
 }
 
+/* Null where there is nothing to tell, as for most findings. */
+static json_t *leads_json(struct report_data *data, const struct series *series,
+                          const struct finding *finding)
+{
+    const struct leads leads = leads_of(series, finding);
+    if (!leads.count && !leads.content_count)
+        return json_null();
+    json_t *places = json_array(), *contents = json_array();
+    for (size_t i = 0; i < leads.count; i++) {
+        const struct series_lead *lead = &leads.items[i].lead;
+        json_t *frames = json_array();
+        for (size_t level = 0; level < lead->depth; level++)
+            json_array_append_new(
+                frames, report_data_frame(data, &series->paths.frames.items[lead->frames[level]]));
+        json_array_append_new(places,
+                              json_pack("{so so}", "sentence",
+                                        report_data_string(data, sentence_of_lead(&leads.items[i])),
+                                        "frames", frames));
+    }
+    for (size_t i = 0; i < leads.content_count; i++)
+        json_array_append_new(contents,
+                              report_data_string(data, sentence_of_content(leads.contents[i])));
+    return json_pack("{so so}", "places", places, "contents", contents);
+}
+
 static void add_finding(struct report_data *data, json_t *table, const struct series *series,
                         const struct finding *finding)
 {
@@ -78,6 +104,7 @@ static void add_finding(struct report_data *data, json_t *table, const struct se
                        report_data_string(data, type.is_guess && type.name
                                                     ? intern_format("%s (a guess)", type.name)
                                                     : type.name));
+    report_data_append(table, "leads", leads_json(data, series, finding));
     report_data_append(table, "members", members_of(finding));
     report_data_append(table, "isUntouched",
                        json_integer(resident_differs(resident, finding->live_bytes)));

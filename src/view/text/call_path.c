@@ -201,6 +201,7 @@ void call_path_print(const struct terminal *terminal, const struct call_path *pa
         [CUT_DEPTH] = "[stack cut: deeper than HEAP_PROFILE_DEPTH]",
         [CUT_TABLE] = "[stack cut: the site table was full]",
         [CUT_UNWIND] = "[stack cut: unwinding could go no further]",
+        [CUT_UNSAMPLED] = "[stack cut: only sampled blocks have whole stacks]",
     };
     struct printer printer = {terminal, indent, .whole = !callers};
     name_notes_add(path->frames, path->count, path->blamed);
@@ -216,6 +217,13 @@ void call_path_print(const struct terminal *terminal, const struct call_path *pa
         used = indent;
     }
     print_frame(&printer, blamed, used, terminal->bold, note);
+    if (path->source) {
+        const char *source = text_printable(path->source);
+        const size_t margin = indent + 2;
+        if (terminal->columns > margin + LEAST_NAME_COLUMNS)
+            source = text_fit(source, terminal->columns - margin);
+        print_remark(&printer, terminal->dim, intern_format("  %s", source));
+    }
     print_callees(&printer, path);
 
     print_callers(&printer, path, callers);

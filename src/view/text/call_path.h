@@ -9,6 +9,7 @@ struct call_path {
     size_t count, blamed;
     enum sample_kind kind;
     enum sample_cut cut;
+    const char *source; /* The text of the blamed line, or NULL. */
 };
 
 /* Ends a row that has filled `used` columns with the blamed frame, and prints the rest of the path

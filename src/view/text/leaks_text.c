@@ -9,6 +9,8 @@
 #include "util/text.h"
 #include "view/counted.h"
 #include "view/finding_sentences.h"
+#include "view/lead_sentences.h"
+#include "view/report/report_source.h"
 #include "view/resident_share.h"
 #include "view/run_sentences.h"
 #include "view/text/call_path.h"
@@ -151,7 +153,7 @@ static void print_path(const struct printer *printer, const struct finding *find
     struct frame_list frames = {0};
     paths_frames(&series->paths, site, &frames);
     struct call_path shown = {frames.items, frames.count, series->sites.items[site].blamed,
-                              path->kind, path->cut};
+                              path->kind, .cut = path->cut};
     if (!callers)
         shown = (struct call_path){frames.items + shown.blamed, 1, .kind = path->kind};
     print_verdict(&printer->terminal, finding);
@@ -183,6 +185,32 @@ static void print_members(const struct printer *printer, const struct finding *f
         fprintf(stream, "%*sand members from %zu more lines\n", INDENT, "", count - shown);
 }
 
+/* Without `callers`, only the likeliest. */
+static void print_leads(const struct printer *printer, const struct finding *finding,
+                        const size_t *callers)
+{
+    enum { LEAD_INDENT = INDENT + 2, CALLERS = 3 };
+    const struct leads leads = leads_of(printer->series, finding);
+    struct frame_list frames = {0};
+    for (size_t i = 0; i < leads.count && (callers || !i); i++) {
+        print_prose(&printer->terminal, INDENT,
+                    intern_format("Lead: %s", sentence_of_lead(&leads.items[i])));
+        leads_frames(printer->series, &leads.items[i].lead, &frames);
+        const char **lines = report_source_read(&(struct report_source){0}, &frames);
+        fprintf(printer->terminal.stream, "%*s", LEAD_INDENT, "");
+        call_path_print(&printer->terminal,
+                        &(struct call_path){frames.items, frames.count, .source = *lines},
+                        LEAD_INDENT, LEAD_INDENT, callers && !*callers ? 0 : CALLERS);
+        free((void *)lines);
+    }
+    vector_free(&frames);
+    if (leads.content_count)
+        print_prose(&printer->terminal, INDENT, "Of the lost blocks that were compared:");
+    for (size_t i = 0; i < leads.content_count; i++)
+        fprintf(printer->terminal.stream, "%*s%s\n", LEAD_INDENT, "",
+                sentence_of_content(leads.contents[i]));
+}
+
 static void print_finding(const struct printer *printer, const struct finding *finding,
                           const size_t *callers)
 {
@@ -192,6 +220,8 @@ static void print_finding(const struct printer *printer, const struct finding *f
     print_prose(&printer->terminal, INDENT, sentence_of_blocks(printer->series, finding) ?: "");
     if (callers)
         print_members(printer, finding, *callers);
+    if (finding->verdict <= VERDICT_GROWING)
+        print_leads(printer, finding, callers);
 }
 
 struct share {

@@ -231,7 +231,7 @@ void ranking_view_table(const struct ranking_view *view, FILE *stream)
         const struct path *path = &ranking->paths.list.items[rows[i].path];
         struct call_path call_path = {frames.items, frames.count,
                                       blame_frame(view->blame, frames.items, frames.count),
-                                      path->kind, path->cut};
+                                      path->kind, .cut = path->cut};
         call_path_print(&table.terminal, &call_path, used, table.widths[VALUE] + 2 * GAP,
                         view->callers);
     }

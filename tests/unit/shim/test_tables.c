@@ -27,7 +27,7 @@ TEST(live_samples_match_a_model)
         assert_int_equal(was_there ? taken.birth : 0, model[place]);
         model[place] = was_there ? 0 : step;
         if (!was_there) {
-            assert_true(blocks_reserve(sample.address, 1));
+            assert_true(blocks_reserve(sample.address));
             blocks_put(&sample);
         }
         if (step % 100000 == 0)

@@ -1,7 +1,7 @@
 #include "shim/heap/debug/consistency.h"
 
 #include "shim/base/debug/invariant.h"
-#include "shim/heap/batches.h"
+#include "shim/heap/blocks.h"
 #include "shim/heap/counters.h"
 #include "shim/heap/sites.h"
 #include "shim/loader/modules.h"
@@ -59,7 +59,5 @@ void consistency_check(void)
 {
     check_stacks();
     check_sites();
-    /* In batches, other threads change the samples without the table lock. */
-    if (!batches_are_used())
-        check_samples();
+    check_samples();
 }

@@ -1,12 +1,10 @@
 #include "shim/hooks/allocator/tracked_entries.h"
 
-#include "shim/base/thread.h"
 #include "shim/hooks/allocator/entry_points.h"
 #include "shim/hooks/allocator/operator_routes.h"
 #include "shim/loader/next.h"
-#include "shim/reach/tracking.h"
-#include "shim/recording/recorder.h"
 #include "shim/recording/shortage.h"
+#include "shim/recording/tracked_block.h"
 
 #include <errno.h>
 
@@ -21,14 +19,6 @@ static struct {
     struct sizer operators; /* Only those of malloc's own library come this way. */
 } sizers;
 
-static inline void *add(struct sizer *sizer, void *block, size_t size, size_t kept)
-{
-    block = tracking_add(sizer, block, size, kept);
-    if (__builtin_expect(thread_self.ignores_blocks, 0) && block)
-        recorder_ignore(block);
-    return block;
-}
-
 /* clang-format off */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations and calls */
 #define ALLOCATES(name, arguments, bytes)                                                          \
@@ -37,7 +27,7 @@ static inline void *add(struct sizer *sizer, void *block, size_t size, size_t ke
         void *result = real.name arguments;                                                        \
         if (!result && shortage_make_room(bytes))                                                  \
             result = real.name arguments;                                                          \
-        return add(&sizers.name, result, bytes, 0);                                                \
+        return tracked_block_add(&sizers.name, result, bytes, 0);                                  \
     }
 
 #define STORES(name, arguments)                                                                    \
@@ -46,7 +36,7 @@ static inline void *add(struct sizer *sizer, void *block, size_t size, size_t ke
         int error = real.name arguments;                                                           \
         if (error == ENOMEM && shortage_make_room(size))                                           \
             error = real.name arguments;                                                           \
-        add(&sizers.name, error ? NULL : *out, size, 0);                                           \
+        tracked_block_add(&sizers.name, error ? NULL : *out, size, 0);                             \
         return error;                                                                              \
     }
 
@@ -57,7 +47,8 @@ static inline void *add(struct sizer *sizer, void *block, size_t size, size_t ke
         void *result = real.name arguments;                                                        \
         if (!(was_freed) && shortage_make_room(bytes))                                             \
             result = real.name arguments;                                                          \
-        add(&sizers.name, result, bytes, block ? resize.old_size ?: TRACKING_KEEP_ALL : 0);        \
+        tracked_block_add(&sizers.name, result, bytes,                                             \
+                          block ? resize.old_size ?: TRACKING_KEEP_ALL : 0);                       \
         tracking_end_resize(resize, block, was_freed);                                             \
         return result;                                                                             \
     }
@@ -65,7 +56,7 @@ static inline void *add(struct sizer *sizer, void *block, size_t size, size_t ke
 #define FREES(name, arguments)                                                                     \
     static void track_##name ENTRY_PARAMETERS arguments                                            \
     {                                                                                              \
-        tracking_remove(block);                                                                    \
+        tracked_block_free(&sizers.name, block);                                                   \
         real.name arguments;                                                                       \
     }
 
@@ -76,7 +67,7 @@ static inline void *add(struct sizer *sizer, void *block, size_t size, size_t ke
         struct resize resize = tracking_begin_resize(&sizers.name, old_block);                     \
         type result = real.name arguments;                                                         \
         void *new_block = made;                                                                    \
-        add(&sizers.name, new_block, new_block ? bytes : 0, TRACKING_KEEP_ALL);                    \
+        tracked_block_add(&sizers.name, new_block, new_block ? bytes : 0, TRACKING_KEEP_ALL);      \
         tracking_end_resize(resize, old_block, new_block);                                         \
         return result;                                                                             \
     }
@@ -84,14 +75,15 @@ static inline void *add(struct sizer *sizer, void *block, size_t size, size_t ke
 #define NEW(symbol, form)                                                                          \
     static void *track##symbol(size_t size, size_t second, size_t third)                           \
     {                                                                                              \
-        return add(&sizers.operators, real_operators.of##symbol(size, second, third), size, 0);    \
+        void *block = real_operators.of##symbol(size, second, third);                              \
+        return tracked_block_add(&sizers.operators, block, size, 0);                               \
     }
 /* clang-format on */
 
 #define DELETE(symbol, form)                                                                       \
     static void track##symbol(void *block, size_t second, size_t third)                            \
     {                                                                                              \
-        tracking_remove(block);                                                                    \
+        tracked_block_free(&sizers.operators, block);                                              \
         real_operators.of##symbol(block, second, third);                                           \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */

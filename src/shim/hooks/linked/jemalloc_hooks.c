@@ -2,8 +2,8 @@
  * call has which number differs between versions. */
 #include "shim/hooks/linked/jemalloc_hooks.h"
 
-#include "shim/hooks/linked/tracked_block.h"
 #include "shim/recording/allocation.h"
+#include "shim/recording/tracked_block.h"
 
 enum { CALL_OF_MALLOC = 0 };
 

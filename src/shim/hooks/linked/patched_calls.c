@@ -1,9 +1,9 @@
 #include "shim/hooks/linked/patched_calls.h"
 
 #include "shim/hooks/allocator/bulk_frees.h"
-#include "shim/hooks/linked/tracked_block.h"
 #include "shim/hooks/mappings.h"
 #include "shim/recording/allocation.h"
+#include "shim/recording/tracked_block.h"
 
 /* clang-format off */
 #define PARAMETERS (void *first, size_t second, size_t third, size_t fourth, size_t fifth,          \

@@ -5,6 +5,7 @@ const Detail = (() => {
     depth: "Outer frames are missing: raise HEAP_PROFILE_DEPTH.",
     table: "Outer frames are missing: the site table was full.",
     unwind: "Outer frames are missing: the stack could not be walked further.",
+    unsampled: "Outer frames are missing: only sampled blocks have whole stacks.",
   };
   const CALLERS_SHOWN = 5,
     WRAPPERS_SHOWN = 2,

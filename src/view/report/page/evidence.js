@@ -7,7 +7,8 @@ const Evidence = (() => {
     mapping: ["mapping", "anonymous"],
   };
   const MOST_LINKS = 6,
-    MEMBERS_SHOWN = 5;
+    MEMBERS_SHOWN = 5,
+    LEAD_FRAMES = 5;
 
   function box(selector, label, name, letters = 28) {
     const shown = Names.short(name, letters);
@@ -175,10 +176,43 @@ const Evidence = (() => {
     );
   }
 
+  function lead({sentence, frames}) {
+    const shown = frames.slice(0, LEAD_FRAMES).map(Data.frame),
+      hasSource = shown.some((frame) => frame.source);
+    return [
+      html("p.lead", {}, Data.strings[sentence]),
+      html(
+        `ol.stack.${hasSource ? "" : "bare"}`,
+        {},
+        shown.map((frame, level) =>
+          html(
+            `li.${level ? "" : "blamed"}`,
+            {},
+            html("code", {title: frame.name}, Names.short(frame.name, 48)),
+            html("span.muted.clip", {title: frame.fullPlace}, frame.place),
+            hasSource && html("code.clip", {title: frame.source}, frame.source),
+          ),
+        ),
+      ),
+    ];
+  }
+
+  const leads = ({places, contents}) =>
+    html(
+      "div.leads",
+      {},
+      places.length > 0 && [html("h3", {}, "Where the fix may belong"), places.map(lead)],
+      contents.length > 0 && [
+        html("h3", {}, "Of the lost blocks that were compared"),
+        contents.map((text) => html("p.lead", {}, html("code", {}, Data.strings[text]))),
+      ],
+    );
+
   const story = (finding) => [
     (finding.holder || finding.lost > 0) &&
       html(`div.${finding.verdict}`, {}, finding.holder ? heldChain(finding) : lostChain(finding)),
     finding.members.length > 0 && members(finding),
+    finding.leads && leads(finding.leads),
   ];
 
   const facts = ({lost, lostBlocks, resident, live, pinned}) => [

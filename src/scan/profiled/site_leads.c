@@ -1,0 +1,168 @@
+#include "scan/profiled/site_leads.h"
+
+#include "heaps/recorded.h"
+
+enum {
+    LEAST_HELD_BLOCKS = 8,
+    LEAST_HELD_SHARE = 100,
+    MEMBERS_WEIGHT = 16, /* the fix is for the owner, so its members' bytes count so much less */
+    KEPT = SCAN_MOST_LEADS / (SUSPECTS_LOST + SUSPECTS_HELD) / 2, /* stamps, and as many frees */
+};
+
+static void choose(const struct census *census, struct suspects *suspects, enum fate fate,
+                   unsigned most, struct amount least)
+{
+    struct suspect *list = suspects->items + suspects->count;
+    unsigned count = 0;
+    for (uint32_t id = 1; id <= census->sites.count; id++) {
+        const struct stratum *stratum = &census->strata[id][fate];
+        const uint64_t rank =
+            stratum->all.bytes - stratum->indirect.bytes + stratum->indirect.bytes / MEMBERS_WEIGHT;
+        if (!stratum->site || stratum->all.objects < least.objects ||
+            stratum->all.bytes < least.bytes || (count == most && rank <= list[most - 1].rank))
+            continue;
+        unsigned place = count < most ? count++ : most - 1;
+        for (; place && list[place - 1].rank < rank; place--)
+            list[place] = list[place - 1];
+        list[place] = (struct suspect){id, fate, rank};
+    }
+    suspects->count += count;
+}
+
+void site_leads_choose_suspects(const struct census *census, struct suspects *suspects)
+{
+    uint64_t held = 0;
+    for (uint32_t id = 1; id <= census->sites.count; id++)
+        held += census->strata[id][FATE_HELD].all.bytes;
+    choose(census, suspects, FATE_LOST, SUSPECTS_LOST, (struct amount){1, 0});
+    choose(census, suspects, FATE_HELD, SUSPECTS_HELD,
+           (struct amount){LEAST_HELD_BLOCKS, held / LEAST_HELD_SHARE});
+}
+
+/* The weightiest events of one suspect. In each, `seen` and `weight` are for its blocks alone. */
+struct best {
+    struct call_event stamps[KEPT], frees[KEPT];
+};
+
+struct search {
+    const struct census *census;
+    uint8_t (*suspect_of)[FATE_LOST + 1]; /* by call site: an index, plus 1 */
+    struct best *best;
+};
+
+static void keep_if_weighty(struct call_event kept[KEPT], const struct call_event *event)
+{
+    struct call_event *lightest = kept;
+    for (struct call_event *other = kept; other < kept + KEPT; other++)
+        lightest = other->weight < lightest->weight ? other : lightest;
+    if (event->weight > lightest->weight)
+        *lightest = *event;
+}
+
+static bool is_known(const struct census *census, const struct call_event *event)
+{
+    const size_t count = census->sites.count;
+    return event->kind < EVENT_KINDS && event->site && event->site <= count && event->place &&
+           event->place <= count && event->owner <= count && event->seen;
+}
+
+static void add_free(void *context, const void *item)
+{
+    const struct search *search = context;
+    const struct call_event *event = item;
+    for (int fate = FATE_HELD; fate <= FATE_LOST && is_known(search->census, event); fate++)
+        if (search->suspect_of[event->site][fate])
+            keep_if_weighty(search->best[search->suspect_of[event->site][fate] - 1].frees, event);
+}
+
+/* How many blocks `found` stamped ones stand for. */
+static uint64_t weigh(const struct census *census, const struct call_event *stamp, uint64_t found)
+{
+    if (stamp->kind != EVENT_OVERWRITTEN)
+        return found * stamp->weight / stamp->seen;
+    const struct tagged_site *owner = &census->sites.items[stamp->owner - 1];
+    uint64_t owners = owner->freed;
+    for (int fate = 0; fate < FATES; fate++)
+        owners += census->strata[stamp->owner][fate].all.objects;
+    return owners > owner->followed && owner->followed ? found * owners / owner->followed : found;
+}
+
+/* A stamp tells nothing if most of its blocks were freed after all, or are held while others are
+ * lost. Nor does it if it comes from a neighbour in the container that still holds them. */
+static void add_stamps(const struct summary *summary, const struct search *search)
+{
+    const struct census *census = search->census;
+    const struct scan *scan = summary->samples->scan;
+    uint64_t(*found)[FATES] =
+        scratch_get(scan->target->scratch, (census->stamps.count + 1) * sizeof *found);
+    for (uint32_t id = 1; found && id <= scan->blocks.count; id++)
+        if (census->tags[id].id > CALL_SITE_LIMIT)
+            found[census->tags[id].id - CALL_SITE_LIMIT - 1][summary_fate(summary, id)]++;
+    for (size_t i = 0; found && i < census->stamps.count; i++) {
+        struct call_event stamp = census->stamps.items[i];
+        const enum fate fate = found[i][FATE_LOST] > found[i][FATE_HELD] ? FATE_LOST : FATE_HELD;
+        if (!is_known(census, &stamp) || !stamp.owner || found[i][fate] <= stamp.outlived ||
+            !search->suspect_of[stamp.site][fate])
+            continue;
+        if (fate == FATE_HELD && call_sites_are_alike(&census->sites.items[stamp.site - 1],
+                                                      &census->sites.items[stamp.owner - 1]))
+            continue;
+        stamp.weight = weigh(census, &stamp, found[i][fate]);
+        stamp.seen = found[i][fate];
+        keep_if_weighty(search->best[search->suspect_of[stamp.site][fate] - 1].stamps, &stamp);
+    }
+}
+
+static void export(struct summary *summary, const struct suspect *suspect,
+                   const struct call_event *event)
+{
+    if (!event->weight)
+        return;
+    const struct census *census = summary->census;
+    const struct tagged_site *sites = census->sites.items;
+    struct scan_lead *lead = &scan_record_leads(summary->result)[summary->result->lead_count++];
+    *lead = (struct scan_lead){
+        .site = census->strata[suspect->call_site][suspect->fate].site,
+        .kind = (uint8_t)event->kind,
+        .is_lost = suspect->fate == FATE_LOST,
+        .offset = event->offset,
+        .seen = event->seen,
+        .blocks = event->weight,
+        .stack = sites[event->place - 1].stack,
+    };
+    if (event->owner) {
+        lead->owner_size = sites[event->owner - 1].size;
+        lead->owner = sites[event->owner - 1].stack;
+    }
+}
+
+void site_leads_find(struct summary *summary, const struct suspects *suspects)
+{
+    const struct census *census = summary->census;
+    struct scan *scan = summary->samples->scan;
+    struct scratch *scratch = scan->target->scratch;
+    struct search search = {
+        census, scratch_get(scratch, (census->sites.count + 1) * sizeof *search.suspect_of),
+        scratch_get(scratch, (suspects->count + 1) * sizeof *search.best)};
+    if (scratch->has_failed || !suspects->count)
+        return;
+    for (unsigned i = 0; i < suspects->count; i++)
+        search.suspect_of[suspects->items[i].call_site][suspects->items[i].fate] = (uint8_t)(i + 1);
+    add_stamps(summary, &search);
+    scan->window.is_scattered = false;
+    recorded_read_pool(&scan->window, &summary->samples->guide->frees, sizeof(struct call_event),
+                       add_free, &search);
+    for (unsigned i = 0; i < suspects->count; i++) {
+        const struct suspect *suspect = &suspects->items[i];
+        const struct stratum *stratum = &census->strata[suspect->call_site][suspect->fate];
+        struct scan_basis *basis =
+            &summary_site(summary, stratum->site)->basis[suspect->fate == FATE_LOST];
+        basis->freed += census->sites.items[suspect->call_site - 1].freed;
+        basis->left += stratum->all.objects;
+        basis->tops += stratum->all.objects - stratum->indirect.objects;
+        for (unsigned j = 0; j < KEPT; j++) {
+            export(summary, suspect, &search.best[i].stamps[j]);
+            export(summary, suspect, &search.best[i].frees[j]);
+        }
+    }
+}

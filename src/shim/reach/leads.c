@@ -1,0 +1,150 @@
+#include "shim/reach/leads.h"
+
+#include "shim/base/key_index.h"
+#include "shim/base/lock.h"
+#include "shim/reach/call_sites.h"
+#include "shim/reach/starts.h"
+
+enum {
+    MOST_WORDS = 128, /* that are searched for pointers */
+    /* After so many examined frees, a site's share of them halves or doubles if they took less or
+     * more than these times. */
+    REVIEW_FREES = 64,
+    SHORTEST_REVIEW = 40000000,
+    LONGEST_REVIEW = 160000000,
+};
+
+uint8_t leads_skipped[CALL_TAG_LIMIT];
+
+POOL_DEFINE(stamps, struct call_event, 9, CALL_TAG_LIMIT - CALL_SITE_LIMIT);
+POOL_DEFINE(frees, struct call_event, 9, CALL_TAG_LIMIT);
+static struct key_index stamp_index = {.has_unlocked_readers = true},
+                        free_index = {.has_unlocked_readers = true};
+
+/* Adds the event to those like it, and returns their id; or 0 if there is no room. */
+static uint32_t count_event(struct key_index *index, const struct pool *pool,
+                            const struct call_event *event)
+{
+    const uint64_t key =
+        key_mix(key_mix(event->kind + 1, event->offset),
+                (uint64_t)event->site << 32 | (uint64_t)event->place << 16 | event->owner);
+    uint32_t id = key_index_find(index, pool, key);
+    if (!id && pool_count(pool) + 1 < pool->max_chunks << pool->chunk_shift) {
+        const bool was_busy = thread_enter();
+        if (!was_busy && lock_acquire(&lock_tables)) {
+            id = key_index_find(index, pool, key);
+            struct call_event *added = id ? NULL : key_index_prepare(index, pool);
+            if (added) {
+                *added = *event;
+                added->key = key;
+                added->weight = 0;
+                id = key_index_commit(index, pool);
+            }
+            lock_release(&lock_tables);
+        }
+        thread_leave(was_busy);
+    }
+    if (id) {
+        struct call_event *counted = pool_at(pool, id);
+        __atomic_fetch_add(&counted->seen, 1, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&counted->weight, event->weight, __ATOMIC_RELAXED);
+    }
+    return id;
+}
+
+/* Or NULL. */
+static struct call_event *stamp_of(unsigned tag)
+{
+    const bool is_stamp = tag > CALL_SITE_LIMIT && tag - CALL_SITE_LIMIT <= pool_count(&stamps);
+    return is_stamp ? pool_at(&stamps, tag - CALL_SITE_LIMIT) : NULL;
+}
+
+unsigned leads_site_of(unsigned tag)
+{
+    const struct call_event *stamp = stamp_of(tag);
+    return stamp ? stamp->site : tag <= pool_count(call_sites_pool()) ? tag : 0;
+}
+
+unsigned leads_outlive(unsigned tag)
+{
+    struct call_event *stamp = stamp_of(tag);
+    if (stamp)
+        __atomic_fetch_add(&stamp->outlived, 1, __ATOMIC_RELAXED);
+    return leads_site_of(tag);
+}
+
+void leads_stamp(uintptr_t address, struct call_event event)
+{
+    struct block_tag *tag = starts_tag(address);
+    uint16_t old = tag ? __atomic_load_n(&tag->id, __ATOMIC_RELAXED) : 0;
+    if (!(event.site = (uint16_t)leads_site_of(old)))
+        return;
+    /* A neighbour that leaves a list tells less than whatever has stamped the block before. */
+    if (old != event.site &&
+        call_sites_are_alike(call_sites_at(event.site), call_sites_at(event.owner)))
+        return;
+    const uint32_t id = count_event(&stamp_index, &stamps, &event);
+    /* Another thread may have freed the block meanwhile, and been given its address again. */
+    if (id)
+        __atomic_compare_exchange_n(&tag->id, &old, (uint16_t)(CALL_SITE_LIMIT + id), false,
+                                    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+
+static void review(unsigned id, unsigned examined_phases)
+{
+    const uint64_t now = os_now(), time = now - __atomic_exchange_n(&call_sites_at(id)->reviewed,
+                                                                    now, __ATOMIC_RELAXED);
+    if (time < SHORTEST_REVIEW && examined_phases > 1)
+        examined_phases /= 2;
+    else if (time > LONGEST_REVIEW && examined_phases < LEADS_PHASES)
+        examined_phases *= 2;
+    __atomic_store_n(&leads_skipped[id], (uint8_t)(LEADS_PHASES - examined_phases),
+                     __ATOMIC_RELAXED);
+}
+
+void leads_examine(const void *block, size_t size, unsigned site, unsigned place)
+{
+    struct tagged_site *record = call_sites_at(site);
+    const unsigned phases = LEADS_PHASES - __atomic_load_n(&leads_skipped[site], __ATOMIC_RELAXED);
+    const uint64_t weight = LEADS_PHASES / phases;
+    __atomic_fetch_add(&record->freed, weight, __ATOMIC_RELAXED);
+    if (__atomic_fetch_add(&record->examined, 1, __ATOMIC_RELAXED) % REVIEW_FREES == 0)
+        review(site, phases);
+    if (!place)
+        return;
+    count_event(&free_index, &frees,
+                &(struct call_event){.kind = EVENT_OTHERS_FREED,
+                                     .site = (uint16_t)site,
+                                     .place = (uint16_t)place,
+                                     .weight = weight});
+
+    /* The program may have protected any whole page of the block. */
+    const size_t before_page = -(uintptr_t)block % OS_SMALLEST_PAGE;
+    const size_t count = (size < before_page + OS_SMALLEST_PAGE ? size : before_page) / 8;
+    const uintptr_t *words = block;
+    for (size_t i = 0; i < count && i < MOST_WORDS; i++)
+        if (words[i] >= OS_SMALLEST_PAGE)
+            leads_stamp(words[i], (struct call_event){.kind = EVENT_OWNER_FREED,
+                                                      .place = (uint16_t)place,
+                                                      .owner = (uint16_t)site,
+                                                      .offset = (uint16_t)(8 * i),
+                                                      .weight = weight});
+}
+
+const struct pool *leads_stamps(void)
+{
+    return &stamps;
+}
+
+const struct pool *leads_frees(void)
+{
+    return &frees;
+}
+
+void leads_repair(void)
+{
+    if (stamp_index.slots)
+        key_index_repair(&stamp_index, &stamps);
+    if (free_index.slots)
+        key_index_repair(&free_index, &frees);
+}

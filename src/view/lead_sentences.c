@@ -1,0 +1,60 @@
+#include "view/lead_sentences.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "util/intern.h"
+#include "util/readable.h"
+
+/* A share that rests on few blocks, each standing for many, is rough. */
+enum { ENOUGH_SEEN = 100 };
+
+static const char *percent(const struct finding_lead *found)
+{
+    if (found->lead.kind != LEAD_OTHERS_FREED && found->lead.seen < found->lead.blocks &&
+        found->lead.seen < ENOUGH_SEEN)
+        return intern_format("About %.0f%%", 10 * round(10 * found->share));
+    /* Some of the line's blocks were not freed, or there would be no finding. */
+    const double most = found->lead.kind == LEAD_OTHERS_FREED ? 99 : 100;
+    return intern_format("%.0f%%", fmin(most, round(100 * found->share)));
+}
+
+const char *sentence_of_lead(const struct finding_lead *found)
+{
+    const struct series_lead *lead = &found->lead;
+    if (lead->kind == LEAD_OTHERS_FREED)
+        return intern_format("%s of this line's blocks are freed in", percent(found));
+    const char *field = lead->field
+                            ?: intern_format("offset %" PRId64 " of a %s block%s%s", lead->offset,
+                                             readable_bytes((double)lead->owner_size).text,
+                                             lead->owner ? " from " : "", lead->owner ?: "");
+    return intern_format(lead->kind == LEAD_OWNER_FREED
+                             ? "%s of these were still pointed to by %s when that was freed in"
+                             : "%s of these were in %s until it was overwritten with a block from",
+                         percent(found), field);
+}
+
+static const char *escaped(const char *text)
+{
+    VECTOR(char) out = {0};
+    for (; *text; text++) {
+        const unsigned char byte = (unsigned char)*text;
+        const char *shown = byte == '\n'                  ? "\\n"
+                            : byte == '"' || byte == '\\' ? intern_format("\\%c", byte)
+                            : byte < ' ' || byte > '~'    ? intern_format("\\x%02x", byte)
+                                                          : NULL;
+        vector_append(&out, shown ?: text, shown ? strlen(shown) : 1);
+    }
+    const char *result = intern_bytes(out.items, out.count);
+    vector_free(&out);
+    return result;
+}
+
+const char *sentence_of_content(const struct content *content)
+{
+    const char *quote = content->kind == CONTENT_NUMBER ? "" : "\"";
+    return intern_format(
+        "%" PRId64 " of %" PRId64 " %s %s%s%s%s at offset %" PRId64, content->blocks,
+        content->compared, content->kind == CONTENT_POINTED_TEXT ? "point to" : "hold", quote,
+        escaped(content->value), quote, content->is_cut ? "..." : "", content->offset);
+}

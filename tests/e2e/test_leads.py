@@ -1,0 +1,69 @@
+"""Every block has its call site under `run`, and a finding leads to where its free is missing."""
+import re
+
+import pytest
+from pytest import approx
+
+from shim_support import ALLOCATORS
+from support import build
+from tool import heapsamp, heapsamp_json
+
+NO_SAMPLES = ("--sample-interval", "1G")
+
+
+def run(folder, case, *flags, cflags=(), allocator="glibc"):
+    """The summary, and the leaks."""
+    env = {"HEAP_PROFILE_LIVE_DIR": str(folder), "HEAP_PROFILE_SEED": "1"}
+    program = build("leaks/leads.c", "-O2", *cflags)
+    start = ["sh", "-c", f'LD_PRELOAD="$LD_PRELOAD {ALLOCATORS[allocator]}" exec "$@"', "sh"]
+    said = heapsamp("run", *flags, "--", *start, program, case, cwd=folder, env=env).stderr
+    return said, [site for site in heapsamp_json("leaks", folder)["sites"] if site["verdict"] == "leak"]
+
+
+def places(leak):
+    return [(lead["kind"], lead["field"], lead["stack"][0]["function"]) for lead in leak["leads"]]
+
+
+@pytest.mark.parametrize("flags, cflags, allocator", [
+    (NO_SAMPLES, (), "glibc"),
+    ((), ("-fno-omit-frame-pointer",), "glibc"),
+    (("--sample-interval", 4096), (), "jemalloc"),
+])
+def test_rare_losses_are_exact_by_line_from_any_stack(tmp_path, flags, cflags, allocator):
+    _, leaks = run(tmp_path, "lose_rarely", *flags, cflags=cflags, allocator=allocator)
+    assert {leak["blame"]: leak["lost_bytes"] for leak in leaks} == {
+        "plainly": 50 * 17 + 50 * 21, "largely": 100 * 5001, "under_alloca": 100 * 33,
+        "in_threads": 200 * 41, "in_a_coroutine": 100 * 59}
+    assert heapsamp_json("leaks", tmp_path)["runs"][0]["unplaced_lost_bytes"] == 0
+
+
+def test_a_forgotten_member_leads_to_the_destructor_that_ends_in_a_tail_call(tmp_path):
+    said, (leak,) = run(tmp_path, "forget_a_member")
+    assert (leak["blame"], leak["lost_bytes"]) == ("annotate", 10000 * 70)
+    assert places(leak) == [("owner_freed", "order.note", "close_order")]
+    assert leak["leads"][0]["share"] > 0.5 and "forgets the note" in leak["leads"][0]["source"]
+    heapsamp("report", tmp_path, "-o", tmp_path / "report.html")
+    for text in said, heapsamp("leaks", tmp_path).stdout:
+        assert re.search(r"order\.note when that was freed in\n +close_order .*\n +free\(order\);", text)
+
+
+def test_an_overwritten_member_leads_to_the_setter(tmp_path):
+    _, (leak,) = run(tmp_path, "overwrite_a_member", *NO_SAMPLES)
+    assert (leak["blame"], leak["lost_bytes"]) == ("open_order", 10000 * 50)
+    assert places(leak) == [
+        ("overwritten", "order.customer", "rename_customer"), ("others_freed", None, "close_order")]
+
+
+def test_what_the_freed_blocks_share_with_the_lost_is_no_lead(tmp_path):
+    _, (leak,) = run(tmp_path, "skip_a_free")
+    assert places(leak) == [("others_freed", None, "consume")]
+    assert leak["leads"][0]["share"] == approx(0.9, abs=0.1)
+
+
+def test_contents_are_kept_only_on_request_and_are_escaped(tmp_path):
+    said, (leak,) = run(tmp_path, "overwrite_a_member")
+    assert leak["contents"] == [] and "secret" not in said
+    assert not any(b"secret" in path.read_bytes() for path in tmp_path.iterdir())
+    said, (leak,) = run(tmp_path, "overwrite_a_member", "--contents")
+    assert leak["contents"][0] == {"kind": "text", "offset": 0, "value": '"secret"\t', "cut": True, "share": 1}
+    assert r'32 of 32 hold "\"secret\"\x09"... at offset 0' in said

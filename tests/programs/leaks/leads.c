@@ -1,0 +1,145 @@
+/* Leaks whose fix is far from their allocation, and rare ones from awkward stacks. The argument
+ * names the one to run. */
+#include <alloca.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <ucontext.h>
+
+#define KEEP __attribute__((noinline, noclone))
+#define USE(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
+
+enum { ROUNDS = 20000 };
+
+struct order {
+    long number;
+    char *customer, *note;
+};
+
+KEEP static struct order *open_order(long number)
+{
+    struct order *order = calloc(1, sizeof *order);
+    order->number = number;
+    order->customer = malloc(50);
+    snprintf(order->customer, 50, "\"secret\"\t%ld", number % 10 * 111);
+    free(strdup(order->customer));
+    return order;
+}
+
+KEEP static void annotate(struct order *order)
+{
+    order->note = calloc(1, 70);
+}
+
+KEEP static void rename_customer(struct order *order)
+{
+    order->customer = strdup("someone else");
+}
+
+KEEP static void close_order(struct order *order)
+{
+    free(order->customer);
+    free(order); /* forgets the note */
+}
+
+static void forget_a_member(void)
+{
+    for (long i = 0; i < ROUNDS; i++) {
+        struct order *order = open_order(i);
+        if (i % 2)
+            annotate(order);
+        close_order(order);
+    }
+}
+
+static void overwrite_a_member(void)
+{
+    for (long i = 0; i < ROUNDS; i++) {
+        struct order *order = open_order(i);
+        if (i % 2)
+            rename_customer(order);
+        close_order(order);
+    }
+}
+
+KEEP static void consume(char **batch)
+{
+    char *job = *batch;
+    free(batch);
+    if (job[0] % 10)
+        free(job);
+    USE(job);
+}
+
+/* Every job outlives its batch, so that does not set the lost ones apart. */
+static void skip_a_free(void)
+{
+    for (long i = 0; i < ROUNDS; i++) {
+        char **batch = malloc(40);
+        *batch = malloc(90);
+        **batch = (char)(i % 10);
+        consume(batch);
+    }
+}
+
+KEEP static void *shared_wrapper(size_t size)
+{
+    void *block = malloc(size);
+    USE(block);
+    return block;
+}
+
+/* Each loses 100 blocks among 100 times as many that it frees. */
+#define LOSE_RARELY(name, size, scratch)                                                           \
+    KEEP static void *name(void *unused)                                                           \
+    {                                                                                              \
+        for (int i = 0; i < 10000; i++) {                                                          \
+            USE(scratch);                                                                          \
+            void *block = shared_wrapper(size);                                                    \
+            if (i % 100)                                                                           \
+                free(block);                                                                       \
+        }                                                                                          \
+        return unused;                                                                             \
+    }
+
+LOSE_RARELY(plainly, 17 + i / 100 % 2 * 4, 0)
+LOSE_RARELY(largely, 5001, 0)
+LOSE_RARELY(under_alloca, 33, alloca(16))
+LOSE_RARELY(in_threads, 41, 0)
+LOSE_RARELY(in_a_coroutine, 59, 0)
+
+static void lose_rarely(void)
+{
+    static ucontext_t outside, inside;
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++)
+        pthread_create(&threads[i], NULL, in_threads, NULL);
+    for (int i = 0; i < 2; i++)
+        pthread_join(threads[i], NULL);
+    getcontext(&inside);
+    inside.uc_stack = (stack_t){malloc(1 << 16), .ss_size = 1 << 16};
+    inside.uc_link = &outside;
+    makecontext(&inside, (void (*)(void))in_a_coroutine, 1, NULL);
+    swapcontext(&outside, &inside);
+    free(inside.uc_stack.ss_sp);
+    inside = outside = (ucontext_t){0}; /* their registers would hold blocks */
+    under_alloca(NULL);
+    largely(NULL);
+    plainly(NULL);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } CASES[] = {{"forget_a_member", forget_a_member},
+                 {"overwrite_a_member", overwrite_a_member},
+                 {"skip_a_free", skip_a_free},
+                 {"lose_rarely", lose_rarely}};
+    for (size_t i = 0; argc > 1 && i < sizeof CASES / sizeof *CASES; i++)
+        if (strcmp(argv[1], CASES[i].name) == 0)
+            CASES[i].run();
+    return 0;
+}
