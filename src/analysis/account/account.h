@@ -2,8 +2,8 @@
  * mappings that no finding judges, is unseen. docs/finding-a-leak.md describes the terms. */
 #pragma once
 
-#include "analysis/runtimes.h"
 #include "analysis/series/series.h"
+#include "profile/runtimes/runtimes.h"
 
 enum term {
     TERM_HEAP,

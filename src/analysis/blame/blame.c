@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analysis/blame/name_hints.h"
+#include "profile/runtimes/runtimes.h"
 #include "util/text.h"
 
 enum {
@@ -12,7 +13,7 @@ enum {
 
 /* What a function's name and place say. */
 struct traits {
-    uint8_t origin, hints;
+    uint8_t origin, hints, role;
     bool is_wrapper, is_not_wrapper, is_claimed; /* By the user's patterns. */
 };
 
@@ -46,6 +47,7 @@ static struct traits traits_of(const struct blame *blame, const struct frame *fr
         struct traits traits = {
             origin_of(frame, blame->program, &rules->origins),
             name_hints_of(frame->function),
+            runtime_role_of(frame),
             matches_any(rules->wrappers.items, rules->wrappers.count, frame->function),
             matches_any(rules->not_wrappers.items, rules->not_wrappers.count, frame->function),
             origin_is_claimed(frame, &rules->origins),
@@ -67,7 +69,8 @@ struct stack {
     size_t count;
     enum origin origin; /* The highest that it has. */
     const struct frame
-        *source; /* The innermost frame of that origin with a source file, or NULL. */
+        *source;  /* The innermost frame of that origin with a source file, or NULL. */
+    bool is_task; /* It ends at an event loop. */
 };
 
 static bool is_script(const struct frame *frame)
@@ -77,11 +80,17 @@ static bool is_script(const struct frame *frame)
 
 static struct stack stack_of(const struct blame *blame, const struct frame *frames, size_t count)
 {
-    struct stack stack = {frames, count, ORIGIN_RUNTIME, NULL};
+    /* The line that started an event loop has no part in what the loop's tasks allocate. */
+    size_t loop = 0;
+    while (loop < count && traits_of(blame, &frames[loop]).role != ROLE_RUNS_TASKS)
+        loop++;
+    const bool is_task = loop < count;
+    count = is_task ? loop + 1 : count;
+    struct stack stack = {frames, count, ORIGIN_RUNTIME, NULL, is_task};
     for (size_t i = 0; i < count; i++) {
         enum origin origin = traits_of(blame, &frames[i]).origin;
         if (origin > stack.origin)
-            stack = (struct stack){frames, count, origin, NULL};
+            stack = (struct stack){frames, count, origin, NULL, is_task};
         if (origin == stack.origin && frames[i].file && !stack.source)
             stack.source = &frames[i];
     }
@@ -101,7 +110,8 @@ static bool may_be_blamed(const struct blame *blame, const struct stack *stack, 
 {
     const struct frame *frame = &stack->frames[level], *source = stack->source;
     struct traits traits = traits_of(blame, frame);
-    if (traits.origin != stack->origin)
+    if (traits.origin != stack->origin ||
+        (stack->is_task && stack->origin == ORIGIN_RUNTIME && !is_script(frame)))
         return false;
     if (traits.is_not_wrapper || frame->file)
         return true;

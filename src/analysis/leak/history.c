@@ -8,7 +8,6 @@ static void add_site(struct history *history, uint32_t index)
 {
     const struct series *series = history->timeline->series;
     const struct series_site *site = &series->sites.items[index];
-    history->allocated_objects += (double)site->allocated_objects + site->aside_allocations;
     history->peak_bytes += (double)site->peak_bytes;
     double longest = SNAPSHOT_SHORTEST_LIFETIME;
     for (size_t i = 0; i < SNAPSHOT_LIFETIME_BUCKETS; i++) {
@@ -20,8 +19,17 @@ static void add_site(struct history *history, uint32_t index)
     }
     const struct series_births *births = series_births_at(series, index, history->end);
     history->objects += births ? births->objects : 0;
-    for (size_t i = 0; births && i < SNAPSHOT_BIRTH_BUCKETS; i++)
+    const double allocations = (double)site->allocated_objects + site->aside_allocations,
+                 allocated = (double)site->live_bytes + site->aside_bytes + site->freed_bytes;
+    history->allocated_objects += allocations;
+    double bytes = 0;
+    for (size_t i = 0; births && i < SNAPSHOT_BIRTH_BUCKETS; i++) {
         history->births[i] += births->bytes[i];
+        bytes += births->bytes[i];
+    }
+    if (bytes && site->smallest < site->largest &&
+        bytes * allocations > (1 + MOST) * allocated * births->objects)
+        history->resized_bytes += bytes;
 }
 
 struct history history_of(const struct timeline *timeline, const uint32_t *sites, size_t count)
@@ -86,7 +94,8 @@ double history_usual_age(const struct history *history)
 
 bool history_is_resized(const struct history *history)
 {
-    return history->objects > 0 && history->freed[history->end] > WARM_UP * history->bytes &&
+    return history->resized_bytes > MOST * history->bytes && history->objects > 0 &&
+           history->freed[history->end] > WARM_UP * history->bytes &&
            history->bytes / history->objects >
                (1 + MOST) * history->allocated_bytes / history->allocated_objects;
 }

@@ -6,10 +6,11 @@
 
 struct history {
     const struct timeline *timeline;
-    double *live, *variance, *freed, *lost;       /* At each point; `lost` as of its scan. */
-    size_t end;                                   /* The last point before the teardown. */
-    double now, bytes, objects;                   /* At `end`. */
-    double top, mean;                             /* Up to `end`. */
+    double *live, *variance, *freed, *lost; /* At each point; `lost` as of its scan. */
+    size_t end;                             /* The last point before the teardown. */
+    double now, bytes, objects;             /* At `end`. */
+    double resized_bytes; /* Of those, at sites whose blocks are larger than they used to be. */
+    double top, mean;     /* Up to `end`. */
     double width, births[SNAPSHOT_BIRTH_BUCKETS]; /* At `end`; no width if unknown. */
     bool frees;
 
@@ -26,7 +27,9 @@ double history_share_before(const struct history *history, double time);
 /* The age that nearly all of the live bytes are below; 0 without a `width`. */
 double history_usual_age(const struct history *history);
 
-/* Blocks that are reallocated ever larger are always young, and larger than they used to be. */
+/* Blocks that are reallocated ever larger are always young, and larger than they used to be. That
+ * must hold of each site, since a line may also drop small blocks beside the large ones that it
+ * keeps. */
 bool history_is_resized(const struct history *history);
 
 enum part { PART_ALL, PART_LOST, PART_HELD };

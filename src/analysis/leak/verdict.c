@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "analysis/leak/model.h"
-#include "analysis/runtimes.h"
+#include "profile/runtimes/runtimes.h"
 
 /* A runtime frees a dead object's blocks only when its collector runs, and a little garbage does
  * not make it run. */

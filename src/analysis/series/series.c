@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "analysis/leak/model.h"
-#include "analysis/runtimes.h"
+#include "profile/runtimes/runtimes.h"
 #include "util/intern.h"
 
 /* Adds a field of the log, or its square, to `sums` at each point. */
@@ -165,7 +165,7 @@ void series_finish(struct series *series, const struct blame_rules *rules)
         for (size_t level = 0; series->last.has_python && level < frames.count &&
                                !site->is_import && !blame_is_own(blame, &frames.items[level]);
              level++)
-            site->is_import = runtime_frame_imports(&frames.items[level]);
+            site->is_import = runtime_role_of(&frames.items[level]) == ROLE_IMPORTS;
     }
     vector_free(&frames);
     blame_free(blame);

@@ -6,6 +6,7 @@
 #include "codec/trace.h"
 #include "pprof.pb-c.h"
 #include "profile/direction.h"
+#include "profile/runtimes/runtimes.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/text.h"
@@ -142,10 +143,7 @@ static struct error *read_frames(struct reader *reader, const Pprof__Location *l
         frame.file = string_at(reader, function->file);
         frame.line = line->line > 0 && line->line <= UINT32_MAX ? line->line : 0;
         /* The format has no field for the language. */
-        if (!module && frame.file &&
-            (text_ends_with(frame.file, ".py") || text_matches("<frozen *>", frame.file) ||
-             strcmp(frame.file, "<string>") == 0))
-            frame.language = LANGUAGE_PYTHON;
+        frame.language = module ? LANGUAGE_NATIVE : runtime_language_of_file(frame.file);
         frame.inlined = true;
         vector_push(&reader->frames, frame);
     }

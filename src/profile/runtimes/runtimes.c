@@ -1,5 +1,6 @@
-#include "analysis/runtimes.h"
+#include "profile/runtimes/runtimes.h"
 
+#include "profile/runtimes/cpython.h"
 #include "util/text.h"
 
 #define MIB 1048576.0
@@ -21,7 +22,7 @@ static const struct runtime runtimes[] = {
      .garbage_bytes = 16 * MIB},
     {"PHP's heap", "Run with USE_ZEND_ALLOC=0", .modules = {"php", "php-*", "php*.*", "libphp*"}},
     {"Python's object heap", "Run with PYTHONMALLOC=malloc",
-     .modules = {"python", "python3*", "libpython*"}},
+     .modules = {"python", "python3*", "libpython*"}, .scripts = &cpython_scripts},
     {"Arrow's memory pool", "Run with ARROW_DEFAULT_MEMORY_POOL=system",
      .modules = {"libarrow.so*"}},
     {"Go's heap", "Write a profile with runtime/pprof, and give it to heapsamp top",
@@ -56,8 +57,57 @@ const struct runtime *runtime_of_frame(const struct frame *frame)
     return NULL;
 }
 
-bool runtime_frame_imports(const struct frame *frame)
+const struct script_rules *runtime_scripts(enum language language)
 {
-    return frame->language == LANGUAGE_PYTHON && strcmp(frame->function, "_find_and_load") == 0 &&
-           frame->file && strstr(frame->file, "importlib");
+    for (size_t i = 0; language != LANGUAGE_NATIVE && i < COUNT_OF(runtimes); i++)
+        if (runtimes[i].scripts && runtimes[i].scripts->language == language)
+            return runtimes[i].scripts;
+    return NULL;
+}
+
+static const struct script_rules *scripts_after(const struct script_rules *rules)
+{
+    return runtime_scripts((rules ? rules->language : LANGUAGE_NATIVE) + 1);
+}
+
+enum language runtime_language_of_file(const char *path)
+{
+    for (const struct script_rules *rules = NULL; (rules = scripts_after(rules));)
+        if (path && rules->is_source_file(path))
+            return rules->language;
+    return LANGUAGE_NATIVE;
+}
+
+bool runtime_is_interpreter(const char *path)
+{
+    for (const struct script_rules *rules = NULL; (rules = scripts_after(rules));)
+        if (path && rules->is_interpreter(path))
+            return true;
+    return false;
+}
+
+bool runtime_is_standard_module(const char *path)
+{
+    for (const struct script_rules *rules = NULL; (rules = scripts_after(rules));)
+        if (path && rules->is_standard_module(path))
+            return true;
+    return false;
+}
+
+bool runtime_is_api(const char *function)
+{
+    for (const struct script_rules *rules = NULL; (rules = scripts_after(rules));)
+        if (rules->is_api(function))
+            return true;
+    return false;
+}
+
+enum runtime_role runtime_role_of(const struct frame *frame)
+{
+    const char *place = frame->language == LANGUAGE_NATIVE ? frame->module : frame->file;
+    for (const struct script_rules *rules = NULL; (rules = scripts_after(rules));)
+        for (const struct role_pattern *row = rules->roles; place && row->role; row++)
+            if (text_matches(row->function, frame->function) && text_matches(row->place, place))
+                return row->role;
+    return ROLE_NONE;
 }
