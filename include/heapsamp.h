@@ -31,6 +31,34 @@ char *GetHeapProfile(void);
 /* The library also has the functions of gperftools' profiler.h, for CPU profiles. Their
  * declarations are in heapsamp-profiler.h, so that this header can stand beside gperftools' own. */
 
+/* Measures a region of code: the blocks that any thread allocates between its beginning and its
+ * end. Regions may nest and overlap, and need no HEAPPROFILE. Failures give NULL or -1, and set
+ * errno: ENOTSUP if the program's allocator is not seen, and ENODATA if blocks are missing. */
+struct heapsamp_region;
+
+/* Each error is three standard deviations of its estimate, and 0 if no block was passed over. */
+struct heapsamp_usage {
+    size_t peak_bytes, peak_error; /* The most that were live at once. */
+    size_t left_bytes, left_error; /* Those that are still live. */
+    size_t allocated_bytes, allocated_error;
+};
+
+/* Samples are at most `interval` bytes apart on average: 1 records every block, and 0 stands
+ * for 4096. */
+struct heapsamp_region *heapsamp_region_begin(size_t interval);
+
+/* The figures so far, or as they were at the end. */
+int heapsamp_region_usage(struct heapsamp_region *region, struct heapsamp_usage *usage);
+
+/* `usage` may be NULL. */
+int heapsamp_region_end(struct heapsamp_region *region, struct heapsamp_usage *usage);
+
+/* Writes an ended region as a snapshot, in place of any file at `path`. */
+int heapsamp_region_save(struct heapsamp_region *region, const char *path);
+
+/* Ends it if need be. NULL is allowed. */
+void heapsamp_region_free(struct heapsamp_region *region);
+
 /* For pools and arenas: report each object that the pool hands out and takes back. Their rows are
  * marked kind=pool, and stand beside the row of the memory that the pool itself got from malloc.
  *

@@ -2,7 +2,7 @@
 find_files = $(shell find $(1) -type f \( $(foreach p,$(2),-name '$(p)' -o) -false \) 2>/dev/null)
 LINT_C := $(call find_files,src include tests examples,*.c *.cc *.h)
 LINT_SHELL := $(shell grep -rlE '^\#!.*\b(ba)?sh$$' scripts .ci) packaging/completion.bash
-LINT_PYTHON := $(call find_files,scripts tests/bench,*.py) scripts/python-layout scripts/record-series
+LINT_PYTHON := $(call find_files,python scripts tests/bench,*.py) scripts/python-layout scripts/record-series
 # The corpus leaks on purpose, and needs headers that only the benchmark installs.
 TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out tests/corpus/%,$(filter %.c %.cc,$(LINT_C))))
 
@@ -16,7 +16,7 @@ lint: lint-scripts $(TIDY_STAMPS)
 
 lint-scripts:
 	shellcheck -x $(LINT_SHELL)
-	/usr/bin/python3 -m flake8 scripts scripts/python-layout scripts/record-series tests
+	/usr/bin/python3 -m flake8 python scripts scripts/python-layout scripts/record-series tests
 	$(if $(LINT_PYTHON),/usr/bin/python3 -m mypy --scripts-are-modules --cache-dir $(BUILD)/mypy $(LINT_PYTHON))
 
 format:

@@ -30,6 +30,7 @@ EXPORTS = """
     ProfilerStart ProfilerStartWithOptions ProfilerStop ProfilerFlush ProfilerEnable ProfilerDisable
     ProfilerRegisterThread ProfilerGetCurrentState ProfilerGetStackTrace ProfilingIsEnabledForAllThreads
     heapsamp_attach
+    heapsamp_region_begin heapsamp_region_usage heapsamp_region_end heapsamp_region_save heapsamp_region_free
     heapsamp_record_alloc heapsamp_record_free _coz_get_counter __asan_default_options""".split()
 
 # Before adding one, be sure that it neither allocates nor locks, or is kept out of the hooks.

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "cli/record/pytest.h"
 #include "cli/record/settings.h"
 #include "cli/record/time_outputs.h"
 #include "cli/shared_flags.h"
@@ -13,10 +14,14 @@
 #include "view/text/run_summary.h"
 
 static const char *allocator;
+static bool has_pytest;
 
 static const struct flag flags[] = {
     {"allocator", 0, "NAME", "Run on jemalloc, tcmalloc, mimalloc, or the library at this path.",
      .text = &allocator},
+    {"pytest", 0, NULL,
+     "Give the pytest that the program starts the markers limit_memory and limit_leaks.",
+     .on = &has_pytest},
     {0},
 };
 
@@ -57,6 +62,8 @@ static struct error *run(struct invocation *invocation)
     const char *here = getcwd(buffer, sizeof(buffer));
     struct collector_plan plan = {.wrapper = getpid(), .opener = gatherer_open_memory};
     TRY(settings_export());
+    if (has_pytest)
+        TRY(pytest_prepare());
     /* The scan's record of every block would be much of a time profile. */
     settings_set(OPTION_REACH, time_outputs_are_asked() ? "0" : "1", false);
     settings_set(OPTION_ACCOUNT, "1", false);
@@ -95,6 +102,7 @@ const struct command run_command = {
         "Signals and the terminal pass through, and run ends as the program did.",
     .example = "heapsamp run -- ./server --port 8080\n"
                "heapsamp run --cpu cpu.pb.gz -- ./job\n"
+               "heapsamp run --pytest -- python3 -m pytest\n"
                "heapsamp run -o /var/tmp/build --allocator jemalloc -- make",
     .flags = {settings_option_flags, flags, time_outputs_flags, settings_flags, blame_flags},
     .least_operands = 1,

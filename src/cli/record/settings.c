@@ -169,6 +169,12 @@ static void plan_snapshots(const char *here, struct collector_plan *plan)
     setenv(COLLECTOR_MARK_VARIABLE, plan->mark, true);
 }
 
+void settings_stay_in_background(void)
+{
+    settings_is_quiet = true;
+    snapshots = snapshots == NOT_GIVEN ? 0 : snapshots;
+}
+
 bool settings_is_given(enum option_id id)
 {
     return option_texts[id] || option_toggles[id] >= 0;

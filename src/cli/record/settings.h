@@ -27,3 +27,6 @@ bool settings_is_given(enum option_id id);
 /* Claims the prefix, and fills all of the plan but its program. `here` is the current folder, or
  * NULL. */
 struct error *settings_plan(const char *here, struct collector_plan *plan);
+
+/* No summary, and no gathered snapshots unless they were asked for. */
+void settings_stay_in_background(void);

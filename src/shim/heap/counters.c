@@ -1,6 +1,7 @@
 #include "shim/heap/counters.h"
 
 #include "shim/base/lock.h"
+#include "shim/heap/measured.h"
 #include "shim/heap/sites.h"
 #include "shim/loader/modules.h"
 #include "shim/loader/rebind.h"
@@ -87,6 +88,8 @@ void counters_add(const struct sample *sample)
 
     if (site->kind == RECORD_ASIDE)
         return;
+    if (measured_open)
+        measured_add(sample);
     add(&totals->counts, weight->objects, weight->bytes);
     totals->samples++;
     totals->shortened_samples += site->cut == RECORD_CUT_TABLE;
@@ -131,6 +134,8 @@ void counters_remove(const struct sample *sample, uint64_t now)
     const struct sample_weight *weight = &sample->weight;
     struct record_site *site =
         take_off(sample->site, weight->objects, weight->bytes, sample->birth, now);
+    if (measured_open)
+        measured_remove(sample->site, weight, sample->birth);
     if (is_exact(weight))
         return;
     site->live_bytes_variance -= bytes_variance(weight);
@@ -141,6 +146,9 @@ void counters_remove_region(const struct region *region, uint64_t bytes, int pie
                             uint64_t now)
 {
     struct record_site *site = take_off(region->site, pieces_left == 0, bytes, region->birth, now);
+    if (measured_open)
+        measured_remove(region->site, &(struct sample_weight){bytes, pieces_left == 0, 0},
+                        region->birth);
     if (pieces_left == 2) {
         add(&site->counts, 1, 0);
         add(&counters_totals.counts, site->kind != RECORD_ASIDE, 0);

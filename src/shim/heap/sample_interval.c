@@ -34,6 +34,8 @@ enum {
 };
 
 #define FIXED_SITE_BUDGET (2UL << 30)
+/* Each of a suite's tests has stacks of its own. */
+#define MEASURING_SITE_ALLOWANCE (128UL << 20)
 
 struct sample_interval sample_interval;
 
@@ -46,6 +48,28 @@ static struct demand {
 static uint64_t exact_samples_left, last_review, cost_since_review;
 static int64_t credit; /* nanoseconds of the budget not yet spent */
 
+/* The intervals that hold while no region is measured, and the longest that the open ones accept.
+ */
+static uint64_t chosen, chosen_fine, ceiling = UINT64_MAX;
+static bool has_measured;
+
+static void choose(uint64_t interval, uint64_t fine_interval)
+{
+    chosen = interval;
+    chosen_fine = fine_interval;
+    __atomic_store_n(&sample_interval.interval, interval < ceiling ? interval : ceiling,
+                     __ATOMIC_RELAXED);
+    __atomic_store_n(&sample_interval.fine_interval,
+                     fine_interval < ceiling ? fine_interval : ceiling, __ATOMIC_RELAXED);
+}
+
+void sample_interval_set_ceiling(uint64_t longest)
+{
+    ceiling = longest;
+    has_measured = true;
+    choose(chosen, chosen_fine);
+}
+
 void sample_interval_start(uint64_t interval, uint64_t now)
 {
     demand = (struct demand){0};
@@ -54,8 +78,7 @@ void sample_interval_start(uint64_t interval, uint64_t now)
     cost_since_review = 0;
     credit = 0;
     __atomic_store_n(&sample_interval.is_automatic, !interval, __ATOMIC_RELAXED);
-    __atomic_store_n(&sample_interval.interval, interval ? interval : 1, __ATOMIC_RELAXED);
-    __atomic_store_n(&sample_interval.fine_interval, sample_interval.interval, __ATOMIC_RELAXED);
+    choose(interval ?: 1, interval ?: 1);
     __atomic_store_n(&sample_interval.review_due, now + REVIEW_TIME, __ATOMIC_RELAXED);
 }
 
@@ -187,18 +210,19 @@ void sample_interval_review(uint64_t now, uint32_t share, uint64_t live_bytes,
     int shift = larger(shift_for_time(share), least_shift);
     /* The average is slow to see a sudden burst. Once that has used up the credit, double. */
     if (credit < 0 && saved < 0)
-        shift = larger(shift, __builtin_ctzl(sample_interval.interval) + 1);
+        shift = larger(shift, __builtin_ctzl(chosen) + 1);
     shift = shift > LONGEST_SHIFT ? LONGEST_SHIFT : shift ? larger(shift, SHORTEST_SHIFT) : 0;
     int fine_shift = shift;
     if (shift >= SHORTEST_SPLIT_SHIFT && least_shift < shift)
         fine_shift = larger(shift - FINE_STEPS, least_shift);
-    __atomic_store_n(&sample_interval.interval, 1UL << shift, __ATOMIC_RELAXED);
-    __atomic_store_n(&sample_interval.fine_interval, 1UL << fine_shift, __ATOMIC_RELAXED);
+    choose(1UL << shift, 1UL << fine_shift);
     __atomic_store_n(&sample_interval.rare_sizes, find_rare_sizes(), __ATOMIC_RELAXED);
 }
 
 uint64_t sample_interval_site_budget(uint64_t live_bytes)
 {
-    return sample_interval.is_automatic ? SITE_ALLOWANCE + live_bytes / HEAP_SHARE
-                                        : FIXED_SITE_BUDGET;
+    return sample_interval.is_automatic
+               ? (has_measured ? MEASURING_SITE_ALLOWANCE : SITE_ALLOWANCE) +
+                     live_bytes / HEAP_SHARE
+               : FIXED_SITE_BUDGET;
 }

@@ -45,6 +45,9 @@ static inline bool sample_interval_is_review_due(uint64_t now)
 /* An `interval` of 0 is `auto`. */
 void sample_interval_start(uint64_t interval, uint64_t now);
 
+/* Keeps the interval from being longer, whether it is fixed or `auto`. UINT64_MAX lifts that. */
+void sample_interval_set_ceiling(uint64_t longest);
+
 /* Tells `auto` of a sample that took `cost` nanoseconds. Returns true if it is time to review. */
 bool sample_interval_note_sample(const struct sample_weight *weight, uint64_t cost, uint64_t now);
 

@@ -22,12 +22,12 @@ void HeapProfilerStop(void)
 
 int IsHeapProfilerRunning(void)
 {
-    return startup_mode() != LIFECYCLE_READY;
+    return startup_mode() != LIFECYCLE_READY && lifecycle_has_files();
 }
 
 void HeapProfilerDump(const char *reason)
 {
-    if (startup_mode() != LIFECYCLE_READY)
+    if (startup_mode() != LIFECYCLE_READY && lifecycle_has_files())
         dump_snapshot(RECORD_BY_API, reason);
 }
 

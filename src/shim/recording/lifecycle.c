@@ -41,7 +41,7 @@ uint32_t *lifecycle_word = &first_word;
 /* A wrapper such as env or a shell holds less at its exec, and has nothing worth a snapshot. */
 enum { LEAST_GROWTH_AT_EXEC = 256 << 10 };
 
-static bool is_root;
+static bool is_root, has_no_files;
 static uint64_t live_bytes_at_start; /* or at the last exec, if that failed */
 static bool has_tried_exec;
 
@@ -106,7 +106,7 @@ static void begin_recording(const struct environment_lineage *lineage)
     run.root_started = lineage->is_child ? lineage->root_started : UINT64_MAX;
     if (lineage->is_child)
         series_open_child(lineage->prefix);
-    else
+    else if (!has_no_files)
         series_open(lineage->prefix, run.options[OPTION_USE_PID] || lineage->needs_pid);
 
     if (!lock_acquire(&lock_tables))
@@ -221,7 +221,7 @@ static void leave_end_to_tool(void)
 void lifecycle_exit(void)
 {
     time_session_stop();
-    if (lifecycle_mode() == LIFECYCLE_READY)
+    if (!lifecycle_has_files())
         return;
     int saved = errno;
     if (is_root && os_pid() == run.record.pid)
@@ -274,8 +274,29 @@ void lifecycle_construct(void)
     thread_leave(was_busy);
 }
 
+static void turn_off_output(void)
+{
+    static const enum option_id OUTPUTS[] = {OPTION_ALLOCATION_INTERVAL,
+                                             OPTION_DEALLOCATION_INTERVAL,
+                                             OPTION_INUSE_INTERVAL,
+                                             OPTION_TIME_INTERVAL,
+                                             OPTION_SIGNAL,
+                                             OPTION_LIVE,
+                                             OPTION_SCAN_INTERVAL};
+    for (size_t i = 0; i < sizeof OUTPUTS / sizeof *OUTPUTS; i++)
+        run.options[OUTPUTS[i]] = 0;
+    run.options[OPTION_VERBOSE] = -1;
+}
+
+bool lifecycle_has_files(void)
+{
+    return lifecycle_mode() != LIFECYCLE_READY && !has_no_files;
+}
+
 void lifecycle_start(const char *prefix)
 {
+    if (prefix && has_no_files)
+        lifecycle_stop();
     bool was_busy = thread_enter(), is_new = false;
     int saved = errno;
     if (lock_acquire(&lock_dump)) {
@@ -283,8 +304,11 @@ void lifecycle_start(const char *prefix)
         if (is_new) {
             log_remember_stderr();
             environment_read_options(!run.generation);
+            has_no_files = !prefix;
+            if (has_no_files)
+                turn_off_output();
             dump_thread_handle_signal();
-            begin_recording(&(struct environment_lineage){.prefix = prefix});
+            begin_recording(&(struct environment_lineage){.prefix = prefix ?: ""});
         }
         lock_release(&lock_dump);
     }
@@ -340,7 +364,7 @@ static void snapshot_before_exec(void)
 bool lifecycle_before_exec(void)
 {
     time_session_before_exec();
-    if (lifecycle_mode() == LIFECYCLE_READY || os_pid() != run.record.pid)
+    if (!lifecycle_has_files() || os_pid() != run.record.pid)
         return false;
     snapshot_before_exec();
     if (!run.options[OPTION_LIVE])

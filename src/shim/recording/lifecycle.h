@@ -37,7 +37,9 @@ void lifecycle_start_from_environment(void);
 void lifecycle_construct(void);
 
 /* HeapProfilerStart and HeapProfilerStop. */
+/* With a NULL prefix it records only for measured regions, and writes no file. */
 void lifecycle_start(const char *prefix);
+bool lifecycle_has_files(void);
 void lifecycle_stop(void);
 
 /* After a stop, when the hooks will get no more calls. It lets go of the live profile's memory, and
