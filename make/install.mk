@@ -13,8 +13,9 @@ REFRESH_LOADER = if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then PATH="$$PAT
 .PHONY: install install-shim install-tool uninstall deb FORCE
 install: install-shim install-tool
 
-install-shim: $(BUILD)/libheapsamp.so
+install-shim: $(BUILD)/libheapsamp.so $(BUILD)/libheapsamp.a $(BUILD)/libheapsamp.flags
 	$(INSTALL) -D -m 644 $< "$(DESTDIR)$(LIBDIR)/$(SONAME)"
+	$(INSTALL) -m 644 $(BUILD)/libheapsamp.a $(BUILD)/libheapsamp.flags "$(DESTDIR)$(LIBDIR)"
 	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libheapsamp.so"
 	$(INSTALL) -D -m 644 include/heapsamp.h "$(DESTDIR)$(INCLUDEDIR)/heapsamp.h"
 	$(INSTALL) -D -m 644 include/heapsamp-profiler.h "$(DESTDIR)$(INCLUDEDIR)/heapsamp-profiler.h"
@@ -33,6 +34,7 @@ install-tool: $(BUILD)/heapsamp $(BUILD)/heapsamp.1 $(BUILD)/$(CAUSAL_LIBRARY)
 
 uninstall:
 	rm -f "$(DESTDIR)$(LIBDIR)/$(SONAME)" "$(DESTDIR)$(LIBDIR)/libheapsamp.so" \
+		"$(DESTDIR)$(LIBDIR)/libheapsamp.a" "$(DESTDIR)$(LIBDIR)/libheapsamp.flags" \
 		"$(DESTDIR)$(INCLUDEDIR)/heapsamp-profiler.h" \
 		"$(DESTDIR)$(INCLUDEDIR)/heapsamp.h" "$(DESTDIR)$(MANDIR)/man7/libheapsamp.7" \
 		"$(DESTDIR)$(LIBDIR)/pkgconfig/heapsamp.pc" "$(DESTDIR)$(BINDIR)/heapsamp" \

@@ -1,5 +1,5 @@
 # The heapsamp tool, its build under ASan and UBSan, and its unit tests.
-TOOL_SOURCES := $(filter-out src/shim/% src/causal/% src/planner/%,$(wildcard src/*/*.c src/*/*/*.c))
+TOOL_SOURCES := $(filter-out src/shim/% src/causal/% src/planner/% src/archive/%,$(wildcard src/*/*.c src/*/*/*.c))
 # Attaching knows only x86-64's registers. Elsewhere the command says so.
 ifeq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
 TOOL_SOURCES := $(filter-out src/process/attach/%,$(TOOL_SOURCES))

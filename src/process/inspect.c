@@ -71,22 +71,26 @@ static const char *privilege_of(const char *path)
 
 struct linkage {
     int class, machine; /* 0 if the file is not ELF. */
-    bool has_loader, is_library, needs_musl, needs_address_sanitizer;
+    bool has_loader, is_library, has_archive, needs_address_sanitizer;
 };
 
-static void read_dynamic_section(Elf *elf, struct linkage *linkage)
+static void read_sections(Elf *elf, struct linkage *linkage)
 {
     GElf_Shdr header;
+    size_t names = 0;
+    elf_getshdrstrndx(elf, &names);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNAMIC)
+        if (!gelf_getshdr(section, &header))
+            continue;
+        linkage->has_archive |=
+            strcmp(elf_strptr(elf, names, header.sh_name) ?: "", "heapsamp_text") == 0;
+        if (header.sh_type != SHT_DYNAMIC)
             continue;
         GElf_Dyn entry;
         for (int i = 0; gelf_getdyn(elf_getdata(section, NULL), i, &entry); i++) {
             const char *needed =
                 entry.d_tag == DT_NEEDED ? elf_strptr(elf, header.sh_link, entry.d_un.d_val) : NULL;
             linkage->is_library |= entry.d_tag == DT_SONAME;
-            linkage->needs_musl |= needed && (strcmp(needed, "libc.so") == 0 ||
-                                              text_starts_with(needed, "libc.musl-"));
             linkage->needs_address_sanitizer |=
                 needed && (text_starts_with(needed, "libasan.") ||
                            text_starts_with(needed, "libclang_rt.asan"));
@@ -108,7 +112,7 @@ static struct linkage linkage_of(const char *path)
         GElf_Phdr segment;
         for (int i = 0; i < header.e_phnum && gelf_getphdr(elf, i, &segment); i++)
             linkage.has_loader |= segment.p_type == PT_INTERP;
-        read_dynamic_section(elf, &linkage);
+        read_sections(elf, &linkage);
     }
     elf_end(elf);
     close(file);
@@ -128,14 +132,12 @@ static const char *obstacle_in(const char *path, const struct linkage *linkage)
         return intern_format("%s is built for another kind of processor than libheapsamp.so, so "
                              "it cannot be profiled",
                              path);
-    if (linkage->needs_musl)
-        return intern_format("%s uses musl, so it runs without the profiler; build it with glibc",
-                             path);
     /* The loader itself, run as a command, has no loader either. */
-    if (linkage->class && !linkage->has_loader && !linkage->is_library)
-        return intern_format("%s is statically linked, so libheapsamp.so cannot be loaded into "
-                             "it; link it dynamically",
-                             path);
+    if (linkage->class && !linkage->has_loader && !linkage->is_library && !linkage->has_archive)
+        return intern_format(
+            "%s is statically linked, so libheapsamp.so cannot be loaded into "
+            "it; link it with libheapsamp.a, or look at its heap with heapsamp inspect",
+            path);
     return NULL;
 }
 
@@ -160,7 +162,7 @@ const char *inspect_prepare(const char *command)
         return NULL;
     struct linkage linkage = linkage_of(path);
     const char *obstacle = obstacle_in(path, &linkage);
-    if (obstacle && !linkage.needs_musl) /* The shim says that itself, also in a child. */
+    if (obstacle)
         error_warn("%s", obstacle);
     /* AddressSanitizer would refuse to start behind a preloaded library. */
     if (linkage.needs_address_sanitizer)

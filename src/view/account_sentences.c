@@ -127,6 +127,9 @@ static const char *unseen_advice(const struct series *series, const struct accou
         return "That may be the blocks that could not be recorded.";
     if (last->sampling.records_mmap && !last->sampling.records_malloc)
         return "Only mappings were recorded, so use HEAP_PROFILE_MMAP=1 to see malloc too.";
+    if (last->allocator.name && text_ends_with(last->allocator.name, "malloc"))
+        return "If the allocator is linked in, calls that the compiler has inlined may go past "
+               "the hooks. heapsamp inspect can count those blocks.";
     if (last->sampling.records_mmap || last->sampling.records_aside)
         return "No call of mmap or sbrk made it, so look for direct system calls, as Go's runtime "
                "makes. pmap -x shows where it lies.";

@@ -258,7 +258,8 @@ const char *sentence_advice(const struct series *series, const struct leaks *lea
     if (series->last.drops.hooks)
         return "The profiler could not change the program's symbol tables. Allow it mprotect.";
     if (series->last.sampling.unhooked)
-        return "To see its blocks, link the allocator dynamically, or build without it.";
+        return "heapsamp inspect can count its blocks. To see their stacks, link the allocator "
+               "dynamically, or keep its symbols and keep it out of link-time optimization.";
     if (leaks->unplaced_bytes > leaks->leaked_bytes)
         return add(text, "To see where, sample more finely: %s", finer_sampling(series));
     if (leaks->only_lost || leaks->program == PROGRAM_JOB)

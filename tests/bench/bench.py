@@ -7,6 +7,7 @@ import causal_accuracy
 import corpus
 import inspecting
 import leak_trials
+import linked
 import overhead
 import python_cost
 import report_speed
@@ -31,6 +32,8 @@ PARTS: dict[str, Callable[[int], None]] = {
     "healthy": scans.measure_healthy,
     "attach": attach_trials.measure,
     "inspect": inspecting.measure,
+    "patched": linked.measure_instructions,
+    "linked": linked.measure_programs,
     "sample": time_cost.measure_sample,
     "timed": time_cost.measure_programs,
     "leaks": leak_trials.measure,

@@ -9,7 +9,8 @@ import pytest
 from support import BUILD, ROOT, series
 
 FILES = """bin/heapsamp include/heapsamp-profiler.h include/heapsamp.h
-    lib/libheapsamp-causal.so lib/libheapsamp-planner lib/libheapsamp.so lib/libheapsamp.so.1
+    lib/libheapsamp-causal.so lib/libheapsamp-planner lib/libheapsamp.a lib/libheapsamp.flags
+    lib/libheapsamp.so lib/libheapsamp.so.1
     lib/pkgconfig/heapsamp.pc
     share/bash-completion/completions/heapsamp share/man/man1/heapsamp.1
     share/man/man7/libheapsamp.7""".split()

@@ -7,7 +7,6 @@ import pytest
 
 from snapshot import Snapshot
 from support import BUILD, SHIM, build, profile, series
-from tool import heapsamp
 
 EXPORTS = """
     malloc calloc realloc reallocarray free posix_memalign aligned_alloc memalign valloc pvalloc
@@ -40,7 +39,7 @@ ALLOWED_IMPORTS = """
     __stack_chk_fail __stack_chk_guard __getauxval
     memchr memmem memcmp bcmp memcpy memmove memset strchr strcmp strcspn strlen strncmp strnlen strpbrk
     strrchr strspn strstr __memcpy_chk __memmove_chk __memset_chk
-    __cxa_atexit __cxa_at_quick_exit __register_atfork pthread_setcancelstate pthread_self pthread_once
+    __cxa_atexit __register_atfork pthread_setcancelstate pthread_self pthread_once
     pthread_key_create pthread_setspecific pthread_attr_getdetachstate pthread_attr_getstack
     pthread_mutex_trylock pthread_mutex_unlock _dl_debug_addr dl_iterate_phdr
     getcontext makecontext swapcontext
@@ -63,20 +62,6 @@ def test_it_loads_only_libc_and_binds_at_once():
     assert re.findall(r"NEEDED.*\[(.*)\]", dynamic) == ["libpthread.so.0", "libc.so.6"]
     assert "VERNEED" not in dynamic, "a version would tie it to the glibc that it was built on"
     assert "BIND_NOW" in dynamic and "libheapsamp.so.1" in dynamic
-
-
-def test_a_musl_program_runs_without_the_profiler_and_says_so(tmp_path):
-    program = build("hazards/thread_exit.c", compiler="musl-gcc")
-    done = profile(["sh", "-c", f"{program} && /bin/true"], tmp_path)
-    assert re.search(rf"heapsamp: {program} \(pid \d+\) does not use glibc", done.stderr)
-    assert "could not be profiled" in heapsamp("run", "--cpu=cpu", program, cwd=tmp_path).stderr
-
-
-def test_the_briefest_musl_child_is_in_the_answer(tmp_path):
-    (tmp_path / "brief.c").write_text("int main(void) { return 0; }")
-    subprocess.run(["musl-gcc", "brief.c", "-o", "brief"], cwd=tmp_path, check=True)
-    said = heapsamp("run", "--", "sh", "-c", "./brief 2>/dev/null; /bin/true", cwd=tmp_path).stderr
-    assert "(./brief) was not profiled" in said and "1 other could not be profiled" in said
 
 
 def test_a_sample_and_a_snapshot_use_under_2_kb_of_stack(tmp_path):

@@ -216,7 +216,7 @@ void environment_mark_root(enum option_id id)
     /* Some programs look for the auxiliary vector behind the variables, so it comes along. */
     size_t behind = 0;
     static char **with_vector;
-    if (environ && (environ == first_variables() || environ == with_vector))
+    if (environ && ((&__libc_stack_end && environ == first_variables()) || environ == with_vector))
         do
             behind += 2;
         while (environ[count + behind - 1]);

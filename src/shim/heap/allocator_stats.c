@@ -99,6 +99,7 @@ void allocator_stats_start(void)
         {"tcmalloc", "tc_malloc", "MallocExtension_GetNumericProperty", ask_tcmalloc},
         {"mimalloc", "mi_malloc", NULL, NULL},
         {"glibc", "gnu_get_libc_version", "mallinfo2", ask_glibc},
+        {"musl", "_dl_debug_addr", NULL, NULL},
         {"other", "malloc", NULL, NULL},
     };
     size_t kind = 0;

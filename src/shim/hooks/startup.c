@@ -1,5 +1,6 @@
 #include "shim/hooks/startup.h"
 
+#include "common/time_table.h"
 #include "shim/base/environment.h"
 #include "shim/base/log.h"
 #include "shim/base/os.h"
@@ -8,6 +9,7 @@
 #include "shim/base/run.h"
 #include "shim/base/seccomp.h"
 #include "shim/hooks/allocator/entry_points.h"
+#include "shim/hooks/allocator/musl_frees.h"
 #include "shim/hooks/allocator/operator_routes.h"
 #include "shim/hooks/allocator/python_objects.h"
 #include "shim/hooks/allocator/retrying_entries.h"
@@ -19,7 +21,6 @@
 #include "shim/loader/next.h"
 #include "shim/output/exit_wait.h"
 #include "shim/output/scan.h"
-#include "shim/output/scan_tool.h"
 #include "shim/reach/allocator_memory.h"
 #include "shim/reach/tracking.h"
 #include "shim/recording/time_session.h"
@@ -49,21 +50,19 @@ static void connect_reach(void)
 {
     tracking_is_on = true;
     allocator_memory_start();
+    musl_frees_connect();
     tracked_entries_connect();
 }
 
-/* Every hook passes its call on, and nothing is ever recorded. */
-static void stand_aside(void)
+/* The timers and the unwinding in their handler rely on glibc's signals and loader. */
+static void refuse_time_profile(void)
 {
-#define FROM_NEXT(name, ...) entry_points_real.name = next.name;
-    STANDARD_ENTRIES(FROM_NEXT, FROM_NEXT, FROM_NEXT, FROM_NEXT, FROM_NEXT)
-    if (!environment_get(options_table[OPTION_PREFIX].variable) &&
-        !environment_get(options_table[OPTION_CPU_FILE].variable))
+    if (!environment_get(options_table[OPTION_CPU_FILE].variable) &&
+        !environment_get(TIME_TABLE_VARIABLE))
         return;
     log_remember_stderr();
-    log_warning("%s (pid %d) does not use glibc, so it runs without the profiler",
+    log_warning("%s (pid %d) does not use a shared glibc, so it gets no time profile",
                 (const char *)getauxval(AT_EXECFN), os_pid());
-    scan_tool_report_stray();
 }
 
 static void connect_all(void)
@@ -98,10 +97,7 @@ void startup_run(void)
     seccomp_start();
     next_resolve();
     operator_routes_connect();
-    if (next.libc.dynamic)
-        connect_all();
-    else
-        stand_aside();
+    connect_all();
     errno = saved;
     __atomic_store_n(&startup_is_done, true, __ATOMIC_RELEASE);
     thread_leave(was_busy);
@@ -111,12 +107,13 @@ void startup_run(void)
 static __attribute__((constructor)) void construct(void)
 {
     startup_mode();
-    if (!next.libc.dynamic)
-        return;
     if (tracking_is_on)
         exit_wait_construct();
     lifecycle_construct();
     scan_construct();
     interpreters_connect();
-    time_session_construct();
+    if (next.libc.dynamic)
+        time_session_construct();
+    else
+        refuse_time_profile();
 }

@@ -2,6 +2,7 @@
 
 #include "shim/base/os.h"
 #include "shim/base/thread.h"
+#include "shim/loader/archive.h"
 
 #include <string.h>
 #include <sys/auxv.h>
@@ -19,6 +20,8 @@ enum { HIDDEN_VERSION = 0x8000, LINK_MAP_WORDS = 128 /* fewer than any glibc's h
 extern const Elf64_Ehdr __ehdr_start __attribute__((visibility("hidden")));
 extern const char _end[] __attribute__((visibility("hidden")));
 
+extern void *__libc_stack_end __attribute__((weak));
+
 static struct link_map unlisted;
 
 /* Three neighbours in the private part of glibc's link_map. */
@@ -31,14 +34,18 @@ struct link_segments {
 extern struct r_debug _r_debug __attribute__((weak)),
     *_dl_debug_addr __attribute__((weak, visibility("default")));
 
+#pragma weak _DYNAMIC /* A static program may have none. */
+
 const struct link_map *elf_object_list(void)
 {
+    if (archive_is_used())
+        return NULL;
     return &_r_debug ? _r_debug.r_map : &_dl_debug_addr ? _dl_debug_addr->r_map : NULL;
 }
 
 bool elf_object_is_shim(const Elf64_Dyn *dynamic)
 {
-    return dynamic == _DYNAMIC;
+    return !archive_is_used() && dynamic == _DYNAMIC;
 }
 
 const struct link_map *elf_object_own_link(void)
@@ -86,9 +93,20 @@ static void *dynamic_pointer(const struct elf_object *object, Elf64_Sxword tag)
     return (void *)(value && lacks_bias ? moved : value);
 }
 
+/* musl names the program and not the vDSO, and glibc the other way round. */
+static const char *name_as_in_glibc(const char *name, const Elf64_Dyn *dynamic, uintptr_t bias)
+{
+    if (&_r_debug)
+        return name;
+    if (bias && bias == getauxval(AT_SYSINFO_EHDR))
+        return "linux-vdso.so.1";
+    return !elf_object_list() || elf_object_list()->l_ld == dynamic ? "" : name;
+}
+
 void elf_object_open(struct elf_object *object, uintptr_t bias, const char *name,
                      const Elf64_Dyn *dynamic)
 {
+    name = name_as_in_glibc(name, dynamic, bias);
     *object = (struct elf_object){.bias = bias, .name = name, .dynamic = dynamic};
     object->symbols = dynamic_pointer(object, DT_SYMTAB);
     object->strings = dynamic_pointer(object, DT_STRTAB);
@@ -99,13 +117,31 @@ void elf_object_open(struct elf_object *object, uintptr_t bias, const char *name
 
 void elf_object_open_link(struct elf_object *object, const struct link_map *link)
 {
+    static const struct link_map NONE = {.l_name = ""};
+    link = link ?: &NONE;
     elf_object_open(object, link->l_addr, link->l_name, link->l_ld);
     object->link = link;
 }
 
+uintptr_t elf_object_loader_bias(void)
+{
+    return &_r_debug ? _r_debug.r_ldbase : 0;
+}
+
+uintptr_t elf_object_first_stack(void)
+{
+    /* The kernel leaves these bytes a little higher. */
+    return &__libc_stack_end ? (uintptr_t)__libc_stack_end : getauxval(AT_RANDOM);
+}
+
 bool elf_object_open_loader(struct elf_object *object)
 {
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)_r_debug.r_ldbase;
+    return elf_object_open_image(object, elf_object_loader_bias());
+}
+
+bool elf_object_open_image(struct elf_object *object, uintptr_t start)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)start;
     for (unsigned i = 0; header && i < header->e_phnum; i++) {
         const Elf64_Phdr *segment = (const Elf64_Phdr *)((uintptr_t)header + header->e_phoff) + i;
         if (segment->p_type == PT_DYNAMIC) {
@@ -136,7 +172,7 @@ static bool try_segments(struct elf_object *object, uintptr_t table, unsigned co
 /* Where a link_map has its link_segments, in words, as the program's shows; or 0. */
 static size_t find_place_of_segments(void)
 {
-    const struct link_map *program = elf_object_list();
+    const struct link_map *program = &_r_debug ? elf_object_list() : NULL;
     for (size_t place = 1; program && place < LINK_MAP_WORDS; place++) {
         const struct link_segments *found = (const void *)((const uintptr_t *)program + place);
         if (found->table == getauxval(AT_PHDR) && found->count == getauxval(AT_PHNUM))

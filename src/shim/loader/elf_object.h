@@ -49,10 +49,20 @@ enum { ELF_FOUND_OBJECT_SIZE = 96 };
 
 void elf_object_open(struct elf_object *object, uintptr_t bias, const char *name,
                      const Elf64_Dyn *dynamic);
+/* With no link, as in a static program, the object has no symbols and no imports. */
 void elf_object_open_link(struct elf_object *object, const struct link_map *link);
+
+/* That of glibc's loader, or 0. */
+uintptr_t elf_object_loader_bias(void);
+
+/* An address above every frame of the stack that the process began with. */
+uintptr_t elf_object_first_stack(void);
 
 /* It does not follow the list, so it needs no lock. */
 bool elf_object_open_loader(struct elf_object *object);
+
+/* An object that was linked for address 0, and has its header at `start`, which may be 0. */
+bool elf_object_open_image(struct elf_object *object, uintptr_t start);
 
 /* Its first call must come at start-up. */
 bool elf_object_find_segments(struct elf_object *object);

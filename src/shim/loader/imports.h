@@ -1,11 +1,10 @@
 /* Included before every source of the shim, so that one binary loads on glibc 2.28 and later, and
- * keeps no musl program from starting. The shim is linked so that it asks for no symbol versions,
+ * on musl. The shim is linked so that it asks for no symbol versions,
  * and what some of those C libraries lack is imported weakly here. */
 #pragma once
 
 #pragma weak _r_debug
 #pragma weak __libc_stack_end
-#pragma weak __cxa_at_quick_exit
 #pragma weak __register_atfork
 #pragma weak getcontext
 #pragma weak makecontext

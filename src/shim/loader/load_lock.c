@@ -54,6 +54,9 @@ void load_lock_release(void)
 
 bool load_lock_try_list(void)
 {
+    /* musl calls no code of the program's under its lock, and a static program has none. */
+    if (!elf_object_loader_bias())
+        return !thread_self.may_not_wait;
     if (!locks && !(locks = find_locks()))
         return false;
     /* A signal handler may have interrupted this very thread's change of the list. */
@@ -68,5 +71,6 @@ bool load_lock_try_list(void)
 
 void load_lock_release_list(void)
 {
-    pthread_mutex_unlock(&locks->write);
+    if (locks)
+        pthread_mutex_unlock(&locks->write);
 }

@@ -180,7 +180,7 @@ static void find_eh_frame(void *context)
 static void describe(struct module *module, const struct elf_object *object, char *path)
 {
     *module = (struct module){.path = path, .is_shim = elf_object_is_shim(object->dynamic)};
-    module->is_loader = object->bias && object->bias == _r_debug.r_ldbase;
+    module->is_loader = object->bias && object->bias == elf_object_loader_bias();
     module->dynamic = object->dynamic;
     module->is_python = elf_object_symbol(object, MODULES_PYTHON_SYMBOL);
     if (module->is_python)
@@ -355,7 +355,7 @@ static int add_object(struct dl_phdr_info *info, size_t size, void *context)
 {
     (void)size, (void)context;
     for (unsigned i = 0; i < info->dlpi_phnum; i++)
-        if (info->dlpi_phdr[i].p_type == PT_DYNAMIC)
+        if (info->dlpi_phdr[i].p_type == PT_LOAD && info->dlpi_phdr[i].p_flags & PF_X)
             modules_find(info->dlpi_addr + info->dlpi_phdr[i].p_vaddr);
     return 0;
 }

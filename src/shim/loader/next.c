@@ -2,9 +2,11 @@
 
 #include "shim/base/os.h"
 #include "shim/base/run.h"
+#include "shim/loader/archive.h"
 #include "shim/loader/rebind.h"
 
 #include <string.h>
+#include <sys/auxv.h>
 
 struct next next;
 
@@ -32,6 +34,9 @@ static void *search(const struct link_map *link, const struct link_map *end, con
 
 void *next_find(const char *name, struct elf_object *owner)
 {
+    for (const struct archive_function *row = archive_functions; row && row->name; row++)
+        if (strcmp(row->name, name) == 0)
+            return row->address;
     return search(first_behind(), NULL, name, owner);
 }
 
@@ -56,31 +61,34 @@ void *next_find_now(const char *name)
     return late.function;
 }
 
+/* From the archive's list if there is no object. */
 static void fill_from(const struct elf_object *object)
 {
 #define NEXT_FILL(result, name, parameters)                                                        \
     if (!next.name)                                                                                \
-        next.name = (__typeof__(next.name))elf_object_function(object, #name);
+        next.name = (__typeof__(next.name))(object ? elf_object_function(object, #name)            \
+                                                   : next_find(#name, NULL));
     NEXT_FUNCTIONS(NEXT_FILL)
 }
 
 static void find_fast_clock(void)
 {
-    for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
-        if (strncmp(link->l_name, "linux-vdso", 10) != 0)
-            continue;
-        struct elf_object vdso;
-        elf_object_open_link(&vdso, link);
-        void *clock = elf_object_function(&vdso, "__vdso_clock_gettime");
-        os_use_fast_clock(clock ? clock : elf_object_function(&vdso, "__kernel_clock_gettime"));
-    }
+    struct elf_object vdso;
+    if (!elf_object_open_image(&vdso, getauxval(AT_SYSINFO_EHDR)))
+        return;
+    void *clock = elf_object_function(&vdso, "__vdso_clock_gettime");
+    os_use_fast_clock(clock ? clock : elf_object_function(&vdso, "__kernel_clock_gettime"));
 }
 
-/* Behind the shim if possible. When it was loaded after libc, whatever comes first. */
 static void *find_anywhere(const char *name, struct elf_object *owner)
 {
     void *function = next_find(name, owner);
     return function ? function : search(elf_object_list(), first_behind(), name, owner);
+}
+
+void *next_find_anywhere(const char *name)
+{
+    return find_anywhere(name, NULL);
 }
 
 void next_resolve_syscall(void)
@@ -88,13 +96,26 @@ void next_resolve_syscall(void)
     __atomic_store_n(&next.syscall, find_anywhere("syscall", NULL), __ATOMIC_RELAXED);
 }
 
+static int add_tls_size(struct dl_phdr_info *object, size_t size, void *total)
+{
+    (void)size;
+    for (const Elf64_Phdr *segment = object->dlpi_phdr;
+         segment < object->dlpi_phdr + object->dlpi_phnum; segment++)
+        if (segment->p_type == PT_TLS)
+            *(size_t *)total += segment->p_memsz + segment->p_align;
+    return 0;
+}
+
 static void describe_loader(void)
 {
     struct elf_object loader;
     void (*get_tls_size)(size_t * size, size_t * alignment) =
         search(elf_object_list(), NULL, "_dl_get_tls_static_info", &loader);
-    if (!get_tls_size)
+    if (!get_tls_size) {
+        next.static_tls_size = NEXT_USUAL_DESCRIPTOR_SIZE;
+        dl_iterate_phdr(add_tls_size, &next.static_tls_size);
         return;
+    }
     size_t alignment;
     get_tls_size(&next.static_tls_size, &alignment);
     if (next.ignore_leak && elf_object_find_segments(&loader))
@@ -113,6 +134,8 @@ void next_resolve(void)
 {
     find_anywhere("malloc", &next.allocator);
     find_anywhere("gnu_get_libc_version", &next.libc);
+    if (!next.libc.dynamic)
+        find_anywhere("_dl_debug_addr", &next.musl);
     rebind_own_string_calls(&next.libc);
     search(elf_object_list(), first_behind(), "malloc", &next.preemptor);
     for (const struct link_map *link = first_behind(); link; link = link->l_next) {
@@ -123,10 +146,11 @@ void next_resolve(void)
     }
     fill_from(&next.allocator);
     fill_from(&next.libc);
+    if (archive_is_used())
+        fill_from(NULL);
 
-    if (!next.libc.dynamic)
-        return;
-    if (elf_object_find_segments(&next.allocator) && next.allocator.dynamic != next.libc.dynamic)
+    if (next.allocator.dynamic != (next.libc.dynamic ?: next.musl.dynamic) &&
+        elf_object_find_segments(&next.allocator))
         elf_object_span(&next.allocator, 0, &next.allocator_start, &next.allocator_end);
     next.ignore_leak = elf_object_function(&next.allocator, "__lsan_ignore_object");
     next_find_operators(&next.allocator, next.operators_new);

@@ -66,9 +66,13 @@
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are parts of a declaration */
 #define NEXT_DECLARE(result, name, parameters) result(*name) parameters;
 
+/* Of glibc's descriptor of a thread, which it counts as part of the static TLS. */
+enum { NEXT_USUAL_DESCRIPTOR_SIZE = 2304 };
+
 struct next {
     NEXT_FUNCTIONS(NEXT_DECLARE)
-    struct elf_object allocator, libc; /* the object that defines malloc, and glibc */
+    struct elf_object allocator;  /* the object that defines malloc */
+    struct elf_object libc, musl; /* glibc or musl; in a static program, neither */
     struct elf_object
         preemptor; /* defines malloc ahead of the shim; its name is NULL if none does */
     uintptr_t allocator_start, allocator_end; /* both 0 if the allocator is libc's */
@@ -94,7 +98,10 @@ void next_resolve_syscall(void);
  */
 void *next_find(const char *name, struct elf_object *owner);
 
-/* The same after start-up, among the objects loaded by then. It takes the loader's lock. */
+/* Behind the shim if possible. When it was loaded after libc, whatever comes first. */
+void *next_find_anywhere(const char *name);
+
+/* As next_find, after start-up, among the objects loaded by then. It takes the loader's lock. */
 void *next_find_now(const char *name);
 
 /* The code of each operator new that an object defines, or NULL. */

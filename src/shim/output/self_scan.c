@@ -3,6 +3,7 @@
 #include "scan/profiled/profiled_scan.h"
 #include "shim/base/lock.h"
 #include "shim/base/private_files.h"
+#include "shim/base/raw_thread.h"
 #include "shim/base/run.h"
 #include "shim/heap/counters.h"
 #include "shim/reach/guide.h"
@@ -21,16 +22,23 @@ static struct work {
     struct profiled_scan job;
     struct procfs_files files; /* open only during a slice */
     ucontext_t inside, outside;
+    char *stack_top;
     uint64_t deadline;
     int error; /* of opening the files */
     bool is_over;
 } * work;
 
+/* They are imported weakly, so a static program may have some and not others. */
+static bool has_contexts(void)
+{
+    return getcontext && makecontext && swapcontext;
+}
+
 static void breathe(void *unused)
 {
     (void)unused;
     lock_show_progress(&lock_dump);
-    if (os_now() > work->deadline)
+    if (has_contexts() && os_now() > work->deadline)
         swapcontext(&work->inside, &work->outside);
 }
 
@@ -63,6 +71,9 @@ void self_scan_begin(enum scan_cause new_cause, bool follows_signal,
     job->previous = previous;
     job->breathe = breathe;
     skip.failure = SCAN_UNREADABLE;
+    work->stack_top = stack + STACK_SIZE;
+    if (!has_contexts())
+        return;
     /* libc makes this call when it changes stacks. */
     work->is_over = !OS_MAY_CALL(SYS_rt_sigprocmask, SIG_SETMASK, 0, 0, OS_SIGNAL_SET_SIZE) ||
                     getcontext(&work->inside) != 0;
@@ -87,12 +98,21 @@ static int check_spare_descriptors(void)
     return second == -EMFILE ? EMFILE : 0;
 }
 
+static void run_whole(void *unused)
+{
+    (void)unused;
+    run_scan();
+}
+
+/* musl has no contexts. A thread then gives the scan its stack, and it is not cut into slices. */
 static void run_slice(void *unused)
 {
     (void)unused;
-    if (!(work->error =
-              procfs_open_self(&work->files, os_page_size()) ?: check_spare_descriptors()))
+    work->error = procfs_open_self(&work->files, os_page_size()) ?: check_spare_descriptors();
+    if (!work->error && has_contexts())
         swapcontext(&work->outside, &work->inside);
+    else if (!work->error && !raw_thread_run(run_whole, NULL, work->stack_top))
+        work->is_over = true;
     procfs_close(&work->files);
 }
 

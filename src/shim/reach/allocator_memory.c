@@ -1,6 +1,7 @@
 #include "shim/reach/allocator_memory.h"
 
 #include "shim/base/lock.h"
+#include "shim/loader/archive.h"
 #include "shim/loader/next.h"
 
 POOL_DEFINE(pieces, struct range, 10, 1U << 20);
@@ -10,9 +11,11 @@ static bool is_known_library;
 
 void allocator_memory_start(void)
 {
-    guide.is_glibc = !next.allocator_end;
     guide.first_break = (uintptr_t)OS_CALL(SYS_brk, 0);
-    guide.break_variable = (uintptr_t)elf_object_function(&next.libc, "__curbrk");
+    guide.break_variable =
+        (uintptr_t)(archive_is_used() ? next_find("__curbrk", NULL)
+                                      : elf_object_function(&next.libc, "__curbrk"));
+    guide.is_glibc = guide.break_variable && !next.allocator_end;
     is_known_library = elf_object_symbol(&next.allocator, "mallctl") ||
                        elf_object_symbol(&next.allocator, "tc_malloc") ||
                        elf_object_symbol(&next.allocator, "mi_malloc");

@@ -5,6 +5,7 @@
 #include "shim/base/thread.h"
 #include "shim/heap/blocks.h"
 #include "shim/heap/regions.h"
+#include "shim/loader/archive.h"
 #include "shim/loader/next.h"
 #include "shim/python/domains.h"
 #include "shim/reach/allocator_memory.h"
@@ -22,10 +23,6 @@ SAME_PLACE(sample, weight.excess, guide_sample, excess);
 SAME_PLACE(sample, next, guide_sample, next);
 SAME_PLACE(range, tag, guide_range, tag);
 _Static_assert((int)BLOCKS_WATCH == GUIDE_WATCH, "scans read this kind");
-
-enum { USUAL_DESCRIPTOR_SIZE = 2304 };
-
-extern void *__libc_stack_end;
 
 static struct guide_pool describe_pool(const struct pool *pool)
 {
@@ -76,7 +73,7 @@ static void describe_threads(void)
     const char *pointer = os_thread_pointer();
 #ifdef __x86_64__
     const uint32_t *known = elf_object_function(&next.libc, "_thread_db_sizeof_pthread");
-    const size_t descriptor = known ? *known : USUAL_DESCRIPTOR_SIZE;
+    const size_t descriptor = known ? *known : NEXT_USUAL_DESCRIPTOR_SIZE;
     layout->variables =
         from_descriptor(pointer + descriptor - next.static_tls_size, next.static_tls_size);
     layout->vector = sizeof(void *);
@@ -87,15 +84,17 @@ static void describe_threads(void)
     layout->programs = from_descriptor(pointer, 0);
     layout->no_roots[0] = from_descriptor(&thread_self, sizeof thread_self);
     dl_iterate_phdr(describe_object, &(bool){true});
-    layout->first_stack = (uintptr_t)__libc_stack_end;
-    layout->context_return = find_context_return();
+    layout->first_stack = elf_object_first_stack();
+    layout->context_return = makecontext ? find_context_return() : 0;
 }
 
 void describe_process(void)
 {
     struct elf_object shim;
     elf_object_open_link(&shim, elf_object_own_link());
-    if (elf_object_find_segments(&shim))
+    if (archive_is_used())
+        guide.shim = (struct span){(uintptr_t)archive_data_start, (uintptr_t)archive_data_end};
+    else if (elf_object_find_segments(&shim))
         elf_object_span(&shim, 0, &guide.shim.start, &guide.shim.end);
     /* It lies in the shim's memory, but stands in for the array on the first stack. */
     const struct environment_array moved = environment_moved_array();

@@ -1,6 +1,9 @@
 #include "shim/stack/rules.h"
 
+#include "shim/loader/archive.h"
+#include "shim/loader/next.h"
 #include "shim/stack/generated_code.h"
+#include "shim/stack/musl_frames.h"
 
 #include <stddef.h>
 
@@ -34,6 +37,15 @@ static union rule reduce(const struct cfi_frame *frame)
         (rule.kind == RULE_FROM_SP && (rule.pc_slot > rule.size || rule.fp_slot > rule.size)))
         rule.kind = RULE_GENERAL;
     return rule;
+}
+
+static union rule rule_in_musl(uintptr_t pc, union rule guess)
+{
+    const struct musl_frame frame = musl_frames_find(pc);
+    if (frame.size)
+        return (union rule){
+            .size = frame.size, .fp_slot = frame.fp_slot, .pc_slot = 1, .kind = RULE_FROM_SP};
+    return frame.is_outermost ? (union rule){.kind = RULE_OUTERMOST} : guess;
 }
 
 static bool is_operator_new(const struct module *module, uintptr_t function)
@@ -84,12 +96,15 @@ uint64_t rules_make(uintptr_t pc, struct cfi_frame *scratch)
         rule = (union rule){.kind = RULE_SIGNAL_CONTEXT, .is_signal = true};
     else if (has_cfi)
         rule = reduce(scratch);
+    else if (module && next.musl.dynamic && module->dynamic == next.musl.dynamic)
+        rule = rule_in_musl(pc, rule);
     else if (module && module->is_loader) /* its entry point, below every constructor */
         rule.kind = RULE_OUTERMOST;
     if (!module)
         return rule.bits; /* not kept: nothing would tell us when a library takes the address */
     rule.module = (uint16_t)id;
-    rule.is_hidden = module->is_shim || (has_cfi && is_operator_new(module, scratch->function));
+    rule.is_hidden = module->is_shim || archive_holds_code(pc - 1) ||
+                     (has_cfi && is_operator_new(module, scratch->function));
 
     struct rules_entry *set = rules_set(pc);
     store(&set[1], __atomic_load_n(&set[0].check, __ATOMIC_RELAXED),

@@ -1,12 +1,11 @@
 #include "shim/stack/stack_view.h"
 
 #include "shim/base/os.h"
+#include "shim/loader/elf_object.h"
 
 #include <sys/uio.h>
 
 enum { GRANULE = STACK_VIEW_GRANULE, FARTHEST_GROWTH = 16 << 20 };
-
-extern void *__libc_stack_end;
 
 static uintptr_t round_down(uintptr_t address)
 {
@@ -16,8 +15,9 @@ static uintptr_t round_down(uintptr_t address)
 /* Another thread's TLS lies at the top of the mapping that holds its stack. */
 static uintptr_t own_stack_top(void)
 {
-    const void *top = thread_id() == os_pid() ? __libc_stack_end : (void *)&thread_self;
-    return round_down((uintptr_t)top) + GRANULE;
+    const uintptr_t top =
+        thread_id() == os_pid() ? elf_object_first_stack() : (uintptr_t)&thread_self;
+    return round_down(top) + GRANULE;
 }
 
 /* `sp` is on the thread's own stack if no guard page lies between it and the part we know. */

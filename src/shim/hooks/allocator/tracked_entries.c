@@ -2,6 +2,7 @@
 
 #include "shim/hooks/allocator/entry_points.h"
 #include "shim/hooks/allocator/operator_routes.h"
+#include "shim/loader/archive.h"
 #include "shim/loader/next.h"
 #include "shim/recording/shortage.h"
 #include "shim/recording/tracked_block.h"
@@ -100,6 +101,8 @@ static void *find_size_function(const char *name, const void *entry)
                          : strncmp(name, "mi_", 3) == 0 ? "mi_usable_size"
                          : strncmp(name, "tc_", 3) == 0 ? "tc_malloc_size"
                                                         : "malloc_usable_size";
+    if (archive_is_used())
+        return next_find(wanted, NULL);
     for (const struct link_map *link = elf_object_list(); entry && link; link = link->l_next) {
         struct elf_object object;
         uintptr_t start = 0, end = 0;

@@ -53,7 +53,8 @@ static void become_planner(void *context)
     const long end = OS_CALL(SYS_fcntl, errand->ends[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     OS_CALL(SYS_dup3, end, STDIN_FILENO);
     OS_CALL(SYS_dup3, end, STDOUT_FILENO);
-    OS_CALL(SYS_close, STDERR_FILENO);
+    OS_CALL(SYS_dup3, OS_CALL(SYS_openat, AT_FDCWD, "/dev/null", O_WRONLY | O_CLOEXEC),
+            STDERR_FILENO);
     OS_CALL(SYS_execve, errand->program, words, words + 1);
     finish(FAILED);
 }
