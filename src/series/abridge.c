@@ -100,13 +100,13 @@ static void write_head(const struct abridger *abridger, struct cursor head, FILE
     }
 }
 
-void abridge_snapshot(struct source_snapshot *snapshot)
+bool abridge_snapshot(struct source_snapshot *snapshot)
 {
     char *const whole = snapshot->text;
     struct cursor text = {whole, whole + snapshot->size}, head = take_line(&text);
     uint64_t objects, bytes;
     if (snapshot->size < LEAST_BYTES || !read_allocated(head, &objects, &bytes))
-        return;
+        return false;
     while (starts_with(text, "#"))
         head.end = take_line(&text).end;
     struct abridger abridger = {.slight_bytes = bytes / SLIGHT_SHARE};
@@ -131,4 +131,5 @@ void abridge_snapshot(struct source_snapshot *snapshot)
     free(whole);
     map_free(&abridger.named_frames);
     vector_free(&abridger.kept);
+    return true;
 }

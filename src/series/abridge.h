@@ -5,6 +5,6 @@
 #include "process/source.h"
 
 /* Sums such rows into one without a stack, and drops the Python frames that only they named.
- * Totals, live bytes, the peak and all that a scan found stay as they are, and so does a small
- * snapshot. */
-void abridge_snapshot(struct source_snapshot *snapshot);
+ * Totals, live bytes, the peak and all that a scan found stay as they are. Returns false for a
+ * small snapshot, which it leaves alone. */
+bool abridge_snapshot(struct source_snapshot *snapshot);

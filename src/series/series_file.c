@@ -11,6 +11,7 @@
 #include "common/options.h"
 #include "common/os_call.h"
 #include "process/find.h"
+#include "series/abridge.h"
 #include "series/series_room.h"
 #include "util/intern.h"
 #include "util/text.h"
@@ -144,7 +145,9 @@ static struct error *add_next(struct series_file_writer *writer, const struct so
     request.tree = source->run.is_attached ? series_room_attached_tree() : 0;
     struct source_snapshot snapshot;
     TRY(source_take_snapshot(source, &request, &snapshot));
-    series_room_compress(&snapshot, !request.trigger && !has_died && !source->run.is_attached);
+    if (!request.trigger && !has_died && !source->run.is_attached && abridge_snapshot(&snapshot))
+        writer->most_kept = series_room_for_large(writer->most_kept);
+    series_room_compress(&snapshot);
     char *path = series_file_name(writer->prefix, request.number);
     char temporary[PATH_MAX];
     name_temporary(temporary, writer, source, getpid());

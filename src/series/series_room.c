@@ -9,10 +9,9 @@
 #include "common/disk/ledger.h"
 #include "common/options.h"
 #include "common/series_store.h"
-#include "series/abridge.h"
 #include "util/map.h"
 
-enum { QUICK_LEVEL = 2 };
+enum { QUICK_LEVEL = 2, ENOUGH_FOR_A_VERDICT = 20 };
 
 static int64_t option(enum option_id id)
 {
@@ -23,10 +22,20 @@ static int64_t option(enum option_id id)
     return value;
 }
 
-void series_room_compress(struct source_snapshot *snapshot, bool is_in_between)
+static bool may_keep_fewer;
+
+void series_room_allow_fewer(void)
 {
-    if (is_in_between)
-        abridge_snapshot(snapshot);
+    may_keep_fewer = true;
+}
+
+size_t series_room_for_large(size_t most_kept)
+{
+    return may_keep_fewer && most_kept > ENOUGH_FOR_A_VERDICT ? ENOUGH_FOR_A_VERDICT : most_kept;
+}
+
+void series_room_compress(struct source_snapshot *snapshot)
+{
     if (!option(OPTION_COMPRESS))
         return;
     struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(QUICK_LEVEL);

@@ -4,9 +4,12 @@
 #include "process/source.h"
 #include "profile/snapshot.h"
 
-/* Abridges a snapshot that `is_in_between` others of `run`, and gzips any if the variable says so.
- */
-void series_room_compress(struct source_snapshot *snapshot, bool is_in_between);
+/* The user has asked for no number of snapshots, so a series of large ones may be shorter. */
+void series_room_allow_fewer(void);
+size_t series_room_for_large(size_t most_kept);
+
+/* Gzips the snapshot if the variable says so. */
+void series_room_compress(struct source_snapshot *snapshot);
 
 /* The tree of all the processes that this tool attaches to, so that one limit covers them. */
 uint64_t series_room_attached_tree(void);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "process/find.h"
+#include "series/series_room.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/text.h"
@@ -22,7 +23,8 @@ bool settings_is_quiet;
 
 const struct flag settings_flags[] = {
     {"snapshots", 0, "N",
-     "How many snapshots to gather of each process, spread over its life. The default is 32, or 0 "
+     "How many snapshots to gather of each process, spread over its life. The default is 32, 20 of "
+     "large ones, or 0 "
      "with --time-interval.",
      .count = &snapshots},
     {"quiet", 'q', NULL, "Print no summary.", .on = &settings_is_quiet},
@@ -160,6 +162,8 @@ static void plan_snapshots(const char *here, struct collector_plan *plan)
                                                              : DEFAULT_SNAPSHOTS;
     if (plan->snapshots && plan->most_kept > plan->snapshots && snapshots == NOT_GIVEN)
         plan->snapshots = plan->most_kept;
+    if (snapshots == NOT_GIVEN && !plan->most_kept)
+        series_room_allow_fewer();
     /* The shim's own triggers would add files without end. */
     if (plan->snapshots && settings_value(OPTION_LIVE) && access(plan->folder, W_OK) == 0) {
         settings_set(OPTION_ALLOCATION_INTERVAL, "0", false);

@@ -5,6 +5,7 @@
 #include "shim/base/run.h"
 #include "shim/heap/allocator_stats.h"
 #include "shim/heap/counters.h"
+#include "shim/heap/measured.h"
 #include "shim/heap/sample_interval.h"
 #include "shim/heap/sites.h"
 #include "shim/heap/working_share.h"
@@ -94,8 +95,9 @@ static uint32_t find_site(const struct unwind_stack *stack, enum record_kind kin
     static const struct unwind_stack NO_STACK = {NULL, 0, RECORD_CUT_UNWIND};
     uint64_t budget = sample_interval_site_budget(counters_totals.counts.live_bytes);
     sample_interval.has_python = python_has_frames();
+    /* A region samples so finely that the interpreter's own frames would soon crowd the table. */
     if (stack && sample_interval.has_python)
-        stack = mixed_stack_of(stack, run.record.depth, sites_are_crowded(budget));
+        stack = mixed_stack_of(stack, run.record.depth, measured_open || sites_are_crowded(budget));
     return sites_find(stack ? stack : &NO_STACK, kind, thread_name_id(), budget);
 }
 
