@@ -241,32 +241,23 @@ int child_pass_to_daemon(pid_t daemon, uint64_t nanoseconds, void (*before_endin
     return number;
 }
 
+bool child_has_succeeded(void)
+{
+    return wait_status == 0;
+}
+
 bool child_was_killed(void)
 {
     return WIFSIGNALED(wait_status);
 }
 
-static const char *signal_name(int number)
-{
-#if __GLIBC_PREREQ(2, 32)
-    if (sigabbrev_np(number))
-        return intern_format("SIG%s", sigabbrev_np(number));
-#endif
-    return intern_format("signal %d", number);
-}
-
 const char *child_ending(void)
 {
-    if (!child_was_killed())
-        return intern_format("exited with status %d", WEXITSTATUS(wait_status));
-    int number = WTERMSIG(wait_status);
-    if (number == SIGKILL)
-        return intern_format("was killed by SIGKILL%s",
-                             count_oom_kills() > earlier_oom_kills
-                                 ? ", perhaps by the OOM killer, which struck while it ran"
-                                 : "");
-    return intern_format("was killed by %s (%s%s)", signal_name(number), strsignal(number),
-                         WCOREDUMP(wait_status) ? ", core dumped" : "");
+    const bool may_be_oom = child_was_killed() && WTERMSIG(wait_status) == SIGKILL &&
+                            count_oom_kills() > earlier_oom_kills;
+    return intern_format("%s%s", process_describe_ending(wait_status),
+                         may_be_oom ? ", perhaps by the OOM killer, which struck while it ran"
+                                    : "");
 }
 
 int child_pass_on_ending(void)

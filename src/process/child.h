@@ -28,6 +28,7 @@ bool child_wait(uint64_t nanoseconds, void (*before_ending)(void *context), void
 int child_pass_to_daemon(pid_t daemon, uint64_t nanoseconds, void (*before_ending)(void *unused));
 
 bool child_was_killed(void);
+bool child_has_succeeded(void);
 
 /* "was killed by SIGSEGV (Segmentation fault)". Interned. */
 const char *child_ending(void);

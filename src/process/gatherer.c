@@ -186,6 +186,7 @@ bool gatherer_supervise(void (*gather)(void *context), void *context)
     } while (!child_wait(CHECK_GAP, wait_for_scan, NULL));
 
     errands->ending.was_killed = child_was_killed();
+    errands->ending.has_succeeded = child_has_succeeded();
     snprintf(errands->ending.words, sizeof(errands->ending.words), "%s", child_ending());
     __atomic_store_n(&errands->has_ended, true, __ATOMIC_RELEASE);
     doorbell_raise(&bell->rings);

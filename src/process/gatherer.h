@@ -10,7 +10,7 @@
 
 struct gatherer_ending {
     char words[128]; /* "exited with status 0" */
-    bool was_killed;
+    bool was_killed, has_succeeded;
 };
 
 /* For the wrapper, before it starts the program, which learns of the bell from the environment. */

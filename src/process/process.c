@@ -4,7 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/proc_text.h"
@@ -12,7 +15,7 @@
 #include "util/cursor.h"
 #include "util/intern.h"
 
-enum { STAT_PARENT = 4 };
+enum { STAT_PARENT = 4, STAT_EXIT_CODE = 52 };
 
 char *process_file(pid_t pid, const char *name, size_t *size)
 {
@@ -133,6 +136,51 @@ const char *process_title(pid_t pid)
     const char *title = text ? intern_bytes(text, proc_text_title(text, size)) : "";
     free(text);
     return title;
+}
+
+int process_open_handle(pid_t pid)
+{
+    return (int)syscall(SYS_pidfd_open, pid, 0);
+}
+
+int process_wait_status(const struct process *process, int handle)
+{
+    char *stat = process_file(process->pid, "stat", NULL);
+    /* 0 is also what a caller without permission gets. */
+    const int status = stat && proc_text_stat_number(stat, PROC_STAT_STARTED) == process->started
+                           ? (int)proc_text_stat_number(stat, STAT_EXIT_CODE)
+                           : 0;
+    free(stat);
+    /* The kernel's PIDFD_GET_INFO, which Debian 12's headers lack. */
+    enum { HAS_EXIT = 1 << 3 };
+    struct {
+        uint64_t mask, cgroup;
+        uint32_t ids[11];
+        int32_t status;
+    } info = {.mask = HAS_EXIT};
+    if (ioctl(handle, _IOWR(0xff, 11, info), &info) == 0 && info.mask & HAS_EXIT)
+        return info.status;
+    return status ?: -1;
+}
+
+static const char *signal_name(int number)
+{
+#if __GLIBC_PREREQ(2, 32)
+    if (sigabbrev_np(number))
+        return intern_format("SIG%s", sigabbrev_np(number));
+#endif
+    return intern_format("signal %d", number);
+}
+
+const char *process_describe_ending(int wait_status)
+{
+    const int number = WTERMSIG(wait_status);
+    if (!WIFSIGNALED(wait_status))
+        return intern_format("exited with status %d", WEXITSTATUS(wait_status));
+    if (number == SIGKILL)
+        return "was killed by SIGKILL";
+    return intern_format("was killed by %s (%s%s)", signal_name(number), strsignal(number),
+                         WCOREDUMP(wait_status) ? ", core dumped" : "");
 }
 
 void process_list_children(pid_t parent, struct process_list *children)

@@ -34,6 +34,16 @@ bool process_runs_program(struct process *process);
 /* Its command line, or the title that it has written over that. Interned; empty if unknown. */
 const char *process_title(pid_t pid);
 
+/* A descriptor for process_wait_status, or -1. */
+int process_open_handle(pid_t pid);
+
+/* How a process that is no child of the caller's has ended, as wait would give it; or -1. /proc
+ * tells until its parent has collected it, and from Linux 6.15 `handle` does after that. */
+int process_wait_status(const struct process *process, int handle);
+
+/* "exited with status 0", "was killed by SIGSEGV (Segmentation fault)". Interned. */
+const char *process_describe_ending(int wait_status);
+
 void process_list_children(pid_t parent, struct process_list *children);
 
 /* All of /proc/PID/NAME and a zero byte, for the caller to free; or NULL, with errno set.

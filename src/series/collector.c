@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "common/series_name.h"
@@ -43,6 +44,10 @@ struct collector {
 struct collector *collector_new(const struct collector_plan *plan)
 {
     struct collector *collector = memory_zeroed(1, sizeof(*collector));
+    /* Each process takes two descriptors. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     struct process self;
     process_read(plan->wrapper ?: getpid(), &self);
     *collector =
@@ -63,11 +68,19 @@ static void stop_scanning(struct collector *collector)
     collector->scanner = NULL;
 }
 
+static void close_member(struct collected_run *member)
+{
+    source_close(&member->source);
+    if (member->handle >= 0)
+        close(member->handle);
+    member->handle = -1;
+}
+
 void collector_free(struct collector *collector)
 {
     stop_scanning(collector);
     for (size_t i = 0; i < collector->members.count; i++) {
-        source_close(&collector->members.items[i].source);
+        close_member(&collector->members.items[i]);
         vector_free(&collector->members.items[i].writer.kept);
     }
     missing_free(&collector->missing);
@@ -151,6 +164,7 @@ static void add_member(struct collector *collector, const struct source *source,
                    .most_kept = most_kept,
                    .thins_all = plan->most_kept != 0,
                    .prefix = prefix},
+        .handle = process_open_handle(source->process.pid),
         .first_seen = process_now(),
         .last_seen = process_now(),
         .due = process_now() + SHORTEST_SNAPSHOT_GAP,
@@ -249,6 +263,12 @@ static void take_snapshot(const struct collector *collector, struct collected_ru
     member->due = process_now() + (gap > SHORTEST_SNAPSHOT_GAP ? gap : SHORTEST_SNAPSHOT_GAP);
 }
 
+static const char *ending_of(const struct collected_run *member)
+{
+    const int status = process_wait_status(&member->source.process, member->handle);
+    return status < 0 ? NULL : process_describe_ending(status);
+}
+
 static void recover(const struct collector *collector, struct collected_run *member,
                     bool is_program)
 {
@@ -261,6 +281,8 @@ static void recover(const struct collector *collector, struct collected_run *mem
             (struct source_request){"Replaced by exec", RECORD_AT_EXEC, .death = request.death};
     else if (is_program)
         request = (struct source_request){.reason = collector->ending, .death = collector->ended};
+    else if ((member->ending = ending_of(member)))
+        request.reason = intern_format("The process %s", member->ending);
     member->has_died = true;
     struct error *error =
         series_file_add(&member->writer, &member->source, request, &member->final_number);
@@ -304,7 +326,7 @@ static bool poll_member(const struct collector *collector, struct collected_run 
             source_remove(&member->source);
         error_free(error);
     }
-    source_close(&member->source);
+    close_member(member);
     return false;
 }
 

@@ -28,6 +28,8 @@ struct collected_run {
     struct source source; /* Closed once the run is over, but `run` stays. */
     struct series_file_writer writer;
     struct scanned *scanned;
+    int handle;         /* For process_wait_status, while the source is open. */
+    const char *ending; /* Of one that has died: "was killed by SIGTERM"; NULL if unknown. */
     uint64_t first_seen, last_seen, due;
     uint64_t final_number;     /* The number of the snapshot made after its death, or 0. */
     bool has_exited, has_exec; /* Known only of an attached process. */

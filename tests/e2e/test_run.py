@@ -77,7 +77,7 @@ def test_a_kill_from_outside_ends_the_series(stage):
 
 def test_a_child_that_crashes_is_recovered(stage):
     said = run(stage, "sh", "-c", f"{puppet()} child=segv; exit 3", status=3).stderr
-    pid, name = re.search(r"process (\d+) .* was killed or crashed\n.* is in (\S+)", said).groups()
+    pid, name = re.search(r"process (\d+) .* was killed .*\n.* is in (\S+)", said).groups()
     assert name.startswith(f"heap_{pid}.") and live_bytes(stage.folder / name, "last_words") == LAST_WORDS
     assert "sh exited with status 3" in said and not stage.leftovers()
 

@@ -189,3 +189,24 @@ def test_inspect_takes_the_workers_and_shows_the_odd_one(stage):
     assert {child["pid"]: child["lost"]["blocks"] > 40 for child in answer["descendants"]} == {
         pid: pid == workers[1] for pid in workers}
     assert heapsamp_json("inspect", master.pid, "--no-children")["descendants"] == []
+
+
+def test_a_workers_death_names_its_signal(stage):
+    master = start_master(stage, TOOL, "run", "--")
+    worker, _ = order(master, "fork leaky", "work")
+    wait_for(lambda: has_snapshot(stage, worker), "a snapshot")
+    os.kill(worker, signal.SIGTERM)
+    wait_for(lambda: len(stage.leftovers()) == 1, "the worker's recovery")
+    assert f"process {worker} (prefork: worker) was killed by SIGTERM" in master.communicate("")[1]
+    run, = heapsamp_json("leaks", f"heap_{worker}", **stage.options)["runs"]
+    assert (run["ending"], run["signal"]) == ("killed", "SIGTERM")
+
+
+def test_run_stays_with_a_daemon_and_passes_signals_to_it(stage):
+    run = start_master(stage, TOOL, "run", *EXACT, "--")
+    daemon, _ = order(run, "daemon", "fork leaky")
+    assert f"has become the daemon {daemon};" in run.stderr.readline()
+    order(run, "work", "work")
+    run.terminate()
+    assert run.wait() == 0
+    assert re.search("^leak +lose_request", run.stderr.read(), re.M)

@@ -107,7 +107,10 @@ struct worker_groups workers_group(const struct series *series, const struct lea
     struct map alike = {0}, with_news = {0};
     uint64_t *kinds = find_kinds(series, count);
     size_t *order = leaks_order_runs(series, leaks, count);
-    for (const size_t *run = order; run < order + count; run++) {
+    for (size_t i = 0; i < 2 * count; i++) {
+        const size_t *run = &order[i % count];
+        if (workers_names_leak(&leaks[*run]) != (i < count))
+            continue;
         size_t at = 0;
         while (at < groups.count &&
                (kinds[*groups.items[at].runs.items] != kinds[*run] ||

@@ -11,7 +11,7 @@ struct worker_group {
 };
 
 struct worker_groups {
-    struct worker_group *items; /* A vector, in the order of leaks_order_runs. */
+    struct worker_group *items; /* A vector. Those that name a leak come first, and otherwise the order is leaks_order_runs'. */
     size_t count, capacity;
 };
 
@@ -21,6 +21,12 @@ const char *workers_role(const char *title);
 /* `leaks` has the verdicts on each of `series`. */
 struct worker_groups workers_group(const struct series *series, const struct leaks *leaks,
                                    size_t count);
+
+/* Whether the process has a leak that a reader should see before another's unseen growth. */
+static inline bool workers_names_leak(const struct leaks *leaks)
+{
+    return leaks->urgent_bytes >= 1 << 20;
+}
 
 /* Whether most of the like processes are in other groups. */
 static inline bool workers_are_odd(const struct worker_group *group)

@@ -10,13 +10,20 @@
 #include "process/preload.h"
 #include "symbol/find/system_package.h"
 #include "util/intern.h"
+#include "util/text.h"
 #include "view/text/name_notes.h"
 #include "view/text/run_summary.h"
 
 static const char *allocator;
 static bool has_pytest;
 
+static int stays = -1;
+
 static const struct flag flags[] = {
+    {"stay", 0, NULL,
+     "When the program has exited, go on until all its descendants have. By default, run stays "
+     "only with a program that makes itself a daemon.",
+     .toggle = &stays},
     {"allocator", 0, "NAME", "Run on jemalloc, tcmalloc, mimalloc, or the library at this path.",
      .text = &allocator},
     {"pytest", 0, NULL,
@@ -30,6 +37,19 @@ struct job {
     struct run_summary summary;
 };
 
+static void stay_with_daemon(struct collector *collector, const char *name)
+{
+    pid_t daemon = collector_find_daemon(collector, stays > 0);
+    if (gatherer_stay_with(daemon) && !settings_is_quiet)
+        fprintf(stderr,
+                "heapsamp: %s has %s %d; staying until that ends, and passing signals to it\n",
+                text_printable(name), stays > 0 ? "left process" : "become the daemon", daemon);
+    for (; gatherer_stay_with(daemon); daemon = collector_find_daemon(collector, stays > 0)) {
+        gatherer_wait(collector_step(collector), collector_before_signal, collector);
+        time_outputs_step();
+    }
+}
+
 static void gather(void *context)
 {
     const struct collector_plan *plan = &((struct job *)context)->plan;
@@ -38,6 +58,8 @@ static void gather(void *context)
     const struct gatherer_ending *ending;
     while (!(ending = gatherer_wait(collector_step(collector), collector_before_signal, collector)))
         time_outputs_step();
+    if (stays && ending->has_succeeded)
+        stay_with_daemon(collector, summary->name);
     collector_finish(collector, intern_format("The program %s", ending->words));
     time_outputs_write(plan->program);
 

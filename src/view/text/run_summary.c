@@ -47,7 +47,7 @@ static void tell_of_member(const struct run_summary *summary, const struct colle
     if (run->pid != summary->program)
         fprintf(stderr, "heapsamp: process %d (%s) %s\n", run->pid,
                 text_fit(run->command, COMMAND_COLUMNS),
-                member->has_died ? "was killed or crashed" : "is still running");
+                member->has_died ? member->ending ?: "was killed or crashed" : "is still running");
     if (member->final_number)
         fprintf(stderr, "heapsamp: its last state is in %s\n",
                 shown_file(summary, member->writer.prefix, member->final_number));
@@ -194,9 +194,9 @@ static int by_news(const void *left, const void *right, void *leaks)
 {
     const size_t a = *((const struct worker_group *)left)->runs.items,
                  b = *((const struct worker_group *)right)->runs.items;
-    return COMPARE(leaks_bytes_of_note((struct leaks *)leaks + b),
-                   leaks_bytes_of_note((struct leaks *)leaks + a))
-               ?: COMPARE(a, b);
+    const struct leaks *all = leaks;
+    return COMPARE(workers_names_leak(&all[b]), workers_names_leak(&all[a]))
+        ?: COMPARE(leaks_bytes_of_note(&all[b]), leaks_bytes_of_note(&all[a])) ?: COMPARE(a, b);
 }
 
 static bool is_large(const struct run_summary *summary, const struct judged *judged, size_t run)
