@@ -26,7 +26,7 @@ CORPUS_PACKAGES=(libboost-dev libcurl4-openssl-dev libevent-dev libexpat1-dev li
 
 BENCH_PACKAGES=("${CORPUS_PACKAGES[@]}"
     "${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKAGES[@]}" heaptrack
-    redis-server nginx-light)
+    redis-server nginx-light gunicorn postgresql procps)
 
 missing_packages() {
     local word name

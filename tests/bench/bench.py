@@ -13,6 +13,7 @@ import python_cost
 import report_speed
 import scale
 import scans
+import services
 import time_cost
 
 PARTS: dict[str, Callable[[int], None]] = {
@@ -31,6 +32,7 @@ PARTS: dict[str, Callable[[int], None]] = {
     "movers": scans.measure_movers,
     "healthy": scans.measure_healthy,
     "attach": attach_trials.measure,
+    "services": services.measure,
     "inspect": inspecting.measure,
     "patched": linked.measure_instructions,
     "linked": linked.measure_programs,
