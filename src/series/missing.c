@@ -116,9 +116,8 @@ void missing_read_execs(struct missing *missing, struct doorbell *bell)
 {
     const uint32_t count = __atomic_load_n(&bell->exec_count, __ATOMIC_ACQUIRE);
     for (size_t i = 0; count != missing->execs_read && i < DOORBELL_EXECS; i++) {
-        struct doorbell_exec exec = {0};
         if (__atomic_load_n(&bell->execs[i].pid, __ATOMIC_ACQUIRE) > 0) {
-            exec = bell->execs[i];
+            const struct doorbell_exec exec = bell->execs[i];
             __atomic_store_n(&bell->execs[i].pid, 0, __ATOMIC_RELEASE);
             note_exec(missing, exec);
         }

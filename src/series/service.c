@@ -117,8 +117,9 @@ struct error *service_read(struct service *service, struct loader *loader,
             remove_source(service, loader, i);
     add_new_sources(service);
     *profiles = (struct service_profiles){0};
-    struct error *error = NULL;
-    for (size_t i = 0; i < service->sources.count && !error; i++)
+    struct error *error =
+        loader_read_process(loader, service->sources.items, vector_extend(profiles, 1));
+    for (size_t i = 1; i < service->sources.count && !error; i++)
         error = loader_read_process(loader, &service->sources.items[i], vector_extend(profiles, 1));
     if (!error && service->departed.types.count)
         error = copy_departed(service, vector_extend(profiles, 1));

@@ -227,7 +227,8 @@ static void print_processes(const struct run_summary *summary, struct collected_
     if (groups.count)
         qsort_r(groups.items, groups.count, sizeof(*groups.items), by_news, judged.leaks.items);
     const struct collected_series *first = list->items;
-    for (size_t i = 0, shown = 0; i < groups.count && shown < MOST_SHOWN; i++) {
+    for (size_t i = 0, shown = 0; judged.files.items && i < groups.count && shown < MOST_SHOWN;
+         i++) {
         const size_t run = *groups.items[i].runs.items;
         if (!leaks_bytes_of_note(&judged.leaks.items[run]) && !is_large(summary, &judged, run))
             continue;
