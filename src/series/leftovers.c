@@ -9,6 +9,7 @@
 #include "common/os_call.h"
 #include "common/series_store.h"
 #include "process/find.h"
+#include "series/series_room.h"
 #include "util/intern.h"
 #include "util/text.h"
 
@@ -64,11 +65,20 @@ static int open_spool(const char *prefix, int access)
     return -1;
 }
 
+static void warn_of_thinning(int spool, const char *prefix)
+{
+    uint32_t count = 0;
+    if (pread(spool, &count, sizeof(count), offsetof(struct spool_header, given_up)) > 0 && count)
+        error_warn("%s was full, so %u snapshots were given up, first those of ended processes",
+                   spool_of(prefix), count);
+}
+
 void leftovers_find_spooled(const char *prefix, struct leftovers *leftovers)
 {
     const int spool = open_spool(prefix, O_RDONLY);
     if (spool < 0)
         return;
+    warn_of_thinning(spool, prefix);
     uint64_t total = 0;
     struct leftover leftover;
     for (size_t i = 0; i < SPOOL_ENTRIES && total < SPOOL_MOST_BYTES; i++) {
@@ -91,6 +101,7 @@ void leftovers_unpack_spool(const char *prefix, bool is_unused)
     const int spool = open_spool(prefix, O_RDWR);
     if (spool < 0)
         return;
+    warn_of_thinning(spool, prefix);
     char temporary[PATH_MAX];
     series_name_temporary(temporary, prefix, getpid(), 0);
     uint64_t total = 0;
@@ -101,6 +112,7 @@ void leftovers_unpack_spool(const char *prefix, bool is_unused)
         /* One that stays in the spool is still read from there. */
         is_unused &= series_store_write(temporary, leftover.file, fill, &leftover) == 0 &&
                      pwrite(spool, &(uint64_t){0}, sizeof(uint64_t), place_of_entry(i)) > 0;
+        series_room_make(prefix, leftover.file);
         total += leftover.size;
         free(leftover.text);
     }

@@ -1,4 +1,5 @@
 """A master and its workers, taken as one service."""
+import json
 import os
 import re
 import signal
@@ -210,3 +211,13 @@ def test_run_stays_with_a_daemon_and_passes_signals_to_it(stage):
     run.terminate()
     assert run.wait() == 0
     assert re.search("^leak +lose_request", run.stderr.read(), re.M)
+
+
+@needs_root
+def test_a_full_spool_keeps_the_last_snapshot_and_says_what_went(stage):
+    master = start_master(stage, env=shim_env(sample_interval=1, inuse_interval="20K", disk_limit="512K"))
+    _, worker, *_ = order(master, "drop", "fork leaky", "work", "work")
+    master.communicate("")
+    done = heapsamp("leaks", "heap", "--json", **stage.options)
+    assert "heap.spool was full" in done.stderr and (stage.folder / "heap.spool").stat().st_size <= 128 << 10
+    assert live_by_process(json.loads(done.stdout), "lose_request") == {worker: 2 * ROUND_BYTES}

@@ -25,8 +25,8 @@ struct spool_entry {
 
 struct spool_header {
     uint64_t magic;
-    uint32_t writer; /* a lock: the pid of the process that is adding a snapshot */
-    uint32_t unused;
+    uint32_t writer;   /* a lock: the pid of the process that is adding a snapshot */
+    uint32_t given_up; /* snapshots that had to make room */
     struct spool_entry entries[SPOOL_ENTRIES];
 };
 

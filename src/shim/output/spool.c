@@ -171,7 +171,7 @@ static int add_locked(struct spool_header *header, struct spool_entry entry, con
     struct spool_entry *place = NULL;
     for (int attempt = 0;
          !(place = find_free_entry(header)) || !(entry.offset = find_room(header, entry.size));
-         attempt++)
+         attempt++, header->given_up++)
         if (attempt == SPOOL_ENTRIES ||
             !(drop_oldest(header, true) || thin_own(header, FIRST_AND_LAST) ||
               drop_oldest(header, false)))
