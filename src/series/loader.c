@@ -53,6 +53,8 @@ void loader_prepare(struct loader *loader, struct profile *profile)
     if (!loader->symbolizer) {
         loader->symbolizer =
             symbolizer_new(loader->binary_folders.items, loader->binary_folders.count);
+        if (loader->skips_libc)
+            symbolizer_skip_libc(loader->symbolizer);
         loader->blame_rules.signature_of = signature_of;
         loader->blame_rules.context = loader->symbolizer;
     }

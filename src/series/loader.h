@@ -14,6 +14,7 @@ struct loader {
     struct jit_map jit_map;
     struct filter filter;
     struct blame_rules blame_rules;
+    bool skips_libc;    /* See symbolizer_skip_libc. */
     bool keeps_tallies; /* In each series; see analysis/series/series.h. */
 
     /* Private. */

@@ -29,6 +29,9 @@ struct error *binary_open(struct binary *binary, struct search *search,
                           const struct module *module);
 void binary_close(struct binary *binary);
 
+/* Whether it is the C library or its loader. */
+bool binary_is_libc(const char *path);
+
 /* Turns an address in a process that had the binary loaded as `module` into an ELF address. */
 bool binary_elf_address(const struct binary *binary, const struct module *module,
                         uint64_t *address);

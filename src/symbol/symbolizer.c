@@ -51,6 +51,11 @@ struct symbolizer *symbolizer_new(const char *const *folders, size_t folder_coun
     return symbolizer;
 }
 
+void symbolizer_skip_libc(struct symbolizer *symbolizer)
+{
+    symbolizer->search.skips_libc = true;
+}
+
 void symbolizer_free(struct symbolizer *symbolizer)
 {
     if (!symbolizer)

@@ -11,6 +11,9 @@ struct symbolizer;
 struct symbolizer *symbolizer_new(const char *const *folders, size_t folder_count);
 void symbolizer_free(struct symbolizer *symbolizer);
 
+/* From now on libc's frames get names but no lines, which saves most of a short summary's time. */
+void symbolizer_skip_libc(struct symbolizer *symbolizer);
+
 /* Names each location that has a module and no frames, where it can be sure; the others keep none.
  * A binary that is missing or has been rebuilt gets one warning on stderr. */
 void symbolizer_apply(struct symbolizer *symbolizer, struct profile *profile);

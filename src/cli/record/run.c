@@ -95,6 +95,7 @@ static struct error *run(struct invocation *invocation)
     TRY(gatherer_prepare(&plan.bell));
     TRY(time_outputs_prepare());
     TRY(time_outputs_export(plan.folder));
+    shared.loader.skips_libc = !time_outputs_are_asked();
     struct run_summary summary = {.loader = &shared.loader,
                                   .name = invocation->operands[0],
                                   .folder = here,
