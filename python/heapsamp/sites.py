@@ -57,6 +57,7 @@ def site_of(site: dict[str, Any]) -> Site:
 def read_sites(path: str, sample_type: str) -> list[Site]:
     command = [os.environ.get("HEAPSAMP_TOOL", "heapsamp"), "top", "--json", "--type", sample_type, path]
     env = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    env["HEAPSAMP_RUN"] = "none"  # Or `run` would list the tool as a process that it could not profile.
     try:
         done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     except OSError as error:

@@ -9,6 +9,7 @@ import inspecting
 import leak_trials
 import linked
 import overhead
+import pytest_cost
 import python_cost
 import report_speed
 import scale
@@ -23,6 +24,7 @@ PARTS: dict[str, Callable[[int], None]] = {
     "threads": overhead.measure_threads,
     "start": overhead.measure_start,
     "python": python_cost.measure,
+    "pytest": pytest_cost.measure,
     "memory": scale.measure_memory,
     "sites": scale.measure_sites,
     "json": scale.measure_json,

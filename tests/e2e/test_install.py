@@ -14,6 +14,8 @@ FILES = """bin/heapsamp include/heapsamp-profiler.h include/heapsamp.h
     lib/pkgconfig/heapsamp.pc
     share/bash-completion/completions/heapsamp share/man/man1/heapsamp.1
     share/man/man7/libheapsamp.7""".split()
+PACKAGE = [*ROOT.glob("python/heapsamp/*.py"), ROOT / "python/heapsamp/py.typed"]
+FILES = sorted(FILES + [f"share/heapsamp/{path.relative_to(ROOT)}" for path in PACKAGE])
 
 
 def output(*words, env=None, **options):
@@ -69,6 +71,13 @@ def test_an_installed_copy_works_wherever_it_is(prefix, tmp_path):
     assert files_under(prefix) == FILES
     assert "[libheapsamp.so.1]" in output("readelf", "-d", prefix / "lib/libheapsamp.so")
     check_names_a_leak(prefix / "bin/heapsamp", tmp_path)
+
+
+def test_an_installed_copy_finds_its_python_package(prefix, tmp_path):
+    code = "import heapsamp; print(heapsamp.__file__)"
+    said = output(prefix / "bin/heapsamp", "run", "--pytest", "--", "/usr/bin/python3", "-Bc", code,
+                  cwd=tmp_path)
+    assert os.path.samefile(said.strip(), prefix / "share/heapsamp/python/heapsamp/__init__.py")
 
 
 def test_a_program_links_through_pkg_config(make, tmp_path):
