@@ -90,8 +90,8 @@ enum live_entry_type {
     LIVE_THREAD_NAME,  /* RECORD_THREAD_NAME_SIZE bytes */
     LIVE_NODE,         /* a record_node */
     LIVE_SITE,         /* a record_site */
-    LIVE_PYTHON_TEXT,  /* terminated */
-    LIVE_PYTHON_FRAME, /* a record_python_frame */
+    LIVE_SCRIPT_TEXT,  /* terminated */
+    LIVE_SCRIPT_FRAME, /* a record_script_frame */
 };
 
 struct live_entry {

@@ -16,7 +16,7 @@ enum {
     RECORD_MAX_THREAD_NAMES = 1024,
     RECORD_MAX_PROGRESS_POINTS = 64,
     RECORD_THREAD_NAME_SIZE = 16,
-    RECORD_PYTHON_TEXT_SIZE = 2048,
+    RECORD_SCRIPT_TEXT_SIZE = 2048,
 };
 
 /* A site of the last kind has mappings that are in no total, and only serve the account of memory.
@@ -49,10 +49,10 @@ struct record_node {
     uint32_t module; /* or 0 */
 };
 
-/* A node whose address has this bit is a Python frame, and the other bits are that frame's id. */
-#define RECORD_PYTHON_FRAME (1UL << 63)
+/* A node whose address has this bit is a script's frame, and the other bits are that frame's id. */
+#define RECORD_SCRIPT_FRAME (1UL << 63)
 
-struct record_python_frame {
+struct record_script_frame {
     uint32_t function, file; /* ids of texts */
     uint32_t line;           /* or 0 */
 };

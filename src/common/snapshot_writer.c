@@ -355,24 +355,24 @@ static void write_reach(struct emitter *out, const struct snapshot_source *sourc
         write_leads(out, source, site->id);
 }
 
-static void write_python_frames(struct emitter *out, const struct snapshot_source *source)
+static void write_script_frames(struct emitter *out, const struct snapshot_source *source)
 {
-    for (uint32_t id = 1; id <= source->python_frame_count; id++) {
-        const struct record_python_frame *frame = source->python_frame(source->context, id);
+    for (uint32_t id = 1; id <= source->script_frame_count; id++) {
+        const struct record_script_frame *frame = source->script_frame(source->context, id);
         emit_format(out, "# python_frame id=%u line=%u", id, frame->line);
-        write_escaped(out, "function", source->python_text(source->context, frame->function));
-        write_escaped(out, "file", source->python_text(source->context, frame->file));
+        write_escaped(out, "function", source->script_text(source->context, frame->function));
+        write_escaped(out, "file", source->script_text(source->context, frame->file));
         emit_bytes(out, "\n", 1);
     }
 }
 
 /* What a site's record has to add about some frames of its row. */
-enum frame_note { NOTE_UNLOADED = 1, NOTE_PYTHON = 2 };
+enum frame_note { NOTE_UNLOADED = 1, NOTE_SCRIPT = 2 };
 
 static unsigned note_of(const struct snapshot_source *source, const struct record_node *node)
 {
-    if (node->address & RECORD_PYTHON_FRAME)
-        return NOTE_PYTHON;
+    if (node->address & RECORD_SCRIPT_FRAME)
+        return NOTE_SCRIPT;
     return node->module && !source->module_is_loaded[node->module] ? NOTE_UNLOADED : 0;
 }
 
@@ -391,7 +391,7 @@ static unsigned write_row(struct emitter *out, const struct snapshot_source *sou
     for (uint32_t id = site->node; id;) {
         const struct record_node *node = source->node(source->context, id);
         unsigned note = note_of(source, node);
-        if (note != NOTE_PYTHON) {
+        if (note != NOTE_SCRIPT) {
             emit_address(out, node->address);
             written++;
         }
@@ -406,16 +406,16 @@ static unsigned write_row(struct emitter *out, const struct snapshot_source *sou
 static void write_notes(struct emitter *out, const struct snapshot_source *source, uint32_t id,
                         enum frame_note wanted)
 {
-    const char *separator = wanted == NOTE_PYTHON ? " python=" : " unloaded=";
+    const char *separator = wanted == NOTE_SCRIPT ? " python=" : " unloaded=";
     for (uint32_t level = 0; id;) {
         const struct record_node *node = source->node(source->context, id);
         unsigned note = note_of(source, node);
         if (note == wanted) {
             emit_format(out, "%s%u:%u", separator, level,
-                        note == NOTE_PYTHON ? (uint32_t)node->address : node->module);
+                        note == NOTE_SCRIPT ? (uint32_t)node->address : node->module);
             separator = ",";
         }
-        level += note != NOTE_PYTHON;
+        level += note != NOTE_SCRIPT;
         id = node->parent;
     }
 }
@@ -463,8 +463,8 @@ static void write_site(struct emitter *out, const struct snapshot_source *source
         write_escaped(out, "thread", source->thread_name(source->context, site->thread));
     if (notes & NOTE_UNLOADED)
         write_notes(out, source, site->node, NOTE_UNLOADED);
-    if (notes & NOTE_PYTHON)
-        write_notes(out, source, site->node, NOTE_PYTHON);
+    if (notes & NOTE_SCRIPT)
+        write_notes(out, source, site->node, NOTE_SCRIPT);
     write_statistics(out, source->totals, site);
     emit_bytes(out, "\n", 1);
     const struct scan_site *scanned = scan_record_find_site(source->scan, id);
@@ -549,7 +549,7 @@ void snapshot_writer_write(struct emitter *out, const struct snapshot_source *so
         write_point(out, &source->points[i]);
     write_scan(out, source);
     write_modules(out, source);
-    write_python_frames(out, source);
+    write_script_frames(out, source);
     for (uint32_t id = 1; id <= source->site_count && !out->error; id++)
         write_site(out, source, id);
     const struct scan_result *scan = source->scan;

@@ -24,7 +24,7 @@ struct snapshot_source {
     const struct record_totals *totals;
     const struct record_allocator *allocator;
     const struct record_progress *points;
-    uint32_t point_count, module_count, site_count, python_frame_count;
+    uint32_t point_count, module_count, site_count, script_frame_count;
     const uint8_t *module_is_loaded; /* by id */
     const struct scan_result *scan;  /* or NULL */
     struct scan_skip skip;
@@ -33,8 +33,8 @@ struct snapshot_source {
     const struct record_module *(*module)(void *context, uint32_t id, const char **path);
     const struct record_node *(*node)(void *context, uint32_t id);
     const char *(*thread_name)(void *context, uint32_t id);
-    const struct record_python_frame *(*python_frame)(void *context, uint32_t id);
-    const char *(*python_text)(void *context, uint32_t id);
+    const struct record_script_frame *(*script_frame)(void *context, uint32_t id);
+    const char *(*script_text)(void *context, uint32_t id);
     /* Called in order of id. The writer may change the site, so it gets a copy. */
     struct record_site *(*site)(void *context, uint32_t id);
     /* Writes the process's memory map, or returns false having written nothing. May be NULL. */

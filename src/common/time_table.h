@@ -30,14 +30,14 @@ struct time_module {
     char path[];
 };
 
-struct time_python_frame {
+struct time_script_frame {
     struct time_key key;
     uint32_t line;
     char names[]; /* the function's, and then the file's */
 };
 
-/* A frame in the tree of stacks. Its parent lies at a lower offset. With RECORD_PYTHON_FRAME in its
- * address, its `module` is a time_python_frame. */
+/* A frame in the tree of stacks. Its parent lies at a lower offset. With RECORD_SCRIPT_FRAME in its
+ * address, its `module` is a time_script_frame. */
 struct time_node {
     struct time_key key;
     struct record_node record;

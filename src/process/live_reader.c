@@ -125,9 +125,9 @@ static struct error *add_node(struct live_copy *copy, const char *body)
 {
     struct live_copy_node node;
     memcpy(&node.record, body, sizeof(node.record));
-    uint64_t python_id = node.record.address ^ RECORD_PYTHON_FRAME;
+    uint64_t script_id = node.record.address ^ RECORD_SCRIPT_FRAME;
     if (node.record.parent > copy->nodes.count || node.record.module > copy->modules.count ||
-        (node.record.address & RECORD_PYTHON_FRAME && python_id - 1 >= copy->python_frames.count))
+        (node.record.address & RECORD_SCRIPT_FRAME && script_id - 1 >= copy->script_frames.count))
         return damaged("a frame refers to something that does not precede it");
     node.depth = node.record.parent ? copy->nodes.items[node.record.parent - 1].depth + 1 : 1;
     if (node.depth > DEEPEST_STACK)
@@ -136,14 +136,14 @@ static struct error *add_node(struct live_copy *copy, const char *body)
     return NULL;
 }
 
-static struct error *add_python_frame(struct live_copy *copy, const char *body)
+static struct error *add_script_frame(struct live_copy *copy, const char *body)
 {
-    struct record_python_frame frame;
+    struct record_script_frame frame;
     memcpy(&frame, body, sizeof(frame));
-    if (frame.function - 1 >= copy->python_texts.count ||
-        frame.file - 1 >= copy->python_texts.count)
-        return damaged("a Python frame has no name");
-    vector_push(&copy->python_frames, frame);
+    if (frame.function - 1 >= copy->script_texts.count ||
+        frame.file - 1 >= copy->script_texts.count)
+        return damaged("a script's frame has no name");
+    vector_push(&copy->script_frames, frame);
     return NULL;
 }
 
@@ -227,10 +227,10 @@ static struct error *add_entry(struct reader *reader, const struct live_entry *h
         return add_node(copy, body);
     if (head->type == LIVE_SITE && size >= sizeof(struct record_site))
         return add_site(reader, bytes, offset);
-    if (head->type == LIVE_PYTHON_FRAME && size >= sizeof(struct record_python_frame))
-        return add_python_frame(copy, body);
-    if (head->type == LIVE_PYTHON_TEXT) {
-        vector_push(&copy->python_texts, intern_bytes(body, strnlen(body, size)));
+    if (head->type == LIVE_SCRIPT_FRAME && size >= sizeof(struct record_script_frame))
+        return add_script_frame(copy, body);
+    if (head->type == LIVE_SCRIPT_TEXT) {
+        vector_push(&copy->script_texts, intern_bytes(body, strnlen(body, size)));
         return NULL;
     }
     if (head->type != LIVE_THREAD_NAME || size < RECORD_THREAD_NAME_SIZE ||
@@ -315,8 +315,8 @@ void live_copy_free(struct live_copy *copy)
     copy->scan = NULL;
     vector_free(&copy->modules);
     vector_free(&copy->thread_names);
-    vector_free(&copy->python_texts);
-    vector_free(&copy->python_frames);
+    vector_free(&copy->script_texts);
+    vector_free(&copy->script_frames);
     vector_free(&copy->nodes);
     vector_free(&copy->sites);
 }

@@ -23,8 +23,8 @@ struct live_copy_node {
 struct live_copy {
     struct live_header *header; /* Without `recent`. */
     VECTOR(struct live_copy_module) modules;
-    VECTOR(const char *) thread_names, python_texts;
-    VECTOR(struct record_python_frame) python_frames;
+    VECTOR(const char *) thread_names, script_texts;
+    VECTOR(struct record_script_frame) script_frames;
     VECTOR(struct live_copy_node) nodes;
     VECTOR(struct record_site) sites;
     struct scan_result *scan; /* Or NULL. */

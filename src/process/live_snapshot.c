@@ -27,16 +27,16 @@ static const char *get_thread_name(void *context, uint32_t id)
     return feed->copy->thread_names.items[id - 1];
 }
 
-static const struct record_python_frame *get_python_frame(void *context, uint32_t id)
+static const struct record_script_frame *get_script_frame(void *context, uint32_t id)
 {
     const struct feed *feed = context;
-    return &feed->copy->python_frames.items[id - 1];
+    return &feed->copy->script_frames.items[id - 1];
 }
 
-static const char *get_python_text(void *context, uint32_t id)
+static const char *get_script_text(void *context, uint32_t id)
 {
     const struct feed *feed = context;
-    return feed->copy->python_texts.items[id - 1];
+    return feed->copy->script_texts.items[id - 1];
 }
 
 static struct record_site *get_site(void *context, uint32_t id)
@@ -75,7 +75,7 @@ char *live_copy_snapshot(const struct live_copy *copy, const struct snapshot_mom
         .point_count = header->point_count,
         .module_count = copy->modules.count,
         .site_count = copy->sites.count,
-        .python_frame_count = copy->python_frames.count,
+        .script_frame_count = copy->script_frames.count,
         .module_is_loaded = header->module_is_loaded,
         .scan = copy->scan,
         .skip = header->scan.skip,
@@ -83,8 +83,8 @@ char *live_copy_snapshot(const struct live_copy *copy, const struct snapshot_mom
         .module = get_module,
         .node = get_node,
         .thread_name = get_thread_name,
-        .python_frame = get_python_frame,
-        .python_text = get_python_text,
+        .script_frame = get_script_frame,
+        .script_text = get_script_text,
         .site = get_site,
         .memory_map = write_memory_map,
     };

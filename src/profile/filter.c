@@ -1,6 +1,6 @@
 #include "profile/filter.h"
 
-#include "profile/python_frames.h"
+#include "profile/runtimes/script_frames.h"
 #include "profile/script_name.h"
 #include "util/cursor.h"
 #include "util/intern.h"
@@ -184,7 +184,7 @@ static size_t filter_samples(const struct filter *filter, struct profile *profil
 size_t filter_apply(const struct filter *asked, struct profile *profile)
 {
     if (asked->python_internals != 1)
-        python_frames_fold(profile);
+        script_frames_fold(profile);
     struct filter filter = with_defaults(*asked, profile);
     if (filter.unresolved && filter.system_internals && filter.v8_internals &&
         filter.v8_collector && filter.short_stacks && filter.tiers == FILTER_UNSET &&

@@ -49,9 +49,8 @@ struct module {
     uint64_t data_bytes; /* The size of its writable segments. */
 };
 
-/* A Python frame has a qualified name, a file and a line, and neither module nor address. */
-enum language { LANGUAGE_NATIVE, LANGUAGE_PYTHON, LANGUAGE_COUNT };
-extern const char *const profile_language_names[LANGUAGE_COUNT]; /* NULL for native code. */
+/* A script's frame has a qualified name, a file and a line, and neither module nor address. */
+enum language { LANGUAGE_NATIVE, LANGUAGE_PYTHON };
 
 struct frame {
     const char *function;   /* Never NULL. Demangled, without parameters. */

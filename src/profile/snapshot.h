@@ -63,7 +63,8 @@ struct snapshot {
     struct {
         int64_t limit, snapshots, bytes, processes;
     } thinned; /* Not in the file: what the disk limit has cost its whole tree of processes. */
-    bool has_python; /* Its frames were recorded, and so its small objects. */
+    /* Of the runtime whose frames and small objects were recorded, or NULL. */
+    const struct script_rules *scripts;
     double birth_width;
     VECTOR(struct progress_point) progress;
 };

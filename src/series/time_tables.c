@@ -11,7 +11,7 @@
 #include "common/units.h"
 #include "process/process.h"
 #include "profile/merge.h"
-#include "profile/python_frames.h"
+#include "profile/runtimes/script_frames.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/text.h"
@@ -135,12 +135,12 @@ static uint32_t add_native(struct profile *profile, const struct time_table *tab
 static uint32_t add_location(struct profile *profile, const struct time_table *table,
                              const struct record_node *node)
 {
-    const struct time_python_frame *frame = TIME_TABLE_AT(python_frame, table, node->module);
-    if (!(node->address & RECORD_PYTHON_FRAME) || !frame)
+    const struct time_script_frame *frame = TIME_TABLE_AT(script_frame, table, node->module);
+    if (!(node->address & RECORD_SCRIPT_FRAME) || !frame)
         return add_native(profile, table, TIME_TABLE_AT(module, table, node->module),
                           node->address - 1);
     const char *function = text_at(table, frame->names);
-    return python_frames_add(profile, function, text_at(table, frame->names + strlen(function) + 1),
+    return script_frames_add(profile, function, text_at(table, frame->names + strlen(function) + 1),
                              frame->line);
 }
 

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "profile/runtimes/runtimes.h"
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/text.h"
@@ -160,7 +161,8 @@ static const char *of_basis(const struct series *series, const struct finding *f
             "Grew by %s, a trifle of the heap: installed code may still be warming up.",
             BYTES(finding->growth.bytes));
     case BASIS_REUSED:
-        return intern("Grew, but the heap did not: Python may be reusing other lines' objects.");
+        return intern_format("Grew, but the heap did not: %s may be reusing other lines' objects.",
+                             series->last.scripts->name);
     case BASIS_SHORTENED:
         return intern(
             "Its stacks were shortened, and it may only replace the blocks of whole ones.");
@@ -214,15 +216,15 @@ static const char *of_root(const struct holder *holder)
     }
 }
 
-/* The way from the interpreter's roots tells a Python programmer nothing; the line that fills the
+/* The way from the interpreter's roots tells a script's author nothing; the line that fills the
  * container does. NULL if that is not known. */
-static const char *of_python_container(const struct series *series, const struct holder *holder)
+static const char *of_script_container(const struct series *series, const struct holder *holder)
 {
     const struct chain_link *link = finding_container(holder);
     if (!link || !link->site || link == &holder->chain[holder->link_count - 1])
         return NULL;
     const struct frame *frame = series_blamed_frame(series, link->site - 1);
-    if (frame->language != LANGUAGE_PYTHON || !frame->file)
+    if (frame->language == LANGUAGE_NATIVE || !frame->file)
         return NULL;
     return intern_format("a container of %s that %s fills at %s:%u", BYTES((double)link->size),
                          frame->function, text_basename(frame->file), frame->line);
@@ -231,7 +233,7 @@ static const char *of_python_container(const struct series *series, const struct
 static const char *of_chain(const struct series *series, const struct holder *holder)
 {
     enum { MOST_LINKS = 4, NAME_COLUMNS = 32 };
-    const char *text = of_python_container(series, holder);
+    const char *text = of_script_container(series, holder);
     if (text)
         return text;
     text = intern(of_root(holder));
@@ -274,7 +276,7 @@ const char *sentence_of_holder(const struct series *series, const struct finding
     const struct holder_path *path = finding_path(series, finding);
     const bool is_root =
         path && path->kind == holder->kind && (!path->place || path->text == holder->name);
-    return !path || is_root || of_python_container(series, holder) ? of_chain(series, holder)
+    return !path || is_root || of_script_container(series, holder) ? of_chain(series, holder)
                                                                    : of_path(path);
 }
 
@@ -288,7 +290,7 @@ const char *sentence_of_blocks(const struct series *series, const struct finding
                              type.is_guess ? " (a guess)" : "");
     if (finding->holder)
         text = intern_format("%s Held by %s.", text, sentence_of_holder(series, finding));
-    if (path && path->place && of_python_container(series, finding->holder))
+    if (path && path->place && of_script_container(series, finding->holder))
         text = intern_format("%s That is in %s.", text, of_path(path));
     return *text ? text + 1 : NULL;
 }

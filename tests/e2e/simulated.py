@@ -4,7 +4,7 @@ from tool import heapsamp_json, row, write_snapshot
 MB = 1_000_000
 BUCKETS = 10
 MODULES = {"own": "/srv/app", "library": "/usr/lib/libpool.so", "node": "/opt/node/bin/node",
-           "php": "/usr/bin/php8.2"}
+           "php": "/usr/bin/php8.2", "python": "/usr/bin/python3.11"}
 
 
 def flat(size):

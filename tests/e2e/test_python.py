@@ -8,6 +8,7 @@ import sysconfig
 import pytest
 
 from pythons import DEBIAN, SCRIPTS, line_of, python, sites_at
+from simulated import MB, Line, flat, rising, simulate
 from snapshot import add, child_prefixes, last_snapshot
 from support import build, profile, series, shim_env, wait_for
 from tool import (TOOL, functions, go_pprof, heapsamp, heapsamp_json, marked_line, pprof_rows, refusal,
@@ -39,6 +40,36 @@ def test_a_service_has_one_finding_for_each_container(stage):
     text = " ".join(heapsamp("leaks", stage.folder).stdout.split())
     assert re.search(rf"Held by a container of \S+ KiB that answer fills at service.py:"
                      rf"{line_of('service.py', 'kept')[1]}\.", text)
+
+
+ASYNCIO = "/usr/lib/python3.11/asyncio"
+FRAMES = {"main": "/srv/app.py", "handle": "/srv/app.py", "create_task": f"{ASYNCIO}/tasks.py",
+          "Event.wait": f"{ASYNCIO}/locks.py", "BaseEventLoop.run_forever": f"{ASYNCIO}/base_events.py"}
+
+
+def python_line(stack, *amounts, **keys):
+    ids = [list(FRAMES).index(function) + 1 for function in stack.split()]
+    return Line(*amounts, module="python", python=",".join(f"1:{id}" for id in ids), **keys)
+
+
+def simulate_python(folder, *lines):
+    return simulate(folder, *lines, records=[f"python_frame id={id} line=1 function={function} file={file}"
+                                             for id, (function, file) in enumerate(FRAMES.items(), 1)])
+
+
+def test_what_pending_tasks_hold_goes_to_the_line_that_makes_them(tmp_path):
+    waiting = python_line("Event.wait BaseEventLoop.run_forever main", rising(9 * MB))
+    making = python_line("create_task handle BaseEventLoop.run_forever main", rising(2 * MB))
+    [site] = heapsamp_json("leaks", simulate_python(tmp_path, waiting, making))["sites"]
+    assert (site["blame"], site["live_bytes"]) == ("handle", 11 * MB)
+    assert [member["blame"] for member in site["members"]] == ["Event.wait"]
+
+
+def test_a_line_that_keeps_large_blocks_and_drops_small_ones_does_not_reallocate(tmp_path):
+    keeping = python_line("handle main", rising(9 * MB))
+    dropping = python_line("create_task handle main", rising(9 * MB), flat(0), size=50)
+    text = heapsamp("leaks", simulate_python(tmp_path, keeping, dropping)).stdout
+    assert "Kept growing" in text and "realloc" not in text
 
 
 def test_an_extension_is_blamed_for_the_small_objects_that_it_loses(stage):

@@ -104,7 +104,7 @@ static struct balance bounds_at(const struct series *series, const struct series
         most.overhead += SIZE_CLASS_OVERHEAD * live;
     }
     /* An allocator that gives no figures may keep all that has been freed since the peak. */
-    bool is_known = (figures || (is_glibc && measured->memory.arenas)) && !series->last.has_python;
+    bool is_known = (figures || (is_glibc && measured->memory.arenas)) && !series->last.scripts;
     double fallen = fmax(0, (double)point->peak_bytes - (double)point->live_bytes -
                                 (double)point->memory.filtered);
     most.terms[TERM_ALLOCATOR] =
@@ -209,7 +209,7 @@ static const struct runtime *find_runtime(const struct series *series,
     if (account->maker_count)
         return runtime_of_frame(leaf_of(series, account->makers->site));
     if (series->last.sampling.records_mmap || series->last.sampling.records_aside ||
-        series->last.has_python)
+        series->last.scripts)
         return NULL;
     const struct runtime *runtime = NULL;
     for (size_t i = 0; i < series->paths.frames.count && !runtime; i++)
@@ -300,7 +300,7 @@ struct account account_of(const struct series *series, size_t point, bool is_job
     account.globals_fill = pooled > unseen / 2 && pooled;
     account.file_bytes = is_job ? 0 : fmax(0, growth_of_files(series, last));
     account.is_blind = account.unseen_bytes > fmax(0, LARGE_SHARE * (grown + account.file_bytes));
-    account.python_holds = series->last.has_python && end.in_malloc < end.terms[TERM_ALLOCATOR] / 2;
+    account.python_holds = series->last.scripts && end.in_malloc < end.terms[TERM_ALLOCATOR] / 2;
     if (!account.globals_fill) {
         find_makers(series, is_judged, &account);
         account.runtime = find_runtime(series, &account);

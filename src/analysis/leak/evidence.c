@@ -22,9 +22,9 @@ static enum basis measure(const struct history *history, enum part part, struct 
     bool has_trend = history->end && (!history->width || has_enough_points(history));
     if (has_trend)
         *growth = history_trend(history, part);
-    /* An object that Python reuses keeps the age of its first use. */
-    bool may_settle = growth->shape == SHAPE_NOISY && history->frees &&
-                      !history->timeline->series->last.has_python;
+    /* An object from a free list that is still open keeps the age of its first use. */
+    bool may_settle =
+        growth->shape == SHAPE_NOISY && history->frees && !history->timeline->series->last.scripts;
     if (!history->width || (has_trend && !may_settle))
         return BASIS_TREND;
     struct growth ages = history_ages(history, part);
@@ -95,8 +95,9 @@ static bool replaces_older_blocks(const struct history *history, const struct gr
     return from == to || own + others - series_process_growth(series, from, to) > MOST * own;
 }
 
-/* Python reuses objects past any allocator, so one stays charged to the line that first made it. In
- * a heap that does not grow, they can drift from one line to another. */
+/* An object from a free list that is still open, as while time is recorded, stays charged to the
+ * line that first made it. In a heap that does not grow, they can drift from one line to another.
+ */
 static bool takes_over_objects(const struct history *history)
 {
     const struct series *series = history->timeline->series;
@@ -106,7 +107,7 @@ static bool takes_over_objects(const struct history *history)
     double all = (double)(points[history->end].live_bytes - points[half].live_bytes);
     bool churns = history->freed[history->end] > FEW * history->bytes;
     double noise = churns ? DOUBT_MARGIN * sqrt(points[history->end].variance) : 0;
-    return series->last.has_python && history->frees && fabs(all) < MOST * own + noise;
+    return series->last.scripts && history->frees && fabs(all) < MOST * own + noise;
 }
 
 /* Between the last snapshot and the exit, only the peak tells what happened. */

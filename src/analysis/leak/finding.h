@@ -29,7 +29,7 @@ enum basis {
     BASIS_FILLS_ARRAY, /* an array of fixed size holds it */
     BASIS_DOUBLING,    /* it has paused, and its next reallocation may just be due */
     BASIS_SLIGHT,      /* it is installed code, and a tiny share of the heap */
-    BASIS_REUSED,      /* it is Python, whose other lines shrank as much */
+    BASIS_REUSED,      /* it is a script, whose other lines shrank as much */
     BASIS_SHORTENED,   /* its stack was shortened, and the whole ones shrank */
     /* Unsure. */
     BASIS_PROBABLY_LOST,  /* No memory points to it, but a running thread's registers may. */
@@ -117,7 +117,7 @@ struct root_name {
 };
 struct root_name finding_root(const struct series *series, const struct finding *finding);
 
-/* The link that is most likely the table of a Python list, dict or set, or NULL. */
+/* The link that is most likely the table of a script's list, dict or set, or NULL. */
 const struct chain_link *finding_container(const struct holder *holder);
 
 /* A leak that is neither minor nor dropped at exit. */

@@ -8,12 +8,8 @@
 #include "analysis/leak/members.h"
 #include "analysis/leak/model.h"
 #include "analysis/leak/verdict.h"
+#include "profile/runtimes/runtimes.h"
 #include "util/map.h"
-
-/* CPython and its packages lose a few objects at imports, threads and forks. */
-#define PYTHON_LOSS_BYTES 65536.0
-static const struct suppression python_losses = {
-    "<Python's own>", .source = "heapsamp's own list, since Python loses a little as it starts"};
 
 /* A site while it is being sorted into findings. */
 struct entry {
@@ -130,12 +126,12 @@ static size_t find_hidden_leak(const struct timeline *timeline, const struct fin
 
 /* Whether a loss is the interpreter's, and no native code but the interpreter's had a hand in it.
  */
-static bool is_pythons_loss(const struct series *series, const struct finding *finding)
+static bool is_interpreters_loss(const struct series *series, const struct finding *finding)
 {
     uint32_t site = *finding->sites.items;
     const struct path *path = &series->paths.list.items[site];
-    if (!series->last.has_python || series->sites.items[site].is_import)
-        return series->last.has_python;
+    if (!series->last.scripts || series->sites.items[site].is_import)
+        return series->last.scripts;
     /* Without a sample there are no Python frames, to tell an import from other work. */
     for (size_t level = 0;
          series->sites.items[site].is_sampled && level <= series->sites.items[site].blamed;
@@ -147,7 +143,7 @@ static bool is_pythons_loss(const struct series *series, const struct finding *f
     /* If the loss is small, one sample may stand for more than the scan found in all. */
     return fmin(finding->growth.bytes,
                 (double)(series->last.scan.lost_bytes + series->last.scan.probably_bytes)) <
-               PYTHON_LOSS_BYTES &&
+               series->last.scripts->startup_loss_bytes &&
            finding->growth.shape != SHAPE_GROWING;
 }
 
@@ -163,8 +159,10 @@ static void add_finding(const struct builder *builder, struct finding finding,
         return;
     }
     if (!suppression && (finding.lost_bytes || finding.probable_bytes) &&
-        is_pythons_loss(builder->timeline.series, &finding))
-        suppression = &python_losses;
+        is_interpreters_loss(builder->timeline.series, &finding)) {
+        finding.suppression = builder->timeline.series->last.scripts->loss_name;
+        finding.suppression_source = builder->timeline.series->last.scripts->loss_source;
+    }
     if (suppression && (!suppression->source || finding.lost_bytes || finding.probable_bytes)) {
         finding.suppression = suppression->written;
         finding.suppression_source = suppression->source;
@@ -261,7 +259,8 @@ static void keep_only_lost(struct leaks *leaks)
 
 static bool is_unplaced_excused(const struct series *series, double bytes)
 {
-    return series->ignores_losses || (series->last.has_python && bytes < PYTHON_LOSS_BYTES);
+    return series->ignores_losses ||
+           (series->last.scripts && bytes < series->last.scripts->startup_loss_bytes);
 }
 
 static void add_up(const struct series *series, struct leaks *leaks)

@@ -3,13 +3,15 @@
 #include <math.h>
 
 #include "analysis/leak/model.h"
+#include "analysis/leak/tasks.h"
 #include "util/map.h"
 
 /* Comparing stacks takes time for each pair, so it is for the worst leaks only. */
 enum { MOST_COMPARED = 256 };
 
 struct node {
-    size_t group;   /* Another node of its group, or itself. */
+    size_t group; /* Another node of its group, or itself. */
+    bool makes_tasks;
     bool is_direct; /* Lost, and mostly with no lost block that points to it. */
 };
 
@@ -139,10 +141,10 @@ static bool is_held_leak(const struct finding *finding)
     return finding_rises(finding) && finding->holder && !finding->suppression;
 }
 
-static bool is_python(const struct folding *folding, size_t index)
+static bool is_script(const struct folding *folding, size_t index)
 {
-    return series_blamed_frame(folding->series, *folding->findings[index].sites.items)->language ==
-           LANGUAGE_PYTHON;
+    return series_blamed_frame(folding->series, *folding->findings[index].sites.items)->language !=
+           LANGUAGE_NATIVE;
 }
 
 static const struct chain_link *container_of(const struct finding *finding)
@@ -151,9 +153,8 @@ static const struct chain_link *container_of(const struct finding *finding)
     return link && (double)link->size >= TRIFLE * finding->growth.bytes ? link : NULL;
 }
 
-/* All of Python's objects hang from a few roots, so only the container says that two lines are one
- * leak. It also finds the floats and tuples that a free list has passed from one line to another.
- */
+/* All of a script's objects hang from a few roots, so only the container says that two lines are
+ * one leak. */
 static bool share_container(const struct finding *one, const struct finding *other)
 {
     const struct chain_link *ours = container_of(one), *theirs = finding_container(other->holder);
@@ -172,7 +173,7 @@ static void group_held(const struct folding *folding)
                                 *outer = folding->findings[j].holder;
             if (i == j || !is_held_leak(&folding->findings[j]))
                 continue;
-            if (is_python(folding, i) || is_python(folding, j)) {
+            if (is_script(folding, i) || is_script(folding, j)) {
                 if (share_container(&folding->findings[i], &folding->findings[j]))
                     join(folding, i, j);
                 continue;
@@ -185,6 +186,17 @@ static void group_held(const struct folding *folding)
             if ((is_same_root && encloses(folding, j, i)) ||
                 ((is_same_root || is_variable) && leads_through(inner, outer)))
                 join(folding, i, j);
+        }
+    }
+}
+
+static void group_tasks(const struct folding *folding)
+{
+    const size_t maker = tasks_find_maker(folding->series, folding->findings, folding->count);
+    for (size_t i = 0; maker < folding->count && i < folding->count; i++) {
+        if (i != maker && tasks_explain(folding->series, &folding->findings[i])) {
+            folding->nodes[maker].makes_tasks = true;
+            join(folding, i, maker);
         }
     }
 }
@@ -230,8 +242,10 @@ static bool is_better_owner(const struct folding *folding, size_t one, size_t ot
         return folding->findings[one].reach == REACH_LOST;
     if (folding->nodes[one].is_direct != folding->nodes[other].is_direct)
         return folding->nodes[one].is_direct;
-    /* A Python line is often a member by mere chance, so there the largest stays first. */
-    if (is_python(folding, one))
+    if (folding->nodes[one].makes_tasks || folding->nodes[other].makes_tasks)
+        return folding->nodes[one].makes_tasks;
+    /* A script's line is often a member by mere chance, so there the largest stays first. */
+    if (is_script(folding, one))
         return false;
     return encloses(folding, one, other) && !encloses(folding, other, one);
 }
@@ -281,6 +295,7 @@ size_t members_fold(const struct series *series, struct finding *findings, size_
     }
     group_lost(&folding);
     group_held(&folding);
+    group_tasks(&folding);
     if (folds_pooled)
         group_pooled(&folding);
     for (size_t i = 0; i < count; i++) {

@@ -49,8 +49,8 @@ double series_bytes_at(const struct series *series, uint32_t index, size_t point
                           : field_at(&site->history.changes, HISTORY_LIVE, point);
 }
 
-/* RSS misses blocks that are never touched or that fill gaps, and the allocator misses Python's
- * arenas and mappings. Each errs low, so the larger counts. */
+/* RSS misses blocks that are never touched or that fill gaps, and the allocator misses an
+ * interpreter's arenas and mappings. Each errs low, so the larger counts. */
 double series_process_growth(const struct series *series, size_t from, size_t to)
 {
     const struct series_point *points = series->points.items, *start = &points[from], *end = start,
@@ -162,8 +162,8 @@ void series_finish(struct series *series, const struct blame_rules *rules)
             series->paths.list.items[i].kind == KIND_MMAP && is_called_directly(blame, &frames);
         /* The user's own module may do all of the program's work while it is being imported. */
         site->is_import = false;
-        for (size_t level = 0; series->last.has_python && level < frames.count &&
-                               !site->is_import && !blame_is_own(blame, &frames.items[level]);
+        for (size_t level = 0; series->last.scripts && level < frames.count && !site->is_import &&
+                               !blame_is_own(blame, &frames.items[level]);
              level++)
             site->is_import = runtime_role_of(&frames.items[level]) == ROLE_IMPORTS;
     }

@@ -5,12 +5,12 @@
 #include <stddef.h>
 
 #include "analysis/series/scans.h"
+#include "profile/runtimes/runtimes.h"
 #include "util/intern.h"
 #include "util/text.h"
 
-/* Python's own allocator takes blocks up to the first size, and glibc may map those of the second.
- */
-enum { LARGEST_PYTHON_OBJECT = 512, SMALLEST_MAPPED_BLOCK = 128 << 10 };
+/* glibc may map blocks of this size. */
+enum { SMALLEST_MAPPED_BLOCK = 128 << 10 };
 
 static void record_change(struct series *series, uint32_t index)
 {
@@ -240,7 +240,8 @@ static void add_samples(struct series *series, const struct profile *profile,
         point->live_bytes += sample->values[columns->live_bytes];
         if (sample->site && sample->kind == KIND_MALLOC &&
             sample->site->largest < SMALLEST_MAPPED_BLOCK &&
-            (!profile->snapshot.has_python || sample->site->smallest > LARGEST_PYTHON_OBJECT))
+            (!profile->snapshot.scripts ||
+             sample->site->smallest > profile->snapshot.scripts->largest_small_object))
             point->arena_bytes += sample->values[columns->live_bytes];
         point->live_objects += value_of(sample, columns->live_objects);
         point->allocated_bytes += value_of(sample, columns->allocated_bytes);

@@ -85,9 +85,9 @@ static struct error *add_sample(struct reader *reader, struct cursor stack, stru
             reader->known = NULL;
     }
     uint32_t number =
-        reader->known ? known_stacks_number(reader->known,
-                                            python_records_stack_text(&reader->records.sites.python,
-                                                                      stack, reader->lines.rest))
+        reader->known ? known_stacks_number(
+                            reader->known, script_records_stack_text(&reader->records.sites.scripts,
+                                                                     stack, reader->lines.rest))
                       : 0;
     uint32_t path = number ? reader->known->paths.items[number - 1] : 0;
     if (!path)

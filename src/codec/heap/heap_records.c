@@ -6,7 +6,8 @@
 
 #include "codec/heap/fields.h"
 #include "codec/heap/lead_records.h"
-#include "profile/python_frames.h"
+#include "profile/runtimes/runtimes.h"
+#include "profile/runtimes/script_frames.h"
 #include "util/intern.h"
 
 #define SNAPSHOT(member) offsetof(struct profile, snapshot.member)
@@ -119,16 +120,16 @@ static const struct field module_fields[] = {
     {0},
 };
 
-struct python_frame_record {
+struct script_frame_record {
     int64_t id, line;
     const char *function, *file;
 };
 
-static const struct field python_frame_fields[] = {
-    {"python_frame", "id", FIELD_COUNT, offsetof(struct python_frame_record, id)},
-    {"python_frame", "line", FIELD_COUNT, offsetof(struct python_frame_record, line)},
-    {"python_frame", "function", FIELD_TEXT, offsetof(struct python_frame_record, function)},
-    {"python_frame", "file", FIELD_TEXT, offsetof(struct python_frame_record, file)},
+static const struct field script_frame_fields[] = {
+    {"python_frame", "id", FIELD_COUNT, offsetof(struct script_frame_record, id)},
+    {"python_frame", "line", FIELD_COUNT, offsetof(struct script_frame_record, line)},
+    {"python_frame", "function", FIELD_TEXT, offsetof(struct script_frame_record, function)},
+    {"python_frame", "file", FIELD_TEXT, offsetof(struct script_frame_record, file)},
     {0},
 };
 
@@ -192,16 +193,16 @@ static struct error *read_module(struct heap_records *records, struct cursor rec
     return NULL;
 }
 
-static struct error *read_python_frame(struct heap_records *records, struct cursor record,
+static struct error *read_script_frame(struct heap_records *records, struct cursor record,
                                        struct cursor line)
 {
-    struct python_frame_record read = {0};
-    TRY(fields_read(records->lines, record, line, python_frame_fields, &read));
+    struct script_frame_record read = {0};
+    TRY(fields_read(records->lines, record, line, script_frame_fields, &read));
     if (read.line > UINT32_MAX)
         return fields_bad_value(records->lines, cursor_of("line"));
-    records->profile->snapshot.has_python = true;
-    *map_at(&records->sites.python.location_of_id, read.id) =
-        1 + python_frames_add(records->profile, read.function ?: intern("?"), read.file, read.line);
+    records->profile->snapshot.scripts = runtime_scripts(LANGUAGE_PYTHON);
+    *map_at(&records->sites.scripts.location_of_id, read.id) =
+        1 + script_frames_add(records->profile, read.function ?: intern("?"), read.file, read.line);
     return NULL;
 }
 
@@ -242,7 +243,7 @@ struct error *heap_records_read(struct heap_records *records, struct cursor line
     if (cursor_equals(record, "module"))
         return read_module(records, record, line);
     if (cursor_equals(record, "python_frame"))
-        return read_python_frame(records, record, line);
+        return read_script_frame(records, record, line);
     if (cursor_equals(record, "progress")) {
         struct progress_point point = {0};
         TRY(fields_read(records->lines, record, line, progress_fields, &point));

@@ -88,7 +88,7 @@ static bool parse_site_field(struct site_records *records, struct profile *profi
     if (cursor_equals(key, "unloaded"))
         return parse_unloaded(records, profile, value, sample->depth);
     if (cursor_equals(key, "python"))
-        return python_records_place(&records->python, profile, value);
+        return script_records_place(&records->scripts, profile, value);
     if (cursor_equals(key, "variance")) {
         for (size_t i = 0; i < COUNT_OF(row_order); i++)
             if (!fields_parse_variance(cursor_until(&value, ','), &sample->variances[row_order[i]]))
@@ -268,7 +268,7 @@ struct error *site_records_finish(struct site_records *records, struct profile *
         uint64_t address = profile->locations.items[*location].address;
         *location = profile_add_location(profile, module - 1, address, NULL, 0);
     }
-    python_records_finish(&records->python, profile);
+    script_records_finish(&records->scripts, profile);
     return NULL;
 }
 
@@ -276,5 +276,5 @@ void site_records_free(struct site_records *records)
 {
     map_free(&records->module_of_id);
     vector_free(&records->unloaded);
-    python_records_free(&records->python);
+    script_records_free(&records->scripts);
 }

@@ -1,7 +1,7 @@
 /* Reads the records that add to the row above them: `site` and `reach`. */
 #pragma once
 
-#include "codec/heap/python_records.h"
+#include "codec/heap/script_records.h"
 #include "profile/profile.h"
 #include "util/lines.h"
 #include "util/map.h"
@@ -15,7 +15,7 @@ struct unloaded_frame {
 struct site_records {
     struct map module_of_id; /* Plus 1. */
     VECTOR(struct unloaded_frame) unloaded;
-    struct python_records python;
+    struct script_records scripts;
 };
 
 struct error *site_records_read_site(struct site_records *records, struct profile *profile,

@@ -240,12 +240,12 @@ static uint64_t function_id(struct writer *writer, const struct frame *frame)
     return message.id;
 }
 
-/* Scrapers such as Alloy tell samples apart by their addresses alone, and a Python frame has none.
- * So it gets one that depends only on its line, above those of any code. */
+/* Scrapers such as Alloy tell samples apart by their addresses alone, and a script's frame has
+ * none. So it gets one that depends only on its line, above those of any code. */
 static uint64_t address_of(const struct profile *profile, const struct location *location,
                            const struct frame *frame)
 {
-    if (location->address || !profile->snapshot.has_python)
+    if (location->address || !profile->snapshot.scripts)
         return location->address;
     const char *file = frame->file ?: "";
     uint64_t place = crc32_z(frame->line, (const Bytef *)file, strlen(file));

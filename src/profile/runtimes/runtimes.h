@@ -5,7 +5,7 @@
  *
  * For stacks to have Ruby's own frames too:
  * 1. In the shim, read them. shim/python shows the three parts: find the interpreter, walk a
- *    thread's frames without a lock, and give each one's function, file and line to names.h.
+ *    thread's frames without a lock, and give each one's function, file and line to script_names.h.
  *    mixed_stack.c then puts them among the native frames, for memory and for time.
  * 2. Add LANGUAGE_RUBY to `enum language`, and let the snapshot's records of frames say which
  *    language they are of. Today all are Python's.

@@ -10,7 +10,7 @@
 #include "shim/heap/sites.h"
 #include "shim/output/activity.h"
 #include "shim/output/scan.h"
-#include "shim/python/names.h"
+#include "shim/stack/script_names.h"
 #include "shim/stack/stacks.h"
 
 #include <fcntl.h>
@@ -54,16 +54,16 @@ static const char *get_thread_name(void *context, uint32_t id)
     return thread_name(id);
 }
 
-static const struct record_python_frame *get_python_frame(void *context, uint32_t id)
+static const struct record_script_frame *get_script_frame(void *context, uint32_t id)
 {
     (void)context;
-    return names_frame(id);
+    return script_names_frame(id);
 }
 
-static const char *get_python_text(void *context, uint32_t id)
+static const char *get_script_text(void *context, uint32_t id)
 {
     (void)context;
-    return names_text(id);
+    return script_names_text(id);
 }
 
 static struct record_site *get_site(void *context, uint32_t id)
@@ -131,15 +131,15 @@ static void freeze(struct snapshot_moment *moment)
         .point_count = progress_copy(frozen.points, 0),
         .module_count = modules_count(),
         .site_count = sites_count(),
-        .python_frame_count = names_frame_count(),
+        .script_frame_count = script_names_frame_count(),
         .module_is_loaded = frozen.module_is_loaded,
         .scan = scan,
         .skip = skip,
         .module = get_module,
         .node = get_node,
         .thread_name = get_thread_name,
-        .python_frame = get_python_frame,
-        .python_text = get_python_text,
+        .script_frame = get_script_frame,
+        .script_text = get_script_text,
         .site = get_site,
         .memory_map = copy_memory_map,
     };

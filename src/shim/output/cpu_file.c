@@ -39,12 +39,12 @@ static int drain(void *context, const char *text, size_t length)
     emit_bytes(out, (const char *)(const uint64_t[]){__VA_ARGS__},                                 \
                sizeof((const uint64_t[]){__VA_ARGS__}))
 
-/* The format has no place for Python's frames, so this passes over them. */
+/* The format has no place for scripts' frames, so this passes over them. */
 static const struct time_node *native_node(const struct time_table *table, uint32_t offset)
 {
     const struct time_node *node;
     while ((node = TIME_TABLE_AT(node, table, offset)) &&
-           node->record.address & RECORD_PYTHON_FRAME)
+           node->record.address & RECORD_SCRIPT_FRAME)
         offset = node->record.parent;
     return node;
 }

@@ -11,7 +11,7 @@
 #include "shim/output/activity.h"
 #include "shim/output/live_file.h"
 #include "shim/output/live_guard.h"
-#include "shim/python/names.h"
+#include "shim/stack/script_names.h"
 #include "shim/stack/stacks.h"
 
 /* A thousand sites take about a millisecond to publish. */
@@ -22,8 +22,8 @@ static char series[PATH_MAX];
 
 /* Where each site's entry is, in units of LIVE_ALIGNMENT. */
 POOL_DEFINE(site_places, uint32_t, 14, 1U << 23);
-static uint32_t modules_copied, names_copied, nodes_copied, modules_generation_copied;
-static uint32_t python_texts_copied, python_frames_copied;
+static uint32_t modules_copied, script_names_copied, nodes_copied, modules_generation_copied;
+static uint32_t script_texts_copied, script_frames_copied;
 static uint64_t retry_time;
 
 /* Shared by the processes that fork makes: whether the last of them went on to exec. */
@@ -58,16 +58,16 @@ static void update_modules(void)
     memcpy(live_file->module_is_loaded, modules_loaded, modules_count() + 1);
 }
 
-static bool append_python_frames(void)
+static bool append_script_frames(void)
 {
     /* Counted first, since a signal handler may add a frame and its texts at any time. */
-    uint32_t count = names_frame_count();
-    for (; python_texts_copied < names_text_count(); python_texts_copied++)
-        if (!append(LIVE_PYTHON_TEXT, "", 0, names_text(python_texts_copied + 1)))
+    uint32_t count = script_names_frame_count();
+    for (; script_texts_copied < script_names_text_count(); script_texts_copied++)
+        if (!append(LIVE_SCRIPT_TEXT, "", 0, script_names_text(script_texts_copied + 1)))
             return false;
-    for (; python_frames_copied < count; python_frames_copied++)
-        if (!append(LIVE_PYTHON_FRAME, names_frame(python_frames_copied + 1),
-                    sizeof(struct record_python_frame), NULL))
+    for (; script_frames_copied < count; script_frames_copied++)
+        if (!append(LIVE_SCRIPT_FRAME, script_names_frame(script_frames_copied + 1),
+                    sizeof(struct record_script_frame), NULL))
             return false;
     return true;
 }
@@ -81,10 +81,11 @@ static bool append_new_entries(void)
         if (!append(LIVE_MODULE, &module->record, sizeof module->record, module->path))
             return false;
     }
-    for (; names_copied < thread_name_count(); names_copied++)
-        if (!append(LIVE_THREAD_NAME, thread_name(names_copied + 1), RECORD_THREAD_NAME_SIZE, NULL))
+    for (; script_names_copied < thread_name_count(); script_names_copied++)
+        if (!append(LIVE_THREAD_NAME, thread_name(script_names_copied + 1), RECORD_THREAD_NAME_SIZE,
+                    NULL))
             return false;
-    if (!append_python_frames())
+    if (!append_script_frames())
         return false;
     for (; nodes_copied < stacks_node_count(); nodes_copied++)
         if (!append(LIVE_NODE, stacks_node(nodes_copied + 1), sizeof(struct record_node), NULL))
@@ -214,8 +215,8 @@ void live_writer_start(const char *prefix, bool is_forked)
     }
     if (!children_exec)
         children_exec = os_map_shared(sizeof *children_exec);
-    modules_copied = names_copied = nodes_copied = *site_places.count = 0;
-    python_texts_copied = python_frames_copied = 0;
+    modules_copied = script_names_copied = nodes_copied = *site_places.count = 0;
+    script_texts_copied = script_frames_copied = 0;
     run_process_start();
     live_file->version = LIVE_VERSION;
     live_file->used = sizeof *live_file;

@@ -2,7 +2,7 @@
 
 #include "shim/python/interpreter.h"
 #include "shim/python/line_table.h"
-#include "shim/python/names.h"
+#include "shim/stack/script_names.h"
 
 enum {
     LONGEST_GROUP = 1 << 16, /* ends a circle of half-made frames */
@@ -110,21 +110,22 @@ INLINING unsigned frames_next_group(struct frames *frames, uintptr_t *anchor)
 }
 
 /* An instance of a subclass of str keeps its characters elsewhere, and reads as "?". */
-static struct names_text read_text(struct frames *frames, uintptr_t text, enum memory_use use)
+static struct script_names_text read_text(struct frames *frames, uintptr_t text,
+                                          enum memory_use use)
 {
     enum { WIDTH = 7, COMPACT = 8, ASCII = 16 };
-    static const struct names_text UNKNOWN = {"?", 1, 1};
+    static const struct script_names_text UNKNOWN = {"?", 1, 1};
     const struct layout *layout = interpreter.layout;
     if (!has_type(frames, text, interpreter.text_type))
         return UNKNOWN;
     uint32_t state = (uint32_t)integer(frames, text, layout->text_state) >> layout->text_kind_bit;
     size_t length = word(frames, text, layout->text_length), width = state & WIDTH;
     uintptr_t data = text + (state & ASCII ? layout->text_ascii_data : layout->text_data);
-    length = length < RECORD_PYTHON_TEXT_SIZE ? length : RECORD_PYTHON_TEXT_SIZE;
+    length = length < RECORD_SCRIPT_TEXT_SIZE ? length : RECORD_SCRIPT_TEXT_SIZE;
     if (!(state & COMPACT) || (width != 1 && width != 2 && width != 4))
         return UNKNOWN;
     const void *characters = memory_read(&frames->memory, data, length * width, use);
-    return characters ? (struct names_text){characters, length, width} : UNKNOWN;
+    return characters ? (struct script_names_text){characters, length, width} : UNKNOWN;
 }
 
 /* In bytes from the first instruction. */
@@ -182,10 +183,11 @@ INLINING uint32_t frames_take(struct frames *frames)
     int64_t position = read_position(frames, frame, code);
     if (is_incomplete(frames, frame, code, position))
         return 0;
-    struct names_text function =
+    struct script_names_text function =
         read_text(frames, word(frames, code, layout->code_name), MEMORY_FUNCTION);
-    struct names_text file = read_text(frames, word(frames, code, layout->code_file), MEMORY_FILE);
-    uint32_t id = names_add_frame(&function, &file, read_line(frames, code, position));
+    struct script_names_text file =
+        read_text(frames, word(frames, code, layout->code_file), MEMORY_FILE);
+    uint32_t id = script_names_add_frame(&function, &file, read_line(frames, code, position));
     frames->has_gaps |= !id;
     return id;
 }

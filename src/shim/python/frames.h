@@ -18,7 +18,7 @@ bool frames_open(struct frames *frames, enum memory_care care, struct sleeper *s
  * 0 at the end. `*anchor` is an address in that call's native frame, or 0 before Python 3.11. */
 unsigned frames_next_group(struct frames *frames, uintptr_t *anchor);
 
-/* Takes the next frame and returns its id (names.h). The id is 0 for a frame that Python's own
- * tracebacks leave out or that cannot be read. It is also 0 if the frame cannot be stored, which
- * sets `has_gaps`. */
+/* Takes the next frame and returns its id (script_names.h). The id is 0 for a frame that Python's
+ * own tracebacks leave out or that cannot be read. It is also 0 if the frame cannot be stored,
+ * which sets `has_gaps`. */
 uint32_t frames_take(struct frames *frames);

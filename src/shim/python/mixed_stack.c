@@ -94,7 +94,7 @@ next_frame(struct merge *merge)
         merge->group--;
         merge->steps--;
         uint32_t id = frames_take(&merge->python);
-        merge->made.pc = RECORD_PYTHON_FRAME | id;
+        merge->made.pc = RECORD_SCRIPT_FRAME | id;
         if (id)
             return &merge->made;
     }
@@ -103,7 +103,7 @@ next_frame(struct merge *merge)
 
 static bool is_python(const struct unwind_frame *frame)
 {
-    return frame->pc & RECORD_PYTHON_FRAME;
+    return frame->pc & RECORD_SCRIPT_FRAME;
 }
 
 /* Drops the interpreter's native frames, except those that an extension called directly on the way

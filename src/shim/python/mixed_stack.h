@@ -1,5 +1,5 @@
 /* Puts a thread's Python frames in their places in its native stack. Such a frame's
- * address is RECORD_PYTHON_FRAME plus its id (names.h). An interpreter must be loaded. */
+ * address is RECORD_SCRIPT_FRAME plus its id (script_names.h). An interpreter must be loaded. */
 #pragma once
 
 #include "shim/stack/frame.h"

@@ -8,7 +8,7 @@
 #include "shim/heap/allocator_stats.h"
 #include "shim/heap/counters.h"
 #include "shim/heap/sites.h"
-#include "shim/python/names.h"
+#include "shim/stack/script_names.h"
 #include "shim/stack/stacks.h"
 
 #include <errno.h>
@@ -46,16 +46,16 @@ static const char *get_thread_name(void *context, uint32_t id)
     return thread_name(id);
 }
 
-static const struct record_python_frame *get_python_frame(void *context, uint32_t id)
+static const struct record_script_frame *get_script_frame(void *context, uint32_t id)
 {
     (void)context;
-    return names_frame(id);
+    return script_names_frame(id);
 }
 
-static const char *get_python_text(void *context, uint32_t id)
+static const char *get_script_text(void *context, uint32_t id)
 {
     (void)context;
-    return names_text(id);
+    return script_names_text(id);
 }
 
 /* Of the run's own site, only what never changes is used, so this needs no lock. */
@@ -90,13 +90,13 @@ static void describe(void)
         .allocator = &job.allocator,
         .module_count = modules_count(),
         .site_count = sites_count(),
-        .python_frame_count = names_frame_count(),
+        .script_frame_count = script_names_frame_count(),
         .module_is_loaded = modules_loaded,
         .module = get_module,
         .node = get_node,
         .thread_name = get_thread_name,
-        .python_frame = get_python_frame,
-        .python_text = get_python_text,
+        .script_frame = get_script_frame,
+        .script_text = get_script_text,
         .site = get_site,
     };
     job.moment = (struct snapshot_moment){.trigger = RECORD_BY_API,

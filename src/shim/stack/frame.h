@@ -31,7 +31,7 @@ struct sleeper {
 enum { UNWIND_ROOT_KEY = 1 };
 
 /* No other word may become a frame. The first page is never mapped, and the upper half of the
- * addresses is the kernel's, which leaves the top bit to mark Python's frames. */
+ * addresses is the kernel's, which leaves the top bit to mark scripts' frames. */
 static inline bool unwind_may_be_code(uintptr_t address)
 {
     return (intptr_t)address >= 4096;

@@ -1,7 +1,7 @@
 #include "shim/time/time_store.h"
 
 #include "shim/base/os.h"
-#include "shim/python/names.h"
+#include "shim/stack/script_names.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,7 +21,7 @@ enum {
 
 /* All kinds of entry share one trie, so each kind's hash has its own seed. Frames use
  * UNWIND_ROOT_KEY. */
-enum { MODULE_KEY = UNWIND_ROOT_KEY + 1, PYTHON_KEY, THREAD_KEY, SITE_KEY };
+enum { MODULE_KEY = UNWIND_ROOT_KEY + 1, SCRIPT_KEY, THREAD_KEY, SITE_KEY };
 
 static bool is_file;
 static uint64_t written_granule;
@@ -181,19 +181,20 @@ void time_store_add_program(struct time_table *table)
     add_module(table, modules_find(getauxval(AT_ENTRY)));
 }
 
-static uint32_t add_python_frame(struct time_table *table, uint32_t id)
+static uint32_t add_script_frame(struct time_table *table, uint32_t id)
 {
-    uint64_t hash = key_mix(key_mix(0, PYTHON_KEY), id);
+    uint64_t hash = key_mix(key_mix(0, SCRIPT_KEY), id);
     uint32_t known = find(table, hash);
     if (known)
         return known;
-    const struct record_python_frame *frame = names_frame(id);
-    const char *function = names_text(frame->function), *file = names_text(frame->file);
+    const struct record_script_frame *frame = script_names_frame(id);
+    const char *function = script_names_text(frame->function),
+               *file = script_names_text(frame->file);
     size_t function_size = strlen(function) + 1, file_size = strlen(file) + 1;
-    struct time_python_frame *entry = allocate(table, sizeof *entry + function_size + file_size);
+    struct time_script_frame *entry = allocate(table, sizeof *entry + function_size + file_size);
     if (!entry)
         return 0;
-    *entry = (struct time_python_frame){.key.hash = hash, .line = frame->line};
+    *entry = (struct time_script_frame){.key.hash = hash, .line = frame->line};
     memcpy(entry->names, function, function_size);
     memcpy(entry->names + function_size, file, file_size);
     return publish(table, &entry->key, NULL, NULL);
@@ -206,8 +207,8 @@ static bool add_frame(struct time_table *table, uint32_t *node, uint64_t hash,
     if (__atomic_load_n(&table->used, __ATOMIC_RELAXED) > table->size / 8 * EIGHTHS_FOR_FRAMES)
         return false;
     /* A wrong step can give any address, but a native frame always has a rule. */
-    bool is_python = frame->pc & RECORD_PYTHON_FRAME && !frame->rule.bits;
-    uint32_t module = is_python ? add_python_frame(table, (uint32_t)frame->pc)
+    bool is_script = frame->pc & RECORD_SCRIPT_FRAME && !frame->rule.bits;
+    uint32_t module = is_script ? add_script_frame(table, (uint32_t)frame->pc)
                                 : add_module(table, frame->rule.module);
     struct time_node *entry = allocate(table, sizeof *entry);
     if (!entry)
@@ -254,7 +255,7 @@ uint32_t time_store_add_mixed_stack(struct time_table *table, const struct unwin
     bool has_room = true;
     while (count-- && has_room) {
         struct unwind_frame frame = {.pc = addresses[count]};
-        if ((frame.pc ^ RECORD_PYTHON_FRAME) - 1 >= names_frame_count()) {
+        if ((frame.pc ^ RECORD_SCRIPT_FRAME) - 1 >= script_names_frame_count()) {
             while (twin < last && twin->pc != frame.pc)
                 twin++;
             frame.rule = twin->rule;

@@ -1,5 +1,6 @@
 #include "view/json/json.h"
 
+#include "profile/runtimes/runtimes.h"
 #include "util/map.h"
 #include "util/text.h"
 #include "view/text/name_notes.h"
@@ -30,7 +31,8 @@ static json_t *frame_of(const struct frame *frame, json_t *strings, struct map *
     json_object_set_new(object, "inlined", json_boolean(frame->inlined));
     json_object_set_new(object, "parameters", shared_text(strings, numbers, frame->parameters));
     json_object_set_new(object, "folded", json_boolean(name_gap_is_folded(frame->gap)));
-    json_object_set_new(object, "language", json_of_text(profile_language_names[frame->language]));
+    const struct script_rules *scripts = runtime_scripts(frame->language);
+    json_object_set_new(object, "language", json_of_text(scripts ? scripts->key : NULL));
     return object;
 }
 

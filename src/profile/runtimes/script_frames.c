@@ -1,10 +1,10 @@
-#include "profile/python_frames.h"
+#include "profile/runtimes/script_frames.h"
 
 #include "profile/runtimes/runtimes.h"
 
 enum role { ROLE_NATIVE, ROLE_SCRIPT, ROLE_INTERPRETER, ROLE_API };
 
-uint32_t python_frames_add(struct profile *profile, const char *function, const char *file,
+uint32_t script_frames_add(struct profile *profile, const char *function, const char *file,
                            uint32_t line)
 {
     struct frame frame = {
@@ -46,7 +46,7 @@ static void fold_stack(struct profile *profile, struct sample *sample, const uin
     profile_set_stack(profile, sample, kept, depth);
 }
 
-void python_frames_fold(struct profile *profile)
+void script_frames_fold(struct profile *profile)
 {
     uint8_t *roles = memory_zeroed(profile->locations.count, sizeof(*roles));
     bool has_script = false;

@@ -5,9 +5,9 @@
 
 /* Adds a frame that the shim has recorded, and returns the index of its location. The strings are
  * interned. */
-uint32_t python_frames_add(struct profile *profile, const char *function, const char *file,
+uint32_t script_frames_add(struct profile *profile, const char *function, const char *file,
                            uint32_t line);
 
 /* Removes the interpreter's frames from each stack that has a script's. What stays is the function
  * of the interpreter's C API through which an extension came to the leaf, if it has a name. */
-void python_frames_fold(struct profile *profile);
+void script_frames_fold(struct profile *profile);

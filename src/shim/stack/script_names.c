@@ -1,4 +1,4 @@
-#include "shim/python/names.h"
+#include "shim/stack/script_names.h"
 
 #include "shim/base/key_index.h"
 #include "shim/base/os.h"
@@ -10,7 +10,7 @@ struct entry {
     uint64_t key;
     uint32_t next; /* in its bucket */
     union {
-        struct record_python_frame frame;
+        struct record_script_frame frame;
         const char *text;
     };
 };
@@ -62,7 +62,7 @@ static uint32_t add(const struct table *table, struct entry entry)
     return id;
 }
 
-static uint64_t key_of(const struct names_text *text)
+static uint64_t key_of(const struct script_names_text *text)
 {
     return key_mix_bytes(text->width << 32, text->characters, text->length * text->width);
 }
@@ -87,7 +87,7 @@ static char *encode(char *out, uint32_t character)
 
 static bool make_room(void)
 {
-    if (chunk && CHUNK_SIZE - sizeof *chunk - chunk->used >= RECORD_PYTHON_TEXT_SIZE)
+    if (chunk && CHUNK_SIZE - sizeof *chunk - chunk->used >= RECORD_SCRIPT_TEXT_SIZE)
         return true;
     size_t number = chunk ? chunk->number + 1 : 0;
     struct chunk *fresh = number < MOST_CHUNKS ? os_map(CHUNK_SIZE) : NULL;
@@ -98,7 +98,7 @@ static bool make_room(void)
     return fresh;
 }
 
-static uint32_t add_text(const struct names_text *text)
+static uint32_t add_text(const struct script_names_text *text)
 {
     enum { LONGEST_CHARACTER = 4 };
     uint64_t key = key_of(text);
@@ -107,7 +107,7 @@ static uint32_t add_text(const struct names_text *text)
         return id;
     char *start = chunk->bytes + chunk->used, *out = start;
     for (size_t i = 0;
-         i < text->length && out - start < RECORD_PYTHON_TEXT_SIZE - LONGEST_CHARACTER; i++)
+         i < text->length && out - start < RECORD_SCRIPT_TEXT_SIZE - LONGEST_CHARACTER; i++)
         out = encode(out, text->width == 1   ? ((const uint8_t *)text->characters)[i]
                           : text->width == 2 ? ((const uint16_t *)text->characters)[i]
                                              : ((const uint32_t *)text->characters)[i]);
@@ -127,42 +127,42 @@ static bool begin_adding(void)
     return false;
 }
 
-static RARE uint32_t add_frame(uint64_t key, const struct names_text *function,
-                               const struct names_text *file, uint32_t line)
+static RARE uint32_t add_frame(uint64_t key, const struct script_names_text *function,
+                               const struct script_names_text *file, uint32_t line)
 {
     if (!begin_adding())
         return 0;
     uint32_t id = 0;
-    struct record_python_frame frame = {add_text(function), add_text(file), line};
+    struct record_script_frame frame = {add_text(function), add_text(file), line};
     if (frame.function && frame.file)
         id = find(&FRAMES, key) ?: add(&FRAMES, (struct entry){key, .frame = frame});
     __atomic_store_n(&adder, 0, __ATOMIC_RELEASE);
     return id;
 }
 
-uint32_t names_add_frame(const struct names_text *function, const struct names_text *file,
-                         uint32_t line)
+uint32_t script_names_add_frame(const struct script_names_text *function,
+                                const struct script_names_text *file, uint32_t line)
 {
     uint64_t key = key_mix(key_mix(key_of(function), line), key_of(file));
     return find(&FRAMES, key) ?: add_frame(key, function, file, line);
 }
 
-uint32_t names_frame_count(void)
+uint32_t script_names_frame_count(void)
 {
     return pool_count(&frame_entries);
 }
 
-const struct record_python_frame *names_frame(uint32_t id)
+const struct record_script_frame *script_names_frame(uint32_t id)
 {
     return &entry_at(&FRAMES, id)->frame;
 }
 
-uint32_t names_text_count(void)
+uint32_t script_names_text_count(void)
 {
     return pool_count(&text_entries);
 }
 
-const char *names_text(uint32_t id)
+const char *script_names_text(uint32_t id)
 {
     return entry_at(&TEXTS, id)->text;
 }

@@ -1,6 +1,6 @@
-#include "codec/heap/python_records.h"
+#include "codec/heap/script_records.h"
 
-struct cursor python_records_stack_text(struct python_records *records, struct cursor addresses,
+struct cursor script_records_stack_text(struct script_records *records, struct cursor addresses,
                                         struct cursor rest)
 {
     static const char key[] = " python=";
@@ -15,7 +15,7 @@ struct cursor python_records_stack_text(struct python_records *records, struct c
     return (struct cursor){records->text.items, records->text.items + records->text.count};
 }
 
-bool python_records_place(struct python_records *records, const struct profile *profile,
+bool script_records_place(struct script_records *records, const struct profile *profile,
                           struct cursor value)
 {
     size_t sample = profile->samples.count - 1;
@@ -24,12 +24,12 @@ bool python_records_place(struct python_records *records, const struct profile *
         if (!cursor_unsigned(&value, &level) || !cursor_take_byte(&value, ':') ||
             !cursor_unsigned(&value, &id) || level > profile->samples.items[sample].depth)
             return false;
-        const struct python_place *last =
+        const struct script_place *last =
             records->places.count ? &records->places.items[records->places.count - 1] : NULL;
         uint64_t location = map_get(&records->location_of_id, id);
         if (last && last->sample == sample && last->level > level)
             return false;
-        /* Release 0.1.0 took a stray word with its top bit set for a Python frame. */
+        /* Release 0.1.0 took a stray word with its top bit set for a script's frame. */
         if (location)
             vector_push(&records->places, {sample, level, location - 1});
         cursor_take_byte(&value, ',');
@@ -37,9 +37,9 @@ bool python_records_place(struct python_records *records, const struct profile *
     return true;
 }
 
-void python_records_finish(const struct python_records *records, struct profile *profile)
+void script_records_finish(const struct script_records *records, struct profile *profile)
 {
-    const struct python_place *places = records->places.items;
+    const struct script_place *places = records->places.items;
     VECTOR(uint32_t) stack = {0};
     for (size_t next = 0; next < records->places.count;) {
         size_t index = places[next].sample, level = 0;
@@ -57,7 +57,7 @@ void python_records_finish(const struct python_records *records, struct profile 
     vector_free(&stack);
 }
 
-void python_records_free(struct python_records *records)
+void script_records_free(struct script_records *records)
 {
     map_free(&records->location_of_id);
     vector_free(&records->places);
