@@ -13,7 +13,7 @@
 
 enum { TEXT_SIZE = 256, LONGEST_WAIT_MILLISECONDS = 1000 };
 
-static char text[TEXT_SIZE]; /* stacks may be small */
+static char text[TEXT_SIZE], lock_path[PATH_MAX]; /* stacks may be small */
 
 bool ledger_name(char *buffer, const char *beside, uint64_t tree)
 {
@@ -49,8 +49,11 @@ static int write_to(int file, const struct ledger *ledger)
 
 /* The lock is a file, since a program's seccomp filter need not allow flock. Its holder may have
  * been stopped or killed, so the wait has an end, after which the lock counts as taken over. */
-static void lock(const char *lock_path)
+static bool lock(const char *path)
 {
+    if (!emit_string(lock_path, sizeof lock_path, "%s.lock", path) ||
+        !OS_MAY_CALL(SYS_unlinkat, AT_FDCWD))
+        return false;
     int file = -EEXIST;
     for (int i = 0; i < LONGEST_WAIT_MILLISECONDS && file == -EEXIST; i++) {
         if (i)
@@ -59,6 +62,13 @@ static void lock(const char *lock_path)
     }
     if (file >= 0)
         os_close(file);
+    return file >= 0 || file == -EEXIST;
+}
+
+static void unlock(bool has_lock)
+{
+    if (has_lock)
+        os_remove(lock_path);
 }
 
 bool ledger_read(const char *path, struct ledger *ledger)
@@ -72,12 +82,14 @@ bool ledger_read(const char *path, struct ledger *ledger)
 
 void ledger_create(const char *path, uint64_t limit)
 {
+    bool has_lock = lock(path); /* so that nobody finds it empty */
     int file = os_open(path, O_WRONLY | O_CREAT | O_EXCL, 0666);
-    if (file < 0)
-        return;
-    if (write_to(file, &(struct ledger){.used = limit, .limit = limit}))
-        os_remove(path);
-    os_close(file);
+    if (file >= 0) {
+        if (write_to(file, &(struct ledger){.used = limit, .limit = limit}))
+            os_remove(path);
+        os_close(file);
+    }
+    unlock(has_lock);
 }
 
 bool ledger_update(const char *path, ledger_change *change, const void *context,
@@ -86,18 +98,13 @@ bool ledger_update(const char *path, ledger_change *change, const void *context,
     int file = os_open(path, O_RDWR | O_NONBLOCK | O_NOFOLLOW, 0);
     if (file < 0)
         return false;
-    static char lock_path[PATH_MAX];
-    bool has_lock = emit_string(lock_path, sizeof lock_path, "%s.lock", path) &&
-                    OS_MAY_CALL(SYS_unlinkat, AT_FDCWD);
-    if (has_lock)
-        lock(lock_path);
+    bool has_lock = lock(path);
     bool is_done = read_from(file, result);
     if (is_done) {
         change(result, context);
         is_done = OS_CALL(SYS_lseek, file, 0, SEEK_SET) == 0 && !write_to(file, result);
     }
     os_close(file);
-    if (has_lock)
-        os_remove(lock_path);
+    unlock(has_lock);
     return is_done;
 }
