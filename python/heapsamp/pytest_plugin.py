@@ -13,8 +13,9 @@ from .region import Amount, Figure, Region, measure
 from .sites import Site, format_sites
 from .sizes import format_size, parse_size
 
-# So many samples stand for a limit's worth of small blocks, which puts the error near 5% of it.
-SAMPLES_IN_A_LIMIT = 4096
+# So many samples stand for a limit's worth of small blocks, which puts the error near 5% and 10% of it.
+# A limit on leaks is small beside all that a test allocates, so its samples cost far more time.
+SAMPLES_IN_A_LIMIT = {"limit_memory": 4096, "limit_leaks": 1024}
 MARKERS: dict[str, tuple[Figure, str]] = {
     "limit_memory": ("peak", "held {} at its peak"),
     "limit_leaks": ("left", "left {} behind"),
@@ -86,7 +87,7 @@ def judge(region: Region, limit: Limit) -> str | None:
 
 def run_within(runtest: Callable[[], None], limits: list[Limit]) -> None:
     __tracebackhide__ = True
-    interval = min(1 if limit.exact else limit.bytes // SAMPLES_IN_A_LIMIT for limit in limits)
+    interval = min(1 if limit.exact else limit.bytes // SAMPLES_IN_A_LIMIT[limit.marker] for limit in limits)
     leak_limits = [limit.bytes for limit in limits if limit.marker == "limit_leaks"]
     with measure(interval) as region:
         runtest()
