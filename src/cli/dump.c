@@ -5,7 +5,7 @@
 #include "cli/children_flag.h"
 #include "cli/shared_flags.h"
 #include "codec/codec.h"
-#include "inspect/site_names.h"
+#include "inspect/profiled/named_scan.h"
 #include "process/outside_scan.h"
 #include "series/service.h"
 #include "util/text.h"
@@ -67,18 +67,11 @@ static bool is_safely_on_disk(const char *path)
     return is_safe;
 }
 
-static void name_sites(void *unused, struct profiled_scan *job)
-{
-    (void)unused;
-    site_names_find(job, true, UINT64_MAX);
-}
-
 static struct error *scan(const struct source *source)
 {
     if (source_state(source) == SOURCE_RUNNING)
-        return error_context(
-            outside_scan_now(source, (struct outside_namer){name_sites, NULL}, wants_contents),
-            "cannot scan process %d", source->run.pid);
+        return error_context(named_scan_now(source, wants_contents), "cannot scan process %d",
+                             source->run.pid);
     error_warn("process %d has ended, so the snapshot holds its last scan, if any",
                source->run.pid);
     return NULL;

@@ -4,11 +4,12 @@
 #include "heaps/native/regions.h"
 #include "inspect/core_gaps.h"
 #include "inspect/holding.h"
-#include "inspect/sampled.h"
+#include "inspect/profiled/sampled.h"
 #include "inspect/tally.h"
 #include "process/process.h"
 #include "scan/losses.h"
 #include "scan/mark.h"
+#include "scan/profiled/profiled_scan.h"
 #include "scan/sweep.h"
 #include "util/intern.h"
 #include "util/progress.h"
@@ -28,6 +29,7 @@ struct job {
     struct scan scan;
     struct heap_view view;
     struct walk walk;
+    struct guide guide;          /* The shim's, or zeros. */
     uint64_t *is_plainly_marked; /* Before the passes that confirm. */
     uint64_t hurry_at;
 };
@@ -59,6 +61,13 @@ static void list_blocks(struct heap *listing, const struct heap_visitor *visitor
     }
 }
 
+static void list_shims_memory(void *context, span_set *memory)
+{
+    struct job *job = context;
+    if (job->guide.run)
+        profiled_scan_list_shim(job->subject.target, &job->guide, memory);
+}
+
 /* A walk of a running process may fail by chance, so it is tried again. */
 static void read_heap(struct job *job)
 {
@@ -74,7 +83,9 @@ static void read_heap(struct job *job)
         job->scan = (struct scan){job->subject.target, &job->listing, program->python,
                                   .roots.modules = program->loaded};
         if (scan_is_sound(&job->scan))
-            scan_read(&job->scan, &(struct root_hints){.threads = program->threads});
+            scan_read(&job->scan,
+                      &(struct root_hints){program->threads, .environment = job->guide.environment,
+                                           list_shims_memory, job});
         if (!job->heap.fault || !scan_is_sound(&job->scan) || subject_is_still(&job->subject))
             return;
     }
@@ -286,6 +297,8 @@ static struct error *run(struct job *job, const char *operand,
     struct target *target = job->subject.target;
     target->methods->refresh(target);
     TRY(check(job));
+    if (options->guide)
+        target_read(target, options->guide, &job->guide, offsetof(struct guide, moves));
     target->breathe = breathe;
     target->owner = job;
     vector_append(&job->program.search.folders, options->binary_folders, options->folder_count);

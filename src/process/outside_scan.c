@@ -193,6 +193,8 @@ enum scan_failure outside_scan_run(struct outside_scan *request)
         job->has_waiter = request->cause == SCAN_AT_EXIT;
         job->breathe = breathe;
         job->owner = running;
+        job->open_heap = request->namer.open_heap;
+        job->heap_context = request->namer.context;
         failure = scan_and_publish(running, file);
     }
     if (file >= 0)
@@ -232,9 +234,6 @@ static struct error *ask(const struct source *source)
 struct error *outside_scan_now(const struct source *source, struct outside_namer namer,
                                bool shows_contents)
 {
-    if (source->run.is_attached)
-        return error_new("it was attached to, and a scan must know every block since the start; "
-                         "restart it with 'heapsamp run'");
     const struct live_scan state = live_scan_state(source->file);
     if (!state.guide && state.number)
         return error_new("it is ending, and has had its last scan");
@@ -242,12 +241,14 @@ struct error *outside_scan_now(const struct source *source, struct outside_namer
         return error_new("it was started without HEAP_PROFILE_REACH=1, which 'heapsamp run' sets");
     struct procfs_files files;
     if (!outside_scan_open(source, NULL, &files))
-        return shows_contents ? error_new("its memory may not be read from outside, which "
-                                          "--contents needs; run this as root")
-                              : ask(source);
-    enum scan_failure failure =
-        outside_scan_run(&(struct outside_scan){source, &files, .cause = SCAN_BY_REQUEST,
-                                                .namer = namer, .shows_contents = shows_contents});
+        return source->run.is_attached ? explain(SCAN_UNREADABLE)
+               : shows_contents        ? error_new("its memory may not be read from outside, which "
+                                                          "--contents needs; run this as root")
+                                       : ask(source);
+    enum scan_failure failure = outside_scan_run(&(struct outside_scan){
+        source, &files, .cause = SCAN_BY_REQUEST,
+        .hurry_at = source->run.is_attached ? process_now() + 2 * PATIENCE : 0, .namer = namer,
+        .shows_contents = shows_contents});
     procfs_close(&files);
     return explain(failure);
 }

@@ -15,6 +15,8 @@ struct profiled_scan;
 struct outside_namer {
     void (*name)(void *context, struct profiled_scan *job);
     void *context;
+    /* For an attached process: as in struct profiled_scan. */
+    struct heap *(*open_heap)(void *context, struct profiled_scan *job);
 };
 
 /* Another thread may set `must_stop` at any time. */

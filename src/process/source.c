@@ -174,7 +174,8 @@ struct error *source_take_snapshot(const struct source *source,
         .activity.listens = header->listens,
     };
     if (is_running)
-        moment.elapsed = source_elapsed(source, header);
+        moment.elapsed =
+            source_elapsed(source, header) - (request->as_of ? process_now() - request->as_of : 0);
     else if (request->death > header->clock_origin)
         moment.elapsed = request->death - header->clock_origin;
     if (moment.elapsed < header->last_change)

@@ -26,6 +26,7 @@ struct source_request {
     uint64_t number;
     uint64_t tree;  /* In place of the run's own, unless it is 0. */
     uint64_t death; /* When the process died, on the monotonic clock, if the caller saw it. */
+    uint64_t as_of; /* An earlier time for a running one's snapshot, unless it has changed since. */
 };
 
 struct source_snapshot {

@@ -7,8 +7,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "common/os_call.h"
 #include "common/time_table.h"
+#include "inspect/profiled/named_scan.h"
 #include "util/intern.h"
+#include "util/progress.h"
 #include "util/text.h"
 
 /* A younger child is likely to exec, or has yet to change its user, root and title. */
@@ -16,7 +19,10 @@
 /* What runs for less than this before an exec is a launcher, and its snapshots are of no use. */
 #define LAUNCHER_SECONDS 5.0
 
-enum { MOST_BINARY_FOLDERS = 32 };
+/* After this, the remaining processes are detached from without a scan. */
+#define MOST_SCANNING_TIME (20000 * MILLISECOND)
+
+enum { MOST_BINARY_FOLDERS = 32, LEAST_SCANNED_BYTES = 16 << 10 };
 
 /* In `state_of_pid`, a process's start time is followed by one of these. */
 enum state { UNSEEN, TRIED, HAS_NEW_PROGRAM, STATE_COUNT };
@@ -84,6 +90,14 @@ static const char *choose_prefix(const struct attached *attached,
     return intern_format("%s_%d", prefix, process->inner_pid);
 }
 
+static uint64_t anonymous_bytes(pid_t pid)
+{
+    char status[4096] = "";
+    os_read_file(intern_format("/proc/%d/status", pid), status, sizeof(status));
+    const char *line = strstr(status, "RssAnon:");
+    return line ? strtoull(line + strlen("RssAnon:"), NULL, 10) << 10 : 0;
+}
+
 static struct error *start_one(struct attached *attached, struct process process, bool is_named)
 {
     struct attached_process new = {{.process = process, .trusts_seccomp = attached->trusts_seccomp},
@@ -95,6 +109,7 @@ static struct error *start_one(struct attached *attached, struct process process
     set_state(attached, &process, TRIED);
     if (!process_read(process.pid, &new.attachment.process))
         return error_new("it has ended");
+    new.older_bytes = anonymous_bytes(process.pid);
     TRY(attachment_prepare(&new.attachment, attached->live_folder));
     const char *prefix = choose_prefix(attached, &new.attachment);
     struct source source = {0};
@@ -197,11 +212,38 @@ bool attached_step(struct attached *attached, uint64_t *wait)
     return goes_on;
 }
 
+/* The last snapshot then has types, holders and losses. */
+static void scan(struct attached *attached, const struct attached_process *process)
+{
+    const struct source *source = &run_of(attached, process)->source;
+    struct live_header header;
+    if (!source->path || source_state(source) != SOURCE_RUNNING ||
+        attached->scanning_time > MOST_SCANNING_TIME)
+        return;
+    const uint64_t began = process_now();
+    struct error *error = live_read_header(source->file, &header);
+    if (!error && header.totals.counts.live_bytes >= LEAST_SCANNED_BYTES) {
+        progress_begin("Looking for lost blocks and holders");
+        error = named_scan_now(source, false);
+        progress_end();
+    }
+    if (error && process->is_named && source_state(source) == SOURCE_RUNNING)
+        error_warn("cannot scan %s: %s", attached_name(&process->attachment.process),
+                   error_message(error));
+    error_free(error);
+    attached->scanning_time += process_now() - began;
+}
+
 static struct error *stop_one(struct attached *attached, struct attached_process *process)
 {
     const struct collected_run *run = run_of(attached, process);
+    /* The time that the scan takes must not look like an end to the growth. */
+    const uint64_t asked_at = process_now();
+    if (attached->scans)
+        scan(attached, process);
     collector_take(attached->collector, process->member,
-                   (struct source_request){.reason = "Detached", .trigger = RECORD_FROM_OUTSIDE});
+                   (struct source_request){
+                       .reason = "Detached", .trigger = RECORD_FROM_OUTSIDE, .as_of = asked_at});
     const bool is_cut_off = run->source.path && source_state(&run->source) == SOURCE_DIED;
     struct error *error = is_cut_off ? NULL : attachment_stop(&process->attachment);
     process->is_recording = error != NULL;

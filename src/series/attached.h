@@ -13,8 +13,9 @@
 struct attached_process {
     struct attachment attachment;
     struct outside_triggers triggers;
-    size_t member; /* The collector's index. */
-    bool is_named; /* By the user. */
+    size_t member;        /* The collector's index. */
+    uint64_t older_bytes; /* Its anonymous memory in RAM, at the attach. */
+    bool is_named;        /* By the user. */
     bool is_recording;
 };
 
@@ -27,6 +28,7 @@ struct attached {
     struct outside_triggers triggers;
     const char *live_folder; /* The user's choice, or NULL. */
     bool with_children, trusts_seccomp, uses_pid, deletes_earlier;
+    bool scans; /* For lost blocks and holders, before it detaches. */
     bool (*is_stopping)(void);
     /* Gives the value of TIME_TABLE_VARIABLE for a process, or NULL. */
     struct error *(*time_variable)(const char *root, const char *folder, uid_t user,
@@ -37,6 +39,7 @@ struct attached {
     uint64_t longest_pause;                    /* Nanoseconds. */
 
     /* Private. */
+    uint64_t scanning_time;
     struct family family;
     struct map state_of_pid;
 };

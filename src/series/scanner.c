@@ -4,7 +4,7 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "inspect/site_names.h"
+#include "inspect/profiled/site_names.h"
 #include "process/live_scan.h"
 
 #define SIGNAL_DELAY (1000 * MILLISECOND)
@@ -177,7 +177,7 @@ static void start(struct scanner *scanner, struct scanned *scanned, enum scan_ca
     scanned->request =
         (struct outside_scan){&scanned->source, &scanned->files, cause,
                               cause == SCAN_BEFORE_SIGNAL ? process_now() + HURRY_AFTER : 0,
-                              .namer = {name_sites, scanned}};
+                              .namer = {name_sites, .context = scanned}};
     scanned->state = WAITING;
     scanner->periodic_count += cause == SCAN_PERIODIC;
     TAILQ_INSERT_TAIL(&scanner->waiting, scanned, link);

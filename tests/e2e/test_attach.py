@@ -79,19 +79,20 @@ def test_a_leak_is_named_and_a_cache_that_turns_over_is_not(tmp_path):
     assert leak["sites"][0]["live_bytes"] == pytest.approx(10_000_000, rel=0.15)
 
 
-def test_dump_works_meanwhile_and_nothing_turns_the_scan_on(tmp_path):
+def test_dump_works_meanwhile_and_the_process_never_scans_itself(tmp_path):
     asking = {"HEAP_PROFILE_REACH": "1", "HEAPPROFILE": "theirs", "HEAP_PROFILE_TIME_INTERVAL": "10ms"}
     with target(service(), env={**os.environ, **asking}, cwd=tmp_path) as process:
         with attached(process.pid, tmp_path, "--mmap", *EXACT, env={"HEAP_PROFILE_REACH": "1"}):
             tell(process, "map")
             tell(process, "fork")
             heapsamp("dump", process.pid, "-o", "now", cwd=tmp_path)
-            assert "attached" in refusal("dump", process.pid, "--reach", "-o", "scan", cwd=tmp_path)
+            heapsamp("dump", process.pid, "--reach", "-o", "scan", cwd=tmp_path)
             assert "profiled by another" in refusal("attach", process.pid, "-o", "second", cwd=tmp_path)
         assert_ends_well(process)
     assert live_by_line(tmp_path / "now")["service.cc", marked_line(SOURCE, "mmap")] == 1 << 20
     assert Snapshot(tmp_path / "now").records["sampling"]["attached"] == "1"
-    assert {path.name.split(".")[0] for path in tmp_path.iterdir()} == {"heap", "now"}
+    assert {path.name.split(".")[0] for path in tmp_path.iterdir()} == {"heap", "now", "scan"}
+    assert "scan" in Snapshot(tmp_path / "scan").records and "scan" not in Snapshot(tmp_path / "now").records
 
 
 def test_the_tool_fires_the_triggers(tmp_path):

@@ -180,7 +180,7 @@ def test_refusals_name_their_cause(tmp_path):
     assert "is not a pid" in refusal("attach", "redis", cwd=tmp_path)
     assert "there is no process" in refusal("attach", 2**31 - 1, cwd=tmp_path)
     with target(blocked("read")) as process:
-        for flag in ("--reach", "--signal=USR1", "--no-live", "--duration=soon"):
+        for flag in ("--scan-interval=1", "--signal=USR1", "--no-live", "--duration=soon"):
             assert flag.partition("=")[0] in refusal("attach", process.pid, flag, cwd=tmp_path)
         listed = heapsamp("attach", "--help").stdout
         assert "--depth" in listed and "--signal" not in listed and "--cpuprofile" not in listed

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from attaching import attached
 from support import build, shim_env
 from tool import heapsamp, heapsamp_json, refusal
 
@@ -251,6 +252,21 @@ def test_a_profiled_process_tells_where_its_types_were_allocated(tmp_path):
     origins = {row["name"]: row["allocated_by"] for row in answer["types"]}
     assert (origins["parcel"]["function"], origins["note"]["function"]) == ("fill", "work")
     assert origins["parcel"]["line"] != origins["stop"]["line"] and origins["stop"]["share"] == 1
+
+
+def test_attach_tells_losses_holders_and_the_heap_from_before(tmp_path):
+    with started(build("inspect/grown.c")) as process:
+        with attached(process.pid, tmp_path, "--sample-interval", "1") as tool:
+            process.stdin.write(b"\n")
+            process.stdin.flush()
+            process.stdout.readline()
+            wait_until_asleep(process.pid)
+    answer = heapsamp_json("leaks", tmp_path / "heap", "-n", 0)
+    sites = {site["blame"]: site for site in answer["sites"]}
+    assert sites["lose_ticket"]["verdict"] == "leak"
+    assert 495 * 200 <= sites["lose_ticket"]["lost_bytes"] <= 500 * 200
+    assert (sites["keep_note"]["type"], sites["keep_note"]["holder"]["path"]) == ("note", "desk.notes")
+    assert "10,000  desk.archive" in tool.summary
 
 
 def test_data_is_shown_only_when_asked_for(tmp_path):

@@ -7,10 +7,12 @@
 #include "cli/shared_flags.h"
 #include "cli/stop.h"
 #include "common/units.h"
+#include "inspect/inspector.h"
 #include "series/attached.h"
 #include "util/cursor.h"
 #include "util/intern.h"
 #include "util/readable.h"
+#include "view/inspection/inspection_view.h"
 #include "view/text/run_summary.h"
 
 static int64_t duration = -1;
@@ -53,6 +55,7 @@ static const enum place places[OPTION_COUNT] = {
     [OPTION_DEALLOCATION_INTERVAL] = IN_TOOL,
     [OPTION_INUSE_INTERVAL] = IN_TOOL,
     [OPTION_TIME_INTERVAL] = IN_TOOL,
+    [OPTION_REACH] = IN_TOOL,
     [OPTION_CLEANUP] = IN_TOOL,
     [OPTION_KEEP] = IN_TOOL,
     [OPTION_VERBOSE] = IN_TOOL,
@@ -73,8 +76,7 @@ static struct error *check_flags(void)
     static const char *const reasons[OPTION_COUNT] = {
         [OPTION_SIGNAL] = "attaching changes no signal handler; use 'heapsamp dump'",
         [OPTION_UNWINDER] = "loading libunwind could deadlock the process; use 'heapsamp run'",
-        [OPTION_REACH] = "a scan must know every block since the start; use 'heapsamp run'",
-        [OPTION_SCAN_INTERVAL] = "an attached process cannot be scanned; use 'heapsamp run'",
+        [OPTION_SCAN_INTERVAL] = "attach scans once, at its end; use 'heapsamp dump --reach'",
     };
     for (int id = 0; id < OPTION_COUNT; id++)
         if (places[id] == NOWHERE && settings_is_given(id) &&
@@ -178,11 +180,35 @@ static struct error *prepare(const struct invocation *invocation, const char *he
     return NULL;
 }
 
+/* The profile has only what came since the attach. A process that had grown before gets a look at
+ * its whole heap. */
+static void inspect_whole_heap(const struct attached *attached)
+{
+    enum { LEAST_OLDER_BYTES = 8 << 20, ROWS = 5 };
+    struct attached_process *first = attached->processes.items;
+    if (first->older_bytes < LEAST_OLDER_BYTES || !attachment_is_current(&first->attachment))
+        return;
+    struct inspection inspection;
+    struct error *error = inspector_run(intern_format("%d", first->attachment.process.pid),
+                                        &(struct inspection_options){0}, &inspection);
+    if (error) {
+        error_warn("%s", error_message(error));
+    } else {
+        fputs("\nIts whole heap, with the blocks from before the attach, as 'heapsamp inspect' "
+              "shows it:\n",
+              stderr);
+        inspection_print_text(&inspection, ROWS, stderr);
+    }
+    error_free(error);
+    inspector_free(&inspection);
+}
+
 static struct error *record(struct attached *attached, const char *here)
 {
     /* A script's background job starts with SIGINT ignored, and must still be able to detach. */
     signal(SIGINT, SIG_DFL);
     stop_listen();
+    attached->scans = !settings_is_given(OPTION_REACH) || settings_value(OPTION_REACH);
     TRY(attached_start(attached));
     if (!settings_is_quiet)
         announce(attached);
@@ -192,6 +218,8 @@ static struct error *record(struct attached *attached, const char *here)
     summarise(attached, here);
     if (!settings_is_quiet)
         time_outputs_summarise();
+    if (!settings_is_quiet && !error && attached->scans && duration)
+        inspect_whole_heap(attached);
     return error;
 }
 
@@ -230,7 +258,8 @@ const struct command attach_command = {
         "descendants, present and future. It gathers snapshots as run does, and watch,\n"
         "dump and serve work meanwhile. After --duration, or at Ctrl-C, it restores the\n"
         "processes and prints the leaks on stderr.\n"
-        "Blocks from before are unknown. There is no scan for lost blocks and no signal\n"
+        "A scan at the end tells which new blocks are lost, and what holds the rest. Older\n"
+        "blocks have no stacks, and are shown by type and holder. There is no signal\n"
         "trigger. It needs the permission to use ptrace.",
     .example = "sudo heapsamp attach 4242 --duration 10m\n"
                "sudo heapsamp attach 4242 --duration 30 --wall wall.pb.gz\n"

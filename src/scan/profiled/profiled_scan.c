@@ -12,20 +12,24 @@
 
 enum { MOST_OWN_MAPPINGS = 1 << 16, BYTES_PER_BLOCK = 28, SMALL_SCAN = 16 << 20 };
 
-static void list_shims_memory(void *context, span_set *memory)
+void profiled_scan_list_shim(struct target *target, const struct guide *guide, span_set *memory)
 {
-    struct profiled_scan *job = context;
-    struct target *target = &job->procfs.target;
     uint32_t count = 0;
-    span_set_add(job->scratch, memory, job->guide.shim);
-    target_read(target, job->guide.own_count, &count, sizeof count);
-    if (count > MOST_OWN_MAPPINGS || !SCRATCH_RESERVE(job->scratch, memory, count))
+    span_set_add(target->scratch, memory, guide->shim);
+    target_read(target, guide->own_count, &count, sizeof count);
+    if (count > MOST_OWN_MAPPINGS || !SCRATCH_RESERVE(target->scratch, memory, count))
         return;
     struct span *listed = memory->items + memory->count;
-    if (target_read(target, job->guide.own_mappings, listed, count * sizeof *listed))
+    if (target_read(target, guide->own_mappings, listed, count * sizeof *listed))
         for (uint32_t i = 0; i < count; i++)
             if (listed[i].start && !span_is_empty(listed[i]))
                 memory->items[memory->count++] = listed[i];
+}
+
+static void list_shims_memory(void *context, span_set *memory)
+{
+    struct profiled_scan *job = context;
+    profiled_scan_list_shim(&job->procfs.target, &job->guide, memory);
 }
 
 static uint32_t site_of(void *context, uint32_t id, bool *is_only)
@@ -40,7 +44,7 @@ static enum scan_failure read_guide(struct profiled_scan *job)
 {
     if (!target_read(&job->procfs.target, job->guide_address, &job->guide,
                      offsetof(struct guide, moves)) ||
-        job->guide.run != job->run || !job->guide.block_table)
+        job->guide.run != job->run || (!job->guide.block_table && !job->open_heap))
         return SCAN_INTERRUPTED;
     return job->guide.lacks_blocks ? SCAN_UNKNOWN_BLOCKS : SCAN_NO_FAILURE;
 }
@@ -81,9 +85,10 @@ static void scan_heap(struct profiled_scan *job)
     *samples = (struct samples){scan, .guide = guide};
     struct census census = {.samples = samples};
     struct withdrawal withdrawal = {samples, .census = &census};
-    recorded_heap_start(&heap, &job->procfs.target, guide, job->guide_address);
+    if (guide->block_table)
+        recorded_heap_start(&heap, &job->procfs.target, guide, job->guide_address);
     scan->target = &job->procfs.target;
-    scan->heap = &heap.heap;
+    scan->heap = guide->block_table ? &heap.heap : job->open_heap(job->heap_context, job);
     scan->python = guide->python;
     scan_read(scan, &(struct root_hints){guide->threads, guide->is_forked, guide->environment,
                                          list_shims_memory, job});

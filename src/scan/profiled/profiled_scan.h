@@ -16,6 +16,10 @@ struct profiled_scan {
     bool shows_contents;                /* even if the guide does not ask for them */
     bool has_waiter;                    /* the guide's is waiting for this scan */
     const struct scan_result *previous; /* or NULL */
+    /* For a shim that has no record of blocks, which is one that was attached. It lists them
+     * another way, and completes `guide`. May be NULL. */
+    struct heap *(*open_heap)(void *context, struct profiled_scan *job);
+    void *heap_context;
     /* As the target's. It may set `procfs.target.is_gone` or `scan.must_hurry`. */
     void (*breathe)(void *owner);
     void *owner;
@@ -28,3 +32,6 @@ struct profiled_scan {
 };
 
 enum scan_failure profiled_scan_run(struct profiled_scan *job);
+
+/* Adds the shim's own memory, which points to blocks without holding them. */
+void profiled_scan_list_shim(struct target *target, const struct guide *guide, span_set *memory);

@@ -269,6 +269,18 @@ void scan_announce(void)
     __atomic_store_n(&live->guide, has_ended ? 0 : (uintptr_t)&guide, __ATOMIC_RELEASE);
 }
 
+void scan_announce_attached(void)
+{
+    describe_samples();
+    guide.run = run.record.id;
+    if (!lock_acquire(&lock_tables))
+        return;
+    struct live_scan *live = live_writer_scan(now());
+    if (live)
+        __atomic_store_n(&live->guide, (uintptr_t)&guide, __ATOMIC_RELEASE);
+    lock_release(&lock_tables);
+}
+
 void scan_construct(void)
 {
     if (!tracking_is_on)

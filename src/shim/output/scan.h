@@ -38,3 +38,6 @@ void scan_before_hiding(void);
 
 /* The latest result, or NULL, and the latest attempt if that failed. Needs the dump lock. */
 const struct scan_result *scan_latest(struct scan_skip *skip);
+
+/* Lets a tool find the samples of an attached shim, which never scans by itself. */
+void scan_announce_attached(void);

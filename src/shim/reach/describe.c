@@ -88,7 +88,7 @@ static void describe_threads(void)
     layout->context_return = makecontext ? find_context_return() : 0;
 }
 
-void describe_process(void)
+void describe_samples(void)
 {
     struct elf_object shim;
     elf_object_open_link(&shim, elf_object_own_link());
@@ -103,6 +103,11 @@ void describe_process(void)
     os_locate_own_mappings(&guide.own_mappings, &guide.own_count);
     guide.samples = describe_pool(blocks_pool());
     guide.regions = describe_pool(regions_pool());
+}
+
+void describe_process(void)
+{
+    describe_samples();
     guide.owners = describe_pool(allocator_memory_pool());
     guide.call_sites = describe_pool(call_sites_pool());
     guide.stamps = describe_pool(leads_stamps());

@@ -13,6 +13,7 @@
 #include "shim/loader/rebind.h"
 #include "shim/loader/substitute.h"
 #include "shim/output/live_writer.h"
+#include "shim/output/scan.h"
 #include "shim/python/python.h"
 #include "shim/recording/time_session.h"
 
@@ -162,6 +163,8 @@ static enum attach_status start(const struct attach_request *request)
     owner = request->tool;
     bind_hooks();
     lifecycle_start(environment_get(options_table[OPTION_PREFIX].variable));
+    if (live_writer_is_on)
+        scan_announce_attached();
     if (live_writer_is_on) {
         time_session_attach();
         return ATTACH_DONE;

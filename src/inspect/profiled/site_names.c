@@ -1,4 +1,4 @@
-#include "inspect/site_names.h"
+#include "inspect/profiled/site_names.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "inspect/sampled.h"
+#include "inspect/profiled/sampled.h"
 
 #include "heaps/recorded.h"
 

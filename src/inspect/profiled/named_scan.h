@@ -1,0 +1,8 @@
+/* Scans a profiled process now, with types and paths. One that was attached to has no record of its
+ * older blocks, so all its blocks come from the allocator's own structures. */
+#pragma once
+
+#include "process/source.h"
+
+/* The result is in the next snapshot. */
+struct error *named_scan_now(const struct source *source, bool shows_contents);
