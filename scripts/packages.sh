@@ -17,7 +17,7 @@ TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${WORKLOAD_PACKAGES[@]}" "${BROWSER_PACKA
     libcmocka-dev python3-pytest python3-pytest-xdist 'libclang-rt-dev?'
     libunwind-dev libmimalloc-dev 'google-perftools?' 'coz-profiler?' lld rustc strace systemd tmux procps
     redis-server nginx-light nodejs ruby 'linux-perf?' llvm dwz gfortran xz-utils iproute2
-    heaptrack zstd gdb libc6-dbg python3-dev python3-numpy gunicorn
+    heaptrack zstd lz4 gdb libc6-dbg python3-dev python3-numpy gunicorn
     musl-tools gcc-aarch64-linux-gnu g++-aarch64-linux-gnu qemu-user)
 
 CORPUS_PACKAGES=(libboost-dev libcurl4-openssl-dev libevent-dev libexpat1-dev libglib2.0-dev libgmp-dev

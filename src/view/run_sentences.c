@@ -149,7 +149,9 @@ static const char *of_scan(const struct series *series, const struct leaks *leak
 {
     const struct scan_summary *scan = &series->last.scan;
     const char *text = NULL;
-    if (series->last.sampling.is_attached)
+    if (series->last.sampling.is_attached && scan->cause)
+        text = "The profiler was attached to the running process, so older blocks are unknown.";
+    else if (series->last.sampling.is_attached)
         return "The profiler was attached to the running process, so older blocks are unknown, and "
                "only growth could show a leak.";
     if (scan->cause)

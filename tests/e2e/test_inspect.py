@@ -135,7 +135,7 @@ def test_an_unknown_allocator_leaves_the_classes():
     assert blocks_by("name", answer["types"])["mq::Urgent"] == 1000
 
 
-@pytest.mark.parametrize("packer", [None, "zstd", "xz"])
+@pytest.mark.parametrize("packer", [None, "zstd", "xz", "lz4"])
 def test_a_core_reads_as_its_process_did(core, packer, tmp_path):
     if packer:
         with open(tmp_path / "packed", "wb") as packed:
