@@ -70,7 +70,7 @@ static bool is_safely_on_disk(const char *path)
 static struct error *scan(const struct source *source)
 {
     if (source_state(source) == SOURCE_RUNNING)
-        return error_context(named_scan_now(source, wants_contents), "cannot scan process %d",
+        return error_context(named_scan_now(source, wants_contents, 0), "cannot scan process %d",
                              source->run.pid);
     error_warn("process %d has ended, so the snapshot holds its last scan, if any",
                source->run.pid);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/proc_text.h"
+#include "process/live_scan.h"
 #include "process/usage.h"
 #include "util/intern.h"
 
@@ -174,8 +175,7 @@ struct error *source_take_snapshot(const struct source *source,
         .activity.listens = header->listens,
     };
     if (is_running)
-        moment.elapsed =
-            source_elapsed(source, header) - (request->as_of ? process_now() - request->as_of : 0);
+        moment.elapsed = source_elapsed(source, header);
     else if (request->death > header->clock_origin)
         moment.elapsed = request->death - header->clock_origin;
     if (moment.elapsed < header->last_change)
@@ -189,6 +189,16 @@ struct error *source_take_snapshot(const struct source *source,
     snprintf(copy.header->run.command, sizeof(header->run.command), "%s",
              *title ? title : source->run.command);
     char *map = is_running ? measure(source, &moment, &memory) : NULL;
+    if (is_running && request->scan) {
+        request->scan(request->context, source, header->last_change);
+        const struct live_scan latest = live_scan_state(source->file);
+        struct scan_result *result =
+            latest.number > header->scan.number ? live_scan_read(source->file, &latest) : NULL;
+        if (result) {
+            free(copy.scan);
+            copy.scan = result;
+        }
+    }
     snapshot->text = live_copy_snapshot(&copy, &moment, map, &snapshot->size);
     snapshot->gap = header->incomplete;
     free(map);

@@ -26,7 +26,10 @@ struct source_request {
     uint64_t number;
     uint64_t tree;  /* In place of the run's own, unless it is 0. */
     uint64_t death; /* When the process died, on the monotonic clock, if the caller saw it. */
-    uint64_t as_of; /* An earlier time for a running one's snapshot, unless it has changed since. */
+    /* Scans the process once its counts have been read, so that the wait is no part of its history.
+     * It must leave out blocks that were born after `until`. May be NULL. */
+    void (*scan)(void *context, const struct source *source, uint64_t until);
+    void *context;
 };
 
 struct source_snapshot {

@@ -213,23 +213,22 @@ bool attached_step(struct attached *attached, uint64_t *wait)
 }
 
 /* The last snapshot then has types, holders and losses. */
-static void scan(struct attached *attached, const struct attached_process *process)
+static void scan(void *context, const struct source *source, uint64_t until)
 {
-    const struct source *source = &run_of(attached, process)->source;
+    struct attached *attached = context;
     struct live_header header;
-    if (!source->path || source_state(source) != SOURCE_RUNNING ||
-        attached->scanning_time > MOST_SCANNING_TIME)
+    if (attached->scanning_time > MOST_SCANNING_TIME)
         return;
     const uint64_t began = process_now();
     struct error *error = live_read_header(source->file, &header);
     if (!error && header.totals.counts.live_bytes >= LEAST_SCANNED_BYTES) {
         progress_begin("Looking for lost blocks and holders");
-        error = named_scan_now(source, false);
+        error = named_scan_now(source, false, until);
         progress_end();
     }
-    if (error && process->is_named && source_state(source) == SOURCE_RUNNING)
-        error_warn("cannot scan %s: %s", attached_name(&process->attachment.process),
-                   error_message(error));
+    if (error && source->process.pid == attached->named.items->pid &&
+        source_state(source) == SOURCE_RUNNING)
+        error_warn("cannot scan %s: %s", attached_name(&source->process), error_message(error));
     error_free(error);
     attached->scanning_time += process_now() - began;
 }
@@ -237,13 +236,11 @@ static void scan(struct attached *attached, const struct attached_process *proce
 static struct error *stop_one(struct attached *attached, struct attached_process *process)
 {
     const struct collected_run *run = run_of(attached, process);
-    /* The time that the scan takes must not look like an end to the growth. */
-    const uint64_t asked_at = process_now();
-    if (attached->scans)
-        scan(attached, process);
     collector_take(attached->collector, process->member,
-                   (struct source_request){
-                       .reason = "Detached", .trigger = RECORD_FROM_OUTSIDE, .as_of = asked_at});
+                   (struct source_request){.reason = "Detached",
+                                           .trigger = RECORD_FROM_OUTSIDE,
+                                           .scan = attached->scans ? scan : NULL,
+                                           .context = attached});
     const bool is_cut_off = run->source.path && source_state(&run->source) == SOURCE_DIED;
     struct error *error = is_cut_off ? NULL : attachment_stop(&process->attachment);
     process->is_recording = error != NULL;

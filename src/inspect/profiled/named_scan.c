@@ -12,6 +12,7 @@ struct attached_heap {
     struct heap listing;
     struct native_heap native;
     struct program program;
+    uint64_t until;
     const char *fault; /* Of the first walk, which gives the scan its blocks. */
 };
 
@@ -41,6 +42,7 @@ static struct heap *open_heap(void *context, struct profiled_scan *job)
     native_start(&heap->native);
     heap->listing.walk = list_blocks;
     job->scan.roots.modules = program->loaded;
+    job->samples.born_until = heap->until;
     job->guide.threads = program->threads;
     job->guide.python = program->python;
     return &heap->listing;
@@ -68,10 +70,10 @@ static void name_sites(void *context, struct profiled_scan *job)
     site_names_find(job, true, UINT64_MAX);
 }
 
-struct error *named_scan_now(const struct source *source, bool shows_contents)
+struct error *named_scan_now(const struct source *source, bool shows_contents, uint64_t until)
 {
     for (int reading = 1;; reading++) {
-        struct attached_heap heap = {0};
+        struct attached_heap heap = {.until = until};
         struct error *error = outside_scan_now(
             source, (struct outside_namer){name_sites, &heap, open_heap}, shows_contents);
         program_close(&heap.program);

@@ -4,5 +4,6 @@
 
 #include "process/source.h"
 
-/* The result is in the next snapshot. */
-struct error *named_scan_now(const struct source *source, bool shows_contents);
+/* The result is in the next snapshot. Of an attached process, it leaves out the samples that were
+ * born after `until`, unless that is 0. */
+struct error *named_scan_now(const struct source *source, bool shows_contents, uint64_t until);

@@ -33,7 +33,9 @@ static uint32_t block_at(const struct samples *samples, const struct guide_sampl
 static uint32_t block_of(const struct samples *samples, const struct guide_sample *sample)
 {
     bool is_block = sample->kind == RECORD_MALLOC && sample->site && sample->site < SCAN_MOST_SITES;
-    return is_block ? block_at(samples, sample) : 0;
+    return is_block && (!samples->born_until || sample->birth <= samples->born_until)
+               ? block_at(samples, sample)
+               : 0;
 }
 
 void samples_link(struct samples *samples)

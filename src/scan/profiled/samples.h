@@ -9,6 +9,7 @@ typedef SCRATCH_ARRAY(struct guide_sample) sample_table;
 struct samples {
     struct scan *scan;
     const struct guide *guide;
+    uint64_t born_until; /* If not 0, younger samples are left out. */
 
     sample_table first,
         latest;           /* the shim's table, by its ids less 1: as the scan began, and later */
