@@ -47,7 +47,7 @@ def live_by_process(answer, function):
 def test_attach_takes_present_and_future_workers_and_restores_them(stage):
     master = start_master(stage)
     workers = order(master, "fork leaky")
-    with attached(master.pid, stage.folder, *EXACT, env=stage.env):
+    with attached(master.pid, stage.folder, *EXACT, "--no-reach", env=stage.env):
         workers += order(master, "fork leaky", "spawn leaky")
         wait_for(lambda: all(has_snapshot(stage, pid) for pid in workers), "the new workers")
         order(master, "work")
