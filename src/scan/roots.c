@@ -140,6 +140,10 @@ static void add_threads(struct roots *roots)
         add_stack(roots, span_is_empty(known->stack) ? first_stack(roots) : stack, thread);
         add_variables(roots, known, thread ? thread->name : "");
     }
+    /* Without glibc's list, as on musl, only the first stack's bounds are sure. */
+    for (size_t i = 0; !roots->threads.count && i < target->threads.count; i++)
+        if (span_holds(first_stack(roots), target->threads.items[i].captured.sp))
+            add_stack(roots, first_stack(roots), &target->threads.items[i]);
     roots->unseen_registers = 0;
     for (size_t i = 0; i < target->threads.count; i++)
         roots->unseen_registers +=

@@ -53,3 +53,10 @@ def test_a_static_musl_program_has_its_leak_named(tmp_path):
 def test_a_static_program_without_the_archive_is_pointed_to_it(tmp_path):
     said = heapsamp("run", on_musl("linked/loses.c", "-static"), cwd=tmp_path).stderr
     assert "libheapsamp.a" in said and "heapsamp inspect" in said
+
+
+def test_one_lost_block_is_found_on_musl(tmp_path):
+    (tmp_path / "once.c").write_text("""#include <stdlib.h>
+        void once(void) { void *volatile deep[2000]; deep[0] = malloc(100000); }
+        int main(void) { once(); return 0; }""")
+    assert leaks_of([on_musl(tmp_path / "once.c", "-O0")], tmp_path) == {"once": 100000}

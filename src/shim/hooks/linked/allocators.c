@@ -215,16 +215,17 @@ static bool holds(const struct link_map *link, uintptr_t address)
  */
 static const struct link_map *find_newcomer(uintptr_t address)
 {
-    const struct link_map *link = last_at_start;
-    for (; link; link = link->l_prev)
+    const struct link_map *link = elf_object_list();
+    for (; link != last_at_start->l_next; link = link->l_next)
         if (holds(link, address))
             return NULL;
-    for (link = last_at_start->l_next; link && !holds(link, address);)
+    while (link && !holds(link, address))
         link = link->l_next;
     return link;
 }
 
-static void forget_unloaded(const struct link_map *newcomer)
+/* Returns false if the newcomer is none, but has run its start-up code a second time. */
+static bool forget_unloaded(const struct link_map *newcomer)
 {
     for (struct hooked_object *hooked = objects; hooked < objects + LINKED_CODE_OBJECTS; hooked++) {
         const struct link_map *link = hooked->link ? elf_object_list() : NULL;
@@ -232,10 +233,13 @@ static void forget_unloaded(const struct link_map *newcomer)
             link = link->l_next;
         if (!hooked->link || (link && link != newcomer))
             continue;
+        if (link && patching_is_in_place(&hooked->patching))
+            return false;
         __atomic_store_n(&linked_code_plans[hooked - objects], NULL, __ATOMIC_RELEASE);
         patching_forget(&hooked->patching);
         hooked->link = NULL;
     }
+    return true;
 }
 
 /* Start-up may have come from inside the allocator, which must not be entered again from there. */
@@ -269,8 +273,8 @@ void allocators_before_constructors(uintptr_t address)
         struct elf_object object;
         const bool was_busy = thread_enter();
         elf_object_open_link(&object, newcomer);
-        forget_unloaded(newcomer);
-        examine(&object, false);
+        if (forget_unloaded(newcomer))
+            examine(&object, false);
         thread_leave(was_busy);
     }
     bool has_news = linked_code_count != count || coverage_unhooked() != unhooked;

@@ -155,6 +155,14 @@ const char *patching_apply(struct patching *patching, struct elf_object *object,
     return failure;
 }
 
+bool patching_is_in_place(const struct patching *patching)
+{
+    const struct patch *patch = patching->plan->patches;
+    return patching->plan->patch_count && os_is_readable(patch->address & -8UL) &&
+           os_is_readable((patch->address + sizeof patch->after) & -8UL) &&
+           memcmp((const void *)patch->address, patch->after, sizeof patch->after) == 0;
+}
+
 void patching_forget(struct patching *patching)
 {
     for (uint32_t i = 0; i < patching->plan->patch_count; i++)

@@ -16,5 +16,8 @@ struct patching {
 const char *patching_apply(struct patching *patching, struct elf_object *object, unsigned families,
                            struct sizer *sizers);
 
+/* False once the object has been unloaded, even if another has taken its place. */
+bool patching_is_in_place(const struct patching *patching);
+
 /* Once the object has been unloaded. */
 void patching_forget(struct patching *patching);
