@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "profile/runtimes/runtimes.h"
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/text.h"
@@ -18,7 +19,7 @@ static const struct frame *caller_of_mmap(const struct series *series, const str
 static const char *name_of_keeper(const struct series *series, const struct account *account)
 {
     const char *name = series->last.allocator.name;
-    return account->python_holds              ? "Python"
+    return account->interpreter_holds         ? series->last.scripts->name
            : !name || name == intern("other") ? "the allocator"
                                               : name;
 }
@@ -140,9 +141,8 @@ static const char *unseen_advice(const struct series *series, const struct accou
 static const char *release_advice(const struct series *series, const struct account *account)
 {
     const char *allocator = series->last.allocator.name;
-    if (account->python_holds)
-        return "Python keeps a whole arena for one live object, so lower the peak, or do the work "
-               "that causes it in a child process";
+    if (account->interpreter_holds)
+        return series->last.scripts->release_advice;
     if (allocator == intern("glibc"))
         return account->point->memory.threads > 2
                    ? "try malloc_trim(0), MALLOC_ARENA_MAX=2 or another allocator"

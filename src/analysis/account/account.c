@@ -300,7 +300,8 @@ struct account account_of(const struct series *series, size_t point, bool is_job
     account.globals_fill = pooled > unseen / 2 && pooled;
     account.file_bytes = is_job ? 0 : fmax(0, growth_of_files(series, last));
     account.is_blind = account.unseen_bytes > fmax(0, LARGE_SHARE * (grown + account.file_bytes));
-    account.python_holds = series->last.scripts && end.in_malloc < end.terms[TERM_ALLOCATOR] / 2;
+    account.interpreter_holds =
+        series->last.scripts && end.in_malloc < end.terms[TERM_ALLOCATOR] / 2;
     if (!account.globals_fill) {
         find_makers(series, is_judged, &account);
         account.runtime = find_runtime(series, &account);

@@ -53,7 +53,7 @@ struct account {
 
     /* The point with the allocator's latest figures, if they still describe the heap; else NULL. */
     const struct series_point *figures;
-    bool python_holds; /* Most of TERM_ALLOCATOR is in Python's arenas, and not in malloc's. */
+    bool interpreter_holds; /* Most of TERM_ALLOCATOR is in its arenas, and not in malloc's. */
 };
 
 /* Looks at the run up to `point`. `is_judged` tells of each site whether a finding accounts for its
