@@ -233,6 +233,34 @@ static void group_pooled(const struct folding *folding)
     }
 }
 
+static bool may_be_in_step(const struct folding *folding, size_t index)
+{
+    const struct finding *finding = &folding->findings[index];
+    return finding->verdict == VERDICT_LEAK && finding->reach != REACH_LOST &&
+           !finding->suppression && !is_script(folding, index) &&
+           !origin_is_main(series_blamed_frame(folding->series, *finding->sites.items));
+}
+
+/* After an attach, a scan may be missing, or may see the blocks only through older ones. Lines that
+ * one function reaches, and that keep about as many blocks as each other, are then taken for an
+ * object and its members, unless different variables are known to hold them. */
+static void group_in_step(const struct folding *folding)
+{
+    const double least_ratio = 0.8;
+    size_t count = folding->count < MOST_COMPARED ? folding->count : MOST_COMPARED;
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; may_be_in_step(folding, i) && j < count; j++) {
+            const struct finding *a = &folding->findings[i], *b = &folding->findings[j];
+            const bool are_apart = a->holder && b->holder && a->holder->name && b->holder->name &&
+                                   a->holder->name != b->holder->name;
+            if (i != j && !are_apart && may_be_in_step(folding, j) && encloses(folding, j, i) &&
+                fmin(a->live_objects, b->live_objects) >
+                    least_ratio * fmax(a->live_objects, b->live_objects))
+                join(folding, i, j);
+        }
+    }
+}
+
 /* The owner is what the program let go of; failing that, the line of the outermost function. */
 static bool is_better_owner(const struct folding *folding, size_t one, size_t other)
 {
@@ -295,6 +323,8 @@ size_t members_fold(const struct series *series, struct finding *findings, size_
     }
     group_lost(&folding);
     group_held(&folding);
+    if (folds_pooled && series->last.sampling.is_attached)
+        group_in_step(&folding);
     group_tasks(&folding);
     if (folds_pooled)
         group_pooled(&folding);
