@@ -19,7 +19,9 @@ static void record_change(struct series *series, uint32_t index)
     const int64_t now[HISTORY_FIELDS] = {site->live_bytes,
                                          change_log_bounded(sqrt(site->variance))};
     change_log_add(&site->history.changes, point, site->history.last, now, HISTORY_FIELDS);
-    const int64_t fates[FATE_FIELDS] = {change_log_bounded(site->freed_bytes),
+    /* What was freed never falls, though an abridged snapshot may leave it out. */
+    double freed = fmax(site->freed_bytes, (double)site->fates.last[FATE_FREED]);
+    const int64_t fates[FATE_FIELDS] = {change_log_bounded(freed),
                                         change_log_bounded(site->lost.sampled_bytes),
                                         change_log_bounded(site->aside_bytes)};
     change_log_add(&site->fates.changes, point, site->fates.last, fates, FATE_FIELDS);
