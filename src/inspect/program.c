@@ -7,13 +7,6 @@
 
 enum { MOST_SEGMENTS = 32, MOST_THREAD_LOCALS = 64 << 20 };
 
-static bool is_glibc(const struct target_module *module)
-{
-    const char *name = target_module_name(module);
-    return text_starts_with(name, "libc.so") || text_starts_with(name, "libc-") ||
-           text_starts_with(name, "ld-");
-}
-
 /* The executable's variables lie just below a thread's descriptor, and the libraries' below those.
  */
 static void add_thread_locals(struct program *program, struct target *target,
@@ -75,8 +68,9 @@ static void open_module(struct program *program, struct subject *subject,
         record->bias,
         .has_bias = true,
         .main = record->is_main};
-    /* Their types would hold nothing of the program's, and take long to unpack. */
-    module->is_glibc = is_glibc(loaded);
+    module->is_glibc =
+        binary_is_libc(loaded->path) || text_starts_with(target_module_name(loaded), "ld-");
+    /* Their types would hold nothing of the program's. */
     const bool is_typeless =
         module->is_glibc || text_starts_with(target_module_name(loaded), "libheapsamp");
     const uint64_t most_debug_bytes = program->search.most_debug_bytes;

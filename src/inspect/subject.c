@@ -9,28 +9,11 @@
 #include <unistd.h>
 
 #include "process/process.h"
+#include "target/running/pages.h"
 #include "util/input.h"
 #include "util/intern.h"
 #include "util/progress.h"
 #include "util/text.h"
-
-enum { LARGE_MAPPING = 48 << 20 };
-
-static void *map_pages(size_t size)
-{
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED)
-        return NULL;
-    /* The index and the copy are read in no order. */
-    if (size > LARGE_MAPPING)
-        madvise(pages, size, MADV_HUGEPAGE);
-    return pages;
-}
-
-static void unmap_pages(void *pages, size_t size)
-{
-    munmap(pages, size);
-}
 
 /* Empty, with errno set, if it cannot be mapped. */
 static struct cursor map_file(struct subject *subject, int file)
@@ -153,8 +136,7 @@ static struct error *open_process(struct subject *subject, pid_t pid)
 
 struct error *subject_open(struct subject *subject, const char *operand)
 {
-    *subject = (struct subject){.scratch = {map_pages, unmap_pages, .chunks = NULL},
-                                .files = {0, -1, -1, -1, -1}};
+    *subject = (struct subject){.scratch = pages_scratch(), .files = {0, -1, -1, -1, -1}};
     struct cursor digits = cursor_of(operand);
     uint64_t pid;
     if (cursor_unsigned(&digits, &pid) && cursor_done(digits) && pid <= INT32_MAX)

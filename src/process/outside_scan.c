@@ -1,7 +1,6 @@
 #include "process/outside_scan.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,27 +8,17 @@
 #include "heaps/recorded.h"
 #include "process/live_scan.h"
 #include "scan/profiled/profiled_scan.h"
+#include "target/running/pages.h"
 
 /* How long a process that is asked to scan itself may go without allocating. */
 #define PATIENCE (5000 * MILLISECOND)
 
 enum { POLL_MICROSECONDS = 2000 };
 
-static void *map_pages(size_t size)
-{
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return pages == MAP_FAILED ? NULL : pages;
-}
-
-static void unmap_pages(void *pages, size_t size)
-{
-    munmap(pages, size);
-}
-
 /* Anyone can write a live profile that names another's process. */
 static bool has_mapped(const struct source *source, const struct procfs_files *files)
 {
-    struct scratch scratch = {map_pages, unmap_pages, .chunks = NULL};
+    struct scratch scratch = pages_scratch();
     struct procfs procfs;
     struct stat status;
     procfs_start(&procfs, files, &scratch, (size_t)getpagesize());
@@ -70,7 +59,7 @@ void outside_scan_set(const struct source *source, size_t offset, uint64_t value
 
 void outside_scan_measure(const struct source *source, const struct procfs_files *files)
 {
-    struct scratch scratch = {map_pages, unmap_pages, .chunks = NULL};
+    struct scratch scratch = pages_scratch();
     struct live_header header;
     struct procfs procfs;
     struct recorded_heap heap;
@@ -177,7 +166,7 @@ static enum scan_failure scan_and_publish(struct running *running, int file)
 
 enum scan_failure outside_scan_run(struct outside_scan *request)
 {
-    struct scratch scratch = {map_pages, unmap_pages, .chunks = NULL};
+    struct scratch scratch = pages_scratch();
     struct running *running = scratch_get(&scratch, sizeof(*running));
     int file = source_reopen(request->source);
     enum scan_failure failure = !running   ? SCAN_SHORT_OF_MEMORY
