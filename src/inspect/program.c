@@ -68,8 +68,7 @@ static void open_module(struct program *program, struct subject *subject,
         record->bias,
         .has_bias = true,
         .main = record->is_main};
-    module->is_glibc =
-        binary_is_libc(loaded->path) || text_starts_with(target_module_name(loaded), "ld-");
+    module->is_glibc = binary_is_libc(loaded->path);
     /* Their types would hold nothing of the program's. */
     const bool is_typeless =
         module->is_glibc || text_starts_with(target_module_name(loaded), "libheapsamp");

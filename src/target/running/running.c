@@ -5,6 +5,7 @@
 #include "target/procfs_tasks.h"
 
 #include <dirent.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -77,10 +78,15 @@ static void ask(int pid, int task, struct target_thread *thread)
     if (!read_call(pid, task, &call) || !is_resumed_exactly(pid, task, &call) ||
         ptrace(PTRACE_SEIZE, task, NULL, NULL) != 0)
         return;
+    /* On a busy machine the thread would otherwise wait out the tool's turn in the queue. */
+    struct sched_param usual = {0};
+    const int policy = sched_getparam(0, &usual) == 0 ? sched_getscheduler(0) : SCHED_OTHER;
+    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1});
     if (ptrace(PTRACE_INTERRUPT, task, NULL, NULL) == 0 && waitpid(task, &status, __WALL) == task &&
         WIFSTOPPED(status))
         thread_stop_read(pid, task, status, thread);
     thread_stop_end(thread_stop_of(task, status));
+    sched_setscheduler(0, policy, &usual);
 }
 
 static void ask_all(struct running *running, int pid)
