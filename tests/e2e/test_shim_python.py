@@ -93,7 +93,8 @@ def test_an_object_that_a_free_list_would_give_is_charged_to_the_line_that_keeps
     nests = {"NEST": "1"} if version in ("debian", "3.9", "3.10", "3.12") else {}
     profile([python(version), "-S", SCRIPTS / "reused.py"], tmp_path, sample_interval=1, **nests)
     snapshot = last_snapshot(tmp_path)
-    expected = {"float": 500, "tuple": 500, "list": 500, "dict": 1000, "dropped": 0, "computed": 0, "outgrown": 0}
+    expected = {"float": 500, "tuple": 500, "list": 500, "dict": 1000,
+                "dropped": 0, "computed": 0, "outgrown": 0}
     if version == "3.9":  # Its list of dicts' keys cannot be found.
         del expected["dict"], expected["dropped"], expected["outgrown"]
     assert {mark: add(sites_at(snapshot, line_of("reused.py", mark)))[0] for mark in expected} == expected

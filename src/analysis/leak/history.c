@@ -27,8 +27,7 @@ static void add_site(struct history *history, uint32_t index)
         history->births[i] += births->bytes[i];
         bytes += births->bytes[i];
     }
-    if (bytes && site->smallest < site->largest &&
-        bytes * allocations > (1 + MOST) * allocated * births->objects)
+    if (bytes * allocations > (1 + MOST) * allocated * births->objects)
         history->resized_bytes += bytes;
 }
 

@@ -1,7 +1,5 @@
 #include "shim/heap/sample_interval.h"
 
-#include "shim/base/run.h"
-
 enum {
     EXACT_SAMPLES = 6000, /* so many are taken whatever they cost */
     SHORTEST_SHIFT = 4,   /* a shorter interval would save nothing over being exact */
@@ -136,7 +134,7 @@ static void fade_demand(uint64_t passed)
 
 static uint64_t budget_of(uint64_t time, uint32_t share)
 {
-    uint64_t parts = run.favours_time               ? TIME_SHARE
+    uint64_t parts = sample_interval.favours_time   ? TIME_SHARE
                      : sample_interval.is_searching ? SEARCH_TIME_SHARE
                      : sample_interval.has_python   ? PYTHON_TIME_SHARE
                                                     : TIME_SHARE;

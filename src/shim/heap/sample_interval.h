@@ -14,6 +14,7 @@ struct sample_interval {
     uint64_t review_due;    /* on the monotonic clock */
     bool is_automatic;
     bool is_searching; /* for a leak, with scans or by attaching, and not just left on */
+    bool favours_time; /* as the run does */
     bool has_python;   /* as of the last sample; it needs the table lock */
 } __attribute__((aligned(64)));
 

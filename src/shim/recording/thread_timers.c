@@ -2,6 +2,7 @@
 
 #include "shim/base/lock.h"
 #include "shim/base/log.h"
+#include "shim/base/os.h"
 
 static void start_thread(struct timed_thread *thread)
 {
@@ -40,10 +41,22 @@ void thread_timers_add_self(uintptr_t routine)
         start_thread(timed_threads_add_self(routine));
 }
 
+/* A thread that an attach has borrowed may not sleep, but it can let the lock's holder run. */
+static bool lock_threads(void)
+{
+    enum { MOST_YIELDS = 2000 };
+    for (int yields = 0; !lock_acquire(&lock_timed_threads); yields++) {
+        if (!thread_self.may_not_wait || yields == MOST_YIELDS)
+            return false;
+        OS_CALL(SYS_sched_yield);
+    }
+    return true;
+}
+
 bool thread_timers_start(struct time_table *table, uint64_t period, struct time_filter filter,
                          cpu_timer_sampler *sampler)
 {
-    bool is_locked = lock_acquire(&lock_timed_threads);
+    bool is_locked = lock_threads();
     bool has_begun = is_locked && cpu_timer_begin(CPU_TIMER_SETUID_SIGNAL, period, sampler);
     if (has_begun) {
         accounts_begin(table, filter);
@@ -61,7 +74,7 @@ bool thread_timers_start(struct time_table *table, uint64_t period, struct time_
 bool thread_timers_stop(bool has_wall)
 {
     /* Even if a thread is stuck with the lock, the timers must stop and the file be written. */
-    bool is_locked = lock_acquire(&lock_timed_threads);
+    bool is_locked = lock_threads();
     struct timed_thread *thread;
     for (uint32_t place = 0; (thread = timed_threads_next(&place));)
         cpu_timer_stop(&thread->timer);

@@ -8,6 +8,7 @@
 #include "shim/base/private_files.h"
 #include "shim/base/run.h"
 #include "shim/cpu/cpu_timer.h"
+#include "shim/heap/sample_interval.h"
 #include "shim/loader/go.h"
 #include "shim/loader/next.h"
 #include "shim/output/cpu_file.h"
@@ -166,7 +167,7 @@ static bool begin_recording(void)
     bool has_begun = thread_timers_start(table, settings.period, current.filter, take_sample);
     if (has_failed(has_begun ? 0 : EPERM, "handle the CPU timers' signal", ""))
         time_store_release(table);
-    run.favours_time = has_begun && !tracking_is_on;
+    run.favours_time = sample_interval.favours_time = has_begun && !tracking_is_on;
     if (has_begun && is_wall())
         wall_sampler_start(settings.period, settings.depth,
                            (struct wall_sampler_calls){thread_timers_adopt, thread_timers_remove,
@@ -210,7 +211,7 @@ static void end_recording(void)
     if (!table)
         return;
     wall_sampler_stop();
-    run.favours_time = false;
+    run.favours_time = sample_interval.favours_time = false;
     bool is_unused = thread_timers_stop(is_wall());
 
     if (current.name[0]) {

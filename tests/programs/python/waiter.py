@@ -7,8 +7,11 @@ import time
 
 
 def read(path):
-    with open(path) as file:
-        return file.read()
+    try:
+        with open(path) as file:
+            return file.read()
+    except OSError:  # The shim has threads that live for a moment.
+        return ""
 
 
 def rounds():
