@@ -27,7 +27,10 @@ static void add_site(struct history *history, uint32_t index)
         history->births[i] += births->bytes[i];
         bytes += births->bytes[i];
     }
-    if (bytes * allocations > (1 + MOST) * allocated * births->objects)
+    /* Not every format has ages. */
+    if (!bytes && births && births->objects)
+        bytes = (double)site->live_bytes;
+    if (births && bytes * allocations > (1 + MOST) * allocated * births->objects)
         history->resized_bytes += bytes;
 }
 
