@@ -290,7 +290,7 @@ const char *sentence_of_blocks(const struct series *series, const struct finding
                              type.is_guess ? " (a guess)" : "");
     if (finding->holder)
         text = intern_format("%s Held by %s.", text, sentence_of_holder(series, finding));
-    if (path && path->place && of_script_container(series, finding->holder))
+    if (finding->holder && path && path->place && of_script_container(series, finding->holder))
         text = intern_format("%s That is in %s.", text, of_path(path));
     return *text ? text + 1 : NULL;
 }

@@ -131,7 +131,8 @@ def test_rusts_containers_are_named():
 
 def test_an_unknown_allocator_leaves_the_classes():
     answer = inspect_running(build(BROKER, "-DBUMP_ALLOCATOR"))
-    assert answer["lost"]["blocks"] is None and "not one that heapsamp knows" in answer["lost"]["unjudged_because"]
+    assert answer["lost"]["blocks"] is None
+    assert "not one that heapsamp knows" in answer["lost"]["unjudged_because"]
     assert blocks_by("name", answer["types"])["mq::Urgent"] == 1000
 
 
