@@ -24,10 +24,13 @@ const char *sentence_of_lead(const struct finding_lead *found)
     const struct series_lead *lead = &found->lead;
     if (lead->kind == LEAD_OTHERS_FREED)
         return intern_format("%s of this line's blocks are freed in", percent(found));
+    const char *block =
+        intern_format("a %s block%s%s", readable_bytes((double)lead->owner_size).text,
+                      lead->owner ? " from " : "", lead->owner ?: "");
     const char *field = lead->field
-                            ?: intern_format("offset %" PRId64 " of a %s block%s%s", lead->offset,
-                                             readable_bytes((double)lead->owner_size).text,
-                                             lead->owner ? " from " : "", lead->owner ?: "");
+                            ?: lead->offset == LEADS_SEVERAL_OFFSETS
+                               ? block
+                               : intern_format("offset %" PRId64 " of %s", lead->offset, block);
     return intern_format(lead->kind == LEAD_OWNER_FREED
                              ? "%s of these were still pointed to by %s when that was freed in"
                              : "%s of these were in %s until it was overwritten with a block from",

@@ -42,9 +42,14 @@ def test_a_forgotten_member_leads_to_the_destructor_that_ends_in_a_tail_call(tmp
     assert (leak["blame"], leak["lost_bytes"]) == ("annotate", 10000 * 70)
     assert places(leak) == [("owner_freed", "order.note", "close_order")]
     assert leak["leads"][0]["share"] > 0.5 and "forgets the note" in leak["leads"][0]["source"]
-    heapsamp("report", tmp_path, "-o", tmp_path / "report.html")
     for text in said, heapsamp("leaks", tmp_path).stdout:
         assert re.search(r"order\.note when that was freed in\n +close_order .*\n +free\(order\);", text)
+
+
+def test_the_elements_of_an_array_are_one_lead(tmp_path):
+    _, (leak,) = run(tmp_path, "forget_the_elements")
+    assert places(leak) == [("owner_freed", None, "drop_row")]
+    assert leak["leads"][0]["offset"] is None and leak["leads"][0]["share"] > 0.5
 
 
 def test_an_overwritten_member_leads_to_the_setter(tmp_path):

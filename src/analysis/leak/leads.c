@@ -2,8 +2,9 @@
 
 #include <math.h>
 
-/* Stacks that begin with so many equal frames are one lead. */
-enum { TELLING_FRAMES = 3 };
+/* Stacks that begin with so many equal frames are one lead. Which caller freed an owner may be
+ * the very fault, so that takes more than where the others are freed. */
+enum { TELLING_FRAMES = 3, TELLING_FRAMES_OF_OTHERS = 2 };
 #define LEAST_SHARE 0.1
 
 static uint32_t common_depth(const struct series_lead *one, const struct series_lead *other)
@@ -17,8 +18,11 @@ static uint32_t common_depth(const struct series_lead *one, const struct series_
 static bool are_alike(const struct series_lead *one, const struct series_lead *other)
 {
     const uint32_t depth = common_depth(one, other);
-    return one->kind == other->kind && one->offset == other->offset && one->field == other->field &&
-           (depth >= TELLING_FRAMES || (depth == one->depth && depth == other->depth));
+    const uint32_t enough =
+        one->kind == LEAD_OTHERS_FREED ? TELLING_FRAMES_OF_OTHERS : TELLING_FRAMES;
+    return one->kind == other->kind && one->field == other->field &&
+           (one->field || one->owner == other->owner) &&
+           (depth >= enough || (depth == one->depth && depth == other->depth));
 }
 
 /* What happened to the leaked blocks themselves comes before what happened to the others. */
@@ -62,6 +66,7 @@ struct leads leads_of(const struct series *series, const struct finding *finding
                 continue;
             }
             like->depth = common_depth(like, lead);
+            like->offset = like->offset == lead->offset ? lead->offset : LEADS_SEVERAL_OFFSETS;
             like->blocks += lead->blocks;
             like->seen += lead->seen;
         }

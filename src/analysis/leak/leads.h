@@ -3,7 +3,7 @@
 
 #include "analysis/leak/finding.h"
 
-enum { LEADS_MOST = 3, LEADS_MOST_CONTENTS = 6 };
+enum { LEADS_MOST = 3, LEADS_MOST_CONTENTS = 6, LEADS_SEVERAL_OFFSETS = 65535 };
 
 struct leads {
     /* Likeliest first. Each stands for all of the finding's that begin alike. */

@@ -3,6 +3,7 @@
 #include "heaps/recorded.h"
 
 enum {
+    SEVERAL_OFFSETS = UINT16_MAX,
     LEAST_HELD_BLOCKS = 8,
     LEAST_HELD_SHARE = 100,
     MEMBERS_WEIGHT = 16, /* the fix is for the owner, so its members' bytes count so much less */
@@ -50,11 +51,20 @@ struct search {
     struct best *best;
 };
 
+/* The elements of one array are one lead. */
 static void keep_if_weighty(struct call_event kept[KEPT], const struct call_event *event)
 {
     struct call_event *lightest = kept;
-    for (struct call_event *other = kept; other < kept + KEPT; other++)
+    for (struct call_event *other = kept; other < kept + KEPT; other++) {
+        if (other->weight && other->kind == event->kind && other->place == event->place &&
+            other->owner == event->owner) {
+            other->offset = SEVERAL_OFFSETS;
+            other->seen += event->seen;
+            other->weight += event->weight;
+            return;
+        }
         lightest = other->weight < lightest->weight ? other : lightest;
+    }
     if (event->weight > lightest->weight)
         *lightest = *event;
 }

@@ -107,7 +107,9 @@ static json_t *leads_json(const struct series *series, const struct leads *leads
             {"share", json_real(found->share)},
             {"seen", whole(found->lead.seen)},
             {"field", json_of_text(found->lead.field)},
-            {"offset", whole_if(found->lead.kind != LEAD_OTHERS_FREED, (double)found->lead.offset)},
+            {"offset", whole_if(found->lead.kind != LEAD_OTHERS_FREED &&
+                                    found->lead.offset != LEADS_SEVERAL_OFFSETS,
+                                (double)found->lead.offset)},
             {"source", json_of_text(*lines)},
             {"stack", json_of_stack(frames.items, frames.count)},
         };

@@ -83,6 +83,22 @@ static void skip_a_free(void)
     }
 }
 
+KEEP static void drop_row(char **cells)
+{
+    free(cells);
+}
+
+static void forget_the_elements(void)
+{
+    for (long i = 0; i < ROUNDS / 10; i++) {
+        char **cells = malloc(40 * sizeof *cells);
+        for (int cell = 0; cell < 40; cell++)
+            cells[cell] = malloc(30);
+        USE(cells);
+        drop_row(cells);
+    }
+}
+
 KEEP static void *shared_wrapper(size_t size)
 {
     void *block = malloc(size);
@@ -136,6 +152,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } CASES[] = {{"forget_a_member", forget_a_member},
                  {"overwrite_a_member", overwrite_a_member},
+                 {"forget_the_elements", forget_the_elements},
                  {"skip_a_free", skip_a_free},
                  {"lose_rarely", lose_rarely}};
     for (size_t i = 0; argc > 1 && i < sizeof CASES / sizeof *CASES; i++)
