@@ -136,10 +136,10 @@ def measure_threads(rounds: int) -> None:
     print()
     print_target("two threads pay no more than one, within the spread", two.low <= one.high)
 
-    setups = [GLIBC, heapsamp("1"), heapsamp("1", HEAP_PROFILE_LIVE="1"), HEAPTRACK]
+    setups = [GLIBC, heapsamp("1"), heapsamp("1", HEAP_PROFILE_LIVE="1"), RUN, HEAPTRACK]
     scaling = {}
     for setup in setups:
-        pairs = 30_000_000 if setup is GLIBC else 3_000_000
+        pairs = 30_000_000 if setup in (GLIBC, RUN) else 3_000_000
         alone, together = interleave([(churn(pairs, n), setup) for n in (1, 2)], 2 * rounds)
         scaling[setup.name] = Spread.of([b / a for a, b in zip(alone, together)])
     print_table(
@@ -150,6 +150,8 @@ def measure_threads(rounds: int) -> None:
     print()
     exact = scaling[setups[1].name].median
     print_target(f"exact, at most 1.5 times one thread's time: {exact:.2f}", exact <= 1.5)
+    run = scaling[RUN.name].median
+    print_target(f"run, at most 1.3 times one thread's time: {run:.2f}", run <= 1.3)
 
 
 def measure_start(rounds: int) -> None:

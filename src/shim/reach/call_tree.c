@@ -13,6 +13,7 @@ enum {
     /* `alloca` gives a frame ever new sizes. After so many, other stacks end at that frame. */
     MOST_FRAME_SIZES = 32,
     LEAST_MEMORY_LIMIT = 1 << 30,
+    RUNS_BETWEEN_LIMIT_CHECKS = 256,
 };
 
 enum check_kind { CHECK_RETURN, CHECK_FRAME_POINTER, CHECK_END };
@@ -211,7 +212,7 @@ static unsigned add_run(struct trace *trace, struct branch branch, size_t size)
     struct run_of_checks *run = site && run_count < MOST_RUNS ? new_run(count + 1) : NULL, *none;
     if (!run)
         return 0;
-    run_count++;
+    __atomic_store_n(&run_count, run_count + 1, __ATOMIC_RELAXED);
     run->branch = branch;
     memcpy(run->checks, trace->checks + first, count * sizeof *run->checks);
     run->checks[count] = (struct check){NOT_CODE, 1, CHECK_END, .site = (uint16_t)site};
@@ -219,21 +220,28 @@ static unsigned add_run(struct trace *trace, struct branch branch, size_t size)
     return site;
 }
 
-/* Short stacks are few, so the fuller the tree, the fewer frames a new one keeps. */
+/* Short stacks are few, so the fuller the tree, the fewer frames a new one keeps. Under Python the
+ * outer ones would be the interpreter's, which tell nothing and vary much. */
 static unsigned depth_to_keep(void)
 {
     const unsigned runs = __atomic_load_n(&run_count, __ATOMIC_RELAXED) * 8 / MOST_RUNS,
                    sites = pool_count(call_sites_pool()) * 8 / CALL_SITE_LIMIT,
                    eighths = runs > sites ? runs : sites;
-    return eighths < 4 ? CALL_SITE_FRAMES : eighths < 6 ? CALL_SITE_FRAMES / 2 : 3;
+    if (eighths < 4 && !__atomic_load_n(&modules_have_python, __ATOMIC_RELAXED))
+        return CALL_SITE_FRAMES;
+    return eighths < 6 ? CALL_SITE_FRAMES / 2 : 3;
 }
 
 unsigned call_tree_learn(struct call_origin origin, size_t size)
 {
-    /* The tree's memory is never given back, so under a tight limit there is none. */
-    if (thread_self.busy || __atomic_load_n(&is_full, __ATOMIC_RELAXED) ||
-        os_memory_limit() < LEAST_MEMORY_LIMIT)
+    if (thread_self.busy || __atomic_load_n(&is_full, __ATOMIC_RELAXED))
         return 0;
+    /* The tree's memory is never given back, so under a tight limit it does not grow. */
+    if (__atomic_load_n(&run_count, __ATOMIC_RELAXED) % RUNS_BETWEEN_LIMIT_CHECKS == 0 &&
+        os_memory_limit() < LEAST_MEMORY_LIMIT) {
+        __atomic_store_n(&is_full, true, __ATOMIC_RELAXED);
+        return 0;
+    }
     const bool was_busy = thread_enter();
     struct workspace *workspace = unwind_borrow();
     unsigned site = 0, words = 0;

@@ -90,10 +90,11 @@ void starts_add_rare(uintptr_t address, size_t words, struct block_tag tag)
     }
     starts_set_tag(leaf + block_table_small_tag(address), tag, words);
     if (words < BLOCK_TABLE_LONG) {
-        *byte = (uint8_t)words;
+        __atomic_store_n(byte, (uint8_t)words, __ATOMIC_RELAXED);
     } else {
         for (int i = 0; i < BLOCK_TABLE_DIGITS; i++)
-            byte[1 + i] = (uint8_t)(words >> 7 * i | BLOCK_TABLE_DIGIT);
+            __atomic_store_n(&byte[1 + i], (uint8_t)(words >> 7 * i | BLOCK_TABLE_DIGIT),
+                             __ATOMIC_RELAXED);
         __atomic_store_n(byte, BLOCK_TABLE_LONG, __ATOMIC_RELEASE);
     }
 }
@@ -127,7 +128,8 @@ static size_t small_size(const uint8_t *byte, uintptr_t address)
         return code * 8UL;
     size_t words = 0;
     for (int i = 0; i < BLOCK_TABLE_DIGITS; i++)
-        words |= (size_t)(byte[1 + i] % BLOCK_TABLE_DIGIT) << 7 * i;
+        words |= (size_t)(__atomic_load_n(&byte[1 + i], __ATOMIC_RELAXED) % BLOCK_TABLE_DIGIT)
+                 << 7 * i;
     return words * 8;
 }
 

@@ -49,7 +49,7 @@ static inline void starts_add(uintptr_t address, size_t size, struct block_tag t
     uint8_t *byte = starts_byte(address);
     if (__builtin_expect(byte && words >= 2 && words < BLOCK_TABLE_LONG && address % 16 == 0, 1)) {
         starts_set_tag(starts_small_tag(byte, address), tag, words);
-        *byte = (uint8_t)words;
+        __atomic_store_n(byte, (uint8_t)words, __ATOMIC_RELAXED);
     } else {
         starts_add_rare(address, words, tag);
     }
@@ -62,7 +62,7 @@ static inline unsigned starts_remove(uintptr_t address)
     uint8_t code = byte ? __atomic_load_n(byte, __ATOMIC_RELAXED) : 0;
     if (__builtin_expect(!code || code > BLOCK_TABLE_LONG, 0))
         return address ? starts_remove_rare(address, byte) : 0;
-    *byte = 0;
+    __atomic_store_n(byte, 0, __ATOMIC_RELAXED);
     return __atomic_load_n(&starts_small_tag(byte, address)->id, __ATOMIC_RELAXED);
 }
 
