@@ -47,20 +47,20 @@ static unsigned find_name(struct cursor value, const char *const *names, unsigne
     return found;
 }
 
-static struct error *find_reach(struct profile *profile, const struct lines *lines,
-                                struct reach **reach)
+/* Or NULL. */
+static struct reach *last_reach(const struct profile *profile)
 {
     const struct site *site =
         profile->samples.count ? profile->samples.items[profile->samples.count - 1].site : NULL;
-    *reach = site ? site->reach : NULL;
-    return *reach ? NULL : lines_error(lines, "this record needs a reach record above it");
+    return site ? site->reach : NULL;
 }
 
 struct error *lead_records_read_lead(struct profile *profile, const struct lines *lines,
                                      struct cursor line)
 {
-    struct reach *reach;
-    TRY(find_reach(profile, lines, &reach));
+    struct reach *reach = last_reach(profile);
+    if (!reach)
+        return lines_error(lines, "a lead record needs a reach record above it");
     struct lead lead = {.kind = LEAD_KINDS, .next = reach->leads};
     TRY(fields_read(lines, cursor_of("lead"), line, lead_fields, &lead));
     for (struct cursor key, value; fields_next(&line, &key, &value);) {
@@ -78,8 +78,9 @@ struct error *lead_records_read_lead(struct profile *profile, const struct lines
 struct error *lead_records_read_content(struct profile *profile, const struct lines *lines,
                                         struct cursor line)
 {
-    struct reach *reach;
-    TRY(find_reach(profile, lines, &reach));
+    struct reach *reach = last_reach(profile);
+    if (!reach)
+        return lines_error(lines, "a content record needs a reach record above it");
     struct content content = {.kind = CONTENT_KINDS, .next = reach->contents};
     TRY(fields_read(lines, cursor_of("content"), line, content_fields, &content));
     for (struct cursor key, value; fields_next(&line, &key, &value);)
