@@ -22,7 +22,7 @@ struct restorer {
     void *context;
     struct frame_list frames;
     size_t visits;
-    struct map gap_of_pair; /* An index, plus 1. */
+    struct map gap_of_pair; /* An index; the first gap is not used. */
     VECTOR(struct gap) gaps;
     VECTOR(uint32_t) stack;
 };
@@ -164,21 +164,23 @@ static struct gap find_gap(struct restorer *restorer, const char *name, uint32_t
 /* Stands for the allocator's function that frees, which is on no stack. */
 #define FREE_LOCATION UINT32_MAX
 
+static struct gap find_gap_above(struct restorer *restorer, uint32_t inner, uint32_t outer)
+{
+    if (inner == FREE_LOCATION)
+        return find_gap(restorer, intern("free"), outer);
+    const struct location callee = restorer->profile->locations.items[inner];
+    const char *name = callee.frame_count ? callee.frames[callee.frame_count - 1].function : NULL;
+    return callee.module == NO_MODULE ? (struct gap){0} : find_gap(restorer, name, outer);
+}
+
 static void push_gap(struct restorer *restorer, uint32_t inner, uint32_t outer)
 {
     uint64_t *known = map_at(&restorer->gap_of_pair, (uint64_t)inner << 32 | outer);
     if (!*known) {
-        const struct location *callee =
-            inner == FREE_LOCATION ? NULL : &restorer->profile->locations.items[inner];
-        const char *name = !callee               ? intern("free")
-                           : callee->frame_count ? callee->frames[callee->frame_count - 1].function
-                                                 : NULL;
-        vector_push(&restorer->gaps, callee && callee->module == NO_MODULE
-                                         ? (struct gap){0}
-                                         : find_gap(restorer, name, outer));
         *known = restorer->gaps.count;
+        vector_push(&restorer->gaps, find_gap_above(restorer, inner, outer));
     }
-    const struct gap *gap = &restorer->gaps.items[*known - 1];
+    const struct gap *gap = &restorer->gaps.items[*known];
     vector_append(&restorer->stack, gap->locations, gap->count);
 }
 
@@ -197,6 +199,7 @@ static bool restore(struct restorer *restorer, const uint32_t *stack, size_t dep
 void tail_calls_restore(struct profile *profile, tail_calls_opener *open, void *context)
 {
     struct restorer restorer = {.profile = profile, .open = open, .context = context};
+    vector_extend(&restorer.gaps, 1);
     for (size_t i = 0; i < profile->samples.count; i++) {
         struct sample *sample = &profile->samples.items[i];
         if (restore(&restorer, sample->stack, sample->depth, false))

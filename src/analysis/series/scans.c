@@ -7,6 +7,8 @@
 #include "util/intern.h"
 #include "util/map.h"
 
+enum { MOST_OWNERS = 64 };
+
 /* Adds one sample's part. `site_of_id` gives a site of the series, plus 1. */
 static void add_reach(struct series *series, const struct profile *profile,
                       const struct sample *sample, const struct map *site_of_id,
@@ -21,14 +23,16 @@ static void add_reach(struct series *series, const struct profile *profile,
     lost->late_bytes += (double)reach->late_bytes;
     lost->probable_bytes += (double)reach->probably_bytes;
     lost->hides_pointers |= reach->hides_pointers;
-    if (reach->owner_count && !lost->owner_count) {
-        struct lost_owner *owners =
-            arena_allocate(&series->arena, reach->owner_count * sizeof(*owners));
+    /* Several rows may be one site, as when the compiler has unrolled a loop. */
+    if (reach->owner_count && lost->owner_count < MOST_OWNERS) {
+        struct lost_owner *owners = arena_allocate(
+            &series->arena, (lost->owner_count + reach->owner_count) * sizeof(*owners));
+        for (size_t i = 0; i < lost->owner_count; i++)
+            owners[i] = lost->owners[i];
         for (size_t i = 0; i < reach->owner_count; i++)
-            owners[i] = (struct lost_owner){(int64_t)map_get(site_of_id, reach->owners[i].site) - 1,
-                                            reach->owners[i].bytes};
+            owners[lost->owner_count++] = (struct lost_owner){
+                (int64_t)map_get(site_of_id, reach->owners[i].site) - 1, reach->owners[i].bytes};
         lost->owners = owners;
-        lost->owner_count = reach->owner_count;
     }
 
     site_leads_add(series, profile, reach, lost, held);

@@ -99,6 +99,24 @@ static void forget_the_elements(void)
     }
 }
 
+struct link {
+    struct link *next;
+};
+
+#define PREPEND(list) (link = calloc(1, 24), link->next = (list), (list) = link)
+
+KEEP static void add_links(struct link **list)
+{
+    struct link *link;
+    PREPEND(*list), PREPEND(*list); /* two calls that read alike, of which one owns the other */
+}
+
+static void lose_a_list(void)
+{
+    for (long i = 0; i < ROUNDS / 10; i++)
+        add_links(calloc(1, 48));
+}
+
 KEEP static void *shared_wrapper(size_t size)
 {
     void *block = malloc(size);
@@ -153,6 +171,7 @@ int main(int argc, char **argv)
     } CASES[] = {{"forget_a_member", forget_a_member},
                  {"overwrite_a_member", overwrite_a_member},
                  {"forget_the_elements", forget_the_elements},
+                 {"lose_a_list", lose_a_list},
                  {"skip_a_free", skip_a_free},
                  {"lose_rarely", lose_rarely}};
     for (size_t i = 0; argc > 1 && i < sizeof CASES / sizeof *CASES; i++)
