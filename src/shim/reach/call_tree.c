@@ -221,13 +221,15 @@ static unsigned add_run(struct trace *trace, struct branch branch, size_t size)
 }
 
 /* Short stacks are few, so the fuller the tree, the fewer frames a new one keeps. Under Python the
- * outer ones would be the interpreter's, which tell nothing and vary much. */
-static unsigned depth_to_keep(void)
+ * outer ones would be the interpreter's, which tell nothing and vary much. A lead shows only a
+ * free's first few. */
+static unsigned depth_to_keep(size_t size)
 {
     const unsigned runs = __atomic_load_n(&run_count, __ATOMIC_RELAXED) * 8 / MOST_RUNS,
                    sites = pool_count(call_sites_pool()) * 8 / CALL_SITE_LIMIT,
                    eighths = runs > sites ? runs : sites;
-    if (eighths < 4 && !__atomic_load_n(&modules_have_python, __ATOMIC_RELAXED))
+    if (eighths < 2 && size != CALL_TREE_FREE &&
+        !__atomic_load_n(&modules_have_python, __ATOMIC_RELAXED))
         return CALL_SITE_FRAMES;
     return eighths < 6 ? CALL_SITE_FRAMES / 2 : 3;
 }
@@ -247,7 +249,7 @@ unsigned call_tree_learn(struct call_origin origin, size_t size)
     unsigned site = 0, words = 0;
     struct trace *trace = workspace ? (void *)unwind_scratch(&workspace->stack, &words) : NULL;
     if (words * sizeof(uintptr_t) >= sizeof *trace) {
-        const unsigned depth = depth_to_keep();
+        const unsigned depth = depth_to_keep(size);
         trace->count = trace->stack.count = trace->stack.is_whole = 0;
         unwind(trace, origin, depth < workspace->depth ? depth : workspace->depth, &workspace->cfi);
         if (lock_acquire(&lock_tables)) {

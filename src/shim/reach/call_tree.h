@@ -22,7 +22,8 @@ struct call_origin {
 unsigned call_tree_find(struct call_origin origin);
 
 /* Unwinds the stack and adds it. Returns 0 if that cannot be done now, or there is no room. `size`
- * is that of the block, if one is being allocated. */
+ * is that of the block, or CALL_TREE_FREE. */
+#define CALL_TREE_FREE SIZE_MAX
 unsigned call_tree_learn(struct call_origin origin, size_t size);
 
 /* In a forked child. Needs the table lock. */

@@ -32,5 +32,5 @@ __attribute__((noinline)) void tracked_block_examine(struct call_origin origin, 
     const unsigned site = leads_outlive(tag);
     if (site && leads_examines(site))
         leads_examine(block, tracking_usable_size(sizer, block), site,
-                      call_tree_find(origin) ?: learn(origin, 0));
+                      call_tree_find(origin) ?: learn(origin, CALL_TREE_FREE));
 }
