@@ -17,7 +17,8 @@ $(BUILD)/archive/shim.o: $$(filter-out $$(BUILD)/shim/src/shim/hooks/attach/%,$$
 	$(OBJCOPY) --wildcard $(foreach name,__wrap_* $(ARCHIVE_API),--keep-global-symbol='$(name)') $@
 
 # gcc would leave its intermediate code in the object, for a linker that the user may not have.
-ARCHIVE_NO_LTO = $(if $(findstring clang,$(shell $(CC) --version)),,-flinker-output=nolto-rel)
+# Debug information would be much of the time that this second link takes.
+ARCHIVE_NO_LTO = $(if $(findstring clang,$(shell $(CC) --version)),,-flinker-output=nolto-rel) -g0
 
 $(BUILD)/archive/whole.o: $(BUILD)/archive/shim.o $(ARCHIVE_TABLE) src/shim/loader/archive.h
 	$(CC) $(BASE_FLAGS) $(CFLAGS) -fPIC -fno-lto -r -nostdlib $< $(ARCHIVE_TABLE) -o $@

@@ -11,21 +11,39 @@ static char complaint[512];
 static bool is_preemptor_seen, has_warned, is_quiet;
 
 struct imports {
-    bool has_madvise, has_thread_key, has_other;
+    bool has_madvise, has_thread_key;
+    unsigned families; /* of which one typical function is imported */
 };
 
 static void note_import(const struct elf_object *object, const char *name, void **slot,
                         void *context)
 {
-    static const char *const OTHERS[] = {"sbrk", "__sbrk", "getrusage", "sched_getcpu"};
+    static const struct {
+        const char *name;
+        unsigned families;
+    } TYPICAL[] = {{"sbrk", 1U << PLAN_JEMALLOC | 1U << PLAN_TCMALLOC},
+                   {"__sbrk", 1U << PLAN_TCMALLOC},
+                   {"sched_getcpu", 1U << PLAN_JEMALLOC | 1U << PLAN_TCMALLOC},
+                   {"getrusage", 1U << PLAN_MIMALLOC}};
     struct imports *imports = context;
     (void)object, (void)slot;
     if (name[0] == '_' && name[1] == 'Z')
         return;
     imports->has_madvise |= strcmp(name, "madvise") == 0;
     imports->has_thread_key |= strcmp(name, "pthread_key_create") == 0;
-    for (size_t i = 0; i < sizeof OTHERS / sizeof *OTHERS; i++)
-        imports->has_other |= strcmp(name, OTHERS[i]) == 0;
+    for (size_t i = 0; i < sizeof TYPICAL / sizeof *TYPICAL; i++)
+        if (strcmp(name, TYPICAL[i].name) == 0)
+            imports->families |= TYPICAL[i].families;
+}
+
+/* Where code and constants share a segment, linkers put .fini between the two. */
+static struct span constants_in(const struct elf_object *object, const Elf64_Phdr *segment)
+{
+    uintptr_t start = segment->p_vaddr, end = start + segment->p_filesz;
+    for (const Elf64_Dyn *entry = object->dynamic; entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_FINI && entry->d_un.d_ptr > start && entry->d_un.d_ptr < end)
+            start = entry->d_un.d_ptr;
+    return (struct span){object->bias + start, object->bias + end};
 }
 
 static bool has_segment(const struct elf_object *object, uint32_t type, uint32_t flags)
@@ -46,7 +64,7 @@ unsigned coverage_find_signs(struct elf_object *object)
     struct imports imports = {0};
     if (elf_object_find_segments(object) && has_segment(object, PT_TLS, 0))
         elf_object_imports(object, note_import, &imports);
-    if (!imports.has_madvise || !imports.has_thread_key || !imports.has_other)
+    if (!imports.has_madvise || !imports.has_thread_key)
         return 0;
     const uint32_t constants = has_segment(object, PT_LOAD, PF_R) ? PF_R : PF_R | PF_X;
     unsigned families = 0;
@@ -54,9 +72,10 @@ unsigned coverage_find_signs(struct elf_object *object)
          segment < object->segments + object->segment_count; segment++) {
         if (segment->p_type != PT_LOAD || segment->p_flags != constants)
             continue;
+        const struct span span = constants_in(object, segment);
         for (unsigned i = 0; i < PLAN_FAMILIES; i++)
-            if (memmem((const void *)(object->bias + segment->p_vaddr), segment->p_filesz, SIGNS[i],
-                       strlen(SIGNS[i])))
+            if ((imports.families & ~families) >> i & 1 &&
+                memmem((const void *)span.start, span.end - span.start, SIGNS[i], strlen(SIGNS[i])))
                 families |= 1U << i;
     }
     return families;
