@@ -154,7 +154,7 @@ static void add_finding(const struct builder *builder, struct finding finding,
     for (size_t i = 0; i < finding.sites.count; i++)
         is_sampled |= builder->timeline.series->sites.items[finding.sites.items[i]].is_sampled;
     /* Held blocks are judged by their history. */
-    if (!is_sampled && !finding.lost_bytes && !finding.probable_bytes) {
+    if (!finding.sites.count || (!is_sampled && !finding.lost_bytes && !finding.probable_bytes)) {
         finding_free(&finding);
         return;
     }
