@@ -23,7 +23,7 @@ static void note_import(const struct elf_object *object, const char *name, void 
         unsigned families;
     } TYPICAL[] = {{"sbrk", 1U << PLAN_JEMALLOC | 1U << PLAN_TCMALLOC},
                    {"__sbrk", 1U << PLAN_TCMALLOC},
-                   {"sched_getcpu", 1U << PLAN_JEMALLOC | 1U << PLAN_TCMALLOC},
+                   {"sched_getcpu", 1U << PLAN_JEMALLOC},
                    {"getrusage", 1U << PLAN_MIMALLOC}};
     struct imports *imports = context;
     (void)object, (void)slot;
