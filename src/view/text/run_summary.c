@@ -15,7 +15,7 @@
 enum { MOST_SHOWN = 3, MOST_NAMED = 5, COMMAND_COLUMNS = 60, LEAST_ROOM = 64 << 10 };
 
 /* On a busy machine, `run` catches even a brief process once before its exit. */
-enum { BRIEF_SNAPSHOTS = 2 };
+enum { BRIEF_SNAPSHOTS = 2, BRIEF_MICROSECONDS = 500000 };
 
 /* After this long, no further small process is searched for leaks. */
 #define SEARCH_NANOSECONDS UINT64_C(3000000000)
@@ -179,7 +179,10 @@ static double weight_of(const struct run_summary *summary, const struct collecte
     double peak = (double)files->last.peak_bytes;
     if (files->last.pid == summary->program)
         peak *= 1 + LEAST_SHARE;
-    return files->last_number > BRIEF_SNAPSHOTS ? peak : peak / 2;
+    /* On a busy machine it gathers snapshots just by waiting for its last scan. */
+    const bool is_young =
+        files->last.forked && files->last.elapsed - files->last.forked < BRIEF_MICROSECONDS;
+    return files->last_number > BRIEF_SNAPSHOTS && !is_young ? peak : peak / 2;
 }
 
 static int by_peak(const void *left, const void *right, void *summary)
