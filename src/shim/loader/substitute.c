@@ -124,6 +124,13 @@ static struct {
     struct user_regs_struct *registers;
 } included;
 
+/* The words that were given a hook. No tool searches a fork for them, and the search before a stop
+ * misses pages that have been swapped out. */
+static struct {
+    uint64_t addresses[ATTACH_MOST_SAVED_POINTERS];
+    size_t count;
+} hooked;
+
 void substitute_include(const uint64_t *addresses, size_t count, struct user_regs_struct *registers)
 {
     included = (__typeof__(included)){addresses, count, registers};
@@ -139,12 +146,32 @@ static uintptr_t exchange(uint64_t address, uintptr_t old, uintptr_t new)
     return old;
 }
 
+/* The page may have gone since the word was found, and in a fork no tool would catch the fault. */
+static void change_listed(const uint64_t *addresses, size_t count)
+{
+    const uintptr_t page_mask = os_page_size() - 1;
+    uintptr_t checked = 0;
+    for (const uint64_t *at = addresses; at < addresses + count; at++) {
+        if (elf_object_unlisted_at(*at) ||
+            ((*at | page_mask) != checked && !os_is_writable((void *)*at)))
+            continue;
+        checked = *at | page_mask;
+        const uintptr_t old = exchange(*at, 0, 0), other = counterpart(old);
+        if (!other)
+            continue;
+        /* Noted first, since another thread may fork at any moment. */
+        if (from == FUNCTION && hooked.count < ATTACH_MOST_SAVED_POINTERS)
+            hooked.addresses[hooked.count++] = *at;
+        exchange(*at, old, other);
+    }
+}
+
 static void change_included(void)
 {
-    for (const uint64_t *at = included.addresses; at < included.addresses + included.count; at++) {
-        const uintptr_t old = elf_object_unlisted_at(*at) ? 0 : exchange(*at, 0, 0);
-        if (counterpart(old))
-            exchange(*at, old, counterpart(old));
+    change_listed(included.addresses, included.count);
+    if (from == HOOK) {
+        change_listed(hooked.addresses, hooked.count);
+        hooked.count = 0;
     }
     struct user_regs_struct *r = included.registers;
     if (!r)

@@ -102,7 +102,8 @@ static void obey(const std::string &command, const char *plugin_path)
     } else if (command == "fork") {
         CHECK(is_in_shim(reinterpret_cast<void *>(saved_free)));
         if (fork() == 0)
-            exit(is_in_shim(reinterpret_cast<void *>(saved_free)));
+            exit(is_in_shim(reinterpret_cast<void *>(saved_free)) || in_heap->release != free ||
+                 on_stack->release != free);
         CHECK(wait(&status) > 0 && status == 0);
     } else if (command == "exec") {
         execl("/bin/cat", "cat", nullptr);
