@@ -17,9 +17,9 @@ from typing import Callable, Iterator, Optional
 from harness import ROOT, SHIM, TOOL, print_table, print_target
 
 REQUESTS, PAUSE = 3000, 0.002
-# Those of docs/recipes.md. Unless the server is killed, the interval is shortened to suit a short load.
+# Those of docs/recipes.md.
 UNIT = {"HEAP_PROFILE_TIME_INTERVAL": "10m", "HEAP_PROFILE_KEEP": "50", "HEAP_PROFILE_LIVE": "1"}
-WAYS = ["run", "attach", "systemd's variables", "the same, killed before any snapshot"]
+WAYS = ["run", "attach", "systemd's variables", "the same, killed"]
 APPLICATION = """kept = []
 
 
@@ -125,8 +125,6 @@ def profile(server: Server, way: str, folder: Path, port: int) -> None:
     env = {"LD_PRELOAD": server.preload}
     if way in WAYS[2:]:
         env = {"LD_PRELOAD": f"{shim} {server.preload}", "HEAPPROFILE": prefix, **UNIT}
-    if way == WAYS[2]:
-        env["HEAP_PROFILE_TIME_INTERVAL"] = "0.5"
     wrapper = [str(tool), "run", "-o", prefix, "--"] if way == "run" else []
     with contextlib.ExitStack() as processes:
         master = processes.enter_context(running(wrapper + server.command, folder, server.user, env))

@@ -56,7 +56,7 @@ static const char *explain(enum record_trigger trigger)
         emit_format(&out, "%lu MB currently in use", live);
     else if (trigger == RECORD_BY_TIMER)
         emit_format(&out, "%lu sec since the last dump",
-                    (uint64_t)(run.options[OPTION_TIME_INTERVAL] / NANOSECONDS_PER_SECOND));
+                    (uint64_t)(triggers_timer_gap() / NANOSECONDS_PER_SECOND));
     else if (trigger == RECORD_BY_SIGNAL)
         emit_format(&out, "Signal %d", (int)run.options[OPTION_SIGNAL]);
     else if (trigger == RECORD_AT_EXIT)

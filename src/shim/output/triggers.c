@@ -6,7 +6,7 @@
 /* The totals at which each byte trigger fires. */
 static uint64_t allocated_mark, freed_mark, inuse_mark;
 static uint64_t high_water;
-static uint64_t timer_due = UINT64_MAX;
+static uint64_t timer_due = UINT64_MAX, timer_began, timer_gap;
 static uint64_t requests; /* a pid in the high half, and its count of requests in the low */
 
 static uint64_t mark_after(uint64_t total, enum option_id interval)
@@ -24,11 +24,28 @@ void triggers_reset_marks(const struct record_counts *counts)
     inuse_mark = mark_after(high_water, OPTION_INUSE_INTERVAL);
 }
 
+/* A series that gets thinned may as well begin densely. Otherwise a process that lives for less
+ * than the interval leaves only what its teardown has spared. */
+static void choose_gap(uint64_t now)
+{
+    enum { PARTS_OF_AGE = 8 };
+    const uint64_t interval = (uint64_t)run.options[OPTION_TIME_INTERVAL],
+                   part = (now - timer_began) / PARTS_OF_AGE,
+                   early = part > NANOSECONDS_PER_SECOND ? part : NANOSECONDS_PER_SECOND;
+    timer_gap = run.options[OPTION_KEEP] && early < interval ? early : interval;
+}
+
+uint64_t triggers_timer_gap(void)
+{
+    return timer_gap;
+}
+
 void triggers_start(const struct record_counts *counts, uint64_t now)
 {
     high_water = 0;
     triggers_reset_marks(counts);
-    __atomic_store_n(&timer_due, mark_after(now, OPTION_TIME_INTERVAL), __ATOMIC_RELAXED);
+    choose_gap(timer_began = now);
+    __atomic_store_n(&timer_due, timer_gap ? now + timer_gap : UINT64_MAX, __ATOMIC_RELAXED);
 }
 
 enum record_trigger triggers_check(const struct record_counts *counts)
@@ -89,8 +106,10 @@ enum record_trigger triggers_take_due(uint64_t now)
 
 void triggers_advance_timer(uint64_t now)
 {
-    uint64_t interval = (uint64_t)run.options[OPTION_TIME_INTERVAL];
-    if (interval && now >= timer_due)
-        __atomic_store_n(&timer_due, now + interval - (now - timer_due) % interval,
+    if (now < timer_due)
+        return;
+    choose_gap(now);
+    if (timer_gap)
+        __atomic_store_n(&timer_due, now + timer_gap - (now - timer_due) % timer_gap,
                          __ATOMIC_RELAXED);
 }

@@ -28,5 +28,8 @@ uint64_t triggers_next_due(void);
 enum record_trigger triggers_take_due(uint64_t now);
 bool triggers_take_request(void);
 
+/* The time that the timer was last set to. */
+uint64_t triggers_timer_gap(void);
+
 /* After a timer's snapshot: ticks that went by in the meantime are skipped. */
 void triggers_advance_timer(uint64_t now);
