@@ -101,7 +101,8 @@ struct record_allocator {
 };
 
 struct record_memory {
-    uint64_t rss, anonymous, shared, swap, threads, stacks, globals, arenas; /* 0 if unknown */
+    /* Each is 0 if unknown. */
+    uint64_t rss, anonymous, shared, shared_size, swap, threads, stacks, globals, arenas;
 };
 
 struct record_activity {

@@ -123,6 +123,7 @@ static void write_memory(struct emitter *out, const struct snapshot_source *sour
     write_list(out, "rss", &memory->rss, 1);
     write_list(out, "anonymous", &memory->anonymous, 1);
     write_list(out, "shared", &memory->shared, 1);
+    write_list(out, "shared_size", &memory->shared_size, 1);
     write_list(out, "swap", &memory->swap, 1);
     write_list(out, "threads", &memory->threads, 1);
     write_list(out, "stacks", &memory->stacks, 1);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/live_layout.h"
 #include "common/proc_text.h"
 #include "common/units.h"
 #include "process/process.h"
@@ -54,6 +55,8 @@ uint64_t usage_of_memory(pid_t pid, const char *map, struct record_memory *memor
          pages >= 0 && (line = strsep(&rest, "\n")) && proc_text_mapping(line, &now);
          before = now) {
         code_inode = now.is_executable ? now.inode : code_inode;
+        if (now.is_shared && !strstr(now.path, LIVE_NAME_START))
+            memory->shared_size += now.end - now.start;
         bool is_data = now.is_writable && !now.is_shared && !now.inode,
              follows = before.end == now.start;
         bool is_bss = is_data && !*now.path && follows && before.is_writable && code_inode &&

@@ -26,8 +26,8 @@ struct activity_record {
 
 struct memory_record {
     int64_t rss, anonymous, shared, swap, profiler, threads;
-    int64_t stacks, globals, arenas; /* Known only from outside. */
-    int64_t filtered;                /* Not in the file: the live bytes that filters left out. */
+    int64_t stacks, globals, arenas, shared_size; /* Known only from outside. */
+    int64_t filtered; /* Not in the file: the live bytes that filters left out. */
 };
 
 struct snapshot {

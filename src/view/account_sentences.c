@@ -62,6 +62,9 @@ const char *sentence_of_cause(const struct series *series, const struct account 
         return intern_format("%s of growth%s is unseen%s", BYTES(account->unseen_bytes),
                              account->cause == CAUSE_UNEXPLAINED ? "" : " outside malloc", place);
     }
+    if (account->cause == CAUSE_FILES && account->shared_bytes > account->file_bytes)
+        return intern_format("the RSS grew by %s within shared memory of a fixed size",
+                             BYTES(account->shared_bytes));
     if (account->cause == CAUSE_FILES)
         return intern_format("the heap does not explain the RSS, in which mapped files grew by %s",
                              BYTES(account->file_bytes));
@@ -158,6 +161,9 @@ static const char *advice_of(const struct series *series, const struct account *
         return unseen_advice(series, account);
     switch (account->cause) {
     case CAUSE_FILES:
+        if (account->shared_bytes > account->file_bytes)
+            return "Shared pages count in the RSS of each process that has touched them. heapsamp "
+                   "cannot see what they hold.";
         return "Mapped files or shared memory grew: run with HEAP_PROFILE_MMAP=1 to see who maps "
                "them.";
     case CAUSE_ALLOCATOR_HOLDS:

@@ -185,6 +185,17 @@ def test_shared_memory_is_not_put_down_to_direct_system_calls(tmp_path):
     assert "MMAP=1" in run["rss_explanation"] and "system calls" not in run["rss_explanation"]
 
 
+@pytest.mark.parametrize("size, stop, is_attached, is_unseen", [
+    (flat(99 * MB), 1, True, False), (rising(40 * MB), 1, True, True),
+    (flat(99 * MB), 0.3, False, False), (flat(99 * MB), 1, False, True)])
+def test_touching_shared_buffers_of_a_fixed_size_is_not_unseen(tmp_path, size, stop, is_attached, is_unseen):
+    memory = {"anonymous": flat(MB), "shared": rising(40 * MB, stop=stop), "shared_size": size,
+              "stacks": flat(1)}
+    records = [*ASIDE, f"sampling attached={int(is_attached)}"]
+    headline = only_run(simulate(tmp_path, Line(flat(1000)), records=records, memory=memory))["headline"]
+    assert ("is unseen" if is_unseen else "within shared memory of a fixed size") in headline
+
+
 def test_a_mapping_that_grows_by_mremap_is_a_leak(tmp_path):
     for step in range(1, 21):
         size, taken = step * MB, step * (step + 1) // 2 * MB

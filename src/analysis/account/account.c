@@ -226,16 +226,40 @@ static double growth_of_files(const struct series *series, const struct series_p
     return files_at(last) - fmax(files_at(half), series->code_bytes);
 }
 
-/* A pool in a global array fills unseen. Loading and relocating touch globals too, but early. */
-static bool do_globals_fill(const struct series *series, const struct series_point *last)
+/* The points of the second half between which the tool has measured from outside. */
+struct stretch {
+    const struct memory_record *half, *end;
+};
+
+static struct stretch second_half(const struct series *series, const struct series_point *last)
 {
     const struct series_point *half = series->points.items, *end = last;
     while (end > half && !end->memory.stacks)
         end--;
-    while (half < end && (2 * half->elapsed < last->elapsed || !half->memory.stacks))
+    while (half < end &&
+           (2 * half->elapsed < last->elapsed + series->last.forked || !half->memory.stacks))
         half++;
-    return (double)(end->memory.globals - half->memory.globals) >
+    return (struct stretch){&half->memory, &end->memory};
+}
+
+/* A pool in a global array fills unseen. Loading and relocating touch globals too, but early. */
+static bool do_globals_fill(const struct series *series, const struct series_point *last)
+{
+    const struct stretch late = second_half(series, last);
+    return (double)(late.end->globals - late.half->globals) >
            LEAST_UNSEEN + ERROR_SHARE * memory_at(last);
+}
+
+/* A worker's RSS grows as it first touches shared buffers, though others may have filled them long
+ * ago. In a process that made the mapping itself, steady growth may be a pool's leak. */
+static bool is_shared_memory_fixed(const struct series *series, const struct series_point *last)
+{
+    const struct stretch late = second_half(series, last);
+    const double slack = LEAST_UNSEEN + ERROR_SHARE * (double)late.end->shared;
+    return late.half != late.end && late.half->shared_size >= late.end->shared &&
+           (double)(late.end->shared_size - late.half->shared_size) <= slack &&
+           (series->last.forked > 0 || series->last.sampling.is_attached ||
+            (double)(late.end->shared - late.half->shared) <= slack);
 }
 
 static enum account_cause find_cause(const struct series *series, const struct account *account,
@@ -261,7 +285,7 @@ static enum account_cause find_cause(const struct series *series, const struct a
     if (kept >= fmax(least, NOISE_MARGIN * sqrt(point->variance)))
         return end->overhead > account->terms[TERM_ALLOCATOR] / 2 ? CAUSE_ALLOCATOR_OVERHEAD
                                                                   : CAUSE_ALLOCATOR_HOLDS;
-    return account->file_bytes >= least ? CAUSE_FILES : CAUSE_TRACKED;
+    return account->file_bytes + account->shared_bytes >= least ? CAUSE_FILES : CAUSE_TRACKED;
 }
 
 struct account account_of(const struct series *series, size_t point, bool is_job,
@@ -296,16 +320,21 @@ struct account account_of(const struct series *series, size_t point, bool is_job
         account.bytes += account.terms[i] = end.terms[i];
     double unseen = end.unseen - start.unseen + pooled, grown = memory_at(last);
     grown -= has_start_up || is_attached ? memory_at(first) : 0;
-    account.unseen_bytes = unseen >= LEAST_UNSEEN ? unseen : 0;
     account.globals_fill = pooled > unseen / 2 && pooled;
-    account.file_bytes = is_job ? 0 : fmax(0, growth_of_files(series, last));
-    account.is_blind = account.unseen_bytes > fmax(0, LARGE_SHARE * (grown + account.file_bytes));
-    account.interpreter_holds =
-        series->last.scripts && end.in_malloc < end.terms[TERM_ALLOCATOR] / 2;
     if (!account.globals_fill) {
         find_makers(series, is_judged, &account);
         account.runtime = find_runtime(series, &account);
     }
+    if (!account.runtime && is_shared_memory_fixed(series, last)) {
+        double before = has_start_up || is_attached ? (double)first->memory.shared : 0;
+        account.shared_bytes = fmax(0, fmin(unseen, (double)last->memory.shared - before));
+        unseen -= account.shared_bytes;
+    }
+    account.unseen_bytes = unseen >= LEAST_UNSEEN ? unseen : 0;
+    account.file_bytes = is_job ? 0 : fmax(0, growth_of_files(series, last));
+    account.is_blind = account.unseen_bytes > fmax(0, LARGE_SHARE * (grown + account.file_bytes));
+    account.interpreter_holds =
+        series->last.scripts && end.in_malloc < end.terms[TERM_ALLOCATOR] / 2;
     account.cause = find_cause(series, &account, &end);
     return account;
 }

@@ -46,6 +46,7 @@ struct account {
     bool is_blind;       /* That is a large part of the growth. */
     bool globals_fill;   /* Most of it is in the modules' data. */
     double file_bytes;   /* With CAUSE_FILES, their growth. */
+    double shared_bytes; /* Growth within shared mappings of a fixed size, which is not unseen. */
 
     struct maker makers[3]; /* Largest first. */
     size_t maker_count;

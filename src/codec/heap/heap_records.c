@@ -47,6 +47,7 @@ static const struct field profile_fields[] = {
     {"memory", "rss", FIELD_COUNT, SNAPSHOT(memory.rss)},
     {"memory", "anonymous", FIELD_COUNT, SNAPSHOT(memory.anonymous)},
     {"memory", "shared", FIELD_COUNT, SNAPSHOT(memory.shared)},
+    {"memory", "shared_size", FIELD_COUNT, SNAPSHOT(memory.shared_size)},
     {"memory", "swap", FIELD_COUNT, SNAPSHOT(memory.swap)},
     {"memory", "threads", FIELD_COUNT, SNAPSHOT(memory.threads)},
     {"memory", "stacks", FIELD_COUNT, SNAPSHOT(memory.stacks)},
