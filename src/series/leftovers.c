@@ -98,7 +98,14 @@ static int fill(int file, void *context)
 
 void leftovers_unpack_spool(const char *prefix, bool is_unused)
 {
+    /* In a folder that others may write to, it could be theirs, or a link to some other file. */
     const int spool = open_spool(prefix, O_RDWR);
+    struct stat status;
+    if (spool >= 0 &&
+        (fstat(spool, &status) != 0 || status.st_nlink != 1 || status.st_uid != geteuid())) {
+        close(spool);
+        return;
+    }
     if (spool < 0)
         return;
     warn_of_thinning(spool, prefix);

@@ -1,5 +1,6 @@
 #include "common/disk/disk_limit.h"
 
+#include "common/disk/spool_layout.h"
 #include "common/disk/thinning.h"
 #include "common/os_call.h"
 
@@ -116,7 +117,7 @@ static void enter_census(struct ledger *ledger, const void *unused)
     ledger->thinned.processes += census.thinning.thinned.processes;
 }
 
-static __attribute__((noinline)) void count_and_thin(uint64_t threshold)
+static __attribute__((noinline)) void count_and_thin(uint64_t threshold, uint64_t room)
 {
     const struct disk_limit *limit = census.limit;
     struct thinning *thinning = &census.thinning;
@@ -135,9 +136,19 @@ static __attribute__((noinline)) void count_and_thin(uint64_t threshold)
     list_folder(note_if_ours);
     /* A tenth at a time, so that a census is rare. */
     if (thinning->bytes > threshold)
-        thinning_run(thinning, threshold - limit->bytes / 10, limit->bytes);
+        thinning_run(thinning, threshold - room / 10, room);
     limit->unmap(thinning->files, size);
     ledger_update(ledger_path, enter_census, NULL, &latest);
+}
+
+/* A spool counts at its full length, since those who fill it cannot delete files to make room. */
+static uint64_t room_for_files(const struct disk_limit *limit)
+{
+    const uint64_t most = limit->bytes / SPOOL_PARTS_OF_LIMIT,
+                   spool = emit_string(path, sizeof path, "%s" SPOOL_ENDING, limit->prefix)
+                               ? size_of(AT_FDCWD, path)
+                               : 0;
+    return limit->bytes - (spool < most ? spool : most);
 }
 
 bool disk_limit_add(const struct disk_limit *limit, const char *snapshot)
@@ -145,7 +156,8 @@ bool disk_limit_add(const struct disk_limit *limit, const char *snapshot)
     if (!limit->bytes || !limit->tree || !ledger_name(ledger_path, limit->prefix, limit->tree))
         return true;
     const uint64_t size = size_of(AT_FDCWD, snapshot), spare = SNAPSHOTS_IN_FLIGHT * size;
-    const uint64_t threshold = limit->bytes - (spare < limit->bytes / 4 ? spare : limit->bytes / 4);
+    const uint64_t room = room_for_files(limit),
+                   threshold = room - (spare < room / 4 ? spare : room / 4);
     const bool has_ledger = ledger_update(ledger_path, add_written, &size, &latest);
     if (has_ledger && latest.used <= threshold)
         return true;
@@ -158,6 +170,6 @@ bool disk_limit_add(const struct disk_limit *limit, const char *snapshot)
         return true;
     /* Before the census, so that every file is in the one or is added to the other. */
     ledger_create(ledger_path, limit->bytes);
-    count_and_thin(threshold);
-    return census.thinning.bytes <= limit->bytes;
+    count_and_thin(threshold, room);
+    return census.thinning.bytes <= room;
 }

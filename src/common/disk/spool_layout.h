@@ -14,6 +14,7 @@
 #define SPOOL_MAGIC 0x316c6f6f70737368UL
 
 enum { SPOOL_ENTRIES = 1360, SPOOL_HEADER_BYTES = 64 << 10, SPOOL_MOST_BYTES = 128 << 20 };
+enum { SPOOL_PARTS_OF_LIMIT = 4 }; /* It takes at most one part of the disk limit. */
 
 struct spool_entry {
     uint64_t size; /* written last; 0 if the entry is free */

@@ -15,7 +15,7 @@
 /* A writer that takes longer than this has been killed or stopped. */
 #define LONGEST_WRITE NANOSECONDS_PER_SECOND
 
-enum { SHARE_OF_DISK_LIMIT = 4, FIRST_AND_LAST = 2 };
+enum { FIRST_AND_LAST = 2 };
 
 /* Only one page stays mapped. The whole file is mapped from it for each write. */
 static void *anchor;
@@ -42,7 +42,7 @@ static bool is_open_to(const char *prefix, uid_t user)
 
 static uint64_t choose_size(void)
 {
-    const uint64_t share = (uint64_t)run.options[OPTION_DISK_LIMIT] / SHARE_OF_DISK_LIMIT;
+    const uint64_t share = (uint64_t)run.options[OPTION_DISK_LIMIT] / SPOOL_PARTS_OF_LIMIT;
     const uint64_t size = share && share < SPOOL_MOST_BYTES ? share : SPOOL_MOST_BYTES;
     struct rlimit limit = {0};
     OS_CALL(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
@@ -95,17 +95,20 @@ static bool reserve(char *start, size_t size)
     return true;
 }
 
-static void lock(struct spool_header *header)
+/* False if the file has been cut short during the wait. */
+static bool lock(struct spool_header *header)
 {
     uint32_t last = 0;
     for (uint64_t deadline = 0;; lock_show_progress(&lock_dump)) {
+        if (!reserve((char *)header, sizeof *header))
+            return false;
         uint32_t writer = __atomic_load_n(&header->writer, __ATOMIC_RELAXED);
         deadline = deadline ?: os_now() + LONGEST_WRITE;
         if (!writer || os_now() > deadline) {
             if (__atomic_compare_exchange_n(&header->writer, &writer, (uint32_t)run.record.pid,
                                             false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED) ||
                 os_now() > deadline)
-                return;
+                return true;
         }
         os_wait(&last, 0, LONGEST_WRITE / 1000);
     }
@@ -202,8 +205,7 @@ int spool_add(struct spool_entry entry, const char *text)
     entry.run = run.record.id;
     entry.time = os_unix_time();
     int error = ENOSPC;
-    if (reserve((char *)header, sizeof *header)) {
-        lock(header);
+    if (lock(header)) {
         header->magic = SPOOL_MAGIC;
         error = add_locked(header, entry, text);
         __atomic_store_n(&header->writer, 0, __ATOMIC_RELEASE);
