@@ -351,8 +351,6 @@ static void answer_bell(struct collector *collector)
     struct doorbell *bell = collector->plan.bell;
     const uint32_t rings = bell ? __atomic_load_n(&bell->rings, __ATOMIC_ACQUIRE) : 0;
     find_new_members(collector);
-    if (bell && __atomic_exchange_n(&bell->has_stray, false, __ATOMIC_RELAXED))
-        collector->missing.due = 0;
     if (bell)
         missing_read_execs(&collector->missing, bell);
     if (collector->plan.wrapper)

@@ -33,7 +33,6 @@ struct doorbell {
     uint32_t rings;      /* a futex */
     uint32_t heard;      /* the tool has looked at every process since this many rings */
     uint32_t news;       /* a futex, which changes after that and after each scan at exit */
-    uint32_t has_stray;  /* a process that cannot be profiled waits to be noticed */
     uint32_t has_left;   /* the program has ended, and the tool scans no more */
     uint32_t has_failed; /* the part that scans is gone for good, and nobody is to take over */
     uint32_t exec_count; /* raised after a slot has been filled */

@@ -79,15 +79,6 @@ void scan_tool_introduce(void)
         ring_and_wait();
 }
 
-void scan_tool_report_stray(void)
-{
-    scan_tool_connect();
-    if (!doorbell_is_attended(bell))
-        return;
-    __atomic_store_n(&bell->has_stray, true, __ATOMIC_RELAXED);
-    ring_and_wait();
-}
-
 static void describe_exec(struct doorbell_exec *exec, const char *program, char *const words[],
                           char *const variables[])
 {

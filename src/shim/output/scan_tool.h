@@ -13,9 +13,6 @@ bool scan_tool_is_in_charge(const struct live_scan *live, uint64_t age);
 /* Waits for a moment, until the tool has had a look at this process. */
 void scan_tool_introduce(void);
 
-/* The same for a process that cannot be profiled, which might otherwise end unnoticed. */
-void scan_tool_report_stray(void);
-
 /* Tells the tool of a program that `pid` runs, or is about to. It is safe in a child of vfork. */
 void scan_tool_announce_exec(int pid, const char *program, char *const words[],
                              char *const variables[]);
