@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -114,11 +115,13 @@ static NAMED void keep_with_members(int step)
 }
 
 static sem_t finished;
+static pid_t latest_thread;
 
 static void *work(void *detaches)
 {
     if (detaches)
         pthread_detach(pthread_self());
+    latest_thread = gettid();
     sem_post(&finished);
     return NULL;
 }
@@ -137,8 +140,15 @@ static NAMED pthread_t start_thread(void *detaches)
 
 static NAMED void forget_threads(int step)
 {
-    if (step % 20 == 0)
+    static pid_t threads[STEPS / 20];
+    if (step % 20 == 0) {
         start_thread(NULL);
+        threads[step / 20] = latest_thread;
+    }
+    /* One that has yet to end at the exit is rightly not counted. */
+    for (int i = 0; step == STEPS - 1 && i < STEPS / 20; i++)
+        while (tgkill(getpid(), threads[i], 0) == 0)
+            sched_yield();
 }
 
 /* In every way, and some long after they have ended. */
