@@ -221,3 +221,32 @@ def test_a_full_spool_keeps_the_last_snapshot_and_says_what_went(stage):
     done = heapsamp("leaks", "heap", "--json", **stage.options)
     assert "heap.spool was full" in done.stderr and (stage.folder / "heap.spool").stat().st_size <= 128 << 10
     assert live_by_process(json.loads(done.stdout), "lose_request") == {worker: 2 * ROUND_BYTES}
+
+
+def test_a_script_gets_its_turn_back_from_a_daemon(stage):
+    run = start_master(stage, TOOL, "run", "--")
+    order(run, "daemon")
+    assert "or for 30 s" in run.stderr.readline()
+    run.communicate("")
+    run = start_master(stage, TOOL, "run", "--stay-for", "50ms", "--")
+    daemon, = order(run, "daemon")
+    assert run.wait() == 0 and order(run, "work") == [daemon]
+    assert re.search(f"process {daemon} .* is still running", run.communicate("")[1])
+
+
+def test_a_long_interval_begins_with_short_ones_if_the_series_is_thinned(stage):
+    master = start_master(stage, env=shim_env(time_interval="10m", keep=50))
+    worker, = order(master, "fork leaky")
+    wait_for(lambda: has_snapshot(stage, worker), "an early snapshot")
+    master.communicate("")
+    assert triggers(stage.folder, f"heap_{worker}")[0] == "timer"
+
+
+@needs_root
+def test_the_spool_counts_towards_the_disk_limit(stage):
+    master = start_master(stage, env=shim_env(sample_interval=1, inuse_interval="20K", disk_limit="1M"))
+    order(master, "fork leaky", "drop", "fork leaky", "work", "work", "work", "work", "work")
+    master.communicate("")
+    assert (stage.folder / "heap.spool").exists()
+    pages = sum(-(-path.stat().st_size // 4096) for path in stage.folder.glob("heap*"))
+    assert 128 < pages <= 256

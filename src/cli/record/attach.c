@@ -20,9 +20,7 @@ static bool trusts_seccomp;
 
 static struct error *parse_duration(const char *text)
 {
-    return units_parse_time(text, &duration) && duration >= 0
-               ? NULL
-               : error_new("'%s' is not a time such as 30, 10m or 250ms", text);
+    return settings_parse_time(text, &duration);
 }
 
 static const struct flag flags[] = {

@@ -4,6 +4,7 @@
 #include "cli/record/settings.h"
 #include "cli/record/time_outputs.h"
 #include "cli/shared_flags.h"
+#include "common/units.h"
 #include "process/child.h"
 #include "process/gatherer.h"
 #include "process/inspect.h"
@@ -17,13 +18,25 @@
 static const char *allocator;
 static bool has_pytest;
 
+#define LONGEST_STAY_IN_SCRIPT (30 * NANOSECONDS_PER_SECOND)
+
 static int stays = -1;
+static int64_t longest_stay = -1;
+
+static struct error *parse_stay(const char *text)
+{
+    return settings_parse_time(text, &longest_stay);
+}
 
 static const struct flag flags[] = {
     {"stay", 0, NULL,
      "When the program has exited, go on until all its descendants have. By default, run stays "
      "only with a program that makes itself a daemon.",
      .toggle = &stays},
+    {"stay-for", 0, "TIME",
+     "Stay at most this long, and leave the rest running. The default is 30 s in a script, and no "
+     "limit at a terminal's prompt or with --stay.",
+     .parse = parse_stay},
     {"allocator", 0, "NAME", "Run on jemalloc, tcmalloc, mimalloc, or the library at this path.",
      .text = &allocator},
     {"pytest", 0, NULL,
@@ -37,14 +50,30 @@ struct job {
     struct run_summary summary;
 };
 
-static void stay_with_daemon(struct collector *collector, const char *name)
+/* A script may be waiting to go on to the line that stops the daemon. Only a shell's prompt gives a
+ * command both a terminal and a process group of its own. */
+static int64_t choose_stay(pid_t wrapper)
+{
+    return longest_stay >= 0 ? longest_stay
+           : stays > 0 || (getpgid(wrapper) == wrapper && getsid(wrapper) != wrapper &&
+                           isatty(STDERR_FILENO))
+               ? INT64_MAX
+               : (int64_t)LONGEST_STAY_IN_SCRIPT;
+}
+
+static void stay_with_daemon(struct collector *collector, const char *name, int64_t longest)
 {
     pid_t daemon = collector_find_daemon(collector, stays > 0);
     if (gatherer_stay_with(daemon) && !settings_is_quiet)
         fprintf(stderr,
-                "heapsamp: %s has %s %d; staying until that ends, and passing signals to it\n",
-                text_printable(name), stays > 0 ? "left process" : "become the daemon", daemon);
-    for (; gatherer_stay_with(daemon); daemon = collector_find_daemon(collector, stays > 0)) {
+                "heapsamp: %s has %s %d; staying until that ends%s, and passing signals to it\n",
+                text_printable(name), stays > 0 ? "left process" : "become the daemon", daemon,
+                longest == INT64_MAX ? ""
+                                     : intern_format(" or for %g s (see --stay)",
+                                                     (double)longest / NANOSECONDS_PER_SECOND));
+    for (const uint64_t deadline = process_now() + (uint64_t)longest;
+         gatherer_stay_with(process_now() < deadline ? daemon : 0);
+         daemon = collector_find_daemon(collector, stays > 0)) {
         gatherer_wait(collector_step(collector), collector_before_signal, collector);
         time_outputs_step();
     }
@@ -59,7 +88,7 @@ static void gather(void *context)
     while (!(ending = gatherer_wait(collector_step(collector), collector_before_signal, collector)))
         time_outputs_step();
     if (stays && ending->has_succeeded)
-        stay_with_daemon(collector, summary->name);
+        stay_with_daemon(collector, summary->name, choose_stay(plan->wrapper));
     collector_finish(collector, intern_format("The program %s", ending->words));
     time_outputs_write(plan->program);
 

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/units.h"
 #include "process/find.h"
 #include "series/series_room.h"
 #include "util/intern.h"
@@ -189,4 +190,11 @@ struct error *settings_plan(const char *here, struct collector_plan *plan)
     TRY(choose_prefix(here, plan));
     plan_snapshots(here, plan);
     return NULL;
+}
+
+struct error *settings_parse_time(const char *text, int64_t *nanoseconds)
+{
+    return units_parse_time(text, nanoseconds) && *nanoseconds >= 0
+               ? NULL
+               : error_new("'%s' is not a time such as 30, 10m or 250ms", text);
 }

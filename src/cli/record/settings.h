@@ -30,3 +30,5 @@ struct error *settings_plan(const char *here, struct collector_plan *plan);
 
 /* No summary, and no gathered snapshots unless they were asked for. */
 void settings_stay_in_background(void);
+
+struct error *settings_parse_time(const char *text, int64_t *nanoseconds);
