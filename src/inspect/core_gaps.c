@@ -37,6 +37,28 @@ static bool points_to_left_out_memory(struct heap_view *view)
     return false;
 }
 
+/* By default no core has a shared file's pages, and coredump_filter can leave out more. */
+static bool lacks_writable_mapping(struct heap_view *view)
+{
+    struct target *target = view->scan->target;
+    for (size_t i = 0; i < target->mappings.count; i++) {
+        const struct target_mapping *mapping = &target->mappings.items[i];
+        if (mapping->inode && mapping->is_writable && !mapping->may_hold_pointers &&
+            !program_module_at(view->program, mapping->span.start))
+            return true;
+    }
+    return false;
+}
+
+static const char *left_out_memory(struct heap_view *view)
+{
+    if (lacks_writable_mapping(view))
+        return "shared memory or a mapped file, which the core leaves out";
+    return program_may_call(view->program, "madvise") && points_to_left_out_memory(view)
+               ? "memory that the core leaves out (MADV_DONTDUMP)"
+               : NULL;
+}
+
 static bool may_hold_descriptor(struct heap_view *view, struct span block)
 {
     for (uintptr_t at = block.start; at < block.end && at < block.start + FIRST_BYTES; at += 8) {
@@ -52,11 +74,11 @@ static bool may_hold_descriptor(struct heap_view *view, struct span block)
 const char *core_gaps_judge(struct heap_view *view)
 {
     struct scan *scan = view->scan;
-    if (scan->marked_count < scan->blocks.count && program_may_call(view->program, "madvise") &&
-        points_to_left_out_memory(view)) {
+    const char *left_out = scan->marked_count < scan->blocks.count ? left_out_memory(view) : NULL;
+    if (left_out) {
         scan->roots.unseen_registers = UINT32_MAX;
         losses_judge(scan, NULL);
-        return "memory that the core leaves out (MADV_DONTDUMP)";
+        return left_out;
     }
     if (!program_may_call(view->program, "epoll_ctl")) {
         losses_judge(scan, NULL);

@@ -83,6 +83,8 @@ static void open_module(struct program *program, struct subject *subject,
         subject_supply(subject, loaded->path, module->binary.file.path);
     add_thread_locals(program, subject->target, loaded);
     look_for_python(program, subject->target, module);
+    if (module->is_glibc || program->loaded.count == 1)
+        program->streams = program->streams ?: address_of_variable(module, "_IO_list_all");
     if (is_typeless)
         return;
     if (symbol_table_address(&module->binary.symbols, "malloc"))
@@ -130,7 +132,8 @@ bool program_may_call(const struct program *program, const char *function)
     for (size_t i = 0; i < program->loaded.count; i++) {
         const struct program_module *module = &program->modules[i];
         const struct elf_file *file = &module->binary.file;
-        if (module->is_glibc || *module->loaded->path != '/')
+        if (module->is_glibc || *module->loaded->path != '/' ||
+            text_starts_with(target_module_name(module->loaded), "libpthread"))
             continue;
         struct cursor names = elf_file_bytes(file, ".dynstr");
         /* A static program has only the functions that it calls. */

@@ -23,6 +23,7 @@ struct program {
     struct thread_layout threads;
     size_t thread_local_size; /* Of all modules, at most. */
     struct python_layout python;
+    uintptr_t streams;             /* The head of glibc's list of FILEs, or 0. */
     const char *own_malloc;        /* The module that has replaced libc's, or NULL. */
     VECTOR(const char *) problems; /* Binaries that are missing or have changed, in words. */
 };

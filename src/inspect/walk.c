@@ -423,6 +423,10 @@ static struct reading read_as_declared(struct walk *walk, struct span block,
 static struct reading read_contents(struct walk *walk, struct span block, bool may_guess)
 {
     uintptr_t object;
+    /* Most of a stream's buffer is left over from the memory's last use, pointers included. */
+    const uint64_t buffered = map_get(&walk->stream_buffers, block.start);
+    if (buffered && heap_view_fits(walk->view, buffered, span_size(block)))
+        return (struct reading){type_named(types_of(walk), "char", 1, 0), true, .count = buffered};
     struct type *type = identify_class(&walk->identifier, block);
     if (type)
         return read_class(walk, block, type);
@@ -549,6 +553,17 @@ void walk_drain(struct walk *walk, enum walk_rank last)
     }
 }
 
+static void list_stream_buffers(struct walk *walk)
+{
+    enum { BUFFER_START = 56, BUFFER_END = 64, NEXT = 104, MOST_STREAMS = 1 << 12 };
+    uintptr_t stream = word_at(walk, walk->view->program->streams);
+    for (int i = 0; stream && i < MOST_STREAMS; i++, stream = word_at(walk, stream + NEXT)) {
+        const uintptr_t start = word_at(walk, stream + BUFFER_START);
+        if (start)
+            *map_at(&walk->stream_buffers, start) = word_at(walk, stream + BUFFER_END) - start;
+    }
+}
+
 void walk_start(struct walk *walk, struct heap_view *view)
 {
     *walk = (struct walk){view,
@@ -556,6 +571,7 @@ void walk_start(struct walk *walk, struct heap_view *view)
                           {.view = view},
                           .is_done =
                               memory_zeroed(view->scan->blocks.count / 64 + 1, sizeof(uint64_t))};
+    list_stream_buffers(walk);
 }
 
 void walk_free(struct walk *walk)
@@ -565,5 +581,6 @@ void walk_free(struct walk *walk)
     identify_free(&walk->identifier);
     map_free(&walk->guesser.answers);
     map_free(&walk->inner_objects);
+    map_free(&walk->stream_buffers);
     free(walk->is_done);
 }

@@ -42,7 +42,8 @@ struct walk {
         size_t next;
     } queues[WALK_RANKS];
     struct map inner_objects;
-    uint32_t hops; /* Of the block that is being read. */
+    struct map stream_buffers; /* Sizes, by address. */
+    uint32_t hops;             /* Of the block that is being read. */
 
     /* If the caller sets this, the walk is whole only for its first steps. After those it takes
      * only these blocks, so that a large heap costs little more than a small one. */

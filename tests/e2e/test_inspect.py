@@ -15,7 +15,7 @@ from attaching import attached
 from support import build, shim_env
 from tool import heapsamp, heapsamp_json, refusal
 
-DEPOT, BROKER = "inspect/depot.c", "inspect/broker.cc"
+DEPOT, BROKER, HABITS = "inspect/depot.c", "inspect/broker.cc", "inspect/habits.c"
 # Shelves, parcels and addresses; stops; lost receipts and signatures; notes; and two large blocks.
 DEPOT_BLOCKS = 1 + 2 * 3000 + 500 + 2 * 200 + 300 + 2
 OTHER_GLIBCS = sorted(Path(os.environ["OTHER_GLIBCS"]).iterdir()) if "OTHER_GLIBCS" in os.environ else []
@@ -144,17 +144,27 @@ def test_a_core_reads_as_its_process_did(core, packer, tmp_path):
     assert_is_broker(heapsamp_json("inspect", tmp_path / "packed" if packer else core))
 
 
-def test_the_kernels_core_whole_and_cut(tmp_path):
+def kernels_core(folder, *command):
     if Path("/proc/sys/kernel/core_pattern").read_text().strip() != "core":
         pytest.skip("cores in the working folder are not allowed here")
 
     def allow_core():
         resource.setrlimit(resource.RLIMIT_CORE, (resource.getrlimit(resource.RLIMIT_CORE)[1],) * 2)
 
-    with started(build(DEPOT), cwd=tmp_path, preexec_fn=allow_core) as process:
+    with started(*command, cwd=folder, preexec_fn=allow_core) as process:
         process.send_signal(signal.SIGABRT)
         process.wait()
-    [path] = tmp_path.glob("core*")
+    [path] = folder.glob("core*")
+    return path
+
+
+def test_what_a_shared_file_holds_is_not_lost_in_a_core(tmp_path):
+    answer = heapsamp_json("inspect", kernels_core(tmp_path, build(HABITS), "file"))
+    assert answer["lost"]["blocks"] == 0 and answer["lost"]["unjudged_blocks"] >= 290
+
+
+def test_the_kernels_core_whole_and_cut(tmp_path):
+    path = kernels_core(tmp_path, build(DEPOT))
     assert_is_depot(heapsamp_json("inspect", path), 3)
     os.truncate(path, path.stat().st_size - 200_000)
     answer = heapsamp_json("inspect", path)
@@ -213,6 +223,25 @@ def test_a_stop_gives_one_instant_and_breaks_no_wait(mode):
 @pytest.mark.parametrize("mode", ["epoll", "confined"])
 def test_a_wait_that_a_stop_would_break_is_left_alone(mode):
     assert_is_depot(inspect_running(build(DEPOT), mode), 3)
+
+
+def test_no_thread_is_traced_while_an_ignored_signal_could_break_anothers_wait():
+    with started(build(HABITS), "epoll") as process:
+        def switches():
+            return [line for line in Path(f"/proc/{process.pid}/status").open() if "ctxt_switches" in line]
+
+        Path(f"/proc/{process.pid}/syscall").read_text()  # The kernel waits until it is off the processor.
+        before = switches()
+        heapsamp("inspect", process.pid)
+        assert switches() == before
+
+
+def test_old_pointers_in_a_streams_buffer_make_it_no_holder():
+    assert blocks_by("path", inspect_running(build(HABITS, "-g0"), "stdio")["holders"])["kept"] == 309
+
+
+def test_a_moved_break_is_not_called_damage():
+    assert "moved the break" in inspect_running(build(HABITS), "break")["lost"]["unjudged_because"]
 
 
 def test_a_stopped_process_stays_stopped():

@@ -348,6 +348,11 @@ uintptr_t finders_walk_chunks(struct native_heap *heap, const struct region *reg
             return region->span.end;
         chunk += size;
     }
-    regions_fail(heap, DAMAGED);
+    /* glibc puts two bare headers before memory that someone else took with sbrk. */
+    const bool is_fence =
+        chunk_size(heap, done) == HEADER && chunk_size(heap, done + HEADER) == HEADER;
+    regions_fail(heap, is_fence ? "the program has moved the break itself, so glibc's heap could "
+                                  "not be walked to its end"
+                                : DAMAGED);
     return done + 8;
 }

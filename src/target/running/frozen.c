@@ -51,13 +51,17 @@ static const char *stop_thread(struct running *running, int task)
     return NULL;
 }
 
-/* A thread may start another until it is stopped, so the list is read until it has no new one. */
+/* A thread may start another until it is stopped, so the list is read until it has no new one. The
+ * first thread is stopped last and let go first: while it is traced, signals that the process
+ * ignores break the others' waits. */
 static const char *stop_all(struct running *running)
 {
     char path[64];
     const char *obstacle = NULL;
-    procfs_tasks_path(path, sizeof path, running->procfs.files->pid, "task");
+    const int pid = running->procfs.files->pid;
+    procfs_tasks_path(path, sizeof path, pid, "task");
     for (size_t before = SIZE_MAX; !obstacle && before != running->stops.count;) {
+        const bool is_first_round = before == SIZE_MAX;
         before = running->stops.count;
         DIR *folder = opendir(path);
         for (const struct dirent *entry; folder && !obstacle && (entry = readdir(folder));) {
@@ -65,10 +69,13 @@ static const char *stop_all(struct running *running)
             size_t known = 0;
             while (known < before && running->stops.items[known].task != task)
                 known++;
-            obstacle = task && known == before ? stop_thread(running, task) : NULL;
+            if (task && task != pid && known == before)
+                obstacle = stop_thread(running, task);
         }
         if (folder)
             closedir(folder);
+        if (is_first_round && !obstacle)
+            obstacle = stop_thread(running, pid);
     }
     return obstacle;
 }
@@ -149,6 +156,12 @@ const char *running_freeze(struct running *running)
     struct target *target = &running->procfs.target;
     running_prepare_copy(running);
     running->asked.count = 0;
+    /* Ctrl-Z would leave the process stopped along with the tool. */
+    sigset_t suspending;
+    sigemptyset(&suspending);
+    sigaddset(&suspending, SIGTSTP);
+    sigaddset(&suspending, SIGTTOU);
+    sigprocmask(SIG_BLOCK, &suspending, &running->usual_mask);
     running->stopped_at = now();
     const char *obstacle = stop_all(running);
     if (obstacle)
@@ -176,5 +189,7 @@ uint64_t running_release(struct running *running)
         running->pause = now() - running->stopped_at;
     while (running->stops.count)
         thread_stop_end(running->stops.items[--running->stops.count]);
+    if (running->stopped_at)
+        sigprocmask(SIG_SETMASK, &running->usual_mask, NULL);
     return running->pause;
 }

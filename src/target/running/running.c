@@ -73,10 +73,8 @@ static bool is_resumed_exactly(int pid, int task, const struct call *call)
 /* Should the tool die meanwhile, the kernel lets the thread go on. */
 static void ask(int pid, int task, struct target_thread *thread)
 {
-    struct call call;
     int status = 0;
-    if (!read_call(pid, task, &call) || !is_resumed_exactly(pid, task, &call) ||
-        ptrace(PTRACE_SEIZE, task, NULL, NULL) != 0)
+    if (ptrace(PTRACE_SEIZE, task, NULL, NULL) != 0)
         return;
     /* On a busy machine the thread would otherwise wait out the tool's turn in the queue. */
     struct sched_param usual = {0};
@@ -89,12 +87,29 @@ static void ask(int pid, int task, struct target_thread *thread)
     sched_setscheduler(0, policy, &usual);
 }
 
+/* The kernel does not discard an ignored signal, such as SIGCHLD, that is sent to a traced thread.
+ * It wakes another thread with it, so every thread must be in a wait that bears that. */
+static bool may_trace(int pid, DIR *tasks)
+{
+    struct call call;
+    for (const struct dirent *entry; (entry = readdir(tasks));) {
+        const int task = (int)strtol(entry->d_name, NULL, 10);
+        if (task && !(read_call(pid, task, &call) && is_resumed_exactly(pid, task, &call)))
+            return false;
+    }
+    return true;
+}
+
 static void ask_all(struct running *running, int pid)
 {
     char path[64];
     procfs_tasks_path(path, sizeof path, pid, "task");
     DIR *folder = opendir(path);
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+    if (!folder)
+        return;
+    const bool may_ask = may_trace(pid, folder);
+    rewinddir(folder);
+    for (const struct dirent *entry; (entry = readdir(folder));) {
         const int task = (int)strtol(entry->d_name, NULL, 10);
         struct call call;
         if (!task || !read_call(pid, task, &call))
@@ -102,11 +117,11 @@ static void ask_all(struct running *running, int pid)
         struct target_thread thread = {
             {.sp = call.sp, .registers = {[TARGET_SP] = call.sp, [TARGET_PC] = call.pc}},
             .state = TARGET_BLOCKED};
-        ask(pid, task, &thread);
+        if (may_ask && is_resumed_exactly(pid, task, &call))
+            ask(pid, task, &thread);
         SCRATCH_PUSH(running->procfs.target.scratch, &running->asked, thread);
     }
-    if (folder)
-        closedir(folder);
+    closedir(folder);
 }
 
 /* A thread that is at the same depth in its stack is probably in the same call. Its registers are

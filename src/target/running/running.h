@@ -1,9 +1,11 @@
 /* A running process as a target, with the registers of those threads that can be asked for them
  * unnoticed. A local variable may live in a register for as long as its thread waits.
  *
- * A thread is asked only if it is asleep in a call that the kernel resumes exactly. It is woken for
- * some microseconds, one thread at a time, and nothing that was running is stopped. */
+ * They are asked only if all are asleep in calls that the kernel resumes exactly. Each is woken for
+ * some microseconds, one at a time, and nothing that was running is stopped. */
 #pragma once
+
+#include <signal.h>
 
 #include "target/core/core.h"
 #include "target/procfs.h"
@@ -24,6 +26,7 @@ struct running {
     SCRATCH_ARRAY(struct thread_stop) stops;
     SCRATCH_ARRAY(uintptr_t) kernel_words;
     uint64_t stopped_at, pause;
+    sigset_t usual_mask; /* the tool's */
 };
 
 void running_start(struct running *running, const struct procfs_files *files,

@@ -33,7 +33,9 @@ void thread_stop_read(int pid, int task, int status, struct target_thread *threa
     core_set_registers(thread, registers);
     const int64_t call = (int64_t)registers[KERNEL_CALL_NUMBER],
                   result = (int64_t)registers[KERNEL_RESULT];
-    if (call >= 0 && status >> 8 == (SIGTRAP | PTRACE_EVENT_STOP << 8) &&
+    /* Any stop but the program's own, as by SIGSTOP. A signal's handler still gets its EINTR. */
+    const bool is_ours = status >> 16 == 0 || WSTOPSIG(status) == SIGTRAP;
+    if (call >= 0 && is_ours &&
         (result == -EINTR || (result == -RESTART_BY_BLOCK && call != SYS_restart_syscall &&
                               thread_stop_has_filter(pid, task)))) {
         registers[KERNEL_RESULT] = -RESTART_WITHOUT_HANDLER;
