@@ -53,7 +53,7 @@ static bool lacks_writable_mapping(struct heap_view *view)
 static const char *left_out_memory(struct heap_view *view)
 {
     if (lacks_writable_mapping(view))
-        return "shared memory or a mapped file, which the core leaves out";
+        return "a shared or mapped file that the core leaves out";
     return program_may_call(view->program, "madvise") && points_to_left_out_memory(view)
                ? "memory that the core leaves out (MADV_DONTDUMP)"
                : NULL;
