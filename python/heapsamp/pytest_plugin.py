@@ -2,10 +2,15 @@
 from __future__ import annotations
 
 import gc
+import itertools
+import logging
+import os
 import warnings
 from collections.abc import Callable, Generator
 from typing import NamedTuple
 
+import _pytest
+import pluggy
 import pytest
 
 from .library import Error
@@ -20,6 +25,8 @@ MARKERS: dict[str, tuple[Figure, str]] = {
     "limit_memory": ("peak", "held {} at its peak"),
     "limit_leaks": ("left", "left {} behind"),
 }
+RUNNERS = tuple(os.path.dirname(path) + "/" for path in (__file__, _pytest.__file__, pluggy.__file__))
+LOGGING = (logging.__file__, *RUNNERS)
 
 
 class NearLimitWarning(UserWarning):
@@ -30,7 +37,23 @@ class Limit(NamedTuple):
     marker: str
     bytes: int
     exact: bool
-    filter_fn: Callable[[Site], bool] | None
+    filters: list[Callable[[Site], bool]]  # A site counts if it passes all of them.
+
+
+def could_be_leak(site: Site) -> bool:
+    """Whichever test comes first pays for an import, and pytest keeps each test's log and output."""
+    frames = [frame for frame in site.frames if frame.filename.endswith((".py", ">"))]
+    if not frames:
+        return True
+    if frames[0].filename.startswith(RUNNERS) or any(frame.function == "_find_and_load" for frame in frames):
+        return False
+    within_logging = itertools.takewhile(lambda frame: frame.filename.startswith(LOGGING), frames)
+    return all(frame.function not in ("_log", "Logger._log") for frame in within_logging)
+
+
+def is_on_tests_thread(site: Site) -> bool:
+    """A stack that was cut does not show its thread, so it counts."""
+    return site.is_cut or any(frame.filename == __file__ for frame in site.frames)
 
 
 def limit_of(
@@ -41,9 +64,12 @@ def limit_of(
     filter_fn: Callable[[Site], bool] | None = None,
     current_thread_only: bool = False,
 ) -> Limit:
+    filters: list[Callable[[Site], bool]] = [could_be_leak] if marker == "limit_leaks" else []
     if current_thread_only:
-        warnings.warn(f"{marker}: heapsamp counts every thread, so current_thread_only has no effect")
-    return Limit(marker, parse_size(limit), exact, filter_fn)
+        filters.append(is_on_tests_thread)
+    if filter_fn:
+        filters.append(filter_fn)
+    return Limit(marker, parse_size(limit), exact, filters)
 
 
 def limits_of(item: pytest.Item) -> list[Limit]:
@@ -60,21 +86,22 @@ def limits_of(item: pytest.Item) -> list[Limit]:
     return limits
 
 
-def judge(region: Region, limit: Limit) -> str | None:
+def judge(region: Region, limit: Limit, interval: int) -> str | None:
     """Why the test fails, if it does."""
     figure, phrase = MARKERS[limit.marker]
     amount: Amount = getattr(region.usage, figure)
-    sites = None
-    if limit.filter_fn and amount.bytes + amount.error > limit.bytes:
-        sites = [site for site in region.sites(figure) if limit.filter_fn(site)]
+    if amount.bytes + amount.error <= limit.bytes:
+        return None
+    try:
+        sites = [site for site in region.sites(figure) if all(counts(site) for counts in limit.filters)]
+        lines = format_sites(sites)
         kept = sum(site.size for site in sites)
-        amount = Amount(kept, int(amount.error * (kept / amount.bytes) ** 0.5))
+        # The variance of a part is at most the whole's, and at most its bytes times the interval.
+        amount = Amount(kept, min(amount.error, int(3 * (kept * interval) ** 0.5)))
+    except Error as error:
+        lines = str(error)
     words = f"{limit.marker}: the test {phrase.format(amount)}"
     if amount.bytes - amount.error > limit.bytes:
-        try:
-            lines = format_sites(sites or region.sites(figure))
-        except Error as error:
-            lines = str(error)
         return f"{words}, which is above the limit of {format_size(limit.bytes)}\n\n{lines}"
     if amount.bytes + amount.error > limit.bytes:
         warnings.warn(
@@ -94,7 +121,7 @@ def run_within(runtest: Callable[[], None], limits: list[Limit]) -> None:
         # Garbage is no leak. A collection takes long, so only a test that would fail gets one.
         if leak_limits and sum(region.usage.left) > leak_limits[0]:
             gc.collect()
-    if failures := [failure for limit in limits if (failure := judge(region, limit))]:
+    if failures := [failure for limit in limits if (failure := judge(region, limit, interval))]:
         pytest.fail("\n\n".join(failures), pytrace=False)
 
 

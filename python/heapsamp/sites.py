@@ -32,6 +32,7 @@ class Site(NamedTuple):
     size: int
     frames: tuple[Frame, ...]  # Innermost first.
     blamed: int  # The index of the innermost frame of your own.
+    is_cut: bool  # Outer frames are missing.
 
     def shown_frames(self) -> tuple[Frame, ...]:
         shown = [self.frames[self.blamed]]
@@ -51,7 +52,8 @@ def site_of(site: dict[str, Any]) -> Site:
         Frame(frame["function"], frame["file"] or frame["module"] or "", frame["line"] or 0)
         for frame in site["stack"]
     )
-    return Site(site["value"], frames, [frame.function for frame in frames].index(site["blame"]))
+    blamed = [frame.function for frame in frames].index(site["blame"])
+    return Site(site["value"], frames, blamed, site["cut"] is not None)
 
 
 def read_sites(path: str, sample_type: str) -> list[Site]:

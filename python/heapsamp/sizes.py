@@ -7,7 +7,7 @@ UNITS = "KMGTP"
 
 
 def parse_size(size: int | str) -> int:
-    match = re.fullmatch(r"\s*\+?(\d+\.?\d*|\.\d+)\s*(?:([KMGTP])I?)?B?\s*", str(size).upper())
+    match = re.fullmatch(r"\s*\+?(\d+\.?\d*|\.\d+)\s*(?:([KMGTP])I?)?(?:B|BYTES?)?\s*", str(size).upper())
     if not match:
         raise ValueError(f"{size!r} is not a size such as 4096 or '20 MB'")
     return int(float(match[1]) * 1024 ** (UNITS.index(match[2]) + 1 if match[2] else 0))

@@ -51,9 +51,9 @@ def test_pytest_fails_exactly_the_guilty_and_shows_their_lines(tmp_path):
     text = heapsamp("run", "--pytest", "--seed", 1, "--", PYTHON, "-m", "pytest", "--strict-markers", "-rA",
                     status=1, cwd=tmp_path, env=env).stdout
     outcomes = re.findall(r"^(PASSED|FAILED|ERROR) \S+::(\w+)", text, re.M)
-    assert len(outcomes) == 10 and "Warning" not in text
+    assert len(outcomes) == 16 and "Warning" not in text
     assert all(outcome == ("FAILED" if "guilty" in name else "PASSED") for outcome, name in outcomes), text
-    assert re.search(r"test_limits.py:10\n +return \[f.*# rows\n(.*\n)? +from test_guilty_of_a_peak", text)
-    assert re.search(r"left 1.1\d MiB.* above the limit of 1.00 MiB\n\n.*test_limits.py:26\n.*# kept", text)
+    assert re.search(r"test_limits.py:12\n +return \[f.*# rows\n(.*\n)? +from test_guilty_of_a_peak", text)
+    assert re.search(r"left 1.1\d MiB.* above the limit of 1.00 MiB\n\n.*test_limits.py:28\n.*# kept", text)
     assert heapsamp_json("leaks", tmp_path / "heap")["missing_processes"] == []
     assert "'lots' is not a size" in text

@@ -1,4 +1,6 @@
 """A suite for `run --pytest`. The tests that must fail have `guilty` in their names."""
+import concurrent.futures
+import logging
 import unittest
 
 import pytest
@@ -51,6 +53,50 @@ def test_guilty_of_a_bad_limit():
 
 def test_without_a_limit():
     cache.append(bytes(10 << 20))
+
+
+@pytest.mark.limit_leaks("0 bytes")
+def test_nothing_at_all():
+    pass
+
+
+@pytest.mark.limit_leaks("30 KB")
+def test_a_first_import_and_a_captured_log_are_no_leak():
+    __import__("wave")
+    for _ in range(100):
+        logging.getLogger().warning("a row")
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        yield pool
+
+
+@pytest.fixture
+def idle_thread(pool):
+    """It has drawn its next sample at the run's own long interval."""
+    pool.submit(bytes, 20 << 20).result()
+    return pool
+
+
+@pytest.mark.parametrize("turn", range(2))
+@pytest.mark.limit_leaks("20 KB")
+def test_guilty_on_an_older_thread(idle_thread, turn):
+    cache.append(idle_thread.submit(bytes, 40_000).result())
+
+
+@pytest.mark.limit_memory("1 MB", current_thread_only=True)
+def test_another_thread_is_left_out(pool):
+    pool.submit(bytes, 2 << 20).result()
+
+
+@pytest.mark.limit_memory("1 MB", current_thread_only=True)
+def test_guilty_on_its_own_thread():
+    def descend(depth):
+        return descend(depth - 1) if depth else bytes(800 << 10)
+
+    assert descend(0) == descend(300)
 
 
 @pytest.mark.limit_memory("1MiB")
