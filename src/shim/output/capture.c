@@ -66,6 +66,22 @@ static const char *get_script_text(void *context, uint32_t id)
     return script_names_text(id);
 }
 
+struct snapshot_source capture_source(void)
+{
+    return (struct snapshot_source){
+        .run = &run.record,
+        .module_count = modules_count(),
+        .site_count = sites_count(),
+        .script_frame_count = script_names_frame_count(),
+        .module_is_loaded = modules_loaded,
+        .module = get_module,
+        .node = get_node,
+        .thread_name = get_thread_name,
+        .script_frame = get_script_frame,
+        .script_text = get_script_text,
+    };
+}
+
 static struct record_site *get_site(void *context, uint32_t id)
 {
     (void)context;
@@ -123,26 +139,16 @@ static void freeze(struct snapshot_moment *moment)
         consistency_check();
     moment->elapsed = run_elapsed(os_now());
     moment->unix_time = os_unix_time();
-    frozen.source = (struct snapshot_source){
-        .run = &run.record,
-        .totals = &frozen.totals,
-        .allocator = &frozen.allocator,
-        .points = frozen.points,
-        .point_count = progress_copy(frozen.points, 0),
-        .module_count = modules_count(),
-        .site_count = sites_count(),
-        .script_frame_count = script_names_frame_count(),
-        .module_is_loaded = frozen.module_is_loaded,
-        .scan = scan,
-        .skip = skip,
-        .module = get_module,
-        .node = get_node,
-        .thread_name = get_thread_name,
-        .script_frame = get_script_frame,
-        .script_text = get_script_text,
-        .site = get_site,
-        .memory_map = copy_memory_map,
-    };
+    frozen.source = capture_source();
+    frozen.source.totals = &frozen.totals;
+    frozen.source.allocator = &frozen.allocator;
+    frozen.source.points = frozen.points;
+    frozen.source.point_count = progress_copy(frozen.points, 0);
+    frozen.source.module_is_loaded = frozen.module_is_loaded;
+    frozen.source.scan = scan;
+    frozen.source.skip = skip;
+    frozen.source.site = get_site;
+    frozen.source.memory_map = copy_memory_map;
     counters_copy_totals(&frozen.totals);
     frozen.allocator = allocator_stats;
     memcpy(frozen.module_is_loaded, modules_loaded, frozen.source.module_count + 1);

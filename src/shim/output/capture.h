@@ -4,6 +4,9 @@
 
 #include "common/snapshot_writer.h"
 
+/* The run with its modules, stacks and names, but with no figures. Needs the table lock. */
+struct snapshot_source capture_source(void);
+
 /* Fills in what /proc says of the process. */
 void capture_measure_process(struct snapshot_moment *moment);
 

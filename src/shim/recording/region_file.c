@@ -8,7 +8,7 @@
 #include "shim/heap/allocator_stats.h"
 #include "shim/heap/counters.h"
 #include "shim/heap/sites.h"
-#include "shim/stack/script_names.h"
+#include "shim/output/capture.h"
 #include "shim/stack/stacks.h"
 
 #include <errno.h>
@@ -26,37 +26,6 @@ static struct {
     struct snapshot_source source;
     struct snapshot_moment moment;
 } job;
-
-static const struct record_module *get_module(void *context, uint32_t id, const char **path)
-{
-    (void)context;
-    *path = modules_at(id)->path;
-    return &modules_at(id)->record;
-}
-
-static const struct record_node *get_node(void *context, uint32_t id)
-{
-    (void)context;
-    return stacks_node(id);
-}
-
-static const char *get_thread_name(void *context, uint32_t id)
-{
-    (void)context;
-    return thread_name(id);
-}
-
-static const struct record_script_frame *get_script_frame(void *context, uint32_t id)
-{
-    (void)context;
-    return script_names_frame(id);
-}
-
-static const char *get_script_text(void *context, uint32_t id)
-{
-    (void)context;
-    return script_names_text(id);
-}
 
 /* Of the run's own site, only what never changes is used, so this needs no lock. */
 static struct record_site *get_site(void *context, uint32_t id)
@@ -84,21 +53,11 @@ static void describe(void)
     counters_copy_totals(&job.totals);
     measured_fill_totals(region, &job.totals);
     memcpy(job.allocator.name, allocator_stats.name, sizeof job.allocator.name);
-    job.source = (struct snapshot_source){
-        .run = &job.run,
-        .totals = &job.totals,
-        .allocator = &job.allocator,
-        .module_count = modules_count(),
-        .site_count = sites_count(),
-        .script_frame_count = script_names_frame_count(),
-        .module_is_loaded = modules_loaded,
-        .module = get_module,
-        .node = get_node,
-        .thread_name = get_thread_name,
-        .script_frame = get_script_frame,
-        .script_text = get_script_text,
-        .site = get_site,
-    };
+    job.source = capture_source();
+    job.source.run = &job.run;
+    job.source.totals = &job.totals;
+    job.source.allocator = &job.allocator;
+    job.source.site = get_site;
     job.moment = (struct snapshot_moment){.trigger = RECORD_BY_API,
                                           .reason = "A measured region",
                                           .unix_time = run.unix_origin + region->end,
