@@ -44,8 +44,12 @@ static const char *choose(const char *operand, const struct found_files *files)
     }
     if (!first.file)
         return operand;
-    if ((double)first.head.peak_bytes >= LAUNCHER_SHARE * (double)largest.head.peak_bytes)
+    if ((double)first.head.peak_bytes >= LAUNCHER_SHARE * (double)largest.head.peak_bytes) {
+        if (largest.head.peak_bytes > first.head.peak_bytes)
+            error_warn("%s: this is the first process alone; process %d held more, and is in %s",
+                       operand, largest.head.pid, text_shell_word(largest.file->path));
         return first.file->path;
+    }
     error_warn("%s: the first process held little, so this is process %d, which held the most; "
                "for the first, give %s",
                operand, largest.head.pid, text_shell_word(first.file->path));

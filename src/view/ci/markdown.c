@@ -13,7 +13,7 @@ static bool is_alphanumeric(char byte)
  * comment shows nothing, and parts what they look for. */
 static bool may_become_link(const char *start, const char *at)
 {
-    return (strchr("@#:", *at) && (isalpha((unsigned char)at[1]) || (*at == '#' && at[1]))) ||
+    return (strchr("@#:", *at) && (isalpha((unsigned char)at[1]) || (*at != ':' && at[1]))) ||
            text_starts_with(at, "://") ||
            (*at == '.' && at - start >= 3 && strncasecmp(at - 3, "www", 3) == 0);
 }
