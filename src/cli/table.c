@@ -5,6 +5,7 @@
 #include "util/intern.h"
 #include "util/output.h"
 #include "util/readable.h"
+#include "util/text.h"
 #include "view/ci/answers.h"
 #include "view/run_sentences.h"
 
@@ -146,6 +147,15 @@ static void print_view(const struct ranking_view *view, const struct outcome *ou
     gating_print(&answer, stream);
 }
 
+static void warn_if_abridged(const struct profile *profile, const struct ranking *ranking)
+{
+    if (profile && profile->is_abridged && text_starts_with(ranking->type.name, "alloc_"))
+        error_warn("%s is abridged: the total is right, but paths that held nothing and made under "
+                   "a thousandth of its bytes are summed, so a row may be off by theirs; a "
+                   "process's last snapshot is whole",
+                   profile->source);
+}
+
 struct error *table_print(const struct profile *before, const struct profile *after,
                           const char *path, struct invocation *invocation)
 {
@@ -159,6 +169,8 @@ struct error *table_print(const struct profile *before, const struct profile *af
         blame_free(blame);
         return error;
     }
+    warn_if_abridged(before, &ranking);
+    warn_if_abridged(after, &ranking);
     size_t rows = limit == SIZE_MAX && gating_format() != FORMAT_JSON ? DEFAULT_ROWS : limit;
     if (!rows || rows > ranking.rows.count)
         rows = ranking.rows.count;

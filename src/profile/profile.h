@@ -86,6 +86,9 @@ enum sample_cut { CUT_NONE, CUT_DEPTH, CUT_TABLE, CUT_UNWIND, CUT_UNSAMPLED, CUT
 extern const char *const profile_kind_names[KIND_COUNT], *const profile_cut_names[CUT_COUNT];
 extern const char *const profile_root_names[ROOT_COUNT];
 
+/* An abridged snapshot sums rows that made less than one in so many of its allocated bytes. */
+enum { SNAPSHOT_SLIGHT_SHARE = 1000 };
+
 /* What a snapshot adds to a row. The lists lack their trailing zeros. */
 struct site {
     int64_t id, smallest, largest;
@@ -93,6 +96,7 @@ struct site {
     uint32_t birth_count, lifetime_count;
     /* Of mappings that are recorded aside, whose sample's values are 0: as for HEAP_*. */
     int64_t aside[HEAP_PEAK_SPACE];
+    int64_t summed_rows; /* How many it stands for, in an abridged snapshot; else 0. */
     bool is_unsampled;   /* Only a scan has seen its blocks, so the row has zeros. */
     struct reach *reach; /* NULL unless a scan saw blocks of it. */
 };
@@ -133,6 +137,7 @@ struct profile {
     bool allocator_frames;  /* Stacks may begin inside the allocator, as other profilers' do. */
     const char *drop_frames, *keep_frames; /* pprof's patterns, until drop_frames_apply. */
     struct snapshot snapshot;
+    bool is_abridged;
 
     VECTOR(struct module) modules;
     VECTOR(struct location) locations;

@@ -3,10 +3,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "profile/profile.h"
 #include "util/cursor.h"
 #include "util/map.h"
 
-enum { LEAST_BYTES = 200 << 10, SLIGHT_SHARE = 1000 };
+enum { LEAST_BYTES = 200 << 10 };
 
 struct abridger {
     uint64_t slight_bytes; /* A row that allocated fewer may go. */
@@ -109,7 +110,7 @@ bool abridge_snapshot(struct source_snapshot *snapshot)
         return false;
     while (starts_with(text, "#"))
         head.end = take_line(&text).end;
-    struct abridger abridger = {.slight_bytes = bytes / SLIGHT_SHARE};
+    struct abridger abridger = {.slight_bytes = bytes / SNAPSHOT_SLIGHT_SHARE};
     note_frames(&abridger, head);
     take_rows(&abridger, &text);
 

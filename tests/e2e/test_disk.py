@@ -110,3 +110,9 @@ for _ in range(2):
     for kind, column in ("inuse_space", 1), ("alloc_space", 3):
         total = heapsamp_json("top", gathered, "--type", kind, "-n", 1)["total"]
         assert total["value"] == Snapshot(gathered).totals[column]
+    # The rows that it left out have not allocated their all in between, in either direction.
+    assert "is abridged" in heapsamp("top", gathered, "--type", "alloc_space", "-n", 1).stderr
+    for pair, sign in ((gathered, last), 1), ((last, gathered), -1):
+        sites = heapsamp_json("diff", *pair, "--type", "alloc_space")["sites"]
+        named = [sign * site["value"] for site in sites if site["blame"] != "[small call paths, summed]"]
+        assert len(named) < int(rest.keys["rows"]) / 2 and all(value > 0 for value in named)

@@ -4,6 +4,7 @@
 
 #include "analysis/rank/pairing.h"
 #include "util/intern.h"
+#include "util/text.h"
 
 /* One path's samples in one profile. */
 struct tally {
@@ -142,7 +143,7 @@ static void split_change(const struct judge *judge, uint32_t path, struct estima
     struct site_history history = {
         .live_before = *went,
         .live_after = *came,
-        .allocated = (double)(last->allocated - first->allocated),
+        .allocated = fmax(0, (double)(last->allocated - first->allocated)),
         .allocated_variance = fmax(0, last->allocated_variance - first->allocated_variance),
         .young_share = last->live_bytes > 0 ? last->young_bytes / last->live_bytes : 1,
     };
@@ -229,6 +230,38 @@ static void follow_moved_lines(struct judge *judge)
     free(weights);
 }
 
+/* Within a run, rows that read alike are told apart by their ids. */
+static uint64_t row_key(const struct side *side, size_t index, bool same_run)
+{
+    const struct site *site = side->profile->samples.items[index].site;
+    return 1 + (same_run && site ? (uint64_t)site->id : side->path_of_sample[index]);
+}
+
+/* What an abridged snapshot lacks may be in its summed row. So the other side's slight rows go
+ * there too, or they would seem to have come, or to have allocated less than nothing. */
+static void abridge_alike(const struct side *abridged, struct side *other, bool same_run)
+{
+    const struct profile *profile = abridged->profile;
+    const int bytes = profile_find_type(other->profile, "alloc_space");
+    if (!profile->is_abridged || bytes < 0)
+        return;
+    struct map listed = {0};
+    uint32_t summed = 0;
+    double total = 0;
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        const struct sample *sample = &profile->samples.items[i];
+        *map_at(&listed, row_key(abridged, i, same_run)) = true;
+        total += (double)sample->values[HEAP_ALLOC_SPACE];
+        if (sample->site && sample->site->summed_rows)
+            summed = abridged->path_of_sample[i] + 1;
+    }
+    for (size_t i = 0; summed && i < other->profile->samples.count; i++)
+        if (!map_get(&listed, row_key(other, i, same_run)) &&
+            (double)other->profile->samples.items[i].values[bytes] < total / SNAPSHOT_SLIGHT_SHARE)
+            other->path_of_sample[i] = summed - 1;
+    map_free(&listed);
+}
+
 static struct error *open_before(struct judge *judge, const struct profile *before)
 {
     struct ranking *ranking = judge->ranking;
@@ -268,6 +301,10 @@ struct error *ranking_make(const struct profile *before, const struct profile *a
         judge.before.path_of_sample = paths_add_profile(&ranking->paths, before);
     if (ranking->rebuilt)
         follow_moved_lines(&judge);
+    if (before && text_starts_with(ranking->type.name, "alloc_")) {
+        abridge_alike(&judge.before, &judge.after, ranking->same_run);
+        abridge_alike(&judge.after, &judge.before, ranking->same_run);
+    }
     grouping_apply(grouping, after, &ranking->paths, judge.after.path_of_sample);
     if (before)
         grouping_apply(grouping, before, &ranking->paths, judge.before.path_of_sample);

@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "codec/heap/fields.h"
+#include "util/intern.h"
 
 enum { MOST_GROUP_NUMBERS = 192 };
 #define MOST_MAPPED (INT64_C(1) << 60)
@@ -64,6 +65,18 @@ static bool parse_unloaded(struct site_records *records, const struct profile *p
     return true;
 }
 
+/* The row of an abridged snapshot that sums others has no stack, so it gets a name instead. */
+static bool parse_summed_rows(struct profile *profile, struct sample *sample, struct cursor value)
+{
+    const struct frame frame = {.function = intern("[small call paths, summed]")};
+    const uint32_t location = profile_add_location(profile, NO_MODULE, 0, &frame, 1);
+    sample->stack = arena_copy(&profile->arena, &location, sizeof(location));
+    sample->depth = 1;
+    sample->stack_number = sample->known_path = 0;
+    profile->is_abridged = true;
+    return fields_parse_count(value, &sample->site->summed_rows);
+}
+
 static bool parse_site_field(struct site_records *records, struct profile *profile,
                              struct sample *sample, struct cursor key, struct cursor value)
 {
@@ -73,6 +86,8 @@ static bool parse_site_field(struct site_records *records, struct profile *profi
     struct arena *arena = &profile->arena;
     if (cursor_equals(key, "id"))
         return fields_parse_count(value, &site->id);
+    if (cursor_equals(key, "rows"))
+        return parse_summed_rows(profile, sample, value);
     if (cursor_equals(key, "peak"))
         return fields_parse_count(cursor_until(&value, ','), &sample->values[HEAP_PEAK_SPACE]) &&
                fields_parse_variance(cursor_until(&value, ','),

@@ -134,7 +134,7 @@ const Noise = (() => {
     return split(
       before,
       after,
-      last.allocated - first.allocated,
+      Math.max(0, last.allocated - first.allocated),
       Math.max(0, last.allocatedVariance - first.allocatedVariance),
       last.value > 0 ? last.young / last.value : 1,
     );
