@@ -4,13 +4,11 @@ from __future__ import annotations
 import gc
 import itertools
 import logging
-import os
+import sys
 import warnings
 from collections.abc import Callable, Generator
 from typing import NamedTuple
 
-import _pytest
-import pluggy
 import pytest
 
 from .library import Error
@@ -25,7 +23,7 @@ MARKERS: dict[str, tuple[Figure, str]] = {
     "limit_memory": ("peak", "held {} at its peak"),
     "limit_leaks": ("left", "left {} behind"),
 }
-RUNNERS = tuple(os.path.dirname(path) + "/" for path in (__file__, _pytest.__file__, pluggy.__file__))
+RUNNERS = tuple(sys.modules[name].__path__[0] + "/" for name in ("heapsamp", "_pytest", "pluggy"))
 LOGGING = (logging.__file__, *RUNNERS)
 
 
