@@ -241,7 +241,9 @@ def test_old_pointers_in_a_streams_buffer_make_it_no_holder():
 
 
 def test_a_moved_break_is_not_called_damage():
-    assert "moved the break" in inspect_running(build(HABITS), "break")["lost"]["unjudged_because"]
+    with started(build(HABITS), "break") as process:
+        screen = heapsamp("inspect", process.pid).stdout
+    assert "moved the break" in screen and "as far as the heap could be read" in screen
 
 
 def test_a_stopped_process_stays_stopped():

@@ -83,9 +83,14 @@ static void print_summary(const struct page *page)
             inspection->threads, inspection->threads == 1 ? "" : "s",
             inspection->allocator ?: "unknown allocator");
     print_memory(page);
-    fprintf(page->stream, "In use    %s\n", amount_text(inspection->in_use));
-    fprintf(page->stream, "Free      %s, of which %s could go back to the system\n",
-            bytes_text(inspection->free_bytes), bytes_text(inspection->returnable_bytes));
+    if (inspection->allocator || inspection->in_use.blocks)
+        fprintf(page->stream, "In use    %s%s\n", amount_text(inspection->in_use),
+                inspection->why_unjudged ? ", as far as the heap could be read" : "");
+    else
+        fputs("In use    not known\n", page->stream);
+    if (inspection->allocator)
+        fprintf(page->stream, "Free      %s, of which %s could go back to the system\n",
+                bytes_text(inspection->free_bytes), bytes_text(inspection->returnable_bytes));
     if (inspection->why_unjudged)
         fprintf(page->stream, "Lost      %snot known: %s%s\n", terminal->yellow,
                 text_printable(inspection->why_unjudged), terminal->reset);

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { HELD = 300, DEPTH = 8 };
+enum { HELD = 300, DEPTH = 8, PIPE_BUFFER = 4096 };
 
 void **volatile kept;
 
@@ -29,7 +29,7 @@ static void *wait_for_events(void *unused)
 /* The buffer of stdout takes the place of a table with old pointers to blocks that `kept` holds. */
 static void leave_pointers_in_buffer(void)
 {
-    void *volatile *table = calloc(1, BUFSIZ / 2);
+    void *volatile *table = calloc(1, PIPE_BUFFER);
     kept = fill(calloc(HELD, sizeof *kept));
     for (int i = 0; i < HELD; i++)
         table[4 + i] = kept[i];
