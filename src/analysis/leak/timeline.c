@@ -12,7 +12,7 @@ static bool only_frees(const struct series_point *from, const struct series_poin
 }
 
 /* The same however the process ended: a teardown takes the last moments, and before those whatever
- * follows a request to stop, or only frees. */
+ * follows a request to stop, or only frees and goes on falling. */
 static size_t find_first_closing(const struct series *series)
 {
     const struct series_point *points = series->points.items;
@@ -25,7 +25,8 @@ static size_t find_first_closing(const struct series *series)
         first--;
     while (first && (points[first].elapsed > fmin(asked, (1 - LEAST_PAUSE) * length) ||
                      (points[first].elapsed > (1 - WARM_UP) * length && series->has_allocated &&
-                      only_frees(&points[first - 1], &points[first]))));
+                      only_frees(&points[first - 1], &points[first]) &&
+                      points[first + 1].live_bytes < points[first].live_bytes)));
     return first;
 }
 
