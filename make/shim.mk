@@ -28,12 +28,19 @@ $(BUILD)/shim/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SHIM_FLAGS) $(SHIM_LTO) -MMD -MP -c $< -o $@
 
+# What the shared library and the archive have in common, so that its code is generated only once.
+SHIM_ATTACH_OBJECTS := $(filter $(BUILD)/shim/src/shim/hooks/attach/%,$(SHIM_OBJECTS))
+# gcc would leave its intermediate code in the object.
+SHIM_END_LTO = $(if $(findstring clang,$(shell $(CC) --version)),,-flinker-output=nolto-rel)
+$(BUILD)/shim/core.o: $(filter-out $(SHIM_ATTACH_OBJECTS),$(SHIM_OBJECTS))
+	$(CC) $(CFLAGS) $(SHIM_FLAGS) $(SHIM_LTO) $(if $(SHIM_LTO),$(SHIM_END_LTO)) -r -nostdlib $^ -o $@
+
 $(SHIM_STAND_INS):
 	@mkdir -p $(@D)
 	$(CC) -shared -nostdlib -Wl,-soname,$(@F) -x c /dev/null -o $@
 
 $(BUILD)/libheapsamp.so $(BUILD)/$(CAUSAL_LIBRARY): | $(SHIM_STAND_INS)
-$(BUILD)/libheapsamp.so: $(SHIM_OBJECTS)
+$(BUILD)/libheapsamp.so: $(BUILD)/shim/core.o $(SHIM_ATTACH_OBJECTS)
 	$(CC) $(CFLAGS) $(SHIM_LDFLAGS) $(SHIM_FLAGS) $(SHIM_LTO) $(SHIM_LINK_FLAGS) $^ $(SHIM_LIBS) -o $@
 	ln -sf libheapsamp.so $(BUILD)/$(SONAME)
 

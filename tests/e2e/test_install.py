@@ -39,9 +39,10 @@ def make(tmp_path_factory):
     shutil.copytree(
         ROOT, checkout, ignore=shutil.ignore_patterns(".git", "build*", "tests"), dirs_exist_ok=True
     )
-    for part in "generated", "shim", "tool":
+    for part in "archive", "generated", "shim", "stand-ins", "tool":
         shutil.copytree(BUILD / part, checkout / "build" / part)
-    shutil.copy2(BUILD / "libheapsamp.so", checkout / "build")
+    for library in BUILD.glob("libheapsamp*"):
+        shutil.copy2(library, checkout / "build", follow_symlinks=False)
 
     def make(*words):
         output("make", "-s", "BUILD=build", *words, cwd=checkout)
