@@ -11,6 +11,7 @@ static char complaint[512];
 static bool is_preemptor_seen, has_warned, is_quiet;
 
 struct imports {
+    size_t initial_tls; /* the bytes of its thread-local variables that do not start as zero */
     bool has_madvise, has_thread_key;
     unsigned families; /* of which one typical function is imported */
 };
@@ -18,13 +19,15 @@ struct imports {
 static void note_import(const struct elf_object *object, const char *name, void **slot,
                         void *context)
 {
+    /* Many programs import the last two. But each of jemalloc's threads starts with a filled-in
+     * cache of addresses, and each of mimalloc's with a pointer to an empty heap. */
     static const struct {
         const char *name;
-        unsigned families;
-    } TYPICAL[] = {{"sbrk", 1U << PLAN_JEMALLOC | 1U << PLAN_TCMALLOC},
-                   {"__sbrk", 1U << PLAN_TCMALLOC},
-                   {"sched_getcpu", 1U << PLAN_JEMALLOC},
-                   {"getrusage", 1U << PLAN_MIMALLOC}};
+        unsigned families, least_initial_tls;
+    } TYPICAL[] = {{"sbrk", 1U << PLAN_JEMALLOC | 1U << PLAN_TCMALLOC, 0},
+                   {"__sbrk", 1U << PLAN_TCMALLOC, 0},
+                   {"sched_getcpu", 1U << PLAN_JEMALLOC, 256},
+                   {"getrusage", 1U << PLAN_MIMALLOC, sizeof(void *)}};
     struct imports *imports = context;
     (void)object, (void)slot;
     if (name[0] == '_' && name[1] == 'Z')
@@ -32,8 +35,20 @@ static void note_import(const struct elf_object *object, const char *name, void 
     imports->has_madvise |= strcmp(name, "madvise") == 0;
     imports->has_thread_key |= strcmp(name, "pthread_key_create") == 0;
     for (size_t i = 0; i < sizeof TYPICAL / sizeof *TYPICAL; i++)
-        if (strcmp(name, TYPICAL[i].name) == 0)
+        if (imports->initial_tls >= TYPICAL[i].least_initial_tls &&
+            strcmp(name, TYPICAL[i].name) == 0)
             imports->families |= TYPICAL[i].families;
+}
+
+/* A large C++ library binds tens of thousands of its own symbols by name. Those that it lacks are
+ * few, and come before the hashed ones. A program may have them among those. */
+static void find_imports(const struct elf_object *object, struct imports *imports)
+{
+    const uint32_t first_hashed = *object->name && object->gnu_hash ? object->gnu_hash[1] : 0;
+    for (uint32_t i = 1; i < first_hashed; i++)
+        note_import(object, object->strings + object->symbols[i].st_name, NULL, imports);
+    if (first_hashed <= 1)
+        elf_object_imports(object, note_import, imports);
 }
 
 /* Where code and constants share a segment, linkers put .fini between the two. */
@@ -46,12 +61,13 @@ static struct span constants_in(const struct elf_object *object, const Elf64_Phd
     return (struct span){object->bias + start, object->bias + end};
 }
 
-static bool has_segment(const struct elf_object *object, uint32_t type, uint32_t flags)
+static const Elf64_Phdr *find_segment(const struct elf_object *object, uint32_t type,
+                                      uint32_t flags)
 {
     for (unsigned i = 0; i < object->segment_count; i++)
         if (object->segments[i].p_type == type && (!flags || object->segments[i].p_flags == flags))
-            return true;
-    return false;
+            return &object->segments[i];
+    return NULL;
 }
 
 /* An allocator with no symbols still has its messages. Searching for them reads all constants, so
@@ -62,11 +78,14 @@ unsigned coverage_find_signs(struct elf_object *object)
                                                      [PLAN_TCMALLOC] = "TCMALLOC_",
                                                      [PLAN_MIMALLOC] = "mimalloc: "};
     struct imports imports = {0};
-    if (elf_object_find_segments(object) && has_segment(object, PT_TLS, 0))
-        elf_object_imports(object, note_import, &imports);
+    const Elf64_Phdr *tls =
+        elf_object_find_segments(object) ? find_segment(object, PT_TLS, 0) : NULL;
+    imports.initial_tls = tls ? tls->p_filesz : 0;
+    if (tls)
+        find_imports(object, &imports);
     if (!imports.has_madvise || !imports.has_thread_key)
         return 0;
-    const uint32_t constants = has_segment(object, PT_LOAD, PF_R) ? PF_R : PF_R | PF_X;
+    const uint32_t constants = find_segment(object, PT_LOAD, PF_R) ? PF_R : PF_R | PF_X;
     unsigned families = 0;
     for (const Elf64_Phdr *segment = object->segments;
          segment < object->segments + object->segment_count; segment++) {

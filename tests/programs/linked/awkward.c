@@ -8,7 +8,7 @@ enum { POOL_SIZE = 16 << 20 };
 
 const char sign[] = "mimalloc: ";
 void *const imports[] = {madvise, getrusage, pthread_key_create};
-__thread long frees;
+__thread long frees = 1; /* As in mimalloc, it does not start as zero. */
 
 static char *pool;
 
@@ -72,6 +72,6 @@ void work(void)
         mi_free(NULL);
         lose_awkwardly();
     }
-    if (*(volatile long *)&calls != 101 || frees != 101)
+    if (*(volatile long *)&calls != 101 || frees != 102)
         abort();
 }
