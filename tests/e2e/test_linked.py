@@ -9,6 +9,7 @@ from snapshot import last_snapshot
 from support import SHIM, build, profile
 from test_shim_allocators import path_of
 from test_shim_counts import exactly
+from test_shim_seccomp import confined, numbers
 from tool import heapsamp, heapsamp_json
 
 JEMALLOC = ["-Wl,-u,malloc", path_of("libjemalloc_pic.a"), "-lm"]
@@ -85,6 +86,15 @@ def test_patching_can_be_turned_off(tmp_path):
 def test_a_shim_without_its_planner_says_so(tmp_path):
     [line] = warnings(profile([loses(*JEMALLOC)], tmp_path, LD_PRELOAD=shutil.copy(SHIM, tmp_path)).stderr)
     assert "libheapsamp-planner is not beside" in line
+
+
+@pytest.mark.parametrize("forbidden", ["", "wait4", "socketpair", "alarm"])
+def test_an_inherited_filter_costs_at_most_the_patches(tmp_path, forbidden):
+    command = [*confined("launcher", set(numbers()) - {forbidden}), "env", f"LD_PRELOAD={SHIM}",
+               build("hazards/chdir_away.c", *JEMALLOC)]
+    said = warnings(profile(command, tmp_path, LD_PRELOAD=None, sample_interval=1).stderr)
+    assert ["could not be run" in line for line in said] == [True] * bool(forbidden)
+    assert last_snapshot(tmp_path).counts("leak_site")[0] == (0 if forbidden else 128)
 
 
 def test_a_malloc_that_only_forwards_hides_nothing(tmp_path):

@@ -280,9 +280,9 @@ int os_clone_thread(void (*work)(void *), void *context, char *stack_top, void *
     return clone_with(flags, work, context, stack_top, thread_pointer, running);
 }
 
-int os_clone_process(void (*work)(void *), void *context, char *stack_top, int signal)
+int os_clone_process(void (*work)(void *), void *context, char *stack_top, int flags)
 {
-    return clone_with(CLONE_VM | CLONE_VFORK | signal, work, context, stack_top, NULL, NULL);
+    return clone_with(CLONE_VFORK | flags, work, context, stack_top, NULL, NULL);
 }
 
 bool os_leave_descriptors(void)

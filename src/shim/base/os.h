@@ -76,8 +76,9 @@ int os_clone_thread(void (*work)(void *), void *context, char *stack_top, void *
                     uint32_t *running);
 void os_wait_for_thread(uint32_t *running, uint32_t id, uint64_t timeout);
 
-/* Like vfork, on a stack of the child's own. Its end sends `signal`, unless that is 0. */
-int os_clone_process(void (*work)(void *), void *context, char *stack_top, int signal);
+/* Like vfork, on a stack of the child's own. `flags` may have CLONE_VM, and a signal for its end.
+ */
+int os_clone_process(void (*work)(void *), void *context, char *stack_top, int flags);
 
 /* Gives the calling task an empty descriptor table of its own. It fails before Linux 5.9. */
 bool os_leave_descriptors(void);

@@ -1,5 +1,7 @@
 /* An exec makes a child signal its end, whatever it was cloned with. So the planner is the child of
- * a go-between, which makes no exec, and which only a wait with __WCLONE can see. */
+ * a go-between, which makes no exec, and which only a wait with __WCLONE can see. An
+ * inherited seccomp filter cannot be read, so the go-between also takes its punishments: of all the
+ * calls here, the program makes only clone untried. */
 #include "shim/hooks/linked/planner.h"
 
 #include "shim/base/os.h"
@@ -7,29 +9,32 @@
 #include "shim/loader/elf_object.h"
 
 #include <fcntl.h>
-
+#include <sched.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { STACK_SIZE = 32 << 10 };
 
-/* The go-between's exit status. */
-enum outcome { ANSWERED, NOT_INSTALLED, FAILED };
+enum outcome { FAILED, ANSWERED, NOT_INSTALLED };
 
 struct errand {
     const struct plan_request *request;
     struct plan_reply *reply;
+    bool is_filtered, may_wait;
+    enum outcome outcome;
     int ends[2];
     char program[PATH_MAX];
     _Alignas(16) char stacks[2][STACK_SIZE];
 };
 
-static _Noreturn void finish(enum outcome outcome)
+static _Noreturn void finish(struct errand *errand, enum outcome outcome)
 {
+    errand->outcome = outcome;
     for (;;)
-        OS_CALL(SYS_exit_group, outcome);
+        OS_CALL(SYS_exit_group, 0);
 }
 
 /* The shim may have been loaded through a link. */
@@ -48,7 +53,7 @@ static bool find_program(char *path)
 
 static void become_planner(void *context)
 {
-    const struct errand *errand = context;
+    struct errand *errand = context;
     const char *const words[] = {errand->program, NULL};
     const long end = OS_CALL(SYS_fcntl, errand->ends[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     OS_CALL(SYS_dup3, end, STDIN_FILENO);
@@ -56,7 +61,7 @@ static void become_planner(void *context)
     OS_CALL(SYS_dup3, OS_CALL(SYS_openat, AT_FDCWD, "/dev/null", O_WRONLY | O_CLOEXEC),
             STDERR_FILENO);
     OS_CALL(SYS_execve, errand->program, words, words + 1);
-    finish(FAILED);
+    finish(errand, FAILED);
 }
 
 static bool transfer(long call, int file, uintptr_t bytes, size_t size)
@@ -70,12 +75,16 @@ static bool transfer(long call, int file, uintptr_t bytes, size_t size)
 static void go_between(void *context)
 {
     struct errand *errand = context;
+    if (errand->is_filtered)
+        OS_CALL(SYS_prctl, PR_SET_DUMPABLE, 0);
+    OS_CALL(SYS_wait4, -1, NULL, WNOHANG);
+    errand->may_wait = true;
     if (!find_program(errand->program))
-        finish(NOT_INSTALLED);
+        finish(errand, NOT_INSTALLED);
     if (OS_CALL(SYS_socketpair, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, errand->ends) != 0)
-        finish(FAILED);
-    const int planner =
-        os_clone_process(become_planner, errand, errand->stacks[1] + STACK_SIZE, SIGCHLD);
+        finish(errand, FAILED);
+    const int planner = os_clone_process(become_planner, errand, errand->stacks[1] + STACK_SIZE,
+                                         CLONE_VM | SIGCHLD);
     OS_CALL(SYS_close, errand->ends[1]);
     const bool is_answered =
         planner > 0 &&
@@ -84,7 +93,7 @@ static void go_between(void *context)
     OS_CALL(SYS_close, errand->ends[0]);
     if (planner > 0)
         OS_CALL(SYS_wait4, planner, NULL, __WALL);
-    finish(is_answered ? ANSWERED : FAILED);
+    finish(errand, is_answered ? ANSWERED : FAILED);
 }
 
 /* After unshare, the first child is a namespace's init, and no other can follow its end. */
@@ -101,19 +110,22 @@ const char *planner_ask(const struct plan_request *request, struct plan_reply *r
 {
     if (seccomp_has_own_filter() || has_unshared_pids())
         return "its sandbox allows no helper process";
-    struct errand *errand = os_map(sizeof *errand);
+    struct errand *errand = os_map_shared(sizeof *errand);
     if (!errand)
         return "memory is short";
     errand->request = request;
     errand->reply = reply;
+    errand->is_filtered = seccomp_has_inherited_filter();
     const uint64_t mask = os_block_signals(UINT64_MAX);
-    const int child = os_clone_process(go_between, errand, errand->stacks[0] + STACK_SIZE, 0);
-    int status = -1;
-    if (child > 0)
-        OS_CALL(SYS_wait4, child, &status, __WALL);
+    /* Before Linux 5.16, a filter that kills a process kills all that share its memory. */
+    const int child = os_clone_process(go_between, errand, errand->stacks[0] + STACK_SIZE,
+                                       errand->is_filtered ? 0 : CLONE_VM);
+    if (errand->may_wait)
+        OS_CALL(SYS_wait4, child, NULL, __WALL);
     os_restore_signals(mask);
+    const enum outcome outcome = errand->outcome;
     os_unmap(errand, sizeof *errand);
-    return status == 0                            ? NULL
-           : WEXITSTATUS(status) == NOT_INSTALLED ? PLAN_PROGRAM " is not beside libheapsamp.so"
-                                                  : PLAN_PROGRAM " could not be run on it";
+    return outcome == ANSWERED        ? NULL
+           : outcome == NOT_INSTALLED ? PLAN_PROGRAM " is not beside libheapsamp.so"
+                                      : PLAN_PROGRAM " could not be run on it";
 }
