@@ -1,4 +1,4 @@
-# `make bench` prints the tables of docs/performance.md. BENCH='--rounds 3 time' runs a part.
+# `make bench` prints the figures of docs/cost.md. BENCH='--rounds 3 time' runs a part.
 .PHONY: bench soak
 bench: all
 	BUILD=$(BUILD) /usr/bin/python3 tests/bench/bench.py $(BENCH)

@@ -17,6 +17,8 @@ _heapsamp() {
         choices="inuse_space inuse_objects alloc_space alloc_objects peak_space lost_space lost_objects"
     elif [[ $before == --group-by ]]; then
         choices="path line function module thread"
+    elif [[ $before == --format ]]; then
+        choices="text json markdown junit"
     elif [[ $before == --to ]]; then
         choices="pprof folded heapprofile cpuprofile"
     elif [[ $before == --only && $command == leaks ]]; then

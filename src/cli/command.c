@@ -185,16 +185,38 @@ static void print_flag(const struct flag *flag, FILE *stream)
     fputc('\n', stream);
 }
 
+static bool is_listed(const struct command *command, const struct flag *flag)
+{
+    return (!command->is_unlisted || !command->is_unlisted(flag)) &&
+           (!flag->only_listed_by || strcmp(flag->only_listed_by, command->name) == 0);
+}
+
+static bool is_common(const struct command *command, const struct flag *flag)
+{
+    for (size_t i = 0; i < COUNT_OF(command->common) && command->common[i]; i++)
+        if (strcmp(command->common[i], flag->name) == 0)
+            return true;
+    return false;
+}
+
+static void print_flags(const struct command *command, bool common, FILE *stream)
+{
+    const struct flag *flag;
+    for (size_t i = 0; (flag = flag_at(command, i)); i++)
+        if (is_listed(command, flag) && is_common(command, flag) == common)
+            print_flag(flag, stream);
+}
+
 void command_print_help(const struct command *command, FILE *stream)
 {
     struct terminal terminal = terminal_of(stream);
     fprintf(stream, "%sUsage:%s heapsamp %s [FLAGS] %s\n\n%s\n\n%sFlags:%s\n", terminal.bold,
             terminal.reset, command->name, command->operands, command->description, terminal.bold,
             terminal.reset);
-    const struct flag *flag;
-    for (size_t i = 0; (flag = flag_at(command, i)); i++)
-        if (!command->is_unlisted || !command->is_unlisted(flag))
-            print_flag(flag, stream);
+    print_flags(command, true, stream);
+    if (command->common[0])
+        fprintf(stream, "\n%sMore flags:%s\n", terminal.bold, terminal.reset);
+    print_flags(command, false, stream);
     fprintf(stream, "\n%sExample:%s\n", terminal.bold, terminal.reset);
     for (struct cursor rest = cursor_of(command->example); !cursor_done(rest);) {
         struct cursor line = cursor_until(&rest, '\n');

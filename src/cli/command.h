@@ -30,6 +30,8 @@ struct flag {
     struct word_list *list; /* The flag may be repeated. */
     size_t *count;
     struct error *(*parse)(const char *value);
+
+    const char *only_listed_by; /* The one command whose --help shows it; NULL for all. */
 };
 
 struct invocation {
@@ -47,7 +49,8 @@ struct command {
     const char *description; /* Lines of at most 80 columns, without a final newline. */
     const char *example;     /* Likewise. */
     const struct flag *flags[7];
-    bool (*is_unlisted)(const struct flag *flag); /* Known only to be refused. May be NULL. */
+    const char *common[8]; /* The flags that --help shows first, by name. None for a short list. */
+    bool (*is_unlisted)(const struct flag *flag); /* Left out of --help. May be NULL. */
     size_t least_operands, most_operands;
     bool runs_program; /* Flags end at the first operand. */
     struct error *(*run)(struct invocation *invocation);

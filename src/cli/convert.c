@@ -63,6 +63,7 @@ const struct command convert_command = {
                "heapsamp convert heap.0002.heap --to folded | flamegraph.pl > heap.svg\n"
                "perf script | heapsamp convert - -o app.cpuprofile",
     .flags = {flags, write_flags, load_flags},
+    .common = {"output", "to", "type"},
     .least_operands = 1,
     .most_operands = ANY_NUMBER,
     .run = run,

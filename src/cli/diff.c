@@ -72,6 +72,7 @@ const struct command diff_command = {
                "heapsamp diff heap.0001.heap heap.0002.heap --only growth -o leak.heapprofile\n"
                "heapsamp diff baseline.pb.gz heap --fail-above 5% --format markdown",
     .flags = {flags, write_flags, table_flags, format_flags, blame_flags, load_flags},
+    .common = {"output", "type", "limit", "fail-above", "format", "binary-dir"},
     .least_operands = 2,
     .most_operands = 2,
     .run = run,

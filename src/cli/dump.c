@@ -150,6 +150,7 @@ const struct command dump_command = {
     .example = "heapsamp dump 4242 -o now.heap\n"
                "heapsamp dump 4242 --reach -o - | heapsamp top --type lost_space -",
     .flags = {flags, target_flags, children_flags, load_flags},
+    .common = {"output", "reach"},
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

@@ -133,6 +133,7 @@ const struct command leaks_command = {
                "heapsamp leaks heap\n"
                "heapsamp leaks heap --fail-above 1M --suppressions lsan.supp",
     .flags = {flags, format_flags, blame_flags, load_flags},
+    .common = {"only", "fail-above", "suppressions", "limit", "format", "own", "binary-dir"},
     .least_operands = 1,
     .most_operands = ANY_NUMBER,
     .run = run,

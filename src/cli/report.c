@@ -162,6 +162,7 @@ const struct command report_command = {
     .example = "heapsamp report heap -o report.html\n"
                "heapsamp report app.cpuprofile -o cpu.html",
     .flags = {flags, blame_flags, load_flags},
+    .common = {"output", "no-source", "binary-dir"},
     .least_operands = 1,
     .most_operands = ANY_NUMBER,
     .run = run,

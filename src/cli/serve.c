@@ -90,6 +90,7 @@ const struct command serve_command = {
     .example = "heapsamp serve 4242 &\n"
                "go tool pprof -top http://127.0.0.1:6060/debug/pprof/heap",
     .flags = {flags, target_flags, children_flags, load_flags},
+    .common = {"listen"},
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

@@ -52,19 +52,21 @@ const struct flag load_flags[] = {
     {"hide", 0, "REGEX", "Remove matching functions from stacks.", .parse = add_hide},
     {"python-internals", 0, NULL, "Keep the interpreter's own frames among Python's.",
      .toggle = &shared.loader.filter.python_internals},
+    /* cpuprofilify's switches. */
     {"unresolveds", 0, NULL,
      "Keep frames that are only an address. This and the next four are off when perf's or DTrace's "
      "text is written as a .cpuprofile.",
-     .toggle = &shared.loader.filter.unresolved},
+     .toggle = &shared.loader.filter.unresolved, .only_listed_by = "convert"},
     {"sysinternals", 0, NULL, "Keep the frames of program start-up.",
-     .toggle = &shared.loader.filter.system_internals},
-    {"v8internals", 0, NULL, "Keep V8's own frames.", .toggle = &shared.loader.filter.v8_internals},
+     .toggle = &shared.loader.filter.system_internals, .only_listed_by = "convert"},
+    {"v8internals", 0, NULL, "Keep V8's own frames.", .toggle = &shared.loader.filter.v8_internals,
+     .only_listed_by = "convert"},
     {"shortStack", 0, NULL, "Keep samples with fewer than two frames.",
-     .toggle = &shared.loader.filter.short_stacks},
+     .toggle = &shared.loader.filter.short_stacks, .only_listed_by = "convert"},
     {"optimizationinfo", 0, NULL, "Tell optimized JavaScript (*f) from the rest (~f).",
-     .toggle = &shared.loader.filter.tiers},
+     .toggle = &shared.loader.filter.tiers, .only_listed_by = "convert"},
     {"v8gc", 0, NULL, "Keep V8's scavenger even without --v8internals.",
-     .toggle = &shared.loader.filter.v8_collector},
+     .toggle = &shared.loader.filter.v8_collector, .only_listed_by = "convert"},
     {0},
 };
 

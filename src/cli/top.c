@@ -22,6 +22,7 @@ const struct command top_command = {
     .example = "heapsamp top heap.0002.heap\n"
                "heapsamp top heap --type peak_space --fail-above 100M",
     .flags = {table_flags, format_flags, blame_flags, load_flags},
+    .common = {"type", "limit", "group-by", "fail-above", "format", "binary-dir"},
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

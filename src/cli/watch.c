@@ -167,6 +167,7 @@ const struct command watch_command = {
                "bpftrace -e 'profile:hz:99 /pid == 4242/ {\n"
                "    printf(\"%lld %d %s\\n\", elapsed, tid, ustack) }' | heapsamp watch -",
     .flags = {flags, target_flags, children_flags, load_flags, blame_flags},
+    .common = {"sort", "interval", "json"},
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

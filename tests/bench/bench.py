@@ -1,4 +1,4 @@
-"""Measures heapsamp beside its peers, and prints the tables of docs/performance.md."""
+"""Measures heapsamp beside its peers, and prints the figures of docs/cost.md."""
 import argparse
 from typing import Callable
 

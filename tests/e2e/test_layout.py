@@ -1,4 +1,4 @@
-"""The source tree against the layers in docs/architecture.md."""
+"""The source tree against the layers in docs/internals/architecture.md."""
 import collections
 import graphlib
 import re
@@ -14,7 +14,7 @@ MOST_MODULES = 16
 
 def table(heading):
     """Each folder, in order, with the folders that its last column names."""
-    text = (ROOT / "docs/architecture.md").read_text().partition(f"\n{heading}\n")[2].partition("\n#")[0]
+    text = (ROOT / "docs/internals/architecture.md").read_text().partition(f"\n{heading}\n")[2].partition("\n#")[0]
     rows = re.findall(r"^\| `([\w/]+)` \|.*\|(.*)\|$", text, re.M)
     return {folder: set(re.findall(r"`([\w/]+)`", others)) for folder, others in rows}
 

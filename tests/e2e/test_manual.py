@@ -5,10 +5,11 @@ import subprocess
 
 import pytest
 
-from support import BUILD, ROOT
-from tool import heapsamp
+from attaching import assert_ends_well, service, target
+from support import BUILD, ROOT, shim_env
+from tool import heapsamp, heapsamp_json
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 OPTIONS = dict(
     re.findall(
         r'\{"(\w+)",\s+"[\w-]+",\s+OPTION_IS_\w+,\s+"(.*?)"', (ROOT / "src/common/options.c").read_text()
@@ -18,6 +19,69 @@ OPTIONS = dict(
 
 def commands():
     return re.findall(r"^  (\w+)  ", heapsamp("--help").stdout, re.M)
+
+
+def examples(page):
+    return re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+
+
+def shell(block, folder, status=0, **variables):
+    env = {**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}", **variables}
+    done = subprocess.run(["sh", "-ec", block], cwd=folder, env=env, text=True, capture_output=True)
+    assert done.returncode == status, done.stderr
+    return done.stdout
+
+
+def keys(value):
+    if isinstance(value, dict):
+        return set(value) | keys(list(value.values()))
+    return set().union(*map(keys, value)) if isinstance(value, list) else set()
+
+
+def assert_keys_are_documented(*words, **options):
+    text = (ROOT / "docs/json.md").read_text() + (ROOT / "docs/finding-a-leak.md").read_text()
+    assert keys(heapsamp_json(*words, **options)) - set(re.findall(r"`(\w+)`", text)) == set()
+
+
+@pytest.fixture(scope="module")
+def brief_service(tmp_path_factory):
+    """The example, for a fifth of a second."""
+    folder = tmp_path_factory.mktemp("example")
+    subprocess.check_call(["cc", "-O2", "-g", ROOT / "examples/service.c", "-o", folder / "service"])
+    (folder / "brief").write_text(f"#!/bin/sh\nexec {folder}/service 0.2\n")
+    (folder / "brief").chmod(0o755)
+    return folder / "brief"
+
+
+def test_the_examples_of_finding_a_leak(brief_service, tmp_path):
+    (tmp_path / "service").symlink_to(brief_service)
+    plain, overruled, ranked = (shell(block, tmp_path) for block in examples("finding-a-leak.md"))
+    assert re.search("^leak +open_session ", plain, re.M)
+    assert re.search("^leak +checked_alloc ", overruled, re.M)
+    assert "cache_page" in ranked and (tmp_path / "heap.pb.gz").exists()
+    for words in ["leaks", "heap"], ["top", "heap"], ["diff", "heap", "heap.pb.gz", "--type", "alloc_space"]:
+        assert_keys_are_documented(*words, cwd=tmp_path)
+
+
+def test_the_examples_of_gates(brief_service, tmp_path):
+    on_leaks, on_growth = examples("ci.md")
+    (tmp_path / "job").symlink_to(brief_service)
+    assert "open_session" in shell(on_leaks, tmp_path, status=1)
+    assert "baseline.pb.gz" in shell(on_growth, tmp_path, HEAP_PROFILE_SAMPLE_INTERVAL="1")
+    shell(on_leaks.replace("./job", "true"), tmp_path)
+
+
+def test_the_examples_of_running_processes(tmp_path):
+    inspect, attach, dump = examples("running-processes.md")
+    with target(service()) as process:
+        assert "Held by" in shell(inspect, tmp_path, pid=str(process.pid))
+        assert_keys_are_documented("inspect", process.pid)
+        assert f"pid {process.pid}" in shell(attach.replace("10m", "0.1"), tmp_path, pid=str(process.pid))
+        assert_ends_well(process)
+    env = shim_env(HEAP_PROFILE_LIVE="1", HEAP_PROFILE_REACH="1", PERFTOOLS_VERBOSE="-1")
+    with target(service(), env=env, cwd=tmp_path) as process:
+        assert "lost_space" in shell(dump, tmp_path, pid=str(process.pid))
+        process.communicate()
 
 
 def test_the_readmes_usage_names_the_leak(tmp_path):
@@ -38,8 +102,9 @@ def test_the_readmes_usage_names_the_leak(tmp_path):
 
 
 def test_the_variables_page_has_the_option_table():
-    assert len(OPTIONS) == len(re.findall(r"\(\s*(?:HEAP|PERF|CPU)\w+\)", heapsamp("run", "--help").stdout))
-    rows = re.findall(r"^\| `([A-Z_]+)` \| (?:`(.*?)` )?\|", (ROOT / "docs/variables.md").read_text(), re.M)
+    listed = re.findall(r"\(\s*((?:HEAP|PERF|CPU)\w+)\)", heapsamp("run", "--help").stdout)
+    assert sorted(listed) == sorted(name for name in OPTIONS if not name.startswith("CPUPROFILE"))
+    rows = re.findall(r"^\| `([A-Z_]+)` \| (?:`(.*?)` )?\|", (ROOT / "docs/reference.md").read_text(), re.M)
     assert dict(rows) == OPTIONS
 
 
@@ -57,14 +122,29 @@ def test_a_page_names_only_what_exists(page):
             flags = re.findall(r" (--[\w-]+)", rest.partition(" -- ")[0])
             usage = heapsamp(command, "--help").stdout.replace("[no-]", "") if flags else ""
             assert set(flags) <= set(re.findall(r"--[\w-]+", usage))
+    for path in re.findall(r"`((?:src|tests|scripts)/[\w./-]*)", text):
+        assert (ROOT / path).exists()
     for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
-        target = page.parent / name if name else page
-        assert target.exists()
+        linked = page.parent / name if name else page
+        assert linked.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in headings]
 
 
 def test_every_page_and_command_is_listed():
-    assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
-    assert re.findall(r"^\| \[`(\w+)`\]", (ROOT / "docs/commands.md").read_text(), re.M) == commands()
+    assert all(f"({page.relative_to(ROOT)})" in PAGES[0].read_text() for page in PAGES[1:])
+    assert re.findall(r"^\| \[`(\w+)`\]", (ROOT / "docs/reference.md").read_text(), re.M) == commands()
+
+
+def test_help_begins_with_the_common_flags():
+    for command in commands():
+        common, more, _ = heapsamp(command, "--help").stdout.partition("\nMore flags:\n")
+        assert 1 <= len(re.findall(r"^  (?:-.,|   ) --", common, re.M)) <= 8, command
+        assert more or command == "inspect"
+
+
+def test_flags_that_help_leaves_out_still_work():
+    for command, flag in ("leaks", "v8gc"), ("diff", "shortStack"), ("run", "realtime"):
+        assert flag not in heapsamp(command, f"--{flag}", "--help").stdout
+    assert "--[no-]v8gc" in heapsamp("convert", "--help").stdout

@@ -1,4 +1,4 @@
-"""The rules of docs/verdicts.md, each on a simulated run to either side of it."""
+"""The rules of docs/internals/verdicts.md, each on a simulated run to either side of it."""
 import pytest
 from pytest import approx
 

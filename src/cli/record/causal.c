@@ -197,6 +197,7 @@ const struct command causal_command = {
                "heapsamp causal --allocations -o churn.coz -- ./server\n"
                "heapsamp causal --read profile.coz --json",
     .flags = {flags, blame_flags},
+    .common = {"output", "duration", "allocations", "source-scope", "end-to-end"},
     .most_operands = ANY_NUMBER,
     .runs_program = true,
     .run = run,
