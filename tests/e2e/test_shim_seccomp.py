@@ -25,7 +25,7 @@ def numbers():
 
 def manual():
     """The system calls of each row, by its first word."""
-    text = (ROOT / "docs/variables.md").read_text().partition("\n## System calls\n")[2].partition("\n#")[0]
+    text = (ROOT / "docs/reference.md").read_text().partition("\n## System calls\n")[2].partition("\n#")[0]
     rows = re.findall(r"^\| (\w+).*\|(.*)\|$", text, re.M)
     return {word: set(re.findall(r"`(\w+)`", calls)) for word, calls in rows}
 

@@ -263,6 +263,7 @@ const struct command attach_command = {
                "sudo heapsamp attach 4242 --duration 30 --wall wall.pb.gz\n"
                "heapsamp leaks heap",
     .flags = {flags, settings_option_flags, time_outputs_flags, settings_flags, blame_flags},
+    .common = {"duration", "output", "children", "cpu", "wall"},
     .is_unlisted = is_refused,
     .least_operands = 1,
     .most_operands = ANY_NUMBER,

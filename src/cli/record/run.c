@@ -143,6 +143,15 @@ static struct error *run(struct invocation *invocation)
     return NULL;
 }
 
+/* These flags work, but --help leaves them out, since most people want --cpu instead. */
+static bool is_cpuprofile_flag(const struct flag *flag)
+{
+    for (int id = 0; id < OPTION_COUNT; id++)
+        if (flag == &settings_option_flags[id])
+            return options_is_of_time(id);
+    return false;
+}
+
 const struct command run_command = {
     .name = "run",
     .operands = "-- PROGRAM ARGUMENTS...",
@@ -157,6 +166,8 @@ const struct command run_command = {
                "heapsamp run --pytest -- python3 -m pytest\n"
                "heapsamp run -o /var/tmp/build --allocator jemalloc -- make",
     .flags = {settings_option_flags, flags, time_outputs_flags, settings_flags, blame_flags},
+    .common = {"output", "allocator", "pytest", "cpu", "wall", "quiet"},
+    .is_unlisted = is_cpuprofile_flag,
     .least_operands = 1,
     .most_operands = ANY_NUMBER,
     .runs_program = true,
