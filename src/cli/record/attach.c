@@ -256,9 +256,9 @@ const struct command attach_command = {
         "descendants, present and future. It gathers snapshots as run does, and watch,\n"
         "dump and serve work meanwhile. After --duration, or at Ctrl-C, it restores the\n"
         "processes and prints the leaks on stderr.\n"
-        "A scan at the end tells which new blocks are lost, and what holds the rest. Older\n"
-        "blocks have no stacks, and are shown by type and holder. There is no signal\n"
-        "trigger. It needs the permission to use ptrace.",
+        "A scan at the end tells which new blocks are lost, and what holds the rest.\n"
+        "Older blocks have no stacks, and are shown by type and holder. There is no\n"
+        "signal trigger. It needs the permission to use ptrace.",
     .example = "sudo heapsamp attach 4242 --duration 10m\n"
                "sudo heapsamp attach 4242 --duration 30 --wall wall.pb.gz\n"
                "heapsamp leaks heap",
