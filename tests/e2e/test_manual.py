@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from attaching import assert_ends_well, service, target
-from support import BUILD, ROOT, shim_env
+from support import BUILD, ROOT, series, shim_env
 from tool import heapsamp, heapsamp_json
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -76,7 +76,9 @@ def test_the_examples_of_running_processes(tmp_path):
     with target(service()) as process:
         assert "Held by" in shell(inspect, tmp_path, pid=str(process.pid))
         assert_keys_are_documented("inspect", process.pid)
-        assert f"pid {process.pid}" in shell(attach.replace("10m", "0.1"), tmp_path, pid=str(process.pid))
+        brief = attach.replace("10m", "0.1 --compress --disk-limit 10M")
+        assert f"pid {process.pid}" in shell(brief, tmp_path, pid=str(process.pid))
+        assert series(tmp_path)[-1].read_bytes().startswith(b"\x1f\x8b")
         assert_ends_well(process)
     env = shim_env(HEAP_PROFILE_LIVE="1", HEAP_PROFILE_REACH="1", PERFTOOLS_VERBOSE="-1")
     with target(service(), env=env, cwd=tmp_path) as process:

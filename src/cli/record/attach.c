@@ -56,6 +56,8 @@ static const enum place places[OPTION_COUNT] = {
     [OPTION_REACH] = IN_TOOL,
     [OPTION_CLEANUP] = IN_TOOL,
     [OPTION_KEEP] = IN_TOOL,
+    [OPTION_DISK_LIMIT] = IN_TOOL,
+    [OPTION_COMPRESS] = IN_TOOL,
     [OPTION_VERBOSE] = IN_TOOL,
 };
 
