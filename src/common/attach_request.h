@@ -26,7 +26,13 @@ enum {
  * another thread has just unmapped the word, the tool lets the shim go on after these bytes. */
 #define ATTACH_EXCHANGE_CODE 0x071f0f17b10f48f0
 
-enum attach_action { ATTACH_START, ATTACH_STOP };
+enum attach_action {
+    ATTACH_START,
+    ATTACH_STOP,
+    /* Starts the calling thread's CPU timer. Samples need a signal stack, which only the thread
+     * itself can set. */
+    ATTACH_TIME_THREAD,
+};
 
 enum attach_status {
     ATTACH_OTHER_VERSION, /* the request was left as it was */

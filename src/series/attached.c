@@ -71,7 +71,10 @@ static struct error *start_recording(const struct attached *attached, struct att
         if (text)
             *next++ = intern_format("%s=%s", options_table[id].variable, text);
     }
-    return attachment_start(attachment, variables, source);
+    TRY(attachment_start(attachment, variables, source));
+    if (time)
+        attachment_time_threads(attachment);
+    return NULL;
 }
 
 /* The first process that was named gets the prefix itself, and the others PREFIX_PID. */
@@ -187,6 +190,7 @@ static void poll_process(struct attached *attached, struct attached_process *pro
             set_state(attached, &process->attachment.process, HAS_NEW_PROGRAM);
         return;
     }
+    attachment_time_remaining(&process->attachment);
     const enum record_trigger trigger =
         outside_triggers_poll(&process->triggers, &run->source, wait);
     if (trigger) {
@@ -281,6 +285,8 @@ void attached_free(struct attached *attached)
     if (attached->collector)
         collector_free(attached->collector);
     vector_free(&attached->named);
+    for (size_t i = 0; i < attached->processes.count; i++)
+        attachment_free(&attached->processes.items[i].attachment);
     vector_free(&attached->processes);
     family_free(&attached->family);
     map_free(&attached->state_of_pid);

@@ -110,6 +110,16 @@ def test_attach_records_time_and_leaves_no_timer_or_thread(tmp_path):
     assert "CPU time:" in tool.summary and "Wall-clock time:" in tool.summary
 
 
+def test_attach_samples_threads_that_have_no_stack_to_spare(tmp_path):
+    with target([build("attach/cramped.c", "-pthread")]) as process:
+        for _ in range(2):
+            with attached(process.pid, tmp_path, "--cpu", "cpu.pb.gz", "--frequency", "1000"):
+                tell(process, "")
+            leaves = {stack.split(";")[-1] for stack in stacks(tmp_path / "cpu.pb.gz")}
+            assert {"in_main", "in_older", "in_newer"} <= leaves
+        assert_ends_well(process)
+
+
 @pytest.mark.parametrize("way", ["poll", "epoll"])
 def test_a_blocking_call_goes_on_after_time_was_recorded(tmp_path, way):
     with target([build("attach/blocked.c"), way]) as process:

@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,6 +24,9 @@
 /* To give up a start costs nothing, but a stop that fails leaves the hooks in place. */
 enum { START_SECONDS = 5, STOP_SECONDS = 15 };
 
+enum { MOST_THREADS_AT_ONCE = 4096, FIRST_TIMING_TRIES = 4 };
+#define LONGEST_TIMING_GAP (2000 * MILLISECOND)
+
 /* The shim's data, and as much again for its tables and for the program. */
 enum { LEAST_HEADROOM = 32 << 20 };
 
@@ -34,6 +38,8 @@ struct job {
     struct shim_image shim;
     struct attach_request request;
     struct thread_search search;
+    pid_t untimed[MOST_THREADS_AT_ONCE]; /* For ATTACH_TIME_THREAD. */
+    size_t untimed_count;
     char failure[1024];
 };
 
@@ -114,6 +120,12 @@ static bool is_alive(struct attach_owner owner)
     return process_read((pid_t)owner.pid, &process) && process.started == owner.started;
 }
 
+static void pass_on_messages(struct attach_answer *answer)
+{
+    for (char *rest = answer->messages, *line; (line = strsep(&rest, "\n")) && *line;)
+        error_warn("%s", line);
+}
+
 static struct error *visit(struct borrowed_thread *thread, void *context, bool *is_done)
 {
     struct job *job = context;
@@ -123,6 +135,8 @@ static struct error *visit(struct borrowed_thread *thread, void *context, bool *
     TRY(shim_call(thread, &job->image, &job->shim, request));
     switch (answer->status) {
     case ATTACH_DONE:
+        if (request->action == ATTACH_TIME_THREAD)
+            pass_on_messages(answer);
         *is_done = true;
         return NULL;
     case ATTACH_BUSY:
@@ -136,7 +150,7 @@ static struct error *visit(struct borrowed_thread *thread, void *context, bool *
         return error_new("heapsamp cannot find its loader's lock; restart it with 'heapsamp run'");
     case ATTACH_TAKEN:
         request->replaces = answer->owner;
-        *is_done = request->action == ATTACH_STOP;
+        *is_done = request->action != ATTACH_START;
         return *is_done || !is_alive(answer->owner)
                    ? NULL
                    : error_new(
@@ -191,7 +205,10 @@ static _Noreturn void search_as_child(struct job *job)
     sigprocmask(SIG_SETMASK, &all, NULL);
     setpgid(0, 0);
     struct error *error = job->image.shim_entry ? NULL : read_shim(job);
-    error = error ?: thread_search_run(&job->search);
+    if (!error)
+        error = job->untimed_count
+                    ? thread_search_visit_each(&job->search, job->untimed, job->untimed_count)
+                    : thread_search_run(&job->search);
     snprintf(job->failure, sizeof(job->failure), "%s", error ? error_message(error) : "");
     _exit(0);
 }
@@ -216,10 +233,8 @@ static struct error *search_in_child(struct job *job)
     return *job->failure ? error_new("%s", job->failure) : NULL;
 }
 
-/* A start follows an exec: the process may have been caught in a launcher such as env. */
-static struct error *deliver(struct job *job, int seconds)
+static void plan_search(struct job *job, int seconds)
 {
-    struct attachment *attachment = job->attachment;
     job->search =
         (struct thread_search){.image = &job->image,
                                .sandbox = &job->sandbox,
@@ -227,6 +242,13 @@ static struct error *deliver(struct job *job, int seconds)
                                .parent = getpid(),
                                .visit = visit,
                                .context = job};
+}
+
+/* A start follows an exec: the process may have been caught in a launcher such as env. */
+static struct error *deliver(struct job *job, int seconds)
+{
+    struct attachment *attachment = job->attachment;
+    plan_search(job, seconds);
     for (;;) {
         TRY(sandbox_survey(attachment->process.pid, attachment->trusts_seccomp, &job->sandbox));
         saved_pointers_find(&attachment->image, &job->request);
@@ -257,8 +279,7 @@ static struct error *pack(const char *const *variables, struct attach_request *r
 static struct error *open_source(struct attachment *attachment, struct attach_answer *answer,
                                  struct source *source)
 {
-    for (char *rest = answer->messages, *line; (line = strsep(&rest, "\n")) && *line;)
-        error_warn("%s", line);
+    pass_on_messages(answer);
     struct error *error =
         source_open(intern_format("%s%s/" LIVE_NAME_FORMAT, attachment->root,
                                   attachment->live_folder, answer->pid, answer->run),
@@ -278,6 +299,59 @@ struct error *attachment_start(struct attachment *attachment, const char *const 
     error = error ?: open_source(attachment, &job->request.answer, source);
     munmap(job, sizeof(*job));
     return error;
+}
+
+static void visit_untimed(struct attachment *attachment)
+{
+    struct process_threads *untimed = &attachment->untimed;
+    struct job *job = job_new(attachment, ATTACH_TIME_THREAD);
+    while (untimed->count && job->untimed_count < MOST_THREADS_AT_ONCE)
+        job->untimed[job->untimed_count++] = untimed->items[--untimed->count];
+    plan_search(job, START_SECONDS);
+    const uint64_t pause = attachment->pause;
+    error_free(sandbox_survey(attachment->process.pid, attachment->trusts_seccomp, &job->sandbox)
+                   ?: search_in_child(job));
+    attachment->pause = pause > attachment->pause ? pause : attachment->pause;
+    for (size_t i = 0; i < job->untimed_count; i++)
+        if (job->untimed[i])
+            vector_push(untimed, job->untimed[i]);
+    munmap(job, sizeof(*job));
+}
+
+/* libc gives the kernel a list of robust mutexes for each of its threads, and the shim for none. */
+static bool is_libcs(pid_t id)
+{
+    void *list = NULL;
+    size_t size;
+    return syscall(SYS_get_robust_list, id, &list, &size) != 0 || list;
+}
+
+void attachment_time_threads(struct attachment *attachment)
+{
+    struct process_threads all = {0};
+    process_list_threads(attachment->process.pid, &all);
+    for (size_t i = 0; i < all.count; i++)
+        if (is_libcs(all.items[i]))
+            vector_push(&attachment->untimed, all.items[i]);
+    vector_free(&all);
+    for (int i = 0; i < FIRST_TIMING_TRIES && attachment->untimed.count; i++)
+        visit_untimed(attachment);
+}
+
+void attachment_time_remaining(struct attachment *attachment)
+{
+    if (!attachment->untimed.count || process_now() < attachment->timing_due ||
+        !attachment_is_current(attachment))
+        return;
+    visit_untimed(attachment);
+    if (attachment->timing_gap < LONGEST_TIMING_GAP)
+        attachment->timing_gap += attachment->timing_gap / 4 + MILLISECOND;
+    attachment->timing_due = process_now() + attachment->timing_gap;
+}
+
+void attachment_free(struct attachment *attachment)
+{
+    vector_free(&attachment->untimed);
 }
 
 bool attachment_is_current(struct attachment *attachment)

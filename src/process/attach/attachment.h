@@ -16,6 +16,8 @@ struct attachment {
 
     /* Private. */
     struct image image;
+    struct process_threads untimed;
+    uint64_t timing_due, timing_gap;
 };
 
 /* Finds out all that can be known without touching the process. `live_folder` is the user's choice,
@@ -27,6 +29,15 @@ struct error *attachment_prepare(struct attachment *attachment, const char *live
  * tool has died. Without an error, `source` is open. */
 struct error *attachment_start(struct attachment *attachment, const char *const *variables,
                                struct source *source);
+
+/* For a recording of time. A thread gets its CPU timer at a visit, so this visits each one that was
+ * there before the hooks. */
+void attachment_time_threads(struct attachment *attachment);
+
+/* Call it now and then, for the threads that could not be stopped harmlessly so far. */
+void attachment_time_remaining(struct attachment *attachment);
+
+void attachment_free(struct attachment *attachment);
 
 /* Whether the process still runs the program that was attached to. */
 bool attachment_is_current(struct attachment *attachment);

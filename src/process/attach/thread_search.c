@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/proc_text.h"
+#include "util/intern.h"
 #include "util/map.h"
 
 /* How long to wait for a better thread before trying one of each kind. */
@@ -197,6 +198,24 @@ static struct error *run_passes(struct progress *progress)
             return NULL;
         usleep(PASS_MICROSECONDS);
     }
+}
+
+struct error *thread_search_visit_each(struct thread_search *search, pid_t *ids, size_t count)
+{
+    struct progress progress = {.search = search};
+    struct error *error = NULL;
+    for (pid_t *id = ids; id < ids + count && !error && getppid() == search->parent &&
+                          process_now() < search->deadline;
+         id++) {
+        progress.is_done =
+            access(intern_format("/proc/%d/task/%d", search->image->pid, *id), F_OK) != 0;
+        if (!progress.is_done && observe(*id) <= RUNS && sandbox_suits(search->sandbox, *id))
+            error = try_thread(&progress, *id);
+        if (progress.is_done)
+            *id = 0;
+    }
+    error_free(progress.refusal);
+    return error;
 }
 
 struct error *thread_search_run(struct thread_search *search)

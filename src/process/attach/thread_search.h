@@ -17,5 +17,9 @@ struct thread_search {
     uint64_t pause; /* The result: the longest time that a thread was held, in nanoseconds. */
 };
 
-/* The caller should exit afterwards, which lets go of any thread that did not answer. */
+/* Visits each thread in `ids` that can be stopped harmlessly now, and replaces with 0 those whose
+ * visit is done or that have ended. */
+struct error *thread_search_visit_each(struct thread_search *search, pid_t *ids, size_t count);
+
+/* After either, the caller should exit, which lets go of any thread that did not answer. */
 struct error *thread_search_run(struct thread_search *search);

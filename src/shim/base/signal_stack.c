@@ -21,9 +21,10 @@ enum { AUTODISARM = INT32_MIN };
  * in it the stack's start and size, side by side. The main thread's has no such pair. */
 static uint64_t size_of_own_stack(void)
 {
-    const uintptr_t *words = (const uintptr_t *)pthread_self(), here = (uintptr_t)&words;
+    const uintptr_t *words = (const uintptr_t *)pthread_self();
     for (int i = 0; i + 1 < DESCRIPTOR_WORDS; i++)
-        if (words[i + 1] < words[i] && words[i] < here && here < (uintptr_t)words &&
+        if (words[i + 1] < words[i] && words[i + 1] >= LEAST_STACK_SIZE &&
+            words[i] < (uintptr_t)words &&
             words[i] + words[i + 1] - (uintptr_t)words < LARGEST_DESCRIPTOR)
             return words[i + 1];
     struct rlimit limit = {RLIM_INFINITY, 0};
@@ -69,6 +70,12 @@ void signal_stack_give(struct signal_stack *own)
         stack.ss_flags = 0;
         OS_CALL(SYS_sigaltstack, &stack, NULL);
     }
+}
+
+bool signal_stack_is_set(void)
+{
+    stack_t present = {0};
+    return OS_CALL(SYS_sigaltstack, NULL, &present) == 0 && present.ss_size >= LEAST_STACK_SIZE;
 }
 
 void signal_stack_take_back(struct signal_stack *own)

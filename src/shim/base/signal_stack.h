@@ -5,6 +5,7 @@
 #pragma once
 
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 struct signal_stack {
@@ -14,6 +15,9 @@ struct signal_stack {
 };
 
 void signal_stack_give(struct signal_stack *own);
+
+/* Whether the thread has one with room for a sample, be it ours or the program's. */
+bool signal_stack_is_set(void);
 
 /* Puts the program's back, once no sample can come. The memory stays, for another thread or for
  * signal_stack_free. */

@@ -92,14 +92,35 @@ static int start(int thread, int signal, uint64_t first, uint64_t interval,
     return 0;
 }
 
+static void on_watch(int number)
+{
+    (void)number;
+    cpu_timer_reclaim_signal();
+}
+
+static bool is_function(const void *disposition)
+{
+    return disposition != SIG_DFL && disposition != SIG_IGN && disposition != SIG_ERR;
+}
+
+static void start_watch(void)
+{
+    void *present = os_signal_handler(WATCH_SIGNAL);
+    if ((present == on_watch || !is_function(present)) &&
+        os_handle_signal(WATCH_SIGNAL, on_watch, OS_DEFERRABLE_SIGNALS))
+        start(thread_id(), WATCH_SIGNAL, WATCH_PERIOD, WATCH_PERIOD, &watch);
+}
+
 int cpu_timer_start(int thread, struct cpu_timer **timer)
 {
+    if (!__atomic_load_n(&is_on, __ATOMIC_SEQ_CST))
+        return 0;
+    if (thread_is_programs_only() && !watch && thread == thread_id())
+        start_watch();
     const bool is_borrowed =
         thread_id_offset && thread_self.holds_load_lock && thread == thread_id();
-    return __atomic_load_n(&is_on, __ATOMIC_SEQ_CST)
-               ? start(thread, sample_signal, is_borrowed ? AFTER_ATTACH : NEXT_TICK,
-                       period > tick ? period : EVERY_TICK, timer)
-               : 0;
+    return start(thread, sample_signal, is_borrowed ? AFTER_ATTACH : NEXT_TICK,
+                 period > tick ? period : EVERY_TICK, timer);
 }
 
 /* Gaps are random, so that samples do not fall in step with a loop of the program's. A timer fires
@@ -141,11 +162,6 @@ static void on_signal(int number, siginfo_t *info, void *context)
     errno = saved;
 }
 
-static bool is_function(const void *disposition)
-{
-    return disposition != SIG_DFL && disposition != SIG_IGN && disposition != SIG_ERR;
-}
-
 /* Other signals wait during a sample, since their handlers might never return to it. */
 static bool claim_signal(void)
 {
@@ -165,12 +181,6 @@ void cpu_timer_reclaim_signal(void)
     }
 }
 
-static void on_watch(int number)
-{
-    (void)number;
-    cpu_timer_reclaim_signal();
-}
-
 bool cpu_timer_begin(enum cpu_timer_signal signal, uint64_t new_period,
                      cpu_timer_sampler *new_sampler)
 {
@@ -181,10 +191,6 @@ bool cpu_timer_begin(enum cpu_timer_signal signal, uint64_t new_period,
     if (!OS_MAY_CALL(SYS_rt_sigreturn, 0) || !claim_signal())
         return false;
     __atomic_store_n(&is_on, true, __ATOMIC_SEQ_CST);
-    void *present = os_signal_handler(WATCH_SIGNAL);
-    if (thread_is_programs_only() && (present == on_watch || !is_function(present)) &&
-        os_handle_signal(WATCH_SIGNAL, on_watch, OS_DEFERRABLE_SIGNALS))
-        start(thread_id(), WATCH_SIGNAL, WATCH_PERIOD, WATCH_PERIOD, &watch);
     return true;
 }
 

@@ -33,7 +33,7 @@ void cpu_timer_stop(struct cpu_timer **timer);
 /* Call it after a thread is created or cancelled, when glibc takes the signal for itself. */
 void cpu_timer_reclaim_signal(void);
 
-/* For a thread that an attach has borrowed, once the timers have ended. A signal that is still
+/* For a thread that an attach has borrowed. A signal that is still
  * pending would break the call in which that thread was waiting. */
 void cpu_timer_discard_signals(void);
 

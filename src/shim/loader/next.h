@@ -47,6 +47,7 @@
     X(long, syscall, (long, ...))                                                                  \
     X(int, dlclose, (void *))                                                                      \
     X(int, prctl, (int, ...))                                                                      \
+    X(int, sigaltstack, (const stack_t *, stack_t *))                                              \
     X(int, pthread_setname_np, (pthread_t, const char *))                                          \
     X(int, pthread_create, (pthread_t *, const pthread_attr_t *, void *(*)(void *), void *))       \
     X(int, thrd_create, (pthread_t *, void *, void *))                                             \

@@ -4,18 +4,50 @@
 #include "shim/base/log.h"
 #include "shim/base/os.h"
 
-static void start_thread(struct timed_thread *thread)
+/* More than this would be too much to charge to a thread's first sample. */
+enum { MOST_UNTIMED_CPU = 100000000 };
+
+static void start_timer(struct timed_thread *thread)
 {
     static bool has_complained;
-    if (!thread || !accounts_table)
-        return;
-    accounts_open(thread);
     int error = cpu_timer_start(thread->id, &thread->timer);
     /* A thread that was found running may have ended since. */
     if (error && !thread->is_adopted && !has_complained) {
         has_complained = true;
         log_warning("cannot make a CPU timer: %s; threads without one get no stacks",
                     os_error_text(error));
+    }
+}
+
+static void start_thread(struct timed_thread *thread)
+{
+    if (!thread || !accounts_table)
+        return;
+    accounts_open(thread);
+    if (!thread_id_offset)
+        start_timer(thread);
+}
+
+void thread_timers_start_self(uintptr_t sp)
+{
+    static const struct time_table *complained_of;
+    if (!accounts_table)
+        return;
+    if (!timed_threads_self())
+        thread_timers_adopt(thread_id());
+    struct timed_thread *thread = timed_threads_self();
+    if (!thread || thread->timer)
+        return;
+    if (!signal_stack_top(&thread->signal_stack, sp))
+        signal_stack_give(&thread->signal_stack);
+    if (timed_threads_cpu(0) - thread->account.cpu_charged > MOST_UNTIMED_CPU)
+        accounts_settle(accounts_table, thread);
+    if (signal_stack_top(&thread->signal_stack, sp) || signal_stack_is_set()) {
+        start_timer(thread);
+    } else if (thread_self.holds_load_lock && complained_of != accounts_table) {
+        complained_of = accounts_table;
+        log_warning("a running thread is not sampled unless it can be lent a signal stack, which "
+                    "ulimit -v, -d or -s unlimited prevents");
     }
 }
 
@@ -39,6 +71,8 @@ void thread_timers_add_self(uintptr_t routine)
         thread_timers_remove(known);
     if (!known || !known->id)
         start_thread(timed_threads_add_self(routine));
+    if (thread_id_offset)
+        thread_timers_start_self((uintptr_t)__builtin_frame_address(0));
 }
 
 /* A thread that an attach has borrowed may not sleep, but it can let the lock's holder run. */
@@ -80,8 +114,9 @@ bool thread_timers_stop(bool has_wall)
         cpu_timer_stop(&thread->timer);
     cpu_timer_end();
     bool is_unused = accounts_end(has_wall) && is_locked;
+    /* Under attach a living thread's record stays, since it owns the thread's signal stack. */
     for (uint32_t place = 0; is_unused && (thread = timed_threads_next(&place));)
-        if (thread->is_adopted)
+        if (thread->is_adopted && (!thread_id_offset || !timed_threads_cpu(thread->id)))
             timed_threads_remove(thread);
     if (is_locked)
         lock_release(&lock_timed_threads);

@@ -395,13 +395,30 @@ void time_session_attach(void)
     critical_end(&section);
 }
 
+bool time_session_time_self(uintptr_t sp)
+{
+    struct critical_section section;
+    if (!is_in_use() || !accounts_table)
+        return true;
+    if (!critical_try(&section, &lock_timed_threads))
+        return false;
+    thread_timers_start_self(sp);
+    critical_end(&section);
+    return true;
+}
+
+void time_session_discard_signals(void)
+{
+    if (is_in_use())
+        cpu_timer_discard_signals();
+}
+
 bool time_session_detach(void)
 {
     if (!current.is_for_attach)
         return true;
     time_session_after_fork();
     time_session_stop();
-    cpu_timer_discard_signals();
     if (accounts_table)
         return false;
     current.is_for_attach = settings.run_wants_wall = false;

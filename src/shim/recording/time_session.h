@@ -16,6 +16,11 @@ bool time_session_start(const char *path, struct time_filter filter);
 void time_session_attach(void);
 bool time_session_detach(void);
 
+/* For a thread that an attach has borrowed, whose own stack pointer is `sp`. The first returns
+ * false if it should be tried again. The second must end every visit. */
+bool time_session_time_self(uintptr_t sp);
+void time_session_discard_signals(void);
+
 /* Both write the file. They are safe in a signal handler, and do nothing in a vfork child. */
 void time_session_stop(void);
 void time_session_flush(void);

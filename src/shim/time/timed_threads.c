@@ -63,7 +63,7 @@ static struct timed_thread *add(int id, uintptr_t routine, bool is_adopted)
 struct signal_stack *timed_threads_signal_stack(void)
 {
     struct timed_thread *thread = timed_threads_self();
-    return thread && !thread->is_adopted ? &thread->signal_stack : NULL;
+    return thread && (!thread->is_adopted || thread_id_offset) ? &thread->signal_stack : NULL;
 }
 
 struct timed_thread *timed_threads_add_self(uintptr_t routine)
@@ -139,6 +139,8 @@ void timed_threads_forget(void)
     for (uint32_t place = pool_count(&records); place; place--) {
         struct timed_thread *thread = pool_at(&records, place);
         thread->is_sampling = false;
+        if (thread_id_offset) /* an attach may have left one in use, by the thread that forked */
+            thread->signal_stack.memory = NULL;
         if (thread != own)
             free_record(thread);
     }

@@ -31,7 +31,7 @@ struct timed_thread {
 } __attribute__((aligned(64)));
 
 /* These return NULL if there is no memory. The first also lends the thread a signal stack, unless
- * the shim is attached and so may leave before the thread ends. */
+ * the shim is attached, when that waits for the thread's timer. */
 struct timed_thread *timed_threads_add_self(uintptr_t routine);
 struct timed_thread *timed_threads_adopt(int id);
 

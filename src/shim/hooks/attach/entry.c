@@ -11,6 +11,7 @@
 #include "shim/loader/elf_object.h"
 #include "shim/loader/load_lock.h"
 #include "shim/loader/substitute.h"
+#include "shim/recording/time_session.h"
 
 #include <errno.h>
 
@@ -67,6 +68,7 @@ static __attribute__((noinline)) void answer(struct attach_request *request)
         thread_leave(was_busy);
         load_lock_release();
     }
+    time_session_discard_signals();
     cut_short_mend(&request->registers, request->waited);
 }
 

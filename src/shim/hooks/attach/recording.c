@@ -106,10 +106,11 @@ static void bind_hooks(void)
     X(pthread_join) X(pthread_tryjoin_np) X(pthread_timedjoin_np) X(pthread_clockjoin_np)
 /* clang-format on */
 /* clang-format off */
-/* The wall-clock thread must not outlast a change of user, nor read a library that is going. */
+/* The wall-clock thread must not outlast a change of user, nor read a library that is going.
+ * No thread may be left without a signal stack. */
 #define TIME_HOOKS(X)                                                                              \
     X(thrd_create) X(dlclose) X(unshare) X(setns) X(setuid) X(seteuid) X(setreuid) X(setresuid)    \
-    X(setgid) X(setegid) X(setregid) X(setresgid) X(setgroups) X(initgroups)
+    X(setgid) X(setegid) X(setregid) X(setresgid) X(setgroups) X(initgroups) X(sigaltstack)
 /* clang-format on */
 #define MAPPING_HOOKS(X) X(mmap) X(mremap) X(munmap) X(sbrk)
     STANDARD_ENTRIES(BIND, BIND, BIND, BIND, BIND)
@@ -177,11 +178,13 @@ static enum attach_status start(const struct attach_request *request)
 static enum attach_status serve(const struct attach_request *request)
 {
     const struct attach_owner *expected =
-        request->action == ATTACH_STOP ? &request->tool : &request->replaces;
+        request->action == ATTACH_START ? &request->replaces : &request->tool;
     if (lifecycle_mode() != LIFECYCLE_READY && memcmp(&owner, expected, sizeof owner) != 0)
         return ATTACH_TAKEN;
     if (request->action == ATTACH_START)
         return start(request);
+    if (request->action == ATTACH_TIME_THREAD)
+        return time_session_time_self(request->registers.rsp) ? ATTACH_DONE : ATTACH_BUSY;
     return stop() ? ATTACH_DONE : ATTACH_BUSY;
 }
 
