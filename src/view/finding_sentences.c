@@ -189,13 +189,38 @@ static const char *of_basis(const struct series *series, const struct finding *f
     }
 }
 
+/* The shim closes a runtime's free lists where it scans, or records every block. */
+static const char *of_reuse(const struct series *series, const struct finding *finding)
+{
+    const struct snapshot *last = &series->last;
+    const uint32_t site = *finding->sites.items;
+    if (!last->scripts || last->sampling.exact || last->scan.cause || !finding_rises(finding) ||
+        finding->basis == BASIS_REUSED ||
+        series_blamed_frame(series, site)->language == LANGUAGE_NATIVE ||
+        series->sites.items[site].smallest > last->scripts->largest_reused_object)
+        return "";
+    return intern_format(" If it keeps nothing, %s is reusing its objects for another line, which "
+                         "'heapsamp run --reach' names.",
+                         last->scripts->name);
+}
+
+static const char *of_tasks(const struct finding *finding)
+{
+    return finding->task_makers > 1
+               ? intern_format(
+                     " It belongs to pending tasks, and its stack does not show which of the %zu "
+                     "growing lines that make tasks made them.",
+                     finding->task_makers)
+               : "";
+}
+
 const char *sentence_of_finding(const struct series *series, const struct finding *finding)
 {
-    return intern_format("%s%s", of_basis(series, finding),
-                         finding->hides_pointers
-                             ? " Blocks that seemed lost were later used, so it keeps pointers "
-                               "where a scan cannot see, and is judged by its growth alone."
-                             : "");
+    return intern_format(
+        "%s%s%s%s", of_basis(series, finding), of_tasks(finding), of_reuse(series, finding),
+        finding->hides_pointers ? " Blocks that seemed lost were later used, so it keeps pointers "
+                                  "where a scan cannot see, and is judged by its growth alone."
+                                : "");
 }
 
 static const char *of_root(const struct holder *holder)

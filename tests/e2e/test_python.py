@@ -43,8 +43,11 @@ def test_a_service_has_one_finding_for_each_container(stage):
 
 
 ASYNCIO = "/usr/lib/python3.11/asyncio"
-FRAMES = {"main": "/srv/app.py", "handle": "/srv/app.py", "create_task": f"{ASYNCIO}/tasks.py",
-          "Event.wait": f"{ASYNCIO}/locks.py", "BaseEventLoop.run_forever": f"{ASYNCIO}/base_events.py"}
+GREENLET = "/usr/lib/python3/dist-packages/greenlet/_greenlet.so"
+FRAMES = {"main": "/srv/app.py", "handle": "/srv/app.py", "poll": "/srv/app.py",
+          "create_task": f"{ASYNCIO}/tasks.py",
+          "Event.wait": f"{ASYNCIO}/locks.py", "BaseEventLoop.run_forever": f"{ASYNCIO}/base_events.py",
+          "g_switchstack": GREENLET, "green_new": GREENLET}
 
 
 def python_line(stack, *amounts, **keys):
@@ -52,9 +55,10 @@ def python_line(stack, *amounts, **keys):
     return Line(*amounts, module="python", python=",".join(f"1:{id}" for id in ids), **keys)
 
 
-def simulate_python(folder, *lines):
-    return simulate(folder, *lines, records=[f"python_frame id={id} line=1 function={function} file={file}"
-                                             for id, (function, file) in enumerate(FRAMES.items(), 1)])
+def simulate_python(folder, *lines, **options):
+    records = [f"python_frame id={id} line=1 function={function} file={file}"
+               for id, (function, file) in enumerate(FRAMES.items(), 1)]
+    return simulate(folder, *lines, records=records, **options)
 
 
 def test_what_pending_tasks_hold_goes_to_the_line_that_makes_them(tmp_path):
@@ -63,6 +67,31 @@ def test_what_pending_tasks_hold_goes_to_the_line_that_makes_them(tmp_path):
     [site] = heapsamp_json("leaks", simulate_python(tmp_path, waiting, making))["sites"]
     assert (site["blame"], site["live_bytes"]) == ("handle", 11 * MB)
     assert [member["blame"] for member in site["members"]] == ["Event.wait"]
+
+
+def test_pending_tasks_go_to_none_of_several_lines_that_make_tasks(tmp_path):
+    waiting = python_line("Event.wait BaseEventLoop.run_forever main", rising(9 * MB))
+    making = [python_line(f"create_task {name} BaseEventLoop.run_forever main", rising(size * MB))
+              for name, size in [("handle", 3), ("poll", 2)]]
+    prefix = simulate_python(tmp_path, waiting, *making)
+    assert [(site["blame"], site["live_bytes"]) for site in heapsamp_json("leaks", prefix)["sites"]] == [
+        ("Event.wait", 9 * MB), ("handle", 3 * MB), ("poll", 2 * MB)]
+    assert " ".join(heapsamp("leaks", prefix).stdout.split()).count("which of the 2 growing lines") == 1
+
+
+def test_parked_greenlets_go_to_the_line_that_makes_them(tmp_path):
+    parking = python_line("g_switchstack poll", rising(9 * MB))
+    making = python_line("green_new handle main", rising(2 * MB))
+    [site] = heapsamp_json("leaks", simulate_python(tmp_path, parking, making))["sites"]
+    assert (site["blame"], [member["blame"] for member in site["members"]]) == ("handle", ["poll"])
+
+
+@pytest.mark.parametrize("size, scans, is_doubted", [(24, (), True), (24, (1,), False), (400, (), False)])
+def test_a_finding_says_when_its_objects_may_have_been_reused(tmp_path, size, scans, is_doubted):
+    prefix = simulate_python(tmp_path, python_line("handle main", rising(9 * MB), size=size), scans=scans)
+    for path in series(tmp_path):
+        path.write_text(path.read_text().replace(" exact=1", " exact=0"))
+    assert ("reusing" in heapsamp("leaks", prefix).stdout) == is_doubted
 
 
 def test_a_line_that_keeps_large_blocks_and_drops_small_ones_does_not_reallocate(tmp_path):

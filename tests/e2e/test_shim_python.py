@@ -100,6 +100,13 @@ def test_an_object_that_a_free_list_would_give_is_charged_to_the_line_that_keeps
     assert {mark: add(sites_at(snapshot, line_of("reused.py", mark)))[0] for mark in expected} == expected
 
 
+@pytest.mark.parametrize("reach, is_closed", [({}, False), ({"reach": 1}, True)])
+def test_free_lists_stay_open_in_a_recording_that_is_just_left_on(tmp_path, reach, is_closed):
+    script = "import sys\n[(n, n * 0.5, (n,)) for n in range(20000)]\nsys._debugmallocstats()"
+    result = profile([DEBIAN, "-S", "-c", script], tmp_path, sample_interval="4K", seed=1, **reach)
+    assert (" 100 free PyFloatObjects" not in result.stderr) == is_closed
+
+
 def test_lines_are_right_where_the_jit_is_asked_for(tmp_path):
     script = ("import os\nkept = []\nfor n in range(9000):\n a = n * 0.5\n b = (a, n)\n kept.append(b)\n"
               "assert os.environ['PYTHON_JIT'] == '1'\nos._exit(0)")

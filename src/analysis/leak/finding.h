@@ -66,7 +66,8 @@ struct finding {
         uint32_t site;
         double bytes;
     })
-    members; /* Other lines, largest first. */
+    members;            /* Other lines, largest first. */
+    size_t task_makers; /* If it is pending tasks' memory that any of several findings may cause. */
 
     size_t point;                    /* The last before the exit tore it down. */
     double live_bytes, live_objects; /* At `point`. */

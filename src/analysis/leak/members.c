@@ -190,11 +190,24 @@ static void group_held(const struct folding *folding)
     }
 }
 
+/* A task's stack does not show who made it, so its memory has an owner only if one line makes
+ * tasks. */
 static void group_tasks(const struct folding *folding)
 {
-    const size_t maker = tasks_find_maker(folding->series, folding->findings, folding->count);
-    for (size_t i = 0; maker < folding->count && i < folding->count; i++) {
-        if (i != maker && tasks_explain(folding->series, &folding->findings[i])) {
+    size_t maker = 0, makers = 0;
+    for (size_t i = 0; i < folding->count; i++) {
+        if (tasks_are_made_by(folding->series, &folding->findings[i])) {
+            maker = i;
+            makers++;
+        }
+    }
+    for (size_t i = 0; makers && i < folding->count; i++) {
+        if (!tasks_explain(folding->series, &folding->findings[i]) ||
+            tasks_are_made_by(folding->series, &folding->findings[i]))
+            continue;
+        if (makers > 1) {
+            folding->findings[i].task_makers = makers;
+        } else {
             folding->nodes[maker].makes_tasks = true;
             join(folding, i, maker);
         }

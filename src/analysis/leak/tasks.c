@@ -19,8 +19,10 @@ static bool is_held_growth(const struct finding *finding)
     return finding_rises(finding) && finding->reach != REACH_LOST && !finding->suppression;
 }
 
-static bool makes_tasks(const struct series *series, const struct finding *finding)
+bool tasks_are_made_by(const struct series *series, const struct finding *finding)
 {
+    if (!is_held_growth(finding) || finding->is_resized)
+        return false;
     for (size_t i = 0; i < finding->sites.count; i++) {
         const uint32_t site = finding->sites.items[i];
         const unsigned roles = series->sites.items[site].is_own ? roles_of(series, site) : 0;
@@ -28,17 +30,6 @@ static bool makes_tasks(const struct series *series, const struct finding *findi
             return true;
     }
     return false;
-}
-
-size_t tasks_find_maker(const struct series *series, const struct finding *findings, size_t count)
-{
-    size_t best = count;
-    for (size_t i = 0; i < count; i++)
-        if (is_held_growth(&findings[i]) && !findings[i].is_resized &&
-            (best == count || findings[i].growth.bytes > findings[best].growth.bytes) &&
-            makes_tasks(series, &findings[i]))
-            best = i;
-    return best;
 }
 
 bool tasks_explain(const struct series *series, const struct finding *finding)

@@ -4,8 +4,8 @@
 
 #include "analysis/leak/finding.h"
 
-/* The largest growing finding whose line makes tasks, or `count`. */
-size_t tasks_find_maker(const struct series *series, const struct finding *findings, size_t count);
+/* Whether the finding grows, and its line makes tasks. */
+bool tasks_are_made_by(const struct series *series, const struct finding *finding);
 
 /* Whether the finding's growth is what any task that never finishes would cause. */
 bool tasks_explain(const struct series *series, const struct finding *finding);

@@ -88,6 +88,7 @@ const struct script_rules cpython_scripts = {
     .source_of = source_of,
     .roles = roles,
     .largest_small_object = 512,
+    .largest_reused_object = 208, /* a tuple of 20 */
     .release_advice = "Python keeps a whole arena for one live object, so lower the peak, or do "
                       "the work that causes it in a child process",
     /* It and its packages lose a few objects at imports, threads and forks. */

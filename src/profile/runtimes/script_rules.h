@@ -33,6 +33,7 @@ struct script_rules {
     const struct role_pattern *roles; /* The first that matches counts. Ends with ROLE_NONE. */
 
     int64_t largest_small_object;        /* Its own allocator takes blocks up to this size. */
+    int64_t largest_reused_object;       /* It reuses some up to this size, past any allocator. */
     const char *release_advice;          /* If that allocator keeps free memory. */
     double startup_loss_bytes;           /* What it may lose in a healthy program. */
     const char *loss_name, *loss_source; /* Of the suppression that covers this. */

@@ -12,6 +12,7 @@ struct run {
     /* Time is recorded and no scan is asked for, so the heap's recording should change the
      * program's speed as little as it can. */
     bool favours_time;
+    bool is_searching;   /* for a leak, by scans, an attach or regions, and not just left on */
     uint32_t generation; /* grows whenever the samples are discarded */
     uint64_t clock_origin, unix_origin;
     /* When the first process of the tree started, or UINT64_MAX in that process itself. */

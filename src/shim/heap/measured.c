@@ -20,6 +20,7 @@ static void limit_interval(void)
 
 void measured_begin(struct measured *region)
 {
+    run.is_searching = true;
     region->generation = run.generation;
     region->total.peak_epoch = 1;
     region->next = measured_open;

@@ -6,6 +6,7 @@
 #include "shim/loader/operator_list.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stddef.h>
 #include <sys/types.h>
 

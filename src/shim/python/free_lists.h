@@ -1,6 +1,6 @@
 /* Python keeps dead floats, tuples, lists, dicts and more in free lists, and takes new ones from
  * there, past any allocator. Such an object would stay charged to the line that first made it. So
- * while memory is recorded, nothing gets into those lists. There are three ways to keep it out:
+ * while a leak is sought, nothing gets into those lists. There are three ways to keep it out:
  *
  * - A linked list takes no object if its count says that it is full, and gives none if its head is
  *   NULL. So a raised count closes it. From 3.14 on, that does for all of them.

@@ -39,6 +39,12 @@ static void adopt(uint32_t module)
     errno = saved;
 }
 
+/* That slows some loops by half, which is too much for a recording that is just left on. */
+static bool closes_free_lists(void)
+{
+    return !run.favours_time && (run.is_searching || run.options[OPTION_SAMPLE_INTERVAL] == 1);
+}
+
 /* PYTHONMALLOC and development mode replace the allocators early on, so wrapping waits for that. */
 static void keep_wrapped(void)
 {
@@ -47,11 +53,9 @@ static void keep_wrapped(void)
     bool is_settled = has_started;
     if (has_started && !interpreter.is_finalizing()) {
         domains_wrap();
-        /* A thread that may not wait has been stopped at any instruction, perhaps in a free list.
-         */
-        if (run.favours_time)
+        if (!closes_free_lists())
             free_lists_open();
-        else
+        else /* A thread that may not wait was stopped at any instruction, perhaps in a list. */
             is_settled = !thread_self.may_not_wait && free_lists_close();
     }
     __atomic_store_n(&python_is_starting, is_wanted && !is_settled, __ATOMIC_RELAXED);

@@ -114,7 +114,7 @@ static void begin_recording(const struct environment_lineage *lineage)
     recorder_reset();
     progress_reset();
     allocator_stats_start();
-    sample_interval.is_searching = tracking_is_on || run.record.is_attached;
+    run.is_searching = sample_interval.is_searching = tracking_is_on || run.record.is_attached;
     sample_interval_start((uint64_t)run.options[OPTION_SAMPLE_INTERVAL], os_now());
     counters_set_interval(sample_interval_current());
     begin_series(false);
