@@ -73,7 +73,10 @@ def test_a_stripped_program_needs_its_debug_file(tmp_path):
         subprocess.run(["objcopy", *words], cwd=tmp_path, check=True)
     assert not warnings(profile(["./a"], tmp_path, sample_interval=1).stderr)
     assert last_snapshot(tmp_path).totals[0] >= 300
-    (tmp_path / "a.debug").unlink()
+    moved = tmp_path / "debug" / tmp_path.resolve().relative_to("/")
+    moved.mkdir(parents=True)
+    (tmp_path / "a.debug").rename(moved / "a.debug")
+    assert not warnings(profile(["./a"], tmp_path, HEAPSAMP_DEBUG_DIR=tmp_path / "debug").stderr)
     [line] = warnings(profile(["./a"], tmp_path).stderr)
     assert "jemalloc linked in statically, but has no symbols" in line
 

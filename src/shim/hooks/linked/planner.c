@@ -4,6 +4,7 @@
  * calls here, the program makes only clone untried. */
 #include "shim/hooks/linked/planner.h"
 
+#include "shim/base/environment.h"
 #include "shim/base/os.h"
 #include "shim/base/seccomp.h"
 #include "shim/loader/elf_object.h"
@@ -26,7 +27,7 @@ struct errand {
     bool is_filtered, may_wait;
     enum outcome outcome;
     int ends[2];
-    char program[PATH_MAX];
+    char program[PATH_MAX], variable[PATH_MAX];
     _Alignas(16) char stacks[2][STACK_SIZE];
 };
 
@@ -55,12 +56,13 @@ static void become_planner(void *context)
 {
     struct errand *errand = context;
     const char *const words[] = {errand->program, NULL};
+    const char *const variables[] = {*errand->variable ? errand->variable : NULL, NULL};
     const long end = OS_CALL(SYS_fcntl, errand->ends[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     OS_CALL(SYS_dup3, end, STDIN_FILENO);
     OS_CALL(SYS_dup3, end, STDOUT_FILENO);
     OS_CALL(SYS_dup3, OS_CALL(SYS_openat, AT_FDCWD, "/dev/null", O_WRONLY | O_CLOEXEC),
             STDERR_FILENO);
-    OS_CALL(SYS_execve, errand->program, words, words + 1);
+    OS_CALL(SYS_execve, errand->program, words, variables);
     finish(errand, FAILED);
 }
 
@@ -115,6 +117,9 @@ const char *planner_ask(const struct plan_request *request, struct plan_reply *r
         return "memory is short";
     errand->request = request;
     errand->reply = reply;
+    const char *debug_dir = environment_get("HEAPSAMP_DEBUG_DIR");
+    if (debug_dir)
+        emit_string(errand->variable, PATH_MAX, "HEAPSAMP_DEBUG_DIR=%s", debug_dir);
     errand->is_filtered = seccomp_has_inherited_filter();
     const uint64_t mask = os_block_signals(UINT64_MAX);
     /* Before Linux 5.16, a filter that kills a process kills all that share its memory. */
