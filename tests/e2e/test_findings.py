@@ -102,10 +102,13 @@ def test_sites_have_the_types_and_paths_of_an_inspection(tmp_path, flags):
     sites = {site["blame"]: site for site in heapsamp_json("leaks", tmp_path, "-n", 0)["sites"]}
     named = {(site["type"], site["holder"]["path"], site["holder"]["place"])
              for site in sites.values() if site["holder"]}
-    assert named >= {("char[]", "shop.orders[].text", "a local of main"),
+    assert named >= {("std::unordered_map<long, Order> node", "shop.orders", "a local of main"),
                      ("Page", "recent.tqh_first", "a global")}
     assert (sites["lose_receipt"]["type"], sites["lose_receipt"]["type_is_guess"]) == ("Receipt", True)
-    assert "Held by the local shop.orders[].text of main." in heapsamp("leaks", tmp_path).stdout
+    # In too short a run to see growth the two lines stay apart. Together, the inserting one is blamed.
+    if not sites["take_order"]["members"]:
+        assert ("char[]", "shop.orders[].text", "a local of main") in named
+    assert "Held by the local shop.orders of main." in heapsamp("leaks", tmp_path).stdout
 
 
 @pytest.mark.parametrize("bug, blame, root, size", [

@@ -5,6 +5,7 @@
 #include "analysis/leak/model.h"
 #include "analysis/leak/tasks.h"
 #include "util/map.h"
+#include "util/text.h"
 
 /* Comparing stacks takes time for each pair, so it is for the worst leaks only. */
 enum { MOST_COMPARED = 256 };
@@ -274,7 +275,20 @@ static void group_in_step(const struct folding *folding)
     }
 }
 
-/* The owner is what the program let go of; failing that, the line of the outermost function. */
+/* Whether `one` adds the entries to a library's container, and `other` only fills their fields. */
+static bool inserts_for(const struct folding *folding, size_t one, size_t other)
+{
+    const struct finding *entries = &folding->findings[one], *fields = &folding->findings[other];
+    const struct holder_path *outer = finding_path(folding->series, entries),
+                             *inner = finding_path(folding->series, fields);
+    return outer && inner && folding->series->sites.items[*entries->sites.items].blamed &&
+           2 * entries->live_objects > fields->live_objects &&
+           text_starts_with(inner->text, outer->text) &&
+           text_starts_with(inner->text + strlen(outer->text), "[].");
+}
+
+/* The owner is what the program let go of; failing that, the line of the outermost function, or the
+ * one that inserts. */
 static bool is_better_owner(const struct folding *folding, size_t one, size_t other)
 {
     if (folding->findings[one].reach != folding->findings[other].reach &&
@@ -288,7 +302,9 @@ static bool is_better_owner(const struct folding *folding, size_t one, size_t ot
     /* A script's line is often a member by mere chance, so there the largest stays first. */
     if (is_script(folding, one))
         return false;
-    return encloses(folding, one, other) && !encloses(folding, other, one);
+    if (encloses(folding, one, other) != encloses(folding, other, one))
+        return encloses(folding, one, other);
+    return inserts_for(folding, one, other);
 }
 
 static void absorb(struct finding *owner, struct finding *member)
