@@ -47,6 +47,25 @@ uintptr_t machine_vector_granules(void)
     return 0;
 }
 
+static bool has_code(uintptr_t address, const uint8_t *code, size_t size)
+{
+    const uintptr_t first = address & ~3UL, last = (address + size - 1) & ~3UL;
+    return os_is_readable(first) && (first >> 12 == last >> 12 || os_is_readable(last)) &&
+           memcmp((const void *)address, code, size) == 0;
+}
+
+bool machine_returns_to_init(uintptr_t address)
+{
+#ifdef __x86_64__
+    /* je; call *%rax; and from `address` on: add $8, %rsp; ret */
+    static const uint8_t CODE[] = {0x74, 0x02, 0xff, 0xd0, 0x48, 0x83, 0xc4, 0x08, 0xc3};
+    return has_code(address - 4, CODE, sizeof CODE);
+#else
+    (void)address;                                          /* There it has a frame record. */
+    return false;
+#endif
+}
+
 bool machine_is_signal_return(uintptr_t address)
 {
     /* The rt_sigreturn system call. */
@@ -55,9 +74,7 @@ bool machine_is_signal_return(uintptr_t address)
 #else
     static const uint8_t CODE[] = {0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4};
 #endif
-    const uintptr_t first = address & ~3UL, last = (address + sizeof CODE - 1) & ~3UL;
-    return os_is_readable(first) && (first >> 12 == last >> 12 || os_is_readable(last)) &&
-           memcmp((const void *)address, CODE, sizeof CODE) == 0;
+    return has_code(address, CODE, sizeof CODE);
 }
 
 uintptr_t machine_signal_slot(uintptr_t sp, int number)

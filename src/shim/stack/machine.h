@@ -95,6 +95,10 @@ enum { MACHINE_VECTOR_GRANULES = 46 };
 /* Its value, or 0 if the processor has no such register. */
 uintptr_t machine_vector_granules(void);
 
+/* Whether `address` follows the call of __gmon_start__ in an object's _init, which has no unwind
+ * rules and a frame of two words. */
+bool machine_returns_to_init(uintptr_t address);
+
 /* Whether `address` is the code that a signal handler returns to. */
 bool machine_is_signal_return(uintptr_t address);
 

@@ -96,6 +96,8 @@ uint64_t rules_make(uintptr_t pc, struct cfi_frame *scratch)
         rule = (union rule){.kind = RULE_SIGNAL_CONTEXT, .is_signal = true};
     else if (has_cfi)
         rule = reduce(scratch);
+    else if (module && machine_returns_to_init(pc))
+        rule = (union rule){.size = 2, .pc_slot = 1, .kind = RULE_FROM_SP};
     else if (module && next.musl.dynamic && module->dynamic == next.musl.dynamic)
         rule = rule_in_musl(pc, rule);
     else if (module && module->is_loader) /* its entry point, below every constructor */
