@@ -100,7 +100,8 @@ def test_blocked_threads_have_their_python_frames(stage, version):
 
 def test_attach_records_time_and_leaves_no_timer_or_thread(tmp_path):
     with target([DEBIAN, "-S", SCRIPTS / "waiter.py", "ready"]) as process:
-        with attached(process.pid, tmp_path, "--cpu", "cpu.pb.gz", "--wall", "wall.pb.gz") as tool:
+        flags = ["-o", "heap", "--cpu", "cpu.pb.gz", "--wall", "wall.pb.gz"]
+        with attached(process.pid, tmp_path, *flags) as tool:
             tell(process, "")
         assert len(list(Path(f"/proc/{process.pid}/task").iterdir())) == 3
         assert Path(f"/proc/{process.pid}/timers").read_text() == ""
@@ -108,6 +109,7 @@ def test_attach_records_time_and_leaves_no_timer_or_thread(tmp_path):
     assert_has_the_waits(tmp_path / "wall.pb.gz")
     assert any("<module>;crunch" in stack for stack in stacks(tmp_path / "cpu.pb.gz"))
     assert "CPU time:" in tool.summary and "Wall-clock time:" in tool.summary
+    assert "scan" not in last_snapshot(tmp_path).records
 
 
 def test_attach_samples_threads_that_have_no_stack_to_spare(tmp_path):

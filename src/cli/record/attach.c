@@ -208,7 +208,9 @@ static struct error *record(struct attached *attached, const char *here)
     /* A script's background job starts with SIGINT ignored, and must still be able to detach. */
     signal(SIGINT, SIG_DFL);
     stop_listen();
-    attached->scans = !settings_is_given(OPTION_REACH) || settings_value(OPTION_REACH);
+    /* A time profile would go on for as long as the scan takes. */
+    attached->scans =
+        settings_is_given(OPTION_REACH) ? settings_value(OPTION_REACH) : !time_outputs_are_asked();
     TRY(attached_start(attached));
     if (!settings_is_quiet)
         announce(attached);

@@ -25,8 +25,10 @@ HOOK int pthread_setname_np(pthread_t thread, const char *name)
 /* It does not start the shim, since sanitizers call it before they are ready for that. */
 HOOK int sigaltstack(const stack_t *stack, stack_t *old)
 {
-    return signal_stack_set(timed_threads_signal_stack(),
-                            next.sigaltstack ?: next_find("sigaltstack", NULL), stack, old);
+    __typeof__(sigaltstack) *real = next.sigaltstack;
+    if (!real)
+        real = next_find("sigaltstack", NULL);
+    return signal_stack_set(timed_threads_signal_stack(), real, stack, old);
 }
 
 HOOK int chroot(const char *folder)
