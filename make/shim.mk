@@ -65,14 +65,14 @@ SHIM_TSAN_OBJECTS := $(patsubst %.c,$(BUILD)/tsan/%.o, \
 
 $(BUILD)/tsan/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(BASE_FLAGS) -O1 -g -fsanitize=thread $(SHIM_FLAGS) -MMD -MP -c $< -o $@
+	$(CC) $(BASE_FLAGS) -O1 -g1 -fsanitize=thread $(SHIM_FLAGS) -MMD -MP -c $< -o $@
 
 $(BUILD)/tsan/libheapsamp-tsan.so: $(SHIM_TSAN_OBJECTS)
 	$(CC) -shared -fsanitize=thread $^ -o $@
 
 .PHONY: test-builds unit unit-shim shim-aarch64
 shim-aarch64:
-	$(MAKE) CC=aarch64-linux-gnu-gcc CFLAGS='-O2 -g -mbranch-protection=standard' \
+	$(MAKE) CC=aarch64-linux-gnu-gcc CFLAGS='-O2 -mbranch-protection=standard' SHIM_LTO= \
 		BUILD=$(BUILD)/aarch64 $(BUILD)/aarch64/libheapsamp.so
 
 test-builds: $(SHIM_UNIT_TESTS) $(BUILD)/tsan/libheapsamp-tsan.so shim-aarch64

@@ -15,7 +15,7 @@ TOOL_FLAGS = $(BASE_FLAGS) -I$(TOOL_GENERATED) $(CPPFLAGS) $(CFLAGS)
 # Debian 11's libdeflate has no file for pkg-config.
 TOOL_LIBS = $(shell $(PKG_CONFIG) --libs libdw libelf zlib libprotobuf-c jansson ncursesw libmicrohttpd \
 	libzstd liblzma libpcre2-8) -ldeflate -liberty -ldl -lm -pthread
-SANITIZE := -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
+SANITIZE := -Og -g1 -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
 	-fno-sanitize-recover=all
 
 # What the tool needs, each with the Debian package that has it.

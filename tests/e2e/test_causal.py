@@ -100,7 +100,8 @@ def test_source_scope_takes_libc_if_it_is_named(tmp_path):
         char text[400];
         int main(void) {{ for (;;) {{ sprintf(text, "%f", 1e300); COZ_PROGRESS_NAMED("op"); }} }}
     """)
-    text, _ = run_until(1, tmp_path, "--source-scope=libc.so.6", build(source))
+    text, _ = run_until(1, tmp_path, "--source-scope=libc.so.6", build(source),
+                        env={"HEAPSAMP_DEBUG_DIR": "/usr/lib/debug"})
     assert samples(text) and not any("format.c" in place for place in samples(text))
 
 

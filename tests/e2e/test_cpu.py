@@ -8,7 +8,7 @@ import pytest
 from formats import stacks, total
 from shim_support import warnings
 from snapshot import Snapshot, last_snapshot
-from support import BUILD, SHIM, build, profile, series
+from support import BUILD, SHIM, SOAK, build, profile, series
 from test_shim_seccomp import STARTING, confined, manual, under_inherited_filter
 from timing import ALONE, HIGHEST_RATE, assert_true_to, record, reported, spender, under, under_in_pprof
 
@@ -146,9 +146,10 @@ def test_constant_scans_and_samples_disturb_no_wait_and_lose_no_block(tmp_path, 
     assert {reach.get("root", "stack") for reach in held} == {"stack"}
 
 
+@pytest.mark.soak
 def test_a_scan_among_starting_threads_ends_no_sleep(tmp_path):
     # A timer that is set as the scan begins would do so in under one run in a hundred.
-    for attempt in range(200):
+    for attempt in range(40 * SOAK):
         (tmp_path / str(attempt)).mkdir()
         record(spender("holds_in_registers", 20), tmp_path / str(attempt), **WITH_SCANS)
 
