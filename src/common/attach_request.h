@@ -70,6 +70,7 @@ struct attach_request {
     uint64_t waited; /* nanoseconds, if the stop has made a wait fail; else 0 */
     struct attach_owner tool, replaces;
     struct user_regs_struct registers; /* the thread's; the shim mends a call that was cut short */
+    uint64_t stack_pointer;            /* among them, under one name for every machine */
     struct attach_answer answer;
     char variables[12288]; /* terminated NAME=VALUE entries, and an empty one */
 

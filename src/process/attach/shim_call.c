@@ -32,6 +32,7 @@ static struct error *ask(struct borrowed_thread *thread, const struct image *ima
     for (size_t i = 0; i < ATTACH_MOST_FILTERS; i++)
         size += request->filter_lengths[i] * sizeof(*request->filter_steps);
     request->registers = thread->registers;
+    request->stack_pointer = thread->registers.rsp;
     request->waited = thread->wait_began ? process_now() - thread->wait_began : 0;
     request->thread_id_offset = image->thread_id_offset;
     request->answer.status = ATTACH_OTHER_VERSION;

@@ -184,7 +184,7 @@ static enum attach_status serve(const struct attach_request *request)
     if (request->action == ATTACH_START)
         return start(request);
     if (request->action == ATTACH_TIME_THREAD)
-        return time_session_time_self(request->registers.rsp) ? ATTACH_DONE : ATTACH_BUSY;
+        return time_session_time_self(request->stack_pointer) ? ATTACH_DONE : ATTACH_BUSY;
     return stop() ? ATTACH_DONE : ATTACH_BUSY;
 }
 
