@@ -14,7 +14,8 @@ MOST_MODULES = 16
 
 def table(heading):
     """Each folder, in order, with the folders that its last column names."""
-    text = (ROOT / "docs/internals/architecture.md").read_text().partition(f"\n{heading}\n")[2].partition("\n#")[0]
+    page = (ROOT / "docs/internals/architecture.md").read_text()
+    text = page.partition(f"\n{heading}\n")[2].partition("\n#")[0]
     rows = re.findall(r"^\| `([\w/]+)` \|.*\|(.*)\|$", text, re.M)
     return {folder: set(re.findall(r"`([\w/]+)`", others)) for folder, others in rows}
 
