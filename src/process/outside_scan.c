@@ -127,6 +127,9 @@ static enum scan_failure publish(const struct profiled_scan *job, const struct s
     result->duration = duration;
     result->pause = job->has_waiter ? duration : 0;
     result->checksum = scan_record_checksum(result);
+    /* Whatever is published goes into everyone's snapshots. */
+    if (result->content_count && !job->guide.shows_contents)
+        live_scan_withhold_contents(result);
     const size_t size = scan_record_size(result);
     bool is_written = fstat(file, &status) == 0 && state.result_offset < (uint64_t)status.st_size &&
                       size <= status.st_size - state.result_offset &&

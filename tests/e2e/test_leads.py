@@ -6,7 +6,7 @@ from pytest import approx
 
 from shim_support import ALLOCATORS
 from support import build
-from tool import heapsamp, heapsamp_json
+from tool import TOOL, heapsamp, heapsamp_json
 
 NO_SAMPLES = ("--sample-interval", "1G")
 
@@ -77,3 +77,16 @@ def test_contents_are_kept_only_on_request_and_are_escaped(tmp_path):
     said, (leak,) = run(tmp_path, "overwrite_a_member", "--contents")
     assert leak["contents"][0] == {"kind": "text", "offset": 0, "value": '"secret"\t', "cut": True, "share": 1}
     assert r'32 of 32 hold "\"secret\"\x09"... at offset 0' in said
+
+
+def test_the_contents_that_a_dump_asks_for_go_nowhere_else(stage):
+    program = build("leaks/leads.c", "-O2")
+    process = stage.start(TOOL, "run", "--scan-interval", "off", "--", program, "overwrite_a_member", "wait")
+    pid = int(process.stdout.readline())
+    assert "secret" in heapsamp("dump", pid, "--contents", "-o", "-", **stage.options).stdout
+    later = heapsamp("dump", pid, "-o", "-", **stage.options).stdout
+    assert "\n# lead " in later and "secret" not in later
+    (live,) = stage.live.glob("*.live")
+    assert b"secret" not in live.read_bytes()
+    assert "secret" not in process.communicate("\n")[1]
+    assert not any(b"secret" in path.read_bytes() for path in stage.folder.glob("*.heap"))

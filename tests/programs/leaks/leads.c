@@ -1,11 +1,12 @@
 /* Leaks whose fix is far from their allocation, and rare ones from awkward stacks. The argument
- * names the one to run. */
+ * names the one to run; with a second, the program then prints its pid and waits for input. */
 #include <alloca.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #define KEEP __attribute__((noinline, noclone))
 #define USE(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
@@ -177,5 +178,10 @@ int main(int argc, char **argv)
     for (size_t i = 0; argc > 1 && i < sizeof CASES / sizeof *CASES; i++)
         if (strcmp(argv[1], CASES[i].name) == 0)
             CASES[i].run();
+    if (argc > 2) {
+        printf("%d\n", getpid());
+        fflush(stdout);
+        getchar();
+    }
     return 0;
 }
