@@ -23,6 +23,7 @@ struct thread_state {
 
     uint32_t free_phase;       /* picks the frees that reach/leads.h examines */
     int32_t blocks_until_look; /* see reach/overwrites.h */
+    uint8_t detours;           /* look-ups in reach/call_tree.c that no favourite answered */
 
     uint64_t bus_error_check_time; /* when live_guard.c last set handles_bus_error */
     bool handles_bus_error;

@@ -14,6 +14,8 @@ enum {
     MOST_FRAME_SIZES = 32,
     LEAST_MEMORY_LIMIT = 1 << 30,
     RUNS_BETWEEN_LIMIT_CHECKS = 256,
+    /* Further out, the interpreter's frames tell nothing and vary much. */
+    PYTHON_FRAMES = 4,
 };
 
 enum check_kind { CHECK_RETURN, CHECK_FRAME_POINTER, CHECK_END };
@@ -26,9 +28,14 @@ struct check {
     uint64_t value;
     uint16_t word; /* from the origin's record */
     uint8_t kind;
-    uint8_t level;     /* frames of the call site that have matched before it */
-    uint16_t branches; /* runs that go on from it */
-    uint16_t site;     /* at the end; or for any frame size that has no run */
+    uint8_t level; /* frames of the call site that have matched before it */
+    union {
+        struct {
+            uint16_t branches; /* runs that go on from a frame pointer's check */
+            uint16_t site;     /* at the end; or for any frame size that has no run */
+        };
+        int32_t favourite; /* for a return address: the distance to a run that is often taken */
+    };
 };
 
 /* Where a run goes on from, and on finding what. A first run has an odd number for a check. */
@@ -41,6 +48,7 @@ struct run_of_checks {
     struct branch branch;
     struct check checks[];
 };
+_Static_assert(sizeof(struct branch) == sizeof(struct check), "distances are counted in checks");
 
 static struct run_of_checks *slots[1 << SLOT_BITS];
 static uint32_t run_count, forks;
@@ -77,6 +85,22 @@ static RARE size_t readable_words(const uintptr_t *record, size_t wanted)
     return (size_t)((const uintptr_t *)end - record);
 }
 
+/* The table of slots is seldom in the processor's cache, so a check remembers one of its runs. It
+ * changes its mind rarely, or threads would contend. */
+static inline struct run_of_checks *run_after_return(struct branch branch)
+{
+    struct check *check = (struct check *)branch.check;
+    const int32_t favourite = __atomic_load_n(&check->favourite, __ATOMIC_ACQUIRE);
+    struct run_of_checks *run = (struct run_of_checks *)(check + favourite);
+    if (favourite && run->branch.found == branch.found)
+        return run;
+    slot_of(branch, &run);
+    const intptr_t distance = ((intptr_t)run - (intptr_t)check) / (intptr_t)sizeof *check;
+    if (UNLIKELY(!++thread_self.detours) && run && distance == (int32_t)distance)
+        __atomic_store_n(&check->favourite, (int32_t)distance, __ATOMIC_RELEASE);
+    return run;
+}
+
 /* Returns the call site, or 0 with the branch that the tree lacks. A wrong unwind rule could give a
  * place beyond the stack, so that is tested too. */
 static inline __attribute__((always_inline)) unsigned descend(struct call_origin origin,
@@ -110,9 +134,13 @@ static inline __attribute__((always_inline)) unsigned descend(struct call_origin
             continue;
         }
         *branch = (struct branch){check, found};
-        slot_of(*branch, &run);
+        if (check->kind == CHECK_RETURN)
+            run = run_after_return(*branch);
+        else
+            slot_of(*branch, &run);
         if (UNLIKELY(!run))
-            return __atomic_load_n(&check->site, __ATOMIC_RELAXED);
+            return check->kind == CHECK_RETURN ? 0
+                                               : __atomic_load_n(&check->site, __ATOMIC_RELAXED);
         check = run->checks;
     }
 }
@@ -154,7 +182,8 @@ static void unwind(struct trace *trace, struct call_origin origin, unsigned dept
             stack->modules[stack->count++] = rule.module;
         }
         stack->is_whole = rule.kind == RULE_OUTERMOST;
-        if (stack->count == depth || !rule.module || rule.kind > RULE_FROM_FP)
+        if (stack->count == depth || !rule.module || rule.kind > RULE_FROM_FP ||
+            (stack->count >= PYTHON_FRAMES && modules_at(rule.module)->is_python))
             return;
         const uintptr_t *end = sp + rule.size;
         if (rule.kind == RULE_FROM_FP) {
@@ -220,18 +249,16 @@ static unsigned add_run(struct trace *trace, struct branch branch, size_t size)
     return site;
 }
 
-/* Short stacks are few, so the fuller the tree, the fewer frames a new one keeps. Under Python the
- * outer ones would be the interpreter's, which tell nothing and vary much. A lead shows only a
- * free's first few. */
+/* Short stacks are few, so the fuller the tree, the fewer frames a new one keeps. A lead shows only
+ * a free's first few. */
 static unsigned depth_to_keep(size_t size)
 {
     const unsigned runs = __atomic_load_n(&run_count, __ATOMIC_RELAXED) * 8 / MOST_RUNS,
                    sites = pool_count(call_sites_pool()) * 8 / CALL_SITE_LIMIT,
                    eighths = runs > sites ? runs : sites;
-    if (eighths < 2 && size != CALL_TREE_FREE &&
-        !__atomic_load_n(&modules_have_python, __ATOMIC_RELAXED))
+    if (eighths < 1 && size != CALL_TREE_FREE)
         return CALL_SITE_FRAMES;
-    return eighths < 6 ? CALL_SITE_FRAMES / 2 : 3;
+    return eighths < 3 ? CALL_SITE_FRAMES / 2 : eighths < 6 ? 5 : 3;
 }
 
 unsigned call_tree_learn(struct call_origin origin, size_t size)

@@ -1,8 +1,8 @@
 /* Tells a hook its call site without unwinding. A stack is unwound once, and kept as a run of
  * checks: this word of the stack held this return address. Where a check fails, the word that is
  * found leads on to another run. Each check's place follows from the words that have matched, so a
- * stack that passes them all is the one that was unwound. Threads share the tree, and only a new
- * stack writes to it. */
+ * stack that passes them all is the one that was unwound. Threads share the tree, and seldom
+ * write to it. */
 #pragma once
 
 #include "shim/base/tuning.h"
