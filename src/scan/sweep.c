@@ -148,7 +148,7 @@ static void read_disguises(struct sweep *sweep, const struct window_piece *piece
     for (size_t i = 0; i < piece->count; i++) {
         const uintptr_t word = piece->words[i], before = recent[4], place = piece->address + 8 * i;
         if (integer_type) {
-            memmove(recent, recent + 1, 4 * sizeof *recent);
+            memcpy(recent, (uintptr_t[]){recent[1], recent[2], recent[3], before}, 4 * sizeof word);
             recent[4] = word;
             if (recent[2] == integer_type)
                 read_integer(sweep, recent, place);

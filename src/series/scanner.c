@@ -6,6 +6,7 @@
 
 #include "inspect/profiled/site_names.h"
 #include "process/live_scan.h"
+#include "util/cursor.h"
 
 #define SIGNAL_DELAY (1000 * MILLISECOND)
 /* What is left of that is for the last pass and the summary. */
@@ -15,6 +16,7 @@
 
 /* Naming has a budget of its own, for the whole run, so that it never delays a scan. */
 #define FREE_NAMING_TIME (200 * MILLISECOND)
+#define FREE_NAMING_TIME_OF_JOB (30 * MILLISECOND)
 
 enum { MEASURING_SHARE = 50, NAMING_SHARE = 50 };
 /* How much debug information may be read: this, and as much again for each eight seconds of age. */
@@ -31,6 +33,9 @@ struct scanned {
     uint64_t born, measuring_due; /* on the monotonic clock */
     uint64_t answering;           /* the request that the scan is for */
     bool is_ending;
+    /* For the thread that scans: its processor time, and the process's state, as it set out. */
+    uint64_t began;
+    bool was_working;
 
     /* The rest needs the mutex. */
     enum { IDLE, WAITING, RUNNING } state;
@@ -60,15 +65,35 @@ static void finish(struct scanner *scanner, struct scanned *scanned)
     pthread_cond_broadcast(&scanner->has_finished);
 }
 
-/* A process's last scans get twice the budget, and the program's own never go without. */
+/* Whether its first thread has spent nearly all its time on a processor, or in the queue for one.
+ */
+static bool is_working(const struct scanned *scanned)
+{
+    char *text = process_file(scanned->source.process.pid, "schedstat", NULL);
+    struct cursor rest = cursor_of(text ?: "");
+    uint64_t running, queued;
+    const bool is_known = cursor_unsigned(&rest, &running) && cursor_take_byte(&rest, ' ') &&
+                          cursor_unsigned(&rest, &queued);
+    free(text);
+    return is_known && running + queued > (process_now() - scanned->born) / 4 * 3;
+}
+
+/* A process's last scans get twice the budget, and the program's own never go without. But a job
+ * that has lost nothing has no leak to describe, and would only be slowed. */
 static void name_sites(void *context, struct profiled_scan *job)
 {
     struct scanned *scanned = context;
     struct scanner *scanner = scanned->scanner;
     const uint64_t now = process_now(), began = process_clock(CLOCK_THREAD_CPUTIME_ID);
-    const uint64_t budget = FREE_NAMING_TIME + (now - scanner->born) / NAMING_SHARE;
+    const bool is_sound_job = scanned->was_working && !job->result->lost_bytes &&
+                              !job->result->probably_bytes && !job->follows_signal &&
+                              job->cause != SCAN_BY_REQUEST;
+    const uint64_t budget = (is_sound_job ? FREE_NAMING_TIME_OF_JOB : FREE_NAMING_TIME) +
+                            (now - scanner->born) / NAMING_SHARE;
     const uint64_t spent = __atomic_load_n(&scanner->naming_spent, __ATOMIC_RELAXED);
-    const bool may_walk = job->cause == SCAN_PERIODIC
+    /* A walk takes at least as long as the scan did. */
+    const bool may_walk = is_sound_job ? spent + (began - scanned->began) < budget
+                          : job->cause == SCAN_PERIODIC
                               ? spent < budget
                               : spent < 2 * budget || scanned->born == scanner->born;
     site_names_find(job, may_walk && !job->scan.must_hurry,
@@ -84,6 +109,7 @@ static void name_sites(void *context, struct profiled_scan *job)
 static void scan(struct scanner *scanner, struct scanned *scanned)
 {
     const enum scan_cause cause = scanned->request.cause;
+    scanned->was_working = is_working(scanned);
     bool is_over = outside_scan_run(&scanned->request) != SCAN_INTERRUPTED ||
                    !__atomic_load_n(&scanned->request.must_stop, __ATOMIC_RELAXED);
     if (is_over && cause == SCAN_BY_REQUEST)
@@ -107,10 +133,10 @@ static void *work(void *context)
         TAILQ_REMOVE(&scanner->waiting, scanned, link);
         scanned->state = RUNNING;
         pthread_mutex_unlock(&scanner->mutex);
-        uint64_t began = process_clock(CLOCK_THREAD_CPUTIME_ID);
+        scanned->began = process_clock(CLOCK_THREAD_CPUTIME_ID);
         scan(scanner, scanned);
         pthread_mutex_lock(&scanner->mutex);
-        scanned->spent += process_clock(CLOCK_THREAD_CPUTIME_ID) - began;
+        scanned->spent += process_clock(CLOCK_THREAD_CPUTIME_ID) - scanned->began;
         finish(scanner, scanned);
     }
     pthread_mutex_unlock(&scanner->mutex);

@@ -80,19 +80,18 @@ static bool is_script(const struct frame *frame)
 
 static struct stack stack_of(const struct blame *blame, const struct frame *frames, size_t count)
 {
+    struct stack stack = {frames, .origin = ORIGIN_RUNTIME};
     /* The line that started an event loop has no part in what the loop's tasks allocate. */
-    size_t loop = 0;
-    while (loop < count && traits_of(blame, &frames[loop]).role != ROLE_RUNS_TASKS)
-        loop++;
-    const bool is_task = loop < count;
-    count = is_task ? loop + 1 : count;
-    struct stack stack = {frames, count, ORIGIN_RUNTIME, NULL, is_task};
-    for (size_t i = 0; i < count; i++) {
-        enum origin origin = traits_of(blame, &frames[i]).origin;
-        if (origin > stack.origin)
-            stack = (struct stack){frames, count, origin, NULL, is_task};
-        if (origin == stack.origin && frames[i].file && !stack.source)
-            stack.source = &frames[i];
+    while (stack.count < count && !stack.is_task) {
+        const struct frame *frame = &frames[stack.count++];
+        const struct traits traits = traits_of(blame, frame);
+        if (traits.origin > stack.origin) {
+            stack.origin = traits.origin;
+            stack.source = NULL;
+        }
+        if (traits.origin == stack.origin && frame->file && !stack.source)
+            stack.source = frame;
+        stack.is_task = traits.role == ROLE_RUNS_TASKS;
     }
     return stack;
 }

@@ -83,7 +83,8 @@ struct error *fields_read(const struct lines *lines, struct cursor record, struc
 {
     for (struct cursor key, value; fields_next(&line, &key, &value);)
         for (const struct field *field = fields; field->key; field++)
-            if (cursor_equals(record, field->record) && cursor_equals(key, field->key) &&
+            if (*key.at == *field->key && cursor_equals(key, field->key) &&
+                cursor_equals(record, field->record) &&
                 !parse_field(field->type, value, (char *)target + field->offset))
                 return fields_bad_value(lines, key);
     return NULL;
