@@ -65,9 +65,9 @@ static void finish(struct scanner *scanner, struct scanned *scanned)
     pthread_cond_broadcast(&scanner->has_finished);
 }
 
-/* Whether its first thread has spent nearly all its time on a processor, or in the queue for one.
- */
-static bool is_working(const struct scanned *scanned)
+/* How long the process's first thread has had a processor, if it has spent nearly all its time on
+ * one or in the queue for one, as a job does. Otherwise 0. */
+static uint64_t time_at_work(const struct scanned *scanned)
 {
     char *text = process_file(scanned->source.process.pid, "schedstat", NULL);
     struct cursor rest = cursor_of(text ?: "");
@@ -75,7 +75,7 @@ static bool is_working(const struct scanned *scanned)
     const bool is_known = cursor_unsigned(&rest, &running) && cursor_take_byte(&rest, ' ') &&
                           cursor_unsigned(&rest, &queued);
     free(text);
-    return is_known && running + queued > (process_now() - scanned->born) / 4 * 3;
+    return is_known && running + queued > (process_now() - scanned->born) / 4 * 3 ? running : 0;
 }
 
 /* A process's last scans get twice the budget, and the program's own never go without. But a job
@@ -109,7 +109,7 @@ static void name_sites(void *context, struct profiled_scan *job)
 static void scan(struct scanner *scanner, struct scanned *scanned)
 {
     const enum scan_cause cause = scanned->request.cause;
-    scanned->was_working = is_working(scanned);
+    scanned->was_working = time_at_work(scanned) != 0;
     bool is_over = outside_scan_run(&scanned->request) != SCAN_INTERRUPTED ||
                    !__atomic_load_n(&scanned->request.must_stop, __ATOMIC_RELAXED);
     if (is_over && cause == SCAN_BY_REQUEST)
@@ -210,6 +210,13 @@ static void start(struct scanner *scanner, struct scanned *scanned, enum scan_ca
     pthread_cond_signal(&scanner->has_work);
 }
 
+/* On a busy machine a job lasts longer, but has no more to spare for scans. */
+static bool has_earned_scan(const struct scanned *scanned, int64_t interval)
+{
+    const uint64_t worked = interval < 0 && scanned->spent ? time_at_work(scanned) : 0;
+    return !worked || worked >= scan_record_next_gap(interval, 0, scanned->spent);
+}
+
 /* A process that has not allocated or freed since its last scan has most likely lost nothing more.
  */
 static bool is_due(const struct scanner *scanner, const struct scanned *scanned,
@@ -221,7 +228,7 @@ static bool is_due(const struct scanner *scanner, const struct scanned *scanned,
     return !scanner->periodic_count && process_now() - scanned->finished >= gap &&
            pread(scanned->source.file, &last_change, sizeof(last_change),
                  offsetof(struct live_header, last_change)) > 0 &&
-           last_change >= state->skip.time;
+           last_change >= state->skip.time && has_earned_scan(scanned, state->interval);
 }
 
 static bool may_read(struct scanner *scanner, struct scanned *scanned,
