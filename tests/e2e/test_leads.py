@@ -75,13 +75,14 @@ def test_contents_are_kept_only_on_request_and_are_escaped(tmp_path):
     assert leak["contents"] == [] and "secret" not in said
     assert not any(b"secret" in path.read_bytes() for path in tmp_path.iterdir())
     said, (leak,) = run(tmp_path, "overwrite_a_member", "--contents")
-    assert leak["contents"][0] == {"kind": "text", "offset": 0, "value": '"secret"\t', "cut": True, "share": 1}
+    assert leak["contents"][0] == {"kind": "text", "offset": 0, "value": '"secret"\t',
+                                   "cut": True, "share": 1}
     assert r'32 of 32 hold "\"secret\"\x09"... at offset 0' in said
 
 
 def test_the_contents_that_a_dump_asks_for_go_nowhere_else(stage):
     program = build("leaks/leads.c", "-O2")
-    process = stage.start(TOOL, "run", "--scan-interval", "off", "--", program, "overwrite_a_member", "wait")
+    process = stage.start(TOOL, "run", "--scan-interval", "off", "--", program, "overwrite_a_member", "-")
     pid = int(process.stdout.readline())
     assert "secret" in heapsamp("dump", pid, "--contents", "-o", "-", **stage.options).stdout
     later = heapsamp("dump", pid, "-o", "-", **stage.options).stdout
