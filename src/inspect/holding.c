@@ -143,10 +143,14 @@ static void add_area(struct holding *holding, const struct root_area *area)
          span_set_next_inside(&scan->outside_heap, &rest, &part);)
         while (window_next(&scan->window, &part, &piece))
             for (size_t i = 0; i < piece.count; i++) {
-                const uint32_t id = heap_view_find(holding->view, piece.words[i], &block);
+                /* The window shows the present, which may be newer than the list of blocks. */
+                const uintptr_t word = scan->target->view
+                                           ? peek_word(holding->view->peek, piece.address + 8 * i)
+                                           : piece.words[i];
+                const uint32_t id = heap_view_find(holding->view, word, &block);
                 if (id && !bits_has(holding->walk->is_done, id) &&
-                    !mark_is_chunk_pointer(scan, area, block, piece.words[i]))
-                    walk_add_word(holding->walk, piece.words[i],
+                    !mark_is_chunk_pointer(scan, area, block, word))
+                    walk_add_word(holding->walk, word,
                                   root_at(holding, area, piece.address + 8 * i));
             }
 }

@@ -32,6 +32,8 @@ struct job {
     struct guide guide;          /* The shim's, or zeros. */
     uint64_t *is_plainly_marked; /* Before the passes that confirm. */
     uint64_t hurry_at;
+    /* Kept from the target until the blocks are listed, which needs the present memory. */
+    const void *(*copy_view)(struct target *target, uintptr_t address, size_t size);
 };
 
 static void breathe(void *context)
@@ -49,14 +51,27 @@ static void note(struct job *job, const char *text)
     vector_push(&job->inspection->notes, intern(text));
 }
 
-/* A running process is copied as soon as its blocks are listed, so that the two agree. */
+/* A running process is copied just before its blocks are listed. The other way round, a list whose
+ * head was newer than the listing would be cut off from its variable. */
+static void copy_process(struct job *job)
+{
+    struct target *target = job->subject.target;
+    if (job->subject.core_path || job->subject.running.is_frozen)
+        return;
+    running_drop_copy(&job->subject.running);
+    if (target->methods->refresh(target))
+        running_copy(&job->subject.running);
+    job->copy_view = target->view;
+    target->view = NULL;
+}
+
 static void list_blocks(struct heap *listing, const struct heap_visitor *visitor)
 {
     struct job *job = (struct job *)listing;
     job->heap.heap.walk(&job->heap.heap, visitor);
     listing->has_chunk_pointers = job->heap.heap.has_chunk_pointers;
     if (!job->subject.core_path && !job->subject.running.is_frozen && job->heap.walks == 1) {
-        running_copy(&job->subject.running);
+        job->subject.target->view = job->copy_view;
         peek_forget(&job->heap.peek);
     }
 }
@@ -77,7 +92,7 @@ static void read_heap(struct job *job)
                                          .modules = &program->loaded,
                                          .python_pool_size = program->python.pool_size,
                                          .thread_local_size = program->thread_local_size};
-        running_drop_copy(&job->subject.running);
+        copy_process(job);
         native_start(&job->heap);
         job->listing.walk = list_blocks;
         job->scan = (struct scan){job->subject.target, &job->listing, program->python,
@@ -214,7 +229,7 @@ static uint32_t root_of_remainder(struct job *job, enum remainder remainder)
         name = "(probably lost)";
         fate = PATH_PROBABLY_LOST;
     } else if (remainder != UNJUDGED) {
-        name = !inspection->is_still ? "(freed or moved meanwhile)"
+        name = !inspection->is_still ? "(not traced while it ran)"
                : remainder == HIDDEN ? "(a disguised pointer, or the kernel)"
                                      : "(words that are out of use)";
         fate = PATH_HELD;

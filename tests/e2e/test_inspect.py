@@ -217,7 +217,7 @@ def test_a_stop_gives_one_instant_and_breaks_no_wait(mode):
         answer = heapsamp_json("inspect", process.pid, "--stop")
     assert answer["still"] and answer["stopped_seconds"] > 0
     holders = blocks_by("path", answer["holders"])
-    assert holders["depot.shelves"] == 6001 and "(freed or moved meanwhile)" not in holders
+    assert holders["depot.shelves"] == 6001 and "(not traced while it ran)" not in holders
 
 
 @pytest.mark.parametrize("mode", ["epoll", "confined"])

@@ -62,7 +62,10 @@ static bool choose_sites(struct naming *naming)
         *map_at(&naming->name_of_site, site->id) = result->name_count;
         if (site->lost_bytes || site->scanned_bytes >= result->bytes / WEIGHTY_SHARE)
             is_outdated |= site->scanned_bytes / GROWTH >= name->scanned_bytes ||
-                           (site->root_kind && name->scanned_root != site->root_kind);
+                           (site->root_kind && name->scanned_root != site->root_kind) ||
+                           /* A thread that was running then may show its frames now. */
+                           (naming->job->cause != SCAN_PERIODIC && site->root_kind == SCAN_STACK &&
+                            !*name->variable);
     }
     vector_free(&sites);
     return is_outdated;

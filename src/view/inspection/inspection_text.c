@@ -95,8 +95,8 @@ static void print_summary(const struct page *page)
         fprintf(page->stream, "Lost      %snot known: %s%s\n", terminal->yellow,
                 text_printable(inspection->why_unjudged), terminal->reset);
     else if (!inspection->lost.blocks)
-        fputs(inspection->unjudged.blocks ? "Lost      none for certain\n"
-                                          : "Lost      none found\n",
+        fputs(inspection->unjudged.blocks || !inspection->is_still ? "Lost      none for certain\n"
+                                                                   : "Lost      none found\n",
               page->stream);
     else
         fprintf(page->stream, "Lost      %sat least %s%s%s\n", terminal->red,
