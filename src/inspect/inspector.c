@@ -32,6 +32,7 @@ struct job {
     struct guide guide;          /* The shim's, or zeros. */
     uint64_t *is_plainly_marked; /* Before the passes that confirm. */
     uint64_t hurry_at;
+    bool has_broken_walk;
     /* Kept from the target until the blocks are listed, which needs the present memory. */
     const void *(*copy_view)(struct target *target, uintptr_t address, size_t size);
 };
@@ -69,6 +70,7 @@ static void list_blocks(struct heap *listing, const struct heap_visitor *visitor
 {
     struct job *job = (struct job *)listing;
     job->heap.heap.walk(&job->heap.heap, visitor);
+    job->has_broken_walk |= job->heap.fault != NULL;
     listing->has_chunk_pointers = job->heap.heap.has_chunk_pointers;
     if (!job->subject.core_path && !job->subject.running.is_frozen && job->heap.walks == 1) {
         job->subject.target->view = job->copy_view;
@@ -187,6 +189,26 @@ static void describe(struct job *job)
                                 job->program.problems.count - MOST_PROBLEMS));
 }
 
+/* A pass whose walk breaks by chance takes all later blocks for freed, so the passes start over. */
+static void confirm_losses(struct job *job)
+{
+    struct scan *scan = &job->scan;
+    const uint32_t marked_count = scan->marked_count;
+    const uint64_t last_start = process_now() + PATIENCE / MOST_READINGS;
+    for (int reading = 1;; reading++) {
+        job->has_broken_walk = false;
+        sweep_confirm(scan);
+        if (!job->has_broken_walk || !scan_is_sound(scan) || reading == MOST_READINGS ||
+            process_now() > last_start)
+            return;
+        memcpy(scan->is_marked, job->is_plainly_marked,
+               (scan->blocks.count / 64 + 1) * sizeof(uint64_t));
+        scan->marked_count = marked_count;
+        scan->passes = 0;
+        scan->must_hurry = false;
+    }
+}
+
 static void find_losses(struct job *job)
 {
     struct scan *scan = &job->scan;
@@ -199,7 +221,7 @@ static void find_losses(struct job *job)
     if (job->inspection->why_unjudged)
         return;
     job->hurry_at = process_now() + PATIENCE;
-    sweep_confirm(scan);
+    confirm_losses(job);
     if (scan_is_sound(scan) && job->subject.core_path)
         job->inspection->unseen_place = core_gaps_judge(&job->view);
     else if (scan_is_sound(scan))
