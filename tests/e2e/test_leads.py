@@ -37,6 +37,11 @@ def test_rare_losses_are_exact_by_line_from_any_stack(tmp_path, flags, cflags, a
     assert heapsamp_json("leaks", tmp_path)["runs"][0]["unplaced_lost_bytes"] == 0
 
 
+def test_reloading_a_library_does_not_use_up_the_call_sites(tmp_path):
+    _, (leak,) = run(tmp_path, "reload_a_library", *NO_SAMPLES)
+    assert (leak["blame"], leak["lost_bytes"]) == ("largely", 100 * 5001)
+
+
 def test_members_from_two_calls_on_one_line_go_with_their_owner(tmp_path):
     _, (leak,) = run(tmp_path, "lose_a_list")
     assert (leak["blame"], leak["lost_bytes"]) == ("lose_a_list", 2000 * (48 + 2 * 24))

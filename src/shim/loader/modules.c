@@ -23,7 +23,7 @@ union found_object {
 enum { PATH_CHUNK = 64 << 10 };
 
 uint8_t modules_loaded[RECORD_MAX_MODULES];
-uint32_t modules_generation, modules_unloads;
+uint32_t modules_generation, modules_absent;
 bool modules_have_python;
 
 POOL_DEFINE(modules, struct module, 6, RECORD_MAX_MODULES);
@@ -240,8 +240,15 @@ static uint32_t find_twin(const struct module *module)
     return 0;
 }
 
+static void toggle_absent(uint32_t id)
+{
+    __atomic_fetch_xor(&modules_absent, (uint32_t)key_mix(key_mix(1, id), id), __ATOMIC_RELEASE);
+}
+
 static void set_loaded(uint32_t id, bool loaded)
 {
+    if (!loaded && modules_loaded[id])
+        toggle_absent(id);
     __atomic_store_n(&modules_loaded[id], loaded, __ATOMIC_RELEASE);
     __atomic_store_n(&modules_generation, modules_generation + 1, __ATOMIC_RELEASE);
 }
@@ -257,6 +264,7 @@ static uint32_t add(const struct elf_object *object)
         return 0;
     describe(module, object, path_space);
     uint32_t id = find_twin(module);
+    const bool has_returned = id;
     if (!id) {
         path_space += strlen(path_space) + 1;
         id = pool_commit(&modules);
@@ -266,6 +274,8 @@ static uint32_t add(const struct elf_object *object)
     /* Watching the name's free catches every unload, also libc's own, which bypass dlclose. */
     if (!module->record.is_main && !watch_free(object->name, id))
         return 0;
+    if (has_returned)
+        toggle_absent(id);
     set_loaded(id, true);
     return id;
 }
@@ -398,5 +408,4 @@ uint32_t modules_failures(void)
 void modules_unloaded(uint32_t id)
 {
     set_loaded(id, false);
-    __atomic_store_n(&modules_unloads, modules_unloads + 1, __ATOMIC_RELEASE);
 }

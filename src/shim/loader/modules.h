@@ -25,8 +25,8 @@ extern uint8_t modules_loaded[RECORD_MAX_MODULES] __attribute__((visibility("hid
 /* Grows whenever modules_loaded changes. Readable without a lock. */
 extern uint32_t modules_generation __attribute__((visibility("hidden")));
 
-/* How many have been unloaded. Readable without a lock. */
-extern uint32_t modules_unloads __attribute__((visibility("hidden")));
+/* A hash of the set of those that were unloaded and have not come back. Readable without a lock. */
+extern uint32_t modules_absent __attribute__((visibility("hidden")));
 
 /* Whether any module `is_python`. Readable without a lock. */
 extern bool modules_have_python __attribute__((visibility("hidden")));

@@ -64,11 +64,12 @@ static inline struct run_of_checks **slot_of(struct branch branch, struct run_of
     return &slots[slot];
 }
 
-/* An unloaded library's addresses may come to mean other code, so the tree then starts over. The
+/* An unloaded library's addresses may come to mean other code, so each set of absent libraries has
+ * its own tree, which serves again when a library comes back to its place. The
  * size of the origin's own frame shifts every place. */
 static inline struct branch first_branch(struct call_origin origin)
 {
-    const uintptr_t age = __atomic_load_n(&modules_unloads, __ATOMIC_ACQUIRE) + forks;
+    const uintptr_t age = __atomic_load_n(&modules_absent, __ATOMIC_ACQUIRE) + forks;
     return (struct branch){(const void *)(age << 32 | (origin.end - origin.record) << 1 | 1),
                            machine_strip(origin.record[1])};
 }

@@ -1,6 +1,7 @@
 /* Leaks whose fix is far from their allocation, and rare ones from awkward stacks. The argument
  * names the one to run; with a second, the program then prints its pid and waits for input. */
 #include <alloca.h>
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -164,6 +165,29 @@ static void lose_rarely(void)
     plainly(NULL);
 }
 
+KEEP static void use_many_stacks(int depth) /* NOLINT(misc-no-recursion) */
+{
+    if (depth) {
+        use_many_stacks(depth - 1);
+        use_many_stacks(depth - 1);
+    } else {
+        free(shared_wrapper(24));
+    }
+    USE(0);
+}
+
+static void reload_a_library(void)
+{
+    for (int i = 0; i < 4000; i++) {
+        void *library = dlopen("libz.so.1", RTLD_NOW);
+        void *(*allocate_and_fail)(const char *, const char *) = dlsym(library, "gzopen");
+        allocate_and_fail("", "r");
+        dlclose(library);
+        use_many_stacks(6);
+    }
+    largely(NULL);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -174,6 +198,7 @@ int main(int argc, char **argv)
                  {"forget_the_elements", forget_the_elements},
                  {"lose_a_list", lose_a_list},
                  {"skip_a_free", skip_a_free},
+                 {"reload_a_library", reload_a_library},
                  {"lose_rarely", lose_rarely}};
     for (size_t i = 0; argc > 1 && i < sizeof CASES / sizeof *CASES; i++)
         if (strcmp(argv[1], CASES[i].name) == 0)
