@@ -1,5 +1,5 @@
 # `make` builds the shim and the tool into $(BUILD). Each part has its rules in make/.
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
 
@@ -13,6 +13,9 @@ BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DHEAPSAMP_VERSION='"$(VERSION)"' -Isrc -I
 all:
 
 include $(sort $(wildcard make/*.mk))
+
+# These hold the version.
+$(BUILD)/tool/cli/main.o $(BUILD)/tool/view/report/report_data.o: GNUmakefile
 
 clean:
 	rm -rf $(BUILD)

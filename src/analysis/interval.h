@@ -1,4 +1,4 @@
-/* 95% intervals for sampled estimates. docs/sampling.md has the mathematics. */
+/* 95% intervals for sampled estimates. docs/internals/sampling.md has the mathematics. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,6 @@
 /* What the shim records about a run. The same structures fill its tables, the live profile and the
- * snapshot writer, so they hold no pointers. docs/snapshot-format.md says what the fields mean.
+ * snapshot writer, so they hold no pointers. docs/internals/snapshot-format.md says what the fields
+ * mean.
  *
  * Times are nanoseconds since recording began. Everything is an integer, because floating point
  * inside malloc would raise the program's exception flags. A change here changes the live

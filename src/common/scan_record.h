@@ -1,5 +1,5 @@
 /* The result of a scan for lost blocks, as the scan, the live profile and the snapshot writer hold
- * it. docs/snapshot-format.md says what the fields mean. The rules of record.h apply. */
+ * it. docs/internals/snapshot-format.md says what the fields mean. The rules of record.h apply. */
 #pragma once
 
 #include "common/record.h"

@@ -1,5 +1,5 @@
-/* Writes the text of docs/snapshot-format.md: for the shim from its tables, and for the tool from
- * a live profile. */
+/* Writes the text of docs/internals/snapshot-format.md: for the shim from its tables, and for the
+ * tool from a live profile. */
 #pragma once
 
 #include "common/emit.h"

@@ -1,5 +1,5 @@
-/* What a scan for lost blocks found. docs/snapshot-format.md defines each field. A snapshot holds
- * the latest scan, which may be older than itself. Strings are interned. */
+/* What a scan for lost blocks found. docs/internals/snapshot-format.md defines each field. A
+ * snapshot holds the latest scan, which may be older than itself. Strings are interned. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,5 @@
-/* What a heapsamp snapshot says about its process. docs/snapshot-format.md defines each field.
- * Unknown numbers are 0 unless noted, and unknown strings NULL. Strings are interned. */
+/* What a heapsamp snapshot says about its process. docs/internals/snapshot-format.md defines each
+ * field. Unknown numbers are 0 unless noted, and unknown strings NULL. Strings are interned. */
 #pragma once
 
 #include <stdbool.h>

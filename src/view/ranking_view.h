@@ -1,4 +1,4 @@
-/* A ranking as a table or as JSON. docs/commands.md describes both. */
+/* A ranking as a table or as JSON. docs/json.md lists the keys. */
 #pragma once
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* What `watch` shows, as one line of JSON. docs/running-processes.md lists the keys. */
+/* What `watch` shows, as one line of JSON. docs/json.md lists the keys. */
 #pragma once
 
 #include "watch/watch_text.h"

@@ -17,7 +17,7 @@ from typing import Callable, Iterator, Optional
 from harness import ROOT, SHIM, TOOL, print_table, print_target
 
 REQUESTS, PAUSE = 3000, 0.002
-# Those of docs/recipes.md.
+# Those of docs/languages.md.
 UNIT = {"HEAP_PROFILE_TIME_INTERVAL": "10m", "HEAP_PROFILE_KEEP": "50", "HEAP_PROFILE_LIVE": "1"}
 WAYS = ["run", "attach", "systemd's variables", "the same, killed"]
 APPLICATION = """kept = []

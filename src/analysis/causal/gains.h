@@ -1,4 +1,5 @@
-/* What speeding up each line would gain, from a causal profile. docs/time.md has the method. */
+/* What speeding up each line would gain, from a causal profile. docs/internals/methods.md says how.
+ */
 #pragma once
 
 #include "profile/coz_profile.h"

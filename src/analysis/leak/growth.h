@@ -1,6 +1,6 @@
 /* The model of growth: tells from a curve of bytes over time whether it is still rising. The curve
  * is either live bytes in each snapshot, or what one snapshot holds, added up by time of
- * allocation. docs/verdicts.md states the tests. */
+ * allocation. docs/internals/verdicts.md states the tests. */
 #pragma once
 
 #include <stddef.h>

@@ -1,4 +1,4 @@
-/* A verdict for every line of a run. docs/verdicts.md says how they are reached. */
+/* A verdict for every line of a run. docs/internals/verdicts.md says how they are reached. */
 #pragma once
 
 #include "analysis/account/account.h"

@@ -1,5 +1,6 @@
-/* The constants of the verdict. docs/verdicts.md says how they are used, and for each there is a
- * test that fails when it is far off. Times are shares of the run unless they are in seconds. */
+/* The constants of the verdict. docs/internals/verdicts.md says how they are used, and for each
+ * there is a test that fails when it is far off. Times are shares of the run unless they are in
+ * seconds. */
 #pragma once
 
 /* What counts as most of something, as a part of it worth a word, and as none of it. */

@@ -1,4 +1,5 @@
-/* Reads the "#" lines that make a heap profile a heapsamp snapshot (docs/snapshot-format.md). */
+/* Reads the "#" lines that make a heap profile a heapsamp snapshot
+ * (docs/internals/snapshot-format.md). */
 #pragma once
 
 #include "codec/heap/site_records.h"

@@ -1,6 +1,6 @@
 /* A small file beside a tree's snapshots, in which its processes add up what they write and what
  * they delete. It spares each of them a count of the whole folder. A tree with few files and
- * nothing deleted has none. docs/snapshot-format.md has its form. One call at a time. */
+ * nothing deleted has none. docs/internals/snapshot-format.md has its form. One call at a time. */
 #pragma once
 
 #include <stdbool.h>

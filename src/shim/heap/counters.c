@@ -30,7 +30,8 @@ static bool is_exact(const struct sample_weight *weight)
     return weight->objects == 1 && !weight->excess;
 }
 
-/* Both are unbiased estimates of what the sample adds to the variance: see docs/sampling.md. */
+/* Both are unbiased estimates of what the sample adds to the variance: see
+ * docs/internals/sampling.md. */
 static unsigned __int128 bytes_variance(const struct sample_weight *weight)
 {
     return (unsigned __int128)weight->bytes * weight->excess;

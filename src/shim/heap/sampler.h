@@ -1,5 +1,5 @@
 /* Decides which allocations to sample, and what each sample stands for. All of its state is the
- * calling thread's. docs/sampling.md has the mathematics. */
+ * calling thread's. docs/internals/sampling.md has the mathematics. */
 #pragma once
 
 #include "shim/base/thread.h"

@@ -1,5 +1,5 @@
 /* Support for CPython: finds the interpreter whenever it comes, and keeps its allocators wrapped
- * while memory is recorded. docs/python.md describes the whole. */
+ * while memory is recorded. docs/internals/methods.md says how. */
 #pragma once
 
 #include "shim/python/interpreter.h"

@@ -1,5 +1,5 @@
 /* The second back end. It is the tests' reference, and is not safe in every program: see
- * docs/architecture.md. */
+ * docs/internals/architecture.md. */
 #pragma once
 
 #include "shim/stack/workspace.h"

@@ -9,7 +9,7 @@
 /* Any bytes as a valid string; null for NULL. */
 json_t *json_of_text(const char *text);
 
-/* An array of frames, leaf first, as docs/commands.md lists them. Unknown parts are null. */
+/* An array of frames, leaf first, as docs/json.md lists them. Unknown parts are null. */
 json_t *json_of_stack(const struct frame *frames, size_t count);
 
 /* One item of such a stack, printed, for the caller to free. */

@@ -1,4 +1,4 @@
-/* The verdicts on any number of runs as one JSON document. docs/finding-a-leak.md lists its keys.
+/* The verdicts on any number of runs as one JSON document. docs/json.md lists its keys.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /* Gives figures their 95% intervals, and tells whether sampling alone could explain a change. It must
  * answer as `top` and `diff` do, so it follows analysis/interval.c and the tallies of
- * analysis/rank/ranking.c, and tests compare them. docs/sampling.md has the mathematics. */
+ * analysis/rank/ranking.c, and tests compare them. docs/internals/sampling.md has the mathematics. */
 const Noise = (() => {
   const Z = 1.959964;
   /* The fields of analysis/series/series.h. */
