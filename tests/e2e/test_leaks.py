@@ -77,7 +77,8 @@ def test_each_shape_gets_its_verdict_and_rate(shapes):
 
 
 def test_a_program_with_no_growth(tmp_path):
-    profile([build(SHAPES), *BOUNDED], tmp_path, seed=1)
+    # The automatic interval follows the machine's speed, so a seed alone would not fix the samples.
+    profile([build(SHAPES), *BOUNDED], tmp_path, sample_interval="4K", seed=1)
     done = heapsamp("leaks", tmp_path, "--fail-above", 0)
     assert done.stdout.splitlines()[1] == "No leak found."
 

@@ -130,7 +130,8 @@ void capture_measure_process(struct snapshot_moment *moment)
     modules_find_program();
 }
 
-static void freeze(struct snapshot_moment *moment)
+/* Not inlined, so that its locals are off the stack while the snapshot is written. */
+__attribute__((noinline)) static void freeze(struct snapshot_moment *moment)
 {
     struct scan_skip skip;
     const struct scan_result *scan = scan_latest(&skip);
