@@ -131,13 +131,13 @@ struct profile {
     int64_t period;
     int64_t longest_period; /* Of a profile that was made from a snapshot, whose period varied. */
     double time, duration;  /* Unix time and length in seconds; 0 if unknown. */
-    bool timed;             /* The samples are in order of time. */
     int direction;          /* Of a difference that was cut down; see profile/direction.h. */
+    bool timed;             /* The samples are in order of time. */
     bool has_variances;     /* Set it before adding samples. */
     bool allocator_frames;  /* Stacks may begin inside the allocator, as other profilers' do. */
+    bool is_abridged;
     const char *drop_frames, *keep_frames; /* pprof's patterns, until drop_frames_apply. */
     struct snapshot snapshot;
-    bool is_abridged;
 
     VECTOR(struct module) modules;
     VECTOR(struct location) locations;

@@ -11,7 +11,8 @@ struct worker_group {
 };
 
 struct worker_groups {
-    struct worker_group *items; /* A vector. Those that name a leak come first, and otherwise the order is leaks_order_runs'. */
+    struct worker_group *items; /* A vector. Those that name a leak come first, and otherwise the
+                                   order is leaks_order_runs'. */
     size_t count, capacity;
 };
 

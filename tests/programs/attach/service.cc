@@ -125,5 +125,6 @@ int main(int, char **words)
     puts("ready");
     for (char command[16]; scanf("%15s", command) == 1; puts("done"))
         obey(command, words[1]);
+    on_stack = nullptr;
     return 0;
 }
