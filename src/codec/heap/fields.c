@@ -89,3 +89,12 @@ struct error *fields_read(const struct lines *lines, struct cursor record, struc
                 return fields_bad_value(lines, key);
     return NULL;
 }
+
+uint8_t fields_find_name(struct cursor value, const char *const *names, uint8_t count,
+                         uint8_t otherwise)
+{
+    for (uint8_t i = 0; i < count; i++)
+        if (cursor_equals(value, names[i]))
+            return i;
+    return otherwise;
+}

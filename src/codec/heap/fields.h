@@ -30,3 +30,7 @@ bool fields_parse_count(struct cursor value, int64_t *count);
 bool fields_parse_variance(struct cursor value, double *variance);
 
 bool fields_parse_address(struct cursor value, uint64_t *address);
+
+/* The index of `value` in `names`. A name from a later release reads as `otherwise`. */
+uint8_t fields_find_name(struct cursor value, const char *const *names, uint8_t count,
+                         uint8_t otherwise);

@@ -38,15 +38,6 @@ static bool parse_stack(struct profile *profile, struct cursor value, struct lea
     return true;
 }
 
-/* `count` for a name from a later release. */
-static unsigned find_name(struct cursor value, const char *const *names, unsigned count)
-{
-    unsigned found = 0;
-    while (found < count && !cursor_equals(value, names[found]))
-        found++;
-    return found;
-}
-
 /* Or NULL. */
 static struct reach *last_reach(const struct profile *profile)
 {
@@ -65,7 +56,7 @@ struct error *lead_records_read_lead(struct profile *profile, const struct lines
     TRY(fields_read(lines, cursor_of("lead"), line, lead_fields, &lead));
     for (struct cursor key, value; fields_next(&line, &key, &value);) {
         if (cursor_equals(key, "kind"))
-            lead.kind = find_name(value, lead_kind_names, LEAD_KINDS);
+            lead.kind = fields_find_name(value, lead_kind_names, LEAD_KINDS, LEAD_KINDS);
         else if ((cursor_equals(key, "stack") && !parse_stack(profile, value, &lead.stack)) ||
                  (cursor_equals(key, "owner") && !parse_stack(profile, value, &lead.owner)))
             return fields_bad_value(lines, key);
@@ -85,7 +76,8 @@ struct error *lead_records_read_content(struct profile *profile, const struct li
     TRY(fields_read(lines, cursor_of("content"), line, content_fields, &content));
     for (struct cursor key, value; fields_next(&line, &key, &value);)
         if (cursor_equals(key, "kind"))
-            content.kind = find_name(value, content_kind_names, CONTENT_KINDS);
+            content.kind =
+                fields_find_name(value, content_kind_names, CONTENT_KINDS, CONTENT_KINDS);
     if (content.kind < CONTENT_KINDS && content.value && content.blocks <= content.compared &&
         content.blocks)
         reach->contents = arena_copy(&profile->arena, &content, sizeof(content));

@@ -41,16 +41,6 @@ static bool parse_list(struct cursor value, size_t most, struct arena *arena, co
     return true;
 }
 
-/* A name from a later release reads as `otherwise`. */
-static uint8_t find_name(struct cursor value, const char *const *names, uint8_t count,
-                         uint8_t otherwise)
-{
-    for (uint8_t i = 0; i < count; i++)
-        if (cursor_equals(value, names[i]))
-            return i;
-    return otherwise;
-}
-
 static bool parse_unloaded(struct site_records *records, const struct profile *profile,
                            struct cursor value, uint32_t depth)
 {
@@ -118,9 +108,9 @@ static bool parse_site_field(struct site_records *records, struct profile *profi
     } else if (cursor_equals(key, "thread")) {
         sample->thread = fields_decode_text(value);
     } else if (cursor_equals(key, "kind")) {
-        sample->kind = find_name(value, profile_kind_names, KIND_COUNT, KIND_MALLOC);
+        sample->kind = fields_find_name(value, profile_kind_names, KIND_COUNT, KIND_MALLOC);
     } else if (cursor_equals(key, "cut")) {
-        sample->cut = find_name(value, profile_cut_names, CUT_COUNT, CUT_UNWIND);
+        sample->cut = fields_find_name(value, profile_cut_names, CUT_COUNT, CUT_UNWIND);
     }
     return true;
 }
@@ -191,9 +181,10 @@ static bool parse_reach_field(struct site_records *records, struct profile *prof
         return known;
     }
     if (cursor_equals(key, "path_root"))
-        reach->holder.path.kind = find_name(value, profile_root_names, ROOT_COUNT, ROOT_MAPPING);
+        reach->holder.path.kind =
+            fields_find_name(value, profile_root_names, ROOT_COUNT, ROOT_MAPPING);
     if (cursor_equals(key, "root"))
-        reach->holder.kind = find_name(value, profile_root_names, ROOT_COUNT, ROOT_MAPPING);
+        reach->holder.kind = fields_find_name(value, profile_root_names, ROOT_COUNT, ROOT_MAPPING);
     return true;
 }
 

@@ -119,11 +119,6 @@ void tracking_end_resize(struct resize resize, void *block, bool was_freed)
         remove_notice(resize.notice);
 }
 
-bool tracking_make_room(size_t size)
-{
-    return size && size < os_memory_limit() && os_memory_limit() != UINT64_MAX && starts_release();
-}
-
 void tracking_reset_after_fork(void)
 {
     call_tree_start_anew();

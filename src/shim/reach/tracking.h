@@ -78,9 +78,5 @@ struct resize tracking_begin_resize(struct sizer *sizer, void *block);
 /* Call it once the new block has been added. */
 void tracking_end_resize(struct resize resize, void *block, bool was_freed);
 
-/* Call it when a request for `size` bytes has failed. If a limit on memory may be why, it gives up
- * the record of blocks, and returns true: try again then. */
-bool tracking_make_room(size_t size);
-
 /* In a forked child, whose other threads are gone. */
 void tracking_reset_after_fork(void);
