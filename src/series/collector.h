@@ -3,39 +3,7 @@
  * Times are nanoseconds on the monotonic clock. */
 #pragma once
 
-#include "series/missing.h"
-#include "series/scanner.h"
-#include "series/series_file.h"
-
-/* Tells one `heapsamp run`'s descendants from another's. */
-#define COLLECTOR_MARK_VARIABLE "HEAPSAMP_RUN"
-
-struct collector_plan {
-    const char *folder; /* Of live profiles. */
-    const char *prefix; /* Absolute. */
-    const char *mark;   /* The program's value of COLLECTOR_MARK_VARIABLE. */
-    size_t snapshots;   /* How many to gather of each process; may be 0. */
-    size_t most_kept;   /* HEAP_PROFILE_KEEP */
-    /* Only under `run`. */
-    pid_t program, wrapper;
-    bool expects_children; /* To be profiled, so that one that is not is missing. */
-    struct doorbell *bell;
-    procfs_opener *opener;
-};
-
-/* One run of one process. */
-struct collected_run {
-    struct source source; /* Closed once the run is over, but `run` stays. */
-    struct series_file_writer writer;
-    struct scanned *scanned;
-    int handle;         /* For process_wait_status, while the source is open. */
-    const char *ending; /* Of one that has died: "was killed by SIGTERM"; NULL if unknown. */
-    uint64_t first_seen, last_seen, due;
-    uint64_t final_number;     /* The number of the snapshot made after its death, or 0. */
-    bool has_exited, has_exec; /* Known only of an attached process. */
-    bool has_died, has_warned;
-    bool is_fork_of_program; /* With no exec in between. */
-};
+#include "series/members.h"
 
 struct collector;
 
@@ -74,17 +42,6 @@ const struct collected_run *collector_run(const struct collector *collector, siz
 
 /* The descendants that were seen to run without the profiler. */
 const struct missing *collector_missing(const struct collector *collector);
-
-struct collected_series {
-    const char *prefix; /* Interned. */
-    uint64_t last_number;
-    struct series_head last;
-};
-
-struct collected_series_list {
-    struct collected_series *items; /* A vector. */
-    size_t count, capacity;
-};
 
 /* Every series that the program and its descendants have left on disk, including those of processes
  * that ended before the collector saw them. */

@@ -84,3 +84,12 @@ void type_embed(struct type *type, uint64_t offset, const struct type *inner, co
 const char *type_tidy_name(const char *name);
 
 void types_free(struct types *types);
+
+/* Whether a type that has been laid out has a pointer to its own kind, as a list's node has. */
+static inline bool type_links_to_itself(const struct type *type)
+{
+    for (size_t i = 0; i < type->slots.count; i++)
+        if (type->slots.items[i].target == type)
+            return true;
+    return false;
+}

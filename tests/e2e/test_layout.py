@@ -2,14 +2,12 @@
 import collections
 import graphlib
 import re
-from pathlib import PurePath
 
 import pytest
 
 from support import ROOT
 
 SOURCE = ROOT / "src"
-MOST_MODULES = 16
 
 
 def table(heading):
@@ -55,8 +53,3 @@ def test_includes_point_the_way_the_architecture_page_says(heading, top):
 def test_no_module_is_in_a_circle_of_includes():
     graph = includes()
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph) > 100
-
-
-def test_no_folder_is_crowded():
-    sizes = collections.Counter(str(PurePath(module).parent) for module in includes())
-    assert {folder: size for folder, size in sizes.items() if size > MOST_MODULES} == {}

@@ -1,11 +1,8 @@
 #include "shim/recording/time_session.h"
 
-#include "common/proc_text.h"
-#include "common/units.h"
 #include "shim/base/critical.h"
 #include "shim/base/environment.h"
 #include "shim/base/log.h"
-#include "shim/base/private_files.h"
 #include "shim/base/run.h"
 #include "shim/cpu/cpu_timer.h"
 #include "shim/heap/sample_interval.h"
@@ -15,7 +12,7 @@
 #include "shim/reach/tracking.h"
 #include "shim/recording/recorder.h"
 #include "shim/recording/thread_timers.h"
-#include "shim/stack/unwind.h"
+#include "shim/recording/time_settings.h"
 #include "shim/time/time_store.h"
 #include "shim/wall/wall_sampler.h"
 
@@ -24,8 +21,6 @@
 #include <sys/auxv.h>
 
 enum {
-    MICROSECOND = 1000,
-    SHORTEST_PERIOD = 10 * MICROSECOND,
     /* A wrapper such as env or a shell spends less before its exec. */
     LEAST_CPU_AT_EXEC = 50000000,
     /* Checkpoints come this often, unless they would take more than their share of the time. */
@@ -35,25 +30,14 @@ enum {
 
 /* Under lock_time_session. */
 static struct {
-    uint64_t period;
-    unsigned depth;
-    bool file_is_wall, run_wants_wall, follows_children;
-    char variable_path[PATH_MAX]; /* CPUPROFILE, or empty */
-    char run_folder[PATH_MAX];    /* or empty */
-} settings;
-
-static struct {
     struct time_filter filter;
-    char name[PATH_MAX];       /* absolute; empty if only `heapsamp run` reads the table */
-    char given_name[PATH_MAX]; /* to ProfilerStart */
-    bool is_from_variable, is_for_attach;
+    bool is_for_attach;
     uint64_t cpu_at_exec; /* CPU time at the last exec that failed */
 } current;
 
 static uint64_t checkpoint_due; /* on the monotonic clock */
 static int pid; /* of the process that this state belongs to; 0 until time is first asked for */
-static bool has_constructed, has_given_up, adds_pid;
-static unsigned toggles;
+static bool has_constructed, has_given_up;
 static pthread_key_t end_key;
 static bool has_end_key;
 
@@ -67,7 +51,7 @@ static bool is_in_use(void)
 
 static bool is_wall(void)
 {
-    return settings.run_wants_wall || (settings.file_is_wall && current.name[0]);
+    return time_settings.run_wants_wall || (time_settings.file_is_wall && time_file.name[0]);
 }
 
 static void at_thread_end(void *unused)
@@ -99,21 +83,6 @@ bool time_session_wants_threads(void)
     return is_in_use();
 }
 
-/* Where the recording goes. `suffix` follows the pid. */
-static const char *file_path(const char *suffix)
-{
-    static char path[PATH_MAX + 64];
-    struct emitter out = emit_into(path, sizeof path);
-    emit_format(&out, "%s", current.name);
-    if (adds_pid)
-        emit_format(&out, "_%d", pid);
-    if (toggles && current.is_from_variable)
-        emit_format(&out, ".%u", toggles - 1);
-    emit_format(&out, "%s", suffix);
-    emit_terminate(&out);
-    return path;
-}
-
 static bool has_failed(int error, const char *what, const char *path)
 {
     if (error)
@@ -129,8 +98,8 @@ static void make_checkpoint(void)
     if (now < __atomic_load_n(&checkpoint_due, __ATOMIC_RELAXED) ||
         !lock_acquire(&lock_time_session))
         return;
-    if (accounts_table && current.is_from_variable && current.name[0])
-        cpu_file_replace(file_path(""), accounts_table, settings.file_is_wall);
+    if (accounts_table && time_file.is_from_variable && time_file.name[0])
+        cpu_file_replace(time_file_path(""), accounts_table, time_settings.file_is_wall);
     const uint64_t gap = (os_now() - now) * CHECKPOINT_SHARE;
     __atomic_store_n(&checkpoint_due, now + (gap > CHECKPOINT_GAP ? gap : CHECKPOINT_GAP),
                      __ATOMIC_RELAXED);
@@ -149,55 +118,30 @@ static uint64_t take_sample(const ucontext_t *context, bool was_busy)
     return spent;
 }
 
-/* This, write_file and end_recording need lock_time_session. */
+/* This and end_recording need lock_time_session. */
 static bool begin_recording(void)
 {
     struct time_table *table;
-    const char *folder = settings.run_folder[0] ? settings.run_folder : NULL;
-    int error = has_given_up ? ENOENT : time_store_create(folder, settings.period, &table);
+    const char *folder = time_settings.run_folder[0] ? time_settings.run_folder : NULL;
+    int error = has_given_up ? ENOENT : time_store_create(folder, time_settings.period, &table);
     /* The folder goes when `heapsamp run` ends, which a daemon outlives. */
     if (error == ENOENT ||
         has_failed(error, folder ? "record time in " : "record time", folder ?: ""))
         return false;
     time_store_add_program(table);
     current.cpu_at_exec = 0;
-    const bool has_checkpoints = current.is_from_variable && current.name[0];
+    const bool has_checkpoints = time_file.is_from_variable && time_file.name[0];
     __atomic_store_n(&checkpoint_due, has_checkpoints ? os_now() + CHECKPOINT_GAP : UINT64_MAX,
                      __ATOMIC_RELAXED);
-    bool has_begun = thread_timers_start(table, settings.period, current.filter, take_sample);
+    bool has_begun = thread_timers_start(table, time_settings.period, current.filter, take_sample);
     if (has_failed(has_begun ? 0 : EPERM, "handle the CPU timers' signal", ""))
         time_store_release(table);
     run.favours_time = sample_interval.favours_time = has_begun && !tracking_is_on;
     if (has_begun && is_wall())
-        wall_sampler_start(settings.period, settings.depth,
+        wall_sampler_start(time_settings.period, time_settings.depth,
                            (struct wall_sampler_calls){thread_timers_adopt, thread_timers_remove,
                                                        make_checkpoint});
     return has_begun;
-}
-
-struct job {
-    const char *path;
-    const struct time_table *table;
-    struct cpu_file_totals totals;
-    int error;
-};
-
-static void run_job(void *context)
-{
-    struct job *job = context;
-    job->error = cpu_file_write(job->path, job->table, settings.file_is_wall, &job->totals);
-}
-
-static struct job write_file(const struct time_table *table, const char *suffix)
-{
-    struct job job = {.path = file_path(suffix), .table = table};
-    run_job(&job);
-    if (job.error == EMFILE && lock_acquire(&lock_dump)) {
-        private_files_run(run_job, &job);
-        lock_release(&lock_dump);
-    }
-    has_failed(job.error, "write the CPU profile ", job.path);
-    return job;
 }
 
 static void warn(const char *sentence)
@@ -214,12 +158,12 @@ static void end_recording(void)
     run.favours_time = sample_interval.favours_time = false;
     bool is_unused = thread_timers_stop(is_wall());
 
-    if (current.name[0]) {
-        struct job job = write_file(table, "");
+    if (time_file.name[0]) {
+        struct cpu_file_totals totals;
         /* gperftools' words, which scripts may look for. */
-        if (!job.error)
-            log_progress("PROFILE: interrupts/evictions/bytes = %lu/0/%lu", job.totals.samples,
-                         job.totals.bytes);
+        if (time_file_write(table, "", &totals))
+            log_progress("PROFILE: interrupts/evictions/bytes = %lu/0/%lu", totals.samples,
+                         totals.bytes);
         time_table_explain_gaps(table, warn);
     }
     if (is_unused)
@@ -230,12 +174,13 @@ static void end_recording(void)
 static bool begin_from_variables(bool is_child)
 {
     current.filter = (struct time_filter){0};
-    current.is_from_variable = true;
-    memcpy(current.name, settings.variable_path, sizeof current.name);
-    if (current.name[0] && !is_child &&
-        has_failed(cpu_file_create(file_path("")), "write the CPU profile ", file_path("")))
-        current.name[0] = '\0';
-    return (current.name[0] || settings.run_folder[0]) && begin_recording();
+    time_file.is_from_variable = true;
+    memcpy(time_file.name, time_settings.variable_path, sizeof time_file.name);
+    if (time_file.name[0] && !is_child &&
+        has_failed(cpu_file_create(time_file_path("")), "write the CPU profile ",
+                   time_file_path("")))
+        time_file.name[0] = '\0';
+    return (time_file.name[0] || time_settings.run_folder[0]) && begin_recording();
 }
 
 static void on_toggle(int number)
@@ -247,7 +192,7 @@ static void on_toggle(int number)
     if (accounts_table) {
         end_recording();
     } else {
-        toggles++;
+        time_file.toggles++;
         begin_from_variables(false);
     }
     critical_end(&section);
@@ -258,53 +203,14 @@ static void prepare(bool complain)
 {
     bool was_busy = thread_enter();
     log_remember_stderr();
-    uint64_t period =
-        (uint64_t)(NANOSECONDS_PER_SECOND / environment_option(OPTION_CPU_FREQUENCY, complain));
-    settings.period = period < SHORTEST_PERIOD ? SHORTEST_PERIOD : period - period % MICROSECOND;
-    settings.depth = unwind_set_depth((unsigned)environment_option(OPTION_DEPTH, false));
-    settings.file_is_wall = environment_option(OPTION_CPU_REALTIME, complain);
-    settings.follows_children = environment_is_set(OPTION_CHILDREN);
+    time_settings_read_options(complain);
     if (!run.generation)
         log_show_progress(complain && environment_option(OPTION_VERBOSE, false) >= 0);
     has_end_key = has_end_key || pthread_key_create(&end_key, at_thread_end) == 0;
-    __atomic_store_n(&pid, os_pid(), __ATOMIC_RELEASE);
+    time_file.pid = os_pid();
+    __atomic_store_n(&pid, time_file.pid, __ATOMIC_RELEASE);
     time_session_add_thread(thread_id() == pid ? getauxval(AT_ENTRY) : 0);
     thread_leave(was_busy);
-}
-
-/* Returns whether this process is a child in CPUPROFILE's tree. */
-static bool read_path_variable(void)
-{
-    const char *path = environment_get(options_table[OPTION_CPU_FILE].variable);
-    if (!path || !*path)
-        return false;
-    log_remember_stderr();
-    struct environment_lineage lineage = environment_find_lineage(OPTION_CPU_FILE);
-    if (next.ProfilerStartWithOptions) /* gperftools' own library will write that file */
-        return lineage.is_child;
-    if (!lineage.is_child)
-        environment_mark_root(OPTION_CPU_FILE);
-    adds_pid =
-        lineage.is_child || lineage.needs_pid || environment_option(OPTION_CPU_USE_PID, true);
-    if (!lineage.is_child || environment_is_set(OPTION_CHILDREN))
-        emit_string(settings.variable_path, sizeof settings.variable_path, "%s", lineage.prefix);
-    return lineage.is_child;
-}
-
-/* "cpu:PID:FOLDER", where PID is the parent of the first process. Returns whether this is a child.
- */
-static bool read_run_variable(void)
-{
-    const char *text = environment_get(TIME_TABLE_VARIABLE);
-    const char *cursor = text ? strchr(text, ':') : NULL;
-    if (!cursor++)
-        return false;
-    bool is_child = proc_text_number(&cursor, 10) != (uint64_t)OS_CALL(SYS_getppid);
-    if (*cursor == ':' && (!is_child || environment_is_set(OPTION_CHILDREN))) {
-        settings.run_wants_wall = text[0] == 'w';
-        emit_string(settings.run_folder, sizeof settings.run_folder, "%s", cursor + 1);
-    }
-    return is_child;
 }
 
 /* Returns whether recording is to wait for CPUPROFILESIGNAL. */
@@ -336,15 +242,14 @@ void time_session_construct(void)
         __atomic_exchange_n(&has_constructed, true, __ATOMIC_RELAXED))
         return;
     int saved = errno;
-    bool is_child = read_path_variable();
-    is_child |= read_run_variable();
+    const bool is_child = time_settings_read_variables();
     struct critical_section section;
-    if (settings.variable_path[0] || settings.run_folder[0]) {
+    if (time_settings.variable_path[0] || time_settings.run_folder[0]) {
         modules_find_all();
         warn_of_own_threads();
         prepare(!is_child);
         if (!handle_toggle(!is_child) && critical_try(&section, &lock_time_session)) {
-            begin_from_variables(adds_pid);
+            begin_from_variables(time_file.adds_pid);
             critical_end(&section);
         }
     }
@@ -362,12 +267,13 @@ bool time_session_start(const char *path, struct time_filter filter)
     bool has_begun = false;
     if (!accounts_table) {
         prepare(true);
-        struct emitter out = emit_into(current.name, sizeof current.name);
+        struct emitter out = emit_into(time_file.name, sizeof time_file.name);
         os_absolute_path(&out, path);
-        emit_string(current.given_name, sizeof current.given_name, "%s", path);
+        emit_string(time_file.given_name, sizeof time_file.given_name, "%s", path);
         current.filter = filter;
-        current.is_from_variable = adds_pid = false;
-        has_begun = emit_terminate(&out) && cpu_file_create(current.name) == 0 && begin_recording();
+        time_file.is_from_variable = time_file.adds_pid = false;
+        has_begun =
+            emit_terminate(&out) && cpu_file_create(time_file.name) == 0 && begin_recording();
     }
     critical_end(&section);
     return has_begun;
@@ -383,13 +289,13 @@ void time_session_attach(void)
     struct critical_section section;
     if (!folder || !critical_try(&section, &lock_time_session))
         return;
-    if (!accounts_table && !settings.variable_path[0] && !settings.run_folder[0]) {
+    if (!accounts_table && !time_settings.variable_path[0] && !time_settings.run_folder[0]) {
         current.is_for_attach = true;
-        settings.run_wants_wall = text[0] == 'w';
-        emit_string(settings.run_folder, sizeof settings.run_folder, "%s", folder);
+        time_settings.run_wants_wall = text[0] == 'w';
+        emit_string(time_settings.run_folder, sizeof time_settings.run_folder, "%s", folder);
         modules_find_all();
         prepare(false);
-        settings.follows_children = false;
+        time_settings.follows_children = false;
         begin_from_variables(false);
     }
     critical_end(&section);
@@ -421,8 +327,8 @@ bool time_session_detach(void)
     time_session_stop();
     if (accounts_table)
         return false;
-    current.is_for_attach = settings.run_wants_wall = false;
-    settings.run_folder[0] = '\0';
+    current.is_for_attach = time_settings.run_wants_wall = false;
+    time_settings.run_folder[0] = '\0';
     return true;
 }
 
@@ -451,9 +357,9 @@ void time_session_flush(void)
     struct critical_section section;
     if (!is_in_use() || !critical_try(&section, &lock_time_session))
         return;
-    if (accounts_table && current.name[0]) {
+    if (accounts_table && time_file.name[0]) {
         thread_timers_settle();
-        write_file(accounts_table, "");
+        time_file_write(accounts_table, "", NULL);
     }
     critical_end(&section);
 }
@@ -467,14 +373,16 @@ void time_session_before_exec(void)
         return;
     if (accounts_table) {
         thread_timers_settle();
-        uint64_t spent = settings.file_is_wall ? accounts_table->elapsed : accounts_process_cpu();
-        bool is_own_file = !current.is_from_variable && !adds_pid;
-        if (current.name[0] && (is_own_file || spent >= current.cpu_at_exec + LEAST_CPU_AT_EXEC)) {
+        uint64_t spent =
+            time_settings.file_is_wall ? accounts_table->elapsed : accounts_process_cpu();
+        bool is_own_file = !time_file.is_from_variable && !time_file.adds_pid;
+        if (time_file.name[0] &&
+            (is_own_file || spent >= current.cpu_at_exec + LEAST_CPU_AT_EXEC)) {
             const char *program = (const char *)getauxval(AT_EXECFN),
                        *slash = strrchr(program, '/');
             char suffix[48];
             emit_string(suffix, sizeof suffix, ".%s", slash ? slash + 1 : program);
-            write_file(accounts_table, is_own_file ? "" : suffix);
+            time_file_write(accounts_table, is_own_file ? "" : suffix, NULL);
             current.cpu_at_exec = spent;
         }
     }
@@ -490,11 +398,11 @@ bool time_session_describe(struct time_session_state *state, char *path, size_t 
     if (table) {
         *state = (struct time_session_state){table->unix_time,
                                              __atomic_load_n(&table->samples, __ATOMIC_RELAXED)};
-        bool is_as_given = !current.is_from_variable && !adds_pid;
+        bool is_as_given = !time_file.is_from_variable && !time_file.adds_pid;
         emit_string(path, size, "%s",
-                    is_as_given       ? current.given_name
-                    : current.name[0] ? file_path("")
-                                      : "");
+                    is_as_given         ? time_file.given_name
+                    : time_file.name[0] ? time_file_path("")
+                                        : "");
     }
     critical_end(&section);
     return table;
@@ -536,11 +444,11 @@ void time_session_after_fork(void)
     timed_threads_forget();
     cpu_timer_forget();
     wall_sampler_forget();
-    pid = os_pid();
-    adds_pid = true;
+    time_file.pid = pid = os_pid();
+    time_file.adds_pid = true;
     time_session_add_thread(0);
     struct critical_section section;
-    if (parents && settings.follows_children && critical_try(&section, &lock_time_session)) {
+    if (parents && time_settings.follows_children && critical_try(&section, &lock_time_session)) {
         begin_recording();
         critical_end(&section);
     }
