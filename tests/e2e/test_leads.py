@@ -75,6 +75,22 @@ def test_what_the_freed_blocks_share_with_the_lost_is_no_lead(tmp_path):
     assert leak["leads"][0]["share"] == approx(0.9, abs=0.1)
 
 
+@pytest.mark.parametrize("case", ["dangle", "dangle_when_old"])
+def test_a_dangling_pointer_to_a_reused_address_is_no_lead(tmp_path, case):
+    _, (leak,) = run(tmp_path, case)
+    assert leak["blame"] == "log_closing" and places(leak) == []
+
+
+def test_the_stale_slots_of_a_queue_are_no_lead(tmp_path):
+    _, (leak,) = run(tmp_path, "leave_stale_slots")
+    assert places(leak) == [("others_freed", None, "run_job")]
+
+
+def test_a_member_that_grew_in_place_leads_to_a_function_named_like_an_allocator(tmp_path):
+    _, (leak,) = run(tmp_path, "forget_a_resized_member")
+    assert [(kind, function) for kind, _, function in places(leak)] == [("owner_freed", "count_reallocs")]
+
+
 def test_contents_are_kept_only_on_request_and_are_escaped(tmp_path):
     said, (leak,) = run(tmp_path, "overwrite_a_member")
     assert leak["contents"] == [] and "secret" not in said

@@ -1,5 +1,7 @@
 #include "analysis/series/series.h"
 
+#include "analysis/series/site_leads.h"
+
 #include <math.h>
 
 #include "analysis/leak/model.h"
@@ -157,6 +159,8 @@ void series_finish(struct series *series, const struct blame_rules *rules)
         struct series_site *site = &series->sites.items[i];
         site->blamed = blame_frame(blame, frames.items, frames.count);
         const struct frame *blamed = &frames.items[site->blamed];
+        site_leads_blame(series, blame, &site->lost.leads);
+        site_leads_blame(series, blame, &site->held.leads);
         site->is_own = blame_is_own(blame, blamed);
         site->is_direct =
             series->paths.list.items[i].kind == KIND_MMAP && is_called_directly(blame, &frames);

@@ -37,17 +37,18 @@ enum series_clock {
 
 /* See struct lead. */
 struct series_lead {
-    const struct series_lead *next;
+    struct series_lead *next;
     enum lead_kind kind;
     double seen, blocks;
     int64_t offset, owner_size;
     const char *field, *owner; /* The second is the function that made the owner. May be NULL. */
     const uint32_t *frames;    /* Indexes into the paths' frames, from the first that tells. */
-    uint32_t depth;
+    const uint32_t *owner_frames;
+    uint32_t depth, owner_depth;
 };
 
 struct series_leads {
-    const struct series_lead *first;
+    struct series_lead *first;
     double all_blocks, top_blocks; /* With those freed; without those that lost ones point to. */
 };
 

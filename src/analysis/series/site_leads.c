@@ -1,25 +1,19 @@
 #include "analysis/series/site_leads.h"
 
-#include "analysis/blame/name_hints.h"
 #include "analysis/blame/origin.h"
 
-static bool is_allocators(const struct frame *frame)
+static const uint32_t *add_frames(struct series *series, const struct profile *profile,
+                                  struct lead_stack stack, uint32_t *depth)
 {
-    return origin_of(frame, NULL, NULL) == ORIGIN_RUNTIME ||
-           name_hints_of(frame->function) & HINT_IS_ALLOCATOR;
-}
-
-/* Fills `frames`, and returns the level of the first that is more than an allocator's. */
-static size_t list_frames(const struct profile *profile, struct lead_stack stack,
-                          struct frame_list *frames)
-{
-    frames->count = 0;
+    struct frame_list frames = {0};
     for (size_t i = 0; i < stack.depth; i++)
-        profile_location_frames(profile, stack.locations[i], frames);
-    size_t first = 0;
-    while (first < frames->count && is_allocators(&frames->items[first]))
-        first++;
-    return first < frames->count ? first : 0;
+        profile_location_frames(profile, stack.locations[i], &frames);
+    uint32_t *indexes = arena_allocate(&series->arena, frames.count * sizeof(*indexes));
+    for (size_t i = 0; i < frames.count; i++)
+        indexes[i] = paths_add_frame(&series->paths, &frames.items[i]);
+    *depth = (uint32_t)frames.count;
+    vector_free(&frames);
+    return indexes;
 }
 
 static void add_lead(struct series *series, const struct profile *profile, const struct lead *lead,
@@ -29,16 +23,9 @@ static void add_lead(struct series *series, const struct profile *profile, const
     *added = (struct series_lead){leads->first,         lead->kind,   (double)lead->seen,
                                   (double)lead->blocks, lead->offset, lead->owner_size,
                                   .field = lead->field};
-    struct frame_list frames = {0};
-    size_t first = list_frames(profile, lead->owner, &frames);
-    added->owner = frames.count ? frames.items[first].function : NULL;
-    first = list_frames(profile, lead->stack, &frames);
-    uint32_t *indexes = arena_allocate(&series->arena, (frames.count - first) * sizeof(*indexes));
-    for (size_t i = first; i < frames.count; i++)
-        indexes[added->depth++] = paths_add_frame(&series->paths, &frames.items[i]);
-    added->frames = indexes;
+    added->frames = add_frames(series, profile, lead->stack, &added->depth);
+    added->owner_frames = add_frames(series, profile, lead->owner, &added->owner_depth);
     leads->first = added;
-    vector_free(&frames);
 }
 
 void site_leads_add(struct series *series, const struct profile *profile, const struct reach *reach,
@@ -57,5 +44,40 @@ void site_leads_add(struct series *series, const struct profile *profile, const 
         struct content *copy = arena_copy(&series->arena, content, sizeof(*content));
         *end = copy;
         end = &copy->next;
+    }
+}
+
+static size_t blamed_level(const struct series *series, const struct blame *blame,
+                           const uint32_t *indexes, size_t depth)
+{
+    struct frame_list frames = {0};
+    for (size_t i = 0; i < depth; i++)
+        vector_push(&frames, series->paths.frames.items[indexes[i]]);
+    const size_t level = blame_frame(blame, frames.items, frames.count);
+    vector_free(&frames);
+    return level;
+}
+
+static size_t level_above_runtime(const struct series *series, const struct series_lead *lead)
+{
+    for (size_t i = 0; i < lead->depth; i++)
+        if (origin_of(&series->paths.frames.items[lead->frames[i]], NULL, NULL) != ORIGIN_RUNTIME)
+            return i;
+    return 0;
+}
+
+void site_leads_blame(const struct series *series, const struct blame *blame,
+                      struct series_leads *leads)
+{
+    for (struct series_lead *lead = leads->first; lead; lead = lead->next) {
+        const size_t level = lead->kind == LEAD_OVERWRITTEN
+                                 ? blamed_level(series, blame, lead->frames, lead->depth)
+                                 : level_above_runtime(series, lead);
+        lead->frames += level;
+        lead->depth -= level;
+        if (lead->owner_depth) {
+            const size_t maker = blamed_level(series, blame, lead->owner_frames, lead->owner_depth);
+            lead->owner = series->paths.frames.items[lead->owner_frames[maker]].function;
+        }
     }
 }

@@ -28,9 +28,19 @@ struct tagged_site {
     uint64_t examined; /* frees */
     uint64_t followed; /* from their allocation on, to see pointers overwritten */
     uint64_t reviewed; /* when the share of frees to examine was last chosen */
+    uint16_t freed_at; /* the call site of the latest examined free */
+    bool resizes;      /* it has been seen to be a realloc */
 };
 
-enum call_event_kind { EVENT_OWNER_FREED, EVENT_OVERWRITTEN, EVENT_OTHERS_FREED, EVENT_KINDS };
+enum call_event_kind {
+    EVENT_OWNER_FREED,
+    EVENT_OVERWRITTEN,
+    EVENT_OTHERS_FREED,
+    EVENT_KINDS,  /* the rest give no lead */
+    EVENT_STORED, /* a new block's address was stored in the owner */
+    EVENT_REUSED, /* the owner had the address already, so its pointer was dangling */
+    EVENT_MARKED, /* a stamp that only has the block's free examined */
+};
 
 /* Something that happened to blocks of one call site. A stamp is one that they outlived: it
  * replaces the site in their tags, so that a scan can count those that are still there. */

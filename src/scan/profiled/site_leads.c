@@ -49,6 +49,7 @@ struct search {
     const struct census *census;
     uint8_t (*suspect_of)[FATE_LOST + 1]; /* by call site: an index, plus 1 */
     struct best *best;
+    SCRATCH_ARRAY(struct call_event) pointers; /* to suspects: seen being stored, or dangling */
 };
 
 /* The elements of one array are one lead. */
@@ -72,17 +73,36 @@ static void keep_if_weighty(struct call_event kept[KEPT], const struct call_even
 static bool is_known(const struct census *census, const struct call_event *event)
 {
     const size_t count = census->sites.count;
-    return event->kind < EVENT_KINDS && event->site && event->site <= count && event->place &&
-           event->place <= count && event->owner <= count && event->seen;
+    return event->site && event->site <= count && event->place && event->place <= count &&
+           event->owner <= count && event->seen;
 }
 
-static void add_free(void *context, const void *item)
+static void add_note(void *context, const void *item)
 {
-    const struct search *search = context;
+    struct search *search = context;
     const struct call_event *event = item;
-    for (int fate = FATE_HELD; fate <= FATE_LOST && is_known(search->census, event); fate++)
-        if (search->suspect_of[event->site][fate])
-            keep_if_weighty(search->best[search->suspect_of[event->site][fate] - 1].frees, event);
+    if (!is_known(search->census, event))
+        return;
+    const uint8_t *suspects = search->suspect_of[event->site];
+    if (event->kind != EVENT_OTHERS_FREED && (suspects[FATE_HELD] || suspects[FATE_LOST]))
+        SCRATCH_PUSH(search->census->samples->scan->target->scratch, &search->pointers, *event);
+    for (int fate = FATE_HELD; fate <= FATE_LOST; fate++)
+        if (event->kind == EVENT_OTHERS_FREED && suspects[fate])
+            keep_if_weighty(search->best[suspects[fate] - 1].frees, event);
+}
+
+/* Whether the stamp's field gets its pointers to these blocks because they reuse the address of one
+ * that was freed. A block that realloc grows in place only seems to. */
+static bool is_dangling(const struct search *search, const struct call_event *stamp)
+{
+    int64_t balance = 0;
+    for (size_t i = 0; i < search->pointers.count; i++) {
+        const struct call_event *seen = &search->pointers.items[i];
+        if (seen->site == stamp->site && seen->owner == stamp->owner &&
+            seen->offset == stamp->offset)
+            balance += seen->kind == EVENT_REUSED ? (int64_t)seen->seen : -(int64_t)seen->seen;
+    }
+    return balance > 0 && !search->census->sites.items[stamp->site - 1].resizes;
 }
 
 /* How many blocks `found` stamped ones stand for. */
@@ -111,8 +131,9 @@ static void add_stamps(const struct summary *summary, const struct search *searc
     for (size_t i = 0; found && i < census->stamps.count; i++) {
         struct call_event stamp = census->stamps.items[i];
         const enum fate fate = found[i][FATE_LOST] > found[i][FATE_HELD] ? FATE_LOST : FATE_HELD;
-        if (!is_known(census, &stamp) || !stamp.owner || found[i][fate] <= stamp.outlived ||
-            !search->suspect_of[stamp.site][fate])
+        if (stamp.kind >= EVENT_KINDS || !is_known(census, &stamp) || !stamp.owner ||
+            found[i][fate] <= stamp.outlived || !search->suspect_of[stamp.site][fate] ||
+            is_dangling(search, &stamp))
             continue;
         if (fate == FATE_HELD && call_sites_are_alike(&census->sites.items[stamp.site - 1],
                                                       &census->sites.items[stamp.owner - 1]))
@@ -153,15 +174,15 @@ void site_leads_find(struct summary *summary, const struct suspects *suspects)
     struct scratch *scratch = scan->target->scratch;
     struct search search = {
         census, scratch_get(scratch, (census->sites.count + 1) * sizeof *search.suspect_of),
-        scratch_get(scratch, (suspects->count + 1) * sizeof *search.best)};
+        .best = scratch_get(scratch, (suspects->count + 1) * sizeof *search.best)};
     if (scratch->has_failed || !suspects->count)
         return;
     for (unsigned i = 0; i < suspects->count; i++)
         search.suspect_of[suspects->items[i].call_site][suspects->items[i].fate] = (uint8_t)(i + 1);
-    add_stamps(summary, &search);
     scan->window.is_scattered = false;
     recorded_read_pool(&scan->window, &summary->samples->guide->frees, sizeof(struct call_event),
-                       add_free, &search);
+                       add_note, &search);
+    add_stamps(summary, &search);
     for (unsigned i = 0; i < suspects->count; i++) {
         const struct suspect *suspect = &suspects->items[i];
         const struct stratum *stratum = &census->strata[suspect->call_site][suspect->fate];

@@ -65,6 +65,20 @@ unsigned leads_site_of(unsigned tag)
     return stamp ? stamp->site : tag <= pool_count(call_sites_pool()) ? tag : 0;
 }
 
+unsigned leads_site_at(uintptr_t address)
+{
+    const struct block_tag *tag = starts_tag(address);
+    return tag ? leads_site_of(__atomic_load_n(&tag->id, __ATOMIC_RELAXED)) : 0;
+}
+
+unsigned leads_latest_site_at(uintptr_t address)
+{
+    uint8_t *byte = address % BLOCK_TABLE_GRANULE || address >> 48 ? NULL : starts_byte(address);
+    if (!byte || starts_size(address))
+        return leads_site_at(address);
+    return leads_site_of(__atomic_load_n(&starts_small_tag(byte, address)->id, __ATOMIC_RELAXED));
+}
+
 unsigned leads_outlive(unsigned tag)
 {
     struct call_event *stamp = stamp_of(tag);
@@ -81,13 +95,58 @@ void leads_stamp(uintptr_t address, struct call_event event)
         return;
     /* A neighbour that leaves a list tells less than whatever has stamped the block before. */
     if (old != event.site &&
-        call_sites_are_alike(call_sites_at(event.site), call_sites_at(event.owner)))
+        (event.kind == EVENT_MARKED ||
+         call_sites_are_alike(call_sites_at(event.site), call_sites_at(event.owner))))
         return;
     const uint32_t id = count_event(&stamp_index, &stamps, &event);
     /* Another thread may have freed the block meanwhile, and been given its address again. */
     if (id)
         __atomic_compare_exchange_n(&tag->id, &old, (uint16_t)(CALL_SITE_LIMIT + id), false,
                                     __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+
+void leads_note(struct call_event event)
+{
+    count_event(&free_index, &frees, &event);
+}
+
+/* Whether the function that frees an owner also led to the other free. Frames that both begin with
+ * are a wrapper of free. The next is in that function, unless it ended in a tail call. */
+static bool is_one_destructor(const struct call_stack *owners, const struct call_stack *other)
+{
+    unsigned first = 0;
+    while (first < owners->count && first < other->count &&
+           owners->addresses[first] == other->addresses[first])
+        first++;
+    for (unsigned i = first; i < first + 2 && i < owners->count; i++)
+        for (unsigned j = first; j < other->count; j++)
+            if (owners->addresses[i] == other->addresses[j])
+                return true;
+    return first + 1 >= owners->count;
+}
+
+/* A queue keeps the pointers that were taken from it. If most of its slots point to blocks that
+ * were freed elsewhere, then being pointed to by it does not set a leaked block apart. */
+static bool has_stale_slots(const uintptr_t *words, size_t count, unsigned place)
+{
+    const struct tagged_site *last = NULL;
+    unsigned pointers = 0, stale = 0;
+    bool is_array = false;
+    for (size_t i = 0; i < count; i++) {
+        const unsigned id = leads_latest_site_at(words[i]);
+        pointers += id != 0;
+        if (!id || starts_size(words[i]))
+            continue;
+        const struct tagged_site *site = call_sites_at(id);
+        const unsigned freed_at = __atomic_load_n(&site->freed_at, __ATOMIC_RELAXED);
+        if (!freed_at ||
+            is_one_destructor(&call_sites_at(place)->stack, &call_sites_at(freed_at)->stack))
+            continue;
+        is_array |= last && call_sites_are_alike(last, site);
+        last = site;
+        stale++;
+    }
+    return is_array && 2 * stale > pointers;
 }
 
 static void review(unsigned id, unsigned examined_phases)
@@ -112,17 +171,22 @@ void leads_examine(const void *block, size_t size, unsigned site, unsigned place
         review(site, phases);
     if (!place)
         return;
-    count_event(&free_index, &frees,
-                &(struct call_event){.kind = EVENT_OTHERS_FREED,
-                                     .site = (uint16_t)site,
-                                     .place = (uint16_t)place,
-                                     .weight = weight});
+    __atomic_store_n(&record->freed_at, (uint16_t)place, __ATOMIC_RELAXED);
+    leads_note((struct call_event){.kind = EVENT_OTHERS_FREED,
+                                   .site = (uint16_t)site,
+                                   .place = (uint16_t)place,
+                                   .weight = weight});
 
     /* The program may have protected any whole page of the block. */
     const size_t before_page = -(uintptr_t)block % OS_SMALLEST_PAGE;
-    const size_t count = (size < before_page + OS_SMALLEST_PAGE ? size : before_page) / 8;
+    size_t count = (size < before_page + OS_SMALLEST_PAGE ? size : before_page) / 8, first = 0;
+    count = count < MOST_WORDS ? count : MOST_WORDS;
     const uintptr_t *words = block;
-    for (size_t i = 0; i < count && i < MOST_WORDS; i++)
+    while (first < count && (words[first] < OS_SMALLEST_PAGE || !starts_tag(words[first])))
+        first++;
+    if (first == count || has_stale_slots(words, count, place))
+        return;
+    for (size_t i = first; i < count; i++)
         if (words[i] >= OS_SMALLEST_PAGE)
             leads_stamp(words[i], (struct call_event){.kind = EVENT_OWNER_FREED,
                                                       .place = (uint16_t)place,

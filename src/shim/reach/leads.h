@@ -27,6 +27,12 @@ static inline bool leads_is_due(unsigned tag)
 /* The call site of a block with this tag. */
 unsigned leads_site_of(unsigned tag);
 
+/* The call site of the block that starts at `address`, which may be any word; or 0. */
+unsigned leads_site_at(uintptr_t address);
+
+/* The same, or else that of the last small block there, since tags stay behind. */
+unsigned leads_latest_site_at(uintptr_t address);
+
 /* Call it when a block is freed or resized. Returns its call site. */
 unsigned leads_outlive(unsigned tag);
 
@@ -36,6 +42,9 @@ void leads_examine(const void *block, size_t size, unsigned site, unsigned place
 
 /* Stamps the block at `address`, if there is one. The event's site is filled in here. */
 void leads_stamp(uintptr_t address, struct call_event event);
+
+/* Counts an event that stamps no block. */
+void leads_note(struct call_event event);
 
 const struct pool *leads_stamps(void);
 const struct pool *leads_frees(void);

@@ -1,7 +1,10 @@
 /* Sees pointers being overwritten, with no watchpoint. One new block at a time is followed: its
- * words are copied after 1, 2, 4... further allocations, and when it is freed. If a word has gone
+ * words are copied at ever longer gaps of allocations, and when it is freed. If a word has gone
  * from one block to another and the first is still there, that is stamped with the second's call
- * site, which is where the new value came from. */
+ * site, which is where the new value came from.
+ *
+ * It also sees which fields dangle: a word that had a block's address before that was allocated
+ * does not own it. A block that outlives the following may be parked, and compared at its free. */
 #pragma once
 
 #include "shim/base/thread.h"
@@ -24,5 +27,8 @@ static inline bool overwrites_follows(const void *block)
 
 /* Call it before that block is freed or resized. */
 void overwrites_end(void);
+
+/* Call it before an examined block, of that call site, is freed. */
+void overwrites_unpark(const void *block, size_t size, unsigned site);
 
 void overwrites_reset_after_fork(void);

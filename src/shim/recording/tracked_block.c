@@ -30,7 +30,8 @@ __attribute__((noinline)) void tracked_block_examine(struct call_origin origin, 
         overwrites_end();
     /* A stamped or followed block comes here in any phase, but must not count the more for that. */
     const unsigned site = leads_outlive(tag);
+    const size_t size = tracking_usable_size(sizer, block);
+    overwrites_unpark(block, size, site);
     if (site && leads_examines(site))
-        leads_examine(block, tracking_usable_size(sizer, block), site,
-                      call_tree_find(origin) ?: learn(origin, CALL_TREE_FREE));
+        leads_examine(block, size, site, call_tree_find(origin) ?: learn(origin, CALL_TREE_FREE));
 }

@@ -101,6 +101,83 @@ static void forget_the_elements(void)
     }
 }
 
+KEEP static void log_closing(void)
+{
+    USE(malloc(50));
+}
+
+KEEP static void close_noisily(struct order *order)
+{
+    free(order->customer);
+    log_closing(); /* is given the customer's address */
+    USE(order);
+    free(order);
+}
+
+static void dangle(void)
+{
+    for (long i = 0; i < ROUNDS; i++)
+        close_noisily(open_order(i));
+}
+
+static void dangle_when_old(void)
+{
+    static struct order *orders[1000];
+    for (long i = 0; i < ROUNDS; i++) {
+        if (orders[i % 1000])
+            close_noisily(orders[i % 1000]);
+        orders[i % 1000] = open_order(i);
+    }
+}
+
+KEEP static void run_job(char *job, int number)
+{
+    if (number != 3)
+        free(job);
+    USE(job);
+}
+
+KEEP static void drop_queue(char **queue)
+{
+    free(queue);
+    USE(0);
+}
+
+/* The queue still points to all the jobs that were taken from it. */
+static void leave_stale_slots(void)
+{
+    for (long i = 0; i < ROUNDS / 10; i++) {
+        char **queue = malloc(10 * sizeof *queue);
+        for (int job = 0; job < 10; job++)
+            queue[job] = malloc(30);
+        USE(queue);
+        for (int job = 0; job < 10; job++)
+            run_job(queue[job], job);
+        drop_queue(queue);
+    }
+}
+
+KEEP static void count_reallocs(struct order *order)
+{
+    order->number = 0;
+    USE(order);
+    free(order);
+}
+
+KEEP static void reallocs(struct order *order)
+{
+    order->customer = realloc(order->customer, 56); /* in place */
+}
+
+static void forget_a_resized_member(void)
+{
+    for (long i = 0; i < ROUNDS; i++) {
+        struct order *order = open_order(i);
+        reallocs(order);
+        count_reallocs(order);
+    }
+}
+
 struct link {
     struct link *next;
 };
@@ -197,6 +274,10 @@ int main(int argc, char **argv)
                  {"overwrite_a_member", overwrite_a_member},
                  {"forget_the_elements", forget_the_elements},
                  {"lose_a_list", lose_a_list},
+                 {"dangle", dangle},
+                 {"dangle_when_old", dangle_when_old},
+                 {"leave_stale_slots", leave_stale_slots},
+                 {"forget_a_resized_member", forget_a_resized_member},
                  {"skip_a_free", skip_a_free},
                  {"reload_a_library", reload_a_library},
                  {"lose_rarely", lose_rarely}};
