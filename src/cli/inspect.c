@@ -25,7 +25,8 @@ static const struct flag flags[] = {
      .text = &output_path},
     {"limit", 'n', "N", "Show at most N holders and types; 0 shows all. Default: 8.",
      .count = &rows},
-    {"contents", 0, NULL, "Show the first bytes of one block of each type. They may be secret.",
+    {"contents", 0, NULL,
+     "Show the texts and numbers that each type's blocks have in common. They may be secret.",
      .on = &wants_contents},
     {"stop", 0, NULL,
      "Stop the process while its memory is copied, for figures of one instant. That takes about a "

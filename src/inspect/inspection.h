@@ -28,8 +28,8 @@ struct inspected_site {
 struct inspected_type {
     const char *name;
     struct amount all, guessed, lost;
-    bool is_nameless;     /* Its name is only a size. */
-    const char *contents; /* The first bytes of one block, escaped; NULL unless asked for. */
+    bool is_nameless;               /* Its name is only a size. */
+    const struct content *contents; /* Of its lost blocks, if it has any. NULL unless asked for. */
     uint64_t sampled_bytes;
     struct inspected_origin origin;
 };

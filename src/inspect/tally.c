@@ -1,14 +1,14 @@
 #include "inspect/tally.h"
 
-#include <stdio.h>
 #include <time.h>
 
 #include "inspect/identify.h"
+#include "scan/contents.h"
 #include "util/intern.h"
 #include "util/text.h"
 
 /* A path goes on past objects that each hold at least this many blocks. */
-enum { LEAST_FAN_OUT = 16, SHOWN_BYTES = 32 };
+enum { LEAST_FAN_OUT = 16 };
 
 struct node_facts {
     const char *path, *place;
@@ -54,26 +54,18 @@ static void find_holders(struct tally *tally, size_t count)
     }
 }
 
-static const char *contents_of(struct heap_view *view, uintptr_t address)
+static bool is_lost(const struct path_node *node)
 {
-    char text[4 * SHOWN_BYTES + 1] = "", *out = text;
-    struct span block = {0, 0};
-    heap_view_find(view, address, &block);
-    for (uintptr_t at = address; at < block.end && at < address + SHOWN_BYTES; at++) {
-        const uint8_t byte = *peek_at(view->peek, at);
-        out += sprintf(out, byte >= ' ' && byte <= '~' && byte != '\\' ? "%c" : "\\x%02x", byte);
-    }
-    return intern(text);
+    return node->fate == PATH_LOST || node->fate == PATH_PROBABLY_LOST;
 }
 
-static void add_to_type(struct tally *tally, const struct path_node *node, bool wants_contents)
+static void add_to_type(struct tally *tally, const struct path_node *node)
 {
     struct inspection *inspection = tally->inspection;
     uint64_t *known = map_at(&tally->types, (uintptr_t)node->type->name);
     if (!*known) {
         vector_push(&inspection->types,
-                    {node->type->name, .is_nameless = identify_is_nameless(node->type),
-                     .contents = wants_contents ? contents_of(tally->view, node->example) : NULL});
+                    {node->type->name, .is_nameless = identify_is_nameless(node->type)});
         *known = inspection->types.count;
     }
     struct inspected_type *type = &inspection->types.items[*known - 1];
@@ -81,7 +73,7 @@ static void add_to_type(struct tally *tally, const struct path_node *node, bool 
     add_amount(&inspection->in_use, node);
     if (node->is_guess)
         add_amount(&type->guessed, node);
-    if (node->fate == PATH_LOST || node->fate == PATH_PROBABLY_LOST) {
+    if (is_lost(node)) {
         add_amount(&type->lost, node);
         add_amount(&inspection->lost, node);
     }
@@ -89,6 +81,39 @@ static void add_to_type(struct tally *tally, const struct path_node *node, bool 
         add_amount(&inspection->probably_lost, node);
     if (node->fate == PATH_UNJUDGED)
         add_amount(&inspection->unjudged, node);
+}
+
+/* Of a type that has lost blocks, only those are compared. */
+static void add_contents(struct tally *tally)
+{
+    struct inspected_type *types = tally->inspection->types.items;
+    const size_t count = tally->inspection->types.count;
+    struct contents_sample *samples = memory_zeroed(count + 1, sizeof(*samples));
+    for (size_t i = 0; i < count; i++)
+        samples[i].all = types[i].lost.blocks ?: types[i].all.blocks;
+    for (struct block_cursor cursor = {0}; block_index_next(&tally->view->scan->blocks, &cursor);) {
+        const struct path_node *node = &tally->nodes[tally->view->nodes[cursor.id]];
+        const uint64_t known = node->type ? map_get(&tally->types, (uintptr_t)node->type->name) : 0;
+        struct span *block = known && (is_lost(node) || !types[known - 1].lost.blocks)
+                                 ? contents_offer(&samples[known - 1])
+                                 : NULL;
+        if (block)
+            *block = cursor.span;
+    }
+    struct contents *contents = memory_zeroed(1, sizeof(*contents));
+    for (size_t i = 0; i < count; i++) {
+        struct scan_content found[CONTENTS_MOST_FOUND];
+        contents_read(contents, tally->view->scan->target, &samples[i]);
+        for (unsigned j = contents_find(contents, found); j--;) {
+            const struct content content = {
+                types[i].contents, found[j].kind,         found[j].offset, found[j].blocks,
+                found[j].compared, intern(found[j].text), found[j].is_cut};
+            types[i].contents =
+                arena_copy(&tally->inspection->profile.arena, &content, sizeof(content));
+        }
+    }
+    free(contents);
+    free(samples);
 }
 
 static int compare_parts(const void *left, const void *right)
@@ -146,9 +171,8 @@ static void add_sample(struct tally *tally, size_t index)
         if (tally->facts[at].path != tally->facts[tally->nodes[at].parent].path)
             vector_push(&stack, location_named(profile, tally->facts[at].path));
     struct sample *sample = profile_add_sample(profile, stack.items, stack.count);
-    const bool is_lost = node->fate == PATH_LOST || node->fate == PATH_PROBABLY_LOST;
-    const int64_t values[] = {node->blocks, node->bytes, is_lost ? node->blocks : 0,
-                              is_lost ? node->bytes : 0};
+    const int64_t values[] = {node->blocks, node->bytes, is_lost(node) ? node->blocks : 0,
+                              is_lost(node) ? node->bytes : 0};
     memcpy(sample->values, values, sizeof(values));
     sample->exact = true;
     vector_free(&stack);
@@ -187,12 +211,14 @@ void tally_paths(struct heap_view *view, const struct inspection_options *option
     for (size_t i = 1; i < count; i++) {
         if (!tally.nodes[i].blocks)
             continue;
-        add_to_type(&tally, &tally.nodes[i], options->wants_contents);
+        add_to_type(&tally, &tally.nodes[i]);
         if (tally.nodes[i].fate == PATH_HELD || tally.nodes[i].fate == PATH_UNJUDGED)
             add_to_holder(&tally, i);
         if (options->wants_profile)
             add_sample(&tally, i);
     }
+    if (options->wants_contents)
+        add_contents(&tally);
     vector_sort(&inspection->types, compare_types);
     vector_sort(&inspection->holders, compare_holders);
     map_free(&tally.types);

@@ -306,7 +306,8 @@ def test_data_is_shown_only_when_asked_for(tmp_path):
         plain = heapsamp("inspect", process.pid, "--json", "-o", tmp_path / "saved.folded").stdout
         asked = json.loads(heapsamp("inspect", process.pid, "--json", "--contents").stdout)
     assert "Secret" not in plain + (tmp_path / "saved.folded").read_text()
-    assert any(row["contents"].startswith("12 Secret Street") for row in asked["types"])
+    assert any(content["value"].startswith("12 Secret Street") and content["share"] == 1
+               for row in asked["types"] for content in row["contents"])
 
 
 def test_what_is_no_core_is_refused(core, tmp_path):

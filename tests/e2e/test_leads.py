@@ -106,6 +106,8 @@ def test_the_contents_that_a_dump_asks_for_go_nowhere_else(stage):
     process = stage.start(TOOL, "run", "--scan-interval", "off", "--", program, "overwrite_a_member", "-")
     pid = int(process.stdout.readline())
     assert "secret" in heapsamp("dump", pid, "--contents", "-o", "-", **stage.options).stdout
+    assert r'hold "\"secret\"\x09"... at offset 0' in heapsamp("inspect", pid, "--contents", **stage.options).stdout
+    assert "secret" not in heapsamp("inspect", pid, **stage.options).stdout
     later = heapsamp("dump", pid, "-o", "-", **stage.options).stdout
     assert "\n# lead " in later and "secret" not in later
     (live,) = stage.live.glob("*.live")

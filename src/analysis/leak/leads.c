@@ -33,17 +33,6 @@ static int likeliest_first(const void *left, const void *right)
                ?: COMPARE(b->blocks, a->blocks) ?: COMPARE(*a->frames, *b->frames);
 }
 
-/* Those of the site that has lost most. */
-static void add_contents(const struct series *series, const struct finding *finding,
-                         struct leads *leads)
-{
-    for (size_t i = 0; i < finding->path_count && !leads->content_count; i++)
-        for (const struct content *content =
-                 series->sites.items[finding->sites.items[i]].lost.contents;
-             content && leads->content_count < LEADS_MOST_CONTENTS; content = content->next)
-            leads->contents[leads->content_count++] = content;
-}
-
 struct leads leads_of(const struct series *series, const struct finding *finding)
 {
     struct leads leads = {0};
@@ -55,6 +44,8 @@ struct leads leads_of(const struct series *series, const struct finding *finding
     for (size_t i = 0; i < finding->path_count; i++) {
         const struct series_site *site = &series->sites.items[finding->sites.items[i]];
         const struct series_leads *own = is_lost ? &site->lost.leads : &site->held.leads;
+        if (is_lost && !leads.contents)
+            leads.contents = site->lost.contents;
         all += own->all_blocks;
         tops += own->top_blocks;
         for (const struct series_lead *lead = own->first; lead; lead = lead->next) {
@@ -80,8 +71,6 @@ struct leads leads_of(const struct series *series, const struct finding *finding
             leads.items[leads.count++] = (struct finding_lead){*lead, share};
     }
     vector_free(&merged);
-    if (is_lost)
-        add_contents(series, finding, &leads);
     return leads;
 }
 

@@ -3,7 +3,7 @@
 
 #include "analysis/leak/finding.h"
 
-enum { LEADS_MOST = 3, LEADS_MOST_CONTENTS = 6, LEADS_SEVERAL_OFFSETS = 65535 };
+enum { LEADS_MOST = 3, LEADS_SEVERAL_OFFSETS = 65535 };
 
 struct leads {
     /* Likeliest first. Each stands for all of the finding's that begin alike. */
@@ -13,8 +13,7 @@ struct leads {
     } items[LEADS_MOST];
     size_t count;
 
-    const struct content *contents[LEADS_MOST_CONTENTS];
-    size_t content_count;
+    const struct content *contents; /* Of the site that has lost most. */
 };
 
 /* They point into the series. A finding that does not grow has none. */

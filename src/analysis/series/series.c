@@ -1,7 +1,5 @@
 #include "analysis/series/series.h"
 
-#include "analysis/series/site_leads.h"
-
 #include <math.h>
 
 #include "analysis/leak/model.h"
@@ -147,6 +145,43 @@ static bool is_called_directly(const struct blame *blame, const struct frame_lis
     return blame_is_own(blame, leaf) && !runtime_of_frame(leaf);
 }
 
+static size_t blamed_level(const struct series *series, const struct blame *blame,
+                           const uint32_t *indexes, size_t depth)
+{
+    struct frame_list frames = {0};
+    for (size_t i = 0; i < depth; i++)
+        vector_push(&frames, series->paths.frames.items[indexes[i]]);
+    const size_t level = blame_frame(blame, frames.items, frames.count);
+    vector_free(&frames);
+    return level;
+}
+
+static size_t level_above_runtime(const struct series *series, const struct series_lead *lead)
+{
+    for (size_t i = 0; i < lead->depth; i++)
+        if (origin_of(&series->paths.frames.items[lead->frames[i]], NULL, NULL) != ORIGIN_RUNTIME)
+            return i;
+    return 0;
+}
+
+/* Starts each lead's stack at the first frame that tells, and names the maker of its owner. An
+ * allocation is blamed as a site is. Of any other stack only the runtime's frames are left out. */
+static void blame_leads(const struct series *series, const struct blame *blame,
+                        struct series_leads *leads)
+{
+    for (struct series_lead *lead = leads->first; lead; lead = lead->next) {
+        const size_t level = lead->kind == LEAD_OVERWRITTEN
+                                 ? blamed_level(series, blame, lead->frames, lead->depth)
+                                 : level_above_runtime(series, lead);
+        lead->frames += level;
+        lead->depth -= level;
+        if (lead->owner_depth) {
+            const size_t maker = blamed_level(series, blame, lead->owner_frames, lead->owner_depth);
+            lead->owner = series->paths.frames.items[lead->owner_frames[maker]].function;
+        }
+    }
+}
+
 void series_finish(struct series *series, const struct blame_rules *rules)
 {
     struct path_facts *facts = memory_zeroed(series->sites.count, sizeof(*facts));
@@ -159,8 +194,8 @@ void series_finish(struct series *series, const struct blame_rules *rules)
         struct series_site *site = &series->sites.items[i];
         site->blamed = blame_frame(blame, frames.items, frames.count);
         const struct frame *blamed = &frames.items[site->blamed];
-        site_leads_blame(series, blame, &site->lost.leads);
-        site_leads_blame(series, blame, &site->held.leads);
+        blame_leads(series, blame, &site->lost.leads);
+        blame_leads(series, blame, &site->held.leads);
         site->is_own = blame_is_own(blame, blamed);
         site->is_direct =
             series->paths.list.items[i].kind == KIND_MMAP && is_called_directly(blame, &frames);

@@ -1,7 +1,5 @@
 #include "analysis/series/site_leads.h"
 
-#include "analysis/blame/origin.h"
-
 static const uint32_t *add_frames(struct series *series, const struct profile *profile,
                                   struct lead_stack stack, uint32_t *depth)
 {
@@ -44,40 +42,5 @@ void site_leads_add(struct series *series, const struct profile *profile, const 
         struct content *copy = arena_copy(&series->arena, content, sizeof(*content));
         *end = copy;
         end = &copy->next;
-    }
-}
-
-static size_t blamed_level(const struct series *series, const struct blame *blame,
-                           const uint32_t *indexes, size_t depth)
-{
-    struct frame_list frames = {0};
-    for (size_t i = 0; i < depth; i++)
-        vector_push(&frames, series->paths.frames.items[indexes[i]]);
-    const size_t level = blame_frame(blame, frames.items, frames.count);
-    vector_free(&frames);
-    return level;
-}
-
-static size_t level_above_runtime(const struct series *series, const struct series_lead *lead)
-{
-    for (size_t i = 0; i < lead->depth; i++)
-        if (origin_of(&series->paths.frames.items[lead->frames[i]], NULL, NULL) != ORIGIN_RUNTIME)
-            return i;
-    return 0;
-}
-
-void site_leads_blame(const struct series *series, const struct blame *blame,
-                      struct series_leads *leads)
-{
-    for (struct series_lead *lead = leads->first; lead; lead = lead->next) {
-        const size_t level = lead->kind == LEAD_OVERWRITTEN
-                                 ? blamed_level(series, blame, lead->frames, lead->depth)
-                                 : level_above_runtime(series, lead);
-        lead->frames += level;
-        lead->depth -= level;
-        if (lead->owner_depth) {
-            const size_t maker = blamed_level(series, blame, lead->owner_frames, lead->owner_depth);
-            lead->owner = series->paths.frames.items[lead->owner_frames[maker]].function;
-        }
     }
 }

@@ -3,8 +3,8 @@
 #include "heaps/recorded.h"
 #include "scan/losses.h"
 #include "scan/mark.h"
-#include "scan/profiled/site_contents.h"
 #include "scan/profiled/site_holders.h"
+#include "scan/profiled/site_leads.h"
 #include "scan/sweep.h"
 #include "target/headroom.h"
 
@@ -68,7 +68,7 @@ static void summarise(struct profiled_scan *job, struct census *census,
     site_leads_choose_suspects(census, suspects);
     site_leads_find(&summary, suspects);
     if (job->shows_contents || job->guide.shows_contents)
-        site_contents_find(&summary, suspects);
+        site_leads_add_contents(&summary, suspects);
     site_holders_find_owners(&summary);
     site_holders_describe(&summary);
     if (job->cause != SCAN_AT_EXIT)

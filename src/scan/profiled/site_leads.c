@@ -1,6 +1,7 @@
 #include "scan/profiled/site_leads.h"
 
 #include "heaps/recorded.h"
+#include "scan/contents.h"
 
 enum {
     SEVERAL_OFFSETS = UINT16_MAX,
@@ -194,6 +195,45 @@ void site_leads_find(struct summary *summary, const struct suspects *suspects)
         for (unsigned j = 0; j < KEPT; j++) {
             export(summary, suspect, &search.best[i].stamps[j]);
             export(summary, suspect, &search.best[i].frees[j]);
+        }
+    }
+}
+
+static void read_lost_blocks(const struct summary *summary, const struct suspect *suspect,
+                             struct contents *contents)
+{
+    const struct census *census = summary->census;
+    const struct scan *scan = summary->samples->scan;
+    struct contents_sample sample = {.all =
+                                         census->strata[suspect->call_site][FATE_LOST].all.objects};
+    for (uint32_t id = 1; id <= scan->blocks.count && sample.count < CONTENTS_MOST_BLOCKS; id++) {
+        if (census_call_site(census, id) != suspect->call_site ||
+            summary_fate(summary, id) != FATE_LOST)
+            continue;
+        struct span *block = contents_offer(&sample);
+        if (block) {
+            block->start = block_index_span(&scan->blocks, id).start;
+            block->end = block->start + census_size(census, id);
+        }
+    }
+    contents_read(contents, scan->target, &sample);
+}
+
+void site_leads_add_contents(struct summary *summary, const struct suspects *suspects)
+{
+    struct scan_result *result = summary->result;
+    struct contents *contents =
+        scratch_get(summary->samples->scan->target->scratch, sizeof *contents);
+    for (unsigned i = 0;
+         contents && i < suspects->count && i < SCAN_MOST_CONTENTS / CONTENTS_MOST_FOUND &&
+         suspects->items[i].fate == FATE_LOST;
+         i++) {
+        read_lost_blocks(summary, &suspects->items[i], contents);
+        struct scan_content found[CONTENTS_MOST_FOUND];
+        const unsigned count = contents_find(contents, found);
+        for (unsigned j = 0; j < count; j++) {
+            found[j].site = summary->census->strata[suspects->items[i].call_site][FATE_LOST].site;
+            scan_record_contents(result)[result->content_count++] = found[j];
         }
     }
 }

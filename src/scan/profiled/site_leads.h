@@ -19,3 +19,6 @@ void site_leads_choose_suspects(const struct census *census, struct suspects *su
 
 /* Adds them to the result, which must have no contents or modules yet. */
 void site_leads_find(struct summary *summary, const struct suspects *suspects);
+
+/* Adds what their lost blocks have in common to the result, which must have no modules yet. */
+void site_leads_add_contents(struct summary *summary, const struct suspects *suspects);

@@ -36,8 +36,7 @@ static json_t *json_of_types(const struct inspection *inspection)
         json_object_set_new(item, "lost_blocks", count_or_null(type->lost.blocks, is_judged));
         json_object_set_new(item, "lost_bytes", count_or_null(type->lost.bytes, is_judged));
         json_object_set_new(item, "allocated_by", json_of_origin(type));
-        if (type->contents)
-            json_object_set_new(item, "contents", json_of_text(type->contents));
+        json_object_set_new(item, "contents", json_of_contents(type->contents));
         json_array_append_new(types, item);
     }
     return types;

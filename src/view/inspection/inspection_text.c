@@ -3,6 +3,7 @@
 #include "util/terminal.h"
 #include "util/text.h"
 #include "view/inspection/inspection_view.h"
+#include "view/lead_sentences.h"
 
 enum { FIGURES_WIDTH = 32, SHOWN_PARTS = 3, SHOWN_LOST_TYPES = 5 };
 /* Of all bytes in use. Smaller rows are left out, but for the first few. */
@@ -149,11 +150,15 @@ static const char *origin_text(const struct inspected_type *type)
         origin->file ? intern_format(" (%s:%u)", text_basename(origin->file), origin->line) : "");
 }
 
-static const char *type_text(const struct inspected_type *type)
+static void print_type(const struct page *page, const struct inspected_type *type,
+                       struct amount amount, bool with_contents)
 {
-    return intern_format("%s%s%s%s", type->name, inspection_is_guess(type) ? " (a guess)" : "",
-                         origin_text(type),
-                         type->contents ? intern_format("  \"%s\"", type->contents) : "");
+    print_row(page, amount, "",
+              intern_format("%s%s%s", type->name, inspection_is_guess(type) ? " (a guess)" : "",
+                            origin_text(type)));
+    for (const struct content *content = type->contents; content && with_contents;
+         content = content->next)
+        fprintf(page->stream, "%*s  %s\n", FIGURES_WIDTH, "", sentence_of_content(content));
 }
 
 static int compare_losses(const void *left, const void *right)
@@ -171,7 +176,7 @@ static void print_types(const struct page *page)
         if (!i)
             print_heading(page, "Type");
         if (is_shown(page, i, type->all))
-            print_row(page, type->all, "", type_text(type));
+            print_type(page, type, type->all, !type->lost.blocks);
         if (type->lost.blocks)
             vector_push(&lost, *type);
     }
@@ -179,7 +184,7 @@ static void print_types(const struct page *page)
     for (size_t i = 0; i < lost.count && (i < SHOWN_LOST_TYPES || !page->rows); i++) {
         if (!i)
             print_heading(page, "Lost");
-        print_row(page, lost.items[i].lost, "", type_text(&lost.items[i]));
+        print_type(page, &lost.items[i], lost.items[i].lost, true);
     }
     vector_free(&lost);
 }

@@ -78,3 +78,15 @@ void json_print(json_t *document, FILE *stream)
     fputc('\n', stream);
     json_decref(document);
 }
+
+json_t *json_of_contents(const struct content *first)
+{
+    json_t *list = json_array();
+    for (const struct content *content = first; content; content = content->next)
+        json_array_append_new(
+            list, json_pack("{ss sI so sb sf}", "kind", content_kind_names[content->kind], "offset",
+                            (json_int_t)content->offset, "value", json_of_text(content->value),
+                            "cut", content->is_cut, "share",
+                            (double)content->blocks / (double)content->compared));
+    return list;
+}

@@ -20,3 +20,5 @@ json_t *json_of_drops(const struct snapshot *snapshot);
 
 /* Prints the document and a newline, and releases it. */
 void json_print(json_t *document, FILE *stream);
+
+json_t *json_of_contents(const struct content *first);

@@ -120,23 +120,6 @@ static json_t *leads_json(const struct series *series, const struct leads *leads
     return list;
 }
 
-static json_t *contents_json(const struct leads *leads)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < leads->content_count; i++) {
-        const struct content *content = leads->contents[i];
-        const struct pair pairs[] = {
-            {"kind", json_string(content_kind_names[content->kind])},
-            {"offset", json_integer(content->offset)},
-            {"value", json_of_text(content->value)},
-            {"cut", json_boolean(content->is_cut)},
-            {"share", json_real((double)content->blocks / (double)content->compared)},
-        };
-        json_array_append_new(list, object_of(pairs, COUNT_OF(pairs)));
-    }
-    return list;
-}
-
 static double held_bytes(const struct series *series, const struct finding *finding)
 {
     double bytes = 0;
@@ -180,7 +163,7 @@ static json_t *site_of(struct row row, struct frame_list *frames)
         {"pinned_bytes", whole_if(!isnan(finding->resident_share), finding->pinned_bytes)},
         {"members", members_of(series, finding)},
         {"leads", leads_json(series, &leads)},
-        {"contents", contents_json(&leads)},
+        {"contents", json_of_contents(leads.contents)},
         {"bytes_per_second", real_if(is_timed, finding->growth.rate)},
         {"bytes_per_second_low", real_if(is_timed, finding->growth.rate_interval.low)},
         {"bytes_per_second_high", real_if(is_timed, finding->growth.rate_interval.high)},

@@ -54,7 +54,7 @@ static json_t *leads_json(struct report_data *data, const struct series *series,
                           const struct finding *finding)
 {
     const struct leads leads = leads_of(series, finding);
-    if (!leads.count && !leads.content_count)
+    if (!leads.count && !leads.contents)
         return json_null();
     json_t *places = json_array(), *contents = json_array();
     for (size_t i = 0; i < leads.count; i++) {
@@ -68,9 +68,8 @@ static json_t *leads_json(struct report_data *data, const struct series *series,
                                         report_data_string(data, sentence_of_lead(&leads.items[i])),
                                         "frames", frames));
     }
-    for (size_t i = 0; i < leads.content_count; i++)
-        json_array_append_new(contents,
-                              report_data_string(data, sentence_of_content(leads.contents[i])));
+    for (const struct content *content = leads.contents; content; content = content->next)
+        json_array_append_new(contents, report_data_string(data, sentence_of_content(content)));
     return json_pack("{so so}", "places", places, "contents", contents);
 }
 

@@ -204,11 +204,10 @@ static void print_leads(const struct printer *printer, const struct finding *fin
         free((void *)lines);
     }
     vector_free(&frames);
-    if (leads.content_count)
+    if (leads.contents)
         print_prose(&printer->terminal, INDENT, "Of the lost blocks that were compared:");
-    for (size_t i = 0; i < leads.content_count; i++)
-        fprintf(printer->terminal.stream, "%*s%s\n", LEAD_INDENT, "",
-                sentence_of_content(leads.contents[i]));
+    for (const struct content *content = leads.contents; content; content = content->next)
+        fprintf(printer->terminal.stream, "%*s%s\n", LEAD_INDENT, "", sentence_of_content(content));
 }
 
 static void print_finding(const struct printer *printer, const struct finding *finding,
