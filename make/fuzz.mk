@@ -11,7 +11,7 @@ FUZZ_READERS := heap jemalloc jeprof cpu_binary pprof pprof_raw pprof_legacy hea
 FUZZ_NAMES := $(FUZZ_READERS) jit_map gzip coz core
 
 # This file is read before tool.mk, so only recipes can use its variables.
-FUZZ_SOURCES := $(wildcard $(patsubst %,src/%/*.c,codec codec/* common common/containers profile profile/* util)) \
+FUZZ_SOURCES := $(wildcard $(patsubst %,src/%/*.c,codec codec/* common profile profile/* util)) \
 	$(wildcard $(patsubst %,src/%/*.c,target target/core heaps heaps/native scan)) \
 	src/symbol/jit_map.c src/symbol/demangle.c src/analysis/causal/gains.c
 FUZZ_OBJECTS := $(FUZZ_SOURCES:src/%.c=$(FUZZ)/%.o) $(FUZZ)/pprof.pb-c.o

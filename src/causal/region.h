@@ -1,7 +1,7 @@
 /* This process's view of the memory that it shares with the tool. */
 #pragma once
 
-#include "common/causal/region_layout.h"
+#include "common/causal_region.h"
 
 /* NULL until start-up, and in a process that has no tool: then every hook only passes on. */
 extern struct causal_region *region __attribute__((visibility("hidden")));

@@ -9,7 +9,7 @@
  * Times are nanoseconds on the thread's CPU clock. */
 #pragma once
 
-#include "common/causal/region_layout.h"
+#include "common/causal_region.h"
 
 enum { SEGMENT_KIND_BITS = 7, SEGMENT_HISTORY = 64, SEGMENT_LATEST = 8 };
 

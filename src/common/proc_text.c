@@ -30,13 +30,14 @@ uint64_t proc_text_stat_number(const char *stat, int field)
     return proc_text_number(&cursor, 10);
 }
 
-uint64_t proc_text_status_number(const char *status, const char *key)
+uint64_t proc_text_number_after(const char *text, const char *key, unsigned base)
 {
-    const char *cursor = strstr(status, key);
-    cursor = cursor ? cursor + strlen(key) : "";
-    while (*cursor == ' ' || *cursor == '\t')
-        cursor++;
-    return proc_text_number(&cursor, 10);
+    const char *cursor = strstr(text, key);
+    if (!cursor)
+        return 0;
+    cursor += strlen(key);
+    cursor += strspn(cursor, " \t");
+    return proc_text_number(&cursor, base);
 }
 
 void proc_text_memory(const char *statm, uint64_t page_size, uint64_t *rss, uint64_t *anonymous)
@@ -51,11 +52,11 @@ void proc_text_memory(const char *statm, uint64_t page_size, uint64_t *rss, uint
     *anonymous = pages[RESIDENT] > pages[SHARED] ? *rss - pages[SHARED] * page_size : 0;
 }
 
-/* Reads a number, and the byte that must follow it. */
-static uint64_t take_field(const char **cursor, unsigned base, char separator, bool *is_good)
+/* Reads a hex number, and the byte that must follow it. */
+static uint64_t take_field(const char **cursor, char separator, bool *is_good)
 {
     const char *start = *cursor;
-    uint64_t value = proc_text_number(cursor, base);
+    uint64_t value = proc_text_number(cursor, 16);
     *is_good &= *cursor > start && **cursor == separator;
     *cursor += *is_good;
     return value;
@@ -65,8 +66,8 @@ static uint64_t take_field(const char **cursor, unsigned base, char separator, b
 bool proc_text_mapping(const char *line, struct proc_text_mapping *mapping)
 {
     bool is_good = true;
-    mapping->start = take_field(&line, 16, '-', &is_good);
-    mapping->end = take_field(&line, 16, ' ', &is_good);
+    mapping->start = take_field(&line, '-', &is_good);
+    mapping->end = take_field(&line, ' ', &is_good);
     if (!is_good || strnlen(line, 5) < 5)
         return false;
     mapping->is_readable = line[0] == 'r';
@@ -74,9 +75,9 @@ bool proc_text_mapping(const char *line, struct proc_text_mapping *mapping)
     mapping->is_executable = line[2] == 'x';
     mapping->is_shared = line[3] == 's';
     line += 5;
-    mapping->offset = take_field(&line, 16, ' ', &is_good);
-    mapping->major = (unsigned)take_field(&line, 16, ':', &is_good);
-    mapping->minor = (unsigned)take_field(&line, 16, ' ', &is_good);
+    mapping->offset = take_field(&line, ' ', &is_good);
+    take_field(&line, ':', &is_good); /* the device */
+    take_field(&line, ' ', &is_good);
     mapping->inode = proc_text_number(&line, 10);
     mapping->path = line + strspn(line, " ");
     return is_good;
@@ -90,4 +91,19 @@ size_t proc_text_title(char *text, size_t length)
         text[i] = (char)(text[i] ?: ' ');
     text[length] = '\0';
     return length;
+}
+
+/* "NUMBER ARGUMENTS... SP PC", "-1 SP PC" or "running" */
+bool proc_text_call(const char *text, struct proc_text_call *call)
+{
+    *call =
+        (struct proc_text_call){.number = *text == '-' ? -1 : (long)proc_text_number(&text, 10)};
+    for (size_t i = 0; (text = strstr(text, " 0x")); i++) {
+        text += strlen(" 0x");
+        call->sp = call->pc;
+        call->pc = proc_text_number(&text, 16);
+        if (call->number >= 0 && i < sizeof call->arguments / sizeof *call->arguments)
+            call->arguments[i] = call->pc;
+    }
+    return call->sp;
 }

@@ -11,21 +11,13 @@
 
 enum { MOST_ARCHIVES_IN_A_SECOND = 10000 };
 
-/* Values have no blanks, so none can pass for a key. */
-static uint64_t number_after(const char *text, const char *key, unsigned base)
-{
-    const char *digits = strstr(text, key);
-    if (!digits)
-        return 0;
-    digits += strlen(key);
-    return proc_text_number(&digits, base);
-}
-
 /* Times have six decimals. */
 static uint64_t microseconds_after(const char *text, const char *key)
 {
     const char *time = strstr(text, key);
-    return time ? number_after(time, key, 10) * 1000000 + number_after(time, ".", 10) : 0;
+    return time ? proc_text_number_after(time, key, 10) * 1000000 +
+                      proc_text_number_after(time, ".", 10)
+                : 0;
 }
 
 bool series_store_peek(const char *path, char *buffer, size_t size, struct series_head *head)
@@ -39,19 +31,21 @@ bool series_store_peek(const char *path, char *buffer, size_t size, struct serie
                             ? buffer + GZIP_FIXED_HEADER_BYTES
                             : buffer;
     const char *text = strstr(start, "\n# heapsamp ") ?: "";
+    /* Values have no blanks, so none can pass for a key. */
     *head = (struct series_head){
-        .run = number_after(text, " run=", 16),
-        .tree = number_after(text, " tree=", 16),
-        .number = number_after(text, " number=", 10),
-        .live_bytes =
-            *text ? number_after(strchr(start, ':') ? strchr(start, ':') + 1 : "", ": ", 10) : 0,
+        .run = proc_text_number_after(text, " run=", 16),
+        .tree = proc_text_number_after(text, " tree=", 16),
+        .number = proc_text_number_after(text, " number=", 10),
+        .live_bytes = *text ? proc_text_number_after(
+                                  strchr(start, ':') ? strchr(start, ':') + 1 : "", ": ", 10)
+                            : 0,
         .elapsed = microseconds_after(text, " elapsed="),
         .forked = microseconds_after(text, " forked="),
         .is_after_death = strstr(text, " trigger=killed "),
-        .started = number_after(text, " started=", 10),
-        .peak_bytes = number_after(text, "\n# peak bytes=", 10),
-        .pid = (int)number_after(text, " pid=", 10),
-        .parent = (int)number_after(text, " parent=", 10),
+        .started = proc_text_number_after(text, " started=", 10),
+        .peak_bytes = proc_text_number_after(text, "\n# peak bytes=", 10),
+        .pid = (int)proc_text_number_after(text, " pid=", 10),
+        .parent = (int)proc_text_number_after(text, " parent=", 10),
         .is_at_exit = strstr(text, " trigger=exit "),
     };
     return *text;

@@ -1,6 +1,7 @@
 #include "common/time_table.h"
 
 #include "common/emit.h"
+#include "common/units.h"
 
 enum {
     /* On busy cores, even a thread that does nothing may wait long for one before it blocks. */
@@ -10,7 +11,6 @@ enum {
     LEAST_LIFE_PERCENT = 50,
     /* Up to this many idle threads at one stack each count in full: too few to hide the rest. */
     LARGEST_UNSHARED = 8,
-    MILLISECOND = 1000000,
 };
 
 void time_table_for_sites(const struct time_table *table,

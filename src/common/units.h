@@ -5,7 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Times are in nanoseconds. */
 #define NANOSECONDS_PER_SECOND 1000000000LL
+#define MILLISECOND UINT64_C(1000000)
+#define MICROSECOND UINT64_C(1000)
 
 /* "4096", "100M", "1.5 GiB": powers of 1024. May be negative. */
 bool units_parse_size(const char *text, int64_t *bytes);

@@ -2,7 +2,7 @@
  * the region. The program can write there, so nothing that is read from it is trusted. */
 #pragma once
 
-#include "common/causal/region_layout.h"
+#include "common/causal_region.h"
 #include "experiment/scope.h"
 #include "symbol/symbolizer.h"
 

@@ -77,7 +77,6 @@ void monitor_drain(struct monitor *monitor)
         if (!(*map_at(&threads, (uint32_t)sample.thread))++)
             core_wait_read(&monitor->core_wait, sample.thread);
         causal_line line = line_table_charge(&monitor->table, &sample);
-        monitor->sample_count += sample.counts != 0;
         if (line && sample.counts)
             monitor->table.lines.items[line - 1].count++;
     }
@@ -104,7 +103,7 @@ bool monitor_wait(struct monitor *monitor, uint64_t time)
         uint64_t step = CAUSAL_LOAD(monitor->region->latency_points)
                             ? (uint64_t)(2 * drand48() * LATENCY_POLL_INTERVAL)
                             : DRAIN_INTERVAL;
-        monitor->has_ended = child_wait(step < end - now ? step : end - now, NULL, NULL);
+        monitor->has_ended = child_wait(step < end - now ? step : end - now, NULL);
         poll_latency(monitor, now = process_now());
     }
     return !monitor->has_ended;

@@ -9,9 +9,8 @@ struct monitor {
     struct causal_region *region;
     struct line_table table;
     struct core_wait core_wait;
-    uint64_t deadline; /* On the monotonic clock; 0 for none. */
-    bool has_ended;    /* The program has ended. */
-    uint64_t sample_count;
+    uint64_t deadline;                        /* On the monotonic clock; 0 for none. */
+    bool has_ended;                           /* The program has ended. */
     double in_flight_time[CAUSAL_MAX_POINTS]; /* Operations in flight, integrated over real time. */
 
     /* Private. */

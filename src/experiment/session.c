@@ -8,7 +8,7 @@
 #include "codec/coz/coz.h"
 #include "common/units.h"
 #include "process/child.h"
-#include "process/inspect.h"
+#include "process/preflight.h"
 #include "process/preload.h"
 #include "process/process.h"
 #include "util/intern.h"
@@ -178,7 +178,7 @@ static struct error *run_program(struct session *session, char *const *words,
     monitor->region->selects_allocations = plan->selects_allocations;
     monitor->region->counts_exits = plan->counts_exits;
     session->profile->command = command_of(words);
-    inspect_prepare(words[0]);
+    preflight_prepare(words[0]);
     pid_t program;
     struct error *error = child_start(words, &program, status);
     if (error) {

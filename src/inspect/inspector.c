@@ -348,9 +348,9 @@ static struct error *run(struct job *job, const char *operand,
                              ? "; it is cut short, or coredump_filter left out the ELF headers"
                              : "");
     if (options->stops && !job->subject.core_path) {
-        const char *obstacle = running_freeze(&job->subject.running);
-        if (obstacle)
-            return error_new("it cannot be stopped: %s", obstacle);
+        const char *failure = running_freeze(&job->subject.running);
+        if (failure)
+            return error_new("it cannot be stopped: %s", failure);
     }
     TRY(step(job, "Reading the heap", read_heap));
     TRY(step(job, "Finding types and holders", find_paths));

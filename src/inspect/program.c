@@ -1,5 +1,6 @@
 #include "inspect/program.h"
 
+#include "common/system_library.h"
 #include "types/dwarf_types.h"
 #include "util/intern.h"
 #include "util/progress.h"
@@ -68,14 +69,12 @@ static void open_module(struct program *program, struct subject *subject,
         record->bias,
         .has_bias = true,
         .main = record->is_main};
-    module->is_glibc = binary_is_libc(loaded->path);
+    module->is_glibc = system_library_of(loaded->path);
     /* Their types would hold nothing of the program's. */
     const bool is_typeless =
         module->is_glibc || text_starts_with(target_module_name(loaded), "libheapsamp");
-    const uint64_t most_debug_bytes = program->search.most_debug_bytes;
-    program->search.most_debug_bytes = is_typeless ? 1 : most_debug_bytes;
-    struct error *problem = binary_open(&module->binary, &program->search, &identity);
-    program->search.most_debug_bytes = most_debug_bytes;
+    struct error *problem = binary_open(&module->binary, &program->search, &identity,
+                                        !is_typeless && !program->skips_types);
     if (problem)
         vector_push(&program->problems, intern(error_message(problem)));
     error_free(problem);
@@ -132,8 +131,7 @@ bool program_may_call(const struct program *program, const char *function)
     for (size_t i = 0; i < program->loaded.count; i++) {
         const struct program_module *module = &program->modules[i];
         const struct elf_file *file = &module->binary.file;
-        if (module->is_glibc || *module->loaded->path != '/' ||
-            text_starts_with(target_module_name(module->loaded), "libpthread"))
+        if (module->is_glibc || *module->loaded->path != '/')
             continue;
         struct cursor names = elf_file_bytes(file, ".dynstr");
         /* A static program has only the functions that it calls. */

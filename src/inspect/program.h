@@ -19,6 +19,7 @@ struct program {
     struct program_module *modules; /* One for each of those. */
     struct types types;
     struct search search;
+    bool skips_types; /* Only symbols are read. */
 
     struct thread_layout threads;
     size_t thread_local_size; /* Of all modules, at most. */

@@ -1,7 +1,7 @@
 /* Finds the allocators in an object by their symbols, and the entry points of each. */
 #pragma once
 
-#include "common/patch/plan.h"
+#include "common/patch_plan.h"
 #include "planner/object.h"
 
 struct entry {

@@ -1,5 +1,5 @@
 /* The planner: reads a request on its standard input, and writes the reply to its standard output
- * (common/patch/plan.h). The shim starts it, so that reading symbols and decoding instructions
+ * (common/patch_plan.h). The shim starts it, so that reading symbols and decoding instructions
  * happen outside the user's process. */
 #include "planner/call_graph.h"
 #include "planner/detour.h"

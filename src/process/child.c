@@ -1,12 +1,10 @@
 #include "process/child.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -53,25 +51,18 @@ static uint64_t count_oom_kills(void)
 /* The other end of a pipe must see it close when the program closes it. */
 static void let_go_of_descriptors(void)
 {
-    DIR *folder = opendir("/proc/self/fd");
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-        const char *digits = entry->d_name;
-        int file = proc_text_number(&digits, 10);
-        if (file > STDERR_FILENO && fcntl(file, F_GETFD) == 0)
-            close(file);
-    }
-    if (folder)
-        closedir(folder);
+    struct process_threads files = {0};
+    process_list_numbers("/proc/self/fd", &files);
+    for (size_t i = 0; i < files.count; i++)
+        if (files.items[i] > STDERR_FILENO && fcntl(files.items[i], F_GETFD) == 0)
+            close(files.items[i]);
+    vector_free(&files);
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (nothing >= 0) {
         dup2(nothing, STDIN_FILENO);
         dup2(nothing, STDOUT_FILENO);
         close(nothing);
     }
-    /* The tool keeps a descriptor open for each descendant. */
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 /* If the tool gives up, the program goes on. */
@@ -201,7 +192,7 @@ static bool has_ended(void)
     return false;
 }
 
-bool child_wait(uint64_t nanoseconds, void (*before_ending)(void *context), void *context)
+bool child_wait(uint64_t nanoseconds, void (*before_ending)(void))
 {
     sigset_t all;
     sigfillset(&all);
@@ -214,7 +205,7 @@ bool child_wait(uint64_t nanoseconds, void (*before_ending)(void *context), void
             continue;
         if (is_for_program(&signal)) {
             if (before_ending && ends_program(signal.si_signo))
-                before_ending(context);
+                before_ending();
             pass_on(&signal);
         }
         if (signal.si_signo == SIGCHLD && has_ended())
@@ -223,7 +214,7 @@ bool child_wait(uint64_t nanoseconds, void (*before_ending)(void *context), void
     return false;
 }
 
-int child_pass_to_daemon(pid_t daemon, uint64_t nanoseconds, void (*before_ending)(void *unused))
+int child_pass_to_daemon(pid_t daemon, uint64_t nanoseconds, void (*before_ending)(void))
 {
     sigset_t all;
     sigfillset(&all);
@@ -236,7 +227,7 @@ int child_pass_to_daemon(pid_t daemon, uint64_t nanoseconds, void (*before_endin
         return 0;
     program = daemon;
     if (ends_program(number))
-        before_ending(NULL);
+        before_ending();
     pass_on(&signal);
     return number;
 }

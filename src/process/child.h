@@ -18,14 +18,14 @@ struct error *child_start(char *const *words, pid_t *pid, int *status);
 
 /* Passes signals on for up to this long. Returns whether the program has ended. It calls
  * `before_ending`, unless NULL, ahead of a signal that ends the program, or asks it to end. */
-bool child_wait(uint64_t nanoseconds, void (*before_ending)(void *context), void *context);
+bool child_wait(uint64_t nanoseconds, void (*before_ending)(void));
 
 /* The rest need a program that has ended. */
 
 /* Waits up to this long for a signal, and passes it to a daemon that the program has left. Of the
  * terminal's signals only Ctrl-C and Ctrl-\ are passed, since a daemon reads the others as orders.
  * Returns the signal that was passed, or 0. */
-int child_pass_to_daemon(pid_t daemon, uint64_t nanoseconds, void (*before_ending)(void *unused));
+int child_pass_to_daemon(pid_t daemon, uint64_t nanoseconds, void (*before_ending)(void));
 
 bool child_was_killed(void);
 bool child_has_succeeded(void);

@@ -1,26 +1,22 @@
 #include "process/family.h"
 
-#include <dirent.h>
 #include <unistd.h>
-
-#include "common/proc_text.h"
 
 /* Only new pids are read, so an update costs little more than a listing of /proc. */
 static void list_new_processes(struct family *family, struct process_list *fresh)
 {
-    DIR *folder = opendir("/proc");
-    if (!folder)
+    struct process_threads pids = {0};
+    if (!process_list_numbers("/proc", &pids))
         return;
     struct map present = {0};
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        const char *digits = entry->d_name;
-        const pid_t pid = (pid_t)proc_text_number(&digits, 10);
+    for (size_t i = 0; i < pids.count; i++) {
+        const pid_t pid = pids.items[i];
         struct process process;
         *map_at(&present, pid) = true;
         if (!map_get(&family->looked_at, pid) && pid != getpid() && process_read(pid, &process))
             vector_push(fresh, process);
     }
-    closedir(folder);
+    vector_free(&pids);
     map_free(&family->looked_at);
     family->looked_at = present;
 }

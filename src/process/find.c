@@ -4,11 +4,12 @@
 #include <unistd.h>
 
 #include "common/options.h"
+#include "common/proc_text.h"
 #include "util/cursor.h"
 #include "util/intern.h"
 #include "util/text.h"
 
-enum { START_UP_SECONDS = 1, RETRY_MICROSECONDS = 20000, MOST_PIDS_NAMED = 8, MAP_COLUMNS = 5 };
+enum { START_UP_SECONDS = 1, RETRY_MICROSECONDS = 20000, MOST_PIDS_NAMED = 8 };
 
 static const char deleted_mark[] = " (deleted)";
 
@@ -109,21 +110,18 @@ static const char *reachable_path(pid_t pid, const char *path)
     return path;
 }
 
-static void consider_mapping(struct search *search, struct cursor line)
+static void consider_mapping(struct search *search, const char *line)
 {
-    for (int i = 0; i < MAP_COLUMNS; i++)
-        cursor_word(&line);
-    cursor_skip_blanks(&line);
-    const char *slash = memrchr(line.at, '/', cursor_size(line));
-    struct cursor name = {slash ? slash + 1 : line.end, line.end};
+    struct proc_text_mapping mapping;
+    if (!proc_text_mapping(line, &mapping))
+        return;
+    struct cursor name = cursor_of(text_basename(mapping.path));
     struct find_entry entry;
     if (!take_name(&name, &entry) || entry.pid != search->process.inner_pid)
         return;
     search->was_deleted |= cursor_equals(name, deleted_mark);
     if (cursor_done(name))
-        consider(search,
-                 reachable_path(search->process.pid, intern_bytes(line.at, cursor_size(line))),
-                 true);
+        consider(search, reachable_path(search->process.pid, mapping.path), true);
 }
 
 static void search_once(struct search *search)
@@ -132,8 +130,8 @@ static void search_once(struct search *search)
     if (!process_read(search->pid, &search->process))
         search->process.pid = 0;
     char *map = process_file(search->process.pid, "maps", NULL);
-    for (struct cursor rest = cursor_of(map ?: ""); !cursor_done(rest) && !search->found.path;)
-        consider_mapping(search, cursor_until(&rest, '\n'));
+    for (char *rest = map; rest && !search->found.path;)
+        consider_mapping(search, strsep(&rest, "\n"));
     free(map);
 
     /* The map is closed to us if the process is not dumpable, and empty without a main thread. */

@@ -20,15 +20,15 @@
 
 enum { MOST_STARTS = 3 };
 
-/* Shared by the two, and out of the program's reach. */
-static struct errands {
+/* Shared by the wrapper and the gatherer, and out of the program's reach. */
+static struct shared {
     uint32_t signals, signals_served; /* the second is a futex */
     uint32_t has_saved;               /* a futex */
     pid_t daemon;
     uint32_t interrupts;
     bool has_ended, is_done;
     struct gatherer_ending ending;
-} * errands;
+} * shared;
 
 static struct doorbell *bell;
 static int channel = -1; /* this process's end of a socket */
@@ -50,7 +50,7 @@ struct error *gatherer_prepare(struct doorbell **result)
     if (file < 0 || ftruncate(file, sizeof(*bell)) != 0 ||
         fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK) != 0 ||
         !(*result = bell = map_shared(sizeof(*bell), file)) ||
-        !(errands = map_shared(sizeof(*errands), -1)))
+        !(shared = map_shared(sizeof(*shared), -1)))
         return error_new("cannot share memory with the program: %s", strerror(errno));
     pthread_mutexattr_t settings;
     pthread_mutexattr_init(&settings);
@@ -63,21 +63,21 @@ struct error *gatherer_prepare(struct doorbell **result)
 }
 
 /* A number, and with it a descriptor if the number is not negative. */
-struct parcel {
+struct packet {
     int number;
     struct iovec part;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
     struct msghdr message;
 };
 
-static struct cmsghdr *wrap(struct parcel *parcel, int number)
+static struct cmsghdr *prepare_packet(struct packet *packet, int number)
 {
-    *parcel = (struct parcel){number, {&parcel->number, sizeof(number)}, .control = {0}};
-    parcel->message = (struct msghdr){.msg_iov = &parcel->part,
+    *packet = (struct packet){number, {&packet->number, sizeof(number)}, .control = {0}};
+    packet->message = (struct msghdr){.msg_iov = &packet->part,
                                       .msg_iovlen = 1,
-                                      .msg_control = parcel->control,
-                                      .msg_controllen = sizeof(parcel->control)};
-    return CMSG_FIRSTHDR(&parcel->message);
+                                      .msg_control = packet->control,
+                                      .msg_controllen = sizeof(packet->control)};
+    return CMSG_FIRSTHDR(&packet->message);
 }
 
 static void *serve_openings(void *unused)
@@ -86,14 +86,14 @@ static void *serve_openings(void *unused)
         char path[32];
         snprintf(path, sizeof(path), "/proc/%d/mem", id);
         int file = os_open(path, O_RDONLY, 0);
-        struct parcel parcel;
-        struct cmsghdr *rights = wrap(&parcel, file);
+        struct packet packet;
+        struct cmsghdr *rights = prepare_packet(&packet, file);
         *rights = (struct cmsghdr){
             .cmsg_len = CMSG_LEN(sizeof(file)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
         memcpy(CMSG_DATA(rights), &file, sizeof(file));
         if (file < 0)
-            parcel.message.msg_controllen = 0;
-        sendmsg(channel, &parcel.message, MSG_NOSIGNAL);
+            packet.message.msg_controllen = 0;
+        sendmsg(channel, &packet.message, MSG_NOSIGNAL);
         if (file >= 0)
             close(file);
     }
@@ -102,10 +102,10 @@ static void *serve_openings(void *unused)
 
 int gatherer_open_memory(int id)
 {
-    struct parcel parcel;
-    const struct cmsghdr *rights = wrap(&parcel, -EACCES);
+    struct packet packet;
+    const struct cmsghdr *rights = prepare_packet(&packet, -EACCES);
     if (send(channel, &id, sizeof(id), MSG_NOSIGNAL) < 0 ||
-        recvmsg(channel, &parcel.message, MSG_CMSG_CLOEXEC) <= 0 || !parcel.message.msg_controllen)
+        recvmsg(channel, &packet.message, MSG_CMSG_CLOEXEC) <= 0 || !packet.message.msg_controllen)
         return -EACCES;
     memcpy(&id, CMSG_DATA(rights), sizeof(id));
     return id;
@@ -125,7 +125,7 @@ static _Noreturn void become_gatherer(pid_t wrapper, void (*gather)(void *), voi
         close(file);
     }
     gather(context);
-    errands->is_done = true;
+    shared->is_done = true;
     exit(0);
 }
 
@@ -159,14 +159,13 @@ static bool is_running(int options)
     return false;
 }
 
-static void wait_for_scan(void *unused)
+static void wait_for_scan(void)
 {
-    (void)unused;
-    const uint32_t served = __atomic_load_n(&errands->signals_served, __ATOMIC_ACQUIRE);
-    __atomic_store_n(&errands->signals, served + 1, __ATOMIC_RELEASE);
+    const uint32_t served = __atomic_load_n(&shared->signals_served, __ATOMIC_ACQUIRE);
+    __atomic_store_n(&shared->signals, served + 1, __ATOMIC_RELEASE);
     doorbell_raise(&bell->rings);
     if (gatherer > 0)
-        doorbell_wait(&errands->signals_served, served, LONGEST_SIGNAL_DELAY);
+        doorbell_wait(&shared->signals_served, served, LONGEST_SIGNAL_DELAY);
 }
 
 bool gatherer_supervise(void (*gather)(void *context), void *context)
@@ -183,52 +182,52 @@ bool gatherer_supervise(void (*gather)(void *context), void *context)
             start(gather, context);
         else
             __atomic_store_n(&bell->has_failed, true, __ATOMIC_RELAXED);
-    } while (!child_wait(CHECK_GAP, wait_for_scan, NULL));
+    } while (!child_wait(CHECK_GAP, wait_for_scan));
 
-    errands->ending.was_killed = child_was_killed();
-    errands->ending.has_succeeded = child_has_succeeded();
-    snprintf(errands->ending.words, sizeof(errands->ending.words), "%s", child_ending());
-    __atomic_store_n(&errands->has_ended, true, __ATOMIC_RELEASE);
+    shared->ending.was_killed = child_was_killed();
+    shared->ending.has_succeeded = child_has_succeeded();
+    snprintf(shared->ending.words, sizeof(shared->ending.words), "%s", child_ending());
+    __atomic_store_n(&shared->has_ended, true, __ATOMIC_RELEASE);
     doorbell_raise(&bell->rings);
-    if (!is_running(WNOHANG) && !errands->is_done)
+    if (!is_running(WNOHANG) && !shared->is_done)
         start(gather, context);
-    while (!__atomic_load_n(&errands->has_saved, __ATOMIC_ACQUIRE) && is_running(WNOHANG)) {
-        const pid_t daemon = __atomic_load_n(&errands->daemon, __ATOMIC_ACQUIRE);
+    while (!__atomic_load_n(&shared->has_saved, __ATOMIC_ACQUIRE) && is_running(WNOHANG)) {
+        const pid_t daemon = __atomic_load_n(&shared->daemon, __ATOMIC_ACQUIRE);
         if (daemon)
-            __atomic_add_fetch(&errands->interrupts,
+            __atomic_add_fetch(&shared->interrupts,
                                child_pass_to_daemon(daemon, CHECK_GAP, wait_for_scan) == SIGINT,
                                __ATOMIC_RELAXED);
         else
-            doorbell_wait(&errands->has_saved, false, CHECK_GAP);
+            doorbell_wait(&shared->has_saved, false, CHECK_GAP);
     }
     child_allow_interrupts();
     is_running(0);
-    if (!errands->is_done)
-        error_warn("the process that summarises has died; the program %s", errands->ending.words);
-    return errands->is_done;
+    if (!shared->is_done)
+        error_warn("the process that summarises has died; the program %s", shared->ending.words);
+    return shared->is_done;
 }
 
 const struct gatherer_ending *gatherer_wait(uint64_t nanoseconds,
                                             void (*before_signal)(void *context), void *context)
 {
-    if ((errands->daemon || !__atomic_load_n(&errands->has_ended, __ATOMIC_ACQUIRE)) &&
-        __atomic_load_n(&errands->signals, __ATOMIC_ACQUIRE) == errands->signals_served)
+    if ((shared->daemon || !__atomic_load_n(&shared->has_ended, __ATOMIC_ACQUIRE)) &&
+        __atomic_load_n(&shared->signals, __ATOMIC_ACQUIRE) == shared->signals_served)
         doorbell_wait(&bell->rings, __atomic_load_n(&bell->heard, __ATOMIC_RELAXED), nanoseconds);
-    if (__atomic_load_n(&errands->signals, __ATOMIC_ACQUIRE) != errands->signals_served) {
+    if (__atomic_load_n(&shared->signals, __ATOMIC_ACQUIRE) != shared->signals_served) {
         before_signal(context);
-        doorbell_raise(&errands->signals_served);
+        doorbell_raise(&shared->signals_served);
     }
-    return __atomic_load_n(&errands->has_ended, __ATOMIC_ACQUIRE) ? &errands->ending : NULL;
+    return __atomic_load_n(&shared->has_ended, __ATOMIC_ACQUIRE) ? &shared->ending : NULL;
 }
 
 bool gatherer_stay_with(pid_t daemon)
 {
-    const bool stays = daemon && __atomic_load_n(&errands->interrupts, __ATOMIC_RELAXED) < 2;
-    __atomic_store_n(&errands->daemon, stays ? daemon : 0, __ATOMIC_RELEASE);
+    const bool stays = daemon && __atomic_load_n(&shared->interrupts, __ATOMIC_RELAXED) < 2;
+    __atomic_store_n(&shared->daemon, stays ? daemon : 0, __ATOMIC_RELEASE);
     return stays;
 }
 
 void gatherer_allow_interrupts(void)
 {
-    doorbell_raise(&errands->has_saved);
+    doorbell_raise(&shared->has_saved);
 }

@@ -103,7 +103,7 @@ static void breathe(void *context)
 }
 
 /* Each scan builds on the one before, so tools take turns. An exiting program waits for nobody. */
-static bool take_turn(const struct outside_scan *request, int file)
+static bool lock_against_other_tools(const struct outside_scan *request, int file)
 {
     while (request->cause != SCAN_AT_EXIT &&
            fcntl(file, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0) {
@@ -175,7 +175,7 @@ enum scan_failure outside_scan_run(struct outside_scan *request)
     enum scan_failure failure = !running   ? SCAN_SHORT_OF_MEMORY
                                 : file < 0 ? SCAN_NO_ROOM
                                            : SCAN_INTERRUPTED;
-    if (running && file >= 0 && take_turn(request, file)) {
+    if (running && file >= 0 && lock_against_other_tools(request, file)) {
         struct profiled_scan *job = &running->job;
         running->request = request;
         job->scratch = &scratch;

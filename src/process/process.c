@@ -1,5 +1,6 @@
 #include "process/process.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -60,22 +61,27 @@ static uint64_t status_number(const char *status, const char *key, size_t column
 
 uint64_t process_status_number(pid_t pid, const char *key, int base)
 {
-    const char *start = intern_format("\n%s:", key);
-    char *status = process_file(pid, "status", NULL), *line = status ? strstr(status, start) : NULL;
-    uint64_t number = line ? strtoull(line + strlen(start), NULL, base) : 0;
+    char *status = process_file(pid, "status", NULL);
+    const uint64_t number = proc_text_number_after(status ?: "", intern_format("\n%s:", key), base);
     free(status);
     return number;
 }
 
+bool process_list_numbers(const char *path, struct process_threads *numbers)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (isdigit((unsigned char)*entry->d_name))
+            vector_push(numbers, (pid_t)strtol(entry->d_name, NULL, 10));
+    closedir(folder);
+    return true;
+}
+
 void process_list_threads(pid_t pid, struct process_threads *threads)
 {
-    DIR *folder = opendir(intern_format("/proc/%d/task", pid));
-    if (!folder)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (entry->d_name[0] != '.')
-            vector_push(threads, (pid_t)strtol(entry->d_name, NULL, 10));
-    closedir(folder);
+    process_list_numbers(intern_format("/proc/%d/task", pid), threads);
 }
 
 static bool read_stat(pid_t pid, struct process *process)
@@ -185,18 +191,15 @@ const char *process_describe_ending(int wait_status)
 
 void process_list_children(pid_t parent, struct process_list *children)
 {
-    DIR *folder = opendir("/proc");
-    if (!folder)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        const char *digits = entry->d_name;
-        pid_t pid = proc_text_number(&digits, 10);
+    struct process_threads pids = {0};
+    process_list_numbers("/proc", &pids);
+    for (size_t i = 0; i < pids.count; i++) {
         struct process process;
-        if (pid > 0 && read_stat(pid, &process) && process.parent == parent &&
-            process_read(pid, &process))
+        if (read_stat(pids.items[i], &process) && process.parent == parent &&
+            process_read(pids.items[i], &process))
             vector_push(children, process);
     }
-    closedir(folder);
+    vector_free(&pids);
 }
 
 const char *process_variable(pid_t pid, const char *name)

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 #include <time.h>
 
+#include "common/units.h"
 #include "util/vector.h"
 
 struct process {
@@ -53,12 +54,15 @@ char *process_file(pid_t pid, const char *name, size_t *size);
 /* The first number after `key` in /proc/PID/status, or 0. A thread's id gives its own. */
 uint64_t process_status_number(pid_t pid, const char *key, int base);
 
-/* The ids of its threads, which the caller frees. */
+/* Ids of threads, processes or descriptors. The caller frees them. */
 struct process_threads {
     pid_t *items; /* A vector. */
     size_t count, capacity;
 };
 void process_list_threads(pid_t pid, struct process_threads *threads);
+
+/* The names in a folder, such as /proc, that are numbers. False if it cannot be read. */
+bool process_list_numbers(const char *path, struct process_threads *numbers);
 
 /* The value that a variable had when the process started, interned; NULL if unset or unreadable. */
 const char *process_variable(pid_t pid, const char *name);
@@ -68,8 +72,6 @@ bool process_has_own_namespace(pid_t pid, const char *kind);
 
 /* Seconds since it started. */
 double process_age(const struct process *process);
-
-#define MILLISECOND UINT64_C(1000000)
 
 /* Nanoseconds. */
 uint64_t process_clock(clockid_t clock);

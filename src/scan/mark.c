@@ -1,6 +1,7 @@
 #include "scan/mark.h"
 
 #include "common/emit.h"
+#include "common/system_library.h"
 
 uint32_t mark_root(struct scan *scan, struct root_area *area, uintptr_t address)
 {
@@ -24,8 +25,7 @@ bool mark_is_chunk_pointer(const struct scan *scan, const struct root_area *area
     if (address != block.end - 8 || address == block.start || !scan->heap->has_chunk_pointers ||
         area->kind != SCAN_GLOBAL || !area->module)
         return false;
-    const char *name = target_module_name(&scan->roots.modules.items[area->module - 1]);
-    return strncmp(name, "libc.so", 7) == 0 || strncmp(name, "libc-", 5) == 0;
+    return system_library_of(scan->roots.modules.items[area->module - 1].path) == SYSTEM_LIBC;
 }
 
 /* A block that is only pointed far into waits, in case a surer holder turns up. */

@@ -22,13 +22,6 @@ void mark_from_roots(struct scan *scan);
 /* The parent that stands for the word at `address` in an area. */
 uint32_t mark_root(struct scan *scan, struct root_area *area, uintptr_t address);
 
-/* The root that a parent stands for, or NULL if it is a block or 0. */
-static inline const struct root *mark_root_of(const struct scan *scan, uint32_t parent)
-{
-    return parent > scan->blocks.count ? &scan->holding_roots.items[parent - scan->blocks.count - 1]
-                                       : NULL;
-}
-
 /* Marks a block that is not yet marked. What it points to follows at the next mark_drain. */
 static inline void mark_hold(struct scan *scan, uint32_t id, uint32_t parent)
 {

@@ -1,16 +1,14 @@
 #include "series/missing.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "common/options.h"
 #include "common/os_call.h"
-#include "common/proc_text.h"
 #include "common/series_store.h"
 #include "common/snapshot_writer.h"
-#include "process/inspect.h"
+#include "process/preflight.h"
 #include "util/error.h"
 #include "util/intern.h"
 #include "util/text.h"
@@ -27,7 +25,7 @@ static const char lacks_preload[] = "it was started without LD_PRELOAD; pass tha
 static const char *reason_of(pid_t pid, const char *program, bool was_seen)
 {
     if (!was_seen)
-        return *program ? inspect_obstacle(program) : NULL;
+        return *program ? preflight_why_unprofilable(program) : NULL;
     char *map = process_file(pid, "maps", NULL);
     const char *reason = NULL;
     if (!map && errno == EACCES)
@@ -61,18 +59,19 @@ static void examine(struct missing_process *known, bool is_profiled)
 void missing_search(struct missing *missing, missing_test *is_expected, missing_test *is_profiled,
                     const void *context)
 {
-    DIR *folder = process_now() < missing->due ? NULL : opendir("/proc");
-    if (!folder)
+    if (process_now() < missing->due)
         return;
     uint64_t cost = process_clock(CLOCK_THREAD_CPUTIME_ID);
+    struct process_threads pids = {0};
+    if (!process_list_numbers("/proc", &pids))
+        return;
     struct map places = {0};
     bool has_suspect = false;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        const char *digits = entry->d_name;
-        pid_t pid = (pid_t)proc_text_number(&digits, 10);
+    for (size_t i = 0; i < pids.count; i++) {
+        const pid_t pid = pids.items[i];
         uint64_t place = map_get(&missing->place_of_pid, pid);
         struct process process;
-        if (!place && pid && process_read(pid, &process) && is_expected(context, &process)) {
+        if (!place && process_read(pid, &process) && is_expected(context, &process)) {
             vector_push(&missing->list, {.process = process});
             place = missing->list.count;
         }
@@ -84,7 +83,7 @@ void missing_search(struct missing *missing, missing_test *is_expected, missing_
             has_suspect |= known->program && known->program != before && !known->reason;
         }
     }
-    closedir(folder);
+    vector_free(&pids);
     map_free(&missing->place_of_pid);
     missing->place_of_pid = places;
     cost = TIME_SHARE * (process_clock(CLOCK_THREAD_CPUTIME_ID) - cost);
@@ -95,11 +94,11 @@ void missing_search(struct missing *missing, missing_test *is_expected, missing_
 static void note_exec(struct missing *missing, struct doorbell_exec exec)
 {
     exec.program[sizeof(exec.program) - 1] = exec.command[sizeof(exec.command) - 1] = '\0';
-    const char *path = inspect_locate(exec.program);
+    const char *path = preflight_locate(exec.program);
     /* Python runs glibc's ldconfig, which is static, just to look for a library. */
     if (!path || text_starts_with(text_basename(path), "ldconfig"))
         return;
-    const char *reason = inspect_obstacle(path)
+    const char *reason = preflight_why_unprofilable(path)
                              ?: !exec.has_preload ? lacks_preload
                             : !exec.has_prefix    ? lacks_prefix
                                                   : NULL;

@@ -38,13 +38,6 @@ static bool is_too_large(const struct search *search, const struct elf_file *fil
                search->most_debug_bytes;
 }
 
-bool binary_is_libc(const char *path)
-{
-    const char *name = text_basename(path ?: "");
-    return text_starts_with(name, "libc.so") || text_starts_with(name, "libc-") ||
-           text_starts_with(name, "ld-");
-}
-
 /* Returns the gap that any code without a line then has. */
 static const struct name_gap *open_dwarf(struct binary *binary)
 {
@@ -76,7 +69,8 @@ static bool is_file(const char *path)
            !text_starts_with(path, "//anon") && !text_starts_with(path, "/anon_hugepage");
 }
 
-struct error *binary_open(struct binary *binary, struct search *search, const struct module *module)
+struct error *binary_open(struct binary *binary, struct search *search, const struct module *module,
+                          bool wants_dwarf)
 {
     *binary = (struct binary){.module = *module, .search = search};
     if (!is_file(module->path))
@@ -85,8 +79,7 @@ struct error *binary_open(struct binary *binary, struct search *search, const st
     if (!elf_file_has_debug_info(&binary->file) &&
         !search_debug_file(search, module, &binary->file, &binary->debug_file))
         compressed_open_symbols(&binary->file, &binary->mini_debug_file);
-    if ((binary->file.elf || binary->debug_file.elf) &&
-        !(search->skips_libc && binary_is_libc(module->path)))
+    if (wants_dwarf && (binary->file.elf || binary->debug_file.elf))
         binary->gap = open_dwarf(binary);
 
     struct elf_file *files[] = {&binary->file, &binary->debug_file, &binary->mini_debug_file,

@@ -25,12 +25,9 @@ struct binary {
 
 /* The error says why the module's own file cannot be used. The binary is open all the same, and a
  * debug file may be enough. */
-struct error *binary_open(struct binary *binary, struct search *search,
-                          const struct module *module);
+struct error *binary_open(struct binary *binary, struct search *search, const struct module *module,
+                          bool wants_dwarf);
 void binary_close(struct binary *binary);
-
-/* Whether it is the C library or its loader. */
-bool binary_is_libc(const char *path);
 
 /* Turns an address in a process that had the binary loaded as `module` into an ELF address. */
 bool binary_elf_address(const struct binary *binary, const struct module *module,

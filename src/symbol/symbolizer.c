@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "common/system_library.h"
 #include "symbol/lsan_settings.h"
 #include "symbol/tail_calls.h"
 #include "util/intern.h"
@@ -37,6 +38,7 @@ struct occurrence {
 
 struct symbolizer {
     struct search search;
+    bool skips_libc;
     struct keyset identities;
     VECTOR(struct cached_binary *) binaries; /* One for each identity. */
     size_t warnings;
@@ -53,7 +55,7 @@ struct symbolizer *symbolizer_new(const char *const *folders, size_t folder_coun
 
 void symbolizer_skip_libc(struct symbolizer *symbolizer)
 {
-    symbolizer->search.skips_libc = true;
+    symbolizer->skips_libc = true;
 }
 
 void symbolizer_free(struct symbolizer *symbolizer)
@@ -110,7 +112,9 @@ static struct cached_binary *binary_of(struct symbolizer *symbolizer, const stru
         return symbolizer->binaries.items[index];
     struct cached_binary *cached = memory_zeroed(1, sizeof(*cached));
     vector_push(&symbolizer->binaries, cached);
-    struct error *problem = binary_open(&cached->binary, &symbolizer->search, module);
+    struct error *problem =
+        binary_open(&cached->binary, &symbolizer->search, module,
+                    !(symbolizer->skips_libc && system_library_of(module->path)));
     if (!problem && profile && cached->binary.file.elf)
         problem = check_age(profile, module, &cached->binary.file);
     /* Given the bias, a debug file is enough. */

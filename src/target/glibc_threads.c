@@ -1,5 +1,7 @@
 #include "target/glibc_threads.h"
 
+#include "common/system_library.h"
+
 #include <stddef.h>
 #include <string.h>
 
@@ -65,12 +67,12 @@ void glibc_threads_find(struct window *window, const target_modules *modules,
 {
     bool is_static = true;
     for (size_t i = 0; i < modules->count; i++)
-        is_static &= strncmp(target_module_name(&modules->items[i]), "ld-", 3) != 0;
+        is_static &= system_library_of(modules->items[i].path) != SYSTEM_LOADER;
     threads->count = 0;
     for (size_t i = 0; i < modules->count; i++) {
         const struct target_module *module = &modules->items[i];
-        const char *name = target_module_name(module);
-        if (!is_static && strncmp(name, "ld-", 3) != 0 && strncmp(name, "libpthread", 10) != 0)
+        const enum system_library library = system_library_of(module->path);
+        if (!is_static && library != SYSTEM_LOADER && library != SYSTEM_LIBPTHREAD)
             continue;
         struct span rest = {module->record.text_end, module->span.end};
         for (struct window_piece piece; window_next(window, &rest, &piece);) {

@@ -1,5 +1,8 @@
 #include "target/modules.h"
 
+#include "common/loaded_elf.h"
+#include "common/system_library.h"
+
 #include <elf.h>
 #include <string.h>
 
@@ -8,37 +11,10 @@ enum { MOST_SEGMENTS = 32, MOST_NOTE_BYTES = 512 };
 static void read_build_id(struct target *target, const Elf64_Phdr *segment,
                           struct record_module *record)
 {
-    char notes[MOST_NOTE_BYTES];
-    const size_t pad = segment->p_align == 8 ? 7 : 3;
+    uint8_t notes[MOST_NOTE_BYTES];
     size_t size = segment->p_memsz < sizeof notes ? segment->p_memsz : sizeof notes;
     size = target->methods->read(target, record->bias + segment->p_vaddr, notes, size);
-    Elf64_Nhdr note;
-    for (size_t at = 0, value; at + sizeof note <= size;
-         at = (value + note.n_descsz + pad) & ~pad) {
-        memcpy(&note, notes + at, sizeof note);
-        value = (at + sizeof note + note.n_namesz + pad) & ~pad;
-        if (value + note.n_descsz <= size && note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 &&
-            memcmp(notes + at + sizeof note, "GNU", 4) == 0 &&
-            note.n_descsz <= sizeof record->build_id) {
-            record->build_id_size = (uint8_t)note.n_descsz;
-            memcpy(record->build_id, notes + value, note.n_descsz);
-        }
-    }
-}
-
-static void add_segment(const struct target *target, const Elf64_Phdr *segment,
-                        struct record_module *record)
-{
-    const uintptr_t mask = target->page_size - 1, start = record->bias + segment->p_vaddr;
-    const uintptr_t end = (start + segment->p_memsz + mask) & ~mask;
-    record->end = end > record->end ? end : record->end;
-    if (!(segment->p_flags & PF_X))
-        return;
-    if (!record->text_start) {
-        record->text_start = start & ~mask;
-        record->text_offset = segment->p_offset & ~mask;
-    }
-    record->text_end = end;
+    loaded_elf_find_build_id(record, (struct loaded_elf_notes){notes, size, segment->p_align});
 }
 
 static bool describe(struct target *target, const struct target_mapping *first,
@@ -53,20 +29,21 @@ static bool describe(struct target *target, const struct target_mapping *first,
                      header.e_phnum * sizeof *segments))
         return false;
     const Elf64_Phdr *end = segments + header.e_phnum;
+    const Elf64_Phdr *lowest = segments;
+    while (lowest < end && lowest->p_type != PT_LOAD)
+        lowest++;
+    if (lowest == end)
+        return false;
     *record =
-        (struct record_module){.start = first->span.start, .is_main = header.e_type == ET_EXEC};
-    for (const Elf64_Phdr *segment = segments; segment < end; segment++) {
-        if (segment->p_type == PT_LOAD && !record->end)
-            record->bias = record->start - (segment->p_vaddr & -target->page_size);
-        if (segment->p_type == PT_LOAD)
-            add_segment(target, segment, record);
-    }
+        (struct record_module){.bias = first->span.start - (lowest->p_vaddr & -target->page_size),
+                               .is_main = header.e_type == ET_EXEC};
+    loaded_elf_measure(record, segments, header.e_phnum, target->page_size);
     for (const Elf64_Phdr *segment = segments; segment < end; segment++) {
         if (segment->p_type == PT_NOTE && !record->build_id_size)
             read_build_id(target, segment, record);
         /* libc names an interpreter too, so that it can be run. */
-        record->is_main |= segment->p_type == PT_INTERP && !strstr(first->path, "/libc.so") &&
-                           !strstr(first->path, "/libc-");
+        record->is_main |=
+            segment->p_type == PT_INTERP && system_library_of(first->path) != SYSTEM_LIBC;
     }
     return record->end > record->start;
 }

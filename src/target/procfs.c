@@ -155,10 +155,7 @@ static bool read_maps_text(struct procfs *procfs)
 
 static uint64_t figure_of(const char *line, const char *key)
 {
-    if (!starts_with(line, key))
-        return 0;
-    line += strlen(key) + strspn(line + strlen(key), " ");
-    return proc_text_number(&line, 10) << 10;
+    return starts_with(line, key) ? proc_text_status_number(line, key) << 10 : 0;
 }
 
 /* Reads the lines of smaps that follow a mapping's own, which end with its flags. */

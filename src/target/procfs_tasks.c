@@ -24,13 +24,6 @@ static bool list_folder(int pid, const char *name, void (*visit)(int, const char
     return os_list_folder(path, (char *)entries, sizeof entries, visit, context);
 }
 
-static void task_path(char *path, int pid, const char *task, const char *file)
-{
-    char name[PATH_SIZE];
-    emit_string(name, sizeof name, "task/%s/%s", task, file);
-    procfs_tasks_path(path, PATH_SIZE, pid, name);
-}
-
 struct status {
     char name[16], state;
     uint64_t inner_id, switches, pending_signals, blocked_signals;
@@ -60,9 +53,10 @@ static bool read_status_line(const char *line, void *context)
 /* False if the thread has ended. */
 static bool read_status(int pid, const char *task, struct status *status)
 {
-    char text[8192];
+    char name[PATH_SIZE], text[8192];
     *status = (struct status){.state = 'X'};
-    task_path(text, pid, task, "status");
+    emit_string(name, sizeof name, "task/%s/status", task);
+    procfs_tasks_path(text, sizeof text, pid, name);
     if (*task != '.')
         os_read_lines(text, text, sizeof text, read_status_line, status);
     /* Without its count, nothing shows that it has stood still. */
@@ -71,20 +65,13 @@ static bool read_status(int pid, const char *task, struct status *status)
     return status->state != 'X' && status->state != 'Z';
 }
 
-/* The file has "NUMBER ARGUMENTS... SP PC", "-1 SP PC" outside a call, or "running". The arguments
- * are left out: those that the call does not use are stale, and would hide a loss. */
-static uintptr_t read_stack_pointer(int pid, const char *task)
+bool procfs_tasks_read_call(int pid, int task, struct proc_text_call *call)
 {
-    char path[PATH_SIZE], text[256];
-    task_path(path, pid, task, "syscall");
-    os_read_file(path, text, sizeof text);
-    uintptr_t sp = 0, pc = 0;
-    for (const char *at = text; (at = strstr(at, " 0x"));) {
-        at += 3;
-        sp = pc;
-        pc = proc_text_number(&at, 16);
-    }
-    return sp;
+    char name[PATH_SIZE], text[256];
+    emit_string(name, sizeof name, "task/%d/syscall", task);
+    procfs_tasks_path(text, sizeof text, pid, name);
+    os_read_file(text, text, sizeof text);
+    return proc_text_call(text, call);
 }
 
 /* glibc lets none of the program's threads block signal 33. */
@@ -121,8 +108,12 @@ static void visit_task(int folder, const char *task, void *context)
         listing->activity.is_running |= status.state == 'R';
         thread.state = status.state == 'R' ? TARGET_RUNNING : TARGET_BLOCKED;
     }
-    if (listing->target && thread.state == TARGET_BLOCKED)
-        thread.captured.sp = read_stack_pointer(listing->pid, task);
+    /* A call's arguments are no roots: those that it does not use are stale, and would hide a loss.
+     */
+    struct proc_text_call call;
+    if (listing->target && thread.state == TARGET_BLOCKED &&
+        procfs_tasks_read_call(listing->pid, (int)proc_text_number(&task, 10), &call))
+        thread.captured.sp = call.sp;
     if (listing->target)
         SCRATCH_PUSH(listing->target->scratch, &listing->target->threads, thread);
 }
@@ -162,11 +153,8 @@ struct epoll_search {
 static bool read_epoll_line(const char *line, void *context)
 {
     const struct epoll_search *search = context;
-    const char *data = strncmp(line, "tfd:", 4) == 0 ? strstr(line, "data:") : NULL;
-    if (data) {
-        data += 5 + strspn(data + 5, " ");
-        search->visit(search->context, proc_text_number(&data, 16));
-    }
+    if (strncmp(line, "tfd:", 4) == 0)
+        search->visit(search->context, proc_text_number_after(line, "data:", 16));
     return true;
 }
 

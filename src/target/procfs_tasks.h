@@ -1,6 +1,7 @@
 /* The part of procfs.h that reads threads and descriptors. */
 #pragma once
 
+#include "common/proc_text.h"
 #include "target/target.h"
 
 /* `pid` is 0 for the caller. */
@@ -8,6 +9,9 @@ void procfs_tasks_path(char *path, size_t size, int pid, const char *name);
 
 /* The id of a thread that still has the process's memory, or 0. */
 int procfs_tasks_find_living(int pid);
+
+/* False unless the thread is blocked in the kernel. */
+bool procfs_tasks_read_call(int pid, int task, struct proc_text_call *call);
 
 struct procfs_activity {
     uint64_t switches; /* changes whenever a thread has run, started or ended */

@@ -1,8 +1,8 @@
 /* Ranges of addresses, and sets of them. */
 #pragma once
 
-#include "common/containers/sort.h"
 #include "common/scan/guide.h"
+#include "common/sort.h"
 #include "target/scratch.h"
 
 static inline bool span_is_empty(struct span span)

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "common/system_library.h"
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/text.h"
@@ -231,7 +232,7 @@ struct watch_line watch_text_row(const struct watch_state *state, size_t row, si
     /* Callers tell apart the rows of one line of code. */
     for (size_t i = blamed + 1; i < frames.count && (columns || i <= blamed + 2); i++)
         if (strcmp(frames.items[i - 1].function, "main") == 0 ||
-            text_starts_with(text_basename(frames.items[i].module ?: ""), "libc.so") ||
+            system_library_of(frames.items[i].module) == SYSTEM_LIBC ||
             !offer(&line, columns, " < ", name_of(&frames.items[i])))
             break;
     vector_free(&frames);

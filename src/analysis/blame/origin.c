@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "common/system_library.h"
 #include "profile/runtimes/runtimes.h"
 #include "util/text.h"
 
@@ -19,10 +20,10 @@ static const char *const installed_paths[] = {
     /* Copies inside a project. */
     "*/vendor/*", "*/third_party/*", "*/_deps/*", NULL};
 
+/* Besides those that system_library_of knows. */
 static const char *const runtime_modules[] = {
-    "libc.so*",     "libc-2.*",     "ld-linux*",    "ld-2.*",    "ld-musl*",    "libpthread*",
-    "libdl.so*",    "libstdc++*",   "libc++*",      "libgcc_s*", "libstd-*.so", "libjemalloc*",
-    "libtcmalloc*", "libmimalloc*", "libheapsamp*", NULL};
+    "libdl.so*",    "libstdc++*",   "libc++*",      "libgcc_s*",    "libstd-*.so",
+    "libjemalloc*", "libtcmalloc*", "libmimalloc*", "libheapsamp*", NULL};
 
 static const char *const runtime_sources[] = {"*/include/c++/*",       "/rustc/*",
                                               "/rust/deps/*",          "*/rustc-*/library/*",
@@ -98,6 +99,7 @@ static bool is_runtime(const struct frame *frame)
     if (frame->language != LANGUAGE_NATIVE)
         return false;
     if (is_listed(runtime_functions, frame->function) || runtime_is_interpreter(frame->module) ||
+        system_library_of(frame->module) ||
         (frame->module && is_listed(runtime_modules, text_basename(frame->module))))
         return true;
     if (frame->file && (frame->module || strchr(frame->file, '/')))

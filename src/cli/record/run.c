@@ -7,7 +7,7 @@
 #include "common/units.h"
 #include "process/child.h"
 #include "process/gatherer.h"
-#include "process/inspect.h"
+#include "process/preflight.h"
 #include "process/preload.h"
 #include "symbol/find/system_package.h"
 #include "util/intern.h"
@@ -129,7 +129,7 @@ static struct error *run(struct invocation *invocation)
                                   .name = invocation->operands[0],
                                   .folder = here,
                                   .is_brief = settings_is_quiet};
-    summary.obstacle = inspect_prepare(summary.name);
+    summary.why_unprofiled = preflight_prepare(summary.name);
 
     struct error *error = child_start(invocation->operands, &plan.program, &invocation->status);
     if (error) {

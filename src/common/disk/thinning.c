@@ -1,6 +1,6 @@
 #include "common/disk/thinning.h"
 
-#include "common/containers/sort.h"
+#include "common/sort.h"
 
 #include <errno.h>
 

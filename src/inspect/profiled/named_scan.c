@@ -33,7 +33,7 @@ static struct heap *open_heap(void *context, struct profiled_scan *job)
     struct program *program = &heap->program;
     struct target *target = &job->procfs.target;
     target->methods->refresh(target);
-    program->search = (struct search){.is_offline = true, .most_debug_bytes = 1};
+    program->search.is_offline = program->skips_types = true;
     program_open(program, &(struct subject){target, .pid = job->files->pid});
     heap->native = (struct native_heap){.target = target,
                                         .modules = &program->loaded,

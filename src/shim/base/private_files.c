@@ -56,7 +56,7 @@ bool private_files_run(void (*work)(void *), void *context)
 }
 
 /* libc cannot tell before 2.32, nor once threads have ended or been left behind by a fork. */
-static __attribute__((noinline)) bool has_company(void)
+static __attribute__((noinline)) bool has_other_threads(void)
 {
     struct stat tasks;
     if (thread_is_programs_only())
@@ -68,7 +68,7 @@ static __attribute__((noinline)) bool has_company(void)
 
 static __attribute__((unused)) void run_unnoticed(void (*work)(void *), void *context)
 {
-    if ((lock_deputy || has_company()) && private_files_run(work, context))
+    if ((lock_deputy || has_other_threads()) && private_files_run(work, context))
         return;
     /* A signal handler may reopen a file too. */
     const uint64_t mask = os_block_signals(OS_DEFERRABLE_SIGNALS);
@@ -85,5 +85,5 @@ void private_files_connect(void)
 
 bool private_files_are_unnoticed(void)
 {
-    return lock_deputy || __atomic_load_n(&has_failed, __ATOMIC_RELAXED) || !has_company();
+    return lock_deputy || __atomic_load_n(&has_failed, __ATOMIC_RELAXED) || !has_other_threads();
 }

@@ -2,7 +2,7 @@
  * without a lock. */
 #pragma once
 
-#include "common/patch/plan.h"
+#include "common/patch_plan.h"
 
 #include <stddef.h>
 

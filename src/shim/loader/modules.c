@@ -1,5 +1,6 @@
 #include "shim/loader/modules.h"
 
+#include "common/loaded_elf.h"
 #include "common/proc_text.h"
 #include "shim/base/key_index.h"
 #include "shim/base/lock.h"
@@ -59,11 +60,10 @@ struct path_search {
 static bool examine_mapping(const char *line, void *context)
 {
     struct path_search *search = context;
-    const char *name = strchr(line, '/');
-    const bool starts_below = proc_text_number(&line, 16) <= search->address;
-    line++;
-    search->is_found = name && starts_below && proc_text_number(&line, 16) > search->address &&
-                       emit_string(search->path, PATH_MAX, "%s", name);
+    struct proc_text_mapping mapping;
+    search->is_found = proc_text_mapping(line, &mapping) && *mapping.path == '/' &&
+                       search->address >= mapping.start && search->address < mapping.end &&
+                       emit_string(search->path, PATH_MAX, "%s", mapping.path);
     return !search->is_found;
 }
 
@@ -115,19 +115,11 @@ static void find_path(const struct elf_object *object, const struct record_modul
 
 static void read_build_id(struct record_module *record, const Elf64_Phdr *segment)
 {
-    const uintptr_t pad = segment->p_align == 8 ? 7 : 3;
-    uintptr_t cursor = record->bias + segment->p_vaddr, end = cursor + segment->p_memsz;
-    while (cursor + sizeof(Elf64_Nhdr) <= end && os_is_readable(cursor)) {
-        const Elf64_Nhdr *note = (const Elf64_Nhdr *)cursor;
-        uintptr_t name = cursor + sizeof *note, value = (name + note->n_namesz + pad) & ~pad;
-        cursor = (value + note->n_descsz + pad) & ~pad;
-        if (value + note->n_descsz <= end && note->n_type == NT_GNU_BUILD_ID &&
-            note->n_namesz == 4 && memcmp((const void *)name, "GNU", 4) == 0 &&
-            note->n_descsz <= sizeof record->build_id) {
-            record->build_id_size = (uint8_t)note->n_descsz;
-            memcpy(record->build_id, (const void *)value, note->n_descsz);
-        }
-    }
+    const uintptr_t start = record->bias + segment->p_vaddr;
+    const size_t size = segment->p_memsz < OS_SMALLEST_PAGE ? segment->p_memsz : OS_SMALLEST_PAGE;
+    if (size && os_is_readable(start) && os_is_readable((start + size - 1) & -4UL))
+        loaded_elf_find_build_id(
+            record, (struct loaded_elf_notes){(const uint8_t *)start, size, segment->p_align});
 }
 
 static bool read_at(int file, void *buffer, size_t size, uint64_t offset)
@@ -188,16 +180,13 @@ static void describe(struct module *module, const struct elf_object *object, cha
     struct record_module *record = &module->record;
     record->bias = object->bias;
     record->is_main = !object->name[0];
-    elf_object_span(object, 0, &record->start, &record->end);
-    elf_object_span(object, PF_X, &record->text_start, &record->text_end);
+    loaded_elf_measure(record, object->segments, object->segment_count, os_page_size());
     for (unsigned i = object->segment_count; i-- > 0;) {
         const Elf64_Phdr *segment = &object->segments[i];
         if (segment->p_type == PT_GNU_EH_FRAME)
             module->eh_frame_hdr = (const void *)(object->bias + segment->p_vaddr);
         else if (segment->p_type == PT_NOTE && !record->build_id_size)
             read_build_id(record, segment);
-        else if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
-            record->text_offset = segment->p_offset & ~(os_page_size() - 1);
     }
     find_path(object, record, path);
     if (!module->eh_frame_hdr)

@@ -34,7 +34,7 @@ void activity_note_listening(void)
     __atomic_store_n(&listens, true, __ATOMIC_RELAXED);
 }
 
-/* Both files that are read here begin with a word, a space and the number that is wanted. */
+/* In /proc's schedstat this is the time spent waiting for a processor; in io, the bytes read. */
 static uint64_t second_word(const char *path)
 {
     char text[64];

@@ -171,3 +171,9 @@ int capture_write(struct snapshot_moment *moment,
     release_if(locked);
     return emit_flush(&out);
 }
+
+int capture_drain_to_file(void *file, const char *text, size_t length)
+{
+    lock_show_progress(&lock_dump);
+    return os_write(*(const int *)file, text, length);
+}

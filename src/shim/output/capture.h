@@ -13,3 +13,6 @@ void capture_measure_process(struct snapshot_moment *moment);
 /* Sets the moment's times, gives the text to `drain`, and returns its first error. */
 int capture_write(struct snapshot_moment *moment,
                   int (*drain)(void *context, const char *text, size_t length), void *context);
+
+/* An emitter's drain. `file` points to a descriptor. */
+int capture_drain_to_file(void *file, const char *text, size_t length);

@@ -3,6 +3,7 @@
 #include "shim/output/cpu_file.h"
 
 #include "common/snapshot_writer.h"
+#include "common/units.h"
 #include "shim/base/lock.h"
 #include "shim/loader/modules.h"
 
@@ -11,7 +12,6 @@
 #include <sys/stat.h>
 
 enum {
-    MICROSECOND = 1000,
     ANY_MODE = 0666,
     UNKNOWN_ADDRESS = 1,
     /* pprof takes a caller that all but 1 in 32 rows share for a signal handler, and drops it. */
@@ -117,9 +117,9 @@ static void write_map(struct emitter *out, const struct time_table *table)
     }
 }
 
-static int open_empty(const char *path, unsigned mode)
+static int open_empty(const char *path)
 {
-    return os_open(path, O_WRONLY | O_CREAT | O_TRUNC, mode);
+    return os_open(path, O_WRONLY | O_CREAT | O_TRUNC, ANY_MODE);
 }
 
 struct job {
@@ -133,7 +133,7 @@ struct job {
 static void create(void *context)
 {
     struct job *job = context;
-    int file = open_empty(job->path, ANY_MODE);
+    int file = open_empty(job->path);
     if (file >= 0)
         os_close(file);
     job->error = file < 0 ? -file : 0;
@@ -178,7 +178,7 @@ static int write_file(int file, const struct time_table *table, bool is_wall,
 static void run_writing(void *context)
 {
     struct job *job = context;
-    job->error = write_file(open_empty(job->path, ANY_MODE), job->table, job->is_wall, job->totals);
+    job->error = write_file(open_empty(job->path), job->table, job->is_wall, job->totals);
 }
 
 int cpu_file_write(const char *path, const struct time_table *table, bool is_wall,

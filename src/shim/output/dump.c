@@ -67,12 +67,6 @@ static const char *explain(enum record_trigger trigger)
     return text;
 }
 
-static int drain_to_file(void *context, const char *text, size_t length)
-{
-    lock_show_progress(&lock_dump);
-    return os_write(*(const int *)context, text, length);
-}
-
 struct growing_text {
     char *text;
     size_t length, capacity;
@@ -108,7 +102,7 @@ struct job {
 static int write_file(int file, void *context)
 {
     struct job *job = context;
-    return capture_write(&job->moment, drain_to_file, &file);
+    return capture_write(&job->moment, capture_drain_to_file, &file);
 }
 
 static int write_gzipped(int file, void *context)
@@ -117,8 +111,10 @@ static int write_gzipped(int file, void *context)
     static struct gzip gzip;
     static char packed[16 << 10];
     memset(&gzip, 0, sizeof gzip);
-    gzip.out = (struct emitter){
-        .buffer = packed, .capacity = sizeof packed, .drain = drain_to_file, .context = &file};
+    gzip.out = (struct emitter){.buffer = packed,
+                                .capacity = sizeof packed,
+                                .drain = capture_drain_to_file,
+                                .context = &file};
     return capture_write(&job->moment, gzip_drain, &gzip) ?: gzip_finish(&gzip);
 }
 

@@ -15,7 +15,7 @@ static int32_t first_thread;
 static uint64_t deadline; /* or 0 while nobody waits */
 static uint64_t earlier_signals;
 
-bool exit_wait_take_turn(void)
+bool exit_wait_claim_exit(void)
 {
     int32_t first = 0;
     if (__atomic_compare_exchange_n(&first_thread, &first, thread_id(), false, __ATOMIC_ACQ_REL,
@@ -32,7 +32,7 @@ static void hold_later_thread(void *unused)
 {
     (void)unused;
     if (__atomic_load_n(&first_thread, __ATOMIC_ACQUIRE))
-        exit_wait_take_turn();
+        exit_wait_claim_exit();
 }
 
 /* Each handler runs once, so a second call of exit would find none left and end the process at

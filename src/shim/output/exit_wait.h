@@ -10,7 +10,7 @@ void exit_wait_construct(void);
 
 /* The first thread to exit gets true. Any other waits for that one to end the process, so that its
  * status stands, and gets false if that does not happen. */
-bool exit_wait_take_turn(void);
+bool exit_wait_claim_exit(void);
 
 /* Call these with signals blocked. `is_exiting` discards the signals that came in between, such as
  * a watchdog's. */

@@ -100,9 +100,9 @@ static uint64_t log_limit(void)
     return file_size / 4 * 3 & -os_page_size();
 }
 
-/* A sweep opens every living process's file. So children take turns by lot, the more rarely the
- * larger the folder is, and each pays for a few files on average. */
-static bool is_turn_to_sweep(void)
+/* Removing dead processes' files means opening every file in the folder. So a child does it only
+ * by chance, the more rarely the larger the folder is, and each pays for a few files on average. */
+static bool is_chosen_to_sweep(void)
 {
     enum { FOLDER_BYTES_EACH = 160 }; /* eight names, on tmpfs */
     struct stat status;
@@ -115,7 +115,7 @@ static int create(void)
 {
     static char entries[2048] __attribute__((aligned(8)));
     leftover_count = 0;
-    if (is_turn_to_sweep())
+    if (is_chosen_to_sweep())
         os_list_folder(run.live_folder, entries, sizeof entries, sweep, NULL);
 
     file_size = choose_size();

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 
 enum {
-    PROBES_BEFORE_HANDLER = 1000, /* so that the program has had the first choice of the signal */
+    PROBES_BEFORE_HANDLER = 1000, /* by then a program that wants SIGBUS has taken it */
     /* For so long we trust that the program has not since blocked the signal, or taken it. */
     TRUST_TIME = 1000000,
 };

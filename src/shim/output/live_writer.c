@@ -22,7 +22,7 @@ static char series[PATH_MAX];
 
 /* Where each site's entry is, in units of LIVE_ALIGNMENT. */
 POOL_DEFINE(site_places, uint32_t, 14, 1U << 23);
-static uint32_t modules_copied, script_names_copied, nodes_copied, modules_generation_copied;
+static uint32_t modules_copied, thread_names_copied, nodes_copied, modules_generation_copied;
 static uint32_t script_texts_copied, script_frames_copied;
 static uint64_t retry_time;
 
@@ -81,8 +81,8 @@ static bool append_new_entries(void)
         if (!append(LIVE_MODULE, &module->record, sizeof module->record, module->path))
             return false;
     }
-    for (; script_names_copied < thread_name_count(); script_names_copied++)
-        if (!append(LIVE_THREAD_NAME, thread_name(script_names_copied + 1), RECORD_THREAD_NAME_SIZE,
+    for (; thread_names_copied < thread_name_count(); thread_names_copied++)
+        if (!append(LIVE_THREAD_NAME, thread_name(thread_names_copied + 1), RECORD_THREAD_NAME_SIZE,
                     NULL))
             return false;
     if (!append_script_frames())
@@ -155,6 +155,8 @@ void live_writer_catch_up(uint64_t now)
 
 static void update_site(uint32_t id, uint64_t now)
 {
+    if (modules_generation_copied != modules_generation)
+        update_modules();
     if (id <= *site_places.count) {
         uint64_t place = *(const uint32_t *)pool_at(&site_places, id);
         struct live_entry *entry = entry_at(place * LIVE_ALIGNMENT);
@@ -169,19 +171,14 @@ static void update_site(uint32_t id, uint64_t now)
 
 void live_writer_update_site(uint32_t id, uint64_t now)
 {
-    if (!live_writer_is_usable(now))
-        return;
-    if (modules_generation_copied != modules_generation)
-        update_modules();
-    update_site(id, now);
+    if (live_writer_is_usable(now))
+        update_site(id, now);
 }
 
 void live_writer_add_sample(const struct sample *sample)
 {
     if (!live_writer_is_usable(sample->birth))
         return;
-    if (modules_generation_copied != modules_generation)
-        update_modules();
     update_site(sample->site, sample->birth);
     uint64_t count = live_file->sample_count;
     live_file->recent[count % LIVE_RECENT_SAMPLES] =
@@ -215,7 +212,7 @@ void live_writer_start(const char *prefix, bool is_forked)
     }
     if (!children_exec)
         children_exec = os_map_shared(sizeof *children_exec);
-    modules_copied = script_names_copied = nodes_copied = *site_places.count = 0;
+    modules_copied = thread_names_copied = nodes_copied = *site_places.count = 0;
     script_texts_copied = script_frames_copied = 0;
     run_process_start();
     live_file->version = LIVE_VERSION;

@@ -1,5 +1,6 @@
 #include "shim/output/scan.h"
 
+#include "common/units.h"
 #include "shim/base/critical.h"
 #include "shim/base/run.h"
 #include "shim/heap/allocator_stats.h"
@@ -15,7 +16,6 @@
 #include "shim/reach/tracking.h"
 #include "shim/stack/callers.h"
 
-#define MILLISECOND 1000000UL
 #define SHORTEST_SLICE (2 * MILLISECOND)
 #define LONGEST_SLICE (10 * MILLISECOND)
 #define LAST_SLICE (100 * MILLISECOND)
@@ -245,7 +245,7 @@ static __attribute__((noinline)) void scan_last(bool is_in_exit)
 void scan_at_exit(void)
 {
     /* A vfork child shares our memory, but its end is not ours. */
-    if (guide.block_table && os_pid() == run.record.pid && exit_wait_take_turn())
+    if (guide.block_table && os_pid() == run.record.pid && exit_wait_claim_exit())
         scan_last(true);
 }
 

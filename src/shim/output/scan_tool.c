@@ -1,6 +1,7 @@
 #include "shim/output/scan_tool.h"
 
 #include "common/scan/doorbell.h"
+#include "common/units.h"
 #include "shim/base/environment.h"
 #include "shim/base/lock.h"
 #include "shim/base/run.h"
@@ -10,7 +11,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#define MILLISECOND 1000000UL
 #define POLL_TIME (20 * MILLISECOND)
 #define INTRODUCTION_TIME (200 * MILLISECOND)
 #define ANSWER_TIME (5000 * MILLISECOND)

@@ -85,8 +85,8 @@ static bool exists(const char *name)
     return OS_CALL(SYS_faccessat, AT_FDCWD, name, F_OK) == 0;
 }
 
-/* The next file's name is taken. */
-static void step_aside(uint64_t number)
+/* The next file's name is taken, so this finds a prefix and a number that are free. */
+static void find_free_name(uint64_t number)
 {
     enum earlier_runs_owner owner = earlier_runs_owner_of(path);
     if (owner != EARLIER_RUNS_THIS && !has_pid) {
@@ -166,7 +166,7 @@ __attribute__((noinline)) int series_add(uint64_t *chosen, int (*fill)(int file,
             return ENAMETOOLONG;
         error = exists(path) ? EEXIST : series_store_write(temporary, path, fill, context);
         if (error == EEXIST)
-            step_aside(number);
+            find_free_name(number);
         if (!error) {
             last_number = number;
             live_writer_share_series(prefix, number);

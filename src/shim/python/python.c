@@ -39,7 +39,8 @@ static void adopt(uint32_t module)
     errno = saved;
 }
 
-/* That slows some loops by half, which is too much for a recording that is just left on. */
+/* Closing the free lists slows some loops by half, which is too much for a recording that is just
+ * left on. */
 static bool closes_free_lists(void)
 {
     return !run.favours_time && (run.is_searching || run.options[OPTION_SAMPLE_INTERVAL] == 1);
@@ -75,7 +76,8 @@ static int examine_object(struct dl_phdr_info *info, size_t size, void *found)
     return *(void **)found != NULL;
 }
 
-void python_find(void)
+/* Looks among the loaded objects. It takes the loader's lock and the table lock. */
+static void find_interpreter(void)
 {
     void *function = NULL;
     uint32_t module =
@@ -91,7 +93,7 @@ void python_set_active(bool is_active)
 {
     __atomic_store_n(&python_is_on, is_active && run.options[OPTION_PYTHON], __ATOMIC_RELAXED);
     if (python_is_on)
-        python_find();
+        find_interpreter();
     if (!interpreter_is_loaded() || !begin_change())
         return;
     keep_wrapped();

@@ -5,10 +5,6 @@
 #include "shim/python/interpreter.h"
 #include "shim/stack/frame.h"
 
-/* Looks for an interpreter among the loaded objects, for its frames alone. It takes the loader's
- * lock and the table lock. */
-void python_find(void);
-
 /* Starts or ends the support in a recording of memory, in which HEAP_PROFILE_PYTHON may forbid it.
  * Any thread may call it, with or without the GIL, but with none of the shim's locks. */
 void python_set_active(bool is_active);

@@ -36,12 +36,6 @@ static struct record_site *get_site(void *context, uint32_t id)
     return &job.site;
 }
 
-static int drain(void *file, const char *text, size_t length)
-{
-    lock_show_progress(&lock_dump);
-    return os_write(*(const int *)file, text, length);
-}
-
 /* Needs the table lock. */
 static void describe(void)
 {
@@ -74,8 +68,10 @@ static void write_file(void *unused)
     job.error = file < 0 ? -file : 0;
     if (job.error)
         return;
-    struct emitter out = {
-        .buffer = buffer, .capacity = sizeof buffer, .drain = drain, .context = &file};
+    struct emitter out = {.buffer = buffer,
+                          .capacity = sizeof buffer,
+                          .drain = capture_drain_to_file,
+                          .context = &file};
     snapshot_writer_write(&out, &job.source, &job.moment);
     job.error = emit_flush(&out);
     os_close(file);

@@ -364,8 +364,8 @@ void time_session_flush(void)
     critical_end(&section);
 }
 
-/* The next program would take CPUPROFILE's name, so this one's file gets its own name added. A
- * search along PATH tries many times, and writes once. */
+/* The next program will write to the same CPUPROFILE, so this one's file gets the program's name as
+ * a suffix. A search along PATH tries exec many times, and the file is written only once. */
 void time_session_before_exec(void)
 {
     struct critical_section section;

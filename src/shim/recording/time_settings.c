@@ -12,7 +12,7 @@
 #include <errno.h>
 #include <string.h>
 
-enum { MICROSECOND = 1000, SHORTEST_PERIOD = 10 * MICROSECOND };
+#define SHORTEST_PERIOD (10 * MICROSECOND)
 
 struct time_settings time_settings;
 struct time_file time_file;

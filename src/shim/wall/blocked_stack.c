@@ -5,28 +5,18 @@
 #include "shim/stack/step.h"
 #include "shim/stack/workspace.h"
 
-#include <string.h>
-
 enum { LARGEST_FRAME = 256 << 10, MOST_GUESSES = 64 };
 
 static struct workspace *workspace;
 static uintptr_t copy[STACK_VIEW_COPY_SIZE / sizeof(uintptr_t)];
 
-/* The line is "running", or ends with the two registers. */
-enum blocked_state blocked_stack_locate(int id, uintptr_t *sp, uintptr_t *pc)
+enum blocked_state blocked_stack_locate(int id, struct proc_text_call *call)
 {
     char path[48], line[256];
     emit_string(path, sizeof path, "/proc/self/task/%d/syscall", id);
-    long length = os_read_file(path, line, sizeof line);
-    if (length < 0)
+    if (os_read_file(path, line, sizeof line) < 0)
         return BLOCKED_HIDDEN;
-    *sp = *pc = 0;
-    for (const char *cursor = line; (cursor = strstr(cursor, " 0x"));) {
-        cursor += strlen(" 0x");
-        *sp = *pc;
-        *pc = proc_text_number(&cursor, 16);
-    }
-    return *sp ? BLOCKED_HERE : BLOCKED_NOT;
+    return proc_text_call(line, call) ? BLOCKED_HERE : BLOCKED_NOT;
 }
 
 struct walk {

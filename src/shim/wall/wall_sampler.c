@@ -73,11 +73,11 @@ static void look_at(struct time_table *table, struct timed_thread *thread, uint6
         return;
     bool is_blocked = cpu == account->cpu_when_blocked;
     if (!is_blocked) {
-        uintptr_t sp, pc;
-        enum blocked_state state = blocked_stack_locate(thread->id, &sp, &pc);
+        struct proc_text_call call;
+        enum blocked_state state = blocked_stack_locate(thread->id, &call);
         /* A thread that wakes during the walk was blocked when it began. */
         is_blocked = state == BLOCKED_HERE &&
-                     (read_stack(table, thread, cpu, sp, pc) || account->blocked_site);
+                     (read_stack(table, thread, cpu, call.sp, call.pc) || account->blocked_site);
         /* Without /proc, only a clock that stands still tells that a thread is blocked. */
         if (state == BLOCKED_HIDDEN && timed_threads_cpu(thread->id) == cpu) {
             account->blocked_site = accounts_blocked_site(table, thread, NULL);

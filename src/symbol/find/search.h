@@ -11,7 +11,6 @@
 struct search {
     VECTOR(const char *) folders;
     bool is_offline;           /* No server is asked. */
-    bool skips_libc;           /* It gives only its symbols, since its DWARF is slow to unpack. */
     uint64_t most_debug_bytes; /* A file with more DWARF gives only its symbols. 0 is no limit. */
     VECTOR(const char *) folder_files; /* Private, as is the rest. */
     struct map file_of_build_id;

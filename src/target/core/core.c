@@ -1,5 +1,7 @@
 #include "target/core/core.h"
 
+#include "common/loaded_elf.h"
+
 #include <elf.h>
 #include <string.h>
 
@@ -159,14 +161,10 @@ static size_t present_size(const struct reading *reading, const Elf64_Phdr *segm
 static void read_notes(struct reading *reading, const Elf64_Phdr *segment)
 {
     const size_t size = present_size(reading, segment);
-    Elf64_Nhdr note;
-    for (size_t at = 0, value; at + sizeof note <= size; at = (value + note.n_descsz + 3) & -4UL) {
-        const uint8_t *notes = reading->bytes + segment->p_offset;
-        memcpy(&note, notes + at, sizeof note);
-        value = (at + sizeof note + note.n_namesz + 3) & -4UL;
-        if (value + note.n_descsz <= size && note.n_namesz == sizeof "CORE")
-            read_note(reading, note.n_type, notes + value, note.n_descsz);
-    }
+    struct loaded_elf_notes rest = {reading->bytes + (size ? segment->p_offset : 0), size, 4};
+    for (struct loaded_elf_note note; loaded_elf_next_note(&rest, &note);)
+        if (note.head.n_namesz == sizeof "CORE")
+            read_note(reading, note.head.n_type, note.value, note.head.n_descsz);
 }
 
 static void read_segment(struct reading *reading, Elf64_Phdr segment)

@@ -57,27 +57,27 @@ static const char *stop_thread(struct running *running, int task)
 static const char *stop_all(struct running *running)
 {
     char path[64];
-    const char *obstacle = NULL;
+    const char *failure = NULL;
     const int pid = running->procfs.files->pid;
     procfs_tasks_path(path, sizeof path, pid, "task");
-    for (size_t before = SIZE_MAX; !obstacle && before != running->stops.count;) {
+    for (size_t before = SIZE_MAX; !failure && before != running->stops.count;) {
         const bool is_first_round = before == SIZE_MAX;
         before = running->stops.count;
         DIR *folder = opendir(path);
-        for (const struct dirent *entry; folder && !obstacle && (entry = readdir(folder));) {
+        for (const struct dirent *entry; folder && !failure && (entry = readdir(folder));) {
             const int task = (int)strtol(entry->d_name, NULL, 10);
             size_t known = 0;
             while (known < before && running->stops.items[known].task != task)
                 known++;
             if (task && task != pid && known == before)
-                obstacle = stop_thread(running, task);
+                failure = stop_thread(running, task);
         }
         if (folder)
             closedir(folder);
-        if (is_first_round && !obstacle)
-            obstacle = stop_thread(running, pid);
+        if (is_first_round && !failure)
+            failure = stop_thread(running, pid);
     }
-    return obstacle;
+    return failure;
 }
 
 static bool is_unchanged(struct target *target)
@@ -163,9 +163,9 @@ const char *running_freeze(struct running *running)
     sigaddset(&suspending, SIGTTOU);
     sigprocmask(SIG_BLOCK, &suspending, &running->usual_mask);
     running->stopped_at = now();
-    const char *obstacle = stop_all(running);
-    if (obstacle)
-        return obstacle;
+    const char *failure = stop_all(running);
+    if (failure)
+        return failure;
     running->switches = running_count_switches(running);
     if (!target->methods->refresh(target))
         return "it has ended";

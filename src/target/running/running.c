@@ -16,36 +16,9 @@
 
 enum { SETTLING_STEPS = 20, SETTLING_MICROSECONDS = 1000 };
 
-struct call {
-    long number;
-    unsigned long arguments[6], sp, pc;
-};
-
-/* The file has "NUMBER ARGUMENTS... SP PC", "-1 SP PC" outside a call, or "running". */
-static bool read_call(int pid, int task, struct call *call)
-{
-    char text[256], *at;
-    snprintf(text, sizeof text, "/proc/%d/task/%d/syscall", pid, task);
-    FILE *file = fopen(text, "re");
-    const bool is_read = file && fgets(text, sizeof text, file);
-    if (file)
-        fclose(file);
-    if (!is_read)
-        return false;
-    *call = (struct call){.number = strtol(text, &at, 10)};
-    for (size_t i = 0; *at == ' '; i++) {
-        char *number = at + 1;
-        call->sp = call->pc;
-        call->pc = strtoul(number, &at, 16);
-        if (i < 6)
-            call->arguments[i] = call->pc;
-    }
-    return call->sp;
-}
-
 /* The others fail with EINTR, as epoll_wait does, or return early, as a long write does. A socket
  * with a timeout would fail too, and a terminal may have one. */
-static bool is_resumed_exactly(int pid, int task, const struct call *call)
+static bool is_resumed_exactly(int pid, int task, const struct proc_text_call *call)
 {
 #ifdef __x86_64__
     static const long CALLS[] = {SYS_futex,    SYS_nanosleep,     SYS_clock_nanosleep,
@@ -91,10 +64,11 @@ static void ask(int pid, int task, struct target_thread *thread)
  * It wakes another thread with it, so every thread must be in a wait that bears that. */
 static bool may_trace(int pid, DIR *tasks)
 {
-    struct call call;
+    struct proc_text_call call;
     for (const struct dirent *entry; (entry = readdir(tasks));) {
         const int task = (int)strtol(entry->d_name, NULL, 10);
-        if (task && !(read_call(pid, task, &call) && is_resumed_exactly(pid, task, &call)))
+        if (task &&
+            !(procfs_tasks_read_call(pid, task, &call) && is_resumed_exactly(pid, task, &call)))
             return false;
     }
     return true;
@@ -111,8 +85,8 @@ static void ask_all(struct running *running, int pid)
     rewinddir(folder);
     for (const struct dirent *entry; (entry = readdir(folder));) {
         const int task = (int)strtol(entry->d_name, NULL, 10);
-        struct call call;
-        if (!task || !read_call(pid, task, &call))
+        struct proc_text_call call;
+        if (!task || !procfs_tasks_read_call(pid, task, &call))
             continue;
         struct target_thread thread = {
             {.sp = call.sp, .registers = {[TARGET_SP] = call.sp, [TARGET_PC] = call.pc}},

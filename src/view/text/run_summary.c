@@ -82,7 +82,7 @@ static size_t tell_of_missing(const struct run_summary *summary)
     size_t count = 0;
     for (size_t i = 0; i < missing->list.count; i++) {
         const struct missing_process *found = &missing->list.items[i];
-        bool is_told = found->process.pid == summary->program && summary->obstacle;
+        bool is_told = found->process.pid == summary->program && summary->why_unprofiled;
         if (found->reason && count++ < MOST_NAMED && !is_told)
             fprintf(stderr, "heapsamp: %s\n",
                     sentence_of_missing_process(&(struct snapshot){.pid = found->process.pid,
@@ -273,7 +273,7 @@ void run_summary_print(const struct run_summary *summary)
     else if (is_disk_full(summary->prefix))
         fprintf(stderr, "heapsamp: there are no snapshots, because the disk is full; make room, or "
                         "choose another with -o\n");
-    else if (summary->obstacle || missing_count)
+    else if (summary->why_unprofiled || missing_count)
         fprintf(stderr,
                 "heapsamp: there are no snapshots, because the program could not be profiled\n");
     else

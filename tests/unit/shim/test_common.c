@@ -5,6 +5,7 @@
 #include "common/proc_text.h"
 #include "common/record.h"
 #include "common/retention.h"
+#include "common/system_library.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -125,6 +126,16 @@ TEST(addresses_match_printf_wherever_the_buffer_ends)
     }
 }
 
+TEST(only_the_c_library_is_taken_for_it)
+{
+    assert_int_equal(system_library_of("/lib/libc.so.6"), SYSTEM_LIBC);
+    assert_int_equal(system_library_of("/lib/libc-2.28.so"), SYSTEM_LIBC);
+    assert_int_equal(system_library_of("ld-musl-x86_64.so.1"), SYSTEM_LOADER);
+    assert_int_equal(system_library_of("/usr/lib/libc-client.so.2007e"), SYSTEM_NONE);
+    assert_int_equal(system_library_of("/opt/libc-tools/ld-server"), SYSTEM_NONE);
+    assert_int_equal(system_library_of(NULL), SYSTEM_NONE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -134,6 +145,7 @@ int main(void)
         cmocka_unit_test(process_name_with_brackets),
         cmocka_unit_test(thinning_keeps_the_trend),
         cmocka_unit_test(births_fold),
+        cmocka_unit_test(only_the_c_library_is_taken_for_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,6 @@
 #include "shim/hooks/linked/allocators.h"
 
+#include "common/proc_text.h"
 #include "shim/base/environment.h"
 #include "shim/base/lock.h"
 #include "shim/base/run.h"
@@ -33,7 +34,7 @@ static const char *const REFUSALS[] = {
     [PLAN_CHECKED] = "it checks that its code is unchanged",
 };
 
-/* They slow every call down, which only a run with scans has accepted already. */
+/* jemalloc's own hooks slow every call down, which only a run with scans has accepted already. */
 static bool may_use_own_hooks(const struct plan_allocator *allocator)
 {
     return allocator->verdict != PLAN_PATCHED && tracking_is_on && allocator->mallctl &&
@@ -58,7 +59,7 @@ static void publish_code(struct hooked_object *hooked)
 }
 
 /* Returns the families that have been found. */
-static unsigned take_stock(struct hooked_object *hooked, const struct elf_object *object)
+static unsigned note_allocators(struct hooked_object *hooked, const struct elf_object *object)
 {
     const struct plan *plan = hooked->patching.plan;
     unsigned found = 0;
@@ -110,7 +111,7 @@ static void examine(struct elf_object *object, bool may_be_running)
     if (!failure) {
         hooked->link = object->link;
         hooked->bias = object->bias;
-        families &= ~take_stock(hooked, object);
+        families &= ~note_allocators(hooked, object);
         failure = "has no symbols for it, and no debug file";
     }
     /* A library may never use its copy. If it does, the account of memory shows that. */
@@ -161,15 +162,11 @@ static void *libc_malloc_passed_on(size_t size)
 /* Only a function in the program's .preinit_array can have started one this early. */
 static bool has_other_threads(void)
 {
-    char status[512];
-    if (&__libc_single_threaded && __libc_single_threaded)
+    char stat[512];
+    if (thread_is_programs_only())
         return false;
-    const char *field =
-        os_read_file("/proc/self/stat", status, sizeof status) > 0 ? strrchr(status, ')') : NULL;
-    enum { THREADS_FIELD = 18 };
-    for (int i = 0; field && i < THREADS_FIELD; i++)
-        field = strchr(field + 1, ' ');
-    return !field || strncmp(field, " 1 ", 3) != 0;
+    os_read_file("/proc/self/stat", stat, sizeof stat);
+    return proc_text_stat_number(stat, PROC_STAT_THREADS) != 1;
 }
 
 /* Without the variable, a program that links the shim may still call HeapProfilerStart. */

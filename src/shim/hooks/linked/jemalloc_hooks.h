@@ -2,7 +2,7 @@
  * one that has been inlined, since they take all calls off the fast path. */
 #pragma once
 
-#include "common/patch/plan.h"
+#include "common/patch_plan.h"
 #include "shim/reach/tracking.h"
 
 /* Calls the allocator. Returns false if it has no such hooks, as before version 5.2. */

@@ -1,7 +1,7 @@
 /* The hooks that patches lead to. One serves every entry point of its kind, in every allocator. */
 #pragma once
 
-#include "common/patch/plan.h"
+#include "common/patch_plan.h"
 #include "shim/reach/tracking.h"
 
 /* Fills in the hook of each kind that is still to be had. */

@@ -1,7 +1,7 @@
 /* Gets a plan for one object and carries it out. No other thread may be running that object. */
 #pragma once
 
-#include "common/patch/plan.h"
+#include "common/patch_plan.h"
 #include "shim/loader/elf_object.h"
 #include "shim/reach/tracking.h"
 

@@ -21,7 +21,7 @@ enum { STACK_SIZE = 32 << 10 };
 
 enum outcome { FAILED, ANSWERED, NOT_INSTALLED };
 
-struct errand {
+struct job {
     const struct plan_request *request;
     struct plan_reply *reply;
     bool is_filtered, may_wait;
@@ -31,9 +31,9 @@ struct errand {
     _Alignas(16) char stacks[2][STACK_SIZE];
 };
 
-static _Noreturn void finish(struct errand *errand, enum outcome outcome)
+static _Noreturn void finish(struct job *job, enum outcome outcome)
 {
-    errand->outcome = outcome;
+    job->outcome = outcome;
     for (;;)
         OS_CALL(SYS_exit_group, 0);
 }
@@ -54,16 +54,16 @@ static bool find_program(char *path)
 
 static void become_planner(void *context)
 {
-    struct errand *errand = context;
-    const char *const words[] = {errand->program, NULL};
-    const char *const variables[] = {*errand->variable ? errand->variable : NULL, NULL};
-    const long end = OS_CALL(SYS_fcntl, errand->ends[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    struct job *job = context;
+    const char *const words[] = {job->program, NULL};
+    const char *const variables[] = {*job->variable ? job->variable : NULL, NULL};
+    const long end = OS_CALL(SYS_fcntl, job->ends[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     OS_CALL(SYS_dup3, end, STDIN_FILENO);
     OS_CALL(SYS_dup3, end, STDOUT_FILENO);
     OS_CALL(SYS_dup3, OS_CALL(SYS_openat, AT_FDCWD, "/dev/null", O_WRONLY | O_CLOEXEC),
             STDERR_FILENO);
-    OS_CALL(SYS_execve, errand->program, words, variables);
-    finish(errand, FAILED);
+    OS_CALL(SYS_execve, job->program, words, variables);
+    finish(job, FAILED);
 }
 
 static bool transfer(long call, int file, uintptr_t bytes, size_t size)
@@ -76,26 +76,26 @@ static bool transfer(long call, int file, uintptr_t bytes, size_t size)
 
 static void go_between(void *context)
 {
-    struct errand *errand = context;
-    if (errand->is_filtered)
+    struct job *job = context;
+    if (job->is_filtered)
         OS_CALL(SYS_prctl, PR_SET_DUMPABLE, 0);
     OS_CALL(SYS_wait4, -1, NULL, WNOHANG);
-    errand->may_wait = true;
-    if (!find_program(errand->program))
-        finish(errand, NOT_INSTALLED);
-    if (OS_CALL(SYS_socketpair, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, errand->ends) != 0)
-        finish(errand, FAILED);
-    const int planner = os_clone_process(become_planner, errand, errand->stacks[1] + STACK_SIZE,
-                                         CLONE_VM | SIGCHLD);
-    OS_CALL(SYS_close, errand->ends[1]);
+    job->may_wait = true;
+    if (!find_program(job->program))
+        finish(job, NOT_INSTALLED);
+    if (OS_CALL(SYS_socketpair, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, job->ends) != 0)
+        finish(job, FAILED);
+    const int planner =
+        os_clone_process(become_planner, job, job->stacks[1] + STACK_SIZE, CLONE_VM | SIGCHLD);
+    OS_CALL(SYS_close, job->ends[1]);
     const bool is_answered =
         planner > 0 &&
-        transfer(SYS_write, errand->ends[0], (uintptr_t)errand->request, sizeof *errand->request) &&
-        transfer(SYS_read, errand->ends[0], (uintptr_t)errand->reply, sizeof *errand->reply);
-    OS_CALL(SYS_close, errand->ends[0]);
+        transfer(SYS_write, job->ends[0], (uintptr_t)job->request, sizeof *job->request) &&
+        transfer(SYS_read, job->ends[0], (uintptr_t)job->reply, sizeof *job->reply);
+    OS_CALL(SYS_close, job->ends[0]);
     if (planner > 0)
         OS_CALL(SYS_wait4, planner, NULL, __WALL);
-    finish(errand, is_answered ? ANSWERED : FAILED);
+    finish(job, is_answered ? ANSWERED : FAILED);
 }
 
 /* After unshare, the first child is a namespace's init, and no other can follow its end. */
@@ -112,24 +112,24 @@ const char *planner_ask(const struct plan_request *request, struct plan_reply *r
 {
     if (seccomp_has_own_filter() || has_unshared_pids())
         return "its sandbox allows no helper process";
-    struct errand *errand = os_map_shared(sizeof *errand);
-    if (!errand)
+    struct job *job = os_map_shared(sizeof *job);
+    if (!job)
         return "memory is short";
-    errand->request = request;
-    errand->reply = reply;
+    job->request = request;
+    job->reply = reply;
     const char *debug_dir = environment_get("HEAPSAMP_DEBUG_DIR");
     if (debug_dir)
-        emit_string(errand->variable, PATH_MAX, "HEAPSAMP_DEBUG_DIR=%s", debug_dir);
-    errand->is_filtered = seccomp_has_inherited_filter();
+        emit_string(job->variable, PATH_MAX, "HEAPSAMP_DEBUG_DIR=%s", debug_dir);
+    job->is_filtered = seccomp_has_inherited_filter();
     const uint64_t mask = os_block_signals(UINT64_MAX);
     /* Before Linux 5.16, a filter that kills a process kills all that share its memory. */
-    const int child = os_clone_process(go_between, errand, errand->stacks[0] + STACK_SIZE,
-                                       errand->is_filtered ? 0 : CLONE_VM);
-    if (errand->may_wait)
+    const int child = os_clone_process(go_between, job, job->stacks[0] + STACK_SIZE,
+                                       job->is_filtered ? 0 : CLONE_VM);
+    if (job->may_wait)
         OS_CALL(SYS_wait4, child, NULL, __WALL);
     os_restore_signals(mask);
-    const enum outcome outcome = errand->outcome;
-    os_unmap(errand, sizeof *errand);
+    const enum outcome outcome = job->outcome;
+    os_unmap(job, sizeof *job);
     return outcome == ANSWERED        ? NULL
            : outcome == NOT_INSTALLED ? PLAN_PROGRAM " is not beside libheapsamp.so"
                                       : PLAN_PROGRAM " could not be run on it";

@@ -2,7 +2,7 @@
  * descriptor. */
 #pragma once
 
-#include "common/patch/plan.h"
+#include "common/patch_plan.h"
 
 /* Waits for the reply. Returns NULL, or a clause that says why there is none. `reply` must be a
  * shared mapping, since valgrind turns a child that shares memory into a plain one. */

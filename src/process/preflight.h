@@ -2,12 +2,11 @@
 #pragma once
 
 /* Why the file at `path` cannot be profiled, as a sentence that says what to do; or NULL. */
-const char *inspect_obstacle(const char *path);
+const char *preflight_why_unprofilable(const char *path);
 
 /* The file that would run: `command` is looked for as execvp would, and a script stands for its
  * interpreter. NULL if there is none. */
-const char *inspect_locate(const char *command);
+const char *preflight_locate(const char *command);
 
-/* Warns of the obstacle and returns it, as a sentence that says what to do; NULL if none is seen.
- * Also sets the variables that the program needs. */
-const char *inspect_prepare(const char *command);
+/* Sets the variables that the program needs. If it cannot be profiled, warns and returns why. */
+const char *preflight_prepare(const char *command);

@@ -1,4 +1,4 @@
-#include "common/containers/sort.h"
+#include "common/sort.h"
 
 #include <stdint.h>
 

@@ -1,4 +1,4 @@
-#include "process/inspect.h"
+#include "process/preflight.h"
 
 #include <fcntl.h>
 #include <gelf.h>
@@ -119,7 +119,7 @@ static struct linkage linkage_of(const char *path)
     return linkage;
 }
 
-static const char *obstacle_in(const char *path, const struct linkage *linkage)
+static const char *why_unprofilable(const char *path, const struct linkage *linkage)
 {
     const char *privilege = privilege_of(path);
     if (privilege)
@@ -141,13 +141,13 @@ static const char *obstacle_in(const char *path, const struct linkage *linkage)
     return NULL;
 }
 
-const char *inspect_obstacle(const char *path)
+const char *preflight_why_unprofilable(const char *path)
 {
     struct linkage linkage = linkage_of(path);
-    return obstacle_in(path, &linkage);
+    return why_unprofilable(path, &linkage);
 }
 
-const char *inspect_locate(const char *command)
+const char *preflight_locate(const char *command)
 {
     const char *path = locate(command), *interpreter;
     for (int i = 0; path && i < MOST_INTERPRETERS && (interpreter = interpreter_of(path)); i++)
@@ -155,18 +155,18 @@ const char *inspect_locate(const char *command)
     return path;
 }
 
-const char *inspect_prepare(const char *command)
+const char *preflight_prepare(const char *command)
 {
-    const char *path = inspect_locate(command);
+    const char *path = preflight_locate(command);
     if (!path)
         return NULL;
     struct linkage linkage = linkage_of(path);
-    const char *obstacle = obstacle_in(path, &linkage);
-    if (obstacle)
-        error_warn("%s", obstacle);
+    const char *reason = why_unprofilable(path, &linkage);
+    if (reason)
+        error_warn("%s", reason);
     /* AddressSanitizer would refuse to start behind a preloaded library. */
     if (linkage.needs_address_sanitizer)
         setenv("ASAN_OPTIONS",
                intern_format("verify_asan_link_order=0:%s", getenv("ASAN_OPTIONS") ?: ""), true);
-    return obstacle;
+    return reason;
 }
