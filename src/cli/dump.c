@@ -110,7 +110,7 @@ static struct error *write_snapshots(const struct service *service)
     if (service->sources.count > 1)
         error_warn("a snapshot holds one process, so the descendants are left out; write to a "
                    "file to get them");
-    return target_save(first, &output_path);
+    return live_process_save(first, &output_path);
 }
 
 static struct error *dump(struct service *service)

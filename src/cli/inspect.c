@@ -5,8 +5,8 @@
 #include "codec/codec.h"
 #include "inspect/inspector.h"
 #include "process/family.h"
+#include "process/live_process.h"
 #include "process/live_scan.h"
-#include "process/target.h"
 #include "profile/merge.h"
 #include "series/type_origins.h"
 #include "util/intern.h"
@@ -57,7 +57,7 @@ static struct error *inspect(const char *operand, struct inspection *inspection)
     struct source source = {0};
     struct error *unprofiled = operand[strspn(operand, "0123456789")]
                                    ? error_new("it is no process")
-                                   : target_open_running(operand, NULL, &source);
+                                   : live_process_open_running(operand, NULL, &source);
     options.guide = unprofiled ? 0 : live_scan_state(source.file).guide;
     struct error *error = inspector_run(operand, &options, inspection);
     if (!error && options.guide)

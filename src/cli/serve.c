@@ -24,7 +24,7 @@ static struct error *load(void *context, struct profile *profile)
 {
     struct service *service = context;
     if (!service_follow(service, &shared.loader))
-        return error_new("%s", target_ending(service->sources.items));
+        return error_new("%s", live_process_ending(service->sources.items));
     return service_read_sum(service, &shared.loader, profile);
 }
 
@@ -57,13 +57,13 @@ static struct error *serve(struct service *service)
     while (!has_ended && !stop_is_asked()) {
         poll(NULL, 0, CHECK_MILLISECONDS);
         http_hold(server);
-        has_ended =
-            !service_follow(service, &shared.loader) && target_has_ended(service->sources.items);
+        has_ended = !service_follow(service, &shared.loader) &&
+                    live_process_has_ended(service->sources.items);
         http_release(server);
     }
     http_stop(server);
     if (has_ended)
-        fprintf(stderr, "heapsamp: %s\n", target_ending(service->sources.items));
+        fprintf(stderr, "heapsamp: %s\n", live_process_ending(service->sources.items));
     return NULL;
 }
 

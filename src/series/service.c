@@ -32,8 +32,8 @@ struct error *service_open(const char *target, struct service_options options,
 {
     *service = (struct service){.folder = find_folder(options.folder)};
     struct source first;
-    struct error *error =
-        (options.may_be_dead ? target_open : target_open_running)(target, options.folder, &first);
+    struct error *error = (options.may_be_dead ? live_process_open : live_process_open_running)(
+        target, options.folder, &first);
     if (!error)
         vector_push(&service->sources, first);
     char *end;
@@ -82,7 +82,7 @@ static void remove_source(struct service *service, struct loader *loader, size_t
 
 bool service_follow(struct service *service, struct loader *loader)
 {
-    while (!target_follow(service->sources.items, service->folder)) {
+    while (!live_process_follow(service->sources.items, service->folder)) {
         if (!service->has_stand_in)
             return false;
         add_new_sources(service);
@@ -164,7 +164,7 @@ struct error *service_save(const struct service *service, const char *path,
     for (size_t i = 0; i < service->sources.count; i++) {
         const struct source *source = &service->sources.items[i];
         const char *name = i && path ? name_beside(path, source->process.pid) : path;
-        TRY(target_save(source, &name));
+        TRY(live_process_save(source, &name));
         saved(source, name);
     }
     return NULL;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "process/family.h"
-#include "process/target.h"
+#include "process/live_process.h"
 #include "series/loader.h"
 
 struct service {
@@ -18,17 +18,17 @@ struct service {
 };
 
 struct service_options {
-    const char *folder; /* As for target_open. */
+    const char *folder; /* As for live_process_open. */
     bool with_children;
     bool may_be_dead;
 };
 
-/* `target` is as for target_open. After an error there is nothing to close. */
+/* `target` is as for live_process_open. After an error there is nothing to close. */
 struct error *service_open(const char *target, struct service_options options,
                            struct service *service);
 void service_close(struct service *service);
 
-/* target_follow for the first source. When a stand-in ends, the next takes its place. */
+/* live_process_follow for the first source. When a stand-in ends, the next takes its place. */
 bool service_follow(struct service *service, struct loader *loader);
 
 struct service_profiles {
@@ -47,7 +47,7 @@ struct error *service_sum(struct service_profiles *profiles, struct profile *sum
 /* Both of the above. */
 struct error *service_read_sum(struct service *service, struct loader *loader, struct profile *sum);
 
-/* Saves the first source as target_save does, and each other beside it, with _PID before the
+/* Saves the first source as live_process_save does, and each other beside it, with _PID before the
  * ending. `saved` is told of every file. */
 struct error *service_save(const struct service *service, const char *path,
                            void (*saved)(const struct source *source, const char *path));

@@ -147,7 +147,7 @@ static struct error *step(double now, struct watch_state *state, struct watch_tu
 {
     *turn = (struct watch_turn){.wait = fmin(RING_SECONDS, feed.settings->interval)};
     bool is_following = service_follow(&feed.service, feed.settings->loader),
-         has_ended = !is_following && target_has_ended(feed.service.sources.items);
+         has_ended = !is_following && live_process_has_ended(feed.service.sources.items);
     collect_samples();
     if (now < feed.due && !has_ended)
         return NULL;
@@ -162,9 +162,9 @@ static struct error *step(double now, struct watch_state *state, struct watch_tu
     turn->is_updated = true;
     /* One miss may be an exec, or the last moments of an exit. */
     if (has_ended)
-        state->ending = target_ending(feed.service.sources.items);
+        state->ending = live_process_ending(feed.service.sources.items);
     else if (!is_following && !feed.was_following)
-        state->warning = target_ending(feed.service.sources.items);
+        state->warning = live_process_ending(feed.service.sources.items);
     feed.was_following = is_following;
     return NULL;
 }

@@ -1,4 +1,4 @@
-#include "process/target.h"
+#include "process/live_process.h"
 
 #include <unistd.h>
 
@@ -6,14 +6,15 @@
 #include "util/intern.h"
 #include "util/output.h"
 
-struct error *target_open(const char *target, const char *folder, struct source *source)
+struct error *live_process_open(const char *target, const char *folder, struct source *source)
 {
     return find_target(target, find_folder(folder), source);
 }
 
-struct error *target_open_running(const char *target, const char *folder, struct source *source)
+struct error *live_process_open_running(const char *target, const char *folder,
+                                        struct source *source)
 {
-    TRY(target_open(target, folder, source));
+    TRY(live_process_open(target, folder, source));
     enum source_state state = source_state(source);
     if (state == SOURCE_RUNNING)
         return NULL;
@@ -25,22 +26,22 @@ struct error *target_open_running(const char *target, const char *folder, struct
         source->run.pid, target);
 }
 
-bool target_follow(struct source *source, const char *folder)
+bool live_process_follow(struct source *source, const char *folder)
 {
     return source_state(source) == SOURCE_RUNNING ||
-           (!target_has_ended(source) && find_successor(source, find_folder(folder)));
+           (!live_process_has_ended(source) && find_successor(source, find_folder(folder)));
 }
 
-bool target_has_ended(const struct source *source)
+bool live_process_has_ended(const struct source *source)
 {
     struct process process = source->process;
     return process.pid ? !process_refresh(&process) : source_state(source) != SOURCE_RUNNING;
 }
 
-const char *target_ending(const struct source *source)
+const char *live_process_ending(const struct source *source)
 {
     return intern_format("process %d %s", source->process.pid ?: source->run.pid,
-                         !target_has_ended(source)             ? "has stopped profiling"
+                         !live_process_has_ended(source)       ? "has stopped profiling"
                          : source_state(source) == SOURCE_DIED ? "was killed or crashed"
                                                                : "has ended");
 }
@@ -57,7 +58,7 @@ static const char *unused_name(const struct source *source)
     return name;
 }
 
-struct error *target_save(const struct source *source, const char **path)
+struct error *live_process_save(const struct source *source, const char **path)
 {
     *path = *path ?: unused_name(source);
     struct source_snapshot snapshot;

@@ -5,19 +5,20 @@
 
 /* `target` is a pid or the path of a live profile. The process may be dead. `folder` is as for
  * find_folder. */
-struct error *target_open(const char *target, const char *folder, struct source *source);
+struct error *live_process_open(const char *target, const char *folder, struct source *source);
 
 /* The same, but refuses a dead one. */
-struct error *target_open_running(const char *target, const char *folder, struct source *source);
+struct error *live_process_open_running(const char *target, const char *folder,
+                                        struct source *source);
 
 /* Whether the process has a live profile now. After an exec, `source` becomes the new one. */
-bool target_follow(struct source *source, const char *folder);
+bool live_process_follow(struct source *source, const char *folder);
 
 /* Whether the process is gone. If not, it may yet publish another live profile. */
-bool target_has_ended(const struct source *source);
+bool live_process_has_ended(const struct source *source);
 
 /* "process 12 has ended", or how it has otherwise stopped being followed. Interned. */
-const char *target_ending(const struct source *source);
+const char *live_process_ending(const struct source *source);
 
 /* Writes a snapshot to `*path`, or if that is NULL, to a new file that it then names. */
-struct error *target_save(const struct source *source, const char **path);
+struct error *live_process_save(const struct source *source, const char **path);
