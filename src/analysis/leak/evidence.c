@@ -14,9 +14,10 @@ static bool has_enough_points(const struct history *history)
     return history->end >= FEW && length > WARM_UP * history->now;
 }
 
-/* Takes the better of the two curves. Where blocks get freed, even a cache holds more young blocks
- * than old, so the ages count only if the oldest stay. They are free of the noise of what is
- * replaced, and so may settle a trend that is too noisy. */
+/* Growth can be read from the snapshots' trend, or from the ages of the live blocks. The trend is
+ * preferred. Where blocks get freed, even a cache holds more young blocks than old, so the ages
+ * count only if the oldest stay. They are free of the noise of what is replaced, and so may settle
+ * a trend that is too noisy. */
 static enum basis measure(const struct history *history, enum part part, struct growth *growth)
 {
     bool has_trend = history->end && (!history->width || has_enough_points(history));
@@ -138,8 +139,9 @@ static enum basis explain_growth(const struct history *history, const struct fin
     return has_unseen_end(history, &finding->growth) ? BASIS_UNSEEN_END : finding->observed;
 }
 
-/* For a line that grew and stopped: why it may yet go on, if at all. A buffer that doubles as it
- * fills at an even pace did so last after half time. */
+/* For a line that grew and stopped: why it may yet go on, if at all. A buffer that fills at an even
+ * pace and doubles when it is full was last enlarged in the second half of the run, so a pause
+ * since then is no sign of a limit. */
 static enum basis explain_stop(const struct history *history, const struct finding *finding)
 {
     if (finding->is_resized && finding->growth.settled > (MOST - SOME) * history->now)

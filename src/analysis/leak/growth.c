@@ -47,9 +47,9 @@ static double centroid_on(const struct fit *fit, const double *clock, size_t fro
     return scale > 0 ? sum / scale : 0;
 }
 
-/* A leak slows down with the load, so the later of the two clocks' centroids counts. The times of
- * n samples that fall evenly have a mean with a variance of 1 / 12n, and the interval is two
- * deviations. */
+/* The mean time at which the bytes came, by the clock and by the work done. A leak slows down with
+ * the load, so the later of the two counts. The times of n samples that fall evenly have a mean
+ * with a variance of 1 / 12n, and the interval is two deviations. */
 static struct interval centroid_of(const struct fit *fit, size_t from, size_t to)
 {
     const struct curve *curve = fit->curve;

@@ -3,11 +3,12 @@
 #include "analysis/leak/model.h"
 
 /* What it costs a job to wait for something other than its work. */
-#define TIME_SLICE 0.004 /* Seconds that a preempted thread waits for a processor. */
-#define SLOW_DISK 20e6   /* Bytes a second. */
-#define SHORT_TURN 0.001 /* Seconds of work between two waits. */
+#define TIME_SLICE 0.004  /* Seconds that a preempted thread waits for a processor. */
+#define SLOW_DISK 20e6    /* Bytes a second. */
+#define SHORT_BURST 0.001 /* Seconds of work between two waits. */
 
-/* For each wait, a pipeline passes on a full buffer, and a client only a request. */
+/* A stage of a pipeline reads a full buffer after each wait, and a service only a request. So more
+ * than BULK_BYTES for each wait marks a job. */
 enum { MANY_WAITS = 200, BULK_BYTES = 2048 };
 
 /* A job waits too: for a processor, the disk and its children. */
@@ -22,10 +23,11 @@ static bool is_busy(const struct activity_record *activity)
  * blocks after every bit of work, and a job does not. */
 static bool waits_for_work(const struct activity_record *activity)
 {
-    bool works_in_short_turns = activity->queued > activity->cpu && activity->waits >= MANY_WAITS &&
-                                activity->cpu < SHORT_TURN * (double)activity->waits &&
-                                activity->disk_bytes / BULK_BYTES < activity->waits;
-    return (!is_busy(activity) || works_in_short_turns) && activity->waits > FEW &&
+    bool works_in_short_bursts = activity->queued > activity->cpu &&
+                                 activity->waits >= MANY_WAITS &&
+                                 activity->cpu < SHORT_BURST * (double)activity->waits &&
+                                 activity->disk_bytes / BULK_BYTES < activity->waits;
+    return (!is_busy(activity) || works_in_short_bursts) && activity->waits > FEW &&
            activity->pipe_bytes / BULK_BYTES < activity->waits;
 }
 
@@ -48,17 +50,18 @@ enum program_kind program_kind_of(const struct series *series)
     if (last->version && series_has_ended(series) && !last->sampling.is_attached &&
         last->elapsed - last->forked < LEAST_SECONDS)
         return PROGRAM_JOB;
-    const struct activity_record *team = is_worker(series) ? &series->parent->last.activity : NULL;
-    if (last->activity.listens || (team && team->listens && last->forked))
+    const struct activity_record *of_parent =
+        is_worker(series) ? &series->parent->last.activity : NULL;
+    if (last->activity.listens || (of_parent && of_parent->listens && last->forked))
         return PROGRAM_LISTENS;
     if (series->progress_names.count)
         return PROGRAM_MARKS_PROGRESS;
     if (!series_has_ended(series))
         return PROGRAM_STILL_RUNS;
-    if (team && is_busy(team))
+    if (of_parent && is_busy(of_parent))
         return PROGRAM_JOB;
     bool was_stopped = series->was_signalled || series_ending(series, NULL) > ENDING_EXIT;
-    if (was_stopped && !(team && last->activity.cpu))
+    if (was_stopped && !(of_parent && last->activity.cpu))
         return PROGRAM_WAS_STOPPED;
     if (!last->activity.cpu)
         return PROGRAM_UNKNOWN;

@@ -11,8 +11,9 @@ static bool only_frees(const struct series_point *from, const struct series_poin
            SOME * (double)(from->live_bytes - to->live_bytes);
 }
 
-/* The same however the process ended: a teardown takes the last moments, and before those whatever
- * follows a request to stop, or only frees and goes on falling. */
+/* The first point that may belong to the teardown. That is taken to cover the last LEAST_PAUSE of
+ * the run, all that follows a request to stop, and before those any stretch in which the program
+ * only frees and the heap goes on falling. */
 static size_t find_first_closing(const struct series *series)
 {
     const struct series_point *points = series->points.items;
