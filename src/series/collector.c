@@ -15,7 +15,7 @@
 enum { TIME_SHARE = 10 }; /* Snapshots take at most 1/TIME_SHARE of a processor. */
 
 struct collector {
-    struct members members;
+    struct process_tree tree;
     uint64_t began;
     const char *ending; /* Set once the program has ended. */
     uint64_t ended;
@@ -41,9 +41,9 @@ struct collector *collector_new(const struct collector_plan *plan)
 
 static void stop_scanning(struct collector *collector)
 {
-    for (size_t i = 0; i < collector->members.all.count; i++) {
-        scanner_remove(collector->scanner, collector->members.all.items[i].scanned);
-        collector->members.all.items[i].scanned = NULL;
+    for (size_t i = 0; i < collector->tree.members.count; i++) {
+        scanner_remove(collector->scanner, collector->tree.members.items[i].scanned);
+        collector->tree.members.items[i].scanned = NULL;
     }
     if (collector->scanner)
         scanner_free(collector->scanner);
@@ -61,26 +61,26 @@ static void close_member(struct collected_run *member)
 void collector_free(struct collector *collector)
 {
     stop_scanning(collector);
-    for (size_t i = 0; i < collector->members.all.count; i++) {
-        close_member(&collector->members.all.items[i]);
-        vector_free(&collector->members.all.items[i].writer.kept);
+    for (size_t i = 0; i < collector->tree.members.count; i++) {
+        close_member(&collector->tree.members.items[i]);
+        vector_free(&collector->tree.members.items[i].writer.kept);
     }
-    missing_free(&collector->members.missing);
-    vector_free(&collector->members.all);
-    vector_free(&collector->members.open);
-    map_free(&collector->members.member_of_run);
-    map_free(&collector->members.member_of_pid);
+    missing_free(&collector->tree.missing);
+    vector_free(&collector->tree.members);
+    vector_free(&collector->tree.open);
+    map_free(&collector->tree.member_of_run);
+    map_free(&collector->tree.member_of_pid);
     free(collector);
 }
 
 const struct collected_run *collector_run(const struct collector *collector, size_t index)
 {
-    return index < collector->members.all.count ? &collector->members.all.items[index] : NULL;
+    return index < collector->tree.members.count ? &collector->tree.members.items[index] : NULL;
 }
 
 const struct missing *collector_missing(const struct collector *collector)
 {
-    return &collector->members.missing;
+    return &collector->tree.missing;
 }
 
 static void warn_once(struct collected_run *member, struct error *error)
@@ -94,15 +94,15 @@ static void warn_once(struct collected_run *member, struct error *error)
 size_t collector_add_attached(struct collector *collector, const struct source *source,
                               const char *prefix)
 {
-    members_add(&collector->members, source, intern(prefix));
-    return collector->members.all.count - 1;
+    process_tree_add(&collector->tree, source, intern(prefix));
+    return collector->tree.members.count - 1;
 }
 
 void collector_add_missing(struct collector *collector, const struct process *process,
                            const char *reason)
 {
     vector_push(
-        &collector->members.missing.list,
+        &collector->tree.missing.list,
         {.process = *process, .command = process_title(process->pid), .reason = intern(reason)});
 }
 
@@ -118,7 +118,7 @@ static void add_snapshot(struct collected_run *member, struct source_request req
 
 void collector_take(struct collector *collector, size_t index, struct source_request request)
 {
-    struct collected_run *member = &collector->members.all.items[index];
+    struct collected_run *member = &collector->tree.members.items[index];
     if (member->source.path && source_state(&member->source) == SOURCE_RUNNING)
         add_snapshot(member, request);
 }
@@ -132,11 +132,11 @@ static void take_snapshot(const struct collector *collector, struct collected_ru
     add_snapshot(member, request);
     cost = process_clock(CLOCK_THREAD_CPUTIME_ID) - cost;
 
-    uint64_t gap = (process_now() - member->first_seen) / collector->members.plan.snapshots;
-    uint64_t affordable = cost * TIME_SHARE * collector->members.open.count;
+    uint64_t gap = (process_now() - member->first_seen) / collector->tree.plan.snapshots;
+    uint64_t affordable = cost * TIME_SHARE * collector->tree.open.count;
     gap = gap > affordable ? gap : affordable;
-    member->due =
-        process_now() + (gap > MEMBERS_SHORTEST_SNAPSHOT_GAP ? gap : MEMBERS_SHORTEST_SNAPSHOT_GAP);
+    member->due = process_now() +
+                  (gap > COLLECTOR_SHORTEST_SNAPSHOT_GAP ? gap : COLLECTOR_SHORTEST_SNAPSHOT_GAP);
 }
 
 static const char *ending_of(const struct collected_run *member)
@@ -175,9 +175,9 @@ static bool poll_member(const struct collector *collector, struct collected_run 
 {
     uint64_t checked = process_now();
     enum source_state state = source_state(&member->source);
-    bool is_program = member->source.run.pid == collector->members.plan.program;
+    bool is_program = member->source.run.pid == collector->tree.plan.program;
     if (state == SOURCE_RUNNING) {
-        if (collector->members.plan.snapshots && checked >= member->due)
+        if (collector->tree.plan.snapshots && checked >= member->due)
             take_snapshot(collector, member);
         /* Its death, should that be next, must not be dated before this snapshot. */
         member->last_seen = process_now();
@@ -209,14 +209,14 @@ static bool poll_member(const struct collector *collector, struct collected_run 
 /* A process may be waiting for this, so it comes before the snapshots. */
 static void answer_bell(struct collector *collector)
 {
-    struct doorbell *bell = collector->members.plan.bell;
+    struct doorbell *bell = collector->tree.plan.bell;
     const uint32_t rings = bell ? __atomic_load_n(&bell->rings, __ATOMIC_ACQUIRE) : 0;
-    members_find_new(&collector->members);
+    process_tree_find_new(&collector->tree);
     if (!bell || !collector->scanner)
         return;
-    for (size_t i = 0; i < collector->members.open.count; i++) {
+    for (size_t i = 0; i < collector->tree.open.count; i++) {
         struct collected_run *member =
-            &collector->members.all.items[collector->members.open.items[i]];
+            &collector->tree.members.items[collector->tree.open.items[i]];
         member->scanned = member->scanned ?: scanner_add(&member->source);
         scanner_poll(collector->scanner, member->scanned);
     }
@@ -233,17 +233,16 @@ uint64_t collector_step(struct collector *collector)
                                    : gap;
     uint64_t due = process_now() + gap;
     size_t count = 0;
-    for (size_t i = 0; i < collector->members.open.count; i++) {
+    for (size_t i = 0; i < collector->tree.open.count; i++) {
         struct collected_run *member =
-            &collector->members.all.items[collector->members.open.items[i]];
+            &collector->tree.members.items[collector->tree.open.items[i]];
         if (!poll_member(collector, member))
             continue;
-        collector->members.open.items[count++] = collector->members.open.items[i];
-        if (collector->members.plan.snapshots && member->due > member->last_seen &&
-            member->due < due)
+        collector->tree.open.items[count++] = collector->tree.open.items[i];
+        if (collector->tree.plan.snapshots && member->due > member->last_seen && member->due < due)
             due = member->due;
     }
-    collector->members.open.count = count;
+    collector->tree.open.count = count;
     uint64_t time = process_now();
     return due > time + MILLISECOND ? due - time : MILLISECOND;
 }
@@ -253,7 +252,7 @@ void collector_before_signal(void *context)
     struct collector *collector = context;
     answer_bell(collector);
     const struct collected_run *member =
-        members_latest(&collector->members, collector->daemon ?: collector->members.plan.program);
+        process_tree_latest(&collector->tree, collector->daemon ?: collector->tree.plan.program);
     if (member && member->scanned)
         scanner_before_signal(collector->scanner, member->scanned);
 }
@@ -261,15 +260,15 @@ void collector_before_signal(void *context)
 pid_t collector_find_daemon(struct collector *collector, bool takes_any)
 {
     if (collector->daemon &&
-        (collector->daemon = members_oldest_daemon(&collector->members, takes_any)))
+        (collector->daemon = process_tree_oldest_daemon(&collector->tree, takes_any)))
         return collector->daemon;
     /* A parent may exit before its child has published a profile, or has left the session. */
     for (const uint64_t deadline = process_now() + GRACE;; usleep(SHORTEST_POLL_GAP / 1000)) {
-        collector->members.missing.due = 0;
+        collector->tree.missing.due = 0;
         collector_step(collector);
-        collector->daemon = members_oldest_daemon(&collector->members, takes_any);
+        collector->daemon = process_tree_oldest_daemon(&collector->tree, takes_any);
         if (collector->daemon || process_now() > deadline ||
-            !missing_sees_running(&collector->members.missing))
+            !missing_sees_running(&collector->tree.missing))
             return collector->daemon;
     }
 }
@@ -280,21 +279,21 @@ void collector_finish(struct collector *collector, const char *reason)
     collector->ended = process_now();
     /* A signal to the whole group ends its members at about the same time. */
     for (collector_step(collector);
-         collector->members.open.count && process_now() < collector->ended + GRACE;
+         collector->tree.open.count && process_now() < collector->ended + GRACE;
          collector_step(collector))
         usleep(SHORTEST_POLL_GAP / 1000);
-    for (size_t i = 0; i < collector->members.open.count; i++)
-        collector->members.all.items[collector->members.open.items[i]].due = 0;
-    if (collector->members.open.count)
+    for (size_t i = 0; i < collector->tree.open.count; i++)
+        collector->tree.members.items[collector->tree.open.items[i]].due = 0;
+    if (collector->tree.open.count)
         collector_step(collector);
     stop_scanning(collector);
-    if (collector->members.plan.wrapper)
-        leftovers_unpack_spool(collector->members.plan.prefix, !collector->members.open.count);
-    members_add_brief_missing(&collector->members);
-    missing_write(&collector->members.missing, collector->members.plan.prefix);
+    if (collector->tree.plan.wrapper)
+        leftovers_unpack_spool(collector->tree.plan.prefix, !collector->tree.open.count);
+    process_tree_add_brief_missing(&collector->tree);
+    missing_write(&collector->tree.missing, collector->tree.plan.prefix);
 }
 
 void collector_list_series(const struct collector *collector, struct collected_series_list *list)
 {
-    members_list_series(&collector->members, list);
+    process_tree_list_series(&collector->tree, list);
 }

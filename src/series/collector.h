@@ -3,7 +3,7 @@
  * Times are nanoseconds on the monotonic clock. */
 #pragma once
 
-#include "series/members.h"
+#include "series/process_tree.h"
 
 struct collector;
 

@@ -6,7 +6,7 @@
 #include "series/scanner.h"
 #include "series/series_file.h"
 
-#define MEMBERS_SHORTEST_SNAPSHOT_GAP (20 * MILLISECOND)
+#define COLLECTOR_SHORTEST_SNAPSHOT_GAP (20 * MILLISECOND)
 
 /* Tells one `heapsamp run`'s descendants from another's. */
 #define COLLECTOR_MARK_VARIABLE "HEAPSAMP_RUN"
@@ -38,10 +38,10 @@ struct collected_run {
     bool is_fork_of_program; /* With no exec in between. */
 };
 
-struct members {
+struct process_tree {
     struct collector_plan plan;
     uint64_t program_started; /* In ticks since boot. Nothing older can be a descendant. */
-    VECTOR(struct collected_run) all;
+    VECTOR(struct collected_run) members;
     VECTOR(size_t) open;      /* Indexes of those whose run goes on. */
     struct map member_of_run; /* An index plus 1, or a mark for a stranger's run. */
     struct map member_of_pid; /* The index of the latest, plus 1. */
@@ -60,20 +60,20 @@ struct collected_series_list {
 };
 
 /* Takes over the source. `prefix` must be interned. */
-void members_add(struct members *members, const struct source *source, const char *prefix);
+void process_tree_add(struct process_tree *tree, const struct source *source, const char *prefix);
 
 /* Under `run`, looks for new descendants, with the profiler or without. */
-void members_find_new(struct members *members);
+void process_tree_find_new(struct process_tree *tree);
 
 /* The run that a process began last, or NULL. Each exec begins one. */
-struct collected_run *members_latest(const struct members *members, pid_t pid);
+struct collected_run *process_tree_latest(const struct process_tree *tree, pid_t pid);
 
 /* As collector_find_daemon, among the members that are known now. */
-pid_t members_oldest_daemon(const struct members *members, bool takes_any);
+pid_t process_tree_oldest_daemon(const struct process_tree *tree, bool takes_any);
 
 /* As collector_list_series. */
-void members_list_series(const struct members *members, struct collected_series_list *list);
+void process_tree_list_series(const struct process_tree *tree, struct collected_series_list *list);
 
 /* At the end: counts as missing the programs that the shim saw started without the profiler, and
  * that were gone before any search. */
-void members_add_brief_missing(struct members *members);
+void process_tree_add_brief_missing(struct process_tree *tree);

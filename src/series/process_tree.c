@@ -1,4 +1,4 @@
-#include "series/members.h"
+#include "series/process_tree.h"
 
 #include <dirent.h>
 #include <unistd.h>
@@ -14,22 +14,22 @@
 
 enum { MOST_GENERATIONS = 1000 };
 
-struct collected_run *members_latest(const struct members *members, pid_t pid)
+struct collected_run *process_tree_latest(const struct process_tree *tree, pid_t pid)
 {
-    const uint64_t place = map_get(&members->member_of_pid, pid);
-    return place ? &members->all.items[place - 1] : NULL;
+    const uint64_t place = map_get(&tree->member_of_pid, pid);
+    return place ? &tree->members.items[place - 1] : NULL;
 }
 
 /* Whether the process descends from the program. The chain of parents misses orphans, and the mark
  * misses programs that overwrite their environment, so both are used. Adopting the orphans would
  * change what their getppid returns. */
-static bool descends(const struct members *members, struct process process)
+static bool descends(const struct process_tree *tree, struct process process)
 {
-    for (int i = 0; i < MOST_GENERATIONS && process.started >= members->program_started; i++) {
+    for (int i = 0; i < MOST_GENERATIONS && process.started >= tree->program_started; i++) {
         const char *mark = process_variable(process.pid, COLLECTOR_MARK_VARIABLE);
         if (mark)
-            return strcmp(mark, members->plan.mark) == 0;
-        if (process.pid == members->plan.program)
+            return strcmp(mark, tree->plan.mark) == 0;
+        if (process.pid == tree->plan.program)
             return true;
         if (!process_read(process.parent, &process))
             break;
@@ -37,35 +37,36 @@ static bool descends(const struct members *members, struct process process)
     return false;
 }
 
-static bool is_ours(const struct members *members, const struct source *source, const char *prefix)
+static bool is_ours(const struct process_tree *tree, const struct source *source,
+                    const char *prefix)
 {
     const struct record_run *run = &source->run;
-    bool has_our_prefix = series_name_extends(prefix, strlen(prefix), members->plan.prefix);
-    if ((run->started && run->started < members->program_started) ||
+    bool has_our_prefix = series_name_extends(prefix, strlen(prefix), tree->plan.prefix);
+    if ((run->started && run->started < tree->program_started) ||
         (source->owner != geteuid() && !has_our_prefix))
         return false;
-    if (run->pid == members->plan.program && run->parent == members->plan.wrapper)
+    if (run->pid == tree->plan.program && run->parent == tree->plan.wrapper)
         return true;
-    if (source->process.pid && descends(members, source->process))
+    if (source->process.pid && descends(tree, source->process))
         return true;
     struct process parent = source->process;
     if (parent.pid && process_refresh(&parent))
         return false;
     /* It is dead, or in a pid namespace of its own. */
-    if (run->parent == members->plan.program)
+    if (run->parent == tree->plan.program)
         return true;
     if (run->parent > 1 && process_read(run->parent, &parent) && parent.started <= run->started)
-        return descends(members, parent);
+        return descends(tree, parent);
     return has_our_prefix;
 }
 
-void members_add(struct members *members, const struct source *source, const char *prefix)
+void process_tree_add(struct process_tree *tree, const struct source *source, const char *prefix)
 {
-    struct collected_run *before = members_latest(members, source->run.pid);
+    struct collected_run *before = process_tree_latest(tree, source->run.pid);
     if (before && before->source.run.started == source->run.started && !before->has_died)
         series_file_retire(&before->writer, before->last_seen - before->first_seen > LAUNCHER_AGE);
 
-    const struct collector_plan *plan = &members->plan;
+    const struct collector_plan *plan = &tree->plan;
     size_t most_kept = plan->most_kept ?: plan->snapshots ?: 1;
     struct collected_run member = {
         .source = *source,
@@ -76,19 +77,19 @@ void members_add(struct members *members, const struct source *source, const cha
         .handle = process_open_handle(source->process.pid),
         .first_seen = process_now(),
         .last_seen = process_now(),
-        .due = process_now() + MEMBERS_SHORTEST_SNAPSHOT_GAP,
+        .due = process_now() + COLLECTOR_SHORTEST_SNAPSHOT_GAP,
     };
-    vector_push(&members->open, members->all.count);
-    vector_push(&members->all, member);
-    *map_at(&members->member_of_pid, source->run.pid) = members->all.count;
-    *map_at(&members->member_of_run, source->run.id) = members->all.count;
+    vector_push(&tree->open, tree->members.count);
+    vector_push(&tree->members, member);
+    *map_at(&tree->member_of_pid, source->run.pid) = tree->members.count;
+    *map_at(&tree->member_of_run, source->run.id) = tree->members.count;
 }
 
-static void consider(struct members *members, const struct find_entry *entry)
+static void consider(struct process_tree *tree, const struct find_entry *entry)
 {
-    uint64_t known = map_get(&members->member_of_run, entry->run);
+    uint64_t known = map_get(&tree->member_of_run, entry->run);
     struct collected_run *member =
-        known && known != NOT_OURS ? &members->all.items[known - 1] : NULL;
+        known && known != NOT_OURS ? &tree->members.items[known - 1] : NULL;
     if (known == NOT_OURS || (member && (member->source.path || member->has_died)))
         return;
     struct process process;
@@ -103,14 +104,14 @@ static void consider(struct members *members, const struct find_entry *entry)
     if (!error && member && !header.finished) {
         /* An exec has failed, and the run goes on in a new file. */
         member->source = source;
-        vector_push(&members->open, known - 1);
+        vector_push(&tree->open, known - 1);
     } else if (!error && !member && source.run.id == entry->run &&
-               is_ours(members, &source, header.prefix)) {
-        members_add(members, &source, intern(header.prefix));
-        members->all.items[members->all.count - 1].is_fork_of_program =
-            source.run.forked && header.origin == members->plan.program;
+               is_ours(tree, &source, header.prefix)) {
+        process_tree_add(tree, &source, intern(header.prefix));
+        tree->members.items[tree->members.count - 1].is_fork_of_program =
+            source.run.forked && header.origin == tree->plan.program;
     } else {
-        *map_at(&members->member_of_run, entry->run) = NOT_OURS;
+        *map_at(&tree->member_of_run, entry->run) = NOT_OURS;
         source_close(&source);
     }
     error_free(error);
@@ -118,41 +119,41 @@ static void consider(struct members *members, const struct find_entry *entry)
 
 static bool is_expected(const void *context, const struct process *process)
 {
-    const struct members *members = context;
-    return process->pid == members->plan.program ||
-           (members->plan.expects_children && descends(members, *process));
+    const struct process_tree *tree = context;
+    return process->pid == tree->plan.program ||
+           (tree->plan.expects_children && descends(tree, *process));
 }
 
 static bool is_profiled(const void *context, const struct process *process)
 {
-    const struct collected_run *member = members_latest(context, process->pid);
+    const struct collected_run *member = process_tree_latest(context, process->pid);
     return member && member->source.path && source_state(&member->source) == SOURCE_RUNNING;
 }
 
-void members_find_new(struct members *members)
+void process_tree_find_new(struct process_tree *tree)
 {
     struct find_entries entries = {0};
-    if (members->plan.wrapper)
-        find_list(members->plan.folder, &entries);
+    if (tree->plan.wrapper)
+        find_list(tree->plan.folder, &entries);
     for (size_t i = 0; i < entries.count; i++)
-        consider(members, &entries.items[i]);
+        consider(tree, &entries.items[i]);
     find_free(&entries);
-    if (members->plan.bell)
-        missing_read_execs(&members->missing, members->plan.bell);
-    if (members->plan.wrapper)
-        missing_search(&members->missing, is_expected, is_profiled, members);
+    if (tree->plan.bell)
+        missing_read_execs(&tree->missing, tree->plan.bell);
+    if (tree->plan.wrapper)
+        missing_search(&tree->missing, is_expected, is_profiled, tree);
 }
 
-pid_t members_oldest_daemon(const struct members *members, bool takes_any)
+pid_t process_tree_oldest_daemon(const struct process_tree *tree, bool takes_any)
 {
     const struct process *oldest = NULL;
-    for (size_t i = 0; i < members->open.count; i++) {
-        const struct collected_run *member = &members->all.items[members->open.items[i]];
+    for (size_t i = 0; i < tree->open.count; i++) {
+        const struct collected_run *member = &tree->members.items[tree->open.items[i]];
         const struct process *process = &member->source.process;
         const pid_t session = process->pid ? getsid(process->pid) : -1;
-        if (session >= 0 && process->pid != members->plan.program &&
+        if (session >= 0 && process->pid != tree->plan.program &&
             (takes_any || (member->is_fork_of_program && session != getsid(0) &&
-                           session != members->plan.program)) &&
+                           session != tree->plan.program)) &&
             (!oldest || (COMPARE(process->started, oldest->started)
                              ?: COMPARE(process->pid, oldest->pid)) < 0))
             oldest = process;
@@ -161,10 +162,10 @@ pid_t members_oldest_daemon(const struct members *members, bool takes_any)
 }
 
 /* Notes the file if it is in a series under the plan's prefix. `places` is by prefix, from 1. */
-static void note_file(const struct members *members, const char *name, struct map *places,
+static void note_file(const struct process_tree *tree, const char *name, struct map *places,
                       struct collected_series_list *list)
 {
-    const char *prefix = members->plan.prefix;
+    const char *prefix = tree->plan.prefix;
     uint64_t number;
     size_t length = series_name_split(name, strlen(name), &number);
     if (!length || !series_name_extends(name, length, text_basename(prefix)))
@@ -188,23 +189,23 @@ static int by_start(const void *left, const void *right)
 }
 
 /* `pids` are those that have been found to be the program's so far. */
-static bool is_of_program(const struct members *members, const struct map *pids,
+static bool is_of_program(const struct process_tree *tree, const struct map *pids,
                           const struct series_head *head)
 {
     const bool is_known = map_get(pids, head->pid) || map_get(pids, head->parent) ||
-                          map_get(&members->member_of_pid, head->pid) ||
-                          map_get(&members->member_of_pid, head->parent);
-    return is_known && !missing_reason(&members->missing, head->pid) &&
-           head->started >= members->program_started;
+                          map_get(&tree->member_of_pid, head->pid) ||
+                          map_get(&tree->member_of_pid, head->parent);
+    return is_known && !missing_reason(&tree->missing, head->pid) &&
+           head->started >= tree->program_started;
 }
 
-void members_list_series(const struct members *members, struct collected_series_list *list)
+void process_tree_list_series(const struct process_tree *tree, struct collected_series_list *list)
 {
-    const char *prefix = members->plan.prefix;
+    const char *prefix = tree->plan.prefix;
     struct map places = {0}, pids = {0};
     DIR *folder = opendir(intern_bytes(prefix, text_basename(prefix) - prefix));
     for (const struct dirent *entry; folder && (entry = readdir(folder));)
-        note_file(members, entry->d_name, &places, list);
+        note_file(tree, entry->d_name, &places, list);
     if (folder)
         closedir(folder);
     for (size_t i = 0; i < list->count; i++) {
@@ -215,12 +216,12 @@ void members_list_series(const struct members *members, struct collected_series_
 
     /* Parents come before their children. */
     vector_sort(list, by_start);
-    *map_at(&pids, members->plan.program) = true;
+    *map_at(&pids, tree->plan.program) = true;
     size_t count = 0;
     for (size_t i = 0; i < list->count; i++) {
         const struct series_head *last = &list->items[i].last;
-        if (members->plan.wrapper ? is_of_program(members, &pids, last)
-                                  : map_get(&members->member_of_run, last->run)) {
+        if (tree->plan.wrapper ? is_of_program(tree, &pids, last)
+                               : map_get(&tree->member_of_run, last->run)) {
             *map_at(&pids, last->pid) = true;
             list->items[count++] = list->items[i];
         }
@@ -231,26 +232,26 @@ void members_list_series(const struct members *members, struct collected_series_
 }
 
 /* A process that went on to exec a profiled program was only a launcher. */
-static bool was_profiled_to_the_end(const struct members *members,
+static bool was_profiled_to_the_end(const struct process_tree *tree,
                                     const struct collected_series_list *list, pid_t pid)
 {
-    const struct collected_run *member = members_latest(members, pid);
+    const struct collected_run *member = process_tree_latest(tree, pid);
     bool is_found = member && (member->source.path || member->has_died);
     for (size_t i = 0; i < list->count; i++)
         is_found |= list->items[i].last.pid == pid && list->items[i].last.is_at_exit;
     return is_found;
 }
 
-void members_add_brief_missing(struct members *members)
+void process_tree_add_brief_missing(struct process_tree *tree)
 {
-    struct missing *missing = &members->missing;
+    struct missing *missing = &tree->missing;
     struct collected_series_list list = {0};
     if (missing->announced.count)
-        members_list_series(members, &list);
+        process_tree_list_series(tree, &list);
     for (size_t i = 0; i < missing->announced.count; i++) {
         const pid_t pid = missing->announced.items[i].process.pid;
-        if ((members->plan.expects_children || pid == members->plan.program) &&
-            !missing_reason(missing, pid) && !was_profiled_to_the_end(members, &list, pid))
+        if ((tree->plan.expects_children || pid == tree->plan.program) &&
+            !missing_reason(missing, pid) && !was_profiled_to_the_end(tree, &list, pid))
             vector_push(&missing->list, missing->announced.items[i]);
     }
     vector_free(&list);
