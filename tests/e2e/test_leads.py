@@ -37,6 +37,13 @@ def test_rare_losses_are_exact_by_line_from_any_stack(tmp_path, flags, cflags, a
     assert heapsamp_json("leaks", tmp_path)["runs"][0]["unplaced_lost_bytes"] == 0
 
 
+def test_held_bytes_are_exact_by_line(tmp_path):
+    run(tmp_path, "keep_links", "--sample-interval", "8K")
+    (site,) = [site for site in heapsamp_json("leaks", tmp_path)["sites"] if site["reach"] == "held"]
+    assert site["live_bytes"] == site["held_bytes"] == 20000 * 24
+    assert "469 KiB live" in heapsamp("leaks", tmp_path, "--limit", 0).stdout
+
+
 def test_reloading_a_library_does_not_use_up_the_call_sites(tmp_path):
     _, (leak,) = run(tmp_path, "reload_a_library", *NO_SAMPLES)
     assert (leak["blame"], leak["lost_bytes"]) == ("largely", 100 * 5001)
@@ -106,7 +113,8 @@ def test_the_contents_that_a_dump_asks_for_go_nowhere_else(stage):
     process = stage.start(TOOL, "run", "--scan-interval", "off", "--", program, "overwrite_a_member", "-")
     pid = int(process.stdout.readline())
     assert "secret" in heapsamp("dump", pid, "--contents", "-o", "-", **stage.options).stdout
-    assert r'hold "\"secret\"\x09"... at offset 0' in heapsamp("inspect", pid, "--contents", **stage.options).stdout
+    inspected = heapsamp("inspect", pid, "--contents", **stage.options).stdout
+    assert r'hold "\"secret\"\x09"... at offset 0' in inspected
     assert "secret" not in heapsamp("inspect", pid, **stage.options).stdout
     later = heapsamp("dump", pid, "-o", "-", **stage.options).stdout
     assert "\n# lead " in later and "secret" not in later

@@ -108,6 +108,16 @@ const struct chain_link *finding_container(const struct holder *holder)
     return largest;
 }
 
+void finding_scale(struct finding *finding, double factor)
+{
+    struct growth *growth = &finding->growth;
+    finding->live_bytes *= factor;
+    growth->bytes *= factor;
+    growth->rate *= factor;
+    growth->rate_interval.low *= factor;
+    growth->rate_interval.high *= factor;
+}
+
 bool finding_is_urgent(const struct finding *finding)
 {
     return finding->verdict == VERDICT_LEAK && !finding->is_dropped_at_exit && !finding->is_minor;

@@ -78,6 +78,7 @@ struct finding {
     bool is_coarse; /* More samples, rather than more time, would tell more. */
 
     enum reachability reach;
+    bool is_counted; /* Its live bytes are those that the scan found held. */
     double lost_bytes, lost_objects;
     double probable_bytes;       /* Of a finding that is probably lost. */
     bool hides_pointers;         /* So no scan can judge it. */
@@ -120,6 +121,9 @@ struct root_name finding_root(const struct series *series, const struct finding 
 
 /* The link that is most likely the table of a script's list, dict or set, or NULL. */
 const struct chain_link *finding_container(const struct holder *holder);
+
+/* Multiplies its live bytes and its growth. */
+void finding_scale(struct finding *finding, double factor);
 
 /* A leak that is neither minor nor dropped at exit. */
 bool finding_is_urgent(const struct finding *finding);

@@ -12,7 +12,8 @@ static bool lacks_scan(const struct series *series, const struct leaks *leaks)
            !series_is_brief_fork(series);
 }
 
-/* A scan counts lost blocks one by one. Other findings are as uncertain as their live bytes. */
+/* A scan counts lost blocks one by one. Other findings are as uncertain as their live bytes; or,
+ * if it has counted those, as the share of them that is growth. */
 static struct interval counted_interval(const struct series *series, const struct leaks *leaks)
 {
     struct timeline timeline = timeline_of(series);
@@ -25,8 +26,9 @@ static struct interval counted_interval(const struct series *series, const struc
         if (finding->basis == BASIS_LOST || finding->live_bytes <= 0)
             continue;
         struct history history = history_of(&timeline, finding->sites.items, finding->sites.count);
+        const double share = fmin(1, finding->growth.bytes / finding->live_bytes);
         sum.variance +=
-            history.variance[finding->point] * fmin(1, finding->growth.bytes / finding->live_bytes);
+            history.variance[finding->point] * share * (finding->is_counted ? 1 - share : 1);
         history_free(&history);
     }
     timeline_free(&timeline);

@@ -9,6 +9,7 @@
 #include "analysis/leak/model.h"
 #include "analysis/leak/verdict.h"
 #include "profile/runtimes/runtimes.h"
+#include "util/intern.h"
 #include "util/map.h"
 
 /* A site while it is being sorted into findings. */
@@ -170,6 +171,42 @@ static void add_finding(const struct builder *builder, struct finding finding,
     vector_push(&builder->leaks->findings, finding);
 }
 
+/* Whether the samples show no change between the scan and that point. A scan that was asked for
+ * comes right before its snapshot, though a signal may set off the teardown in between. */
+static bool is_current(const struct series_held *held, const double *live, size_t point)
+{
+    const bool was_so = held->point && live[held->point - 1] == live[point],
+               is_so = live[held->point] == live[point];
+    return held->cause == intern("periodic") ? was_so && is_so
+                                             : is_so || (was_so && held->cause == intern("signal"));
+}
+
+/* A scan counts held bytes exactly, so they replace the samples' estimate. */
+static struct finding with_counted_bytes(const struct timeline *timeline, struct finding finding)
+{
+    const struct series *series = timeline->series;
+    if (!finding.sites.count || finding.reach != REACH_HELD || finding.live_bytes <= 0)
+        return finding;
+    struct history history = history_of(timeline, finding.sites.items, finding.sites.count);
+    double counted = 0;
+    finding.is_counted = true;
+    for (size_t i = 0; i < finding.sites.count; i++) {
+        const struct series_held *held = &series->sites.items[finding.sites.items[i]].held;
+        counted += held->bytes;
+        finding.is_counted &=
+            series->paths.list.items[finding.sites.items[i]].kind == KIND_MALLOC &&
+            (!held->bytes || is_current(held, history.live, finding.point));
+    }
+    history_free(&history);
+    if (!finding.is_counted)
+        return finding;
+    /* The error is in the blocks that stayed, which may be a small part of a peak. */
+    finding.peak_bytes +=
+        (counted - finding.live_bytes) * fmin(1, finding.peak_bytes / finding.live_bytes);
+    finding_scale(&finding, counted / finding.live_bytes);
+    return finding;
+}
+
 /* A line gives a finding for each of its parts: lost, probably lost and held. */
 static void add_line(const struct builder *builder, const struct entry *entries, size_t count)
 {
@@ -197,7 +234,9 @@ static void add_line(const struct builder *builder, const struct entry *entries,
     } else if (count > 1 && !finding_rises(&held) && held.observed != BASIS_UNJOINED &&
                (leaking = find_hidden_leak(timeline, &held, entries, sites))) {
         finding_free(&held);
-        add_finding(builder, evidence_of(timeline, sites, leaking, PART_ALL), entries->suppression);
+        add_finding(builder,
+                    with_counted_bytes(timeline, evidence_of(timeline, sites, leaking, PART_ALL)),
+                    entries->suppression);
         held = evidence_of(timeline, sites + leaking, count - leaking, PART_ALL);
     }
     held.live_bytes = fmax(0, held.live_bytes - probable.live_bytes);
@@ -207,7 +246,7 @@ static void add_line(const struct builder *builder, const struct entry *entries,
     }
     add_finding(builder, lost, entries->suppression);
     add_finding(builder, probable, entries->suppression);
-    add_finding(builder, held, entries->suppression);
+    add_finding(builder, with_counted_bytes(timeline, held), entries->suppression);
     free(sites);
 }
 

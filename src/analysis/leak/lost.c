@@ -82,15 +82,11 @@ struct finding lost_finding(const struct timeline *timeline, bool is_job, struct
 
     double scale = corrected(lost, totals) / lost.bytes;
     *unplaced -= (scale - 1) * lost.bytes;
-    struct growth *growth = &finding.growth;
     const double curve_scale = lost.sampled_bytes ? scale * lost.bytes / lost.sampled_bytes : 1;
-    growth->rate *= curve_scale;
-    growth->rate_interval.low *= curve_scale;
-    growth->rate_interval.high *= curve_scale;
     /* The curve may go on after the scan. */
-    growth->bytes = finding.live_bytes =
-        scale * lost.bytes +
-        curve_scale * fmax(0, finding.live_bytes - lost.inherited_bytes - lost.sampled_bytes);
+    finding.live_bytes = fmax(0, finding.live_bytes - lost.inherited_bytes - lost.sampled_bytes);
+    finding_scale(&finding, curve_scale);
+    finding.growth.bytes = finding.live_bytes += scale * lost.bytes;
     finding.peak_bytes = fmin(finding.peak_bytes, finding.live_bytes);
     finding.lost_bytes = scale * lost.bytes;
     /* The scan's count is exact, and a line's may be an estimate. */

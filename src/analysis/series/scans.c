@@ -96,10 +96,13 @@ void scans_add(struct series *series, const struct profile *profile, const uint3
     }
     /* By the exit, the program may have freed or dropped what a site held all run. */
     bool is_at_exit = scan->cause == intern("exit");
-    for (size_t i = 0; i < series->sites.count; i++)
+    for (size_t i = 0; i < series->sites.count; i++) {
+        held[i].point = series->points.count;
+        held[i].cause = scan->cause;
         if (!is_at_exit || (held[i].bytes >= MOST * sites[i].held.bytes &&
                             held[i].measured_bytes >= MOST * sites[i].held.measured_bytes))
             sites[i].held = held[i];
+    }
     free(held);
     map_free(&site_of_id);
 }

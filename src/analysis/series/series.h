@@ -69,6 +69,8 @@ struct series_lost {
 /* What a scan found reachable at a site: the latest scan, unless a teardown came before it. */
 struct series_held {
     double bytes;
+    size_t point;                                        /* The first after the scan. */
+    const char *cause;                                   /* Of the scan. */
     double measured_bytes, resident_bytes, pinned_bytes; /* These cover its lost blocks too. */
     struct holder
         holder; /* Its links have sites of the series plus 1, and its module means nothing. */

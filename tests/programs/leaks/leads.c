@@ -196,6 +196,18 @@ static void lose_a_list(void)
         add_links(calloc(1, 48));
 }
 
+static struct link *links;
+
+KEEP static void keep_links(void)
+{
+    for (long i = 0; i < ROUNDS; i++) {
+        struct link *link;
+        PREPEND(links);
+        USE(links);
+        free(strdup("a block that does not stay"));
+    }
+}
+
 KEEP static void *shared_wrapper(size_t size)
 {
     void *block = malloc(size);
@@ -274,6 +286,7 @@ int main(int argc, char **argv)
                  {"overwrite_a_member", overwrite_a_member},
                  {"forget_the_elements", forget_the_elements},
                  {"lose_a_list", lose_a_list},
+                 {"keep_links", keep_links},
                  {"dangle", dangle},
                  {"dangle_when_old", dangle_when_old},
                  {"leave_stale_slots", leave_stale_slots},
