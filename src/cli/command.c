@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "common/spelling.h"
+#include "common/units.h"
 #include "util/cursor.h"
 #include "util/intern.h"
 #include "util/terminal.h"
@@ -86,10 +87,33 @@ static struct error *find_option(const struct command *command, const struct syn
                      command->name);
 }
 
+static struct error *set_choice(const struct flag *flag, const char *value)
+{
+    const char *known = "";
+    for (unsigned i = 0; flag->choices[i]; i++) {
+        *flag->choice = i;
+        if (units_is_word(value, flag->choices[i]))
+            return NULL;
+        known = intern_format("%s%s%s", known,
+                              !i                     ? ""
+                              : flag->choices[i + 1] ? ", "
+                                                     : " or ",
+                              flag->choices[i]);
+    }
+    return error_new("'%s' is not %s", value, known);
+}
+
 static struct error *set_value(const struct flag *flag, const char *value)
 {
     if (flag->parse)
         return flag->parse(value);
+    if (flag->choice)
+        return set_choice(flag, value);
+    if (flag->time && (!units_parse_time(value, flag->time) || *flag->time < 0))
+        return error_new("'%s' is not a time such as 30, 10m or 250ms", value);
+    if (flag->positive_time &&
+        (!units_parse_time(value, flag->positive_time) || *flag->positive_time <= 0))
+        return error_new("'%s' is not a time above 0, such as 2 or 250ms", value);
     if (flag->text)
         *flag->text = value;
     if (flag->list)

@@ -7,14 +7,9 @@
 #include <stdio.h>
 
 #include "util/error.h"
-#include "util/vector.h"
+#include "util/text_list.h"
 
 enum { STATUS_DONE, STATUS_LIMIT_PASSED, STATUS_BAD_INPUT };
-
-struct word_list {
-    const char **items; /* A vector. */
-    size_t count, capacity;
-};
 
 /* A table of flags ends with a zeroed row. A row sets one of the targets, which are static
  * variables holding the defaults. */
@@ -27,8 +22,11 @@ struct flag {
     bool *on;
     int *toggle; /* 1 after --name; 0 after --no-name or --noname. */
     const char **text;
-    struct word_list *list; /* The flag may be repeated. */
+    struct text_list *list; /* The flag may be repeated. */
     size_t *count;
+    int64_t *time, *positive_time; /* Nanoseconds. */
+    unsigned *choice;              /* Gets the index of the value in `choices`. */
+    const char *const *choices;    /* Followed by NULL. */
     struct error *(*parse)(const char *value);
 
     const char *only_listed_by; /* The one command whose --help shows it; NULL for all. */

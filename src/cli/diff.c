@@ -1,4 +1,4 @@
-#include "cli/ci/gating.h"
+#include "cli/gating.h"
 #include "cli/shared_flags.h"
 #include "cli/table.h"
 #include "cli/write.h"

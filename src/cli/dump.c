@@ -2,7 +2,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/children_flag.h"
 #include "cli/shared_flags.h"
 #include "codec/codec.h"
 #include "inspect/profiled/named_scan.h"
@@ -26,19 +25,13 @@ static const struct flag flags[] = {
     {0},
 };
 
-/* NULL if the output is to be a plain snapshot. */
-static const struct codec *format_asked_for(const char *path)
+/* Other files get a plain snapshot. */
+static bool asks_for_conversion(const char *path)
 {
-    const struct codec *codec;
-    if (!path || text_ends_with(path, ".heap") || text_ends_with(path, ".txt"))
-        return NULL;
-    struct error *error = codec_choose_writer(NULL, path, &codec);
-    codec = error ? NULL : codec;
-    error_free(error);
-    return codec;
+    return path && !text_ends_with(path, ".txt") && codec_of_ending(path);
 }
 
-static struct error *write_converted(struct service *service, const struct codec *codec)
+static struct error *write_converted(struct service *service)
 {
     struct service_profiles profiles;
     struct profile profile;
@@ -49,8 +42,7 @@ static struct error *write_converted(struct service *service, const struct codec
     }
     TRY(service_sum(&profiles, &profile));
     name_notes_add_profile(&profile);
-    struct error *error = codec_write_file(
-        codec, &profile, &(struct write_options){.type = profile.default_type}, output_path);
+    struct error *error = codec_save(&profile, output_path);
     profile_free(&profile);
     return error;
 }
@@ -117,14 +109,9 @@ static struct error *dump(struct service *service)
 {
     if (wants_scan || wants_contents)
         TRY(scan(service->sources.items));
-    for (size_t i = 1; (wants_scan || wants_contents) && i < service->sources.count; i++) {
-        struct error *error = scan(&service->sources.items[i]);
-        if (error)
-            error_warn("%s", error_message(error));
-        error_free(error);
-    }
-    const struct codec *codec = format_asked_for(output_path);
-    return codec ? write_converted(service, codec) : write_snapshots(service);
+    for (size_t i = 1; (wants_scan || wants_contents) && i < service->sources.count; i++)
+        error_warn_of(scan(&service->sources.items[i]));
+    return asks_for_conversion(output_path) ? write_converted(service) : write_snapshots(service);
 }
 
 static struct error *run(struct invocation *invocation)
@@ -132,7 +119,7 @@ static struct error *run(struct invocation *invocation)
     struct service service;
     TRY(service_open(
         invocation->operands[0],
-        (struct service_options){shared.live_folder, children_are_wanted, .may_be_dead = true},
+        (struct service_options){shared.live_folder, shared.with_children, .may_be_dead = true},
         &service));
     struct error *error = dump(&service);
     service_close(&service);

@@ -1,6 +1,5 @@
 #include <limits.h>
 
-#include "cli/children_flag.h"
 #include "cli/shared_flags.h"
 #include "codec/codec.h"
 #include "inspect/inspector.h"
@@ -15,7 +14,6 @@
 static const char *output_path;
 static bool wants_json, wants_contents, stops;
 static size_t rows = 8;
-static struct word_list binary_folders;
 
 static const struct flag flags[] = {
     {"json", 0, NULL, "Print everything as JSON.", .on = &wants_json},
@@ -33,38 +31,24 @@ static const struct flag flags[] = {
      "second for each GiB.",
      .on = &stops},
     {"binary-dir", 0, "DIR", "Look here first for binaries and debug files. May be repeated.",
-     .list = &binary_folders},
+     .list = &shared.loader.binary_folders},
     {0},
 };
-
-static struct error *save(const struct profile *profile)
-{
-    const struct codec *codec;
-    struct error *unknown_ending = codec_choose_writer(NULL, output_path, &codec);
-    if (unknown_ending) {
-        error_free(unknown_ending);
-        TRY(codec_choose_writer("pprof", NULL, &codec));
-    }
-    return codec_write_file(codec, profile, &(struct write_options){.type = profile->default_type},
-                            output_path);
-}
 
 /* A process that is profiled too can say where its types were allocated. */
 static struct error *inspect(const char *operand, struct inspection *inspection)
 {
-    struct inspection_options options = {binary_folders.items, binary_folders.count, wants_contents,
+    struct inspection_options options = {shared.loader.binary_folders.items,
+                                         shared.loader.binary_folders.count, wants_contents,
                                          .wants_profile = output_path != NULL, .stops = stops};
     struct source source = {0};
-    struct error *unprofiled = operand[strspn(operand, "0123456789")]
-                                   ? error_new("it is no process")
-                                   : live_process_open_running(operand, NULL, &source);
-    options.guide = unprofiled ? 0 : live_scan_state(source.file).guide;
+    const bool is_profiled = process_parse_pid(operand) &&
+                             error_is_none(live_process_open_running(operand, NULL, &source));
+    options.guide = is_profiled ? live_scan_state(source.file).guide : 0;
     struct error *error = inspector_run(operand, &options, inspection);
     if (!error && options.guide)
         error_free(type_origins_name(&shared.loader, &source, inspection));
-    if (!unprofiled)
-        source_close(&source);
-    error_free(unprofiled);
+    source_close(&source);
     return error;
 }
 
@@ -87,9 +71,7 @@ static struct error *add_inspection(const char *operand, struct results *results
 static void add_descendants(const char *operand, struct results *results)
 {
     struct family family = {0};
-    char *end;
-    const long pid = strtol(operand, &end, 10);
-    if (!*end && pid <= INT_MAX && process_read((pid_t)pid, vector_extend(&family.members, 1)))
+    if (process_read(process_parse_pid(operand), vector_extend(&family.members, 1)))
         family_update(&family, true);
     for (size_t i = 1; i < family.members.count; i++) {
         struct process *process = &family.members.items[i];
@@ -118,22 +100,20 @@ static struct error *answer(const struct results *results)
         inspection_print_family_text(all, count, rows, stdout);
     for (size_t i = 1; output_path && i < count; i++)
         TRY(merge_add(&all->profile, &all[i].profile));
-    return output_path ? save(&all->profile) : NULL;
+    return output_path ? codec_save(&all->profile, output_path) : NULL;
 }
 
 static struct error *run(struct invocation *invocation)
 {
     struct results results = {0};
-    vector_append(&shared.loader.binary_folders, binary_folders.items, binary_folders.count);
     struct error *error = add_inspection(*invocation->operands, &results);
-    if (!error && children_are_wanted)
+    if (!error && shared.with_children)
         add_descendants(*invocation->operands, &results);
     error = error ?: answer(&results);
     for (size_t i = 0; i < results.inspections.count; i++)
         inspector_free(&results.inspections.items[i]);
     vector_free(&results.inspections);
     vector_free(&results.missing);
-    vector_free(&binary_folders);
     return error;
 }
 

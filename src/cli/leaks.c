@@ -1,4 +1,4 @@
-#include "cli/ci/gating.h"
+#include "cli/gating.h"
 #include "cli/shared_flags.h"
 #include "series/series_load.h"
 #include "util/intern.h"
@@ -71,9 +71,7 @@ static struct error *check_gate(const struct series_list *list, const struct lea
     const struct series *series = &list->items[run];
     struct error *error =
         error_new("%s", sentence_of_gate(series, &leaks[run], worst, gating_limit.amount));
-    return list->count > 1
-               ? error_context(error, "%s", series->points.items[series->points.count - 1].source)
-               : error;
+    return list->count > 1 ? error_context(error, "%s", series_last_point(series)->source) : error;
 }
 
 static void print_for_ci(const struct series_list *list, const struct leaks *leaks,

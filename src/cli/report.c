@@ -42,14 +42,6 @@ static bool names_one_input(const char *operand)
     return strcmp(operand, "-") == 0 || (access(operand, F_OK) == 0 && !is_folder(operand));
 }
 
-static bool measures_bytes(const struct profile *profile)
-{
-    for (size_t i = 0; i < profile->types.count; i++)
-        if (strcmp(profile->types.items[i].unit, "bytes") == 0)
-            return true;
-    return false;
-}
-
 /* Frees the list. */
 static struct error *write_runs(struct series_list *list, FILE *stream)
 {
@@ -87,8 +79,7 @@ static struct error *write_sum(const struct invocation *invocation, struct profi
         profile_free(&next);
         TRY(error);
     }
-    /* Time spent in an allocator or a wrapper is its own. */
-    struct blame *blame = measures_bytes(sum) ? blame_new(sum, &shared.loader.blame_rules) : NULL;
+    struct blame *blame = blame_new(sum, &shared.loader.blame_rules);
     struct error *error = report_write_profile(sum, blame, &options, stream);
     blame_free(blame);
     return error;
@@ -115,7 +106,7 @@ static struct error *write_report(const struct invocation *invocation, FILE *str
     struct stat status;
     bool can_read_again =
         strcmp(first, "-") != 0 && !stat(first, &status) && S_ISREG(status.st_mode);
-    if (can_read_again && (error || (invocation->count > 1 && measures_bytes(&profile)))) {
+    if (can_read_again && (error || (invocation->count > 1 && profile_is_of_memory(&profile)))) {
         error_free(error);
         profile_free(&profile);
         return write_series(invocation, stream);

@@ -1,6 +1,5 @@
 #include <poll.h>
 
-#include "cli/children_flag.h"
 #include "cli/shared_flags.h"
 #include "cli/stop.h"
 #include "series/service.h"
@@ -72,7 +71,7 @@ static struct error *run(struct invocation *invocation)
     struct service service;
     TRY(service_open(
         invocation->operands[0],
-        (struct service_options){shared.live_folder, .with_children = children_are_wanted},
+        (struct service_options){shared.live_folder, .with_children = shared.with_children},
         &service));
     struct error *error = serve(&service);
     service_close(&service);

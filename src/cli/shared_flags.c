@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct shared_settings shared = {.loader = LOADER_DEFAULTS};
+struct shared_settings shared = {.loader = LOADER_DEFAULTS, .with_children = true};
 
 static struct error *add_binary_folder(const char *path)
 {
@@ -82,25 +82,13 @@ static struct error *add_not_wrapper(const char *pattern)
     return NULL;
 }
 
-static struct error *add_own(const char *pattern)
-{
-    vector_push(&shared.loader.blame_rules.origins.own, pattern);
-    return NULL;
-}
-
-static struct error *add_library(const char *pattern)
-{
-    vector_push(&shared.loader.blame_rules.origins.library, pattern);
-    return NULL;
-}
-
 const struct flag blame_flags[] = {
     {"own", 0, "PATTERN",
      "Treat the modules, source files or folders of this name or path as your own code. * stands "
      "for any text. May be repeated.",
-     .parse = add_own},
+     .list = &shared.loader.blame_rules.origins.own},
     {"library", 0, "PATTERN", "Treat them as a library, and blame the code that calls it.",
-     .parse = add_library},
+     .list = &shared.loader.blame_rules.origins.library},
     {"wrapper", 0, "FUNCTION",
      "Blame the callers of this function. * stands for any text. May be repeated.",
      .parse = add_wrapper},
@@ -123,6 +111,12 @@ const struct flag target_flags[] = {
      "Where a dead process left its live profile. The default is HEAP_PROFILE_LIVE_DIR, or "
      "/dev/shm.",
      .text = &shared.live_folder},
+    {0},
+};
+
+const struct flag children_flags[] = {
+    {"children", 0, NULL, "Take in the process's descendants, which is the default.",
+     .toggle = &shared.with_children},
     {0},
 };
 

@@ -1,6 +1,6 @@
 #include "cli/table.h"
 
-#include "cli/ci/gating.h"
+#include "cli/gating.h"
 #include "cli/shared_flags.h"
 #include "util/intern.h"
 #include "util/output.h"
@@ -16,14 +16,6 @@ static size_t limit = SIZE_MAX, callers = 5;
 
 static enum group_key group_key;
 
-static struct error *set_group_key(const char *value)
-{
-    for (group_key = 0; group_key < GROUP_KEYS; group_key++)
-        if (strcmp(value, grouping_key_names[group_key]) == 0)
-            return NULL;
-    return error_new("'%s' is not path, line, function, module or thread", value);
-}
-
 const struct flag table_flags[] = {
     {"type", 0, "TYPE",
      "inuse_space (default), inuse_objects, alloc_space, alloc_objects, peak_space, "
@@ -36,7 +28,8 @@ const struct flag table_flags[] = {
      .count = &callers},
     {"group-by", 0, "KEY",
      "What a row is: path (default), or the blamed line, function or module, or the thread.",
-     .parse = set_group_key},
+     .choice = &group_key,
+     (const char *const[GROUP_KEYS + 1]){"path", "line", "function", "module", "thread"}},
     {"fail-above", 0, "SIZE",
      "Exit with status 1 if the total, or in a diff the net growth, is larger, or if sampling "
      "cannot tell. A diff also takes a share of the old total, such as 5%.",

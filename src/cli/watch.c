@@ -2,7 +2,6 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "cli/children_flag.h"
 #include "cli/shared_flags.h"
 #include "cli/stop.h"
 #include "common/units.h"
@@ -16,47 +15,21 @@
 #define TRACE_INTERVAL 0.2
 #define LONGEST_WAIT 0.5
 
-static struct watch_settings settings = {.window = 10, .loader = &shared.loader};
+static struct watch_settings settings = {.loader = &shared.loader};
 static struct watch_state state;
+static int64_t interval, window = 10 * NANOSECONDS_PER_SECOND;
 static size_t most_rows = 10, most_updates;
 static bool shows_threads, wants_plain, wants_json;
 
-static struct error *parse_seconds(const char *text, double *seconds)
-{
-    int64_t nanoseconds;
-    if (!units_parse_time(text, &nanoseconds) || nanoseconds <= 0)
-        return error_new("'%s' is not a time above 0, such as 2 or 250ms", text);
-    *seconds = (double)nanoseconds / NANOSECONDS_PER_SECOND;
-    return NULL;
-}
-
-static struct error *parse_interval(const char *text)
-{
-    return parse_seconds(text, &settings.interval);
-}
-
-static struct error *parse_window(const char *text)
-{
-    return parse_seconds(text, &settings.window);
-}
-
-static struct error *parse_order(const char *text)
-{
-    static const char *const names[ACTIVITY_MEASURES] = {"live", "growth", "allocating"};
-    for (state.order = 0; state.order < ACTIVITY_MEASURES; state.order++)
-        if (strcmp(text, names[state.order]) == 0)
-            return NULL;
-    return error_new("'%s' is not live, growth or allocating", text);
-}
-
 static const struct flag flags[] = {
-    {"sort", 0, "COLUMN", "live (the default), growth or allocating.", .parse = parse_order},
+    {"sort", 0, "COLUMN", "live (the default), growth or allocating.", .choice = &state.order,
+     (const char *const[]){"live", "growth", "allocating", NULL}},
     {"threads", 0, NULL, "Start with each thread's hot frame instead of the sites.",
      .on = &shows_threads},
     {"interval", 0, "TIME", "Between updates. The default is 1s, or 200ms for samples.",
-     .parse = parse_interval},
+     .positive_time = &interval},
     {"window", 0, "TIME", "What rates and hot frames cover. The default is 10s.",
-     .parse = parse_window},
+     .positive_time = &window},
     {"replay", 0, NULL, "Take saved samples at the pace at which they were recorded.",
      .on = &settings.replays},
     {"plain", 0, NULL, "Print text, as when the output is not a terminal.", .on = &wants_plain},
@@ -104,19 +77,19 @@ static bool print_update(void)
 static struct error *follow(const struct watch_feed *feed)
 {
     for (size_t updates = 0; !stop_is_asked();) {
-        struct watch_turn turn = {.wait = LONGEST_WAIT};
+        struct watch_next next = {.wait = LONGEST_WAIT};
         if (!state.ending)
-            TRY(feed->step((double)process_now() / NANOSECONDS_PER_SECOND, &state, &turn));
-        updates += turn.is_updated;
+            TRY(feed->step((double)process_now() / NANOSECONDS_PER_SECOND, &state, &next));
+        updates += next.is_updated;
         bool goes_on = settings.is_on_screen
-                           ? tend_screen(feed, turn.is_updated)
-                           : (!turn.is_updated || print_update()) && !state.ending;
+                           ? tend_screen(feed, next.is_updated)
+                           : (!next.is_updated || print_update()) && !state.ending;
         if (!goes_on || (most_updates && updates >= most_updates))
             break;
         struct pollfd wanted[] = {
-            {turn.wants_input ? STDIN_FILENO : -1, POLLIN, 0},
+            {next.wants_input ? STDIN_FILENO : -1, POLLIN, 0},
             {settings.is_on_screen ? watch_screen_descriptor() : -1, POLLIN, 0}};
-        poll(wanted, COUNT_OF(wanted), ceil(1000 * fmin(turn.wait, LONGEST_WAIT)));
+        poll(wanted, COUNT_OF(wanted), ceil(1000 * fmin(next.wait, LONGEST_WAIT)));
     }
     return NULL;
 }
@@ -129,10 +102,12 @@ static struct error *run(struct invocation *invocation)
         return error_new("--replay is for saved samples: heapsamp watch --replay - < FILE");
     if (is_trace && shared.loader.filter.patterns.count)
         error_warn("--focus, --ignore and --hide have no effect on watch -");
-    if (!settings.interval)
-        settings.interval = is_trace ? TRACE_INTERVAL : PROCESS_INTERVAL;
+    settings.window = (double)window / NANOSECONDS_PER_SECOND;
+    settings.interval = interval   ? (double)interval / NANOSECONDS_PER_SECOND
+                        : is_trace ? TRACE_INTERVAL
+                                   : PROCESS_INTERVAL;
     settings.live_folder = shared.live_folder;
-    settings.with_children = children_are_wanted;
+    settings.with_children = shared.with_children;
     state.page = shows_threads ? WATCH_THREADS : WATCH_SITES;
     const struct watch_feed *feed = is_trace ? &watch_trace_feed : &watch_process_feed;
     TRY(feed->open(target, &settings, &state));

@@ -47,15 +47,15 @@ static const char *default_type(const struct profile *profile)
 struct error *write_profile(const struct codec *codec, struct profile *profile,
                             const char *type_name, const char *path)
 {
-    struct write_options options;
-    TRY(profile_choose_type(profile, type_name ?: default_type(profile), &options.type));
-    direction_keep(profile, options.type, direction);
+    size_t type;
+    TRY(profile_choose_type(profile, type_name ?: default_type(profile), &type));
+    direction_keep(profile, type, direction);
     name_notes_add_profile(profile);
     /* Standard output may be the same terminal, or a pager on it. */
     if (strcmp(path, "-") == 0)
-        return codec_write_file(codec, profile, &options, path);
+        return codec_write_file(codec, profile, type, path);
     progress_begin("writing %s", path);
-    struct error *error = codec_write_file(codec, profile, &options, path);
+    struct error *error = codec_write_file(codec, profile, type, path);
     progress_end();
     return error;
 }

@@ -229,13 +229,26 @@ struct error *codec_choose_writer(const char *name, const char *path, const stru
                      choices);
 }
 
+const struct codec *codec_of_ending(const char *path)
+{
+    const struct codec *codec;
+    return error_is_none(codec_choose_writer(NULL, path, &codec)) ? codec : NULL;
+}
+
 struct error *codec_write_file(const struct codec *codec, const struct profile *profile,
-                               const struct write_options *options, const char *path)
+                               size_t type, const char *path)
 {
     if (codec->binary && strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
         return error_new("%s is a binary format; redirect the output or name a file with -o",
                          codec->name);
     struct output output;
     TRY(output_open(path, &output));
-    return output_finish(&output, codec->write(profile, options, output.stream));
+    return output_finish(&output, codec->write(profile, type, output.stream));
+}
+
+struct error *codec_save(const struct profile *profile, const char *path)
+{
+    const struct codec *codec;
+    TRY(codec_choose_writer(codec_of_ending(path) ? NULL : "pprof", path, &codec));
+    return codec_write_file(codec, profile, profile->default_type, path);
 }

@@ -16,6 +16,12 @@ struct error *codec_read_in_series(const char *path, struct known_stacks *known,
 /* Finds the writer called `name`, or if that is NULL the one that the ending of `path` asks for. */
 struct error *codec_choose_writer(const char *name, const char *path, const struct codec **codec);
 
+/* The writer that the ending of `path` asks for, or NULL. */
+const struct codec *codec_of_ending(const char *path);
+
 /* Writes the file whole or not at all. The path "-" is stdout. */
 struct error *codec_write_file(const struct codec *codec, const struct profile *profile,
-                               const struct write_options *options, const char *path);
+                               size_t type, const char *path);
+
+/* The same for the profile's default type, in the format of the path's ending, or else pprof's. */
+struct error *codec_save(const struct profile *profile, const char *path);

@@ -6,10 +6,6 @@
 #include "profile/profile.h"
 #include "util/input.h"
 
-struct write_options {
-    size_t type; /* The one to write, or to show first in a format that holds several. */
-};
-
 /* How sure `detect` is, which decides how far it looks past lines that are not the format's. */
 enum detection {
     AT_START,  /* The format is binary, or any text might pass for it. */
@@ -25,9 +21,9 @@ struct codec {
     bool (*detect)(struct cursor head);
     struct error *(*read)(const struct input *input, struct profile *profile);
 
-    /* Writing; NULL if the format is only read. The caller checks the stream for errors. */
-    struct error *(*write)(const struct profile *profile, const struct write_options *options,
-                           FILE *stream);
+    /* Writing; NULL if the format is only read. `type` is the one to write, or to show first in a
+     * format that holds several. The caller checks the stream for errors. */
+    struct error *(*write)(const struct profile *profile, size_t type, FILE *stream);
     const char *endings[4]; /* Of output files that ask for this format. */
     bool binary;
     bool in_pieces; /* `read` calls input_next_piece. */

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "util/intern.h"
+#include "util/ranges.h"
 #include "util/text.h"
 
 bool maps_is_heading(struct cursor line)
@@ -41,7 +42,7 @@ static const char *expand_path(const struct reader *reader, struct cursor path)
                 return intern_format("%.*s%.*s", (int)cursor_size(value), value.at,
                                      (int)(cursor_size(rest) - size), rest.at + size);
         }
-    return intern_bytes(path.at, cursor_size(path));
+    return intern_cursor(path);
 }
 
 static const char *build_id_of(struct cursor word)
@@ -169,41 +170,23 @@ static void mark_program(struct profile *profile)
         first->main = true;
 }
 
-struct range {
-    uint64_t start, end;
-    uint32_t module;
-};
-
-static int by_start(const void *left, const void *right)
-{
-    return COMPARE(((const struct range *)left)->start, ((const struct range *)right)->start);
-}
-
-static int holds(const void *key, const void *item)
-{
-    uint64_t address = *(const uint64_t *)key;
-    const struct range *range = item;
-    return address < range->start ? -1 : address >= range->end;
-}
-
 void maps_assign(struct profile *profile)
 {
     mark_program(profile);
-    VECTOR(struct range) ranges = {0};
+    struct ranges ranges = {0};
     for (size_t i = 0; i < profile->modules.count; i++) {
         const struct module *module = &profile->modules.items[i];
-        if (!module->unloaded && module->start < module->end)
-            vector_push(&ranges, {module->start, module->end, i});
+        if (!module->unloaded)
+            ranges_add(&ranges, module->start, module->end, i);
     }
-    vector_sort(&ranges, by_start);
-    for (size_t i = 0; ranges.count && i < profile->locations.count; i++) {
+    ranges_sort(&ranges);
+    for (size_t i = 0; i < profile->locations.count; i++) {
         struct location *location = &profile->locations.items[i];
         if (location->module != NO_MODULE || !location->address)
             continue;
-        const struct range *range =
-            bsearch(&location->address, ranges.items, ranges.count, sizeof(*range), holds);
+        const struct range *range = ranges_find(&ranges, location->address, NULL);
         if (range)
-            location->module = range->module;
+            location->module = range->value;
     }
-    vector_free(&ranges);
+    ranges_free(&ranges);
 }

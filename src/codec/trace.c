@@ -27,7 +27,7 @@ void trace_parse_symbol(struct cursor text, struct trace_frame *frame)
     if (is_hex_literal(text, &address))
         frame->address = address;
     else if (!cursor_done(text) && !cursor_equals(text, "[unknown]"))
-        frame->function = intern_bytes(text.at, cursor_size(text));
+        frame->function = intern_cursor(text);
 }
 
 /* Both a symbol and a path may hold spaces and brackets, but only in pairs. */
@@ -48,7 +48,7 @@ static const char *take_module(struct cursor *text)
     cursor_drop_suffix(&path, " (deleted)");
     if (cursor_done(path) || cursor_equals(path, "[unknown]"))
         return NULL;
-    return intern_bytes(path.at, cursor_size(path));
+    return intern_cursor(path);
 }
 
 bool trace_parse_perf_frame(struct cursor text, struct trace_frame *frame)

@@ -3,6 +3,7 @@
 
 #include "profile/profile.h"
 #include "util/cursor.h"
+#include "util/vector.h"
 
 /* Strings are interned, and NULL if unknown. */
 struct trace_frame {
@@ -14,10 +15,7 @@ struct trace_frame {
     uint64_t offset; /* Into the function. */
 };
 
-struct trace_frames {
-    struct trace_frame *items; /* A vector, leaf first. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(trace_frames, struct trace_frame); /* Leaf first. */
 
 /* Fills in a frame from "name", "name+12", "name+0xc", "0x401000" or "[unknown]". */
 void trace_parse_symbol(struct cursor text, struct trace_frame *frame);

@@ -115,7 +115,7 @@ const char *path_tree_container(struct path_tree *tree, uint32_t node)
     struct cursor name = cursor_of(path_tree_path(tree, node));
     while (cursor_drop_suffix(&name, "[]"))
         ;
-    return intern_bytes(name.at, cursor_size(name));
+    return intern_cursor(name);
 }
 
 void path_tree_free(struct path_tree *tree)

@@ -3,11 +3,9 @@
 
 #include "inspect/heap_view.h"
 #include "types/locals.h"
+#include "util/vector.h"
 
-struct stack_frames {
-    struct locals_frame *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(stack_frames, struct locals_frame);
 
 /* Appends them from the highest address down. That puts callers before their callees, and the first
  * thread before those that it started. */

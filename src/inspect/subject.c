@@ -163,7 +163,7 @@ const char *subject_path_of(const struct subject *subject, const char *path, uin
     struct cursor plain = cursor_of(path);
     const bool is_deleted = cursor_drop_suffix(&plain, " (deleted)");
     struct stat status;
-    path = intern_bytes(plain.at, cursor_size(plain));
+    path = intern_cursor(plain);
     if (subject->core_path || !mapping ||
         (!is_deleted && !process_has_own_namespace(subject->pid, "mnt")))
         return path;

@@ -2,6 +2,7 @@
 
 #include "planner/detour.h"
 #include "util/text.h"
+#include "util/text_list.h"
 
 enum { MOST_PATTERNS = 4 };
 
@@ -25,21 +26,13 @@ static const struct {
 /* The program may define these, and call them for itself too. */
 static const char *const SHARED[MOST_PATTERNS] = {"mmap", "mmap64", "mremap", "sbrk"};
 
-static bool is_listed(const char *const patterns[MOST_PATTERNS], const char *name)
-{
-    for (size_t i = 0; i < MOST_PATTERNS && patterns[i]; i++)
-        if (text_matches(patterns[i], name))
-            return true;
-    return false;
-}
-
 static void mark_from(const struct object *object, struct function *first, uint32_t owner)
 {
     VECTOR(struct function *) waiting = {0};
     vector_push(&waiting, first);
     while (waiting.count) {
         struct function *function = waiting.items[--waiting.count];
-        if (!function || function->allocator || is_listed(SHARED, function->name))
+        if (!function || function->allocator || TEXT_LIST_MATCHES(SHARED, function->name))
             continue;
         function->allocator = owner;
         for (struct branch branch = {0}; object_next_branch(object, function, &branch);)
@@ -87,9 +80,9 @@ static void assign_roles(struct object *object, struct allocator *allocator, uin
     }
     for (size_t i = 0; i < object->functions.count; i++) {
         struct function *function = &object->functions.items[i];
-        if (is_listed(NAMES[family].sources, function->name))
+        if (TEXT_LIST_MATCHES(NAMES[family].sources, function->name))
             mark_from(object, function, owner);
-        if (is_listed(NAMES[family].slow_paths, function->name) &&
+        if (TEXT_LIST_MATCHES(NAMES[family].slow_paths, function->name) &&
             (!function->allocator || function->allocator == owner))
             roles[i].slow_path_of = allocator;
     }
@@ -107,7 +100,7 @@ static void judge_branch(const struct object *object, const struct function *cal
     if (role->entry && detour_splits(object, callee, target))
         role->entry->is_entered_midway = true;
     if (role->slow_path_of && target == callee->start && !caller->allocator &&
-        !is_listed(NAMES[role->slow_path_of->plan.family].own, caller->name))
+        !TEXT_LIST_MATCHES(NAMES[role->slow_path_of->plan.family].own, caller->name))
         role->slow_path_of->plan.verdict = PLAN_INLINED;
 }
 

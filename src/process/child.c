@@ -11,7 +11,7 @@
 #include "common/proc_text.h"
 #include "common/units.h"
 #include "process/process.h"
-#include "process/signal_relay.h"
+#include "process/signal_witness.h"
 #include "util/intern.h"
 #include "util/text.h"
 
@@ -20,7 +20,7 @@ enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNAL_BASE = 128
 static pid_t program;
 static int wait_status;
 static uint64_t earlier_oom_kills;
-static struct signal_relay relay;
+static struct signal_witness witness;
 
 void child_reserve_streams(void)
 {
@@ -66,16 +66,16 @@ static void let_go_of_descriptors(void)
 }
 
 /* If the tool gives up, the program goes on. */
-static void stop_relay(void)
+static void stop_witness(void)
 {
-    signal_relay_stop(&relay);
+    signal_witness_stop(&witness);
 }
 
 void child_disown(void)
 {
-    if (relay.pid)
-        close(relay.socket);
-    relay.pid = 0;
+    if (witness.pid)
+        close(witness.socket);
+    witness.pid = 0;
 }
 
 static struct error *explain_failure(const char *command, int cause, int *status)
@@ -113,8 +113,8 @@ struct error *child_start(char *const *words, pid_t *pid, int *status)
     close(report[1]);
     if (program > 0) {
         let_go_of_descriptors();
-        signal_relay_start(&relay, program);
-        atexit(stop_relay);
+        signal_witness_start(&witness, program);
+        atexit(stop_witness);
         if (read(report[0], &cause, sizeof(cause)) > 0)
             waitpid(program, NULL, 0);
     }
@@ -139,11 +139,11 @@ static bool is_for_program(const siginfo_t *signal)
     if (signal->si_signo == SIGCHLD && !has_sender)
         return false;
     bool went_to_group =
-        relay.pid ? signal_relay_saw(&relay, signal->si_signo) : signal->si_code == SI_KERNEL;
+        witness.pid ? signal_witness_saw(&witness, signal->si_signo) : signal->si_code == SI_KERNEL;
     pid_t sender = has_sender ? signal->si_pid : 0;
     /* The tool is the sender of its own SIGPIPE and SIGXFSZ. */
     return !((went_to_group && getpgid(program) == getpgrp()) ||
-             (sender && (sender == program || sender == getpid() || sender == relay.pid)));
+             (sender && (sender == program || sender == getpid() || sender == witness.pid)));
 }
 
 /* `key` names a set of signals in the program's /proc/PID/status. */
@@ -175,19 +175,19 @@ static bool has_ended(void)
     /* As a container's first process, the tool inherits every orphan. */
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
-        if (pid == relay.pid && !WIFSTOPPED(status))
-            relay.pid = 0;
+        if (pid == witness.pid && !WIFSTOPPED(status))
+            witness.pid = 0;
         if (pid != program)
             continue;
         if (!WIFSTOPPED(status)) {
             wait_status = status;
-            signal_relay_stop(&relay);
+            signal_witness_stop(&witness);
             return true;
         }
         /* A shell takes back the terminal only when its own child stops. */
-        signal_relay_continue_caller(&relay, true);
+        signal_witness_continue_caller(&witness, true);
         raise_by_default(WSTOPSIG(status));
-        signal_relay_continue_caller(&relay, false);
+        signal_witness_continue_caller(&witness, false);
     }
     return false;
 }

@@ -238,9 +238,8 @@ static struct error *find_pid(pid_t pid, const char *folder, struct source *sour
 struct error *find_target(const char *target, const char *folder, struct source *source)
 {
     *source = (struct source){0};
-    struct cursor digits = cursor_of(target);
-    uint64_t pid;
-    if (cursor_unsigned(&digits, &pid) && cursor_done(digits) && pid > 0 && pid <= INT_MAX)
+    const pid_t pid = process_parse_pid(target);
+    if (pid)
         return find_pid(pid, folder, source);
     if (strchr(target, '/') || text_ends_with(target, LIVE_NAME_END))
         return source_open(target, SOURCE_ANY_OWNER, source);

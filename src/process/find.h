@@ -2,6 +2,7 @@
 #pragma once
 
 #include "process/source.h"
+#include "util/vector.h"
 
 struct find_entry {
     char *path;
@@ -9,10 +10,7 @@ struct find_entry {
     uint64_t run;
 };
 
-struct find_entries {
-    struct find_entry *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(find_entries, struct find_entry);
 
 /* `given`, or else the variable's value, or else its default. */
 const char *find_folder(const char *given);

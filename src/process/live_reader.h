@@ -8,6 +8,7 @@
 #include "common/snapshot_writer.h"
 #include "process/process.h"
 #include "util/error.h"
+#include "util/vector.h"
 
 struct live_copy_module {
     struct record_module record;
@@ -30,10 +31,7 @@ struct live_copy {
     struct scan_result *scan; /* Or NULL. */
 };
 
-struct live_copy_samples {
-    struct live_sample *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(live_copy_samples, struct live_sample);
 
 /* Fills all but `recent`. */
 struct error *live_read_header(int file, struct live_header *header);

@@ -49,7 +49,7 @@ static const char *interpreter_of(const char *path)
     if (!cursor_take(&line, "#!"))
         return NULL;
     struct cursor word = cursor_word(&line);
-    const char *interpreter = intern_bytes(word.at, cursor_size(word));
+    const char *interpreter = intern_cursor(word);
     return is_program(interpreter) ? interpreter : NULL;
 }
 

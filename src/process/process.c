@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -103,6 +104,13 @@ static bool read_stat(pid_t pid, struct process *process)
     process->is_stopped = state == 'T' || state == 't';
     free(stat);
     return is_running;
+}
+
+pid_t process_parse_pid(const char *text)
+{
+    struct cursor digits = cursor_of(text);
+    uint64_t pid;
+    return cursor_unsigned(&digits, &pid) && cursor_done(digits) && pid <= INT_MAX ? (pid_t)pid : 0;
 }
 
 bool process_read(pid_t pid, struct process *process)

@@ -18,10 +18,10 @@ struct process {
     char name[16];
 };
 
-struct process_list {
-    struct process *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(process_list, struct process);
+
+/* 0 if the text is not a pid. */
+pid_t process_parse_pid(const char *text);
 
 /* False if there is no such process, or it has ended. A thread's id stands for its process. */
 bool process_read(pid_t pid, struct process *process);
@@ -55,10 +55,7 @@ char *process_file(pid_t pid, const char *name, size_t *size);
 uint64_t process_status_number(pid_t pid, const char *key, int base);
 
 /* Ids of threads, processes or descriptors. The caller frees them. */
-struct process_threads {
-    pid_t *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(process_threads, pid_t);
 void process_list_threads(pid_t pid, struct process_threads *threads);
 
 /* The names in a folder, such as /proc, that are numbers. False if it cannot be read. */

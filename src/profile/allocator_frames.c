@@ -1,13 +1,14 @@
 #include "profile/allocator_frames.h"
 
 #include "util/text.h"
+#include "util/text_list.h"
 
 /* An allocator's inner functions have names of all kinds, but they are never many. */
 enum { MOST_ALLOCATOR_FRAMES = 16 };
 
 enum role { ROLE_PROGRAM, ROLE_INNER, ROLE_ENTRY };
 
-static const char *const libraries[] = {"libtcmalloc", "libjemalloc"};
+static const char *const libraries[] = {"libtcmalloc*", "libjemalloc*"};
 
 /* Each also counts after one of the prefixes. */
 static const char *const entries[] = {
@@ -16,18 +17,10 @@ static const char *const entries[] = {
     "rallocx", "xallocx",       "malloc_default",
 };
 static const char *const entry_prefixes[] = {"", "tc_", "je_", "_rjem_", "_rjem_je_", "__libc_"};
-static const char *const entry_starts[] = {"operator new", "tc_new", "fallbackNewImpl<",
-                                           "fallback_impl<", "newImpl<"};
-static const char *const inner_starts[] = {"tcmalloc::", "MallocHook::", "prof_backtrace",
-                                           "je_prof_",   "_rjem_je_",    "runtime.malloc"};
-
-static bool starts_with_any(const char *text, const char *const *starts, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (text_starts_with(text, starts[i]))
-            return true;
-    return false;
-}
+static const char *const cxx_entries[] = {"operator new*", "tc_new*", "fallbackNewImpl<*",
+                                          "fallback_impl<*", "newImpl<*"};
+static const char *const inner_functions[] = {"tcmalloc::*", "MallocHook::*", "prof_backtrace*",
+                                              "je_prof_*",   "_rjem_je_*",    "runtime.malloc*"};
 
 static bool is_entry(const char *name)
 {
@@ -35,19 +28,18 @@ static bool is_entry(const char *name)
         for (size_t j = 0; text_starts_with(name, entry_prefixes[i]) && j < COUNT_OF(entries); j++)
             if (strcmp(name + strlen(entry_prefixes[i]), entries[j]) == 0)
                 return true;
-    return starts_with_any(name, entry_starts, COUNT_OF(entry_starts));
+    return TEXT_LIST_MATCHES(cxx_entries, name);
 }
 
 static enum role role_of(const struct profile *profile, const struct location *location)
 {
     const char *name =
         location->frame_count ? location->frames[location->frame_count - 1].function : "";
-    const char *path =
-        location->module == NO_MODULE ? NULL : profile->modules.items[location->module].path;
+    const char *path = profile_module_path(profile, location);
     if (is_entry(name))
         return ROLE_ENTRY;
-    if (starts_with_any(name, inner_starts, COUNT_OF(inner_starts)) ||
-        (path && starts_with_any(text_basename(path), libraries, COUNT_OF(libraries))))
+    if (TEXT_LIST_MATCHES(inner_functions, name) ||
+        (path && TEXT_LIST_MATCHES(libraries, text_basename(path))))
         return ROLE_INNER;
     return ROLE_PROGRAM;
 }

@@ -1,12 +1,10 @@
 #include "profile/paths.h"
 
 #include "util/intern.h"
+#include "util/vector.h"
 
 /* A path's key: a word for its kind and cut, then its frames. */
-struct words {
-    uint32_t *items;
-    size_t count, capacity;
-};
+NAMED_VECTOR(words, uint32_t);
 
 uint32_t paths_add_frame(struct paths *paths, const struct frame *frame)
 {

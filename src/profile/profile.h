@@ -10,6 +10,7 @@
 #include "profile/snapshot.h"
 #include "util/error.h"
 #include "util/keyset.h"
+#include "util/vector.h"
 
 enum { PROFILE_MAX_DEPTH = 65536, PROFILE_MAX_TYPES = 64 };
 #define NO_MODULE UINT32_MAX
@@ -67,10 +68,7 @@ struct frame {
     bool overloaded;   /* The profile has the same `function` with other parameters. */
 };
 
-struct frame_list {
-    struct frame *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(frame_list, struct frame);
 
 /* A place in the code: an address, frames, or both. */
 struct location {
@@ -176,6 +174,13 @@ struct sample *profile_add_sample(struct profile *profile, const uint32_t *stack
 void profile_set_stack(struct profile *profile, struct sample *sample, const uint32_t *stack,
                        size_t depth);
 
+/* NULL if the location has no module, or that has no path. */
+static inline const char *profile_module_path(const struct profile *profile,
+                                              const struct location *location)
+{
+    return location->module == NO_MODULE ? NULL : profile->modules.items[location->module].path;
+}
+
 /* What a location without a name goes by: its module's path and its offset there, or else NULL and
  * its address. */
 uint64_t profile_location_offset(const struct profile *profile, const struct location *location,
@@ -191,6 +196,15 @@ void profile_sample_frames(const struct profile *profile, const struct sample *s
 static inline int64_t profile_longest_period(const struct profile *profile)
 {
     return profile->snapshot.sampling.max_interval ?: profile->longest_period ?: profile->period;
+}
+
+/* Whether any of its types counts bytes. */
+static inline bool profile_is_of_memory(const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->types.count; i++)
+        if (strcmp(profile->types.items[i].unit, "bytes") == 0)
+            return true;
+    return false;
 }
 
 int64_t profile_total(const struct profile *profile, size_t type);

@@ -24,8 +24,7 @@ void profiler_frames_label(struct profile *profile)
         return;
     for (size_t i = 0; i < profile->locations.count; i++) {
         struct location *location = &profile->locations.items[i];
-        const char *path =
-            location->module == NO_MODULE ? NULL : profile->modules.items[location->module].path;
+        const char *path = profile_module_path(profile, location);
         if (path && is_shim(path))
             profile_set_frames(profile, i,
                                &(struct frame){.function = intern(LABEL), .module = path}, 1);

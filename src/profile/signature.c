@@ -57,7 +57,6 @@ struct signature_parts signature_split(struct cursor text)
 struct frame signature_frame(struct cursor text)
 {
     struct signature_parts parts = signature_split(text);
-    return (struct frame){.function = intern_bytes(parts.name.at, cursor_size(parts.name)),
-                          .parameters = intern_optional(
-                              intern_bytes(parts.parameters.at, cursor_size(parts.parameters)))};
+    return (struct frame){.function = intern_cursor(parts.name),
+                          .parameters = intern_optional(intern_cursor(parts.parameters))};
 }

@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/os_call.h"
 #include "common/time_table.h"
 #include "inspect/profiled/named_scan.h"
 #include "util/intern.h"
@@ -93,14 +92,6 @@ static const char *choose_prefix(const struct attached *attached,
     return intern_format("%s_%d", prefix, process->inner_pid);
 }
 
-static uint64_t anonymous_bytes(pid_t pid)
-{
-    char status[4096] = "";
-    os_read_file(intern_format("/proc/%d/status", pid), status, sizeof(status));
-    const char *line = strstr(status, "RssAnon:");
-    return line ? strtoull(line + strlen("RssAnon:"), NULL, 10) << 10 : 0;
-}
-
 static struct error *start_one(struct attached *attached, struct process process, bool is_named)
 {
     struct attached_process new = {{.process = process, .trusts_seccomp = attached->trusts_seccomp},
@@ -112,7 +103,7 @@ static struct error *start_one(struct attached *attached, struct process process
     set_state(attached, &process, TRIED);
     if (!process_read(process.pid, &new.attachment.process))
         return error_new("it has ended");
-    new.older_bytes = anonymous_bytes(process.pid);
+    new.older_bytes = process_status_number(process.pid, "RssAnon", 10) << 10;
     TRY(attachment_prepare(&new.attachment, attached->live_folder));
     const char *prefix = choose_prefix(attached, &new.attachment);
     struct source source = {0};

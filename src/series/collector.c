@@ -193,14 +193,14 @@ static bool poll_member(const struct collector *collector, struct collected_run 
         warn_once(member, series_file_catch_up(&member->writer, &member->source));
         /* A process that has changed its user cannot remove its live profile. */
         struct live_header header;
-        struct error *error = live_read_header(member->source.file, &header);
-        member->has_exited = !error && header.finished && header.run.is_attached;
+        const bool has_finished =
+            error_is_none(live_read_header(member->source.file, &header)) && header.finished;
+        member->has_exited = has_finished && header.run.is_attached;
         if (member->has_exited)
             add_snapshot(member,
                          (struct source_request){"Exited", RECORD_AT_EXIT, .death = checked});
-        if (!error && header.finished)
+        if (has_finished)
             source_remove(&member->source);
-        error_free(error);
     }
     close_member(member);
     return false;

@@ -164,12 +164,12 @@ static void consider_live(const char *prefix, const struct leftovers_known *know
                           const struct source *source, struct leftovers *leftovers)
 {
     struct live_header header;
-    struct error *error = live_read_header(source->file, &header);
+    if (!error_is_none(live_read_header(source->file, &header)))
+        return;
     const enum source_state state = source_state(source);
-    const bool is_wanted = !error && is_of_prefix(prefix, known, source, header.prefix) &&
+    const bool is_wanted = is_of_prefix(prefix, known, source, header.prefix) &&
                            (state == SOURCE_DIED ||
                             (state == SOURCE_RUNNING && !map_get(&known->runs, source->run.id)));
-    error_free(error);
     if (is_wanted && (!known->trees.count || map_get(&known->trees, source->run.tree)))
         add_live(source, file_in_series(header.prefix, header.last_number + 1), leftovers);
     else if (is_wanted && state == SOURCE_DIED)

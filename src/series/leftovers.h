@@ -12,10 +12,7 @@ struct leftover {
     size_t size;
 };
 
-struct leftovers {
-    struct leftover *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(leftovers, struct leftover);
 
 void leftovers_find_spooled(const char *prefix, struct leftovers *leftovers);
 

@@ -149,8 +149,8 @@ void loader_warn_of_drops(const struct profile *profile)
     };
     for (size_t i = 0; i < COUNT_OF(drops); i++)
         if (drops[i].count)
-            error_warn("%s: %s %s%s %s", profile->source, readable_count(drops[i].count).text,
-                       drops[i].what, drops[i].count == 1 ? "" : "s", drops[i].effect);
+            error_warn("%s: %s %s", profile->source,
+                       readable_counted(drops[i].count, drops[i].what), drops[i].effect);
 }
 
 void loader_free(struct loader *loader)

@@ -10,7 +10,7 @@
 
 /* Start from LOADER_DEFAULTS, and change the settings before the first load. */
 struct loader {
-    VECTOR(const char *) binary_folders;
+    struct text_list binary_folders;
     struct jit_map jit_map;
     struct filter filter;
     struct blame_rules blame_rules;

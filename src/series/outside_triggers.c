@@ -9,9 +9,8 @@ enum record_trigger outside_triggers_poll(struct outside_triggers *triggers,
                                           const struct source *source, uint64_t *wait)
 {
     struct live_header header;
-    struct error *error = live_read_header(source->file, &header);
-    if (error)
-        return error_free(error), RECORD_NO_TRIGGER;
+    if (!error_is_none(live_read_header(source->file, &header)))
+        return RECORD_NO_TRIGGER;
     const uint64_t allocated = header.totals.counts.allocated_bytes,
                    live = header.totals.counts.live_bytes, now = source_elapsed(source, &header),
                    ticks = triggers->time ? now / triggers->time : 0;

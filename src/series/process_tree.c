@@ -100,12 +100,12 @@ static void consider(struct process_tree *tree, const struct find_entry *entry)
     if (!source.path)
         return;
     struct live_header header;
-    struct error *error = live_read_header(source.file, &header);
-    if (!error && member && !header.finished) {
+    const bool is_read = error_is_none(live_read_header(source.file, &header));
+    if (is_read && member && !header.finished) {
         /* An exec has failed, and the run goes on in a new file. */
         member->source = source;
         vector_push(&tree->open, known - 1);
-    } else if (!error && !member && source.run.id == entry->run &&
+    } else if (is_read && !member && source.run.id == entry->run &&
                is_ours(tree, &source, header.prefix)) {
         process_tree_add(tree, &source, intern(header.prefix));
         tree->members.items[tree->members.count - 1].is_fork_of_program =
@@ -114,7 +114,6 @@ static void consider(struct process_tree *tree, const struct find_entry *entry)
         *map_at(&tree->member_of_run, entry->run) = NOT_OURS;
         source_close(&source);
     }
-    error_free(error);
 }
 
 static bool is_expected(const void *context, const struct process *process)
@@ -203,7 +202,7 @@ void process_tree_list_series(const struct process_tree *tree, struct collected_
 {
     const char *prefix = tree->plan.prefix;
     struct map places = {0}, pids = {0};
-    DIR *folder = opendir(intern_bytes(prefix, text_basename(prefix) - prefix));
+    DIR *folder = opendir(intern_folder(prefix));
     for (const struct dirent *entry; folder && (entry = readdir(folder));)
         note_file(tree, entry->d_name, &places, list);
     if (folder)

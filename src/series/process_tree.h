@@ -5,6 +5,7 @@
 #include "series/missing.h"
 #include "series/scanner.h"
 #include "series/series_file.h"
+#include "util/vector.h"
 
 #define COLLECTOR_SHORTEST_SNAPSHOT_GAP (20 * MILLISECOND)
 
@@ -54,10 +55,7 @@ struct collected_series {
     struct series_head last;
 };
 
-struct collected_series_list {
-    struct collected_series *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(collected_series_list, struct collected_series);
 
 /* Takes over the source. `prefix` must be interned. */
 void process_tree_add(struct process_tree *tree, const struct source *source, const char *prefix);

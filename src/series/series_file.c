@@ -131,11 +131,8 @@ static int fill_and_sync_file(int file, void *context)
 
 static void tell_shim(const struct source *source, uint64_t number)
 {
-    struct error *error =
-        source_write(source, offsetof(struct live_header, last_number), &number, sizeof(number));
-    if (error)
-        error_warn("%s", error_message(error));
-    error_free(error);
+    error_warn_of(
+        source_write(source, offsetof(struct live_header, last_number), &number, sizeof(number)));
 }
 
 static struct error *add_next(struct series_file_writer *writer, const struct source *source,
@@ -233,7 +230,7 @@ typedef void snapshot_visitor(const char *path, const struct series_head *head, 
 static void visit_series(const char *prefix, bool of_children, snapshot_visitor *visit,
                          void *context)
 {
-    const char *name = text_basename(prefix), *folder = intern_bytes(prefix, name - prefix);
+    const char *name = text_basename(prefix), *folder = intern_folder(prefix);
     DIR *listing = opendir(folder);
     if (!listing)
         return;

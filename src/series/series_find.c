@@ -205,7 +205,7 @@ static struct error *add_operand(struct finder *finder, const char *operand)
     if (!exists && errno != ENOENT)
         return error_new("%s: %s", operand, strerror(errno));
     /* The prefix wins, since it is often also the name of the program or of a folder. */
-    const char *name = text_basename(operand), *folder = intern_bytes(operand, name - operand);
+    const char *name = text_basename(operand), *folder = intern_folder(operand);
     size_t length = strlen(name);
     const char *prefix = intern_bytes(name, length - (length > 1 && name[length - 1] == '.'));
     bool is_snapshot = exists && is_wanted(name, NULL);

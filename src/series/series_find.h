@@ -15,10 +15,7 @@ struct found_file {
     size_t arrival, run_arrival; /* For sorting: when it, and its run, were first come across. */
 };
 
-struct found_files {
-    struct found_file *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(found_files, struct found_file);
 
 /* Gives at least one file. Those of a run are adjacent and in order, and none comes twice. Free the
  * vector after an error too. */

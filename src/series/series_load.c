@@ -59,7 +59,7 @@ static const struct series *find_parent(struct loader *loader, const struct seri
         child->points.count > 2 || child->last.forked || series_ending(child, NULL) > ENDING_EXIT;
     if (!may_matter || !cursor_drop_suffix(&stem, intern_format("_%d", (int)child->last.pid)))
         return NULL;
-    const char *prefix = intern_bytes(stem.at, cursor_size(stem));
+    const char *prefix = intern_cursor(stem);
     const char *stems[] = {intern_format("%s_%d", prefix, (int)child->last.parent), prefix};
     for (size_t i = 0; i < COUNT_OF(stems); i++) {
         const struct series *parent = load_last(loader, stems[i]);
@@ -88,7 +88,7 @@ static void load_run(struct reading *reading, size_t first, size_t end, struct s
         return;
     /* Two overloads may have come in different snapshots. */
     frames_mark_overloads(&series->paths.frames);
-    const char *source = series->points.items[series->points.count - 1].source;
+    const char *source = series_last_point(series)->source;
     loader_warn_of_drops(&(struct profile){.source = source, .snapshot = series->last});
     series_room_note_thinning(source, &series->last);
     series_set_parent(series,

@@ -36,10 +36,8 @@ struct error *service_open(const char *target, struct service_options options,
         target, options.folder, &first);
     if (!error)
         vector_push(&service->sources, first);
-    char *end;
-    const long pid = strtol(target, &end, 10);
     struct process named;
-    if (options.with_children && !*end && pid <= INT_MAX && process_read((pid_t)pid, &named))
+    if (options.with_children && process_read(process_parse_pid(target), &named))
         vector_push(&service->family.members, named);
     add_new_sources(service);
     if (!service->sources.count) {

@@ -4,6 +4,7 @@
 #include "process/family.h"
 #include "process/live_process.h"
 #include "series/loader.h"
+#include "util/vector.h"
 
 struct service {
     /* The process that was named comes first. If that is not profiled, as a shell or a supervisor
@@ -31,10 +32,7 @@ void service_close(struct service *service);
 /* live_process_follow for the first source. When a stand-in ends, the next takes its place. */
 bool service_follow(struct service *service, struct loader *loader);
 
-struct service_profiles {
-    struct profile *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(service_profiles, struct profile);
 
 /* Takes in new descendants, lets go of ended ones, and reads the profile of each source. If any
  * has ended, one more profile holds what those allocated. Errors leave nothing to free. */

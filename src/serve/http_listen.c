@@ -21,8 +21,7 @@ static struct error *resolve(const char *address, int family, struct addrinfo **
         host = cursor_until(&host, ']');
     struct addrinfo hints = {
         .ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_family = family, .ai_socktype = SOCK_STREAM};
-    int failure =
-        getaddrinfo(intern_optional(intern_bytes(host.at, cursor_size(host))), port, &hints, found);
+    int failure = getaddrinfo(intern_optional(intern_cursor(host)), port, &hints, found);
     return failure ? error_new("%s", gai_strerror(failure)) : NULL;
 }
 

@@ -80,7 +80,7 @@ static const char *find_file(const struct jit_map *map, const struct profile *pr
     if (profile->snapshot.pid <= 0)
         return NULL;
     const char *source = profile->source ?: "";
-    const char *folders[] = {intern_bytes(source, text_basename(source) - source), "/tmp/"};
+    const char *folders[] = {intern_folder(source), "/tmp/"};
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         const char *path =
             intern_format("%sperf-%" PRId64 ".map", folders[i], profile->snapshot.pid);

@@ -4,6 +4,7 @@
 #include "target/core/core.h"
 #include "target/peek.h"
 #include "types/type.h"
+#include "util/vector.h"
 
 struct locals_frame {
     uintptr_t pc; /* Inside the instruction. */
@@ -24,10 +25,7 @@ struct local {
     uintptr_t address, value;
 };
 
-struct local_list {
-    struct local *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(local_list, struct local);
 
 /* Appends those of an unwound frame and of the calls that were inlined in it, outermost first. */
 void locals_list(struct types *types, struct peek *peek, Dwarf_Die *unit, uintptr_t bias,

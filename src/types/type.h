@@ -6,6 +6,7 @@
 
 #include "util/arena.h"
 #include "util/map.h"
+#include "util/vector.h"
 
 enum slot_kind {
     SLOT_OWNER,   /* A smart pointer, or a container's pointer to its nodes. */
@@ -56,10 +57,7 @@ struct variable {
     bool is_thread_local;
 };
 
-struct variable_list {
-    struct variable *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(variable_list, struct variable);
 
 /* Every type that has been met. Zeroed, it is empty. */
 struct types {

@@ -14,10 +14,7 @@ struct error {
 struct error *error_new(const char *format, ...)
 {
     struct error *error = memory_zeroed(1, sizeof(*error));
-    va_list arguments;
-    va_start(arguments, format);
-    error->message = memory_format_list(format, arguments);
-    va_end(arguments);
+    error->message = MEMORY_FORMAT_ARGUMENTS(format);
     return error;
 }
 
@@ -25,10 +22,7 @@ struct error *error_context(struct error *error, const char *format, ...)
 {
     if (!error)
         return NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    char *context = memory_format_list(format, arguments);
-    va_end(arguments);
+    char *context = MEMORY_FORMAT_ARGUMENTS(format);
     char *message = memory_format("%s: %s", context, error->message);
     free(context);
     free(error->message);
@@ -65,13 +59,24 @@ const char *error_warning(size_t index)
 
 void error_warn(const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *message = memory_format_list(format, arguments);
-    va_end(arguments);
+    char *message = MEMORY_FORMAT_ARGUMENTS(format);
     if (warning_count < MOST_KEPT_WARNINGS)
         warnings[warning_count++] = intern(message);
     progress_erase();
     fprintf(stderr, "heapsamp: warning: %s\n", text_printable(message));
     free(message);
+}
+
+void error_warn_of(struct error *error)
+{
+    if (error)
+        error_warn("%s", error->message);
+    error_free(error);
+}
+
+bool error_is_none(struct error *error)
+{
+    const bool is_none = !error;
+    error_free(error);
+    return is_none;
 }

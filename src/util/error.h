@@ -3,6 +3,7 @@
 #pragma once
 
 #include "util/memory.h"
+#include <stdbool.h>
 
 struct error;
 
@@ -19,6 +20,12 @@ void error_print(struct error *error);
 
 /* Prints "heapsamp: warning: message" likewise. */
 PRINTF_LIKE(1) void error_warn(const char *format, ...);
+
+/* Warns of an error that the caller goes on after, and frees it. NULL does nothing. */
+void error_warn_of(struct error *error);
+
+/* Frees the outcome of a call whose failure needs no words, and returns whether it succeeded. */
+bool error_is_none(struct error *error);
 
 /* The first hundred of this thread's warnings, one by one and then NULL. They are interned. */
 const char *error_warning(size_t index);

@@ -23,13 +23,16 @@ const char *intern(const char *text)
 
 const char *intern_format(const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = memory_format_list(format, arguments);
-    va_end(arguments);
+    char *text = MEMORY_FORMAT_ARGUMENTS(format);
     const char *copy = intern(text);
     free(text);
     return copy;
+}
+
+const char *intern_folder(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return intern_bytes(path, slash ? slash + 1 - path : 0);
 }
 
 const char *intern_optional(const char *text)

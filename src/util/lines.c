@@ -51,10 +51,7 @@ struct error *lines_finish(const struct lines *lines)
 
 struct error *lines_error(const struct lines *lines, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *message = memory_format_list(format, arguments);
-    va_end(arguments);
+    char *message = MEMORY_FORMAT_ARGUMENTS(format);
     struct error *error = error_new("%s:%zu: %s", lines->name, lines->number, message);
     free(message);
     return error;

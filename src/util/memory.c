@@ -75,9 +75,5 @@ char *memory_format_list(const char *format, va_list arguments)
 
 char *memory_format(const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = memory_format_list(format, arguments);
-    va_end(arguments);
-    return text;
+    return MEMORY_FORMAT_ARGUMENTS(format);
 }

@@ -18,6 +18,16 @@ MUST_EXIST void *memory_copy(const void *bytes, size_t size);
 MUST_EXIST PRINTF_LIKE(1) char *memory_format(const char *format, ...);
 MUST_EXIST char *memory_format_list(const char *format, va_list arguments);
 
+/* memory_format of the calling function's own arguments, from its parameter `format` on. */
+#define MEMORY_FORMAT_ARGUMENTS(format)                                                            \
+    ({                                                                                             \
+        va_list arguments_;                                                                        \
+        va_start(arguments_, format);                                                              \
+        char *text_ = memory_format_list(format, arguments_);                                      \
+        va_end(arguments_);                                                                        \
+        text_;                                                                                     \
+    })
+
 _Noreturn void memory_exhausted(void);
 
 /* From now on this thread may ask for `bytes` more in all, whatever it frees. Beyond that the tool

@@ -54,10 +54,7 @@ void progress_begin(const char *format, ...)
     pid_t foreground = columns ? tcgetpgrp(STDERR_FILENO) : -1;
     if (columns <= OTHER_COLUMNS || (foreground > 0 && foreground != getpgrp()))
         return;
-    va_list arguments;
-    va_start(arguments, format);
-    char *label = memory_format_list(format, arguments);
-    va_end(arguments);
+    char *label = MEMORY_FORMAT_ARGUMENTS(format);
     state.label = text_fit(text_printable(intern(label)), columns - OTHER_COLUMNS);
     state.percent = 0;
     free(label);

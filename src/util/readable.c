@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "util/intern.h"
 #include "util/memory.h"
 
 /* Three significant digits, or more if the number is 1000 or over. */
@@ -88,4 +89,14 @@ struct readable readable_change(double value, const char *unit)
     struct readable plain = readable_value(value, unit), result;
     snprintf(result.text, sizeof(result.text), "%s%.46s", value > 0 ? "+" : "", plain.text);
     return result;
+}
+
+const char *readable_size(double bytes)
+{
+    return intern(readable_bytes(bytes).text);
+}
+
+const char *readable_counted(double count, const char *noun)
+{
+    return intern_format("%s %s%s", readable_count(count).text, noun, round(count) == 1 ? "" : "s");
 }

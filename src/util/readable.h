@@ -16,5 +16,9 @@ struct readable readable_value(double value, const char *unit);
 /* The same, with "+" before a positive value. */
 struct readable readable_change(double value, const char *unit);
 
+/* For sentences: an interned size, and a count with its noun, as "1 site" or "1,024 sites". */
+const char *readable_size(double bytes);
+const char *readable_counted(double count, const char *noun);
+
 /* The seconds in one `unit`, or 0 if it is not a unit of time. */
 double readable_unit_seconds(const char *unit);

@@ -6,8 +6,11 @@
 
 #include "util/memory.h"
 
-#define VECTOR(type)                                                                               \
-    struct {                                                                                       \
+#define VECTOR(type) NAMED_VECTOR(, type)
+
+/* Defines `struct name`, for a vector that is passed between functions. */
+#define NAMED_VECTOR(name, type)                                                                   \
+    struct name {                                                                                  \
         __typeof__(type) *items;                                                                   \
         size_t count, capacity;                                                                    \
     }
@@ -52,6 +55,13 @@ static inline void *vector_grow(void *items, size_t *capacity, size_t needed, si
     do {                                                                                           \
         if ((vector)->count)                                                                       \
             qsort((vector)->items, (vector)->count, VECTOR_ITEM_SIZE(vector), compare);            \
+    } while (0)
+
+#define vector_sort_with(vector, compare, context)                                                 \
+    do {                                                                                           \
+        if ((vector)->count)                                                                       \
+            qsort_r((vector)->items, (vector)->count, VECTOR_ITEM_SIZE(vector), compare,           \
+                    (void *)(context));                                                            \
     } while (0)
 
 #define vector_free(vector)                                                                        \

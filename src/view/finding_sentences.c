@@ -7,7 +7,6 @@
 #include "util/readable.h"
 #include "util/text.h"
 
-#define BYTES(value) readable_bytes(value).text
 #define LEAST_IDLE_SHARE 0.02
 
 static const char *moment(const struct series *series, double time)
@@ -18,9 +17,8 @@ static const char *moment(const struct series *series, double time)
 
 static const char *of_lost(const struct series *series, const struct finding *finding)
 {
-    const char *what = intern_format("%s in %s block%s", BYTES(finding->lost_bytes),
-                                     readable_count(finding->lost_objects).text,
-                                     round(finding->lost_objects) == 1 ? "" : "s");
+    const char *what = intern_format("%s in %s", readable_size(finding->lost_bytes),
+                                     readable_counted(finding->lost_objects, "block"));
     if (finding->is_dropped_at_exit)
         return intern_format(
             "Dropped at exit: %s that the program still held at %s, and did not free as it ended.",
@@ -31,7 +29,7 @@ static const char *of_lost(const struct series *series, const struct finding *fi
     enum shape shape = finding->growth.shape;
     const char *rest = finding->pooled_bytes
                            ? intern_format(" A library still holds %s that was made with it.",
-                                           BYTES(finding->pooled_bytes))
+                                           readable_size(finding->pooled_bytes))
                            : "";
     return intern_format(
         "Lost: nothing pointed to %s at %s%s.%s", what, when,
@@ -82,30 +80,32 @@ static const char *of_shape(const struct series *series, const struct finding *f
         return of_growing(series, finding);
     case SHAPE_NOISY:
         return intern_format("Grew by about %s, but on too few samples to tell.",
-                             BYTES(growth->bytes));
+                             readable_size(growth->bytes));
     case SHAPE_BRIEF:
-        return growth->is_late ? intern_format("Grew by %s after %s: too late in the run to tell.",
-                                               BYTES(growth->bytes), moment(series, growth->since))
-                               : intern_format("Grew by %s, but in too few steps to tell.",
-                                               BYTES(growth->bytes));
+        return growth->is_late
+                   ? intern_format("Grew by %s after %s: too late in the run to tell.",
+                                   readable_size(growth->bytes), moment(series, growth->since))
+                   : intern_format("Grew by %s, but in too few steps to tell.",
+                                   readable_size(growth->bytes));
     case SHAPE_IDLE:
-        return intern_format(
-            "Grew by %s for as long as the program was busy, until %s, and %s.",
-            BYTES(growth->bytes), moment(series, series->points.items[growth->last].elapsed),
-            growth->follows_load ? "still grows with the load" : "may go on when it is busy again");
+        return intern_format("Grew by %s for as long as the program was busy, until %s, and %s.",
+                             readable_size(growth->bytes),
+                             moment(series, series->points.items[growth->last].elapsed),
+                             growth->follows_load ? "still grows with the load"
+                                                  : "may go on when it is busy again");
     case SHAPE_CAPPED:
         return intern_format("Grew to %s by %s, and now frees its oldest blocks for new ones.",
-                             BYTES(finding->live_bytes), moment(series, growth->settled));
+                             readable_size(finding->live_bytes), moment(series, growth->settled));
     case SHAPE_SLOWING:
         return "Still grows, but ever more slowly: it may be a cache.";
     case SHAPE_FADING:
         return intern_format("Grew to %s ever more slowly, and is levelling off.",
-                             BYTES(finding->live_bytes));
+                             readable_size(finding->live_bytes));
     case SHAPE_LEVELLED:
-        return intern_format("Grew to %s by %s, and has stayed there.", BYTES(finding->live_bytes),
-                             moment(series, growth->settled));
+        return intern_format("Grew to %s by %s, and has stayed there.",
+                             readable_size(finding->live_bytes), moment(series, growth->settled));
     default:
-        return intern_format("Stays near %s.", BYTES(finding->live_bytes));
+        return intern_format("Stays near %s.", readable_size(finding->live_bytes));
     }
 }
 
@@ -117,7 +117,7 @@ static const char *of_basis(const struct series *series, const struct finding *f
     case BASIS_PROBABLY_LOST:
         return intern_format("Probably lost: no memory pointed to %s, but the registers of a "
                              "running thread may have.",
-                             BYTES(finding->probable_bytes));
+                             readable_size(finding->probable_bytes));
     case BASIS_UNJOINED:
         return intern_format(
             "%s threads ended and were neither joined nor detached, so their stacks stay.",
@@ -132,34 +132,34 @@ static const char *of_basis(const struct series *series, const struct finding *f
     case BASIS_FREED_AT_EXIT:
         return intern_format(
             "Held %s at the peak, just before the exit freed it; it may have grown all along.",
-            BYTES(finding->peak_bytes));
+            readable_size(finding->peak_bytes));
     case BASIS_NO_AGES:
         return intern("One profile without ages cannot show growth.");
     case BASIS_DROPS:
         return intern_format("Grew to %s; what came later may be in the samples that were dropped.",
-                             BYTES(finding->live_bytes));
+                             readable_size(finding->live_bytes));
     case BASIS_REPLACES_OLDER:
         return intern_format("Grew by %s, but the process is not seen to grow as much: it may be "
                              "replacing blocks from before the attach.",
-                             BYTES(finding->growth.bytes));
+                             readable_size(finding->growth.bytes));
     case BASIS_WAVE:
         return intern(
             "Grew, but has fallen before and holds no old blocks: it may await a collector.");
     case BASIS_GARBAGE:
         return intern_format(
             "Grew by %s in a runtime with a collector, which so little garbage need not set off.",
-            BYTES(finding->growth.bytes));
+            readable_size(finding->growth.bytes));
     case BASIS_FILLS_ARRAY:
         return intern_format("Kept growing, but each block has a slot in an array, which has at "
                              "most %s: it may be a cache that is still filling.",
                              readable_count((double)finding->holder->size / sizeof(void *)).text);
     case BASIS_EMPTIES:
         return intern_format("Fills and empties: it held up to %s, and gave it back.",
-                             BYTES(fmax(finding->top_bytes, finding->peak_bytes)));
+                             readable_size(fmax(finding->top_bytes, finding->peak_bytes)));
     case BASIS_SLIGHT:
         return intern_format(
             "Grew by %s, a trifle of the heap: installed code may still be warming up.",
-            BYTES(finding->growth.bytes));
+            readable_size(finding->growth.bytes));
     case BASIS_REUSED:
         return intern_format("Grew, but the heap did not: %s may be reusing other lines' objects.",
                              series->last.scripts->name);
@@ -168,14 +168,15 @@ static const char *of_basis(const struct series *series, const struct finding *f
             "Its stacks were shortened, and it may only replace the blocks of whole ones.");
     case BASIS_SPIKE:
         return intern_format("Held %s at the heap's peak, which no snapshot saw.",
-                             BYTES(finding->peak_bytes));
+                             readable_size(finding->peak_bytes));
     case BASIS_SHORT_LIVED:
         return intern_format(
             "Allocated %s in %s blocks, and freed %.0f%% within 1 ms.",
-            BYTES(finding->allocated_bytes), readable_count(finding->allocated_objects).text,
+            readable_size(finding->allocated_bytes),
+            readable_count(finding->allocated_objects).text,
             fmin(100, 100 * finding->short_lived_objects / fmax(1, finding->allocated_objects)));
     case BASIS_NOT_KEPT:
-        return intern_format("Allocated %s and kept %s.", BYTES(finding->allocated_bytes),
+        return intern_format("Allocated %s and kept %s.", readable_size(finding->allocated_bytes),
                              finding->live_bytes ? "next to nothing" : "none of it");
     case BASIS_START_UP:
         return intern(series->sites.items[*finding->sites.items].is_import
@@ -251,7 +252,7 @@ static const char *of_script_container(const struct series *series, const struct
     const struct frame *frame = series_blamed_frame(series, link->site - 1);
     if (frame->language == LANGUAGE_NATIVE || !frame->file)
         return NULL;
-    return intern_format("a container of %s that %s fills at %s:%u", BYTES((double)link->size),
+    return intern_format("a container of %s that %s fills at %s:%u", readable_size(link->size),
                          frame->function, text_basename(frame->file), frame->line);
 }
 
@@ -274,7 +275,7 @@ static const char *of_chain(const struct series *series, const struct holder *ho
         text = intern_format(
             "%s > %s%s", text,
             link->count > 1 ? intern_format("%s x ", readable_count((double)link->count).text) : "",
-            BYTES((double)link->size));
+            readable_size(link->size));
         if (link->site && !is_last)
             text = intern_format(
                 "%s (%s)", text,

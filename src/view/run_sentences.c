@@ -6,19 +6,13 @@
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/text.h"
-#include "view/counted.h"
-
-#define BYTES(value) readable_bytes((double)(value)).text
 
 enum { FEW_SNAPSHOTS = 5, ENOUGH_SNAPSHOTS = 20, FINER = 16 };
 
 /* Adds a sentence to those in `text`, which may be NULL. */
 static PRINTF_LIKE(2) const char *add(const char *text, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *added = memory_format_list(format, arguments);
-    va_end(arguments);
+    char *added = MEMORY_FORMAT_ARGUMENTS(format);
     text = intern_format("%s%s%s", text ?: "", text && *added != '\n' ? " " : "", added);
     free(added);
     return text;
@@ -28,12 +22,12 @@ const char *sentence_of_missing(const struct snapshot *snapshot)
 {
     if (snapshot->drops.samples)
         return intern_format("%s could not be recorded",
-                             counted(snapshot->drops.samples, "sample"));
+                             readable_counted(snapshot->drops.samples, "sample"));
     if (!snapshot->drops.hooks)
         return intern_format("the program has an allocator of its own (%s), which is not hooked",
                              text_printable(snapshot->sampling.unhooked));
     return intern_format("%s could not be installed",
-                         counted(snapshot->drops.hooks, "allocator hook"));
+                         readable_counted(snapshot->drops.hooks, "allocator hook"));
 }
 
 const char *sentence_of_missing_process(const struct snapshot *missing)
@@ -60,9 +54,9 @@ static const char *of_leaks(const struct leaks *leaks)
     const char *parts = NULL;
     for (size_t i = 0; i < COUNT_OF(order); i++)
         if (bytes[order[i]])
-            parts = add(parts, "%s%s %s", parts ? "and " : "", BYTES(bytes[order[i]]),
+            parts = add(parts, "%s%s %s", parts ? "and " : "", readable_size(bytes[order[i]]),
                         labels[order[i]]);
-    return count ? intern_format("%s: %s.", counted(count, "leak"), parts ?: "0 B") : NULL;
+    return count ? intern_format("%s: %s.", readable_counted(count, "leak"), parts ?: "0 B") : NULL;
 }
 
 /* For a run that saw all that it should, and no leak that matters. */
@@ -79,20 +73,20 @@ static const char *of_all_clear(const struct series *series, const struct leaks 
     size_t unsure = leaks->counts[VERDICT_UNSURE];
     if (series->missing_count)
         text = add(text, "in this process, but %s could not be profiled",
-                   counted((int64_t)series->missing_count, "other"));
+                   readable_counted(series->missing_count, "other"));
     else if (leaks->only_lost && !leaks->counts[VERDICT_LEAK])
         text = "Nothing is lost";
     else if (cause && !leaks->only_lost)
         text = intern_format("%s, but %s", text, cause);
     else if ((leaks->needs_samples || leaks->needs_time) && leaks->program != PROGRAM_JOB)
-        text = intern_format("%s, but %s %s unsure", text, counted((int64_t)unsure, "site"),
+        text = intern_format("%s, but %s %s unsure", text, readable_counted(unsure, "site"),
                              unsure == 1 ? "is" : "are");
     text = intern_format("%s.", text);
     if (dropped)
-        return add(text, "%s was dropped at exit.", BYTES(dropped));
+        return add(text, "%s was dropped at exit.", readable_size(dropped));
     return leaks->growing_bytes
                ? add(text, "This job's heap grew by %s, most likely with its input.",
-                     BYTES(leaks->growing_bytes))
+                     readable_size(leaks->growing_bytes))
                : text;
 }
 
@@ -105,7 +99,7 @@ const char *sentence_headline(const struct series *series, const struct leaks *l
     for (size_t i = 0; i < leaks->findings.count && !leaks->findings.items[i].suppression; i++)
         probable -= leaks->findings.items[i].is_minor ? leaks->findings.items[i].probable_bytes : 0;
     if (found && probable)
-        found = add(found, "%s is probably lost.", BYTES(probable));
+        found = add(found, "%s is probably lost.", readable_size(probable));
     if (found && unseen)
         return account->unseen_bytes > leaks->urgent_bytes
                    ? intern_format("%s. Besides, %s", unseen, found)
@@ -117,14 +111,15 @@ const char *sentence_headline(const struct series *series, const struct leaks *l
             "Cannot tell whether it leaks: %s.",
             snapshot_lacks_blocks(&series->last) ? sentence_of_missing(&series->last) : unseen);
     if (leaks->unplaced_bytes)
-        return intern_format("%s is lost, but at no known site.", BYTES(leaks->unplaced_bytes));
+        return intern_format("%s is lost, but at no known site.",
+                             readable_size(leaks->unplaced_bytes));
     if (probable || (leaks->only_lost && leaks->probable_bytes))
         return intern_format("No certain leak, but %s is probably lost.",
-                             BYTES(leaks->probable_bytes));
+                             readable_size(leaks->probable_bytes));
     if (leaks->doubtful_bytes && leaks->program != PROGRAM_JOB &&
         leaks->account.cause <= CAUSE_TRACKED && (leaks->needs_samples || leaks->needs_time))
         return intern_format("No certain leak, but %s of growth may go on.",
-                             BYTES(leaks->doubtful_bytes));
+                             readable_size(leaks->doubtful_bytes));
     if (leaks->only_lost && !series->last.scan.cause)
         return "Cannot tell what is lost: there was no scan.";
     return of_all_clear(series, leaks);
@@ -157,28 +152,29 @@ static const char *of_scan(const struct series *series, const struct leaks *leak
     if (scan->cause)
         text = add(text, "A scan at %s found %s lost.",
                    scan->cause == intern("exit") ? "exit" : readable_seconds(scan->elapsed).text,
-                   scan->lost_blocks ? counted(scan->lost_blocks, "block")
+                   scan->lost_blocks ? readable_counted(scan->lost_blocks, "block")
                    : scan->probably_blocks || scan->withdrawn_bytes ? "nothing certainly"
                                                                     : "nothing");
     if (scan->probably_blocks)
-        text = add(text, "%s %s probably lost.",
-                   counted(scan->probably_blocks, scan->lost_blocks ? "more block" : "block"),
-                   scan->probably_blocks == 1 ? "is" : "are");
+        text =
+            add(text, "%s %s probably lost.",
+                readable_counted(scan->probably_blocks, scan->lost_blocks ? "more block" : "block"),
+                scan->probably_blocks == 1 ? "is" : "are");
     if (scan->withdrawn_bytes)
         text = add(text, "It cannot judge %s, whose pointers are kept where a scan cannot see.",
-                   BYTES(scan->withdrawn_bytes));
+                   readable_size(scan->withdrawn_bytes));
     if (series->unread_setting)
         text = add(text, "%s does not just return a constant, so it was not applied.",
                    series->unread_setting);
     if (leaks->unplaced_bytes)
-        text = add(text, "No sample stands for %s of that.", BYTES(leaks->unplaced_bytes));
+        text = add(text, "No sample stands for %s of that.", readable_size(leaks->unplaced_bytes));
     double inherited = 0;
     for (size_t i = 0; i < series->sites.count; i++)
         inherited += series->sites.items[i].lost.inherited_bytes;
     if (inherited)
         text = add(text,
                    "That leaves out %s that was lost before the fork, which counts in process %d.",
-                   BYTES(inherited), (int)series->last.parent);
+                   readable_size(inherited), (int)series->last.parent);
     if (scan->skipped.reason)
         return add(text, "%s scan for lost blocks was skipped: %s.",
                    scan->cause ? "A later" : "The", scan->skipped.reason);
@@ -190,8 +186,9 @@ static const char *add_thinning(const char *text, const struct snapshot *last)
     if (!last->thinned.snapshots)
         return text;
     text = add(text, "To stay within the disk limit of %s, the run was thinned by %s (%s).",
-               BYTES(last->thinned.limit), counted(last->thinned.snapshots, "snapshot"),
-               BYTES(last->thinned.bytes));
+               readable_size(last->thinned.limit),
+               readable_counted(last->thinned.snapshots, "snapshot"),
+               readable_size(last->thinned.bytes));
     if (!last->thinned.processes)
         return text;
     return add(text, "Nothing is left of %s ended process%s.",
@@ -217,12 +214,12 @@ const char *sentence_coverage(const struct series *series, const struct leaks *l
     }
     if (series->last.drops.frees)
         text = add(text, "%s could not be recorded, and may pass for growth.",
-                   counted(series->last.drops.frees, "free"));
+                   readable_counted(series->last.drops.frees, "free"));
     if (leaks->only_lost)
         return text;
     if (!isnan(leaks->smallest_seen) && leaks->program != PROGRAM_JOB)
         text = add(text, "Growth of less than %s at one line could have been missed.",
-                   BYTES(leaks->smallest_seen));
+                   readable_size(leaks->smallest_seen));
     if (leaks->counts[VERDICT_GROWING])
         return add(text, "\nIt counts as a job, since it was brief, or worked without waiting and "
                          "was not stopped from outside.");
@@ -242,7 +239,7 @@ static double round_down(double value)
 
 static const char *finer_sampling(const struct series *series)
 {
-    int64_t interval = series->points.items[series->points.count - 1].interval / FINER;
+    int64_t interval = series_last_point(series)->interval / FINER;
     return intern_format("HEAP_PROFILE_SAMPLE_INTERVAL=%lld", (long long)(interval ?: 1));
 }
 
@@ -288,17 +285,18 @@ const char *sentence_advice(const struct series *series, const struct leaks *lea
 const char *sentence_of_gate(const struct series *series, const struct leaks *leaks,
                              struct gate gate, double limit)
 {
-    const char *start = intern_format("cannot tell whether more than %s leaked:", BYTES(limit));
+    const char *start =
+        intern_format("cannot tell whether more than %s leaked:", readable_size(limit));
     const char *accept = "; --allow-blind accepts that";
     switch (gate.outcome) {
     case GATE_ABOVE:
-        return add(NULL, "%s %s, which is above the limit of %s", BYTES(gate.bytes),
-                   leaks->growing_bytes ? "grew or leaked" : "leaked", BYTES(limit));
+        return add(NULL, "%s %s, which is above the limit of %s", readable_size(gate.bytes),
+                   leaks->growing_bytes ? "grew or leaked" : "leaked", readable_size(limit));
     case GATE_DROPS:
         return add(start, "%s%s", sentence_of_missing(&series->last),
                    series->last.drops.samples ? "" : accept);
     case GATE_UNSEEN:
-        return add(start, "%s of growth is unseen%s", BYTES(gate.bytes), accept);
+        return add(start, "%s of growth is unseen%s", readable_size(gate.bytes), accept);
     case GATE_NO_SCAN:
         return add(start, "%s",
                    series->last.scan.skipped.reason
@@ -310,18 +308,19 @@ const char *sentence_of_gate(const struct series *series, const struct leaks *le
         return add(start, "one profile without ages cannot show growth");
     case GATE_DOUBTFUL:
         if (gate.bytes - leaks->probable_bytes <= limit)
-            return add(start, "%s is probably lost", BYTES(leaks->probable_bytes));
+            return add(start, "%s is probably lost", readable_size(leaks->probable_bytes));
         if (leaks->needs_time && !leaks->needs_samples && !leaks->unplaced_bytes)
-            return add(start, "about %s may have; a longer run would tell", BYTES(gate.bytes));
+            return add(start, "about %s may have; a longer run would tell",
+                       readable_size(gate.bytes));
         return add(start, "about %s may have, on too few samples to be sure; try %s",
-                   BYTES(gate.bytes), finer_sampling(series));
+                   readable_size(gate.bytes), finer_sampling(series));
     case GATE_IN_NOISE:
         return add(start, "%s did (%s to %s), so the limit lies within the sampling noise; try %s",
-                   BYTES(gate.bytes), BYTES(gate.interval.low), BYTES(gate.interval.high),
-                   finer_sampling(series));
+                   readable_size(gate.bytes), readable_size(gate.interval.low),
+                   readable_size(gate.interval.high), finer_sampling(series));
     case GATE_TOO_COARSE:
         return add(start, "sampling could have missed %s; raise the limit, or try %s",
-                   BYTES(gate.bytes), finer_sampling(series));
+                   readable_size(gate.bytes), finer_sampling(series));
     default:
         return NULL;
     }

@@ -13,7 +13,7 @@ struct watch_settings {
 };
 
 /* What the caller should do after a step. */
-struct watch_turn {
+struct watch_next {
     bool is_updated;  /* Show the state. */
     bool wants_input; /* The next step is due early if stdin becomes readable. */
     double wait;      /* Seconds until the next step. */
@@ -23,7 +23,7 @@ struct watch_turn {
 struct watch_feed {
     struct error *(*open)(const char *target, const struct watch_settings *settings,
                           struct watch_state *state);
-    struct error *(*step)(double now, struct watch_state *state, struct watch_turn *turn);
+    struct error *(*step)(double now, struct watch_state *state, struct watch_next *next);
     /* May be NULL. */
     struct error *(*save)(void (*saved)(const struct source *source, const char *path));
     void (*close)(void);

@@ -143,9 +143,9 @@ static struct error *update(struct watch_state *state)
     return NULL;
 }
 
-static struct error *step(double now, struct watch_state *state, struct watch_turn *turn)
+static struct error *step(double now, struct watch_state *state, struct watch_next *next)
 {
-    *turn = (struct watch_turn){.wait = fmin(RING_SECONDS, feed.settings->interval)};
+    *next = (struct watch_next){.wait = fmin(RING_SECONDS, feed.settings->interval)};
     bool is_following = service_follow(&feed.service, feed.settings->loader),
          has_ended = !is_following && live_process_has_ended(feed.service.sources.items);
     collect_samples();
@@ -159,7 +159,7 @@ static struct error *step(double now, struct watch_state *state, struct watch_tu
                            : (double)(process_clock(CLOCK_THREAD_CPUTIME_ID) - began) /
                                  NANOSECONDS_PER_SECOND;
     feed.due = now + fmax(feed.settings->interval, TIME_SHARE * cost);
-    turn->is_updated = true;
+    next->is_updated = true;
     /* One miss may be an exec, or the last moments of an exit. */
     if (has_ended)
         state->ending = live_process_ending(feed.service.sources.items);

@@ -59,7 +59,7 @@ static void read_messages(void)
         for (struct cursor rest = {block, block + length}; !cursor_done(rest);) {
             struct cursor line = cursor_until(&rest, '\n');
             cursor_take(&line, "heapsamp: ");
-            screen.message = intern_bytes(line.at, cursor_size(line));
+            screen.message = intern_cursor(line);
         }
     }
 }

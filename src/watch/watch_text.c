@@ -97,9 +97,8 @@ static struct watch_line trace_summary(const struct watch_state *state, size_t i
     if (index == 0)
         add(&line, "Stack samples, %s in", readable_seconds(state->activity.elapsed).text);
     if (index == 1)
-        add(&line, "%s sample%s of %s thread%s in the last %s", readable_count(samples).text,
-            samples == 1 ? "" : "s", readable_count(threads).text, threads == 1 ? "" : "s",
-            readable_seconds(state->group_span).text);
+        add(&line, "%s of %s in the last %s", readable_counted(samples, "sample"),
+            readable_counted(threads, "thread"), readable_seconds(state->group_span).text);
     return line;
 }
 

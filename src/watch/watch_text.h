@@ -6,6 +6,7 @@
 #include "analysis/blame/blame.h"
 #include "analysis/rank/activity.h"
 #include "analysis/rank/hot_frames.h"
+#include "util/vector.h"
 
 enum watch_page { WATCH_SITES, WATCH_THREADS };
 
@@ -47,10 +48,7 @@ uint32_t watch_text_path(const struct watch_state *state, size_t row);
 size_t watch_text_frames(const struct watch_state *state, uint32_t path, struct frame_list *frames);
 
 /* The lines of a row that has been opened: its stack, and for a group its threads. */
-struct watch_lines {
-    struct watch_line *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(watch_lines, struct watch_line);
 void watch_text_details(const struct watch_state *state, size_t row, size_t columns,
                         struct watch_lines *lines);
 

@@ -100,7 +100,7 @@ static void add_sample(const struct bpftrace_sample *sample, double time, struct
                                                      KIND_MALLOC, CUT_NONE)});
 }
 
-static void update(double now, struct watch_state *state, struct watch_turn *turn)
+static void update(double now, struct watch_state *state, struct watch_next *next)
 {
     struct activity *activity = &state->activity;
     activity->elapsed = feed.latest - feed.origin;
@@ -109,11 +109,11 @@ static void update(double now, struct watch_state *state, struct watch_turn *tur
     hot_frames_find(&feed.window, &activity->paths, HOT_BY_THREADS, &state->groups);
     feed.samples_shown = feed.samples;
     feed.last_update = now;
-    turn->is_updated = true;
+    next->is_updated = true;
 }
 
-/* Returns whether the held sample was taken. If not, the turn says what comes first. */
-static bool take_held(double now, struct watch_state *state, struct watch_turn *turn)
+/* Returns whether the held sample was taken. If not, `next` says what comes first. */
+static bool take_held(double now, struct watch_state *state, struct watch_next *next)
 {
     const struct watch_settings *settings = feed.settings;
     double time = feed.held->timed ? (double)feed.held->time / NANOSECONDS_PER_SECOND : feed.latest;
@@ -126,23 +126,23 @@ static bool take_held(double now, struct watch_state *state, struct watch_turn *
     if (time >= feed.next_update) {
         feed.next_update = time + settings->interval;
         if (!settings->is_on_screen) {
-            update(now, state, turn);
+            update(now, state, next);
             return false;
         }
     }
     double early = settings->replays ? (time - feed.origin) - (now - feed.replay_origin) : 0;
-    turn->wait = fmin(fmax(early, 0), settings->interval);
+    next->wait = fmin(fmax(early, 0), settings->interval);
     if (early <= 0)
         add_sample(feed.held, time, &state->activity.paths);
     return early <= 0;
 }
 
-static struct error *step(double now, struct watch_state *state, struct watch_turn *turn)
+static struct error *step(double now, struct watch_state *state, struct watch_next *next)
 {
-    *turn = (struct watch_turn){0};
+    *next = (struct watch_next){0};
     if (!feed.held)
         TRY(read_more());
-    while ((feed.held = feed.held ?: parse_sample()) && take_held(now, state, turn))
+    while ((feed.held = feed.held ?: parse_sample()) && take_held(now, state, next))
         feed.held = NULL;
     if (feed.held && !feed.settings->is_on_screen)
         return NULL;
@@ -150,15 +150,15 @@ static struct error *step(double now, struct watch_state *state, struct watch_tu
         if (!feed.samples)
             return error_new("standard input has no stack samples; 'heapsamp watch --help' shows "
                              "how to make them");
-        update(now, state, turn);
+        update(now, state, next);
         state->ending = "the input has ended";
         return NULL;
     }
     if (!feed.held)
-        *turn = (struct watch_turn){.wants_input = true, .wait = feed.settings->interval};
+        *next = (struct watch_next){.wants_input = true, .wait = feed.settings->interval};
     if (feed.settings->is_on_screen && feed.samples != feed.samples_shown &&
         now >= feed.last_update + feed.settings->interval)
-        update(now, state, turn);
+        update(now, state, next);
     return NULL;
 }
 

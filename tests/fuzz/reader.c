@@ -39,8 +39,7 @@ static void write_as(const char *format, const struct profile *profile)
     FILE *stream = open_memstream(&text, &size);
     if (!stream || codec_choose_writer(format, "", &codec))
         abort();
-    struct error *error =
-        codec->write(profile, &(struct write_options){profile->default_type}, stream);
+    struct error *error = codec->write(profile, profile->default_type, stream);
     fclose(stream);
     if (!error && strcmp(format, "heapprofile") == 0)
         check_written(profile, text, size);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "util/text_list.h"
 
 /* A stack is blamed on code of the highest origin that it has. */
 enum origin {
@@ -13,7 +14,7 @@ enum origin {
 
 /* What the user says, as patterns for a module, a source file or a folder. */
 struct origin_rules {
-    VECTOR(const char *) own, library;
+    struct text_list own, library;
 };
 
 /* `program` is the executable's path. It and `rules` may be NULL. */

@@ -1,4 +1,5 @@
 #include "analysis/causal/gains.h"
+#include "util/vector.h"
 
 #include <math.h>
 
@@ -22,10 +23,7 @@ struct trial {
     double time, count;
 };
 
-struct trials {
-    struct trial *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(trials, struct trial);
 
 /* Trials that are taken together. Their cost is the sum of times over the sum of counts. */
 struct group {

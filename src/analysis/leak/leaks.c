@@ -130,14 +130,13 @@ static size_t find_hidden_leak(const struct timeline *timeline, const struct fin
 static bool is_interpreters_loss(const struct series *series, const struct finding *finding)
 {
     uint32_t site = *finding->sites.items;
-    const struct path *path = &series->paths.list.items[site];
     if (!series->last.scripts || series->sites.items[site].is_import)
         return series->last.scripts;
     /* Without a sample there are no Python frames, to tell an import from other work. */
     for (size_t level = 0;
          series->sites.items[site].is_sampled && level <= series->sites.items[site].blamed;
          level++) {
-        const struct frame *frame = &series->paths.frames.items[path->frames[level]];
+        const struct frame *frame = series_frame(series, site, level);
         if (frame->language == LANGUAGE_NATIVE && origin_of(frame, NULL, NULL) != ORIGIN_RUNTIME)
             return false;
     }

@@ -75,8 +75,7 @@ struct finding lost_finding(const struct timeline *timeline, bool is_job, struct
     }
     if (!losing.count)
         return (struct finding){0};
-    qsort_r(losing.items, losing.count, sizeof(*losing.items), most_lost_first,
-            series->sites.items);
+    vector_sort_with(&losing, most_lost_first, series->sites.items);
     struct finding finding = evidence_of(timeline, losing.items, losing.count, PART_LOST);
     vector_free(&losing);
 

@@ -221,11 +221,10 @@ static bool is_held_by_library(const struct folding *folding, size_t index)
     const struct series *series = folding->series;
     uint32_t site = *folding->findings[index].sites.items;
     const char *module = series->sites.items[site].held.root_module;
-    const struct path *path = &series->paths.list.items[site];
     if (!module || module == series_blamed_frame(series, site)->module)
         return false;
     for (size_t level = 0; level < series->sites.items[site].blamed; level++)
-        if (series->paths.frames.items[path->frames[level]].module == module)
+        if (series_frame(series, site, level)->module == module)
             return true;
     return false;
 }

@@ -10,7 +10,7 @@ static unsigned roles_of(const struct series *series, uint32_t index)
     const struct series_site *site = &series->sites.items[index];
     unsigned roles = 0;
     for (size_t level = 0; level < (site->is_own ? site->blamed : path->depth); level++)
-        roles |= 1U << runtime_role_of(&series->paths.frames.items[path->frames[level]]);
+        roles |= 1U << runtime_role_of(series_frame(series, index, level));
     return roles;
 }
 

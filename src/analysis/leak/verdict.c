@@ -11,9 +11,8 @@ static bool may_await_collector(const struct series *series, const struct findin
 {
     uint32_t site = *finding->sites.items;
     const struct frame *blamed = series_blamed_frame(series, site);
-    const struct runtime *runtime = runtime_of_frame(
-        blamed->module ? blamed
-                       : &series->paths.frames.items[*series->paths.list.items[site].frames]);
+    const struct runtime *runtime =
+        runtime_of_frame(blamed->module ? blamed : series_frame(series, site, 0));
     return runtime && finding->growth.bytes < runtime->garbage_bytes;
 }
 

@@ -90,9 +90,7 @@ static int compare_rows(const void *left, const void *right, void *context)
 
 void activity_sort(struct activity *activity, enum activity_measure measure)
 {
-    if (activity->rows.count)
-        qsort_r(activity->rows.items, activity->rows.count, sizeof(*activity->rows.items),
-                compare_rows, &measure);
+    vector_sort_with(&activity->rows, compare_rows, &measure);
 }
 
 const struct activity_site *activity_site(const struct activity *activity, size_t process,

@@ -3,8 +3,6 @@
 #include "util/intern.h"
 #include "util/text.h"
 
-const char *const grouping_key_names[GROUP_KEYS] = {"path", "line", "function", "module", "thread"};
-
 static struct frame frame_of_group(struct grouping grouping, const struct frame_list *frames,
                                    const char *thread)
 {

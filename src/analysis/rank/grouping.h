@@ -5,7 +5,6 @@
 
 /* A line, a function and a module are those of the blamed frame. */
 enum group_key { GROUP_PATH, GROUP_LINE, GROUP_FUNCTION, GROUP_MODULE, GROUP_THREAD, GROUP_KEYS };
-extern const char *const grouping_key_names[GROUP_KEYS];
 
 struct grouping {
     enum group_key key;

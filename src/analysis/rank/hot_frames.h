@@ -6,6 +6,7 @@
 #pragma once
 
 #include "profile/paths.h"
+#include "util/vector.h"
 
 struct hot_sample {
     double time, weight;
@@ -33,10 +34,7 @@ struct hot_group {
     VECTOR(struct hot_thread) threads;
 };
 
-struct hot_groups {
-    struct hot_group *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(hot_groups, struct hot_group);
 
 enum hot_order { HOT_BY_WEIGHT, HOT_BY_THREADS };
 

@@ -105,9 +105,7 @@ uint32_t *pairing_match(const struct paths *paths, const struct path_weights *we
             if (weights[path].present[side])
                 vector_push(&members, {group, side, path, (double)weights[path].value[side]});
     }
-    if (members.count)
-        qsort_r(members.items, members.count, sizeof(*members.items), by_group_side_and_lines,
-                (void *)paths);
+    vector_sort_with(&members, by_group_side_and_lines, paths);
     for (size_t start = 0, end = 0; start < members.count; start = end) {
         while (end < members.count && members.items[end].group == members.items[start].group)
             end++;

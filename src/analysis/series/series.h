@@ -217,6 +217,18 @@ enum ending series_ending(const struct series *series, const char **signal);
 /* A fork that came and went, and has little but what it inherited. */
 bool series_is_brief_fork(const struct series *series);
 
+static inline const struct series_point *series_last_point(const struct series *series)
+{
+    return &series->points.items[series->points.count - 1];
+}
+
+/* A frame of the site's path. Level 0 is the leaf. */
+static inline const struct frame *series_frame(const struct series *series, uint32_t site,
+                                               size_t level)
+{
+    return &series->paths.frames.items[series->paths.list.items[site].frames[level]];
+}
+
 /* The frame that the site is charged to. */
 const struct frame *series_blamed_frame(const struct series *series, uint32_t site);
 

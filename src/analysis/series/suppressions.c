@@ -7,7 +7,7 @@
 static void add_pattern(struct suppressions *suppressions, struct cursor pattern,
                         const char *except, const char *source)
 {
-    const char *written = intern_bytes(pattern.at, cursor_size(pattern));
+    const char *written = intern_cursor(pattern);
     bool at_start = cursor_take_byte(&pattern, '^'), at_end = cursor_drop_suffix(&pattern, "$");
     const char *whole = intern_format("%s%.*s%s", at_start ? "" : "*", (int)cursor_size(pattern),
                                       pattern.at, at_end ? "" : "*");

@@ -9,7 +9,6 @@
 #include "common/units.h"
 #include "inspect/inspector.h"
 #include "series/attached.h"
-#include "util/cursor.h"
 #include "util/intern.h"
 #include "util/readable.h"
 #include "view/inspection/inspection_view.h"
@@ -18,14 +17,9 @@
 static int64_t duration = -1;
 static bool trusts_seccomp;
 
-static struct error *parse_duration(const char *text)
-{
-    return settings_parse_time(text, &duration);
-}
-
 static const struct flag flags[] = {
     {"duration", 0, "TIME", "Detach after this long. The default is to wait for Ctrl-C or SIGTERM.",
-     .parse = parse_duration},
+     .time = &duration},
     {"trust-seccomp", 0, NULL,
      "Attach although the process has a seccomp filter that cannot be read, such as a container's. "
      "A filter that kills for loading a library then kills the process.",
@@ -100,11 +94,10 @@ static void list_variables(const char *variables[OPTION_COUNT])
 
 static struct error *read_pid(const char *text, struct process *process)
 {
-    struct cursor digits = cursor_of(text);
-    uint64_t pid;
-    if (!cursor_unsigned(&digits, &pid) || !cursor_done(digits) || !pid || pid > INT_MAX)
+    const pid_t pid = process_parse_pid(text);
+    if (!pid)
         return error_new("'%s' is not a pid; pgrep finds one by name", text);
-    return process_read((pid_t)pid, process) ? NULL : error_new("there is no process %s", text);
+    return process_read(pid, process) ? NULL : error_new("there is no process %s", text);
 }
 
 static void announce(const struct attached *attached)
@@ -191,15 +184,13 @@ static void inspect_whole_heap(const struct attached *attached)
     struct inspection inspection;
     struct error *error = inspector_run(intern_format("%d", first->attachment.process.pid),
                                         &(struct inspection_options){0}, &inspection);
-    if (error) {
-        error_warn("%s", error_message(error));
-    } else {
+    if (!error) {
         fputs("\nIts whole heap, with the blocks from before the attach, as 'heapsamp inspect' "
               "shows it:\n",
               stderr);
         inspection_print_text(&inspection, ROWS, stderr);
     }
-    error_free(error);
+    error_warn_of(error);
     inspector_free(&inspection);
 }
 

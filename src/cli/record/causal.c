@@ -3,7 +3,6 @@
 
 #include "cli/shared_flags.h"
 #include "codec/coz/coz.h"
-#include "common/units.h"
 #include "experiment/session.h"
 #include "process/child.h"
 #include "util/intern.h"
@@ -15,29 +14,10 @@
 enum { DEFAULT_LENGTH = 250000000, DEFAULT_ROWS = 20 };
 
 static struct session_plan plan = {.fixed_percent = SCHEDULE_ANY_SPEEDUP};
-static struct word_list binary_folders;
+static int64_t duration, experiment_length;
 static const char *read_path;
 static size_t most_rows = DEFAULT_ROWS;
 static bool wants_json;
-
-static struct error *parse_time(const char *value, uint64_t *nanoseconds)
-{
-    int64_t time;
-    if (!units_parse_time(value, &time) || time <= 0)
-        return error_new("'%s' should be a time above 0, such as 500ms or 90s", value);
-    *nanoseconds = (uint64_t)time;
-    return NULL;
-}
-
-static struct error *set_duration(const char *value)
-{
-    return parse_time(value, &plan.duration);
-}
-
-static struct error *set_length(const char *value)
-{
-    return parse_time(value, &plan.experiment_length);
-}
 
 static struct error *add_source_scope(const char *value)
 {
@@ -57,7 +37,7 @@ static struct error *add_fixed_line(const char *value)
         continue;
     if (!number || cursor_done(file))
         return error_new("'%s' should be a file and a line, such as parser.c:120", value);
-    vector_push(&plan.scope.fixed_lines, {intern_bytes(file.at, cursor_size(file)), number});
+    vector_push(&plan.scope.fixed_lines, {intern_cursor(file), number});
     return NULL;
 }
 
@@ -91,13 +71,13 @@ static const struct flag flags[] = {
      "Count each exit of a process as progress: for a short program that is run in a loop.",
      .on = &plan.counts_exits},
     {"duration", 0, "TIME", "End the program with SIGTERM after this long, and exit with 0.",
-     .parse = set_duration},
+     .positive_time = &duration},
     {"experiment-time", 0, "TIME",
      "The least length of an experiment; 250ms by default. Raise it if queues take long to fill "
      "or drain.",
-     .parse = set_length},
+     .positive_time = &experiment_length},
     {"binary-dir", 0, "DIR", "Look here first for debug files. May be repeated.",
-     .list = &binary_folders},
+     .list = &shared.loader.binary_folders},
     {"read", 0, "FILE", "Run nothing, and rank a saved file: Coz's own too.", .text = &read_path},
     {"limit", 'n', "N", "Show this many lines for each point; 20 by default, and 0 is all.",
      .count = &most_rows},
@@ -124,7 +104,7 @@ static struct error *rank_file(const struct invocation *invocation, struct coz_p
 {
     if (invocation->count || plan.path || plan.appends || plan.selects_allocations ||
         plan.counts_exits || plan.scope.fixed_lines.count || plan.scope.sources.own.count ||
-        plan.fixed_percent != SCHEDULE_ANY_SPEEDUP || plan.duration || plan.experiment_length)
+        plan.fixed_percent != SCHEDULE_ANY_SPEEDUP || duration || experiment_length)
         return error_new("--read runs no program, so it takes only --json and --limit");
     TRY(coz_read_file(read_path, profile));
     print_ranking(profile);
@@ -144,11 +124,12 @@ static struct error *complete_plan(const struct invocation *invocation)
         return error_new("-o needs a file: standard output is for the program and the ranking");
     if (plan.selects_allocations && plan.fixed_percent == SCHEDULE_ANY_SPEEDUP)
         plan.fixed_percent = 100;
-    plan.experiment_length = plan.experiment_length ?: DEFAULT_LENGTH;
+    plan.duration = duration;
+    plan.experiment_length = experiment_length ?: DEFAULT_LENGTH;
     plan.scope.rules = &shared.loader.blame_rules;
     plan.scope.skips_wrappers = plan.selects_allocations;
-    plan.binary_folders = binary_folders.items;
-    plan.binary_folder_count = binary_folders.count;
+    plan.binary_folders = shared.loader.binary_folders.items;
+    plan.binary_folder_count = shared.loader.binary_folders.count;
     return NULL;
 }
 

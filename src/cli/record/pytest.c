@@ -22,7 +22,7 @@ static void prepend(const char *variable, const char *value, const char *separat
 /* The folder holds nothing but the package, so it hides none of the program's own modules. */
 static const char *find_package(const char *tool)
 {
-    const char *here = intern_bytes(tool, text_basename(tool) - tool);
+    const char *here = intern_folder(tool);
     const char *const folders[] = {intern_format("%spython", here),
                                    intern_format("%s../share/heapsamp/python", here),
                                    HEAPSAMP_PYTHONDIR};

@@ -138,7 +138,7 @@ static struct error *choose_prefix(const char *here, struct collector_plan *plan
     const char *prefix = absolute(given, here);
     if (text_ends_with(prefix, "/"))
         prefix = intern_format("%s" DEFAULT_PREFIX, prefix);
-    const char *name = text_basename(prefix), *folder = intern_bytes(prefix, name - prefix);
+    const char *name = text_basename(prefix), *folder = intern_folder(prefix);
     int cause = make_folders(folder) ?: access(folder, W_OK | X_OK) != 0 ? errno : 0;
     if (cause)
         return error_new("cannot write snapshots to %s: %s; choose another place with -o",

@@ -92,18 +92,12 @@ void time_outputs_step(void)
 
 static struct error *write_one(struct profile *profile, const char *path, pid_t program)
 {
-    const struct codec *codec;
-    struct error *has_no_ending = codec_choose_writer(NULL, path, &codec);
-    if (has_no_ending) {
-        error_free(has_no_ending);
-        TRY(codec_choose_writer("pprof", path, &codec));
-    }
     profile->source = intern(path);
     profile->snapshot.pid = program; /* For a JIT compiler's map. */
     TRY(error_context(profile_check(profile), "%s", path));
     loader_prepare(&shared.loader, profile);
     name_notes_add_profile(profile);
-    return codec_write_file(codec, profile, &(struct write_options){profile->default_type}, path);
+    return codec_save(profile, path);
 }
 
 void time_outputs_write(pid_t program)

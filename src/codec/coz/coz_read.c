@@ -85,7 +85,7 @@ static struct error *get_line(const struct reader *reader, enum coz_key key, str
     TRY(get_text(reader, key, &text));
     struct cursor file = cursor_of(text);
     line->number = cursor_drop_line_number(&file);
-    line->file = intern_bytes(file.at, cursor_size(file));
+    line->file = intern_cursor(file);
     return NULL;
 }
 

@@ -91,7 +91,7 @@ static struct coz_record record_of_fields(struct cursor line)
         if (is_quoted)
             cursor_drop_suffix(&value, "\"");
         if (key != COZ_KEY_COUNT) {
-            record.values[key] = intern_bytes(value.at, cursor_size(value));
+            record.values[key] = intern_cursor(value);
             has_field = true;
         }
     }

@@ -6,5 +6,4 @@
 
 bool cpuprofile_detect(struct cursor head);
 struct error *cpuprofile_read(const struct input *input, struct profile *profile);
-struct error *cpuprofile_write(const struct profile *profile, const struct write_options *options,
-                               FILE *stream);
+struct error *cpuprofile_write(const struct profile *profile, size_t type, FILE *stream);

@@ -135,16 +135,15 @@ static void write_timeline(const struct timeline *timeline, FILE *stream)
     fputs("]", stream);
 }
 
-struct error *cpuprofile_write(const struct profile *profile, const struct write_options *options,
-                               FILE *stream)
+struct error *cpuprofile_write(const struct profile *profile, size_t type, FILE *stream)
 {
     struct call_tree tree;
-    struct error *error = call_tree_build(&tree, profile, options->type);
+    struct error *error = call_tree_build(&tree, profile, type);
     if (!error) {
         struct timeline timeline = {.end = INT64_MIN};
-        long double unit = length_of_one(profile, &profile->types.items[options->type]);
+        long double unit = length_of_one(profile, &profile->types.items[type]);
         if (profile->timed)
-            lay_out_in_time(&timeline, profile, &tree, options->type, unit);
+            lay_out_in_time(&timeline, profile, &tree, type, unit);
         else
             lay_out_by_stack(&timeline, &tree, unit);
         add_tick(&timeline, 0, 0);

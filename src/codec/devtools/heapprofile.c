@@ -78,11 +78,10 @@ static void write_samples(const struct call_tree *tree, FILE *stream)
     }
 }
 
-struct error *heapprofile_write(const struct profile *profile, const struct write_options *options,
-                                FILE *stream)
+struct error *heapprofile_write(const struct profile *profile, size_t type, FILE *stream)
 {
     struct call_tree tree;
-    struct error *error = call_tree_build(&tree, profile, options->type);
+    struct error *error = call_tree_build(&tree, profile, type);
     if (!error) {
         fputs("{\"head\":", stream);
         write_nodes(&tree, stream);

@@ -5,5 +5,4 @@
 
 bool heapprofile_detect(struct cursor head);
 struct error *heapprofile_read(const struct input *input, struct profile *profile);
-struct error *heapprofile_write(const struct profile *profile, const struct write_options *options,
-                                FILE *stream);
+struct error *heapprofile_write(const struct profile *profile, size_t type, FILE *stream);

@@ -9,7 +9,7 @@
 const char *fields_decode_text(struct cursor value)
 {
     if (!memchr(value.at, '%', cursor_size(value)))
-        return cursor_done(value) ? NULL : intern_bytes(value.at, cursor_size(value));
+        return cursor_done(value) ? NULL : intern_cursor(value);
     char *text = memory_zeroed(cursor_size(value) + 1, 1), *out = text;
     while (!cursor_done(value)) {
         bool escaped = *value.at == '%' && cursor_size(value) >= 3 &&

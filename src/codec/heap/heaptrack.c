@@ -84,7 +84,7 @@ static bool read_string(struct reader *reader, struct cursor line)
     if (reader->version >= SIZED_STRINGS_VERSION && !take_number(&line, &size))
         return false;
     line = cursor_trim(line);
-    vector_push(&reader->strings, intern_optional(intern_bytes(line.at, cursor_size(line))));
+    vector_push(&reader->strings, intern_optional(intern_cursor(line)));
     return true;
 }
 

@@ -86,13 +86,11 @@ static void name_locations(const struct names *names, struct profile *profile)
                              ?: map_get(&names->of_address, location->address + 1);
         if (!found || !names->list.items)
             continue;
-        const char *module =
-            location->module == NO_MODULE ? NULL : profile->modules.items[location->module].path;
+        const char *module = profile_module_path(profile, location);
         frames.count = 0;
         for (struct cursor rest = names->list.items[found - 1]; !cursor_done(rest);) {
             struct cursor name = without_address(take_innermost(&rest));
-            struct frame frame =
-                trace_named_frame(intern_bytes(name.at, cursor_size(name)), module);
+            struct frame frame = trace_named_frame(intern_cursor(name), module);
             frame.inlined = !cursor_done(rest);
             /* For what it could not name, jeprof writes "??" or the address. */
             struct cursor digits = name;

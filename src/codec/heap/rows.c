@@ -76,11 +76,11 @@ void rows_read_java_frame(struct rows *rows, struct cursor line)
         struct cursor place = {open + 1, line.end - 1};
         if (!cursor_drop_suffix(&place, ":-1"))
             frame.line = cursor_drop_line_number(&place);
-        frame.file = intern_optional(intern_bytes(place.at, cursor_size(place)));
+        frame.file = intern_optional(intern_cursor(place));
         line.end = open;
     }
     line = cursor_trim(line);
-    frame.function = intern_bytes(line.at, cursor_size(line));
+    frame.function = intern_cursor(line);
     if (location && *frame.function)
         profile_set_frames(rows->profile, location - 1, &frame, 1);
 }

@@ -76,7 +76,7 @@ static void read_attribute(struct reader *reader, struct cursor line)
     if (cursor_equals(name, "format"))
         reader->is_java = cursor_equals(value, "java");
     else if (cursor_equals(name, "resolution") && reader->kind == CONTENTION)
-        profile->types.items[1].unit = intern_bytes(value.at, cursor_size(value));
+        profile->types.items[1].unit = intern_cursor(value);
     else if (cursor_equals(name, "cycles/second"))
         reader->cycles_per_second = number;
     else if (cursor_equals(name, "sampling period") && reader->kind == CONTENTION)
@@ -147,7 +147,7 @@ static void read_thread_line(struct reader *reader, struct cursor line)
         finish_thread(reader);
         struct sample *sample = profile_add_sample(profile, NULL, 0);
         sample->values[0] = 1;
-        sample->thread = intern_optional(intern_bytes(line.at, cursor_size(line)));
+        sample->thread = intern_optional(intern_cursor(line));
         rows->stack.count = 0;
     } else if (cursor_equals(line, "[same as previous thread]") && profile->samples.count > 1) {
         const struct sample *previous = &profile->samples.items[profile->samples.count - 2];
@@ -205,9 +205,8 @@ static void read_heading(struct reader *reader)
         profile->period = JAVA_HEAP_INTERVAL;
         profile->has_variances = reader->is_java = true;
     } else {
-        profile_add_type(
-            profile, reader->kind == THREADS ? "thread" : intern_bytes(name.at, cursor_size(name)),
-            "count");
+        profile_add_type(profile, reader->kind == THREADS ? "thread" : intern_cursor(name),
+                         "count");
     }
     profile->default_type = profile->types.count - 1;
     profile->period_type = profile->types.items[reader->kind == JAVA_HEAP];

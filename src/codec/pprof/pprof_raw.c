@@ -27,18 +27,13 @@ bool pprof_raw_detect(struct cursor head)
     return false;
 }
 
-static const char *intern_part(struct cursor text)
-{
-    return intern_bytes(text.at, cursor_size(text));
-}
-
 static void read_header(struct profile *profile, struct cursor line)
 {
     if (cursor_take(&line, "Period: "))
         cursor_signed(&line, &profile->period);
     if (cursor_take(&line, "PeriodType: ")) {
-        profile->period_type.name = intern_part(cursor_word(&line));
-        profile->period_type.unit = intern_part(cursor_word(&line));
+        profile->period_type.name = intern_cursor(cursor_word(&line));
+        profile->period_type.unit = intern_cursor(cursor_word(&line));
     }
 }
 
@@ -50,8 +45,8 @@ static struct error *read_types(struct profile *profile, struct cursor line)
         if (!chosen)
             profile->default_type = profile->types.count;
         chosen |= cursor_drop_suffix(&unit, "[dflt]");
-        const char *name = intern_part(cursor_until(&unit, '/'));
-        profile_add_type(profile, name, intern_part(unit));
+        const char *name = intern_cursor(cursor_until(&unit, '/'));
+        profile_add_type(profile, name, intern_cursor(unit));
     }
     return error_context(profile_check(profile), "%s", profile->source);
 }
@@ -118,9 +113,9 @@ static void read_location(struct reader *reader, struct cursor line)
     line.end = end;
     struct cursor file = cursor_last_word(&line);
     line = cursor_trim(line);
-    struct frame frame = trace_named_frame(intern_part(line), NULL);
+    struct frame frame = trace_named_frame(intern_cursor(line), NULL);
     frame.line = cursor_drop_line_number(&file);
-    frame.file = intern_optional(intern_part(file));
+    frame.file = intern_optional(intern_cursor(file));
     frame.inlined = true;
     if (!cursor_done(line))
         vector_push(&reader->frames, frame);
@@ -136,7 +131,7 @@ static bool read_mapping(struct profile *profile, struct cursor line)
         !cursor_hex(&line, &module.offset))
         return false;
     cursor_take_byte(&line, ' ');
-    module.path = intern_optional(intern_part(cursor_until(&line, ' ')));
+    module.path = intern_optional(intern_cursor(cursor_until(&line, ' ')));
     profile_add_module(profile, &module);
     return true;
 }

@@ -348,10 +348,9 @@ static void write_all(const struct profile *profile, size_t type, bool is_baseli
     free(writer.location_ids);
 }
 
-struct error *pprof_write(const struct profile *profile, const struct write_options *options,
-                          FILE *stream)
+struct error *pprof_write(const struct profile *profile, size_t type, FILE *stream)
 {
-    write_all(profile, options->type, can_be_baseline(profile), stream);
+    write_all(profile, type, can_be_baseline(profile), stream);
     return NULL;
 }
 

@@ -7,8 +7,7 @@
 /* Begins the comment of a one-way difference. "growth" or "shrinkage" follows. */
 #define PPROF_ONE_WAY "A difference, with only its "
 
-struct error *pprof_write(const struct profile *profile, const struct write_options *options,
-                          FILE *stream);
+struct error *pprof_write(const struct profile *profile, size_t type, FILE *stream);
 
 /* Without the fields that make it a baseline, since scrapers limit a profile's size. */
 void pprof_write_for_scraper(const struct profile *profile, size_t type, FILE *stream);

@@ -48,7 +48,7 @@ static bool parse_frame(struct cursor line, struct trace_frame *frame)
     struct cursor module = cursor_until(&rest, '`');
     if (cursor_done(rest))
         return false;
-    frame->module = intern_bytes(module.at, cursor_size(module));
+    frame->module = intern_cursor(module);
     trace_parse_symbol(rest, frame);
     return true;
 }

@@ -5,5 +5,4 @@
 
 bool folded_detect(struct cursor head);
 struct error *folded_read(const struct input *input, struct profile *profile);
-struct error *folded_write(const struct profile *profile, const struct write_options *options,
-                           FILE *stream);
+struct error *folded_write(const struct profile *profile, size_t type, FILE *stream);

@@ -103,7 +103,7 @@ bool folded_detect(struct cursor head)
 
 static uint32_t locate(struct reader *reader, struct cursor text)
 {
-    const char *name = intern_bytes(text.at, cursor_size(text));
+    const char *name = intern_cursor(text);
     uint64_t *known = map_at(&reader->location_of_name, (uintptr_t)name);
     if (!*known) {
         struct frame frame = trace_named_frame(name, NULL);

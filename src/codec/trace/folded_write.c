@@ -48,8 +48,7 @@ static void write_line(const struct line *line, const char **names, FILE *stream
     fprintf(stream, "%" PRId64 "\n", line->value);
 }
 
-struct error *folded_write(const struct profile *profile, const struct write_options *options,
-                           FILE *stream)
+struct error *folded_write(const struct profile *profile, size_t type, FILE *stream)
 {
     struct paths paths = {0};
     uint32_t *path_of_sample = paths_add_profile(&paths, profile);
@@ -58,7 +57,7 @@ struct error *folded_write(const struct profile *profile, const struct write_opt
     for (size_t i = 0; i < count; i++)
         lines[i].path = &paths.list.items[i];
     for (size_t i = 0; i < profile->samples.count; i++)
-        lines[path_of_sample[i]].value += profile->samples.items[i].values[options->type];
+        lines[path_of_sample[i]].value += profile->samples.items[i].values[type];
     frames_mark_overloads(&paths.frames);
     const char **names = memory_zeroed(paths.frames.count, sizeof(*names));
     for (size_t i = 0; i < paths.frames.count; i++)

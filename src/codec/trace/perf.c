@@ -248,7 +248,7 @@ static struct error *add_types(struct reader *reader)
             continue;
         if (reader->events.count + 1 == PROFILE_MAX_TYPES)
             return lines_error(&lines, "there are over %d events", PROFILE_MAX_TYPES - 1);
-        vector_push(&reader->events, intern_bytes(header.event.at, cursor_size(header.event)));
+        vector_push(&reader->events, intern_cursor(header.event));
     }
     if (reader->events.count == 1 && !has_periods)
         reader->events.count = 0;
@@ -284,7 +284,7 @@ static void close_sample(struct reader *reader)
         trace_add_sample(profile, reader->frames.items, reader->frames.count, 1);
     struct cursor command = cursor_trim(header->command);
     if (!cursor_done(command))
-        sample->thread = intern_bytes(command.at, cursor_size(command));
+        sample->thread = intern_cursor(command);
     sample->time = header->time;
     profile->timed &= header->has_time;
     profile->snapshot.pid = profile->snapshot.pid ?: header->pid;
@@ -309,7 +309,7 @@ static bool read_source_line(struct reader *reader, struct cursor line)
     if (!number || !reader->frames.count)
         return number;
     struct trace_frame *frame = &reader->frames.items[reader->frames.count - 1];
-    frame->file = intern_bytes(line.at, cursor_size(line));
+    frame->file = intern_cursor(line);
     frame->line = number;
     frame->inlined |= inlined;
     return true;

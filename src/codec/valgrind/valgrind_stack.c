@@ -23,7 +23,7 @@ static struct cursor take_place(struct cursor *text)
 static const char *known_text(struct cursor text)
 {
     bool is_known = !cursor_done(text) && !cursor_equals(text, "???");
-    return is_known ? intern_bytes(text.at, cursor_size(text)) : NULL;
+    return is_known ? intern_cursor(text) : NULL;
 }
 
 struct valgrind_frame valgrind_stack_parse(struct cursor text)
@@ -32,7 +32,7 @@ struct valgrind_frame valgrind_stack_parse(struct cursor text)
     struct cursor rest = text;
     if (!cursor_take(&rest, "0x") || !cursor_hex(&rest, &parsed.address) ||
         !cursor_take(&rest, ": "))
-        return (struct valgrind_frame){.frame.function = intern_bytes(text.at, cursor_size(text))};
+        return (struct valgrind_frame){.frame.function = intern_cursor(text)};
     struct cursor place = take_place(&rest);
     const char *name = known_text(rest);
     parsed.frame = signature_frame(cursor_of(name ?: intern_format("0x%" PRIx64, parsed.address)));

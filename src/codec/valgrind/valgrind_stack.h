@@ -3,16 +3,14 @@
 
 #include "profile/profile.h"
 #include "util/cursor.h"
+#include "util/vector.h"
 
 struct valgrind_frame {
     uint64_t address; /* 0 if the text has none. */
     struct frame frame;
 };
 
-struct valgrind_stack {
-    struct valgrind_frame *items; /* A vector, leaf first. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(valgrind_stack, struct valgrind_frame); /* Leaf first. */
 
 /* From "0x401000: main (a.c:12)" or "0x401000: ??? (in /lib/libm.so)". Other text is a name. */
 struct valgrind_frame valgrind_stack_parse(struct cursor text);

@@ -13,10 +13,7 @@ struct call_site {
     bool is_tail_call;
 };
 
-struct call_sites {
-    struct call_site *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(call_sites, struct call_site);
 
 /* Appends those of the function, and of what is inlined into it. */
 void call_sites_read(Dwarf_Die *function, struct call_sites *sites);

@@ -9,7 +9,7 @@ static struct supplement parse_link(struct cursor bytes, size_t length_size)
     struct cursor path = cursor_until(&bytes, '\0');
     if (cursor_size(bytes) <= length_size)
         return (struct supplement){0};
-    return (struct supplement){intern_optional(intern_bytes(path.at, cursor_size(path))),
+    return (struct supplement){intern_optional(intern_cursor(path)),
                                text_hex(bytes.at + length_size, cursor_size(bytes) - length_size)};
 }
 

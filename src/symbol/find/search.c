@@ -74,12 +74,6 @@ static void add_debug_files_by_id(struct candidates *candidates, const char *roo
         add_within(candidates, root, build_id_path(debug_folder_in(root), id, ".debug"));
 }
 
-/* With its final slash. */
-static const char *folder_of(const char *path)
-{
-    return intern_bytes(path, text_basename(path) - path);
-}
-
 static const char *real_path(const char *path)
 {
     char *real = container_root_length(path) ? NULL : realpath(path, NULL);
@@ -211,7 +205,7 @@ struct error *search_binary(struct search *search, const struct module *module,
 
 static void add_beside(struct candidates *candidates, const char *binary, const char *link)
 {
-    const char *folder = folder_of(real_path(binary));
+    const char *folder = intern_folder(real_path(binary));
     vector_push(&candidates->paths, intern_format("%s%s", folder, link));
     vector_push(&candidates->paths, intern_format("%s.debug/%s", folder, link));
     vector_push(&candidates->paths, intern_format("%s%s%s", debug_folder_in(""), folder, link));
@@ -226,7 +220,7 @@ static void add_by_link(struct candidates *candidates, const struct module *modu
     for (size_t i = 0; i < candidates->roots.count; i++)
         add_within(candidates, candidates->roots.items[i],
                    intern_format("%s%s%s", debug_folder_in(candidates->roots.items[i]),
-                                 folder_of(own_path(module)), link));
+                                 intern_folder(own_path(module)), link));
 }
 
 /* A stripped copy of the binary has its build ID too, and must not end the search. The first that
@@ -280,9 +274,9 @@ bool search_supplement(struct search *search, const struct module *module,
     struct candidates candidates = candidates_for(search, module);
     if (*wanted.path != '/') {
         vector_push(&candidates.paths,
-                    intern_format("%s%s", folder_of(real_path(user->path)), wanted.path));
+                    intern_format("%s%s", intern_folder(real_path(user->path)), wanted.path));
         vector_push(&candidates.paths,
-                    intern_format("%s%s", folder_of(own_path(module)), wanted.path));
+                    intern_format("%s%s", intern_folder(own_path(module)), wanted.path));
     }
     for (size_t i = 0; i < candidates.roots.count; i++) {
         const char *root = candidates.roots.items[i];
@@ -317,7 +311,7 @@ bool search_package(struct search *search, const struct module *module,
             continue;
         vector_push(&candidates.paths, intern_format("%s.dwp", path));
         vector_push(&candidates.paths,
-                    intern_format("%s%s", folder_of(real_path(path)), text_basename(name)));
+                    intern_format("%s%s", intern_folder(real_path(path)), text_basename(name)));
     }
     for (size_t i = 0; i < candidates.roots.count; i++) {
         const char *root = candidates.roots.items[i];

@@ -4,7 +4,6 @@
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/text.h"
-#include "view/counted.h"
 
 const char *causal_sentence_line(const struct gains *gains, struct coz_line line)
 {
@@ -61,9 +60,10 @@ const char *causal_sentence_facts(const struct coz_profile *profile, const struc
     struct keyset lines = {0};
     for (size_t i = 0; i < profile->experiments.count; i++)
         coz_line_number(&lines, profile->experiments.items[i].line);
-    const char *text = intern_format(
-        "%s on %s", counted(profile->experiments.count, "experiment"),
-        counted(lines.keys.count, profile->is_of_allocations ? "allocation site" : "line"));
+    const char *text =
+        intern_format("%s on %s", readable_counted(profile->experiments.count, "experiment"),
+                      readable_counted(lines.keys.count,
+                                       profile->is_of_allocations ? "allocation site" : "line"));
     keyset_free(&lines);
     if (profile->runtime > 0)
         text = intern_format("%s in %s", text, readable_seconds(profile->runtime / 1e9).text);
@@ -82,7 +82,7 @@ struct causal_warnings causal_sentence_warnings(const struct coz_profile *profil
             "the cores were too busy to trust this result: in %zu of %s, threads waited for one, "
             "on average for %.0f%% of their time. Any CPU time saved then helps, and predictions "
             "fall short. Use a quiet machine, and no more busy threads than cores",
-            gains->disturbed, counted(profile->experiments.count, "experiment"),
+            gains->disturbed, readable_counted(profile->experiments.count, "experiment"),
             100 * gains->core_wait);
     if (gains->lacks_in_flight)
         *next++ = "the file's counts of operations in flight cannot be true, as Coz 0.2.2 writes "

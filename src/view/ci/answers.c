@@ -1,16 +1,12 @@
 #include "view/ci/answers.h"
 
+#include "util/intern.h"
+#include "util/readable.h"
 #include "util/text.h"
-#include "view/counted.h"
 #include "view/finding_sentences.h"
 #include "view/run_sentences.h"
 
 enum { COMMAND_COLUMNS = 80, MOST_QUIET_RUNS = 3 };
-
-static const char *bytes_text(double bytes)
-{
-    return intern(readable_bytes(bytes).text);
-}
 
 /* The sentences of a run are in paragraphs. */
 static const char *one_line(const char *first, const char *second)
@@ -40,8 +36,8 @@ static struct ci_row *add_finding(struct ci_section *section, const struct serie
         ci_report_add_row(section, &frames, series->sites.items[site].blamed, callers);
     vector_free(&frames);
     row->cells[0] = finding_verdict_names[finding->verdict];
-    row->cells[1] = bytes_text(finding->growth.bytes);
-    row->cells[2] = bytes_text(finding->live_bytes);
+    row->cells[1] = readable_size(finding->growth.bytes);
+    row->cells[2] = readable_size(finding->live_bytes);
     row->explanation =
         one_line(sentence_of_finding(series, finding), sentence_of_blocks(series, finding));
     return row;
@@ -51,7 +47,7 @@ static void add_run(struct ci_report *report, const struct series *series,
                     const struct leaks *leaks, const bool *is_above, size_t rows, size_t callers)
 {
     struct ci_section section = {
-        .title = title_of(&series->last, series->points.items[series->points.count - 1].source),
+        .title = title_of(&series->last, series_last_point(series)->source),
         .headline = one_line(sentence_headline(series, leaks), sentence_ending(series)),
         .notes = one_line(sentence_coverage(series, leaks), sentence_advice(series, leaks)),
     };
@@ -82,8 +78,9 @@ void ci_add_leaks(struct ci_report *report, const struct series_list *list,
     }
     free(order);
     if (quiet > MOST_QUIET_RUNS)
-        vector_push(&report->sections, {.title = counted(quiet - MOST_QUIET_RUNS, "more run"),
-                                        .headline = "No leak of note found."});
+        vector_push(&report->sections,
+                    {.title = readable_counted(quiet - MOST_QUIET_RUNS, "more run"),
+                     .headline = "No leak of note found."});
     for (size_t i = 0; i < list->missing.count; i++) {
         const struct snapshot *missing = &list->missing.items[i];
         vector_push(&report->sections,
@@ -127,7 +124,7 @@ void ci_add_ranking(struct ci_report *report, const struct ranking_view *view, b
                                  : after->source),
         .headline = headline_of(ranking),
         .notes = one_line(
-            hidden ? intern_format("Not shown: %s.", counted(hidden, "more site")) : NULL,
+            hidden ? intern_format("Not shown: %s.", readable_counted(hidden, "more site")) : NULL,
             ranking->rebuilt ? "The builds differ, so sites are matched by function names." : NULL),
     };
     struct frame_list frames = {0};

@@ -55,8 +55,7 @@ void inspection_print_family_text(const struct inspection *all, size_t count, si
     VECTOR(struct group) groups = {0};
     for (size_t i = 1; i < count; i++)
         vector_push(&order, i);
-    if (order.count)
-        qsort_r(order.items, order.count, sizeof(*order.items), worst_first, (void *)all);
+    vector_sort_with(&order, worst_first, all);
     for (size_t i = 0; i < order.count; i++) {
         const char *role = workers_role(all[order.items[i]].command ?: "");
         size_t at = 0;

@@ -17,15 +17,10 @@ struct page {
     size_t rows;
 };
 
-static const char *bytes_text(uint64_t bytes)
-{
-    return intern(readable_bytes((double)bytes).text);
-}
-
 static const char *amount_text(struct amount amount)
 {
-    return intern_format("%s in %s block%s", bytes_text(amount.bytes),
-                         readable_count((double)amount.blocks).text, amount.blocks == 1 ? "" : "s");
+    return intern_format("%s in %s", readable_size(amount.bytes),
+                         readable_counted(amount.blocks, "block"));
 }
 
 static double share_of(const struct page *page, struct amount amount)
@@ -45,7 +40,7 @@ static void print_row(const struct page *page, struct amount amount, const char 
     text = text_printable(text);
     if (page->terminal.columns > 2 * FIGURES_WIDTH)
         text = text_fit(text, page->terminal.columns - FIGURES_WIDTH - 1);
-    fprintf(page->stream, "%s%11s %5.1f%% %11s  %s%s\n", style, bytes_text(amount.bytes),
+    fprintf(page->stream, "%s%11s %5.1f%% %11s  %s%s\n", style, readable_size(amount.bytes),
             100 * share_of(page, amount), readable_count((double)amount.blocks).text, text,
             *style ? page->terminal.reset : "");
 }
@@ -66,11 +61,11 @@ static void print_memory(const struct page *page)
     for (size_t i = 0; i < count; i++)
         total += inspection->resident[i];
     fprintf(page->stream, "%-9s %s", inspection->core_path ? "Written" : "Resident",
-            bytes_text(total));
+            readable_size(total));
     for (size_t i = 0, shown = 0; i < count; i++)
         if (inspection->resident[i] > total / 100)
             fprintf(page->stream, "%s %s %s", shown++ ? "," : ":",
-                    bytes_text(inspection->resident[i]), TERMS[i]);
+                    readable_size(inspection->resident[i]), TERMS[i]);
     fputc('\n', page->stream);
 }
 
@@ -91,7 +86,7 @@ static void print_summary(const struct page *page)
         fputs("In use    not known\n", page->stream);
     if (inspection->allocator)
         fprintf(page->stream, "Free      %s, of which %s could go back to the system\n",
-                bytes_text(inspection->free_bytes), bytes_text(inspection->returnable_bytes));
+                readable_size(inspection->free_bytes), readable_size(inspection->returnable_bytes));
     if (inspection->why_unjudged)
         fprintf(page->stream, "Lost      %snot known: %s%s\n", terminal->yellow,
                 text_printable(inspection->why_unjudged), terminal->reset);

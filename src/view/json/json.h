@@ -18,7 +18,7 @@ char *json_text_of_frame(const struct frame *frame);
 /* {samples, frees, shortened, snapshots, modules, hooks} */
 json_t *json_of_drops(const struct snapshot *snapshot);
 
+json_t *json_of_contents(const struct content *first);
+
 /* Prints the document and a newline, and releases it. */
 void json_print(json_t *document, FILE *stream);
-
-json_t *json_of_contents(const struct content *first);

@@ -6,7 +6,6 @@
 #include "profile/direction.h"
 #include "util/intern.h"
 #include "util/readable.h"
-#include "view/counted.h"
 #include "view/report/report_caveats.h"
 #include "view/report/report_page.h"
 #include "view/report/report_process.h"
@@ -60,11 +59,13 @@ static void describe_run(struct report_data *data, const struct series *series,
                          const struct leaks *leaks)
 {
     const struct snapshot *last = &series->last;
-    const struct series_point *end = &series->points.items[series->points.count - 1];
-    report_data_printf(data->profile, "facts", "%s", counted(series->points.count, "snapshot"));
+    const struct series_point *end = series_last_point(series);
+    report_data_printf(data->profile, "facts", "%s",
+                       readable_counted(series->points.count, "snapshot"));
     if (series->clock != SERIES_ORDER && end->taken > 0)
         report_data_printf(data->profile, "facts", "%s", readable_seconds(end->taken).text);
-    report_data_printf(data->profile, "facts", "%s", counted(series->sites.count, "call path"));
+    report_data_printf(data->profile, "facts", "%s",
+                       readable_counted(series->sites.count, "call path"));
     if (last->sampling.exact)
         report_data_printf(data->profile, "facts", "exact: every allocation was recorded");
     else if (end->interval)
@@ -191,7 +192,8 @@ struct error *report_write_profile(const struct profile *profile, const struct b
     report_data_printf(data.profile, "facts", "%s profile", profile->format);
     if (profile->duration > 0)
         report_data_printf(data.profile, "facts", "%s", readable_seconds(profile->duration).text);
-    report_data_printf(data.profile, "facts", "%s", counted(paths.list.count, "call path"));
+    report_data_printf(data.profile, "facts", "%s",
+                       readable_counted(paths.list.count, "call path"));
     add_date(&data, profile->time);
     write_element("class=\"profile\"", data.profile, stream);
     finish_page(&data, profile->types.items[first_type].name, profile->time, stream);

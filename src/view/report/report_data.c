@@ -53,10 +53,7 @@ void report_data_append(json_t *table, const char *column, json_t *value)
 
 void report_data_printf(json_t *document, const char *list, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = memory_format_list(format, arguments);
-    va_end(arguments);
+    char *text = MEMORY_FORMAT_ARGUMENTS(format);
     report_data_append(document, list, report_data_prose(text));
     free(text);
 }
@@ -112,12 +109,9 @@ static void add_frames(struct report_data *data, double time)
     for (size_t i = 0; i < frames->count; i++) {
         const struct frame *frame = &frames->items[i];
         name_notes_add(frame, 1, NAME_NOTES_NO_BLAME);
-        const char *name = frame->overloaded
-                               ? intern_format("%s%s", frame->function, frame->parameters)
-                               : frame->function;
         bool is_library = frame->module &&
                           origin_of(frame, NULL, &options->blame_rules->origins) <= ORIGIN_LIBRARY;
-        report_data_append(table, "function", report_data_string(data, name));
+        report_data_append(table, "function", report_data_string(data, frame_distinct_name(frame)));
         report_data_append(table, "file", report_data_string(data, frame->file));
         report_data_append(table, "line", json_integer(frame->line));
         report_data_append(table, "module", report_data_string(data, frame->module));

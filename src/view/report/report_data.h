@@ -28,6 +28,7 @@
 
 #include "profile/paths.h"
 #include "util/map.h"
+#include "util/vector.h"
 #include "view/json/json.h"
 #include "view/report/report_options.h"
 
@@ -66,10 +67,7 @@ PRINTF_LIKE(3) void report_data_printf(json_t *document, const char *list, const
 /* Returns the measure's table, which has no values yet and which the profile owns. */
 json_t *report_data_add_measure(struct report_data *data, const char *name, const char *unit);
 
-struct packed {
-    char *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(packed, char);
 
 void report_data_pack(struct packed *packed, uint64_t number);
 

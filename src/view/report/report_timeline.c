@@ -2,6 +2,7 @@
 
 #include "util/readable.h"
 #include "util/text.h"
+#include "util/vector.h"
 
 enum {
     LEAST_MOMENTS = 20,
@@ -9,15 +10,12 @@ enum {
 };
 
 /* The points of the series that the page gets. */
-struct moments {
-    size_t *items;
-    size_t count, capacity;
-};
+NAMED_VECTOR(moments, size_t);
 
 bool report_timeline_has_noise(const struct series *series)
 {
     return series->tallies.count == series->sites.count && series->has_variances &&
-           series->points.items[series->points.count - 1].interval;
+           series_last_point(series)->interval;
 }
 
 /* The site's changes, at most one for each moment. A value at the first point does not count. */

@@ -1,6 +1,6 @@
 /* The part of a run's data that follows it through time. It adds to `run`
  *
- *   moments    the snapshots kept: source, trigger, elapsed, live, rss, anonymous, held, interval
+ *   moments    the snapshots kept: source, trigger, elapsed, live, rss, held, interval
  *              (of sampling), birthWidth
  *   end        the last moment before any teardown
  *   histories  for each site, the changes of its live bytes, packed. A change is the moments since

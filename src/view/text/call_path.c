@@ -7,6 +7,7 @@
 #include "analysis/blame/origin.h"
 #include "util/intern.h"
 #include "util/text.h"
+#include "util/text_list.h"
 #include "view/text/name_notes.h"
 
 enum { LONG_NAME = 48, LEAST_NAME_COLUMNS = 16, LABEL_COLUMNS = 5 };
@@ -126,16 +127,15 @@ static void print_remark(const struct printer *printer, const char *colour, cons
 /* How many frames are left without the runtime's, which start every process or thread alike. */
 static size_t count_without_startup(const struct call_path *path)
 {
-    static const char *const starters[] = {"__libc_start_main", "__libc_start_call_main",
-                                           "start_thread", "std::rt::lang_start",
-                                           "std::sys::backtrace::__rust_begin_short_backtrace"};
+    static const char *const starters[] = {"__libc_start_main*", "__libc_start_call_main*",
+                                           "start_thread*", "std::rt::lang_start*",
+                                           "std::sys::backtrace::__rust_begin_short_backtrace*"};
     for (size_t i = path->blamed; i < path->count; i++) {
         const char *function = path->frames[i].function;
         if (strcmp(function, "main") == 0 && !path->frames[i].inlined)
             return i + 1;
-        for (size_t j = 0; i > path->blamed && j < COUNT_OF(starters); j++)
-            if (text_starts_with(function, starters[j]))
-                return i;
+        if (i > path->blamed && TEXT_LIST_MATCHES(starters, function))
+            return i;
     }
     return path->count;
 }

@@ -4,7 +4,6 @@
 #include "util/intern.h"
 #include "util/readable.h"
 #include "util/text.h"
-#include "view/counted.h"
 #include "view/ranking_view.h"
 #include "view/resident_share.h"
 #include "view/text/call_path.h"
@@ -145,7 +144,7 @@ static void print_summary(const struct table *table)
         fprintf(stream, ", from %s to %s\n", amount(ranking, (double)total->before),
                 amount(ranking, (double)total->after));
     else
-        fprintf(stream, " at %s\n", counted(ranking->rows.count, "site"));
+        fprintf(stream, " at %s\n", readable_counted(ranking->rows.count, "site"));
     if (ranking->rebuilt)
         fputs("The builds differ, so sites are matched by function names.\n", stream);
 }
@@ -183,8 +182,8 @@ static void print_footer(const struct table *table, size_t shown)
         fputc('\n', terminal->stream);
     if (hidden)
         fprintf(terminal->stream, "%s%s at %s; -n 0 shows all.%s\n", terminal->dim,
-                figure(ranking, (double)rest, ranking->type.unit), counted(hidden, "more site"),
-                terminal->reset);
+                figure(ranking, (double)rest, ranking->type.unit),
+                readable_counted(hidden, "more site"), terminal->reset);
     if (noise)
         fprintf(terminal->stream, "%s~ within noise: sampling alone could explain the change.%s\n",
                 terminal->dim, terminal->reset);

@@ -97,8 +97,7 @@ static size_t tell_of_missing(const struct run_summary *summary)
 static bool is_disk_full(const char *prefix)
 {
     struct statvfs disk;
-    return statvfs(intern_bytes(prefix, text_basename(prefix) - prefix), &disk) == 0 &&
-           disk.f_blocks &&
+    return statvfs(intern_folder(prefix), &disk) == 0 && disk.f_blocks &&
            (disk.f_bavail * disk.f_frsize < LEAST_ROOM || (disk.f_files && !disk.f_favail));
 }
 
@@ -113,7 +112,7 @@ static void print_judged(const struct judged *judged, const struct worker_group 
 {
     const struct series *series = &judged->series.items[*group->runs.items];
     struct terminal terminal = terminal_of(stderr);
-    const struct series_point *last = &series->points.items[series->points.count - 1];
+    const struct series_point *last = series_last_point(series);
     fputc('\n', stderr);
     workers_text_group(judged->series.items, judged->leaks.items, group, stderr);
     fprintf(stderr, "%s%s%s (pid %d, %s)\n", terminal.bold,
@@ -218,7 +217,7 @@ static bool is_large(const struct run_summary *summary, const struct judged *jud
 static void print_processes(const struct run_summary *summary, struct collected_series_list *list,
                             size_t missing_count)
 {
-    qsort_r(list->items, list->count, sizeof(*list->items), by_peak, (void *)summary);
+    vector_sort_with(list, by_peak, summary);
     struct judged judged = {0};
     size_t count = 0, searched = 0;
     uint64_t deadline = process_clock(CLOCK_MONOTONIC) + SEARCH_NANOSECONDS;
@@ -227,8 +226,7 @@ static void print_processes(const struct run_summary *summary, struct collected_
         judge(summary->loader, &list->items[searched++], &judged);
     struct worker_groups groups =
         workers_group(judged.series.items, judged.leaks.items, judged.series.count);
-    if (groups.count)
-        qsort_r(groups.items, groups.count, sizeof(*groups.items), by_news, judged.leaks.items);
+    vector_sort_with(&groups, by_news, judged.leaks.items);
     const struct collected_series *first = list->items;
     for (size_t i = 0, shown = 0; judged.files.items && i < groups.count && shown < MOST_SHOWN;
          i++) {

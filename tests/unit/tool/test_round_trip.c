@@ -75,7 +75,7 @@ static void write_and_read(const struct profile *profile, const char *format, st
     assert_null(codec_choose_writer(format, "", &codec));
     FILE *file = tmpfile();
     assert_non_null(file);
-    assert_null(codec->write(profile, &(struct write_options){1}, file));
+    assert_null(codec->write(profile, 1, file));
     fflush(file);
     assert_null(codec_read_file(intern_format("/proc/self/fd/%d", fileno(file)), copy));
     fclose(file);

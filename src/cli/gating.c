@@ -1,4 +1,4 @@
-#include "cli/ci/gating.h"
+#include "cli/gating.h"
 
 #include <math.h>
 
@@ -8,18 +8,9 @@ struct limit gating_limit = {.amount = -1};
 static enum answer_format format;
 static bool json;
 
-static struct error *set_format(const char *value)
-{
-    static const char *const names[FORMAT_COUNT] = {"text", "json", "markdown", "junit"};
-    for (format = 0; format < FORMAT_COUNT; format++)
-        if (units_is_word(value, names[format]))
-            return NULL;
-    return error_new("'%s' is not text, json, markdown or junit", value);
-}
-
 const struct flag format_flags[] = {
     {"format", 0, "FORMAT", "text (default), json, markdown, or junit for JUnit's XML.",
-     .parse = set_format},
+     .choice = &format, (const char *const[FORMAT_COUNT + 1]){"text", "json", "markdown", "junit"}},
     {"json", 0, NULL, "Print JSON, in bytes and seconds.", .on = &json},
     {0},
 };

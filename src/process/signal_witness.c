@@ -1,4 +1,4 @@
-#include "process/signal_relay.h"
+#include "process/signal_witness.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -60,9 +60,9 @@ static _Noreturn void serve(int socket, pid_t caller, struct process program)
     _exit(0);
 }
 
-void signal_relay_start(struct signal_relay *relay, pid_t program)
+void signal_witness_start(struct signal_witness *witness, pid_t program)
 {
-    *relay = (struct signal_relay){0};
+    *witness = (struct signal_witness){0};
     struct process process;
     int ends[2];
     if (!process_read(program, &process) ||
@@ -75,42 +75,42 @@ void signal_relay_start(struct signal_relay *relay, pid_t program)
     }
     close(ends[1]);
     if (pid > 0)
-        *relay = (struct signal_relay){pid, ends[0]};
+        *witness = (struct signal_witness){pid, ends[0]};
     else
         close(ends[0]);
 }
 
-static bool ask(struct signal_relay *relay, int request)
+static bool ask(struct signal_witness *witness, int request)
 {
-    if (!relay->pid)
+    if (!witness->pid)
         return false;
     bool answer = false;
-    struct pollfd wanted = {relay->socket, POLLIN, 0};
-    int ready = send(relay->socket, &request, sizeof(request), MSG_NOSIGNAL) < 0 ? -1 : 0;
+    struct pollfd wanted = {witness->socket, POLLIN, 0};
+    int ready = send(witness->socket, &request, sizeof(request), MSG_NOSIGNAL) < 0 ? -1 : 0;
     /* A second wait, in case both were stopped for all of the first. */
     for (int waits = 0; waits < 2 && !ready; waits++)
         ready = poll(&wanted, 1, ANSWER_MILLISECONDS);
-    if (ready <= 0 || recv(relay->socket, &answer, sizeof(answer), 0) != sizeof(answer))
-        signal_relay_stop(relay);
+    if (ready <= 0 || recv(witness->socket, &answer, sizeof(answer), 0) != sizeof(answer))
+        signal_witness_stop(witness);
     return answer;
 }
 
-bool signal_relay_saw(struct signal_relay *relay, int signal)
+bool signal_witness_saw(struct signal_witness *witness, int signal)
 {
-    return ask(relay, signal);
+    return ask(witness, signal);
 }
 
-void signal_relay_continue_caller(struct signal_relay *relay, bool wanted)
+void signal_witness_continue_caller(struct signal_witness *witness, bool wanted)
 {
-    ask(relay, wanted ? CONTINUE_CALLER : LEAVE_CALLER);
+    ask(witness, wanted ? CONTINUE_CALLER : LEAVE_CALLER);
 }
 
-void signal_relay_stop(struct signal_relay *relay)
+void signal_witness_stop(struct signal_witness *witness)
 {
-    if (!relay->pid)
+    if (!witness->pid)
         return;
-    kill(relay->pid, SIGKILL);
-    waitpid(relay->pid, NULL, 0);
-    close(relay->socket);
-    relay->pid = 0;
+    kill(witness->pid, SIGKILL);
+    waitpid(witness->pid, NULL, 0);
+    close(witness->socket);
+    witness->pid = 0;
 }
