@@ -14,11 +14,6 @@ struct cursor cursor_of(const char *text)
     return (struct cursor){text, text + strlen(text)};
 }
 
-bool cursor_equals(struct cursor cursor, const char *text)
-{
-    return cursor_take(&cursor, text) && cursor_done(cursor);
-}
-
 struct cursor cursor_trim(struct cursor cursor)
 {
     cursor_skip_blanks(&cursor);

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 struct cursor {
     const char *at, *end;
@@ -34,8 +35,14 @@ static inline void cursor_skip_blanks(struct cursor *cursor)
         cursor->at++;
 }
 
+/* Inline, so that a literal costs a comparison or two. */
+static inline bool cursor_equals(struct cursor cursor, const char *text)
+{
+    const size_t size = strlen(text);
+    return cursor_size(cursor) == size && (!size || memcmp(cursor.at, text, size) == 0);
+}
+
 struct cursor cursor_of(const char *text);
-bool cursor_equals(struct cursor cursor, const char *text);
 
 /* Drops blanks at both ends. */
 struct cursor cursor_trim(struct cursor cursor);

@@ -1,7 +1,6 @@
 #include "util/text.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <limits.h>
 #include <locale.h>
 #include <pthread.h>
@@ -158,19 +157,20 @@ bool text_ends_with(const char *text, const char *suffix)
     return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
 }
 
+/* Not fnmatch, which is ten times slower, and whose other special characters occur in names such as
+ * "operator[]". */
 bool text_matches(const char *pattern, const char *text)
 {
-    /* fnmatch's other special characters occur in names, such as "operator[]". */
-    static const char special[] = "?[\\";
-    if (!strpbrk(pattern, special))
-        return fnmatch(pattern, text, 0) == 0;
-    char *quoted = memory_zeroed(strlen(pattern) + 1, 2);
-    for (char *out = quoted; *pattern; *out++ = *pattern++)
-        if (strchr(special, *pattern))
-            *out++ = '\\';
-    bool matches = fnmatch(quoted, text, 0) == 0;
-    free(quoted);
-    return matches;
+    for (; *pattern != '*'; pattern++, text++)
+        if (*pattern != *text || !*text)
+            return *pattern == *text;
+    /* Each part between two stars may as well match at its first chance. */
+    for (const char *star; (star = strchr(++pattern, '*')); pattern = star) {
+        if (!(text = memmem(text, strlen(text), pattern, star - pattern)))
+            return false;
+        text += star - pattern;
+    }
+    return text_ends_with(text, pattern);
 }
 
 const char *text_shell_word(const char *text)

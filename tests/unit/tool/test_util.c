@@ -92,6 +92,11 @@ TEST(only_the_star_is_special_in_a_pattern)
     assert_true(text_matches("a\\b?*", "a\\b?\xff"));
     assert_false(text_matches("[ab]", "a"));
     assert_false(text_matches("a?", "ab"));
+    assert_true(text_matches("a*b**c*", "abbcc"));
+    assert_true(text_matches("*", ""));
+    assert_false(text_matches("ab*ba", "aba"));
+    assert_false(text_matches("*ab*ba*", "aba"));
+    assert_false(text_matches("a", "ab"));
 }
 
 TEST(symbols_read_as_their_source_does)
