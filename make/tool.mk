@@ -13,7 +13,7 @@ TOOL_UNIT_TESTS := $(patsubst tests/unit/tool/%.c,$(BUILD)/asan/unit/%,$(wildcar
 PKG_CONFIG ?= pkg-config
 TOOL_FLAGS = $(BASE_FLAGS) -I$(TOOL_GENERATED) $(CPPFLAGS) $(CFLAGS)
 # Debian 11's libdeflate has no file for pkg-config.
-TOOL_LIBS = $(shell $(PKG_CONFIG) --libs libdw libelf zlib libprotobuf-c jansson ncursesw libmicrohttpd \
+TOOL_LIBS = $(shell $(PKG_CONFIG) --libs libdw libelf zlib libprotobuf-c jansson ncursesw \
 	libzstd liblzma libpcre2-8) -ldeflate -liberty -ldl -lm -pthread
 SANITIZE := -Og -g1 -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow \
 	-fno-sanitize-recover=all

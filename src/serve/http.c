@@ -1,5 +1,6 @@
 #include "serve/http.h"
 
+#include <dlfcn.h>
 #include <math.h>
 #include <microhttpd.h>
 #include <poll.h>
@@ -11,6 +12,10 @@
 #include "codec/pprof/pprof_write.h"
 #include "serve/http_listen.h"
 #include "util/map.h"
+
+/* The library brings TLS with it, which would slow every start of the tool. */
+static void *library;
+#define CALL(function) ((__typeof__(function) *)dlsym(library, #function))
 
 enum { MOST_CONNECTIONS = 900, MOST_WAITING = 64, IDLE_SECONDS = 20, LONGEST_SECONDS = 3600 };
 
@@ -112,15 +117,21 @@ static struct reply encode(struct http *server, size_t type, const struct baseli
     return error_reply(error);
 }
 
+static void set_timeout(struct MHD_Connection *connection, unsigned seconds)
+{
+    CALL(MHD_set_connection_option)(connection, MHD_CONNECTION_OPTION_TIMEOUT, seconds);
+}
+
 /* False if the client has gone, or the server is stopping. */
 static bool wait_out(const struct http *server, struct MHD_Connection *connection, double seconds)
 {
-    int client = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    int client =
+        CALL(MHD_get_connection_info)(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     struct pollfd wanted[] = {{client, POLLRDHUP, 0}, {server->stopping, POLLIN, 0}};
     /* The wait is not the client's idleness. */
-    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    set_timeout(connection, 0);
     int ready = poll(wanted, COUNT_OF(wanted), ceil(1000 * seconds));
-    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)IDLE_SECONDS);
+    set_timeout(connection, IDLE_SECONDS);
     return ready == 0;
 }
 
@@ -151,7 +162,8 @@ static struct reply encode_difference(struct http *server, struct MHD_Connection
 static struct reply reply_with_profile(struct http *server, struct MHD_Connection *connection,
                                        size_t type)
 {
-    const char *given = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "seconds");
+    const char *given =
+        CALL(MHD_lookup_connection_value)(connection, MHD_GET_ARGUMENT_KIND, "seconds");
     struct cursor digits = cursor_of(given ?: "");
     double seconds = 0;
     if (!cursor_done(digits) && (!cursor_real(&digits, &seconds) || !cursor_done(digits) ||
@@ -197,26 +209,27 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
         is_read ? route(context, connection, path)
                 : text_reply(MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD are allowed");
     struct MHD_Response *response =
-        MHD_create_response_from_buffer(reply.size, reply.body, MHD_RESPMEM_MUST_FREE);
+        CALL(MHD_create_response_from_buffer)(reply.size, reply.body, MHD_RESPMEM_MUST_FREE);
     if (!response)
         memory_exhausted();
-    MHD_add_response_header(response, "Content-Type",
-                            reply.is_profile ? "application/octet-stream"
-                                             : "text/plain; charset=utf-8");
-    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-    MHD_add_response_header(response, "Cache-Control", "no-store");
+    const char *type = reply.is_profile ? "application/octet-stream" : "text/plain; charset=utf-8";
+    CALL(MHD_add_response_header)(response, "Content-Type", type);
+    CALL(MHD_add_response_header)(response, "X-Content-Type-Options", "nosniff");
+    CALL(MHD_add_response_header)(response, "Cache-Control", "no-store");
     /* With this, pprof shows an error's text. */
-    MHD_add_response_header(response, "X-Go-Pprof", "1");
+    CALL(MHD_add_response_header)(response, "X-Go-Pprof", "1");
     if (!is_read)
-        MHD_add_response_header(response, "Allow", "GET, HEAD");
-    enum MHD_Result result = MHD_queue_response(connection, reply.status, response);
-    MHD_destroy_response(response);
+        CALL(MHD_add_response_header)(response, "Allow", "GET, HEAD");
+    enum MHD_Result result = CALL(MHD_queue_response)(connection, reply.status, response);
+    CALL(MHD_destroy_response)(response);
     return result;
 }
 
 struct error *http_start(const char *address, http_loader *load, void *context,
                          struct http **started)
 {
+    if (!(library = dlopen("libmicrohttpd.so.12", RTLD_NOW)))
+        return error_new("%s; install libmicrohttpd12", dlerror());
     struct http_listener listener;
     TRY(http_listen(address, &listener));
     struct http *server = memory_zeroed(1, sizeof(*server));
@@ -228,11 +241,11 @@ struct error *http_start(const char *address, http_loader *load, void *context,
     sigset_t all, mask;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &mask);
-    server->daemon =
-        MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
-                         0, NULL, NULL, answer, server, MHD_OPTION_LISTEN_SOCKET, listener.socket,
-                         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
-                         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
+    server->daemon = CALL(MHD_start_daemon)(
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
+        answer, server, MHD_OPTION_LISTEN_SOCKET, listener.socket, MHD_OPTION_CONNECTION_LIMIT,
+        (unsigned)MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS,
+        MHD_OPTION_END);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     if (!server->daemon) {
         http_stop(server);
@@ -267,7 +280,7 @@ void http_stop(struct http *server)
 {
     eventfd_write(server->stopping, 1);
     if (server->daemon)
-        MHD_stop_daemon(server->daemon);
+        CALL(MHD_stop_daemon)(server->daemon);
     close(server->stopping);
     free(server);
 }
