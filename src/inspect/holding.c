@@ -100,8 +100,7 @@ static uint32_t root_in_module(struct holding *holding, const struct root_area *
     const uint64_t offset = address - (is_local ? area->origin : module->loaded->record.bias);
     uint64_t size;
     const char *name = binary_variable(&module->binary, offset, is_local, &size);
-    const struct range *range =
-        ranges_find(&module->binary.variables[is_local].ranges, offset, NULL);
+    const struct range *range = symbol_table_range(&module->binary.variables[is_local], offset);
     const char *variable =
         name && range
             ? name

@@ -32,8 +32,7 @@ static void add_thread_locals(struct program *program, struct target *target,
 
 static uintptr_t address_of_variable(struct program_module *module, const char *name)
 {
-    binary_variable(&module->binary, 0, false, &(uint64_t){0});
-    const uint64_t address = symbol_table_address(&module->binary.variables[0], name);
+    const uint64_t address = symbol_table_address_once(&module->binary.variables[0], name);
     return address ? address + module->loaded->record.bias : 0;
 }
 
@@ -86,7 +85,7 @@ static void open_module(struct program *program, struct subject *subject,
         program->streams = program->streams ?: address_of_variable(module, "_IO_list_all");
     if (is_typeless)
         return;
-    if (symbol_table_address(&module->binary.symbols, "malloc"))
+    if (symbol_table_address_once(&module->binary.symbols, "malloc"))
         program->own_malloc = program->own_malloc ?: target_module_name(loaded);
     module->has_types = module->binary.debug_info;
     if (module->has_types)

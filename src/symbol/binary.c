@@ -84,7 +84,10 @@ struct error *binary_open(struct binary *binary, struct search *search, const st
 
     struct elf_file *files[] = {&binary->file, &binary->debug_file, &binary->mini_debug_file,
                                 &binary->supplement};
-    symbol_table_read(&binary->symbols, STT_FUNC, (const struct elf_file **)files, COUNT_OF(files));
+    binary->symbols = binary->variables[0] = binary->variables[1] = (struct symbol_table){
+        STT_FUNC, .files = {files[0]->elf, files[1]->elf, files[2]->elf, files[3]->elf}};
+    binary->variables[0].type = STT_OBJECT;
+    binary->variables[1].type = STT_TLS;
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (files[i]->path)
             input_protect(files[i]->path);
@@ -188,13 +191,8 @@ const struct name_gap *binary_frames(struct binary *binary, uint64_t address,
 const char *binary_variable(struct binary *binary, uint64_t address, bool is_thread_local,
                             uint64_t *size)
 {
-    const struct elf_file *files[] = {&binary->file, &binary->debug_file, &binary->mini_debug_file};
-    for (size_t i = 0; i < 2 && !binary->has_read_variables; i++)
-        symbol_table_read(&binary->variables[i], i ? STT_TLS : STT_OBJECT, files, COUNT_OF(files));
-    binary->has_read_variables = true;
     const char *symbol = symbol_table_find(&binary->variables[is_thread_local], address);
-    const struct range *range =
-        ranges_find(&binary->variables[is_thread_local].ranges, address, NULL);
+    const struct range *range = symbol_table_range(&binary->variables[is_thread_local], address);
     *size = range ? range->end - range->start : 0;
     /* gcc adds a number to a function's static variable, as in "cache.0". */
     return symbol ? demangle_mangled(symbol) ?: intern_bytes(symbol, strcspn(symbol + 1, ".") + 1)

@@ -12,6 +12,7 @@ struct binary {
     struct elf_file file, debug_file, mini_debug_file, supplement;
     struct dwp package;
     struct symbol_table symbols;
+    struct symbol_table variables[2]; /* Globals, and threads' variables. */
     struct debug_info *debug_info;
 
     /* Private. */
@@ -19,8 +20,6 @@ struct binary {
     const struct name_gap *gap; /* Of code that `debug_info` does not cover. */
     bool has_sought_package;
     struct keyset gaps;
-    bool has_read_variables;
-    struct symbol_table variables[2]; /* Globals, and threads' variables. */
 };
 
 /* The error says why the module's own file cannot be used. The binary is open all the same, and a

@@ -82,8 +82,7 @@ static void add_by_dwarf(struct debug_info *info, uint64_t address,
     vector_free(&functions);
 }
 
-const char *folding_list(const struct symbol_table *table, struct debug_info *info,
-                         uint64_t address)
+const char *folding_list(struct symbol_table *table, struct debug_info *info, uint64_t address)
 {
     enum { ENOUGH_TEXT = 60 }; /* One C++ name can fill several lines. */
     struct symbol_list symbols = {0};

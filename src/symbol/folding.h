@@ -7,5 +7,4 @@
 
 /* The functions that share the code at an ELF address, as interned text like "a, b and 3 more".
  * NULL if there is only one. `info` may be NULL. */
-const char *folding_list(const struct symbol_table *table, struct debug_info *info,
-                         uint64_t address);
+const char *folding_list(struct symbol_table *table, struct debug_info *info, uint64_t address);

@@ -7,37 +7,53 @@ struct symbol_start {
     uint64_t address;
 };
 
-static void read_section(struct symbol_table *table, int wanted, Elf *elf, Elf_Scn *section,
-                         size_t names)
+typedef void symbol_visitor(void *context, const char *name, const GElf_Sym *symbol);
+
+static void read_section(int wanted, Elf *elf, Elf_Scn *section, size_t names,
+                         symbol_visitor *visit, void *context)
 {
     Elf_Data *data = elf_getdata(section, NULL);
     GElf_Sym symbol;
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
         int type = GELF_ST_TYPE(symbol.st_info);
-        if ((type == STT_GNU_IFUNC ? STT_FUNC : type) != wanted || symbol.st_shndx == SHN_UNDEF)
+        if ((type == STT_GNU_IFUNC ? STT_FUNC : type) != wanted || symbol.st_shndx == SHN_UNDEF ||
+            !symbol.st_size)
             continue;
         const char *name = elf_strptr(elf, names, symbol.st_name);
-        if (!name || !*name)
-            continue;
-        ranges_add(&table->ranges, symbol.st_value, symbol.st_value + symbol.st_size,
-                   table->symbols.count);
-        vector_push(&table->symbols, {name, GELF_ST_BIND(symbol.st_info) == STB_WEAK});
+        if (name && *name)
+            visit(context, name, &symbol);
     }
 }
 
-void symbol_table_read(struct symbol_table *table, int type, const struct elf_file *const *files,
-                       size_t count)
+static void read_files(const struct symbol_table *table, symbol_visitor *visit, void *context)
 {
-    for (size_t i = 0; i < count; i++) {
-        Elf *elf = files[i]->elf;
+    for (size_t i = 0; i < COUNT_OF(table->files); i++) {
+        Elf *elf = table->files[i];
         for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
             GElf_Shdr header;
             if (gelf_getshdr(section, &header) &&
                 (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
-                read_section(table, type, elf, section, header.sh_link);
+                read_section(table->type, elf, section, header.sh_link, visit, context);
         }
     }
-    ranges_sort(&table->ranges);
+}
+
+static void add_symbol(void *context, const char *name, const GElf_Sym *symbol)
+{
+    struct symbol_table *table = context;
+    ranges_add(&table->ranges, symbol->st_value, symbol->st_value + symbol->st_size,
+               table->symbols.count);
+    vector_push(&table->symbols, {name, GELF_ST_BIND(symbol->st_info) == STB_WEAK});
+}
+
+const struct range *symbol_table_range(struct symbol_table *table, uint64_t address)
+{
+    if (!table->is_read) {
+        read_files(table, add_symbol, table);
+        ranges_sort(&table->ranges);
+        table->is_read = true;
+    }
+    return ranges_find(&table->ranges, address, NULL);
 }
 
 /* Without a symbol version. */
@@ -54,9 +70,9 @@ static bool reads_better(const char *name, const char *other)
                 ?: strcmp(name, other)) < 0;
 }
 
-const char *symbol_table_find(const struct symbol_table *table, uint64_t address)
+const char *symbol_table_find(struct symbol_table *table, uint64_t address)
 {
-    const struct range *first = ranges_find(&table->ranges, address, NULL);
+    const struct range *first = symbol_table_range(table, address);
     if (!first)
         return NULL;
     const char *best = table->symbols.items[first->value].name;
@@ -67,10 +83,9 @@ const char *symbol_table_find(const struct symbol_table *table, uint64_t address
     return intern_bytes(best, plain_length(best));
 }
 
-void symbol_table_find_all(const struct symbol_table *table, uint64_t address,
-                           struct symbol_list *found)
+void symbol_table_find_all(struct symbol_table *table, uint64_t address, struct symbol_list *found)
 {
-    const struct range *first = ranges_find(&table->ranges, address, NULL);
+    const struct range *first = symbol_table_range(table, address);
     for (const struct range *range = first; range && range->start == first->start;
          range = ranges_find(&table->ranges, address, range)) {
         struct symbol symbol = table->symbols.items[range->value];
@@ -86,12 +101,14 @@ static int by_name(const void *left, const void *right)
                   ((const struct symbol_start *)right)->name);
 }
 
+static void add_start(void *context, const char *name, const GElf_Sym *symbol)
+{
+    vector_push(&((struct symbol_table *)context)->by_name, {name, symbol->st_value});
+}
+
 static void sort_by_name(struct symbol_table *table)
 {
-    for (size_t i = 0; i < table->ranges.list.count; i++) {
-        const struct range *range = &table->ranges.list.items[i];
-        vector_push(&table->by_name, {table->symbols.items[range->value].name, range->start});
-    }
+    read_files(table, add_start, table);
     vector_sort(&table->by_name, by_name);
     size_t kept = 0;
     struct symbol_start *starts = table->by_name.items;
@@ -114,6 +131,27 @@ uint64_t symbol_table_address(struct symbol_table *table, const char *name)
                                                      table->by_name.count, sizeof(wanted), by_name)
                                            : NULL;
     return found ? found->address : 0;
+}
+
+struct name_search {
+    struct symbol_start wanted;
+    bool has_several;
+};
+
+static void compare_name(void *context, const char *name, const GElf_Sym *symbol)
+{
+    struct name_search *search = context;
+    if (strcmp(name, search->wanted.name) != 0)
+        return;
+    search->has_several |= search->wanted.address && search->wanted.address != symbol->st_value;
+    search->wanted.address = symbol->st_value;
+}
+
+uint64_t symbol_table_address_once(const struct symbol_table *table, const char *name)
+{
+    struct name_search search = {{name, 0}, false};
+    read_files(table, compare_name, &search);
+    return search.has_several ? 0 : search.wanted.address;
 }
 
 void symbol_table_free(struct symbol_table *table)
