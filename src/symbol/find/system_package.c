@@ -33,11 +33,11 @@ static bool lists(const char *list, const char *wanted_line)
     return is_listed;
 }
 
-const char *system_package_of(const char *path)
+static const char *search_lists(const char *name_start, const char *path)
 {
     const char *wanted_line = intern_format("%s\n", without_usr(path)), *package = NULL;
     glob_t found = {0};
-    glob(LIST_FOLDER "*.list", 0, NULL, &found);
+    glob(intern_format(LIST_FOLDER "%s*.list", name_start), 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc && !package; i++) {
         const char *name = found.gl_pathv[i] + strlen(LIST_FOLDER);
         if (lists(found.gl_pathv[i], wanted_line))
@@ -46,4 +46,12 @@ const char *system_package_of(const char *path)
     }
     globfree(&found);
     return package;
+}
+
+/* Most packages are named after their file, which spares reading megabytes of lists. */
+const char *system_package_of(const char *path)
+{
+    const char *name = text_basename(path);
+    return search_lists(intern_bytes(name, strspn(name, "abcdefghijklmnopqrstuvwxyz")), path)
+               ?: search_lists("", path);
 }
