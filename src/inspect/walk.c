@@ -104,6 +104,14 @@ void walk_add_block(struct walk *walk, const struct block_cursor *block, uint32_
                    &(struct walk_edge){block->span.start, .node = node}, reading);
 }
 
+static void prefetch(const struct walk *walk, uintptr_t address)
+{
+    struct target *target = walk->view->scan->target;
+    block_index_prefetch(&walk->view->scan->blocks, address);
+    if (target->view)
+        __builtin_prefetch(target->view(target, address, 1));
+}
+
 void walk_drain(struct walk *walk, enum walk_rank last)
 {
     struct target *target = walk->view->scan->target;
@@ -114,9 +122,8 @@ void walk_drain(struct walk *walk, enum walk_rank last)
             rank++;
             continue;
         }
-        if (queue->next + LOOKAHEAD < queue->edges.count && target->view)
-            __builtin_prefetch(
-                target->view(target, queue->edges.items[queue->next + LOOKAHEAD].address, 1));
+        if (queue->next + LOOKAHEAD < queue->edges.count)
+            prefetch(walk, queue->edges.items[queue->next + LOOKAHEAD].address);
         follow(walk, queue->edges.items[queue->next++], rank);
         rank = 0;
     }

@@ -44,15 +44,21 @@ void block_index_finish(struct block_index *index);
 uint32_t block_index_find_huge(const struct block_index *index, uintptr_t address,
                                struct span *block);
 
+/* Or NULL. */
+static inline const struct block_index_page *block_index_page_at(const struct block_index *index,
+                                                                 uintptr_t address)
+{
+    struct block_index_leaf *const *leaves = index->branches[block_table_branch_index(address)];
+    const struct block_index_leaf *leaf = leaves ? leaves[block_table_leaf_index(address)] : NULL;
+    return leaf ? &leaf->pages[block_table_leaf_offset(address) / BLOCK_TABLE_PAGE] : NULL;
+}
+
 /* The block that `address` points to or into, or 0. The address has no tag. */
 static inline uint32_t block_index_find(const struct block_index *index, uintptr_t address,
                                         struct span *block)
 {
-    struct block_index_leaf *const *leaves = index->branches[block_table_branch_index(address)];
-    const struct block_index_leaf *leaf = leaves ? leaves[block_table_leaf_index(address)] : NULL;
-    if (leaf) {
-        const struct block_index_page *page =
-            &leaf->pages[block_table_leaf_offset(address) / BLOCK_TABLE_PAGE];
+    const struct block_index_page *page = block_index_page_at(index, address);
+    if (page) {
         const uint32_t *cells = index->cells.items;
         const uint32_t highest =
             (uint32_t)(address % BLOCK_TABLE_PAGE / 8) << BLOCK_INDEX_SIZE_BITS | BLOCK_INDEX_HUGE;
@@ -69,6 +75,18 @@ static inline uint32_t block_index_find(const struct block_index *index, uintptr
             return id;
     }
     return index->huge.count ? block_index_find_huge(index, address, block) : 0;
+}
+
+/* In a large heap, finding a block mostly waits for memory. This asks for it ahead of time. */
+static inline void block_index_prefetch(const struct block_index *index, uintptr_t address)
+{
+    const struct block_index_page *page = block_index_page_at(index, address);
+    if (!page)
+        return;
+    const uint64_t count = page[1].first - page->first;
+    __builtin_prefetch(&index->cells.items[page->first + count / 2]);
+    __builtin_prefetch(
+        &index->cells.items[page->first + count * (address % BLOCK_TABLE_PAGE) / BLOCK_TABLE_PAGE]);
 }
 
 /* Slower than the others. */

@@ -3,6 +3,8 @@
 #include <string.h>
 
 enum { LONGEST_EDGE = 5 };
+/* In words. A smaller heap's index stays in the processor's cache anyway. */
+enum { LOOKAHEAD = 64, LEAST_BLOCKS_TO_LOOK_AHEAD = 1 << 19 };
 
 /* The distance from the last edge's block, its sign, and whether it is far; plus 1, to avoid 0. */
 static uint8_t *write_edge(uint8_t *out, uint32_t last, uint32_t id, bool is_far)
@@ -26,7 +28,11 @@ static void read_block(struct graph *graph, const struct block_index *blocks, st
         if (!SCRATCH_RESERVE(blocks->scratch, &graph->bytes, piece.count * LONGEST_EDGE + 1))
             return;
         uint8_t *out = graph->bytes.items + graph->bytes.count;
+        const size_t held =
+            blocks->count < LEAST_BLOCKS_TO_LOOK_AHEAD ? 0 : (window->held.end - piece.address) / 8;
         for (size_t i = 0; i < piece.count; i++) {
+            if (i + LOOKAHEAD < held && piece.words[i + LOOKAHEAD] >= BLOCK_TABLE_PAGE)
+                block_index_prefetch(blocks, graph_untag(piece.words[i + LOOKAHEAD]));
             uintptr_t address = graph_untag(piece.words[i]);
             uint32_t id =
                 address >= BLOCK_TABLE_PAGE ? block_index_find(blocks, address, &block) : 0;

@@ -12,6 +12,7 @@ enum {
     QUIET_PASSES_FOR_DISGUISES = 2,
     FILTER_GRANULE_SHIFT = 8,
     FILTER_BITS = 1 << 22,
+    LONGEST_UNREAD = 32 << 10,
 };
 
 /* Below this, ordinary numbers look like addresses. */
@@ -25,9 +26,8 @@ struct sweep {
     bool is_first, looks_for_disguises;
     uint32_t pointers_found, disguises_found;
 
-    /* Where the words now being read come from: an area, or else a block whose id may be 0. */
-    struct root_area *area;
-    uint32_t source;
+    struct root_area *area; /* that is being read; NULL for blocks */
+    struct span unread;     /* neighbouring blocks, to be read as one */
 };
 
 uint32_t sweep_checksum(struct window *window, struct span span)
@@ -70,8 +70,12 @@ static void build_filter(struct sweep *sweep)
 
 static void hold(struct sweep *sweep, uint32_t id, uintptr_t place, uint32_t *count)
 {
-    mark_hold(sweep->scan, id,
-              sweep->area ? mark_root(sweep->scan, sweep->area, place) : sweep->source);
+    struct scan *scan = sweep->scan;
+    const uint32_t source = block_index_find(&scan->blocks, place, &(struct span){0, 0});
+    mark_hold(scan, id,
+              sweep->area                    ? mark_root(scan, sweep->area, place)
+              : scan_is_marked(scan, source) ? source
+                                             : 0);
     ++*count;
 }
 
@@ -168,7 +172,9 @@ static void read_disguises(struct sweep *sweep, const struct window_piece *piece
 static void read_span(struct sweep *sweep, struct span span)
 {
     uintptr_t recent[5] = {0};
-    for (struct window_piece piece; window_next(&sweep->scan->window, &span, &piece);) {
+    struct scan *scan = sweep->scan;
+    for (struct window_piece piece;
+         scan->marked_count < scan->blocks.count && window_next(&scan->window, &span, &piece);) {
         for (size_t i = 0; i < piece.count; i++)
             if (is_near_candidate(sweep, graph_untag(piece.words[i])))
                 read_pointer(sweep, graph_untag(piece.words[i]), piece.address + 8 * i);
@@ -177,32 +183,55 @@ static void read_span(struct sweep *sweep, struct span span)
     }
 }
 
-/* A block that is new since the first reading counts as reachable. */
+static void read_blocks(struct sweep *sweep)
+{
+    sweep->area = NULL;
+    read_span(sweep, sweep->unread);
+    sweep->unread = (struct span){0, 0};
+}
+
+/* A block that is new since the first reading counts as reachable, and so does one that changes. */
+static bool stays_candidate(struct sweep *sweep, struct span block)
+{
+    struct scan *scan = sweep->scan;
+    struct span known;
+    const uint32_t id = block_index_find(&scan->blocks, block.start, &known);
+    if (!id || known.start != block.start || known.end != block.end || scan_is_marked(scan, id))
+        return false;
+    /* They lie below it, and the window moves only up. */
+    read_blocks(sweep);
+    if (scan_is_marked(scan, id))
+        return false;
+    const uint32_t checksum = sweep_checksum(&scan->window, block);
+    bits_add(sweep->is_listed, id);
+    if (sweep->is_first || checksum == scan->parents[id]) {
+        scan->parents[id] = checksum;
+        return true;
+    }
+    mark_hold(scan, id, 0);
+    return false;
+}
+
 static void visit_block(void *context, struct span block)
 {
     struct sweep *sweep = context;
-    struct scan *scan = sweep->scan;
-    struct span known;
-    uint32_t id = block_index_find(&scan->blocks, block.start, &known);
-    id = id && known.start == block.start && known.end == block.end ? id : 0;
-    if (id && !scan_is_marked(scan, id)) {
-        uint32_t checksum = sweep_checksum(&scan->window, block);
-        bits_add(sweep->is_listed, id);
-        if (sweep->is_first || checksum == scan->parents[id]) {
-            scan->parents[id] = checksum;
-            return;
-        }
-        mark_hold(scan, id, 0);
+    if (is_near_candidate(sweep, block.start) && stays_candidate(sweep, block))
+        return;
+    /* Only glibc's word of size may lie between neighbours, and no disguise spans two blocks. */
+    const uintptr_t header = sweep->scan->heap->has_chunk_pointers ? 8 : 0;
+    if (block.start - sweep->unread.end > header || sweep->looks_for_disguises ||
+        span_size(sweep->unread) > LONGEST_UNREAD) {
+        read_blocks(sweep);
+        sweep->unread.start = block.start;
     }
-    sweep->area = NULL;
-    sweep->source = id;
-    read_span(sweep, block);
+    sweep->unread.end = block.end;
 }
 
 static void visit_other(void *context, struct span other)
 {
     struct sweep *sweep = context;
     root_areas *areas = &sweep->scan->roots.areas;
+    read_blocks(sweep);
     for (size_t i = SPANS_FIRST_ABOVE(areas, other.start);
          i < areas->count && areas->items[i].span.start < other.end; i++) {
         sweep->area = &areas->items[i];
@@ -215,7 +244,6 @@ static void visit_cleared(void *context, uint32_t id)
 {
     struct sweep *sweep = context;
     sweep->area = NULL;
-    sweep->source = id;
     if (bits_has(sweep->is_listed, id))
         read_span(sweep, block_index_span(&sweep->scan->blocks, id));
 }
@@ -262,6 +290,7 @@ static void make_pass(struct sweep *sweep)
     roots_find(&scan->roots);
     scan->window.is_scattered = false;
     scan->heap->walk(scan->heap, &(struct heap_visitor){visit_block, visit_other, sweep});
+    read_blocks(sweep);
     read_outside_memory(sweep);
     clear_freed(sweep);
     scan->window.is_scattered = true;
