@@ -56,6 +56,17 @@ static void examine(struct missing_process *known, bool is_profiled)
     known->program = is_profiled ? NULL : program;
 }
 
+static struct map strangers;
+
+void missing_note_strangers(void)
+{
+    struct process_threads pids = {0};
+    process_list_numbers("/proc", &pids);
+    for (size_t i = 0; i < pids.count; i++)
+        *map_at(&strangers, pids.items[i]) = STRANGER;
+    vector_free(&pids);
+}
+
 void missing_search(struct missing *missing, missing_test *is_expected, missing_test *is_profiled,
                     const void *context)
 {
@@ -69,7 +80,8 @@ void missing_search(struct missing *missing, missing_test *is_expected, missing_
     bool has_suspect = false;
     for (size_t i = 0; i < pids.count; i++) {
         const pid_t pid = pids.items[i];
-        uint64_t place = map_get(&missing->place_of_pid, pid);
+        uint64_t place =
+            map_get(missing->place_of_pid.count ? &missing->place_of_pid : &strangers, pid);
         struct process process;
         if (!place && process_read(pid, &process) && is_expected(context, &process)) {
             vector_push(&missing->list, {.process = process});

@@ -24,6 +24,9 @@ struct missing {
 
 typedef bool missing_test(const void *context, const struct process *process);
 
+/* Call it before the program starts. The processes of that moment then need not be read. */
+void missing_note_strangers(void);
+
 /* Looks at every process, if that is due. `is_expected` is asked once for each. */
 void missing_search(struct missing *missing, missing_test *is_expected, missing_test *is_profiled,
                     const void *context);

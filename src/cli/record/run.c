@@ -130,6 +130,7 @@ static struct error *run(struct invocation *invocation)
                                   .folder = here,
                                   .is_brief = settings_is_quiet};
     summary.why_unprofiled = preflight_prepare(summary.name);
+    missing_note_strangers();
 
     struct error *error = child_start(invocation->operands, &plan.program, &invocation->status);
     if (error) {
