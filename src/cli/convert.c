@@ -51,7 +51,7 @@ static struct error *run(struct invocation *invocation)
 
 const struct command convert_command = {
     .name = "convert",
-    .operands = "FILE... -o FILE",
+    .operands = "FILE|PREFIX... -o FILE",
     .summary = "Write a profile in another format",
     .description =
         "Writes a symbolized profile for another viewer. Several inputs are summed.\n"
