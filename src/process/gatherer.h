@@ -1,6 +1,7 @@
-/* The two working processes of `heapsamp run`. The wrapper is the program's parent: it passes signals on, ends
- * as the program did, and does little else. Its other child, the gatherer, scans, takes snapshots
- * and prints the summary. So the program runs on if that work crashes or runs out of memory. */
+/* The two working processes of `heapsamp run`. The wrapper is the program's parent: it passes
+ * signals on, ends as the program did, and does little else. Its other child, the gatherer, scans,
+ * takes snapshots and prints the summary. So the program runs on if that work crashes or runs out
+ * of memory. */
 #pragma once
 
 #include <sys/types.h>

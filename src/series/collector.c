@@ -50,6 +50,11 @@ static void stop_scanning(struct collector *collector)
     collector->scanner = NULL;
 }
 
+static struct collected_run *open_member(const struct collector *collector, size_t index)
+{
+    return &collector->tree.members.items[collector->tree.open.items[index]];
+}
+
 static void close_member(struct collected_run *member)
 {
     source_close(&member->source);
@@ -215,8 +220,7 @@ static void answer_bell(struct collector *collector)
     if (!bell || !collector->scanner)
         return;
     for (size_t i = 0; i < collector->tree.open.count; i++) {
-        struct collected_run *member =
-            &collector->tree.members.items[collector->tree.open.items[i]];
+        struct collected_run *member = open_member(collector, i);
         member->scanned = member->scanned ?: scanner_add(&member->source);
         scanner_poll(collector->scanner, member->scanned);
     }
@@ -234,8 +238,7 @@ uint64_t collector_step(struct collector *collector)
     uint64_t due = process_now() + gap;
     size_t count = 0;
     for (size_t i = 0; i < collector->tree.open.count; i++) {
-        struct collected_run *member =
-            &collector->tree.members.items[collector->tree.open.items[i]];
+        struct collected_run *member = open_member(collector, i);
         if (!poll_member(collector, member))
             continue;
         collector->tree.open.items[count++] = collector->tree.open.items[i];
@@ -283,7 +286,7 @@ void collector_finish(struct collector *collector, const char *reason)
          collector_step(collector))
         usleep(SHORTEST_POLL_GAP / 1000);
     for (size_t i = 0; i < collector->tree.open.count; i++)
-        collector->tree.members.items[collector->tree.open.items[i]].due = 0;
+        open_member(collector, i)->due = 0;
     if (collector->tree.open.count)
         collector_step(collector);
     stop_scanning(collector);

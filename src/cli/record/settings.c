@@ -24,7 +24,8 @@ bool settings_is_quiet;
 
 const struct flag settings_flags[] = {
     {"snapshots", 0, "N",
-     "How many snapshots to keep of each process, spread over its life. The default is 32, or 20 if they are large. With --time-interval, none are gathered besides the timer's.",
+     "How many snapshots to keep of each process, spread over its life. The default is 32, or 20 "
+     "if they are large. With --time-interval, none are gathered besides the timer's.",
      .count = &snapshots},
     {"quiet", 'q', NULL, "Print no summary.", .on = &settings_is_quiet},
     {0},
