@@ -50,6 +50,17 @@ def test_a_blocking_call_goes_on(tmp_path, way):
         assert_ends_well(process, "x")
 
 
+def test_an_ignored_signal_breaks_no_other_threads_wait(tmp_path):
+    with target(blocked("second_thread")) as process:
+        with started([TOOL, "attach", process.pid, "--duration", "0", "-q"], cwd=tmp_path,
+                     env={**os.environ, **TOOL_ENV}) as tool:
+            while tool.poll() is None:
+                os.kill(process.pid, signal.SIGWINCH)
+                time.sleep(0.0002)
+        assert_ends_well(process, "x")
+        assert tool.returncode == 0
+
+
 @pytest.mark.parametrize("way", ["zeros", "getrandom", "sendfile"])
 def test_a_long_transfer_of_a_running_thread_is_not_cut_short(tmp_path, way):
     with target([build("attach/mover.c"), way]) as process:

@@ -12,6 +12,7 @@
 
 /* How long to wait for a better thread before trying one of each kind. */
 #define RUNNING_DELAY (30 * MILLISECOND)
+#define ADDRESSEE_DELAY (200 * MILLISECOND)
 #define TRANSFER_DELAY (2000 * MILLISECOND)
 
 #ifndef SYS_epoll_pwait2
@@ -145,9 +146,23 @@ static struct error *try_thread(struct progress *progress, pid_t id)
     return error;
 }
 
-static bool is_worth_a_stop(const struct progress *progress, pid_t id, enum activity activity)
+/* A signal for the process is addressed to its main thread, and SIGCHLD to the child's parent.
+ * While that thread is traced, the kernel does not discard an ignored signal, but wakes another
+ * thread with it, whose epoll_wait then fails. */
+static bool is_addressee(pid_t pid, pid_t id)
+{
+    char *children = process_file(pid, intern_format("task/%d/children", id), NULL);
+    const bool has_children = children && *children;
+    free(children);
+    return id == pid || has_children;
+}
+
+static bool is_worth_a_stop(const struct progress *progress, pid_t id, enum activity activity,
+                            bool has_siblings)
 {
     const uint64_t age = process_now() - progress->began;
+    if (has_siblings && age < ADDRESSEE_DELAY && is_addressee(progress->search->image->pid, id))
+        return false;
     if (activity == RUNS)
         return age > (map_get(&progress->has_transferred, id) ? TRANSFER_DELAY : RUNNING_DELAY);
     return activity != TRANSFERS || (progress->search->image->shim_entry && age > TRANSFER_DELAY);
@@ -163,7 +178,7 @@ static struct error *try_threads(struct progress *progress, enum activity worst)
         const pid_t id = threads.items[i];
         const enum activity activity = observe(id);
         *map_at(&progress->has_transferred, id) |= activity == TRANSFERS;
-        if (activity <= worst && is_worth_a_stop(progress, id, activity) &&
+        if (activity <= worst && is_worth_a_stop(progress, id, activity, threads.count > 1) &&
             sandbox_suits(progress->search->sandbox, id))
             error = try_thread(progress, id);
     }

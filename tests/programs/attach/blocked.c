@@ -1,9 +1,10 @@
-/* Its only thread blocks in the way that the argument names until stdin has a byte, or for a set
+/* It blocks in the way that the argument names until stdin has a byte, or for a set
  * time, and then checks that nothing has changed. */
 #include "../shim/filter.h"
 
 #include <dlfcn.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -52,6 +53,19 @@ static void in_epoll(void)
     CHECK(epoll_ctl(set, EPOLL_CTL_ADD, STDIN_FILENO, &event) == 0);
     announce();
     CHECK(epoll_wait(set, &event, 1, 100000) == 1 && errno == EDOM);
+}
+
+static void *epoll_and_exit(void *unused)
+{
+    in_epoll();
+    exit(unused != NULL);
+}
+
+static void in_second_thread(void)
+{
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, epoll_and_exit, NULL) == 0);
+    pthread_join(thread, NULL);
 }
 
 static void in_sigtimedwait(void)
@@ -144,17 +158,12 @@ int main(int count, char **words)
     static const struct {
         const char *name;
         void (*block)(void);
-    } ways[] = {{"read", in_read},
-                {"sleep", in_sleep},
-                {"poll", in_poll},
-                {"epoll", in_epoll},
-                {"write", in_write},
-                {"sigtimedwait", in_sigtimedwait},
-                {"dlerror", with_dlerror},
-                {"write_later", in_write_later},
-                {"handler", in_handler},
-                {"socket", in_long_socket},
-                {"short_socket", in_short_socket},
+    } ways[] = {{"read", in_read},          {"sleep", in_sleep},
+                {"poll", in_poll},          {"epoll", in_epoll},
+                {"write", in_write},        {"sigtimedwait", in_sigtimedwait},
+                {"dlerror", with_dlerror},  {"write_later", in_write_later},
+                {"handler", in_handler},    {"second_thread", in_second_thread},
+                {"socket", in_long_socket}, {"short_socket", in_short_socket},
                 {"coroutine", in_coroutine}};
     if (strcmp(words[1], "constructor") == 0)
         CHECK(dlopen(words[2], RTLD_NOW));
