@@ -60,7 +60,7 @@ static void start_timer(struct thread *thread)
     thread->last_handled = read_cpu_clock(thread);
     segments_begin(&thread->segments, 0, thread->last_handled);
     thread->timer = NULL;
-    if (cpu_timer_start(thread_id(), &thread->timer))
+    if (!signal_stack_give(&thread->signal_stack) || cpu_timer_start(thread_id(), &thread->timer))
         CAUSAL_ADD(region->failed_timers, 1);
 }
 
@@ -75,7 +75,6 @@ void threads_start(int64_t served)
     thread->served = served;
     thread->segments.tick = tick;
     pthread_setspecific(end_key, thread);
-    signal_stack_give(&thread->signal_stack);
     uint64_t signal = 1UL << (CPU_TIMER_CANCEL_SIGNAL - 1);
     OS_CALL(SYS_rt_sigprocmask, SIG_UNBLOCK, &signal, NULL, OS_SIGNAL_SET_SIZE);
     start_timer(thread);

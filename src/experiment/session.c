@@ -152,9 +152,9 @@ static void warn_of_gaps(const struct session *session)
     if (region->refused_points)
         error_warn("only the first %d progress points were followed", CAUSAL_MAX_POINTS);
     if (region->failed_timers)
-        error_warn(
-            "no timer could be made for %u of the threads, which went unsampled; see ulimit -i",
-            region->failed_timers);
+        error_warn("%u of the threads went unsampled for lack of a timer or a signal stack; see "
+                   "ulimit -i and -v",
+                   region->failed_timers);
     if (region->confined_processes)
         error_warn(
             "sampling ended early in a process whose seccomp filter forbids signal handlers");

@@ -1,4 +1,5 @@
 """CPUPROFILE and profiler.h, against programs that measure their own time."""
+import os
 import re
 import struct
 import subprocess
@@ -129,6 +130,18 @@ def test_a_program_written_for_gperftools(tmp_path):
     assert under(tmp_path / "second.prof", truth) == pytest.approx(expected, rel=0.15)
     assert len(re.findall(r"^PROFILE: interrupts/evictions/bytes = \d+/0/\d+$", done.stderr, re.M)) == 2
     assert not (tmp_path / "refused.prof").exists()
+
+
+@pytest.mark.parametrize("start, older_is_sampled",
+                         [("ProfilerStart", True), ('dlsym(NULL,"ProfilerStart")', False)])
+def test_no_sample_runs_on_a_threads_own_stack(tmp_path, start, older_is_sampled):
+    program = build("attach/cramped.c", f"-DPROFILER_START={start}", "-Wl,--no-as-needed", *LINKED)
+    done = subprocess.run(["prlimit", "--stack=unlimited", f"--as={64 << 30}", program], input="x",
+                          cwd=tmp_path, env={"CPUPROFILE_FREQUENCY": "1000", "PATH": os.defpath},
+                          capture_output=True, text=True, check=True)
+    times = under(tmp_path / "cpu.prof", ["in_main", "in_older", "in_newer"])
+    assert times["in_main"] and times["in_newer"] and bool(times["in_older"]) == older_is_sampled
+    assert ("CPU time are missing" not in done.stderr) == older_is_sampled
 
 
 def test_gperftools_own_library_keeps_its_variable(tmp_path):

@@ -8,14 +8,18 @@
 
 /* For a sample, on top of all that a handler of the program's may use. */
 enum { SAMPLE_ROOM = 64 << 10 };
-/* A thread whose stack may be larger than this gets none. */
-#define LARGEST_STACK (16UL << 30)
+/* What stands in for a stack without a limit. */
+#define LARGEST_STACK (1UL << 30)
+/* Of a limit on the address space, all lent stacks together take at most one part. */
+enum { PARTS_OF_LIMIT = 32 };
 enum { DESCRIPTOR_WORDS = 224 /* fewer than any glibc's has */, LARGEST_DESCRIPTOR = 64 << 10 };
 /* Room for a sample on top of the program's handler. With AVX-512 each frame takes over 3 KiB. */
 enum { LEAST_STACK_SIZE = 16 << 10 };
 
 /* SS_AUTODISARM: the kernel takes the stack away while any handler runs, until that returns. */
 enum { AUTODISARM = INT32_MIN };
+
+static uint64_t lent_bytes;
 
 /* pthread_getattr_np would allocate. glibc keeps a thread's descriptor at the top of its stack, and
  * in it the stack's start and size, side by side. The main thread's has no such pair. */
@@ -29,13 +33,14 @@ static uint64_t size_of_own_stack(void)
             return words[i + 1];
     struct rlimit limit = {RLIM_INFINITY, 0};
     OS_CALL(SYS_prlimit64, 0, RLIMIT_STACK, NULL, &limit);
-    return limit.rlim_cur;
+    return limit.rlim_cur == RLIM_INFINITY ? LARGEST_STACK : limit.rlim_cur;
 }
 
 /* Untouched memory costs nothing, unless the program's address space is limited. */
 static bool may_reserve(uint64_t size)
 {
-    return size <= 4UL * SAMPLE_ROOM || (size <= LARGEST_STACK && os_memory_limit() == UINT64_MAX);
+    return size <= 4UL * SAMPLE_ROOM || __atomic_load_n(&lent_bytes, __ATOMIC_RELAXED) + size <=
+                                            os_memory_limit() / PARTS_OF_LIMIT;
 }
 
 static bool make_room(struct signal_stack *own, uint64_t handlers_room)
@@ -50,32 +55,28 @@ static bool make_room(struct signal_stack *own, uint64_t handlers_room)
     signal_stack_free(own);
     own->memory = guard + os_page_size();
     own->size = size;
+    __atomic_fetch_add(&lent_bytes, size, __ATOMIC_RELAXED);
     return true;
 }
 
-void signal_stack_give(struct signal_stack *own)
+bool signal_stack_give(struct signal_stack *own)
 {
     stack_t present = {0};
-    if (OS_CALL(SYS_sigaltstack, NULL, &present) != 0 || present.ss_size >= LEAST_STACK_SIZE ||
-        signal_stack_top(own, (uintptr_t)&present))
-        return;
+    if (OS_CALL(SYS_sigaltstack, NULL, &present) != 0)
+        return false;
+    if (present.ss_size >= LEAST_STACK_SIZE || signal_stack_top(own, (uintptr_t)&present))
+        return true;
     if (!make_room(own, present.ss_size ?: size_of_own_stack()))
-        return;
+        return false;
     own->replaced = present.ss_size ? present : (stack_t){.ss_flags = SS_DISABLE};
     /* A handler that expects the thread's own stack may switch to another context, and samples
      * must then keep off its frame. One that expects a signal stack gets the rule it chose. */
     stack_t stack = {own->memory, present.ss_size ? present.ss_flags & AUTODISARM : AUTODISARM,
                      own->size};
-    if (OS_CALL(SYS_sigaltstack, &stack, NULL) != 0) { /* emulators lack the flag */
-        stack.ss_flags = 0;
-        OS_CALL(SYS_sigaltstack, &stack, NULL);
-    }
-}
-
-bool signal_stack_is_set(void)
-{
-    stack_t present = {0};
-    return OS_CALL(SYS_sigaltstack, NULL, &present) == 0 && present.ss_size >= LEAST_STACK_SIZE;
+    if (OS_CALL(SYS_sigaltstack, &stack, NULL) == 0)
+        return true;
+    stack.ss_flags = 0; /* emulators lack the flag */
+    return OS_CALL(SYS_sigaltstack, &stack, NULL) == 0;
 }
 
 void signal_stack_take_back(struct signal_stack *own)
@@ -90,8 +91,10 @@ void signal_stack_take_back(struct signal_stack *own)
 
 void signal_stack_free(struct signal_stack *own)
 {
-    if (own->memory)
-        os_release(own->memory - os_page_size(), os_page_size() + own->size);
+    if (!own->memory)
+        return;
+    os_release(own->memory - os_page_size(), os_page_size() + own->size);
+    __atomic_fetch_sub(&lent_bytes, own->size, __ATOMIC_RELAXED);
     own->memory = NULL;
 }
 

@@ -14,10 +14,9 @@ struct signal_stack {
     stack_t replaced; /* what the program believes to be in place */
 };
 
-void signal_stack_give(struct signal_stack *own);
-
-/* Whether the thread has one with room for a sample, be it ours or the program's. */
-bool signal_stack_is_set(void);
+/* Returns whether the thread now has one with room for a sample, be it ours or the program's. A
+ * thread without must get no timer. */
+bool signal_stack_give(struct signal_stack *own);
 
 /* Puts the program's back, once no sample can come. The memory stays, for another thread or for
  * signal_stack_free. */

@@ -7,16 +7,20 @@
 /* More than this would be too much to charge to a thread's first sample. */
 enum { MOST_UNTIMED_CPU = 100000000 };
 
-static void start_timer(struct timed_thread *thread)
+/* A sample would overflow a stack that is nearly full, so it never runs on the thread's own. */
+static void start_timer(struct timed_thread *thread, bool has_signal_stack)
 {
-    static bool has_complained;
-    int error = cpu_timer_start(thread->id, &thread->timer);
-    /* A thread that was found running may have ended since. */
-    if (error && !thread->is_adopted && !has_complained) {
-        has_complained = true;
+    static const struct time_table *complained_of;
+    const int error = has_signal_stack ? cpu_timer_start(thread->id, &thread->timer) : 0;
+    if ((has_signal_stack && !error) || complained_of == accounts_table)
+        return;
+    complained_of = accounts_table;
+    if (error)
         log_warning("cannot make a CPU timer: %s; threads without one get no stacks",
                     os_error_text(error));
-    }
+    else
+        log_warning("some threads get no stacks, since ulimit -v or -d or a sandbox keeps heapsamp "
+                    "from lending them a signal stack");
 }
 
 static void start_thread(struct timed_thread *thread)
@@ -24,13 +28,12 @@ static void start_thread(struct timed_thread *thread)
     if (!thread || !accounts_table)
         return;
     accounts_open(thread);
-    if (!thread_id_offset)
-        start_timer(thread);
+    if (!thread_id_offset && !thread->is_adopted)
+        start_timer(thread, thread->has_signal_stack);
 }
 
 void thread_timers_start_self(uintptr_t sp)
 {
-    static const struct time_table *complained_of;
     if (!accounts_table)
         return;
     if (!timed_threads_self())
@@ -38,17 +41,10 @@ void thread_timers_start_self(uintptr_t sp)
     struct timed_thread *thread = timed_threads_self();
     if (!thread || thread->timer)
         return;
-    if (!signal_stack_top(&thread->signal_stack, sp))
-        signal_stack_give(&thread->signal_stack);
     if (timed_threads_cpu(0) - thread->account.cpu_charged > MOST_UNTIMED_CPU)
         accounts_settle(accounts_table, thread);
-    if (signal_stack_top(&thread->signal_stack, sp) || signal_stack_is_set()) {
-        start_timer(thread);
-    } else if (thread_self.holds_load_lock && complained_of != accounts_table) {
-        complained_of = accounts_table;
-        log_warning("a running thread is not sampled unless it can be lent a signal stack, which "
-                    "ulimit -v, -d or -s unlimited prevents");
-    }
+    start_timer(thread, signal_stack_top(&thread->signal_stack, sp) ||
+                            signal_stack_give(&thread->signal_stack));
 }
 
 void thread_timers_adopt(int id)
@@ -97,7 +93,7 @@ bool thread_timers_start(struct time_table *table, uint64_t period, struct time_
         struct timed_thread *thread;
         for (uint32_t place = 0; (thread = timed_threads_next(&place));)
             start_thread(thread);
-        if (!thread_is_programs_only() || !timed_threads_self())
+        if (thread_id_offset)
             timed_threads_for_unknown(thread_timers_adopt);
     }
     if (is_locked)

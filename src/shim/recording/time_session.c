@@ -77,9 +77,48 @@ void time_session_add_thread(uintptr_t routine)
     critical_end(&section);
 }
 
+/* The part of starting that a signal handler could not do. */
+static void prepare(bool complain)
+{
+    bool was_busy = thread_enter();
+    log_remember_stderr();
+    time_settings_read_options(complain);
+    if (!run.generation)
+        log_show_progress(complain && environment_option(OPTION_VERBOSE, false) >= 0);
+    has_end_key = has_end_key || pthread_key_create(&end_key, at_thread_end) == 0;
+    time_file.pid = os_pid();
+    __atomic_store_n(&pid, time_file.pid, __ATOMIC_RELEASE);
+    time_session_add_thread(thread_id() == pid ? getauxval(AT_ENTRY) : 0);
+    thread_leave(was_busy);
+}
+
+static void note_start_call(const struct elf_object *object, const char *name, void **slot,
+                            void *is_called)
+{
+    (void)slot;
+    *(bool *)is_called |= strncmp(name, "ProfilerStart", strlen("ProfilerStart")) == 0 &&
+                          !elf_object_is_shim(object->dynamic);
+}
+
+/* Only for the process's only thread. */
+static bool may_call_profiler_start(void)
+{
+    bool is_called = false;
+    struct elf_object object;
+    for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
+        elf_object_open_link(&object, link);
+        elf_object_imports(&object, note_start_call, &is_called);
+    }
+    return is_called;
+}
+
 bool time_session_wants_threads(void)
 {
     time_session_construct(); /* another library's constructor may start threads before ours runs */
+    /* A thread can be lent a signal stack only as it starts, maybe long before the profile. */
+    if (has_constructed && !pid && !thread_id_offset && !next.ProfilerStop &&
+        thread_is_programs_only() && may_call_profiler_start())
+        prepare(false);
     return is_in_use();
 }
 
@@ -196,21 +235,6 @@ static void on_toggle(int number)
         begin_from_variables(false);
     }
     critical_end(&section);
-}
-
-/* The part of starting that a signal handler could not do. */
-static void prepare(bool complain)
-{
-    bool was_busy = thread_enter();
-    log_remember_stderr();
-    time_settings_read_options(complain);
-    if (!run.generation)
-        log_show_progress(complain && environment_option(OPTION_VERBOSE, false) >= 0);
-    has_end_key = has_end_key || pthread_key_create(&end_key, at_thread_end) == 0;
-    time_file.pid = os_pid();
-    __atomic_store_n(&pid, time_file.pid, __ATOMIC_RELEASE);
-    time_session_add_thread(thread_id() == pid ? getauxval(AT_ENTRY) : 0);
-    thread_leave(was_busy);
 }
 
 /* Returns whether recording is to wait for CPUPROFILESIGNAL. */

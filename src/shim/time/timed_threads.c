@@ -53,6 +53,7 @@ static struct timed_thread *add(int id, uintptr_t routine, bool is_adopted)
     thread->timer = NULL;
     thread->routine = routine;
     thread->is_adopted = is_adopted;
+    thread->has_signal_stack = false;
     thread->sleeper = (struct sleeper){0};
     thread->account = (struct thread_account){0};
     __atomic_fetch_add(&adopted_count, is_adopted, __ATOMIC_RELAXED);
@@ -69,7 +70,7 @@ struct signal_stack *timed_threads_signal_stack(void)
 struct timed_thread *timed_threads_add_self(uintptr_t routine)
 {
     if ((own = add(thread_id(), routine, false)) && !thread_id_offset)
-        signal_stack_give(&own->signal_stack);
+        own->has_signal_stack = signal_stack_give(&own->signal_stack);
     return own;
 }
 

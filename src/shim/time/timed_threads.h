@@ -23,7 +23,8 @@ struct timed_thread {
     uint32_t is_sampling; /* its handler is using the table */
     bool is_adopted;      /* it was found running, so nothing will tell of its end */
     struct cpu_timer *timer;
-    uintptr_t routine; /* where it started, or 0 */
+    uintptr_t routine;     /* where it started, or 0 */
+    bool has_signal_stack; /* Under attach it is asked anew at each visit. */
     struct signal_stack signal_stack;
     struct sleeper sleeper;
     struct timed_thread *next_free;

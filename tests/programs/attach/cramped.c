@@ -1,5 +1,6 @@
 /* For each line of input, three threads spin on stacks with no room for a signal's frame: the main
  * one, one that is as old, and a new one. */
+#include <dlfcn.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -68,6 +69,10 @@ int main(void)
     sem_init(&begun, 0, 0);
     sem_init(&ended, 0, 0);
     pthread_create(&thread, NULL, older, NULL);
+#ifdef PROFILER_START
+    int ProfilerStart(const char *path);
+    ((__typeof__(ProfilerStart) *)PROFILER_START)("cpu.prof");
+#endif
     for (puts("ready"); fflush(stdout) == 0 && getchar() != EOF; puts("done")) {
         sem_post(&begun);
         sem_wait(&ended);
