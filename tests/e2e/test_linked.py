@@ -95,9 +95,23 @@ def test_a_shim_without_its_planner_says_so(tmp_path):
 def test_an_inherited_filter_costs_at_most_the_patches(tmp_path, forbidden):
     command = [*confined("launcher", set(numbers()) - {forbidden}), "env", f"LD_PRELOAD={SHIM}",
                build("hazards/chdir_away.c", *JEMALLOC)]
-    said = warnings(profile(command, tmp_path, LD_PRELOAD=None, sample_interval=1).stderr)
+    said = warnings(profile(command, tmp_path, LD_PRELOAD=None, sample_interval=1, patch=1).stderr)
     assert ["could not be run" in line for line in said] == [True] * bool(forbidden)
     assert last_snapshot(tmp_path).counts("leak_site")[0] == (0 if forbidden else 128)
+
+
+def test_no_helper_is_started_under_a_filter_that_may_forbid_it(tmp_path):
+    command = [*confined("launcher", set(numbers()) - {"clone"}), "env", f"LD_PRELOAD={SHIM}",
+               build("hazards/chdir_away.c", *JEMALLOC)]
+    [line] = warnings(profile(command, tmp_path, LD_PRELOAD=None).stderr)
+    assert "HEAP_PROFILE_PATCH=1" in line
+
+
+def test_a_filter_that_has_let_the_parent_fork_allows_the_helper(tmp_path):
+    command = [*confined("launcher", set(numbers())), "timeout", 60, "env", f"LD_PRELOAD={SHIM}",
+               build("hazards/chdir_away.c", *JEMALLOC)]
+    assert not warnings(profile(command, tmp_path, LD_PRELOAD=None, sample_interval=1).stderr)
+    assert last_snapshot(tmp_path).counts("leak_site")[0] == 128
 
 
 def test_a_malloc_that_only_forwards_hides_nothing(tmp_path):

@@ -1,5 +1,6 @@
 #include "shim/base/seccomp.h"
 
+#include "common/proc_text.h"
 #include "shim/base/os.h"
 #include "shim/base/thread.h"
 
@@ -50,6 +51,29 @@ bool seccomp_has_inherited_filter(void)
         is_known = true;
     }
     return has_filter;
+}
+
+struct filtering {
+    uint64_t parent, mode, count; /* Before Linux 5.9 there is no count. */
+};
+
+static bool read_filtering(const char *line, void *context)
+{
+    struct filtering *filtering = context;
+    filtering->parent += proc_text_status_number(line, "PPid:");
+    filtering->mode += proc_text_status_number(line, "Seccomp:");
+    filtering->count += proc_text_status_number(line, "Seccomp_filters:");
+    return true;
+}
+
+bool seccomp_has_let_parent_fork(void)
+{
+    static char text[4096]; /* for a long line of groups */
+    struct filtering own = {0}, parents = {0};
+    return os_read_lines("/proc/self/status", text, sizeof text, read_filtering, &own) &&
+           emit_string(text, sizeof text, "/proc/%lu/status", own.parent) &&
+           os_read_lines(text, text, sizeof text, read_filtering, &parents) &&
+           own.mode == parents.mode && own.count == parents.count;
 }
 
 static bool is_readable(const void *start, size_t size)

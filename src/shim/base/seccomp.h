@@ -14,6 +14,10 @@ bool seccomp_has_own_filter(void);
  * The first call looks in /proc, and says yes if it cannot. */
 bool seccomp_has_inherited_filter(void);
 
+/* Whether the parent is under the same filters, which must then allow a new process. One call at a
+ * time. */
+bool seccomp_has_let_parent_fork(void);
+
 /* Whether the kernel could read `program`, which the functions below need. */
 bool seccomp_is_readable(const struct sock_fprog *program);
 

@@ -1,7 +1,7 @@
 /* An exec makes a child signal its end, whatever it was cloned with. So the planner is the child of
  * a go-between, which makes no exec, and which only a wait with __WCLONE can see. An
  * inherited seccomp filter cannot be read, so the go-between also takes its punishments: of all the
- * calls here, the program makes only clone untried. */
+ * calls here, the program makes only clone, and that only if it is known to be allowed. */
 #include "shim/hooks/linked/planner.h"
 
 #include "shim/base/environment.h"
@@ -112,6 +112,9 @@ const char *planner_ask(const struct plan_request *request, struct plan_reply *r
 {
     if (seccomp_has_own_filter() || has_unshared_pids())
         return "its sandbox allows no helper process";
+    if (seccomp_has_inherited_filter() && !seccomp_has_let_parent_fork() &&
+        !environment_get(options_table[OPTION_PATCH].variable))
+        return "its seccomp filter may forbid a helper process (if not, set HEAP_PROFILE_PATCH=1)";
     struct job *job = os_map_shared(sizeof *job);
     if (!job)
         return "memory is short";
