@@ -1,5 +1,6 @@
 """HEAP_PROFILE_DISK_LIMIT and HEAP_PROFILE_COMPRESS, and the room that `run`'s own series takes."""
 import gzip
+import re
 import shutil
 
 from shim_support import running, warnings
@@ -65,6 +66,30 @@ def test_only_files_that_the_run_wrote_are_deleted(tmp_path):
     assert used(tmp_path) - sum(path.stat().st_size for path in others) <= 64 * KIB
 
 
+def test_earlier_runs_count_and_go_only_when_the_limit_is_reached(tmp_path):
+    """Spared are a folder that was renamed, a stranger, and a snapshot of a release without the limit."""
+    def restart():
+        profile(recycler(4, 1, 4), tmp_path, disk_limit="200K", children=0)
+
+    for _ in range(3):
+        restart()
+    renamed, first = sorted(tmp_path.glob("heap.old-*"))
+    assert len(list(tmp_path.rglob("*.heap"))) == 15
+    renamed.rename(tmp_path / "heap.old-kept")
+    (first / "notes").write_text("mine")
+    older = first / "heap.0001.heap"
+    older.write_text(re.sub(r" tree=\w+", "", older.read_text()))
+    spared = {older, first / "notes", *(tmp_path / "heap.old-kept").iterdir()}
+    for _ in range(14):
+        restart()
+    left = {path for path in tmp_path.rglob("*") if path.is_file()}
+    assert spared <= left and numbers(tmp_path) == [1, 2, 3, 4, 5]
+    counted = [path for path in left - spared if path.suffix == ".heap"]
+    assert 100 * KIB < sum(path.stat().st_blocks * 512 for path in counted) <= 200 * KIB
+    assert all(any(folder.iterdir()) for folder in tmp_path.glob("heap.old-*"))
+    assert "thinned" not in heapsamp("leaks", tmp_path / "heap").stdout
+
+
 def test_a_limit_that_is_too_small_keeps_the_last_and_says_so(tmp_path):
     done = profile(recycler(4, 1, 4), tmp_path, disk_limit="1K", children=0)
     [line] = warnings(done.stderr)
@@ -88,7 +113,6 @@ def test_compressed_snapshots_are_gzip_and_everything_reads_them(tmp_path):
     assert f"of {allocated}B total" in go_pprof("-top", "-symbolize=none", "-alloc_space", "-unit=B", path)
 
     profile(recycler(40, 2, 10), tmp_path, compress=1, disk_limit="40K")
-    assert len(list(tmp_path.glob("heap.old-*/*.heap"))) == 1
     assert used(tmp_path) <= 40 * KIB and numbers(tmp_path)[0] == 1
 
 

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 
 enum {
     BLOCK = 4096,
@@ -17,7 +18,8 @@ enum {
 
 struct census {
     const struct disk_limit *limit;
-    const char *name; /* the prefix's last part */
+    const char *name;                    /* the prefix's last part */
+    char archive[THINNING_ARCHIVE_SIZE]; /* the ending of the folder that is being listed, or "" */
     size_t names, files;
     uint64_t bytes;
     struct thinning thinning;
@@ -36,7 +38,10 @@ static uint64_t size_of(int folder, const char *name)
     if (OS_CALL(SYS_newfstatat, folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
         !S_ISREG(status.st_mode))
         return 0;
-    return ((uint64_t)status.st_size + BLOCK - 1) / BLOCK * BLOCK;
+    /* An earlier run's spool is mostly a hole, and is filled no further. */
+    const uint64_t stored = (uint64_t)status.st_blocks * 512, size = (uint64_t)status.st_size;
+    return ((census.archive[0] && stored && stored < size ? stored : size) + BLOCK - 1) / BLOCK *
+           BLOCK;
 }
 
 static void show_progress(void)
@@ -45,12 +50,57 @@ static void show_progress(void)
         census.limit->show_progress();
 }
 
-static void list_folder(void (*visit)(int folder, const char *name, void *context))
+/* The path of a file beside the prefix, or in one of its archives. */
+static bool locate(char *buffer, const char *archive, const char *name)
+{
+    const char *prefix = census.limit->prefix;
+    return *archive ? emit_string(buffer, PATH_MAX, "%s%s/%s", prefix, archive, name)
+                    : emit_string(buffer, PATH_MAX, "%.*s%s", series_name_folder_length(prefix),
+                                  prefix, name);
+}
+
+/* Not one that has been renamed, or replaced by a link. */
+static bool is_archive(int folder, const char *name)
+{
+    static struct stat status;
+    const char *ending = name + strlen(census.name), *time = ending + strlen(".old-");
+    return strncmp(name, census.name, strlen(census.name)) == 0 &&
+           strncmp(ending, ".old-", strlen(".old-")) == 0 && strspn(time, "0123456789") == 8 &&
+           time[8] == '-' && !time[strspn(time, "0123456789-")] &&
+           strlen(ending) < sizeof census.archive &&
+           OS_CALL(SYS_newfstatat, folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISDIR(status.st_mode);
+}
+
+typedef void visitor(int folder, const char *name, void *unused);
+
+static void visit_or_enter(int folder, const char *name, void *visit)
+{
+    static char archive[PATH_MAX], entries[8192] __attribute__((aligned(8)));
+    if (!is_archive(folder, name)) {
+        ((visitor *)visit)(folder, name, NULL);
+        return;
+    }
+    show_progress();
+    emit_string(census.archive, sizeof census.archive, "%s", name + strlen(census.name));
+    if (locate(archive, census.archive, "."))
+        os_list_folder(archive, entries, sizeof entries, (visitor *)visit, NULL);
+    census.archive[0] = '\0';
+}
+
+/* Visits the files beside the prefix, and those in its archives. */
+static void list_folder(visitor *visit)
 {
     static char folder[PATH_MAX], entries[8192] __attribute__((aligned(8)));
-    const char *prefix = census.limit->prefix;
-    emit_string(folder, sizeof folder, "%.*s.", series_name_folder_length(prefix), prefix);
-    os_list_folder(folder, entries, sizeof entries, visit, NULL);
+    if (locate(folder, "", "."))
+        os_list_folder(folder, entries, sizeof entries, visit_or_enter, (void *)visit);
+}
+
+static bool is_earlier_spool(const char *name)
+{
+    const size_t length = strlen(census.name);
+    return census.archive[0] && strncmp(name, census.name, length) == 0 &&
+           strcmp(name + length, SPOOL_ENDING) == 0;
 }
 
 /* By name alone, so other runs' files count too. */
@@ -59,45 +109,64 @@ static void count_roughly(int folder, const char *name, void *unused)
     uint64_t child;
     (void)unused;
     census.names++;
-    if (series_name_is_snapshot(name, census.name, &child) && ++census.files <= FEW_FILES)
+    if ((series_name_is_snapshot(name, census.name, &child) || is_earlier_spool(name)) &&
+        ++census.files <= FEW_FILES)
         census.bytes += size_of(folder, name);
 }
 
+/* An earlier run's spool has no head. */
 static bool name_file(const struct thinning_file *file)
 {
-    static char stem[PATH_MAX];
-    return emit_string(stem, sizeof stem, file->has_pid_in_name ? "%s_%d" : "%s",
-                       census.limit->prefix, file->head.pid) &&
+    static char start[PATH_MAX], stem[PATH_MAX];
+    if (!locate(start, file->archive, census.name))
+        return false;
+    if (!file->head.tree)
+        return emit_string(path, sizeof path, "%s" SPOOL_ENDING, start);
+    return emit_string(stem, sizeof stem, file->has_pid_in_name ? "%s_%d" : "%s", start,
+                       file->head.pid) &&
            series_name_snapshot(path, stem, file->head.number);
+}
+
+static bool is_ours(struct thinning_file *file, const char *name)
+{
+    static char text[SERIES_IDENTITY_BYTES];
+    return locate(path, file->archive, name) &&
+           series_store_peek(path, text, sizeof text, &file->head) && file->head.tree &&
+           (file->archive[0] || file->head.tree == census.limit->tree) && name_file(file) &&
+           strcmp(path + series_name_folder_length(path), name) == 0;
 }
 
 static void note_if_ours(int folder, const char *name, void *unused)
 {
-    static char text[SERIES_IDENTITY_BYTES];
     struct thinning *thinning = &census.thinning;
-    const char *prefix = census.limit->prefix;
-    const int folder_length = series_name_folder_length(prefix);
-    uint64_t child;
+    uint64_t child = 0;
     (void)unused;
-    if (!series_name_is_snapshot(name, census.name, &child) ||
+    if (!(series_name_is_snapshot(name, census.name, &child) || is_earlier_spool(name)) ||
         thinning->file_count == census.capacity)
         return;
     show_progress();
-    static struct thinning_file file;
-    file = (struct thinning_file){.bytes = size_of(folder, name), .has_pid_in_name = child};
-    if (file.bytes && emit_string(path, sizeof path, "%.*s%s", folder_length, prefix, name) &&
-        series_store_peek(path, text, sizeof text, &file.head) &&
-        file.head.tree == census.limit->tree && name_file(&file) &&
-        strcmp(path + folder_length, name) == 0) {
-        thinning->files[thinning->file_count++] = file;
-        thinning->bytes += file.bytes;
+    struct thinning_file *file = &thinning->files[thinning->file_count];
+    *file = (struct thinning_file){.bytes = size_of(folder, name), .has_pid_in_name = child};
+    memcpy(file->archive, census.archive, sizeof file->archive);
+    if (file->bytes && (is_earlier_spool(name) || is_ours(file, name))) {
+        thinning->file_count++;
+        thinning->bytes += file->bytes;
     }
 }
 
+/* An archive goes with its last file. Its ledger would no longer be true. */
 static int remove_file(const struct thinning_file *file)
 {
     show_progress();
-    return name_file(file) ? (int)-OS_CALL(SYS_unlinkat, AT_FDCWD, path, 0) : ENAMETOOLONG;
+    const int error =
+        name_file(file) ? (int)-OS_CALL(SYS_unlinkat, AT_FDCWD, path, 0) : ENAMETOOLONG;
+    static char beside[PATH_MAX];
+    if (file->archive[0] && locate(beside, file->archive, "")) {
+        if (ledger_name(path, beside, file->head.tree))
+            os_remove(path);
+        OS_CALL(SYS_unlinkat, AT_FDCWD, beside, AT_REMOVEDIR);
+    }
+    return error;
 }
 
 static void add_written(struct ledger *ledger, const void *bytes)

@@ -1,6 +1,7 @@
-/* Keeps the snapshots of a tree of processes within HEAP_PROFILE_DISK_LIMIT. Whoever writes one,
- * shim or tool, calls this, so no process is in charge. A file counts, and may be deleted, only if
- * it has the tree's id inside, and the name that it was written under. One call at a time. */
+/* Keeps the snapshots of a tree of processes, and those of earlier runs in the prefix's archives
+ * (PREFIX.old-TIME), within HEAP_PROFILE_DISK_LIMIT. Whoever writes one, shim or tool, calls this,
+ * so no process is in charge. A file counts, and may be deleted, only if it has the name that it
+ * was written under, and inside the tree's id or, in an archive, any tree's. One call at a time. */
 #pragma once
 
 #include <stdbool.h>

@@ -5,7 +5,7 @@
 #include <errno.h>
 
 enum role {
-    WORKER = 1,  /* has ended */
+    WORKER = 1,  /* has ended, or is of an earlier run */
     MASTER = 2,  /* has ended too, but had children and lived for most of the run */
     LASTING = 4, /* runs, or is the first process */
     ANY_ROLE = 7,
@@ -71,11 +71,14 @@ static void assign_roles(struct thinning *thinning)
     struct thinning_series *all = thinning->series, *end = all + thinning->series_count;
     uint64_t longest = 0;
     for (const struct thinning_series *series = all; series < end; series++)
-        longest = life_of(series) > longest ? life_of(series) : longest;
+        longest =
+            !series->last->archive[0] && life_of(series) > longest ? life_of(series) : longest;
     for (struct thinning_series *series = all; series < end; series++) {
         const struct series_head *last = &series->last->head;
-        if (!series->last->has_pid_in_name ||
-            (!last->is_at_exit && thinning->is_alive(last->pid, last->started)))
+        if (series->last->archive[0])
+            series->role = WORKER;
+        else if (!series->last->has_pid_in_name ||
+                 (!last->is_at_exit && thinning->is_alive(last->pid, last->started)))
             series->role = LASTING;
         else
             series->role =
@@ -97,7 +100,7 @@ static void give_up_one(struct thinning *thinning, struct thinning_series *serie
         return;
     thinning->bytes -= file->bytes;
     thinning->worker_bytes -= series->role == WORKER ? file->bytes : 0;
-    if (!error) {
+    if (!error && !file->archive[0]) {
         thinning->thinned.snapshots++;
         thinning->thinned.bytes += file->bytes;
         thinning->thinned.processes += !series->count;

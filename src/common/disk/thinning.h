@@ -1,16 +1,19 @@
-/* Which of a tree's snapshots to give up when they take too much room. Ended workers go first, but
- * some stay for as long as the others have enough snapshots for a trend. */
+/* Which of a tree's snapshots to give up when they take too much room. Ended workers and earlier
+ * runs go first, but some stay for as long as the others have enough snapshots for a trend. */
 #pragma once
 
 #include "common/disk/ledger.h"
 #include "common/retention.h"
 #include "common/series_store.h"
 
+enum { THINNING_ARCHIVE_SIZE = 31 };
+
 struct thinning_file {
     uint64_t order; /* private */
     struct series_head head;
     uint64_t bytes;
     bool has_pid_in_name;
+    char archive[THINNING_ARCHIVE_SIZE]; /* ".old-TIME" for an earlier run's, else "" */
 };
 
 struct thinning_series {
