@@ -249,11 +249,16 @@ void os_absolute_path(struct emitter *out, const char *path)
 /* glibc 2.32 and later. Unlike strerror, it loads no translation, and so does not allocate. */
 const char *strerrordesc_np(int error) __attribute__((weak));
 
-bool os_is_writable(void *word)
+bool os_change_word(void *word, int operation, int operand)
 {
     static uint32_t unused;
     return OS_CALL(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, word,
-                   FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
+                   FUTEX_OP(operation, operand, FUTEX_OP_CMP_EQ, 0)) >= 0;
+}
+
+bool os_is_writable(void *word)
+{
+    return os_change_word(word, FUTEX_OP_ADD, 0);
 }
 
 const char *os_error_text(int error)

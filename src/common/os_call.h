@@ -79,6 +79,9 @@ bool os_list_folder(const char *path, char *buffer, size_t size,
 /* Writes `path` in a form that survives a change of directory. */
 void os_absolute_path(struct emitter *out, const char *path);
 
+/* Has the kernel apply a FUTEX_OP_ operation to 32 aligned bits. False where we would fault. */
+bool os_change_word(void *word, int operation, int operand);
+
 /* Whether a store to the aligned word would succeed. The kernel is asked to add 0 to it. */
 bool os_is_writable(void *word);
 

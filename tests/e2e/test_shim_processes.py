@@ -136,6 +136,12 @@ def test_a_daemon_that_changes_user_goes_on_in_the_spool(tmp_path):
 
 
 @needs_root
+def test_a_spool_that_is_emptied_during_a_write_harms_nothing(tmp_path):
+    profile(lives("loses_spool"), tmp_path, allocation_interval="1M", children=0)
+    assert (tmp_path / "heap.spool").exists() and not series(tmp_path)
+
+
+@needs_root
 def test_variables_are_ignored_under_setuid(tmp_path):
     program = tmp_path / "program"
     shutil.copy(

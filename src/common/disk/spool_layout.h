@@ -26,7 +26,7 @@ struct spool_entry {
 
 struct spool_header {
     uint64_t magic;
-    uint32_t writer;   /* a lock: the pid of the process that is adding a snapshot */
+    uint32_t writers;  /* a lock: the processes that are adding a snapshot, or trying to */
     uint32_t given_up; /* snapshots that had to make room */
     struct spool_entry entries[SPOOL_ENTRIES];
 };

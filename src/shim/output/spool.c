@@ -8,7 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -85,33 +85,54 @@ bool spool_is_open(void)
     return anchor;
 }
 
-/* A store to a page for which the disk has no room would raise SIGBUS. */
-static bool reserve(char *start, size_t size)
+/* Only the kernel touches the mapping. Where a full disk or a file that has been cut short would
+ * give us SIGBUS, it gives an error. */
+struct access {
+    struct spool_header *file;
+    int pipe[2];
+};
+
+static bool copy(const struct access *access, void *to, const void *from, size_t size)
 {
-    const uintptr_t page = os_page_size();
-    for (uintptr_t at = (uintptr_t)start & -page; at < (uintptr_t)start + size; at += page)
-        if (!os_is_writable((void *)at))
+    for (long part; size; size -= (size_t)part) {
+        part = OS_CALL(SYS_write, access->pipe[1], from, size);
+        if (part <= 0 || OS_CALL(SYS_read, access->pipe[0], to, part) != part)
             return false;
+        from = (const char *)from + part;
+        to = (char *)to + part;
+    }
     return true;
 }
 
-/* False if the file has been cut short during the wait. */
-static bool lock(struct spool_header *header)
+static bool change_writers(const struct access *access, int operation, int operand)
 {
-    uint32_t last = 0;
-    for (uint64_t deadline = 0;; lock_show_progress(&lock_dump)) {
-        if (!reserve((char *)header, sizeof *header))
+    return os_change_word(&access->file->writers, operation, operand);
+}
+
+/* The kernel can add to a word but not exchange it, so the lock is held by whoever counts only
+ * itself. */
+static bool lock(const struct access *access)
+{
+    for (const uint64_t deadline = os_now() + LONGEST_WRITE; os_now() < deadline;) {
+        uint32_t writers = 0;
+        if (!change_writers(access, FUTEX_OP_ADD, 1) ||
+            !copy(access, &writers, &access->file->writers, sizeof writers))
             return false;
-        uint32_t writer = __atomic_load_n(&header->writer, __ATOMIC_RELAXED);
-        deadline = deadline ?: os_now() + LONGEST_WRITE;
-        if (!writer || os_now() > deadline) {
-            if (__atomic_compare_exchange_n(&header->writer, &writer, (uint32_t)run.record.pid,
-                                            false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED) ||
-                os_now() > deadline)
-                return true;
-        }
-        os_wait(&last, 0, LONGEST_WRITE / 1000);
+        if (writers == 1)
+            return true;
+        change_writers(access, FUTEX_OP_ADD, -1);
+        os_wait(&writers, writers, LONGEST_WRITE / 1000);
+        lock_show_progress(&lock_dump);
     }
+    return change_writers(access, FUTEX_OP_SET, 1);
+}
+
+/* Writes all of the header but the lock. */
+static bool publish(const struct access *access, const struct spool_header *header)
+{
+    return copy(access, &access->file->magic, &(uint64_t){SPOOL_MAGIC}, sizeof header->magic) &&
+           copy(access, &access->file->given_up, &header->given_up,
+                sizeof *header - offsetof(struct spool_header, given_up));
 }
 
 /* The lowest offset with that much room, or 0. */
@@ -169,8 +190,12 @@ static bool drop_oldest(struct spool_header *header, bool only_ended)
     return oldest;
 }
 
-static int add_locked(struct spool_header *header, struct spool_entry entry, const char *text)
+/* `header` is room for a copy of the file's. */
+static int add_locked(const struct access *access, struct spool_header *header,
+                      struct spool_entry entry, const char *text)
 {
+    if (!copy(access, header, access->file, sizeof *header))
+        return ENOSPC;
     struct spool_entry *place = NULL;
     for (int attempt = 0;
          !(place = find_free_entry(header)) || !(entry.offset = find_room(header, entry.size));
@@ -179,38 +204,44 @@ static int add_locked(struct spool_header *header, struct spool_entry entry, con
             !(drop_oldest(header, true) || thin_own(header, FIRST_AND_LAST) ||
               drop_oldest(header, false)))
             return EFBIG;
-    if (!reserve((char *)header + entry.offset, entry.size))
-        return ENOSPC;
-    const uint64_t size = entry.size;
-    memcpy((char *)header + entry.offset, text, size);
-    entry.size = 0;
+    /* What has been given up must be off the list before its text is overwritten. */
     *place = entry;
-    __atomic_store_n(&place->size, size, __ATOMIC_RELEASE);
+    place->size = 0;
+    if (!publish(access, header) ||
+        !copy(access, (char *)access->file + entry.offset, text, entry.size))
+        return ENOSPC;
+    place->size = entry.size;
     if (run.options[OPTION_KEEP])
         thin_own(header, (size_t)run.options[OPTION_KEEP]);
     for (int i = 0; entry.has_ended && i < SPOOL_ENTRIES; i++)
         header->entries[i].has_ended |= header->entries[i].run == entry.run;
-    return 0;
+    return publish(access, header) ? 0 : ENOSPC;
 }
 
 int spool_add(struct spool_entry entry, const char *text)
 {
     if (entry.size > file_size - SPOOL_HEADER_BYTES)
         return EFBIG;
+    entry.run = run.record.id;
+    entry.time = os_unix_time();
     /* With an old size of 0, mremap makes a second mapping of the same file. */
     const long whole = OS_CALL(SYS_mremap, anchor, 0, file_size, MREMAP_MAYMOVE);
     if (whole < 0)
         return (int)-whole;
-    struct spool_header *header = (struct spool_header *)whole;
-    entry.run = run.record.id;
-    entry.time = os_unix_time();
-    int error = ENOSPC;
-    if (lock(header)) {
-        header->magic = SPOOL_MAGIC;
-        error = add_locked(header, entry, text);
-        __atomic_store_n(&header->writer, 0, __ATOMIC_RELEASE);
+    struct access access = {.file = (struct spool_header *)whole};
+    struct spool_header *header = os_map(sizeof *header);
+    int error = header ? (int)-OS_CALL(SYS_pipe2, access.pipe, O_NONBLOCK | O_CLOEXEC) : ENOMEM;
+    if (!error) {
+        error = ENOSPC;
+        if (lock(&access)) {
+            error = add_locked(&access, header, entry, text);
+            change_writers(&access, FUTEX_OP_ADD, -1);
+        }
+        os_close(access.pipe[0]);
+        os_close(access.pipe[1]);
     }
+    os_unmap(header, sizeof *header);
     os_before_unmapping();
-    OS_CALL(SYS_munmap, header, file_size);
+    OS_CALL(SYS_munmap, whole, file_size);
     return error;
 }

@@ -16,5 +16,6 @@ void spool_open(const char *prefix, uid_t user);
 bool spool_is_open(void);
 
 /* Adds a snapshot of this run. `entry` has its size, number, pid and has_ended. It makes room by
- * giving up ended processes' snapshots, and then by thinning. Returns 0 or an errno value. */
+ * giving up ended processes' snapshots, and then by thinning. Call it within os_with_files. Returns
+ * 0 or an errno value. */
 int spool_add(struct spool_entry entry, const char *text);

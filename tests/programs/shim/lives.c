@@ -1,5 +1,6 @@
 /* The courses that a process's life can take, for the tests of triggers, files and faults. */
 #include "scenario.h"
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -147,6 +148,23 @@ static void changes_user(void)
     surge();
 }
 
+/* Writes snapshots to the spool, while a child keeps emptying that file and restoring its length.
+ */
+static void loses_spool(void)
+{
+    const int spool = open("heap.spool", O_RDWR | O_CREAT, 0644);
+    CHECK(setuid(65534) == 0);
+    const off_t size = lseek(spool, 0, SEEK_END);
+    const pid_t parent = getpid();
+    if (fork() == 0) {
+        for (int i = 0; getppid() == parent && ftruncate(spool, i % 2 ? size : 0) == 0; i++)
+            usleep(i % 2 ? i % 300 : 0);
+        _exit(0);
+    }
+    for (int i = 0; i < 5; i++)
+        pass_through();
+}
+
 /* Runs out of address space while it has a block to cut new stacks and samples from. */
 static void no_memory(void)
 {
@@ -179,4 +197,4 @@ static void tour(void)
 SCENARIOS(SCENARIO(pass_through), SCENARIO(two_hills), SCENARIO(idle), SCENARIO(surges),
           SCENARIO(raises), SCENARIO(crowd), SCENARIO(takes_signal), SCENARIO(child),
           SCENARIO(family), SCENARIO(idle_child), SCENARIO(ends), SCENARIO(changes_user),
-          SCENARIO(no_memory), SCENARIO(tour))
+          SCENARIO(loses_spool), SCENARIO(no_memory), SCENARIO(tour))
