@@ -262,7 +262,7 @@ static void read_outside_memory(struct sweep *sweep)
         for (size_t number = 0; number < GUIDE_REGISTERS; number++)
             visit_word(sweep, target->threads.items[i].captured.registers[number]);
     /* Only once, since the kernel locks an epoll set while it lists it. */
-    sweep->area = &(struct root_area){.kind = SCAN_MAPPING, .name = "epoll"};
+    sweep->area = &(struct root_area){.kind = SCAN_MAPPING, .name = "kernel memory"};
     if (sweep->is_first && target->methods->kernel_words)
         target->methods->kernel_words(target, visit_word, sweep);
     sweep->area = NULL;

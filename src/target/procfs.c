@@ -341,7 +341,7 @@ static uint64_t resident_bytes(struct target *target, struct span span)
 
 static void kernel_words(struct target *target, void (*visit)(void *, uintptr_t), void *context)
 {
-    procfs_tasks_epoll_words(((struct procfs *)target)->files->pid, visit, context);
+    procfs_tasks_kernel_words(((struct procfs *)target)->files->pid, visit, context);
 }
 
 void procfs_start(struct procfs *procfs, const struct procfs_files *files, struct scratch *scratch,

@@ -143,35 +143,76 @@ int procfs_tasks_find_living(int pid)
     return listing.living;
 }
 
-struct epoll_search {
+struct word_search {
     int pid;
     void (*visit)(void *context, uintptr_t word);
     void *context;
 };
 
-/* "tfd:  5 events:  19 data:  55d0c0de1230  pos:0 ino:3f sdev:e" */
-static bool read_epoll_line(const char *line, void *context)
+/* An epoll set's "tfd:  5 events:  19 data:  55d0c0de1230  pos:0 ino:3f sdev:e", or a timer's
+ * "signal: 14/000055d0c0de1230". */
+static bool read_word_line(const char *line, void *context)
 {
-    const struct epoll_search *search = context;
-    if (strncmp(line, "tfd:", 4) == 0)
-        search->visit(search->context, proc_text_number_after(line, "data:", 16));
+    const struct word_search *search = context;
+    const char *label = strncmp(line, "tfd:", 4) == 0      ? "data:"
+                        : strncmp(line, "signal:", 7) == 0 ? "/"
+                                                           : NULL;
+    const char *word = label ? strstr(line, label) : NULL;
+    if (word) {
+        word += strlen(label);
+        word += strspn(word, " ");
+        search->visit(search->context, proc_text_number(&word, 16));
+    }
     return true;
+}
+
+static void read_words(struct word_search *search, const char *name)
+{
+    char text[4096];
+    procfs_tasks_path(text, sizeof text, search->pid, name);
+    os_read_lines(text, text, sizeof text, read_word_line, search);
+}
+
+/* tee copies what waits in a pipe, and leaves it there. Messages need not be aligned. */
+static void read_pipe(const struct word_search *search, int folder, const char *number)
+{
+    struct stat link;
+    /* As a reader of a pipe that the process only writes to, we could spare it an EPIPE. */
+    if (OS_CALL(SYS_newfstatat, folder, number, &link, AT_SYMLINK_NOFOLLOW) != 0 ||
+        !(link.st_mode & S_IRUSR))
+        return;
+    const int theirs = (int)OS_CALL(SYS_openat, folder, number, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int copy[2];
+    if (theirs >= 0 && OS_CALL(SYS_pipe2, copy, O_NONBLOCK | O_CLOEXEC) == 0) {
+        OS_CALL(SYS_fcntl, copy[1], F_SETPIPE_SZ, OS_CALL(SYS_fcntl, theirs, F_GETPIPE_SZ));
+        OS_CALL(SYS_tee, theirs, copy[1], INT32_MAX, SPLICE_F_NONBLOCK);
+        uint8_t bytes[4096];
+        uint64_t word = 0;
+        for (long length; (length = OS_CALL(SYS_read, copy[0], bytes, sizeof bytes)) > 0;)
+            for (long i = 0; i < length; i++)
+                search->visit(search->context, word = word >> 8 | (uint64_t)bytes[i] << 56);
+        os_close(copy[0]);
+        os_close(copy[1]);
+    }
+    if (theirs >= 0)
+        os_close(theirs);
 }
 
 static void visit_descriptor(int folder, const char *number, void *context)
 {
-    static const char EPOLL[] = "anon_inode:[eventpoll]";
-    const struct epoll_search *search = context;
-    char name[PATH_SIZE], text[4096];
-    if (OS_CALL(SYS_readlinkat, folder, number, name, sizeof name) != sizeof EPOLL - 1 ||
-        memcmp(name, EPOLL, sizeof EPOLL - 1) != 0)
-        return;
-    emit_string(name, sizeof name, "fdinfo/%s", number);
-    procfs_tasks_path(text, sizeof text, search->pid, name);
-    os_read_lines(text, text, sizeof text, read_epoll_line, context);
+    struct word_search *search = context;
+    char name[PATH_SIZE] = "";
+    OS_CALL(SYS_readlinkat, folder, number, name, sizeof name - 1);
+    if (search->pid && strncmp(name, "pipe:", 5) == 0)
+        read_pipe(search, folder, number);
+    if (strcmp(name, "anon_inode:[eventpoll]") == 0 &&
+        emit_string(name, sizeof name, "fdinfo/%s", number))
+        read_words(search, name);
 }
 
-void procfs_tasks_epoll_words(int pid, void (*visit)(void *context, uintptr_t word), void *context)
+void procfs_tasks_kernel_words(int pid, void (*visit)(void *context, uintptr_t word), void *context)
 {
-    list_folder(pid, "fd", visit_descriptor, &(struct epoll_search){pid, visit, context});
+    struct word_search search = {pid, visit, context};
+    list_folder(pid, "fd", visit_descriptor, &search);
+    read_words(&search, "timers");
 }

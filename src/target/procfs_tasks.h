@@ -22,4 +22,6 @@ struct procfs_activity {
 struct procfs_activity procfs_tasks_read(int pid, const struct captured_thread *waiter,
                                          struct target *target);
 
-void procfs_tasks_epoll_words(int pid, void (*visit)(void *context, uintptr_t word), void *context);
+/* The words in epoll sets and timers and, unless the process is the caller, in pipes. */
+void procfs_tasks_kernel_words(int pid, void (*visit)(void *context, uintptr_t word),
+                               void *context);

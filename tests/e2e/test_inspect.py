@@ -179,6 +179,13 @@ def test_what_a_core_cannot_show_is_not_called_lost(tmp_path, flags, least_lost)
     assert answer["lost"]["blocks"] + answer["lost"]["unjudged_blocks"] >= 2040
 
 
+def test_blocks_that_wait_in_a_pipe_are_not_lost():
+    with started(build("inspect/unseen.c", "-DIN_PIPE")) as process:
+        for _ in range(2):  # The first has taken nothing out.
+            lost = lost_by_type(heapsamp_json("inspect", process.pid))
+            assert "200-byte block" not in lost and lost["40-byte block"] >= 1990
+
+
 def test_a_rebuilt_program_gives_no_names_until_the_right_one_is_found(tmp_path):
     program = Path(shutil.copy(build(BROKER), tmp_path))
     path = gcore(program, tmp_path)

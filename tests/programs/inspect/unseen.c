@@ -18,6 +18,13 @@ int main(void)
     for (int i = 0; i < HELD; i++)
         epoll_ctl(set, EPOLL_CTL_ADD, eventfd(0, 0),
                   &(struct epoll_event){EPOLLIN, {calloc(1, 200)}});
+#elif defined IN_PIPE
+    int ends[2];
+    if (pipe(ends) != 0 || write(ends[1], "odd", 3) != 3)
+        return 1;
+    for (int i = 0; i < HELD; i++)
+        if (write(ends[1], &(void *){calloc(1, 200)}, sizeof(void *)) < 0)
+            return 1;
 #else
     vault = mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     madvise(vault, 1 << 20, MADV_DONTDUMP);

@@ -4,10 +4,12 @@
 
 #include <malloc.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
 
 enum { SIZE = 1000 };
@@ -56,6 +58,14 @@ TRAP(epoll)
     CHECK(pipe(ends) == 0);
     struct epoll_event event = {EPOLLIN, {.u64 = REAL(MAKE())}};
     CHECK(epoll_ctl(set, EPOLL_CTL_ADD, ends[0], &event) == 0);
+    explicit_bzero(&event, sizeof event);
+}
+
+TRAP(timer)
+{
+    struct sigevent event = {.sigev_signo = SIGUSR1, .sigev_value.sival_ptr = (void *)REAL(MAKE())};
+    int id;
+    CHECK(syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &id) == 0);
     explicit_bzero(&event, sizeof event);
 }
 
@@ -199,6 +209,7 @@ int main(int argc, char **argv)
         trap_not_forked();
         trap_wiped();
         trap_shared();
+        trap_timer();
     }
     getcontext(&inside);
     inside.uc_stack = (stack_t){.ss_sp = malloc(1 << 16), .ss_size = 1 << 16};
