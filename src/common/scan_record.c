@@ -109,7 +109,7 @@ const char *scan_record_explain(enum scan_failure failure)
             ("the process may not see which of its pages are in use, as after a change "
              "of user, and has reserved too many to read them all"),
         [SCAN_UNKNOWN_BLOCKS] = ("some blocks could not be recorded: memory was short, or they are "
-                                 "not aligned to 16 bytes"),
+                                 "oddly aligned"),
         [SCAN_BRIEF_CHILD] = "this forked child ran too briefly to be worth one",
         [SCAN_TOO_SLOW] = "the exiting program could not wait for it any longer",
         [SCAN_NO_SCANNER] = "the part of heapsamp run that scans has stopped",

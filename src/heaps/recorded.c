@@ -156,6 +156,8 @@ static inline void read_byte(struct leaf_walk *walk, uintptr_t address, unsigned
         }
     } else if (code < BLOCK_TABLE_LONG) {
         visit_small(walk, address, code);
+    } else if (code >= BLOCK_TABLE_EARLY) {
+        visit_small(walk, address - 8, block_table_early_words(code));
     } else if (code == BLOCK_TABLE_LONG) {
         walk->long_start = address;
         walk->long_words = walk->digits = 0;

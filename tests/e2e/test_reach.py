@@ -84,6 +84,17 @@ def test_lost_bytes_are_exact_at_any_interval(tmp_path, interval, valgrinds_lost
     assert int(snapshot.records["scan"]["lost_blocks"]) == pytest.approx(2000 * 7 + 332 + 100, abs=3)
 
 
+@pytest.mark.parametrize("interval", [1, 4096])
+def test_blocks_that_are_aligned_to_eight_bytes(tmp_path, interval):
+    allocator = build("reach/narrow_allocator.c", "-shared", "-fPIC", "-fno-builtin")
+    profile([build("reach/small_blocks.c")], tmp_path, behind=allocator, reach=1, sample_interval=interval,
+            seed=1)
+    snapshot = last_snapshot(tmp_path)
+    assert snapshot.records["scan"]["lost_blocks"] == "8000"
+    for size in 16, 21, 32, 35, 48, 50, 64:
+        assert snapshot.lost(f"make_{size}") == 1000 * size
+
+
 def owners(snapshot, function):
     by_id = {site.keys["id"]: snapshot.functions(site)[0] for site in snapshot.sites}
     pairs = [site.reach.get("owners") for site in snapshot.under(function) if "owners" in site.reach]

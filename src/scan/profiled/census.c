@@ -24,6 +24,9 @@ static void add_stamp(void *context, const void *item)
                  *(const struct call_event *)item);
 }
 
+/* Stands for the slack of a small block whose tag has no room for one. */
+enum { NO_SLACK = BLOCK_TABLE_PAGE };
+
 /* Where the tags of the blocks in one leaf's addresses lie. */
 struct leaf {
     uintptr_t number, bytes, pages;
@@ -72,17 +75,18 @@ static struct block_tag read_tag(struct pages *pages, struct leaf leaf, struct s
                                  bool has_python)
 {
     struct block_tag tag = {0};
-    const uintptr_t size = span_size(block),
-                    granule = block_table_leaf_offset(block.start) / BLOCK_TABLE_GRANULE;
+    const uintptr_t size = span_size(block), key = block_table_key(block.start, size),
+                    granule = block_table_leaf_offset(key) / BLOCK_TABLE_GRANULE;
     const bool is_large = size >= BLOCK_TABLE_PAGE;
     if (size < BLOCK_TABLE_GRANULE || !(is_large ? leaf.pages : leaf.bytes) ||
         (has_python && !is_large && !*read_at(&pages->sizes, leaf.bytes + granule)))
         return tag;
     struct page *page = is_large ? &pages->large_tags : &pages->small_tags;
-    const uintptr_t place = is_large ? leaf.pages + block_table_large_tag(block.start)
-                                     : leaf.bytes + block_table_small_tag(block.start);
+    const uintptr_t place = is_large ? leaf.pages + block_table_large_tag(key)
+                                     : leaf.bytes + block_table_small_tag(key);
     memcpy(&tag.id, read_at(page, place & -2UL), sizeof tag.id);
-    if (size > BLOCK_TABLE_GRANULE)
+    tag.slack = NO_SLACK;
+    if (block_table_has_slack(block.start, size))
         memcpy(&tag.slack, read_at(page, (place & -2UL) + sizeof tag.id), sizeof tag.slack);
     return tag;
 }
@@ -118,8 +122,9 @@ void census_read(struct census *census)
 
     struct leaf leaf = {.number = UINTPTR_MAX};
     for (struct block_cursor cursor = {0}; block_index_next(&scan->blocks, &cursor);) {
-        if (cursor.span.start >> BLOCK_TABLE_LEAF_SHIFT != leaf.number)
-            leaf = leaf_of(census, cursor.span.start);
+        const uintptr_t key = block_table_key(cursor.span.start, span_size(cursor.span));
+        if (key >> BLOCK_TABLE_LEAF_SHIFT != leaf.number)
+            leaf = leaf_of(census, key);
         census->tags[cursor.id] = read_tag(pages, leaf, cursor.span, guide->python.minor);
         if (census->tags[cursor.id].id && !is_usable(census, cursor.id, cursor.span.start))
             census->tags[cursor.id].id = 0;
@@ -133,9 +138,8 @@ uint64_t census_size(const struct census *census, uint32_t block)
     if (sample)
         return sample->bytes - sample->excess;
     const uint64_t size = block_index_size(&census->samples->scan->blocks, block);
-    if (size > BLOCK_TABLE_GRANULE)
+    if (size >= BLOCK_TABLE_PAGE || census->tags[block].slack != NO_SLACK)
         return size > census->tags[block].slack ? size - census->tags[block].slack : 0;
-    /* Its tag has no room for the slack. */
     const uint64_t first = census->sites.items[census_call_site(census, block) - 1].size;
     return first < size ? first : size;
 }

@@ -44,7 +44,7 @@ static size_t large_size(const uint64_t *place, uintptr_t address)
 
 static bool is_pair(uint8_t code)
 {
-    return code > BLOCK_TABLE_LONG && code < BLOCK_TABLE_DIGIT;
+    return code > BLOCK_TABLE_LONG && code < BLOCK_TABLE_EARLY;
 }
 
 static unsigned pair_bit(uintptr_t address)
@@ -64,8 +64,17 @@ static void change_pair(uintptr_t address, uint8_t *byte, bool is_present)
                                           __ATOMIC_RELAXED));
 }
 
-void starts_add_rare(uintptr_t address, size_t words, struct block_tag tag)
+/* Of a block that starts at `address`, in the middle of a granule; or 0. */
+static size_t early_size(uintptr_t address)
 {
+    const uint8_t *byte = address % BLOCK_TABLE_GRANULE == 8 ? starts_byte(address + 8) : NULL;
+    return byte ? 8UL * block_table_early_words(__atomic_load_n(byte, __ATOMIC_RELAXED)) : 0;
+}
+
+void starts_add_rare(uintptr_t start, size_t words, struct block_tag tag)
+{
+    const uintptr_t address = block_table_key(start, 8 * words);
+    const size_t early_code = BLOCK_TABLE_EARLY + words - BLOCK_TABLE_FEWEST_EARLY_WORDS;
     const bool is_large = words >= BLOCK_TABLE_PAGE / 8;
     const unsigned index = block_table_leaf_index(address);
     struct block_table_branch *branch =
@@ -73,12 +82,13 @@ void starts_add_rare(uintptr_t address, size_t words, struct block_tag tag)
     uint8_t *leaf = !branch    ? NULL
                     : is_large ? fill(&branch->pages[index], BLOCK_TABLE_PAGES_SIZE)
                                : fill(&branch->bytes[index], BLOCK_TABLE_BYTES_SIZE);
-    if (!leaf || address % (words < 2 || is_large ? 8 : 16)) {
+    if (!leaf || start % 8 ||
+        (address != start && !block_table_early_words((unsigned)early_code))) {
         __atomic_store_n(&guide.lacks_blocks, true, __ATOMIC_RELAXED);
         return;
     }
     if (is_large) {
-        starts_set_tag(leaf + block_table_large_tag(address), tag, words);
+        starts_set_tag(leaf + block_table_large_tag(address), tag, start, words);
         __atomic_store_n((uint64_t *)leaf + block_table_leaf_offset(address) / BLOCK_TABLE_PAGE,
                          words * BLOCK_TABLE_PAGE + address % BLOCK_TABLE_PAGE, __ATOMIC_RELAXED);
         return;
@@ -88,9 +98,9 @@ void starts_add_rare(uintptr_t address, size_t words, struct block_tag tag)
         change_pair(address, byte, true);
         return;
     }
-    starts_set_tag(leaf + block_table_small_tag(address), tag, words);
+    starts_set_tag(leaf + block_table_small_tag(address), tag, start, words);
     if (words < BLOCK_TABLE_LONG) {
-        __atomic_store_n(byte, (uint8_t)words, __ATOMIC_RELAXED);
+        __atomic_store_n(byte, (uint8_t)(address == start ? words : early_code), __ATOMIC_RELAXED);
     } else {
         for (int i = 0; i < BLOCK_TABLE_DIGITS; i++)
             __atomic_store_n(&byte[1 + i], (uint8_t)(words >> 7 * i | BLOCK_TABLE_DIGIT),
@@ -108,6 +118,11 @@ static struct block_tag *large_tag(uint64_t *word, uintptr_t address)
 unsigned starts_remove_rare(uintptr_t address, uint8_t *byte)
 {
     uint64_t *word = page_word(address);
+    if (early_size(address)) {
+        byte = starts_byte(address + 8);
+        __atomic_store_n(byte, 0, __ATOMIC_RELAXED);
+        return __atomic_load_n(&starts_small_tag(byte, address + 8)->id, __ATOMIC_RELAXED);
+    }
     if (byte && is_pair(__atomic_load_n(byte, __ATOMIC_RELAXED))) {
         change_pair(address, byte, false);
     } else if (large_size(word, address)) {
@@ -122,7 +137,7 @@ static size_t small_size(const uint8_t *byte, uintptr_t address)
     uint8_t code = byte ? __atomic_load_n(byte, __ATOMIC_RELAXED) : 0;
     if (is_pair(code))
         return (code - BLOCK_TABLE_LONG) & pair_bit(address) ? 8 : 0;
-    if (address % 16 || code >= BLOCK_TABLE_DIGIT)
+    if (address % 16 || code >= BLOCK_TABLE_EARLY)
         return 0;
     if (code < BLOCK_TABLE_LONG)
         return code * 8UL;
@@ -135,7 +150,7 @@ static size_t small_size(const uint8_t *byte, uintptr_t address)
 
 size_t starts_size(uintptr_t address)
 {
-    return small_size(starts_byte(address), address) ?: large_size(page_word(address), address);
+    return small_size(starts_byte(address), address) ?: early_size(address) ?: large_size(page_word(address), address);
 }
 
 struct block_tag *starts_tag(uintptr_t address)
@@ -145,6 +160,8 @@ struct block_tag *starts_tag(uintptr_t address)
     uint8_t *byte = starts_byte(address);
     if (small_size(byte, address) >= BLOCK_TABLE_GRANULE)
         return starts_small_tag(byte, address);
+    if (early_size(address))
+        return starts_small_tag(starts_byte(address + 8), address + 8);
     uint64_t *word = page_word(address);
     return large_size(word, address) ? large_tag(word, address) : NULL;
 }
@@ -161,7 +178,7 @@ uintptr_t starts_next(uintptr_t address, uintptr_t end)
 {
     for (; address < end; address += 8) {
         if (address % BLOCK_TABLE_PAGE == 0 && is_page_empty(address))
-            address += BLOCK_TABLE_PAGE - 8;
+            address += BLOCK_TABLE_PAGE - 16; /* The last word's block is the next page's. */
         else if (starts_size(address))
             return address;
     }

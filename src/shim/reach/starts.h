@@ -32,15 +32,16 @@ static inline struct block_tag *starts_small_tag(uint8_t *byte, uintptr_t addres
     return (struct block_tag *)(leaf + block_table_small_tag(address));
 }
 
-static inline void starts_set_tag(void *place, struct block_tag tag, size_t words)
+static inline void starts_set_tag(void *place, struct block_tag tag, uintptr_t address,
+                                  size_t words)
 {
     struct block_tag *stored = place;
     __atomic_store_n(&stored->id, tag.id, __ATOMIC_RELAXED);
-    if (words > BLOCK_TABLE_GRANULE / 8)
+    if (block_table_has_slack(address, 8 * words))
         __atomic_store_n(&stored->slack, tag.slack, __ATOMIC_RELAXED);
 }
 
-void starts_add_rare(uintptr_t address, size_t words, struct block_tag tag);
+void starts_add_rare(uintptr_t start, size_t words, struct block_tag tag);
 unsigned starts_remove_rare(uintptr_t address, uint8_t *byte);
 
 static inline void starts_add(uintptr_t address, size_t size, struct block_tag tag)
@@ -48,7 +49,7 @@ static inline void starts_add(uintptr_t address, size_t size, struct block_tag t
     size_t words = (size + 7) / 8;
     uint8_t *byte = starts_byte(address);
     if (__builtin_expect(byte && words >= 2 && words < BLOCK_TABLE_LONG && address % 16 == 0, 1)) {
-        starts_set_tag(starts_small_tag(byte, address), tag, words);
+        starts_set_tag(starts_small_tag(byte, address), tag, address, words);
         __atomic_store_n(byte, (uint8_t)words, __ATOMIC_RELAXED);
     } else {
         starts_add_rare(address, words, tag);

@@ -107,7 +107,8 @@ struct resize tracking_begin_resize(struct sizer *sizer, void *block)
     if (overwrites_follows(block))
         overwrites_end();
     const struct block_tag *tag = starts_tag((uintptr_t)block);
-    const uint16_t slack = tag && recorded > BLOCK_TABLE_GRANULE ? tag->slack : 0;
+    const uint16_t slack =
+        tag && block_table_has_slack((uintptr_t)block, recorded) ? tag->slack : 0;
     return (struct resize){size, notice, {(uint16_t)leads_outlive(tracking_remove(block)), slack}};
 }
 
