@@ -30,8 +30,9 @@ const char *sentence_of_maker(const struct series *series, const struct maker *m
                        *blamed = series_blamed_frame(series, maker->site);
     const char *module = text_basename(leaf->module ?: "generated code");
     const char *text =
-        leaf->unresolved
-            ? module
+        leaf->unresolved ? module
+        : leaf->language != LANGUAGE_NATIVE
+            ? text_fit(leaf->function, NAME_COLUMNS)
             : intern_format("%s in %s", text_fit(leaf->function, NAME_COLUMNS), module);
     /* An allocator that is linked into the user's module passes for their code, but has no source.
      */
@@ -57,6 +58,7 @@ const char *sentence_of_cause(const struct series *series, const struct account 
         const char *place =
             account->runtime        ? intern_format(", in %s%s", account->runtime->heap, maker)
             : account->globals_fill ? ", in globals"
+            : account->stacks_fill  ? ", in stacks"
             : account->cause == CAUSE_FILES ? intern_format(", in shared memory%s", maker)
                                             : maker;
         return intern_format("%s of growth%s is unseen%s", BYTES(account->unseen_bytes),
@@ -119,8 +121,10 @@ static const char *unseen_advice(const struct series *series, const struct accou
                "set "
                "it to use malloc; --mmap shows which calls make it grow.";
     if (account->globals_fill)
-        return "A global array keeps filling; nm -S --size-sort lists the largest. If it is a "
+        return "A global array has been filling; nm -S --size-sort lists the largest. If it is a "
                "pool, report its blocks with heapsamp_record_alloc.";
+    if (account->stacks_fill)
+        return "Look for threads or coroutines that never end, or for a recursion that deepens.";
     if (account->cause == CAUSE_FILES)
         return last->sampling.records_mmap
                    ? "ipcs -m lists System V shared memory, and pmap -x all of it."

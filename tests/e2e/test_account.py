@@ -3,6 +3,7 @@ import pytest
 from pytest import approx
 
 from simulated import MB, Line, first_row, flat, only_run, rising, simulate
+from support import build
 from tool import heapsamp, heapsamp_json, row, write_snapshot
 
 ASIDE = ["sampling aside=1", "allocator name=glibc"]
@@ -37,6 +38,14 @@ def test_a_runtimes_heap_comes_with_the_setting_that_opens_it(tmp_path, module, 
                     memory={"anonymous": rising(91 * MB)})
     run = only_run(heap)
     assert "'s " in run["headline"].partition("Besides, 1 leak")[0] and words in run["rss_explanation"]
+
+
+@pytest.mark.parametrize("records, words",
+                         [([], "PYTHONMALLOC"), (["python_frame id=1 line=1"], "greenlets")])
+def test_python_maps_no_object_heap_while_its_objects_are_recorded(tmp_path, records, words):
+    heap = simulate(tmp_path, mapping(rising(90 * MB), module="python"), records=ASIDE + records,
+                    memory={"anonymous": rising(90 * MB)})
+    assert words in only_run(heap)["rss_explanation"]
 
 
 def test_an_early_scan_does_not_make_later_blocks_untouched(tmp_path):
@@ -167,15 +176,23 @@ def test_run_records_mappings_aside_and_notices_a_process_without_the_shim(tmp_p
     assert peak["total"]["value"] < 20 * MB
 
 
-@pytest.mark.parametrize("stop, run_kind, is_unseen", [(1, {}, True), (0.3, {}, False), (1, JOB, False)])
-def test_a_pool_in_a_services_globals_is_unseen_while_it_fills(tmp_path, stop, run_kind, is_unseen):
+@pytest.mark.parametrize("place, stop, run_kind, is_unseen", [
+    ("globals", 1, {}, True), ("globals", 0.3, {}, False), ("globals", 0.3, JOB, True),
+    ("stacks", 1, {}, True), ("stacks", 0.3, {}, False), ("stacks", 1, JOB, True)])
+def test_globals_and_stacks_are_unseen_while_they_fill(tmp_path, place, stop, run_kind, is_unseen):
     size = rising(40 * MB, stop=stop)
     heap = simulate(tmp_path, Line(flat(1000)), records=ASIDE, **run_kind,
-                    memory={"anonymous": size, "globals": size, "stacks": flat(1)})
+                    memory={"anonymous": size, "stacks": flat(1), place: size})
     run = only_run(heap)
-    assert ("is unseen, in globals" in run["headline"]) == is_unseen
+    assert (f"is unseen, in {place}" in run["headline"]) == is_unseen
     assert run["unseen_bytes"] == approx(38 * MB * is_unseen, rel=0.06)
     heapsamp("leaks", heap, "--fail-above", "10M", status=int(is_unseen))
+
+
+@pytest.mark.parametrize("place", ["globals", "break"])
+def test_a_short_job_that_fills_memory_past_the_hooks_is_not_cleared(tmp_path, place):
+    said = heapsamp("run", "--", build("leaks/unhooked.c"), place, cwd=tmp_path).stderr
+    assert "Cannot tell whether it leaks" in said and "is unseen" in said
 
 
 def test_shared_memory_is_not_put_down_to_direct_system_calls(tmp_path):

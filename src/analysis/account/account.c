@@ -9,6 +9,7 @@
 #define ERROR_SHARE 0.05     /* Of the memory: its figures are not read at one instant. */
 #define NOISE_MARGIN 3.0     /* Standard deviations of the sites' sum. */
 #define START_UP_SHARE 0.1   /* Of the run. */
+#define RELOCATED_SHARE 0.15 /* Of the modules: the most that loading them writes to. */
 #define STALE_SHARE 0.1     /* Of RSS: a larger change since the allocator was asked outdates it. */
 #define BLOCK_OVERHEAD 16.0 /* A header, and rounding. */
 #define SIZE_CLASS_OVERHEAD 0.25 /* Of the heap, in allocators other than glibc's. */
@@ -99,7 +100,9 @@ static struct balance bounds_at(const struct series *series, const struct series
         double rounding = (double)figures->allocator_allocated - (double)figures->live_bytes -
                           (double)figures->memory.filtered;
         most.overhead = fmax(most.overhead, rounding);
-        most.in_malloc = fmax(most.in_malloc, unused + fmax(0, rounding));
+        /* The program may move the break itself, or map memory that looks like an arena. */
+        const double kept = unused + fmax(0, rounding);
+        most.in_malloc = fmax(kept, fmin(most.in_malloc, kept + STALE_SHARE * memory_at(point)));
     } else if (!is_glibc) {
         most.overhead += SIZE_CLASS_OVERHEAD * live;
     }
@@ -206,8 +209,10 @@ static void find_makers(const struct series *series, const bool *is_judged, stru
 static const struct runtime *find_runtime(const struct series *series,
                                           const struct account *account)
 {
-    if (account->maker_count)
-        return runtime_of_frame(leaf_of(series, account->makers->site));
+    if (account->maker_count) {
+        const struct runtime *maker = runtime_of_frame(leaf_of(series, account->makers->site));
+        return maker && maker->scripts && series->last.scripts ? maker->beside_objects : maker;
+    }
     if (series->last.sampling.records_mmap || series->last.sampling.records_aside ||
         series->last.scripts)
         return NULL;
@@ -242,12 +247,24 @@ static struct stretch second_half(const struct series *series, const struct seri
     return (struct stretch){&half->memory, &end->memory};
 }
 
-/* A pool in a global array fills unseen. Loading and relocating touch globals too, but early. */
-static bool do_globals_fill(const struct series *series, const struct series_point *last)
+/* A pool in a global array fills unseen. Loading and relocating touch globals too: in a service
+ * early, and in a job, which may be over before it is measured, in proportion to its code. */
+static bool do_globals_fill(const struct series *series, const struct series_point *last,
+                            bool is_job, double globals)
 {
+    if (is_job)
+        return globals >
+               LEAST_KEPT + RELOCATED_SHARE * fmax(0, series->code_bytes - series->data_bytes);
     const struct stretch late = second_half(series, last);
     return (double)(late.end->globals - late.half->globals) >
            LEAST_UNSEEN + ERROR_SHARE * memory_at(last);
+}
+
+/* So do the stacks of threads and coroutines that never end, and any pool above a guard page. */
+static bool do_stacks_fill(const struct series *series, const struct series_point *last)
+{
+    const struct stretch late = second_half(series, last);
+    return (double)(late.end->stacks - late.half->stacks) > LEAST_KEPT;
 }
 
 /* A worker's RSS grows as it first touches shared buffers, though others may have filled them long
@@ -269,6 +286,7 @@ static enum account_cause find_cause(const struct series *series, const struct a
     if (account->is_blind) {
         bool is_malloc_known = account->figures || point->memory.arenas || account->runtime ||
                                account->maker_count || account->globals_fill ||
+                               account->stacks_fill ||
                                (double)point->allocated_bytes < account->unseen_bytes;
         if (snapshot_lacks_blocks(&series->last) || !is_malloc_known)
             return account->maker_count ? CAUSE_OUTSIDE_MALLOC : CAUSE_UNEXPLAINED;
@@ -304,9 +322,12 @@ struct account account_of(const struct series *series, size_t point, bool is_job
                             START_UP_SHARE * (last->elapsed - series->last.forked);
     if (has_start_up || is_attached)
         start = balance_at(series, first, is_judged, false);
-    double pooled = !is_job && do_globals_fill(series, last)
-                        ? fmax(0, end.terms[TERM_GLOBALS] - start.terms[TERM_GLOBALS])
-                        : 0;
+    const double in_globals = do_globals_fill(series, last, is_job, end.terms[TERM_GLOBALS])
+                                  ? fmax(0, end.terms[TERM_GLOBALS] - start.terms[TERM_GLOBALS])
+                                  : 0,
+                 in_stacks = do_stacks_fill(series, last)
+                                 ? fmax(0, end.terms[TERM_STACKS] - start.terms[TERM_STACKS])
+                                 : 0;
     /* The heap from before an attach is known only to the allocator, if to anyone. */
     if (is_attached) {
         double older = end.terms[TERM_ALLOCATOR] + end.terms[TERM_UNEXPLAINED] -
@@ -318,10 +339,11 @@ struct account account_of(const struct series *series, size_t point, bool is_job
     }
     for (size_t i = 0; i < TERM_COUNT; i++)
         account.bytes += account.terms[i] = end.terms[i];
-    double unseen = end.unseen - start.unseen + pooled, grown = memory_at(last);
+    double unseen = end.unseen - start.unseen + in_globals + in_stacks, grown = memory_at(last);
     grown -= has_start_up || is_attached ? memory_at(first) : 0;
-    account.globals_fill = pooled > unseen / 2 && pooled;
-    if (!account.globals_fill) {
+    account.globals_fill = in_globals > fmax(0, unseen / 2);
+    account.stacks_fill = in_stacks > fmax(0, unseen / 2);
+    if (!account.globals_fill && !account.stacks_fill) {
         find_makers(series, is_judged, &account);
         account.runtime = find_runtime(series, &account);
     }

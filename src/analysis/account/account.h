@@ -45,6 +45,7 @@ struct account {
     double unseen_bytes; /* Without a service's start-up; 0 if it is within the noise. */
     bool is_blind;       /* That is a large part of the growth. */
     bool globals_fill;   /* Most of it is in the modules' data. */
+    bool stacks_fill;    /* Or in stacks. */
     double file_bytes;   /* With CAUSE_FILES, their growth. */
     double shared_bytes; /* Growth within shared mappings of a fixed size, which is not unseen. */
 

@@ -7,6 +7,10 @@
 
 #define UNBUNDLE "Build it to use malloc, and preload the allocator with --allocator"
 
+static const struct runtime beside_python_objects = {
+    .heap = "Python's stacks of frames or its mmap objects",
+    .advice = "Look for greenlets or threads that never end, and for mmap objects that stay open"};
+
 static const struct runtime runtimes[] = {
     {"V8's JavaScript heap",
      "Run node with --heap-prof, and give its .heapprofile to heapsamp top",
@@ -22,7 +26,8 @@ static const struct runtime runtimes[] = {
      .garbage_bytes = 16 * MIB},
     {"PHP's heap", "Run with USE_ZEND_ALLOC=0", .modules = {"php", "php-*", "php*.*", "libphp*"}},
     {"Python's object heap", "Run with PYTHONMALLOC=malloc",
-     .modules = {"python", "python3*", "libpython*"}, .scripts = &cpython_scripts},
+     .modules = {"python", "python3*", "libpython*"}, .scripts = &cpython_scripts,
+     .beside_objects = &beside_python_objects},
     {"Arrow's memory pool", "Run with ARROW_DEFAULT_MEMORY_POOL=system",
      .modules = {"libarrow.so*"}},
     {"Go's heap", "Write a profile with runtime/pprof, and give it to heapsamp top",

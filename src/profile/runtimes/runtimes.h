@@ -23,6 +23,8 @@ struct runtime {
     const char *modules[RUNTIME_MOST_PATTERNS], *functions[RUNTIME_MOST_PATTERNS];
     double garbage_bytes; /* What its collector may let pile up in malloc before it runs. */
     const struct script_rules *scripts; /* Or NULL. */
+    const struct runtime
+        *beside_objects; /* With `scripts`: what it maps while its objects are recorded. */
 };
 
 /* The runtime that the frame is part of, or NULL. */
