@@ -98,6 +98,13 @@ def test_a_member_that_grew_in_place_leads_to_a_function_named_like_an_allocator
     assert [(kind, function) for kind, _, function in places(leak)] == [("owner_freed", "count_reallocs")]
 
 
+def test_leads_pass_over_wrappers_of_malloc_and_free_but_not_a_destructor(tmp_path):
+    _, leaks = run(tmp_path, "use_wrappers", *NO_SAMPLES)
+    assert {leak["blame"]: [(kind, function) for kind, _, function in places(leak)] for leak in leaks} == {
+        "use_wrappers": [("owner_freed", "order_free")],
+        "annotate": [("overwritten", "rename_through_a_wrapper")]}
+
+
 def test_contents_are_kept_only_on_request_and_are_escaped(tmp_path):
     said, (leak,) = run(tmp_path, "overwrite_a_member")
     assert leak["contents"] == [] and "secret" not in said

@@ -28,6 +28,7 @@ struct blame {
     const char *module_with_source; /* That of `main`, if it has debug information. */
     struct wrappers wrappers;
     struct trait_cache *cache;
+    struct map allocators; /* By name: stand-ins for malloc, and their counterparts. */
 };
 
 static bool matches_any(const char *const *patterns, size_t count, const char *text)
@@ -138,12 +139,22 @@ static bool is_wrapper(const struct blame *blame, const struct frame *frame)
            (traits.is_wrapper || (!is_script(frame) && wrappers_contain(&blame->wrappers, frame)));
 }
 
-static size_t choose(const struct blame *blame, const struct stack *stack)
+/* A destructor such as order_free is no wrapper, but an allocator's counterpart is. */
+static bool is_wrapper_in_lead(const struct blame *blame, const struct frame *frame)
+{
+    const struct traits traits = traits_of(blame, frame);
+    return is_wrapper(blame, frame) ||
+           (!traits.is_not_wrapper && (traits.hints & HINT_IS_FREE ||
+                                       map_get(&blame->allocators, (uintptr_t)frame->function)));
+}
+
+static size_t choose(const struct blame *blame, const struct stack *stack,
+                     bool (*skips)(const struct blame *, const struct frame *))
 {
     size_t chosen = next_candidate(blame, stack, 0);
     if (chosen == stack->count)
         return 0;
-    while (is_wrapper(blame, &stack->frames[chosen])) {
+    while (skips(blame, &stack->frames[chosen])) {
         size_t next = next_candidate(blame, stack, chosen + 1);
         if (next == stack->count)
             break;
@@ -157,14 +168,34 @@ size_t blame_frame(const struct blame *blame, const struct frame *frames, size_t
     if (!blame)
         return 0;
     struct stack stack = stack_of(blame, frames, count);
-    return choose(blame, &stack);
+    return choose(blame, &stack, is_wrapper);
+}
+
+void blame_learn_allocators(struct blame *blame, const struct paths *paths)
+{
+    for (size_t i = 0; i < paths->frames.count; i++) {
+        const struct frame *frame = &paths->frames.items[i];
+        const struct traits traits = traits_of(blame, frame);
+        if (traits.origin != ORIGIN_RUNTIME &&
+            traits.hints & (HINT_IS_ALLOCATOR | HINT_ALLOCATES) &&
+            wrappers_is_allocator(&blame->wrappers, frame)) {
+            *map_at(&blame->allocators, (uintptr_t)frame->function) = true;
+            *map_at(&blame->allocators, (uintptr_t)name_hints_counterpart(frame->function)) = true;
+        }
+    }
+}
+
+size_t blame_frame_of_lead(const struct blame *blame, const struct frame *frames, size_t count)
+{
+    struct stack stack = stack_of(blame, frames, count);
+    return choose(blame, &stack, is_wrapper_in_lead);
 }
 
 static struct wrapper_use use_of(const struct blame *blame, const struct frame_list *frames,
                                  const struct path_facts *facts)
 {
     struct stack stack = stack_of(blame, frames->items, frames->count);
-    size_t level = choose(blame, &stack);
+    size_t level = choose(blame, &stack, is_wrapper);
     struct wrapper_use use = {.facts = *facts,
                               .callee = level ? stack.frames[level - 1].function : NULL};
     for (size_t i = 0; i < level; i++)
@@ -255,6 +286,7 @@ void blame_free(struct blame *blame)
     map_free(&blame->cache->places);
     vector_free(&blame->cache->list);
     free(blame->cache);
+    map_free(&blame->allocators);
     wrappers_free(&blame->wrappers);
     free(blame);
 }

@@ -29,3 +29,7 @@ bool blame_is_own(const struct blame *blame, const struct frame *frame);
 
 /* An index into `frames`, which are leaf first and at least one. */
 size_t blame_frame(const struct blame *blame, const struct frame *frames, size_t count);
+
+/* The same for a stack that is no path, and that may end in `free`. The first must come first. */
+void blame_learn_allocators(struct blame *blame, const struct paths *paths);
+size_t blame_frame_of_lead(const struct blame *blame, const struct frame *frames, size_t count);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "util/cursor.h"
+#include "util/intern.h"
 #include "util/memory.h"
 #include "util/text.h"
 
@@ -55,7 +56,9 @@ unsigned name_hints_of(const char *function)
     size_t size = cursor_size(name);
     if (size && size == cursor_size(scope) && memcmp(scope.at, name.at, size) == 0)
         return HINT_CONSTRUCTS;
-    unsigned hints = 0;
+    const bool is_free =
+        *function && (strcmp(function + 1, "free") == 0 || strcmp(function + 1, "_free") == 0);
+    unsigned hints = is_free ? HINT_IS_FREE : 0;
     while (!cursor_done(name)) {
         char word[32] = "";
         size_t length = 0;
@@ -69,4 +72,16 @@ unsigned name_hints_of(const char *function)
         hints |= hints_of_word(word);
     }
     return hints;
+}
+
+const char *name_hints_counterpart(const char *allocator)
+{
+    static const char *const words[] = {"malloc", "calloc", "realloc", "strdup", "alloc"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        const char *word = strcasestr(allocator, words[i]);
+        if (word)
+            return intern_format("%.*s%s", (int)(word - allocator), allocator,
+                                 isupper((uint8_t)*word) ? "Free" : "free");
+    }
+    return NULL;
 }

@@ -8,6 +8,10 @@ enum {
     HINT_MAKES = 8,        /* make_node, copyString; also said of much else */
     HINT_HOLDS = 16,       /* list_push, Buffer::grow */
     HINT_COPIES_TEXT = 32, /* strdup, asprintf: the size comes from data, not from the caller */
+    HINT_IS_FREE = 64,     /* xfree, g_free: no room in the name for a type */
 };
 
 unsigned name_hints_of(const char *function);
+
+/* The interned name of an allocator's counterpart, as xfree is of xmalloc; or NULL. */
+const char *name_hints_counterpart(const char *allocator);

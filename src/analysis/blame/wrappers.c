@@ -227,6 +227,14 @@ bool wrappers_contain(const struct wrappers *wrappers, const struct frame *frame
                 ?: map_get(&wrappers->functions, function_key(frame))) == LINE_WRAPS;
 }
 
+bool wrappers_is_allocator(const struct wrappers *wrappers, const struct frame *frame)
+{
+    const unsigned hints = frame->unresolved ? 0 : name_hints_of(frame->function);
+    if (hints & HINT_IS_ALLOCATOR)
+        return signature_of(wrappers, frame) != SIGNATURE_NO_POINTER;
+    return hints & HINT_ALLOCATES && signature_of(wrappers, frame) == SIGNATURE_LIKE_MALLOC;
+}
+
 void wrappers_free(struct wrappers *wrappers)
 {
     map_free(&wrappers->lines);

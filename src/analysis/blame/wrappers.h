@@ -41,4 +41,8 @@ struct wrappers {
 bool wrappers_learn(struct wrappers *wrappers, struct wrapper_uses *uses);
 
 bool wrappers_contain(const struct wrappers *wrappers, const struct frame *frame);
+
+/* For code that no use has covered: whether name and signature alone show a stand-in for malloc. */
+bool wrappers_is_allocator(const struct wrappers *wrappers, const struct frame *frame);
+
 void wrappers_free(struct wrappers *wrappers);

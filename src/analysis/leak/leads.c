@@ -30,7 +30,7 @@ static int likeliest_first(const void *left, const void *right)
 {
     const struct series_lead *a = left, *b = right;
     return COMPARE(a->kind == LEAD_OTHERS_FREED, b->kind == LEAD_OTHERS_FREED)
-               ?: COMPARE(b->blocks, a->blocks) ?: COMPARE(*a->frames, *b->frames);
+               ?: COMPARE(b->blocks, a->blocks) ?: COMPARE(a->distance, b->distance) ?: COMPARE(*a->frames, *b->frames);
 }
 
 struct leads leads_of(const struct series *series, const struct finding *finding)

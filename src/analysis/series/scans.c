@@ -15,9 +15,11 @@ static const uint32_t *add_frames(struct series *series, const struct profile *p
     for (size_t i = 0; i < stack.depth; i++)
         profile_location_frames(profile, stack.locations[i], &frames);
     uint32_t *indexes = arena_allocate(&series->arena, frames.count * sizeof(*indexes));
+    /* Few frames are shown, so a function that calls itself, or is partly inlined, takes one. */
+    *depth = 0;
     for (size_t i = 0; i < frames.count; i++)
-        indexes[i] = paths_add_frame(&series->paths, &frames.items[i]);
-    *depth = (uint32_t)frames.count;
+        if (!i || frames.items[i].function != frames.items[i - 1].function)
+            indexes[(*depth)++] = paths_add_frame(&series->paths, &frames.items[i]);
     vector_free(&frames);
     return indexes;
 }

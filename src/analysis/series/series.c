@@ -151,28 +151,20 @@ static size_t blamed_level(const struct series *series, const struct blame *blam
     struct frame_list frames = {0};
     for (size_t i = 0; i < depth; i++)
         vector_push(&frames, series->paths.frames.items[indexes[i]]);
-    const size_t level = blame_frame(blame, frames.items, frames.count);
+    const size_t level = blame_frame_of_lead(blame, frames.items, frames.count);
     vector_free(&frames);
     return level;
 }
 
-static size_t level_above_runtime(const struct series *series, const struct series_lead *lead)
-{
-    for (size_t i = 0; i < lead->depth; i++)
-        if (origin_of(&series->paths.frames.items[lead->frames[i]], NULL, NULL) != ORIGIN_RUNTIME)
-            return i;
-    return 0;
-}
-
-/* Starts each lead's stack at the first frame that tells, and names the maker of its owner. An
- * allocation is blamed as a site is. Of any other stack only the runtime's frames are left out. */
+/* Starts each lead's stack at the frame to blame, and names the maker of its owner. */
 static void blame_leads(const struct series *series, const struct blame *blame,
                         struct series_leads *leads)
 {
     for (struct series_lead *lead = leads->first; lead; lead = lead->next) {
-        const size_t level = lead->kind == LEAD_OVERWRITTEN
-                                 ? blamed_level(series, blame, lead->frames, lead->depth)
-                                 : level_above_runtime(series, lead);
+        const size_t level = blamed_level(series, blame, lead->frames, lead->depth);
+        const bool is_own = level < lead->depth &&
+                            blame_is_own(blame, &series->paths.frames.items[lead->frames[level]]);
+        lead->distance = is_own ? (uint32_t)level : UINT32_MAX;
         lead->frames += level;
         lead->depth -= level;
         if (lead->owner_depth) {
@@ -188,6 +180,7 @@ void series_finish(struct series *series, const struct blame_rules *rules)
     for (size_t i = 0; i < series->sites.count; i++)
         facts[i] = facts_of(series, i);
     struct blame *blame = blame_learn(&series->paths, facts, rules);
+    blame_learn_allocators(blame, &series->paths);
     struct frame_list frames = {0};
     for (size_t i = 0; i < series->sites.count; i++) {
         paths_frames(&series->paths, i, &frames);

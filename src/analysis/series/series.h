@@ -45,6 +45,8 @@ struct series_lead {
     const uint32_t *frames;    /* Indexes into the paths' frames, from the first that tells. */
     const uint32_t *owner_frames;
     uint32_t depth, owner_depth;
+    uint32_t
+        distance; /* Frames between the event and the user's own code; UINT32_MAX if none is. */
 };
 
 struct series_leads {

@@ -178,6 +178,53 @@ static void forget_a_resized_member(void)
     }
 }
 
+KEEP static void *checked_malloc(size_t size)
+{
+    return malloc(size) ?: (abort(), NULL);
+}
+
+KEEP static void xfree(void *block)
+{
+    if (block)
+        free(block);
+    USE(0);
+}
+
+KEEP static void checked_free(void *block)
+{
+    xfree(block);
+    USE(0);
+}
+
+KEEP static void order_free(void *order)
+{
+    checked_free(order);
+    USE(0);
+}
+
+KEEP static char *rare_strdup(const char *text)
+{
+    return strdup(text);
+}
+
+KEEP static void rename_through_a_wrapper(struct order *order)
+{
+    order->note = rare_strdup("another");
+}
+
+static void use_wrappers(void)
+{
+    for (long i = 0; i < ROUNDS; i++) {
+        struct order *order = checked_malloc(sizeof *order);
+        order->customer = calloc(1, 100);
+        annotate(order);
+        free(strdup("time for a look"));
+        rename_through_a_wrapper(order);
+        free(order->note);
+        order_free(order);
+    }
+}
+
 struct link {
     struct link *next;
 };
@@ -291,6 +338,7 @@ int main(int argc, char **argv)
                  {"dangle_when_old", dangle_when_old},
                  {"leave_stale_slots", leave_stale_slots},
                  {"forget_a_resized_member", forget_a_resized_member},
+                 {"use_wrappers", use_wrappers},
                  {"skip_a_free", skip_a_free},
                  {"reload_a_library", reload_a_library},
                  {"lose_rarely", lose_rarely}};
