@@ -2,6 +2,7 @@
 
 #include "analysis/blame/name_hints.h"
 #include "util/text.h"
+#include "util/text_list.h"
 
 bool scope_may_hold_module(const struct scope *scope, const char *module, const char *program)
 {
@@ -21,17 +22,10 @@ static bool is_line(struct coz_line line, const struct frame *frame)
     return !folders || frame->file[folders - 1] == '/';
 }
 
-static bool is_named(const char *const *patterns, size_t count, const char *function)
-{
-    while (count && !text_matches(patterns[count - 1], function))
-        count--;
-    return count;
-}
-
 static bool is_wrapper(const struct blame_rules *rules, const char *function)
 {
-    return !is_named(rules->not_wrappers.items, rules->not_wrappers.count, function) &&
-           (is_named(rules->wrappers.items, rules->wrappers.count, function) ||
+    return !text_list_matches(rules->not_wrappers.items, rules->not_wrappers.count, function) &&
+           (text_list_matches(rules->wrappers.items, rules->wrappers.count, function) ||
             name_hints_of(function) & HINT_IS_ALLOCATOR);
 }
 

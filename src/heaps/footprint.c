@@ -6,20 +6,23 @@ struct measuring {
     uintptr_t done;
 };
 
+uint64_t footprint_resident_bytes(struct target *target, struct span span)
+{
+    uint64_t bytes = 0;
+    FOR_EACH_OVERLAP (i, &target->mappings, span)
+        if (target->mappings.items[i].may_hold_pointers)
+            bytes += target->methods->resident_bytes(
+                target, span_overlap(span, target->mappings.items[i].span));
+    return bytes;
+}
+
 /* What the finder passes over is the allocator's. A small gap shares its pages with blocks. */
 static void pass_to(struct measuring *measuring, struct span next)
 {
     struct target *target = measuring->target;
     const struct span gap = {measuring->done, next.start};
-    if (span_size(gap) < target->page_size) {
-        measuring->footprint.kept += span_size(gap);
-    } else {
-        for (size_t i = SPANS_FIRST_ABOVE(&target->mappings, gap.start);
-             i < target->mappings.count && target->mappings.items[i].span.start < gap.end; i++)
-            if (target->mappings.items[i].may_hold_pointers)
-                measuring->footprint.kept += target->methods->resident_bytes(
-                    target, span_overlap(gap, target->mappings.items[i].span));
-    }
+    measuring->footprint.kept +=
+        span_size(gap) < target->page_size ? span_size(gap) : footprint_resident_bytes(target, gap);
     measuring->done = next.end > measuring->done ? next.end : measuring->done;
 }
 

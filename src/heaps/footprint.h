@@ -10,3 +10,6 @@ struct footprint {
 
 /* The target has just been refreshed, and knows which pages are resident. */
 struct footprint footprint_measure(struct target *target, struct heap *heap);
+
+/* It leaves out mappings that can hold no pointers, since one may be a vast reservation. */
+uint64_t footprint_resident_bytes(struct target *target, struct span span);

@@ -73,12 +73,9 @@ void pymalloc_walk(struct window *window, size_t pool_size, struct span span,
     const struct target *target = window->target;
     uintptr_t done = span.start;
     bool is_known_size = pool_size && pool_size <= LARGEST_POOL && !(pool_size & (pool_size - 1));
-    for (size_t i = SPANS_FIRST_ABOVE(&target->mappings, span.start);
-         is_known_size && i < target->mappings.count &&
-         target->mappings.items[i].span.start < span.end;
-         i++) {
+    FOR_EACH_OVERLAP (i, &target->mappings, span) {
         const struct target_mapping *mapping = &target->mappings.items[i];
-        if (!mapping->inode && mapping->is_writable && !mapping->is_shared)
+        if (is_known_size && !mapping->inode && mapping->is_writable && !mapping->is_shared)
             done = walk_pools(window, pool_size, span_overlap(span, mapping->span), done, visitor);
     }
     if (done < span.end)

@@ -119,11 +119,9 @@ static uint32_t root_at(struct holding *holding, const struct root_area *area, u
 {
     if (area->module)
         return root_in_module(holding, area, address);
-    const size_t index = SPANS_FIRST_ABOVE(&holding->frames, address);
-    if (index < holding->frames.count && span_holds(holding->frames.items[index].span, address))
-        return root(holding, SCAN_STACK,
-                    intern_format("(the stack of %s)", holding->frames.items[index].function),
-                    NULL);
+    const __auto_type frame = SPANS_FIND(&holding->frames, address);
+    if (frame)
+        return root(holding, SCAN_STACK, intern_format("(the stack of %s)", frame->function), NULL);
     return root(holding, area->kind,
                 area->kind == SCAN_STACK          ? "(a thread's stack)"
                 : area->kind == SCAN_THREAD_LOCAL ? "(a library's thread-local)"

@@ -78,11 +78,11 @@ void block_index_finish(struct block_index *index)
 uint32_t block_index_find_huge(const struct block_index *index, uintptr_t address,
                                struct span *block)
 {
-    size_t place = SPANS_FIRST_ABOVE(&index->huge, address);
-    if (place == index->huge.count || index->huge.items[place].span.start > address)
+    const struct block_index_huge *huge = SPANS_FIND(&index->huge, address);
+    if (!huge)
         return 0;
-    *block = index->huge.items[place].span;
-    return index->huge.items[place].id;
+    *block = huge->span;
+    return huge->id;
 }
 
 static struct span span_in(const struct block_index *index, size_t leaf, size_t page, uint32_t id)

@@ -187,12 +187,11 @@ static void add_mapping(struct roots *roots, const struct target_mapping *mappin
 /* The set gains a span, which lands in order again. */
 static void spare(struct roots *roots, struct span kept)
 {
-    size_t index = SPANS_FIRST_ABOVE(&roots->dead, kept.start);
-    if (span_is_empty(kept) || index == roots->dead.count ||
-        roots->dead.items[index].start > kept.start)
+    struct span *dead = SPANS_FIND(&roots->dead, kept.start);
+    if (span_is_empty(kept) || !dead)
         return;
-    const struct span above = {kept.end, roots->dead.items[index].end};
-    roots->dead.items[index].end = kept.start;
+    const struct span above = {kept.end, dead->end};
+    dead->end = kept.start;
     span_set_add(scratch_of(roots), &roots->dead, above);
     span_set_normalize(&roots->dead);
 }

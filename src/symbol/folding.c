@@ -3,6 +3,7 @@
 #include "symbol/demangle.h"
 #include "util/intern.h"
 #include "util/text.h"
+#include "util/text_list.h"
 
 static bool suggests_alias(struct symbol symbol)
 {
@@ -31,13 +32,8 @@ static int by_text(const void *left, const void *right)
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-struct names {
-    const char **items; /* A vector. */
-    size_t count, capacity;
-};
-
 static void add_by_symbols(struct debug_info *info, uint64_t address,
-                           const struct symbol_list *symbols, struct names *names)
+                           const struct symbol_list *symbols, struct text_list *names)
 {
     bool has_several = false;
     for (size_t i = 1; i < symbols->count; i++)
@@ -67,7 +63,7 @@ static const char *as_in_symbols(const char *function, const struct symbol_list 
 /* gold drops the symbol of a local function that it folded, but DWARF keeps its entry. An entry
  * without a mangled name cannot be compared with a mangled symbol, and is left out. */
 static void add_by_dwarf(struct debug_info *info, uint64_t address,
-                         const struct symbol_list *symbols, struct names *names)
+                         const struct symbol_list *symbols, struct text_list *names)
 {
     bool is_mangled = symbols->count && demangle_mangled(symbols->items->name);
     struct frame_list functions = {0};
@@ -86,7 +82,7 @@ const char *folding_list(struct symbol_table *table, struct debug_info *info, ui
 {
     enum { ENOUGH_TEXT = 60 }; /* One C++ name can fill several lines. */
     struct symbol_list symbols = {0};
-    struct names names = {0};
+    struct text_list names = {0};
     symbol_table_find_all(table, address, &symbols);
     if (info)
         add_by_dwarf(info, address, &symbols, &names);

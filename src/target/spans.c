@@ -18,6 +18,13 @@ size_t spans_first_above(const void *items, size_t count, size_t item_size, uint
     return low;
 }
 
+void *spans_find(const void *items, size_t count, size_t item_size, uintptr_t address)
+{
+    const size_t index = spans_first_above(items, count, item_size, address);
+    struct span *item = index < count ? item_at(items, item_size, index) : NULL;
+    return item && item->start <= address ? item : NULL;
+}
+
 void span_set_add(struct scratch *scratch, span_set *set, struct span span)
 {
     if (!span_is_empty(span))

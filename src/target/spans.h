@@ -5,6 +5,9 @@
 #include "common/sort.h"
 #include "target/scratch.h"
 
+/* Of a process on x86-64. */
+#define HIGHEST_ADDRESS (1UL << 47)
+
 static inline bool span_is_empty(struct span span)
 {
     return span.start >= span.end;
@@ -38,6 +41,18 @@ static inline struct span span_shifted(struct span span, uintptr_t distance)
 #define SPANS_FIRST_ABOVE(array, address)                                                          \
     spans_first_above((array)->items, (array)->count, sizeof *(array)->items, address)
 size_t spans_first_above(const void *items, size_t count, size_t item_size, uintptr_t address);
+
+/* In such an array, the item that holds `address`, or NULL. */
+#define SPANS_FIND(array, address)                                                                 \
+    ((__typeof__((array)->items))spans_find((array)->items, (array)->count,                        \
+                                            sizeof *(array)->items, address))
+
+void *spans_find(const void *items, size_t count, size_t item_size, uintptr_t address);
+
+/* Loops over the indexes of the items that overlap `wanted`. Their spans must be named `span`. */
+#define FOR_EACH_OVERLAP(index, array, wanted)                                                     \
+    for (size_t index = SPANS_FIRST_ABOVE(array, (wanted).start);                                  \
+         (index) < (array)->count && (array)->items[index].span.start < (wanted).end; (index)++)
 
 typedef SCRATCH_ARRAY(struct span) span_set;
 

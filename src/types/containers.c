@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "symbol/dwarf/die.h"
 #include "util/intern.h"
 #include "util/text.h"
 
@@ -42,13 +43,9 @@ static struct slot link_at(uint64_t offset, struct type *node)
 struct type *containers_parameter(struct types *types, struct type *type, unsigned number,
                                   const struct type_source *source)
 {
-    Dwarf_Die entry;
-    if (dwarf_child(&type->entry, &entry) != 0)
-        return NULL;
-    do
+    FOR_EACH_CHILD (entry, &type->entry)
         if (dwarf_tag(&entry) == DW_TAG_template_type_parameter && !number--)
             return source->type_of(types, &entry);
-    while (dwarf_siblingof(&entry, &entry) == 0);
     return NULL;
 }
 
@@ -108,21 +105,18 @@ static void add_string(struct types *types, struct type *type)
     character->is_character = true;
     /* libc++'s pointer is its last word. */
     const uint64_t offset = type->size == STRING_SIZE ? 0 : type->size - WORD;
-    vector_push(&type->slots,
-                {SLOT_STRING, offset, type->size - offset, character, .label = intern("")});
+    type_add_slot(type, SLOT_STRING, offset, type->size - offset, character);
 }
 
 /* libc++'s maps keep each pair in a record of their own. */
 static struct type *unwrap(struct types *types, struct type *value,
                            const struct type_source *source)
 {
-    Dwarf_Die member;
     if (!value || !value->is_record ||
         !(text_starts_with(value->name, "std::__value_type<") ||
           text_starts_with(value->name, "std::__hash_value_type<")))
         return value;
-    for (int status = dwarf_child(&value->entry, &member); status == 0;
-         status = dwarf_siblingof(&member, &member))
+    FOR_EACH_CHILD (member, &value->entry)
         if (dwarf_tag(&member) == DW_TAG_member)
             return source->type_of(types, &member);
     return value;
@@ -167,10 +161,9 @@ bool containers_lay_out(struct types *types, struct type *type, const struct typ
         for (unsigned i = 0; i < at->entries; i++)
             vector_push(&type->slots, link_at(offset + WORD * i, node));
         if (!node)
-            vector_push(&type->slots, {at->kind, offset, at->size, value, .label = intern("")});
+            type_add_slot(type, at->kind, offset, at->size, value);
         if (at->kind == SLOT_OWNER && !at->node)
-            vector_push(&type->slots,
-                        {SLOT_OPAQUE, offset + WORD, WORD, NULL, .label = intern("")});
+            type_add_slot(type, SLOT_OPAQUE, offset + WORD, WORD, NULL);
         return true;
     }
     return false;

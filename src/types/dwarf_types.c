@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "symbol/dwarf/die.h"
 #include "types/containers.h"
 #include "types/rust.h"
 #include "util/intern.h"
@@ -86,8 +87,7 @@ static struct type *pointer_to(struct types *types, struct type *target)
     struct type *type = type_named(types, intern_format("%s*", target ? target->name : "void"),
                                    sizeof(uintptr_t), (uintptr_t)target);
     if (!type->slots.count)
-        vector_push(&type->slots, {target ? SLOT_POINTER : SLOT_OPAQUE, 0, type->size, target,
-                                   .label = intern("")});
+        type_add_slot(type, target ? SLOT_POINTER : SLOT_OPAQUE, 0, type->size, target);
     return type;
 }
 
@@ -154,9 +154,9 @@ static void lay_out_array(struct types *types, struct type *type)
     if (type->size <= element->size)
         type->tail = (struct slot){SLOT_ARRAY, 0, 0, element, .label = intern("")};
     if (element->slots.count && type->size)
-        vector_push(&type->slots, {SLOT_ARRAY, 0, type->size, element, .label = intern("")});
+        type_add_slot(type, SLOT_ARRAY, 0, type->size, element);
     else if (element->is_character && type->size > 1)
-        vector_push(&type->slots, {SLOT_TEXT, 0, type->size, element, .label = intern("")});
+        type_add_slot(type, SLOT_TEXT, 0, type->size, element);
 }
 
 /* The standard library's own members are no part of a path. */
@@ -213,17 +213,15 @@ void dwarf_types_lay_out_now(struct types *types, struct type *type)
     if (containers_lay_out(types, type, &SOURCE) || !type->entry.addr)
         return;
     const int tag = dwarf_tag(&type->entry);
-    Dwarf_Die member;
     if (tag == DW_TAG_array_type) {
         lay_out_array(types, type);
     } else if (tag == DW_TAG_union_type) {
         if (type->size >= sizeof(uintptr_t))
-            vector_push(&type->slots, {SLOT_OPAQUE, 0, type->size, NULL, .label = intern("")});
-    } else if (dwarf_child(&type->entry, &member) == 0) {
-        do
+            type_add_slot(type, SLOT_OPAQUE, 0, type->size, NULL);
+    } else if (dwarf_haschildren(&type->entry) > 0) {
+        FOR_EACH_CHILD (member, &type->entry)
             if (dwarf_tag(&member) == DW_TAG_member || dwarf_tag(&member) == DW_TAG_inheritance)
                 add_member(types, type, &member);
-        while (dwarf_siblingof(&member, &member) == 0);
         vector_sort(&type->slots, compare_slots);
         unlabel_link(type);
         containers_mark_owners(type);
@@ -240,10 +238,9 @@ static void index_children(struct indexing *indexing, Dwarf_Die *parent, const c
                            int depth)
 {
     struct types *types = indexing->types;
-    Dwarf_Die entry;
-    if (depth > DEEPEST || dwarf_child(parent, &entry) != 0)
+    if (depth > DEEPEST)
         return;
-    do {
+    FOR_EACH_CHILD (entry, parent) {
         const int tag = dwarf_tag(&entry);
         const bool is_declared = dwarf_hasattr(&entry, DW_AT_declaration);
         if (scope && (is_record(tag) || tag == DW_TAG_namespace || tag == DW_TAG_variable ||
@@ -266,7 +263,7 @@ static void index_children(struct indexing *indexing, Dwarf_Die *parent, const c
                 !dwarf_diename(&inner))
                 type_at(types, entry, 0);
         }
-    } while (dwarf_siblingof(&entry, &entry) == 0);
+    }
 }
 
 static bool locate(Dwarf_Die *entry, struct variable *variable)

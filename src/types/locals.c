@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "symbol/dwarf/die.h"
 #include "types/dwarf_types.h"
 #include "util/intern.h"
 
@@ -134,11 +135,10 @@ static void add_local(struct listing *listing, Dwarf_Die *entry)
 
 static void list_scope(struct listing *listing, Dwarf_Die *scope, bool is_in_function, int depth)
 {
-    Dwarf_Die entry;
     bool is_value;
-    if (depth > DEEPEST || dwarf_child(scope, &entry) != 0)
+    if (depth > DEEPEST)
         return;
-    do {
+    FOR_EACH_CHILD (entry, scope) {
         const int tag = dwarf_tag(&entry);
         if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter) {
             if (is_in_function)
@@ -151,7 +151,7 @@ static void list_scope(struct listing *listing, Dwarf_Die *scope, bool is_in_fun
         } else if (tag == DW_TAG_namespace) {
             list_scope(listing, &entry, false, depth + 1);
         }
-    } while (dwarf_siblingof(&entry, &entry) == 0);
+    }
 }
 
 void locals_list(struct types *types, struct peek *peek, Dwarf_Die *unit, uintptr_t bias,

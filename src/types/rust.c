@@ -47,7 +47,7 @@ static void lay_out_enum(struct types *types, struct type *type, const struct ty
     if (value && value->size <= type->size)
         type_embed(type, type->size - value->size, source->lay_out(types, value), "");
     else if (type->size >= sizeof(uintptr_t))
-        vector_push(&type->slots, {SLOT_OPAQUE, 0, type->size, NULL, .label = intern("")});
+        type_add_slot(type, SLOT_OPAQUE, 0, type->size, NULL);
 }
 
 void rust_correct(struct types *types, struct type *type, const struct type_source *source)

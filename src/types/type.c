@@ -29,6 +29,12 @@ struct type *type_array_of(struct types *types, struct type *element)
     return element->array;
 }
 
+void type_add_slot(struct type *type, enum slot_kind kind, uint64_t offset, uint64_t size,
+                   struct type *target)
+{
+    vector_push(&type->slots, (struct slot){kind, offset, size, target, .label = intern("")});
+}
+
 void type_embed(struct type *type, uint64_t offset, const struct type *inner, const char *label)
 {
     if (offset > type->size || inner->size > type->size - offset)

@@ -74,6 +74,10 @@ struct type *type_named(struct types *types, const char *name, uint64_t size, ui
 /* "T[]", which names a block. Its layout is that of its element. */
 struct type *type_array_of(struct types *types, struct type *element);
 
+/* Adds a slot without a label. */
+void type_add_slot(struct type *type, enum slot_kind kind, uint64_t offset, uint64_t size,
+                   struct type *target);
+
 /* Adds the slots and parts of `inner`, which has been laid out, with `label` before theirs. */
 void type_embed(struct type *type, uint64_t offset, const struct type *inner, const char *label);
 

@@ -20,11 +20,6 @@ static const char DAMAGED[] =
     "a chunk's header is damaged, so glibc's heap could not be walked to its end";
 static const char INCOMPLETE[] = "the heaps found do not add up to glibc's own total";
 
-static uintptr_t word_at(struct native_heap *heap, uintptr_t address)
-{
-    return peek_word(&heap->peek, address);
-}
-
 static size_t chunk_size(struct native_heap *heap, uintptr_t chunk)
 {
     return word_at(heap, chunk + 8) & ~(uintptr_t)FLAGS;

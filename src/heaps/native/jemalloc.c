@@ -18,11 +18,6 @@ enum {
 enum { BIN_SIZE = 24, FEWEST_BINS = 30, CHECKED_CLASSES = 100 };
 enum { SIZES_ANCHOR, TREE_ANCHOR };
 
-static uintptr_t word_at(struct native_heap *heap, uintptr_t address)
-{
-    return peek_word(&heap->peek, address);
-}
-
 /* From 8 bytes on, each class is larger than the last; beyond 128, by a quarter at most. */
 static bool is_size_table(struct native_heap *heap, uintptr_t place, uintptr_t size)
 {

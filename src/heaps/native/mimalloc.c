@@ -66,8 +66,8 @@ static size_t add_segment(struct native_heap *heap, uintptr_t segment)
         }
         add_page(heap, &page, span);
         if (page.heap != last_heap && page.heap &&
-            peek_word(&heap->peek, page.heap + HEAP_DELAYED + 8) == counts.thread)
-            regions_add_free_list(heap, peek_word(&heap->peek, page.heap + HEAP_DELAYED),
+            word_at(heap, page.heap + HEAP_DELAYED + 8) == counts.thread)
+            regions_add_free_list(heap, word_at(heap, page.heap + HEAP_DELAYED),
                                   (struct span){REGIONS_PAGE, UINTPTR_MAX}, LONGEST_LIST);
         last_heap = page.heap;
     }

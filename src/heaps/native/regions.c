@@ -1,7 +1,5 @@
 #include "heaps/native/regions.h"
 
-#define HIGHEST_ADDRESS (1UL << 47)
-
 bool regions_add(struct native_heap *heap, struct region region)
 {
     if (span_is_empty(region.span) || region.span.end > HIGHEST_ADDRESS ||
@@ -20,7 +18,7 @@ size_t regions_add_free_list(struct native_heap *heap, uintptr_t first, struct s
 {
     size_t count = 0;
     for (uintptr_t block = first; count < most && span_holds(span, block) && block % 8 == 0;
-         block = peek_word(&heap->peek, block), count++)
+         block = word_at(heap, block), count++)
         regions_add_freed(heap, block);
     return count;
 }
@@ -33,7 +31,7 @@ uintptr_t regions_leaf_number(struct native_heap *heap, uintptr_t leaf, unsigned
     if (!mapping || mapping->inode || !mapping->is_writable)
         return 0;
     for (uintptr_t i = 0, tried = 0; i < 1UL << bits && tried < MOST_TRIED; i++) {
-        const uintptr_t entry = peek_word(&heap->peek, leaf + 8 * i);
+        const uintptr_t entry = word_at(heap, leaf + 8 * i);
         const uintptr_t page = entry ? first_page(heap, entry) : 0;
         if (page && page % (1UL << bits) == i && !(page >> 36))
             return (page >> bits) + 1;

@@ -5,6 +5,11 @@
 
 enum { REGIONS_PAGE = 4096 };
 
+static inline uintptr_t word_at(struct native_heap *heap, uintptr_t address)
+{
+    return peek_word(&heap->peek, address);
+}
+
 /* Passes over a region that does not lie in the address space, and returns false. */
 bool regions_add(struct native_heap *heap, struct region region);
 

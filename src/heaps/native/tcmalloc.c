@@ -15,11 +15,6 @@ enum { SIZES_ANCHOR, CENTRAL_ANCHOR, TREE_ANCHOR };
 
 static const struct span ANYWHERE = {REGIONS_PAGE, UINTPTR_MAX};
 
-static uintptr_t word_at(struct native_heap *heap, uintptr_t address)
-{
-    return peek_word(&heap->peek, address);
-}
-
 /* Numbers of 32 bits: 0, 8, 16, 32, 48, 64. The anchor is the word that has the 16. */
 static uintptr_t size_table_around(struct native_heap *heap, uintptr_t place)
 {

@@ -62,11 +62,8 @@ void samples_link(struct samples *samples)
             samples->ranks[word - 1] + (uint32_t)__builtin_popcountl(samples->is_sampled[word - 1]);
     for (uint32_t i = 0; i < samples->first.count; i++) {
         uint32_t block = block_of(samples, &samples->first.items[i]);
-        uint64_t before = samples->is_sampled[block / 64] & ((1UL << block % 64) - 1);
         if (block)
-            samples
-                ->sample_ids[samples->ranks[block / 64] + (uint32_t)__builtin_popcountl(before)] =
-                i + 1;
+            samples->sample_ids[samples_rank_of(samples, block)] = i + 1;
     }
 }
 

@@ -28,13 +28,19 @@ void samples_hold_ignored(struct samples *samples);
 /* Reads `latest`, and marks the blocks whose samples have gone, since they were freed meanwhile. */
 void samples_check_again(struct samples *samples);
 
+/* How many sampled blocks come before this one. */
+static inline uint32_t samples_rank_of(const struct samples *samples, uint32_t block)
+{
+    uint64_t before = samples->is_sampled[block / 64] & ((1UL << block % 64) - 1);
+    return samples->ranks[block / 64] + (uint32_t)__builtin_popcountl(before);
+}
+
 /* The sample's id in the shim, or 0 if the block has none. */
 static inline uint32_t samples_id_of(const struct samples *samples, uint32_t block)
 {
-    if (!bits_has(samples->is_sampled, block))
-        return 0;
-    uint64_t before = samples->is_sampled[block / 64] & ((1UL << block % 64) - 1);
-    return samples->sample_ids[samples->ranks[block / 64] + (uint32_t)__builtin_popcountl(before)];
+    return bits_has(samples->is_sampled, block)
+               ? samples->sample_ids[samples_rank_of(samples, block)]
+               : 0;
 }
 
 /* Or NULL. */

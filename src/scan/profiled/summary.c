@@ -1,5 +1,6 @@
 #include "scan/profiled/summary.h"
 
+#include "heaps/footprint.h"
 #include "heaps/recorded.h"
 #include "scan/losses.h"
 
@@ -76,8 +77,7 @@ static bool list_sites(struct summary *summary, struct scan_result head)
     return true;
 }
 
-/* A mapping is never judged. It may be a vast reservation, of which only usable parts are asked
- * for. */
+/* A mapping is never called lost. */
 static void measure_regions(struct summary *summary)
 {
     struct target *target = summary->samples->scan->target;
@@ -85,13 +85,7 @@ static void measure_regions(struct summary *summary)
         const struct span region = summary->regions.items[i].span;
         struct scan_site *site = summary_site(summary, summary->regions.items[i].tag);
         site->scanned_bytes += span_size(region);
-        for (size_t index = SPANS_FIRST_ABOVE(&target->mappings, region.start);
-             index < target->mappings.count &&
-             target->mappings.items[index].span.start < region.end;
-             index++)
-            if (target->mappings.items[index].may_hold_pointers)
-                site->resident_bytes += target->methods->resident_bytes(
-                    target, span_overlap(region, target->mappings.items[index].span));
+        site->resident_bytes += footprint_resident_bytes(target, region);
     }
 }
 

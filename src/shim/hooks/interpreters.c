@@ -35,10 +35,8 @@ static void connect_python(void)
     const struct rebinding hooks[] = {{"getenv", get_variable}, {"pthread_exit", exit_thread}};
     real_getenv = next_find_now(hooks[0].name);
     real_exit = real_getenv ? next_find_now(hooks[1].name) : NULL;
-    for (const struct link_map *link = elf_object_list(); link && real_exit; link = link->l_next) {
-        struct elf_object object;
-        elf_object_open_link(&object, link);
-        if (link->l_ld == modules_at(interpreter.module)->dynamic)
+    for (struct elf_object object = {0}; real_exit && elf_object_next(&object);) {
+        if (object.dynamic == modules_at(interpreter.module)->dynamic)
             rebind_imports(&object, hooks, tracking_is_on ? 2 : 1);
     }
 }

@@ -123,6 +123,14 @@ void elf_object_open_link(struct elf_object *object, const struct link_map *link
     object->link = link;
 }
 
+bool elf_object_next(struct elf_object *object)
+{
+    const struct link_map *link = object->link ? object->link->l_next : elf_object_list();
+    if (link)
+        elf_object_open_link(object, link);
+    return link;
+}
+
 uintptr_t elf_object_loader_bias(void)
 {
     return &_r_debug ? _r_debug.r_ldbase : 0;
@@ -209,9 +217,7 @@ int elf_object_iterate(int (*visit)(struct dl_phdr_info *, size_t, void *), void
     if (!thread_self.holds_load_lock)
         return dl_iterate_phdr(visit, context);
     int result = 0;
-    for (const struct link_map *link = elf_object_list(); link && !result; link = link->l_next) {
-        struct elf_object object;
-        elf_object_open_link(&object, link);
+    for (struct elf_object object = {0}; !result && elf_object_next(&object);) {
         if (!elf_object_find_segments(&object))
             continue;
         struct dl_phdr_info info = {.dlpi_addr = object.bias,

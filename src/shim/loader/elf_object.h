@@ -52,6 +52,10 @@ void elf_object_open(struct elf_object *object, uintptr_t bias, const char *name
 /* With no link, as in a static program, the object has no symbols and no imports. */
 void elf_object_open_link(struct elf_object *object, const struct link_map *link);
 
+/* Opens the next object of elf_object_list, or the first if `object` is zeroed. False at the end.
+ */
+bool elf_object_next(struct elf_object *object);
+
 /* That of glibc's loader, or 0. */
 uintptr_t elf_object_loader_bias(void);
 

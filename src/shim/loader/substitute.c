@@ -188,10 +188,9 @@ static void change_included(void) {}
 
 #endif
 
-static bool open_unless_shim(struct elf_object *object, const struct link_map *link)
+static bool may_change(struct elf_object *object)
 {
-    elf_object_open_link(object, link);
-    return !elf_object_is_shim(link->l_ld) && elf_object_find_segments(object);
+    return !elf_object_is_shim(object->dynamic) && elf_object_find_segments(object);
 }
 
 /* Symbols come first, so that lazy binding does not undo the rest. */
@@ -201,12 +200,11 @@ static void change_all(enum side side, bool (*is_spared)(const struct elf_object
     memset(filter, 0, sizeof filter);
     for (size_t i = 0; i < pair_count; i++)
         *filter_place(pairs[i][from]) = true;
-    struct elf_object object;
-    for (const struct link_map *link = elf_object_list(); link; link = link->l_next)
-        if (open_unless_shim(&object, link) && substitute_is_owner(&object))
+    for (struct elf_object object = {0}; elf_object_next(&object);)
+        if (may_change(&object) && substitute_is_owner(&object))
             change_symbols(&object);
-    for (const struct link_map *link = elf_object_list(); link; link = link->l_next)
-        if (open_unless_shim(&object, link) && !(is_spared && is_spared(&object)))
+    for (struct elf_object object = {0}; elf_object_next(&object);)
+        if (may_change(&object) && !(is_spared && is_spared(&object)))
             change_words(&object);
     change_included();
 }

@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "symbol/dwarf/debug_name.h"
+#include "symbol/dwarf/die.h"
 #include "util/intern.h"
 
 enum { DEEPEST_NESTING = 1024 };
@@ -18,12 +18,9 @@ static void read_target(Dwarf_Die *die, struct call_site *site)
 {
     Dwarf_Attribute attribute;
     Dwarf_Die origin;
-    if (!debug_name_follow(either(die, DW_AT_call_origin, DW_AT_abstract_origin, &attribute),
-                           &origin))
+    if (!die_follow(either(die, DW_AT_call_origin, DW_AT_abstract_origin, &attribute), &origin))
         return;
-    const char *name =
-        dwarf_formstring(debug_name_attribute(&origin, DW_AT_linkage_name, &attribute)
-                             ?: debug_name_attribute(&origin, DW_AT_name, &attribute));
+    const char *name = die_text(&origin, DW_AT_linkage_name) ?: die_text(&origin, DW_AT_name);
     site->symbol = name ? intern(name) : NULL;
     Dwarf_Addr base, start, end;
     if (dwarf_ranges(&origin, 0, &base, &start, &end) > 0)
@@ -46,9 +43,9 @@ static void read_site(Dwarf_Die *die, struct call_sites *sites)
 
 static void read_scope(Dwarf_Die *scope, struct call_sites *sites, int nesting)
 {
-    Dwarf_Die die;
-    for (int end = nesting > DEEPEST_NESTING || dwarf_child(scope, &die); !end;
-         end = dwarf_siblingof(&die, &die)) {
+    if (nesting > DEEPEST_NESTING)
+        return;
+    FOR_EACH_CHILD (die, scope) {
         int tag = dwarf_tag(&die);
         if (tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site)
             read_site(&die, sites);

@@ -3,35 +3,12 @@
 #include <dwarf.h>
 #include <string.h>
 
-#include "symbol/dwarf/debug_name.h"
+#include "symbol/dwarf/die.h"
 #include "util/intern.h"
 #include "util/text.h"
 
 /* A bound for damaged files, whose references may form a loop. */
 enum { DEEPEST = 16 };
-
-static const char *name_of(Dwarf_Die *die)
-{
-    Dwarf_Attribute attribute;
-    return dwarf_formstring(debug_name_attribute(die, DW_AT_name, &attribute));
-}
-
-/* Moves to the entry's type, past typedefs and qualifiers, and gives its tag; 0 for void. `name`
- * gets the last name on the way. */
-static int follow_type(Dwarf_Die *die, const char **name)
-{
-    Dwarf_Attribute attribute;
-    for (int i = 0;
-         i < DEEPEST && debug_name_follow(debug_name_attribute(die, DW_AT_type, &attribute), die);
-         i++) {
-        *name = name_of(die) ?: *name;
-        const int tag = dwarf_tag(die);
-        if (tag != DW_TAG_typedef && tag != DW_TAG_const_type && tag != DW_TAG_volatile_type &&
-            tag != DW_TAG_restrict_type && tag != DW_TAG_atomic_type)
-            return tag;
-    }
-    return 0;
-}
 
 static bool is_record(int tag)
 {
@@ -43,8 +20,7 @@ static const char *member_at(Dwarf_Die *record, uint64_t offset, int depth);
 /* What follows a member's name on the way to a pointer at that offset in it, or NULL. */
 static const char *rest_of_member(Dwarf_Die type, uint64_t offset, int depth)
 {
-    const char *name = NULL;
-    const int tag = follow_type(&type, &name);
+    const int tag = die_follow_type(&type, NULL);
     Dwarf_Word size;
     if (!tag || dwarf_aggregate_size(&type, &size) != 0 || offset >= size)
         return NULL;
@@ -57,15 +33,16 @@ static const char *rest_of_member(Dwarf_Die type, uint64_t offset, int depth)
 
 static const char *member_at(Dwarf_Die *record, uint64_t offset, int depth)
 {
-    Dwarf_Die member;
-    for (int end = depth > DEEPEST || dwarf_child(record, &member); !end;
-         end = dwarf_siblingof(&member, &member)) {
+    if (depth > DEEPEST)
+        return NULL;
+    FOR_EACH_CHILD (member, record) {
         Dwarf_Attribute attribute;
         Dwarf_Word start;
         if (dwarf_formudata(dwarf_attr(&member, DW_AT_data_member_location, &attribute), &start) ||
             start > offset)
             continue;
-        const char *rest = rest_of_member(member, offset - start, depth), *name = name_of(&member);
+        const char *rest = rest_of_member(member, offset - start, depth),
+                   *name = die_text(&member, DW_AT_name);
         /* The standard library's members are not what a programmer wrote. */
         if (rest && name && (text_starts_with(name, "_M_") || text_starts_with(name, "__")))
             return "";
@@ -84,10 +61,9 @@ struct search {
 static void try_variable(Dwarf_Die type, struct search *search)
 {
     const char *name = NULL;
-    const int tag = follow_type(&type, &name);
-    name = NULL;
+    const int tag = die_follow_type(&type, NULL);
     if ((tag != DW_TAG_pointer_type && tag != DW_TAG_reference_type) ||
-        !is_record(follow_type(&type, &name)) || !name ||
+        !is_record(die_follow_type(&type, &name)) || !name ||
         (uint64_t)dwarf_bytesize(&type) != search->size)
         return;
     const char *member = member_at(&type, search->offset, 0);
@@ -98,13 +74,11 @@ static void try_variable(Dwarf_Die type, struct search *search)
 
 static void try_scope(Dwarf_Die *scope, struct search *search, int depth)
 {
-    Dwarf_Die die;
-    for (int end = depth > DEEPEST || dwarf_child(scope, &die); !end;
-         end = dwarf_siblingof(&die, &die)) {
+    FOR_EACH_CHILD (die, scope) {
         const int tag = dwarf_tag(&die);
         if (tag == DW_TAG_formal_parameter || tag == DW_TAG_variable)
             try_variable(die, search);
-        else if (tag == DW_TAG_lexical_block)
+        else if (tag == DW_TAG_lexical_block && depth < DEEPEST)
             try_scope(&die, search, depth + 1);
     }
 }

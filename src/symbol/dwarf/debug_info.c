@@ -6,6 +6,7 @@
 #include "symbol/dwarf/debug_lines.h"
 #include "symbol/dwarf/debug_name.h"
 #include "symbol/dwarf/debug_signature.h"
+#include "symbol/dwarf/die.h"
 #include "util/intern.h"
 #include "util/map.h"
 #include "util/ranges.h"
@@ -128,10 +129,9 @@ static bool may_hold_functions(int tag)
 static void collect_functions(const struct debug_info *info, struct parts *parts, Dwarf_Die *parent,
                               int nesting)
 {
-    Dwarf_Die die;
-    if (nesting > DEEPEST_NESTING || dwarf_child(parent, &die) != 0)
+    if (nesting > DEEPEST_NESTING)
         return;
-    do {
+    FOR_EACH_CHILD (die, parent) {
         int tag = dwarf_tag(&die);
         if (tag == DW_TAG_subprogram && dwarf_hasattr(&die, DW_AT_declaration))
             continue;
@@ -139,22 +139,21 @@ static void collect_functions(const struct debug_info *info, struct parts *parts
             add_scope(info, parts, &die, 0);
         if (may_hold_functions(tag))
             collect_functions(info, parts, &die, nesting + 1);
-    } while (dwarf_siblingof(&die, &die) == 0);
+    }
 }
 
 static void collect_calls(const struct debug_info *info, struct parts *parts, Dwarf_Die *parent,
                           size_t caller, int nesting)
 {
-    Dwarf_Die die;
-    if (nesting > DEEPEST_NESTING || dwarf_child(parent, &die) != 0)
+    if (nesting > DEEPEST_NESTING)
         return;
-    do {
+    FOR_EACH_CHILD (die, parent) {
         int tag = dwarf_tag(&die);
         size_t call = tag == DW_TAG_inlined_subroutine ? add_scope(info, parts, &die, caller) : 0;
         if (call || tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
             tag == DW_TAG_catch_block)
             collect_calls(info, parts, &die, call ?: caller, nesting + 1);
-    } while (dwarf_siblingof(&die, &die) == 0);
+    }
 }
 
 static void read_unit(const struct debug_info *info, Dwarf_Die *unit, struct parts *functions)
@@ -204,7 +203,7 @@ static struct scope *innermost(struct parts *parts, uint64_t address)
 
 static void name_frame(struct debug_info *info, Dwarf_Die *die, struct frame *frame)
 {
-    Dwarf_Die declaration = debug_name_declaration(die);
+    Dwarf_Die declaration = die_declaration(die);
     uint64_t *known = map_at(&info->name_of_entry, (uintptr_t)declaration.addr);
     if (!*known) {
         debug_name_function(die, vector_extend(&info->names, 1));
@@ -304,14 +303,13 @@ struct call_sites debug_info_call_sites(struct debug_info *info, uint64_t addres
 /* gcc describes a function that it merged with another, but gives the entry no code. */
 static void note_defined_names(struct map *names, Dwarf_Die *unit)
 {
-    Dwarf_Die die;
-    Dwarf_Attribute attribute;
-    for (int end = is_assembly(unit) || dwarf_child(unit, &die); !end;
-         end = dwarf_siblingof(&die, &die)) {
+    if (is_assembly(unit))
+        return;
+    FOR_EACH_CHILD (die, unit) {
         if (dwarf_tag(&die) != DW_TAG_subprogram || dwarf_hasattr(&die, DW_AT_declaration) ||
             dwarf_hasattr(&die, DW_AT_inline))
             continue;
-        const char *name = dwarf_formstring(debug_name_attribute(&die, DW_AT_name, &attribute));
+        const char *name = die_text(&die, DW_AT_name);
         if (name)
             *map_at(names, (uintptr_t)intern(name)) = 1;
     }
@@ -352,9 +350,7 @@ enum signature debug_info_signature(struct debug_info *info, uint64_t address, s
     if (info->entries.count != count)
         return SIGNATURE_UNKNOWN;
     /* Such names are the standard library's, whose functions are known by name. */
-    Dwarf_Attribute attribute;
-    const char *name =
-        dwarf_formstring(debug_name_attribute(&info->entries.items[level], DW_AT_name, &attribute));
+    const char *name = die_text(&info->entries.items[level], DW_AT_name);
     return name && *name != '_' ? debug_signature(&info->entries.items[level]) : SIGNATURE_UNKNOWN;
 }
 

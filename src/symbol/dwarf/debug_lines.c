@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "symbol/dwarf/debug_name.h"
+#include "symbol/dwarf/die.h"
 #include "util/intern.h"
 
 /* The unit's part of .debug_line. */
@@ -75,8 +75,7 @@ static Dwarf_Line *row_of_function(Dwarf_Die *unit, Dwarf_Line *any, Dwarf_Die *
     size_t count, sequences = 0;
     Dwarf_Attribute attribute;
     Dwarf_Word declared;
-    if (dwarf_formudata(debug_name_attribute(function, DW_AT_decl_line, &attribute), &declared) !=
-            0 ||
+    if (dwarf_formudata(die_attribute(function, DW_AT_decl_line, &attribute), &declared) != 0 ||
         dwarf_getsrclines(unit, &table, &count) != 0)
         return any;
     VECTOR(Dwarf_Line *) rows = {0};

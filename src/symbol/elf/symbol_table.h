@@ -9,10 +9,7 @@ struct symbol {
     bool is_weak;
 };
 
-struct symbol_list {
-    struct symbol *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(symbol_list, struct symbol);
 
 /* Set the first two members, and zero the rest. The files are read at the first question. */
 struct symbol_table {

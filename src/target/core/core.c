@@ -5,10 +5,9 @@
 #include <elf.h>
 #include <string.h>
 
-enum { PAGE = 4096, RED_ZONE = 128, KERNEL_CALL_NUMBER = 15 };
+enum { PAGE = 4096, RED_ZONE = 128 };
 /* Offsets in the kernel's elf_prstatus and elf_prpsinfo. */
 enum { STATUS_ID = 32, STATUS_REGISTERS = 112, INFO_PID = 24, INFO_NAME = 40 };
-#define HIGHEST_ADDRESS (1UL << 47)
 
 struct reading {
     struct core *core;
@@ -18,22 +17,15 @@ struct reading {
     uintptr_t in_first_stack;
 };
 
-static const struct core_part *part_at(const core_parts *parts, uintptr_t address)
-{
-    size_t index = SPANS_FIRST_ABOVE(parts, address);
-    return index < parts->count && parts->items[index].span.start <= address ? &parts->items[index]
-                                                                             : NULL;
-}
-
 static const struct core_part *find_part(const struct target *target, uintptr_t address)
 {
     const struct core *core = (const struct core *)target;
-    return part_at(&core->dumped, address) ?: part_at(&core->supplied, address);
+    return SPANS_FIND(&core->dumped, address) ?: SPANS_FIND(&core->supplied, address);
 }
 
 const void *core_parts_view(const core_parts *parts, uintptr_t address, size_t size)
 {
-    const struct core_part *part = part_at(parts, address);
+    const struct core_part *part = SPANS_FIND(parts, address);
     return part && size <= part->span.end - address ? part->bytes + (address - part->span.start)
                                                     : NULL;
 }
@@ -61,8 +53,7 @@ static struct span first_written(struct target *target, struct span span, size_t
 {
     (void)most;
     const core_parts *parts = &((struct core *)target)->dumped;
-    for (size_t i = SPANS_FIRST_ABOVE(parts, span.start);
-         i < parts->count && parts->items[i].span.start < span.end; i++) {
+    FOR_EACH_OVERLAP (i, parts, span) {
         const struct target_mapping *mapping =
             target_mapping_at(target, parts->items[i].span.start);
         if (mapping && mapping->may_hold_pointers)
@@ -177,10 +168,8 @@ static void read_segment(struct reading *reading, Elf64_Phdr segment)
     if (!is_page_span(mapping.span) || segment.p_filesz > segment.p_memsz ||
         (count && mapping.span.start < target->mappings.items[count - 1].span.end))
         return;
-    const size_t index = SPANS_FIRST_ABOVE(&reading->files, mapping.span.start);
-    if (index < reading->files.count &&
-        reading->files.items[index].span.start <= mapping.span.start) {
-        const struct target_mapping *file = &reading->files.items[index];
+    const struct target_mapping *file = SPANS_FIND(&reading->files, mapping.span.start);
+    if (file) {
         mapping.offset = file->offset + (mapping.span.start - file->span.start);
         mapping.inode = file->inode;
         mapping.path = file->path;

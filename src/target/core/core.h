@@ -31,6 +31,7 @@ const char *core_open(struct core *core, struct scratch *scratch, const void *by
  * with that `path`. The bytes must outlast the core. */
 void core_supply(struct core *core, const char *path, const void *bytes, size_t size);
 
-/* Fills in a thread from the kernel's user_regs_struct. */
-enum { KERNEL_REGISTERS = 27 };
+/* Places in the kernel's user_regs_struct, and how many it has. */
+enum { KERNEL_RESULT = 10, KERNEL_CALL_NUMBER = 15, KERNEL_REGISTERS = 27 };
+
 void core_set_registers(struct target_thread *thread, const uint64_t kernel[KERNEL_REGISTERS]);

@@ -9,12 +9,7 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-enum {
-    KERNEL_RESULT = 10,
-    KERNEL_CALL_NUMBER = 15,
-    RESTART_WITHOUT_HANDLER = 514,
-    RESTART_BY_BLOCK = 516
-};
+enum { RESTART_WITHOUT_HANDLER = 514, RESTART_BY_BLOCK = 516 };
 
 bool thread_stop_has_filter(int pid, int task)
 {

@@ -88,22 +88,20 @@ void entry_points_connect(void)
     if (run.record.is_attached)
         return;
 
-    struct elf_object object, shim = {0};
-    for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
-        elf_object_open_link(&object, link);
-        if (elf_object_is_shim(link->l_ld))
+    struct elf_object shim = {0};
+    for (struct elf_object object = {0}; elf_object_next(&object);) {
+        if (elf_object_is_shim(object.dynamic))
             shim = object;
         else if (shim.dynamic && entry_points_is_allocator(&object))
             take_over_definitions(&object);
     }
     /* An allocator's calls of itself, or of libc's, are part of a call that has been counted. */
     bool is_behind = false;
-    for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
-        elf_object_open_link(&object, link);
+    for (struct elf_object object = {0}; elf_object_next(&object);) {
         rebind_imports(&object,
                        is_behind && entry_points_is_allocator(&object) ? to_originals : to_hooks,
                        found_count);
-        is_behind |= elf_object_is_shim(link->l_ld);
+        is_behind |= elf_object_is_shim(object.dynamic);
     }
     take_over_standard_names(&shim);
 }
@@ -123,19 +121,16 @@ static bool calls_only_itself(const struct elf_object *object)
 
 void entry_points_substitute(void)
 {
-    struct elf_object object;
     found_count = 0;
     bulk_frees_real = (struct bulk_frees){0};
-    for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
-        elf_object_open_link(&object, link);
+    for (struct elf_object object = {0}; elf_object_next(&object);) {
         if (is_allocator_library(&object))
             find_definitions(&object);
     }
     for (size_t i = 0; i < found_count; i++)
         substitute_add(to_originals[i].target, to_hooks[i].target);
     /* Lazy binding would otherwise lead an allocator's calls of itself to the hooks. */
-    for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
-        elf_object_open_link(&object, link);
+    for (struct elf_object object = {0}; elf_object_next(&object);) {
         if (elf_object_find_segments(&object) && calls_only_itself(&object))
             rebind_imports(&object, to_originals, found_count);
     }

@@ -103,10 +103,8 @@ static void *find_size_function(const char *name, const void *entry)
                                                         : "malloc_usable_size";
     if (archive_is_used())
         return next_find(wanted, NULL);
-    for (const struct link_map *link = elf_object_list(); entry && link; link = link->l_next) {
-        struct elf_object object;
+    for (struct elf_object object = {0}; entry && elf_object_next(&object);) {
         uintptr_t start = 0, end = 0;
-        elf_object_open_link(&object, link);
         if (elf_object_find_segments(&object))
             elf_object_span(&object, PF_X, &start, &end);
         if ((uintptr_t)entry >= start && (uintptr_t)entry < end)

@@ -185,14 +185,12 @@ void allocators_connect(void)
     if (!elf_object_list() || !is_wanted())
         return;
     const bool may_be_running = has_other_threads();
-    for (const struct link_map *link = elf_object_list(); link; link = link->l_next) {
-        struct elf_object object;
-        elf_object_open_link(&object, link);
+    for (struct elf_object object = {0}; elf_object_next(&object);) {
         /* The names that an allocator library exports have been rebound, or need only another
          * order. */
         if (!*object.name || !entry_points_is_allocator(&object))
             examine(&object, may_be_running);
-        last_at_start = link;
+        last_at_start = object.link;
     }
     if (strcmp(coverage_unhooked(), "malloc") == 0) {
         malloc_behind = entry_points_real.malloc;
