@@ -5,6 +5,7 @@
 #include "util/intern.h"
 #include "util/progress.h"
 #include "util/text.h"
+#include "util/text_list.h"
 
 enum { MOST_SEGMENTS = 32, MOST_THREAD_LOCALS = 64 << 20 };
 
@@ -70,8 +71,9 @@ static void open_module(struct program *program, struct subject *subject,
         .main = record->is_main};
     module->is_glibc = system_library_of(loaded->path);
     /* Their types would hold nothing of the program's. */
+    static const char *const typeless[] = {"libm.so*", "libm-2.*", "libheapsamp*"};
     const bool is_typeless =
-        module->is_glibc || text_starts_with(target_module_name(loaded), "libheapsamp");
+        module->is_glibc || TEXT_LIST_MATCHES(typeless, target_module_name(loaded));
     struct error *problem = binary_open(&module->binary, &program->search, &identity,
                                         !is_typeless && !program->skips_types);
     if (problem)

@@ -6,15 +6,34 @@ void ranges_add(struct ranges *ranges, uint64_t start, uint64_t end, size_t valu
         vector_push(&ranges->list, {.start = start, .end = end, .value = value});
 }
 
-static int by_start(const void *left_range, const void *right_range)
+/* A radix sort, since a library may have 100,000 symbols and qsort takes five times as long. */
+static void sort_by_start(struct range *list, size_t count)
 {
-    const struct range *left = left_range, *right = right_range;
-    return COMPARE(left->start, right->start) ?: COMPARE(left->value, right->value);
+    struct range *spare = memory_zeroed(count, sizeof(*list)), *from = list, *to = spare;
+    uint64_t differing = 0;
+    for (size_t i = 0; i < count; i++)
+        differing |= list[i].start ^ list->start;
+    for (unsigned shift = 0; shift < 64; shift += 8) {
+        if (!(uint8_t)(differing >> shift))
+            continue;
+        size_t places[UINT8_MAX + 2] = {0};
+        for (size_t i = 0; i < count; i++)
+            places[(uint8_t)(from[i].start >> shift) + 1]++;
+        for (size_t digit = 0; digit < UINT8_MAX; digit++)
+            places[digit + 1] += places[digit];
+        for (size_t i = 0; i < count; i++)
+            to[places[(uint8_t)(from[i].start >> shift)]++] = from[i];
+        from = to;
+        to = to == list ? spare : list;
+    }
+    if (from != list)
+        memcpy(list, from, count * sizeof(*list));
+    free(spare);
 }
 
 void ranges_sort(struct ranges *ranges)
 {
-    vector_sort(&ranges->list, by_start);
+    sort_by_start(ranges->list.items, ranges->list.count);
     uint64_t max_end = 0;
     for (size_t i = 0; i < ranges->list.count; i++) {
         struct range *range = &ranges->list.items[i];

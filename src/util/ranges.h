@@ -22,7 +22,7 @@ void ranges_add(struct ranges *ranges, uint64_t start, uint64_t end, size_t valu
 void ranges_sort(struct ranges *ranges);
 
 /* Each range that holds the address in turn, then NULL; pass NULL as `previous` for the first.
- * Later starts come first, and of equal starts higher values. */
+ * Later starts come first, and of equal starts the last added. */
 const struct range *ranges_find(const struct ranges *ranges, uint64_t address,
                                 const struct range *previous);
 

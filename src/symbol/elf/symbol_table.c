@@ -25,14 +25,28 @@ static void read_section(int wanted, Elf *elf, Elf_Scn *section, size_t names,
     }
 }
 
-static void read_files(const struct symbol_table *table, symbol_visitor *visit, void *context)
+/* Searching the bytes of the names is far quicker than going through the symbols. */
+static bool may_have_name(Elf *elf, size_t names, const char *name)
+{
+    Elf_Scn *section = elf_getscn(elf, names);
+    const Elf_Data *data = elf_getdata(section, NULL);
+    GElf_Shdr header;
+    return !data || !data->d_buf || !gelf_getshdr(section, &header) ||
+           header.sh_flags & SHF_COMPRESSED ||
+           memmem(data->d_buf, data->d_size, name, strlen(name) + 1);
+}
+
+/* Passes over the sections that lack the `sought` name. All have the empty one. */
+static void read_files(const struct symbol_table *table, const char *sought, symbol_visitor *visit,
+                       void *context)
 {
     for (size_t i = 0; i < COUNT_OF(table->files); i++) {
         Elf *elf = table->files[i];
         for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
             GElf_Shdr header;
             if (gelf_getshdr(section, &header) &&
-                (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
+                (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM) &&
+                may_have_name(elf, header.sh_link, sought))
                 read_section(table->type, elf, section, header.sh_link, visit, context);
         }
     }
@@ -49,7 +63,7 @@ static void add_symbol(void *context, const char *name, const GElf_Sym *symbol)
 const struct range *symbol_table_range(struct symbol_table *table, uint64_t address)
 {
     if (!table->is_read) {
-        read_files(table, add_symbol, table);
+        read_files(table, "", add_symbol, table);
         ranges_sort(&table->ranges);
         table->is_read = true;
     }
@@ -108,7 +122,7 @@ static void add_start(void *context, const char *name, const GElf_Sym *symbol)
 
 static void sort_by_name(struct symbol_table *table)
 {
-    read_files(table, add_start, table);
+    read_files(table, "", add_start, table);
     vector_sort(&table->by_name, by_name);
     size_t kept = 0;
     struct symbol_start *starts = table->by_name.items;
@@ -150,7 +164,7 @@ static void compare_name(void *context, const char *name, const GElf_Sym *symbol
 uint64_t symbol_table_address_once(const struct symbol_table *table, const char *name)
 {
     struct name_search search = {{name, 0}, false};
-    read_files(table, compare_name, &search);
+    read_files(table, name, compare_name, &search);
     return search.has_several ? 0 : search.wanted.address;
 }
 
