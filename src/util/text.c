@@ -165,12 +165,21 @@ bool text_matches(const char *pattern, const char *text)
         if (*pattern != *text || !*text)
             return *pattern == *text;
     /* Each part between two stars may as well match at its first chance. */
-    for (const char *star; (star = strchr(++pattern, '*')); pattern = star) {
-        if (!(text = memmem(text, strlen(text), pattern, star - pattern)))
-            return false;
-        text += star - pattern;
+    while (*++pattern) {
+        size_t length = 0;
+        for (; *pattern != '*' && (text = strchr(text, *pattern)); text++) {
+            for (length = 1;
+                 pattern[length] == text[length] && text[length] && text[length] != '*';)
+                length++;
+            if (pattern[length] == '*' || !(pattern[length] | text[length]))
+                break;
+        }
+        if (!text || !pattern[length])
+            return text;
+        pattern += length;
+        text += length;
     }
-    return text_ends_with(text, pattern);
+    return true;
 }
 
 const char *text_shell_word(const char *text)

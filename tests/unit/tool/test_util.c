@@ -1,6 +1,8 @@
 /* The containers, and the edges of numbers, text and names. */
 #include "unit.h"
 
+#include <fnmatch.h>
+
 #include "symbol/demangle.h"
 #include "util/cursor.h"
 #include "util/keyset.h"
@@ -97,6 +99,13 @@ TEST(only_the_star_is_special_in_a_pattern)
     assert_false(text_matches("ab*ba", "aba"));
     assert_false(text_matches("*ab*ba*", "aba"));
     assert_false(text_matches("a", "ab"));
+    /* Every short pattern and text, against libc. */
+    for (unsigned number = 0; number < 1 << 18; number++) {
+        char pattern[6] = "", text[5] = "";
+        for (unsigned i = 0; i < 9; i++)
+            *(i < 5 ? &pattern[i] : &text[i - 5]) = "ab*"[number >> 2 * i & 3];
+        assert_int_equal(text_matches(pattern, text), fnmatch(pattern, text, 0) == 0);
+    }
 }
 
 TEST(symbols_read_as_their_source_does)
