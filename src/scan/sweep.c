@@ -298,10 +298,24 @@ static void make_pass(struct sweep *sweep)
     scan->passes++;
 }
 
+static bool is_settled(struct scan *scan)
+{
+    uint64_t open = !scan->is_of_interest;
+    for (size_t word = 0; !open && word <= scan->blocks.count / 64; word++)
+        open = scan->is_of_interest[word] & ~scan->is_marked[word];
+    if (!open) {
+        for (uint32_t id = 1; id <= scan->blocks.count; id++)
+            if (!scan_is_marked(scan, id))
+                mark_hold(scan, id, 0);
+        mark_drain(scan, NULL, NULL);
+    }
+    return scan->marked_count == scan->blocks.count;
+}
+
 void sweep_confirm(struct scan *scan)
 {
     struct target *target = scan->target;
-    if ((scan->is_confirmed = scan->marked_count == scan->blocks.count))
+    if ((scan->is_confirmed = is_settled(scan)))
         return;
     struct sweep sweep = {scan, .filter = bits_new(target->scratch, FILTER_BITS),
                           .is_listed = bits_new(target->scratch, scan->blocks.count),
@@ -319,7 +333,7 @@ void sweep_confirm(struct scan *scan)
         sweep.is_first = false;
         quiet = sweep.pointers_found || sweep.disguises_found ? 0 : quiet + 1;
         undisguised = sweep.disguises_found ? 0 : undisguised + 1;
-        scan->is_confirmed = scan->marked_count == scan->blocks.count || quiet == QUIET_PASSES ||
+        scan->is_confirmed = is_settled(scan) || quiet == QUIET_PASSES ||
                              scan->passes == MOST_PASSES || !target->methods->has_run(target);
     }
 }

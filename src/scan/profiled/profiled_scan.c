@@ -100,6 +100,8 @@ static void scan_heap(struct profiled_scan *job)
         return;
     mark_from_roots(scan);
     samples_hold_ignored(samples);
+    /* An attached process's profile leaves out the blocks that it had before. */
+    scan->is_of_interest = guide->block_table ? NULL : samples->is_sampled;
     sweep_confirm(scan);
     if (scan->marked_count < scan->blocks.count || (job->previous && job->previous->watched_count))
         samples_check_again(samples);

@@ -19,6 +19,7 @@ struct fake {
     struct heap heap;
     struct scratch scratch;
     struct scan scan;
+    const uint64_t *is_of_interest;
     struct root_hints hints;
 
     struct target_mapping mappings[FAKE_MOST_MAPPINGS];
@@ -149,6 +150,7 @@ static bool fake_scan(struct fake *fake)
     memset(scan, 0, sizeof(*scan));
     scan->target = &fake->target;
     scan->heap = &fake->heap;
+    scan->is_of_interest = fake->is_of_interest;
     fake->passes = 0;
     scan_read(scan, &fake->hints);
     if (scan_is_sound(scan))

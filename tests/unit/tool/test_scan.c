@@ -221,6 +221,23 @@ static void a_candidate_is_cleared_by_any_sign_of_life(void **state)
     assert_int_equal(fake->passes, 10 + 15);
 }
 
+static void passes_end_once_the_blocks_of_interest_are_held(void **state)
+{
+    struct fake *fake = *state;
+    const uintptr_t old = fake_allocate(fake, 48), young = fake_allocate(fake, 48);
+    fake->threads[fake->thread_count++] = (struct target_thread){.state = TARGET_RUNNING};
+    fake->is_of_interest = &(uint64_t){1 << 2};
+    assert_true(fake_scan(fake));
+    assert_int_equal(fake_id(fake, young), 2);
+    assert_int_equal(fake_verdict(fake, young), PROBABLY_LOST);
+
+    fake_store(fake, GLOBALS, young);
+    assert_true(fake_scan(fake));
+    assert_true(fake->scan.is_confirmed);
+    assert_int_equal(fake_verdict(fake, old), HELD);
+    assert_int_equal(fake->passes, 1);
+}
+
 static void few_trees_are_only_probably_lost_while_threads_run(void **state)
 {
     struct fake *fake = *state;
@@ -359,6 +376,7 @@ int main(void)
         WITH_FAKE(an_ended_thread_keeps_its_result_until_it_is_joined),
         WITH_FAKE(disguised_pointers_hold_their_blocks),
         WITH_FAKE(a_candidate_is_cleared_by_any_sign_of_life),
+        WITH_FAKE(passes_end_once_the_blocks_of_interest_are_held),
         WITH_FAKE(few_trees_are_only_probably_lost_while_threads_run),
         WITH_FAKE(a_lost_cycle_has_one_top),
         WITH_FAKE(a_chain_folds_its_runs),
