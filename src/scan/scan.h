@@ -48,8 +48,8 @@ struct scan {
 
     uint64_t *is_doubted; /* a pointer to the next block may mean this one's end */
     uint64_t *is_probable;
-    /* For the owner to set, if only these blocks' fate matters. Once they are all marked, the passes
-     * end, and the others count as held. */
+    /* For the owner to set, if only these blocks' fate matters. Once they are all marked, the
+     * passes end, and the others count as held. */
     const uint64_t *is_of_interest;
     bool must_hurry; /* for the owner to set. The passes then end early. */
     bool is_confirmed;

@@ -192,11 +192,12 @@ size_t blame_frame_of_lead(const struct blame *blame, const struct frame *frames
 }
 
 static struct wrapper_use use_of(const struct blame *blame, const struct frame_list *frames,
-                                 const struct path_facts *facts)
+                                 const struct path_facts *facts, uint32_t path)
 {
     struct stack stack = stack_of(blame, frames->items, frames->count);
     size_t level = choose(blame, &stack, is_wrapper);
-    struct wrapper_use use = {.facts = *facts,
+    struct wrapper_use use = {.path = path,
+                              .facts = facts[path],
                               .callee = level ? stack.frames[level - 1].function : NULL};
     for (size_t i = 0; i < level; i++)
         use.copies_text |= (traits_of(blame, &stack.frames[i]).hints & HINT_COPIES_TEXT) != 0;
@@ -226,14 +227,17 @@ struct blame *blame_learn(const struct paths *paths, const struct path_facts *fa
 
     struct wrapper_uses uses = {0};
     struct frame_list frames = {0};
-    bool found = true;
-    for (int layer = 0; found && layer < MOST_LAYERS; layer++) {
-        uses.count = 0;
-        for (size_t i = 0; i < paths->list.count; i++) {
-            paths_frames(paths, i, &frames);
-            vector_push(&uses, use_of(blame, &frames, &facts[i]));
+    for (uint32_t path = 0; path < paths->list.count; path++) {
+        paths_frames(paths, path, &frames);
+        vector_push(&uses, use_of(blame, &frames, facts, path));
+    }
+    for (int layer = 1; wrappers_learn(&blame->wrappers, &uses) && layer < MOST_LAYERS; layer++) {
+        for (struct wrapper_use *use = uses.items; use < uses.items + uses.count; use++) {
+            if (!is_wrapper(blame, use->chain))
+                continue;
+            paths_frames(paths, use->path, &frames);
+            *use = use_of(blame, &frames, facts, use->path);
         }
-        found = wrappers_learn(&blame->wrappers, &uses);
     }
     vector_free(&uses);
     vector_free(&frames);

@@ -43,7 +43,7 @@ static int by_chain(const void *left, const void *right)
     int order = COMPARE(function_key(a->chain), function_key(b->chain));
     for (size_t i = 0; !order && i < WRAPPER_CHAIN; i++)
         order = COMPARE(line_key(&a->chain[i]), line_key(&b->chain[i]));
-    return order;
+    return order ?: COMPARE(a->path, b->path);
 }
 
 /* Takes from `rest` the leading uses that agree at one level of their chains. */

@@ -19,6 +19,7 @@ enum { WRAPPER_CHAIN = 4 };
 struct wrapper_use {
     struct frame chain[WRAPPER_CHAIN]; /* That frame, and the next that could take the blame. */
     size_t length;
+    uint32_t path;
     struct path_facts facts;
     const char *callee; /* Through which it allocates; NULL if directly. */
     bool copies_text;
