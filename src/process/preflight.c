@@ -12,7 +12,6 @@
 #include "util/cursor.h"
 #include "util/error.h"
 #include "util/intern.h"
-#include "util/text.h"
 
 enum { MOST_INTERPRETERS = 4, SCRIPT_HEAD_BYTES = 256 };
 
@@ -71,7 +70,7 @@ static const char *privilege_of(const char *path)
 
 struct linkage {
     int class, machine; /* 0 if the file is not ELF. */
-    bool has_loader, is_library, has_archive, needs_address_sanitizer;
+    bool has_loader, is_library, has_archive;
 };
 
 static void read_sections(Elf *elf, struct linkage *linkage)
@@ -87,14 +86,8 @@ static void read_sections(Elf *elf, struct linkage *linkage)
         if (header.sh_type != SHT_DYNAMIC)
             continue;
         GElf_Dyn entry;
-        for (int i = 0; gelf_getdyn(elf_getdata(section, NULL), i, &entry); i++) {
-            const char *needed =
-                entry.d_tag == DT_NEEDED ? elf_strptr(elf, header.sh_link, entry.d_un.d_val) : NULL;
+        for (int i = 0; gelf_getdyn(elf_getdata(section, NULL), i, &entry); i++)
             linkage->is_library |= entry.d_tag == DT_SONAME;
-            linkage->needs_address_sanitizer |=
-                needed && (text_starts_with(needed, "libasan.") ||
-                           text_starts_with(needed, "libclang_rt.asan"));
-        }
     }
 }
 
@@ -119,32 +112,26 @@ static struct linkage linkage_of(const char *path)
     return linkage;
 }
 
-static const char *why_unprofilable(const char *path, const struct linkage *linkage)
+const char *preflight_why_unprofilable(const char *path)
 {
     const char *privilege = privilege_of(path);
     if (privilege)
         return intern_format("%s %s, so the loader keeps libheapsamp.so out of it; profile a "
                              "plain copy of it",
                              path, privilege);
-    struct linkage own = linkage_of("/proc/self/exe");
-    if (linkage->class && own.class &&
-        (linkage->class != own.class || linkage->machine != own.machine))
+    const struct linkage linkage = linkage_of(path), own = linkage_of("/proc/self/exe");
+    if (linkage.class && own.class &&
+        (linkage.class != own.class || linkage.machine != own.machine))
         return intern_format("%s is built for another kind of processor than libheapsamp.so, so "
                              "it cannot be profiled",
                              path);
     /* The loader itself, run as a command, has no loader either. */
-    if (linkage->class && !linkage->has_loader && !linkage->is_library && !linkage->has_archive)
+    if (linkage.class && !linkage.has_loader && !linkage.is_library && !linkage.has_archive)
         return intern_format(
             "%s is statically linked, so libheapsamp.so cannot be loaded into "
             "it; link it with libheapsamp.a, or look at its heap with heapsamp inspect",
             path);
     return NULL;
-}
-
-const char *preflight_why_unprofilable(const char *path)
-{
-    struct linkage linkage = linkage_of(path);
-    return why_unprofilable(path, &linkage);
 }
 
 const char *preflight_locate(const char *command)
@@ -158,15 +145,8 @@ const char *preflight_locate(const char *command)
 const char *preflight_prepare(const char *command)
 {
     const char *path = preflight_locate(command);
-    if (!path)
-        return NULL;
-    struct linkage linkage = linkage_of(path);
-    const char *reason = why_unprofilable(path, &linkage);
+    const char *reason = path ? preflight_why_unprofilable(path) : NULL;
     if (reason)
         error_warn("%s", reason);
-    /* AddressSanitizer would refuse to start behind a preloaded library. */
-    if (linkage.needs_address_sanitizer)
-        setenv("ASAN_OPTIONS",
-               intern_format("verify_asan_link_order=0:%s", getenv("ASAN_OPTIONS") ?: ""), true);
     return reason;
 }

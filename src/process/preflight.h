@@ -8,5 +8,5 @@ const char *preflight_why_unprofilable(const char *path);
  * interpreter. NULL if there is none. */
 const char *preflight_locate(const char *command);
 
-/* Sets the variables that the program needs. If it cannot be profiled, warns and returns why. */
+/* If the program cannot be profiled, warns and returns why. */
 const char *preflight_prepare(const char *command);

@@ -168,6 +168,9 @@ struct error *preload_set_library(const char *name, const char *allocator)
         rest += length + (rest[length] != '\0');
     }
     setenv("LD_PRELOAD", list, true);
+    /* Any descendant may have AddressSanitizer, which would refuse to start behind our library. */
+    setenv("ASAN_OPTIONS",
+           intern_format("verify_asan_link_order=0:%s", getenv("ASAN_OPTIONS") ?: ""), true);
     return NULL;
 }
 

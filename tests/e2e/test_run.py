@@ -326,8 +326,10 @@ def test_a_static_program_is_explained(stage):
 
 
 def test_a_program_under_address_sanitizer_runs(stage):
-    run(stage, build("live/puppet.c", "-fsanitize=address"), "cache")
-    assert any(row.live_bytes == 30000000 for row in rows(series(stage.folder)[-1].read_text()))
+    """Even one with default options of its own, which a launcher starts."""
+    run(stage, "env", build("live/puppet.c", "-fsanitize=address", "-rdynamic"), "cache")
+    last = max(stage.folder.glob("*.heap"), key=lambda path: path.stat().st_mtime_ns)
+    assert any(row.live_bytes == 30000000 for row in rows(last.read_text()))
 
 
 @needs_root

@@ -14,6 +14,11 @@
 
 static void *volatile sink;
 
+const char *__asan_default_options(void)
+{
+    return "";
+}
+
 static KEPT_APART void leak_requests(int count)
 {
     while (count--)
