@@ -30,9 +30,6 @@ TIDY_FLAGS += -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 $(BUILD)/tidy/tests/programs/python/%: TIDY_FLAGS += \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags python3))
 
-# clang-tidy is not given loader/imports.h, which makes some of libc's functions weak.
-$(BUILD)/tidy/src/shim/%: TIDY_FLAGS += -Wno-pointer-bool-conversion
-
 # Other parts add include paths to TIDY_FLAGS, and generated headers to tidy-inputs.
 .PHONY: tidy-inputs
 $(BUILD)/tidy/%.ok: % .clang-tidy | tidy-inputs

@@ -7,7 +7,6 @@ SHIM_OBJECTS := $(SHIM_SOURCES:%.c=$(BUILD)/shim/%.o)
 # After the user's CFLAGS, because the shim is wrong without them: the walker and C++ exceptions
 # pass through its frames, and the compiler must not turn its malloc into a call of itself.
 SHIM_FLAGS := -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-plt \
-	-include src/shim/loader/imports.h \
 	$(addprefix -fno-builtin-,malloc calloc realloc free) -ffunction-sections -fdata-sections
 # Inlining across files makes a sample a tenth cheaper. Not every toolchain has the linker plugin.
 SHIM_LTO = $(eval SHIM_LTO := $(shell mkdir -p $(BUILD) && echo 'int x;' | \

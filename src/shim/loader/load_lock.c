@@ -6,6 +6,8 @@
 
 #include <pthread.h>
 
+#pragma weak _r_debug /* musl lacks it. */
+
 enum { MOST_NAMESPACES = 16, LIST_ATTEMPTS = 20 };
 
 /* Three neighbours in glibc's private _rtld_global, where no other two locks lie side by side. */

@@ -12,6 +12,11 @@
 #include <fcntl.h>
 #include <ucontext.h>
 
+/* musl lacks them, and a static program may have some and not others. */
+#pragma weak getcontext
+#pragma weak makecontext
+#pragma weak swapcontext
+
 enum { STACK_SIZE = 128 << 10 };
 
 static struct scratch scratch = {os_map, os_unmap, .chunks = NULL};
@@ -28,7 +33,6 @@ static struct work {
     bool is_over;
 } * work;
 
-/* They are imported weakly, so a static program may have some and not others. */
 static bool has_contexts(void)
 {
     return getcontext && makecontext && swapcontext;

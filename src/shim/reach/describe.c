@@ -15,6 +15,8 @@
 
 #include <ucontext.h>
 
+#pragma weak makecontext /* musl lacks it. */
+
 #define SAME_PLACE(ours, member, guides, its)                                                      \
     _Static_assert(sizeof(struct ours) == sizeof(struct guides) &&                                 \
                        offsetof(struct ours, member) == offsetof(struct guides, its),              \

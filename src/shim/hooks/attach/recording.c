@@ -20,6 +20,8 @@
 #include <errno.h>
 #include <string.h>
 
+#pragma weak _r_debug /* musl lacks it. */
+
 static struct attach_owner owner;
 static void *(*realloc_hook)(void *, size_t);
 static void (*last_destructor)(void), (*real_quick_exit)(int);
