@@ -326,3 +326,8 @@ def test_what_is_no_core_is_refused(core, tmp_path):
         assert cause in refusal("inspect", operand)
     assert "not a core" not in heapsamp("inspect", core, "-o", core, status=2).stderr
     assert core.read_bytes()[:4] == b"\x7fELF"
+
+
+def test_data_that_looks_like_headers_of_mapped_blocks_makes_no_blocks():
+    answer = inspect_running(build("inspect/decoys.c"))
+    assert (answer["blocks"], answer["bytes"] >> 20) == (1, 1)

@@ -187,7 +187,7 @@ static uintptr_t block_of_mapped(struct native_heap *heap, struct span chunk)
     return chunk.start + HEADER;
 }
 
-static uint64_t add_mapped_in(struct native_heap *heap, struct span rest)
+static uint64_t add_mapped_in(struct native_heap *heap, struct span rest, uint64_t largest)
 {
     uint64_t total = 0;
     for (struct window_piece piece; window_next(&heap->window, &rest, &piece);) {
@@ -198,7 +198,7 @@ static uint64_t add_mapped_in(struct native_heap *heap, struct span rest)
         /* 2.43 leaves the header out of the size. */
         const uintptr_t size = (piece.words[1] & -16UL) + (piece.words[1] & HEADER);
         const struct span chunk = {piece.address, piece.address + size};
-        if (size % REGIONS_PAGE || span_is_empty(chunk) || chunk.end > rest.end)
+        if (size % REGIONS_PAGE || size > largest || span_is_empty(chunk) || chunk.end > rest.end)
             continue;
         const struct span block = {block_of_mapped(heap, chunk), chunk.end};
         if (regions_add(heap, (struct region){chunk, REGION_SLAB, block, span_size(block)}))
@@ -208,7 +208,7 @@ static uint64_t add_mapped_in(struct native_heap *heap, struct span rest)
     return total;
 }
 
-static uint64_t add_mapped_chunks(struct native_heap *heap)
+static uint64_t add_mapped_chunks(struct native_heap *heap, uint64_t largest)
 {
     struct target *target = heap->target;
     span_set anonymous = {0}, known = {0};
@@ -225,11 +225,12 @@ static uint64_t add_mapped_chunks(struct native_heap *heap)
     for (size_t i = 0; i < anonymous.count; i++)
         for (struct span rest = anonymous.items[i], part;
              span_set_next_outside(&known, &rest, &part);)
-            total += add_mapped_in(heap, part);
+            total += add_mapped_in(heap, part, largest);
     return total;
 }
 
-/* Other data can pass for a header. One such is found out by the total. */
+/* Other data can pass for a header, as it does in a JVM's heap. Those that claim more than glibc's
+ * total were never added, and one more is found out by the difference. */
 static bool drop_mapped(struct native_heap *heap, size_t first, uint64_t size)
 {
     size_t found = 0, count = 0;
@@ -247,19 +248,23 @@ static bool drop_mapped(struct native_heap *heap, size_t first, uint64_t size)
  * been, and the start of the main heap. */
 static void add_and_check_mapped(struct native_heap *heap, uintptr_t arena, uintptr_t start)
 {
-    enum { NEAR = 16 << 10 };
-    const size_t first = heap->regions.count;
-    const uint64_t total = add_mapped_chunks(heap);
-    bool is_contradicted = false;
-    for (uintptr_t place = arena - NEAR; start && place < arena + NEAR; place += 8) {
+    enum { NEAR = 16 << 10, MOST_CANDIDATES = 8 };
+    uint64_t totals[MOST_CANDIDATES], largest = 0;
+    size_t count = 0;
+    for (uintptr_t place = arena - NEAR; start && place < arena + NEAR && count < MOST_CANDIDATES;
+         place += 8) {
         const uint64_t mapped = word_at(heap, place - 16), most = word_at(heap, place - 8);
         if (word_at(heap, place) != start || (mapped | most) % REGIONS_PAGE || mapped > most)
             continue;
-        if (mapped == total || drop_mapped(heap, first, total - mapped))
-            return;
-        is_contradicted = true;
+        totals[count++] = mapped;
+        largest = mapped > largest ? mapped : largest;
     }
-    if (is_contradicted)
+    const size_t first = heap->regions.count;
+    const uint64_t total = add_mapped_chunks(heap, count ? largest : UINT64_MAX);
+    for (size_t i = 0; i < count; i++)
+        if (totals[i] == total || drop_mapped(heap, first, total - totals[i]))
+            return;
+    if (count)
         regions_doubt(heap, "the mapped blocks found do not add up to glibc's own total");
 }
 
