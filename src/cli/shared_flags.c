@@ -70,17 +70,7 @@ const struct flag load_flags[] = {
     {0},
 };
 
-static struct error *add_wrapper(const char *pattern)
-{
-    vector_push(&shared.loader.blame_rules.wrappers, pattern);
-    return NULL;
-}
 
-static struct error *add_not_wrapper(const char *pattern)
-{
-    vector_push(&shared.loader.blame_rules.not_wrappers, pattern);
-    return NULL;
-}
 
 const struct flag blame_flags[] = {
     {"own", 0, "PATTERN",
@@ -91,9 +81,9 @@ const struct flag blame_flags[] = {
      .list = &shared.loader.blame_rules.origins.library},
     {"wrapper", 0, "FUNCTION",
      "Blame the callers of this function. * stands for any text. May be repeated.",
-     .parse = add_wrapper},
+     .list = &shared.loader.blame_rules.wrappers},
     {"not-wrapper", 0, "FUNCTION", "Blame this function even if it looks like a wrapper.",
-     .parse = add_not_wrapper},
+     .list = &shared.loader.blame_rules.not_wrappers},
     {0},
 };
 

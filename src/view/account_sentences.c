@@ -7,14 +7,9 @@
 #include "util/readable.h"
 #include "util/text.h"
 
-#define BYTES(value) readable_bytes((double)(value)).text
 
 enum { NAME_COLUMNS = 60 };
 
-static const struct frame *caller_of_mmap(const struct series *series, const struct maker *maker)
-{
-    return &series->paths.frames.items[*series->paths.list.items[maker->site].frames];
-}
 
 static const char *name_of_keeper(const struct series *series, const struct account *account)
 {
@@ -26,7 +21,7 @@ static const char *name_of_keeper(const struct series *series, const struct acco
 
 const char *sentence_of_maker(const struct series *series, const struct maker *maker)
 {
-    const struct frame *leaf = caller_of_mmap(series, maker),
+    const struct frame *leaf = series_frame(series, maker->site, 0),
                        *blamed = series_blamed_frame(series, maker->site);
     const char *module = text_basename(leaf->module ?: "generated code");
     const char *text =
@@ -61,19 +56,19 @@ const char *sentence_of_cause(const struct series *series, const struct account 
             : account->stacks_fill  ? ", in stacks"
             : account->cause == CAUSE_FILES ? intern_format(", in shared memory%s", maker)
                                             : maker;
-        return intern_format("%s of growth%s is unseen%s", BYTES(account->unseen_bytes),
+        return intern_format("%s of growth%s is unseen%s", readable_size(account->unseen_bytes),
                              account->cause == CAUSE_UNEXPLAINED ? "" : " outside malloc", place);
     }
     if (account->cause == CAUSE_FILES && account->shared_bytes > account->file_bytes)
         return intern_format("the RSS grew by %s within shared memory of a fixed size",
-                             BYTES(account->shared_bytes));
+                             readable_size(account->shared_bytes));
     if (account->cause == CAUSE_FILES)
         return intern_format("the heap does not explain the RSS, in which mapped files grew by %s",
-                             BYTES(account->file_bytes));
+                             readable_size(account->file_bytes));
     if (account->cause <= CAUSE_TRACKED || account->cause == CAUSE_UNEXPLAINED)
         return NULL;
     return intern_format("%s keeps %s besides the live blocks", name_of_keeper(series, account),
-                         BYTES(account->terms[TERM_ALLOCATOR]));
+                         readable_size(account->terms[TERM_ALLOCATOR]));
 }
 
 const char *sentence_of_term(const struct series *series, const struct account *account,
@@ -96,15 +91,15 @@ static const char *of_terms(const struct series *series, const struct account *a
     const char *list = "";
     for (size_t i = 0; i < TERM_COUNT; i++)
         if (fabs(account->terms[i]) > ACCOUNT_LEAST_TERM * fabs(account->bytes))
-            list = intern_format("%s%s %s %s", list, *list ? "," : ":", BYTES(account->terms[i]),
+            list = intern_format("%s%s %s %s", list, *list ? "," : ":", readable_size(account->terms[i]),
                                  sentence_of_term(series, account, i));
     const struct memory_record *memory = &account->point->memory;
     return intern_format(
-        "RSS is %s%s. %s %s%s.", BYTES(memory->rss),
-        memory->swap ? intern_format(", and %s is swapped out", BYTES(memory->swap)) : "",
+        "RSS is %s%s. %s %s%s.", readable_size(memory->rss),
+        memory->swap ? intern_format(", and %s is swapped out", readable_size(memory->swap)) : "",
         series->last.sampling.is_attached ? "Since attaching, anonymous memory grew by"
                                           : "Anonymous memory is",
-        BYTES(account->bytes), list);
+        readable_size(account->bytes), list);
 }
 
 static const char *unseen_advice(const struct series *series, const struct account *account)
@@ -188,7 +183,7 @@ const char *sentence_memory(const struct series *series, const struct leaks *lea
         return NULL;
     const char *text = of_terms(series, account), *advice = advice_of(series, account);
     for (size_t i = 0; i < account->maker_count; i++)
-        text = intern_format("%s\n%s was mapped by %s.", text, BYTES(account->makers[i].bytes),
+        text = intern_format("%s\n%s was mapped by %s.", text, readable_size(account->makers[i].bytes),
                              sentence_of_maker(series, &account->makers[i]));
     return advice ? intern_format("%s\n%s", text, advice) : text;
 }

@@ -151,10 +151,6 @@ static struct balance balance_at(const struct series *series, const struct serie
     return balance;
 }
 
-static const struct frame *leaf_of(const struct series *series, uint32_t site)
-{
-    return &series->paths.frames.items[*series->paths.list.items[site].frames];
-}
 
 struct candidate {
     struct maker maker;
@@ -189,7 +185,7 @@ static void find_makers(const struct series *series, const bool *is_judged, stru
                 : mapped.resident * total / fmax(1, resident);
         size_t at = 0;
         while (at < found.count &&
-               leaf_of(series, found.items[at].maker.site)->module != leaf_of(series, i)->module)
+               series_frame(series, found.items[at].maker.site, 0)->module != series_frame(series, i, 0)->module)
             at++;
         if (at == found.count)
             vector_push(&found, {.maker.site = i});
@@ -210,7 +206,7 @@ static const struct runtime *find_runtime(const struct series *series,
                                           const struct account *account)
 {
     if (account->maker_count) {
-        const struct runtime *maker = runtime_of_frame(leaf_of(series, account->makers->site));
+        const struct runtime *maker = runtime_of_frame(series_frame(series, account->makers->site, 0));
         return maker && maker->scripts && series->last.scripts ? maker->beside_objects : maker;
     }
     if (series->last.sampling.records_mmap || series->last.sampling.records_aside ||

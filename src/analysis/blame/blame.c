@@ -31,13 +31,6 @@ struct blame {
     struct map allocators; /* By name: stand-ins for malloc, and their counterparts. */
 };
 
-static bool matches_any(const char *const *patterns, size_t count, const char *text)
-{
-    for (size_t i = 0; i < count; i++)
-        if (text_matches(patterns[i], text))
-            return true;
-    return false;
-}
 
 static struct traits traits_of(const struct blame *blame, const struct frame *frame)
 {
@@ -49,8 +42,8 @@ static struct traits traits_of(const struct blame *blame, const struct frame *fr
             origin_of(frame, blame->program, &rules->origins),
             name_hints_of(frame->function),
             runtime_role_of(frame),
-            matches_any(rules->wrappers.items, rules->wrappers.count, frame->function),
-            matches_any(rules->not_wrappers.items, rules->not_wrappers.count, frame->function),
+            text_list_matches(rules->wrappers.items, rules->wrappers.count, frame->function),
+            text_list_matches(rules->not_wrappers.items, rules->not_wrappers.count, frame->function),
             origin_is_claimed(frame, &rules->origins),
         };
         traits.origin = traits.is_not_wrapper ? ORIGIN_OWN : traits.origin;
@@ -262,10 +255,7 @@ static struct path_facts facts_of(const struct sample *sample)
 struct blame *blame_new(const struct profile *profile, const struct blame_rules *rules)
 {
     /* A profile of time or of events is about its leaves. */
-    bool is_of_memory = false;
-    for (size_t i = 0; i < profile->types.count; i++)
-        is_of_memory |= strcmp(profile->types.items[i].unit, "bytes") == 0;
-    if (!is_of_memory)
+    if (!profile_is_of_memory(profile))
         return NULL;
     struct paths paths = {0};
     uint32_t *path_of = paths_add_profile(&paths, profile);

@@ -8,7 +8,7 @@
 
 struct blame_rules {
     /* What the user says, as patterns for whole function names in which `*` stands for any text. */
-    VECTOR(const char *) wrappers, not_wrappers;
+    struct text_list wrappers, not_wrappers;
     struct origin_rules origins;
     enum signature (*signature_of)(void *context, const struct frame *frame); /* May be NULL. */
     void *context;

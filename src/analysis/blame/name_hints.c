@@ -6,7 +6,7 @@
 #include "util/cursor.h"
 #include "util/intern.h"
 #include "util/memory.h"
-#include "util/text.h"
+#include "util/text_list.h"
 
 static unsigned hints_of_word(const char *word)
 {
@@ -26,8 +26,7 @@ static unsigned hints_of_word(const char *word)
     };
     unsigned hints = 0;
     for (size_t i = 0; i < COUNT_OF(table); i++)
-        for (size_t j = 0; j < COUNT_OF(table[i].patterns) && table[i].patterns[j]; j++)
-            hints |= text_matches(table[i].patterns[j], word) ? table[i].hint : 0;
+        hints |= TEXT_LIST_MATCHES(table[i].patterns, word) ? table[i].hint : 0;
     return hints;
 }
 

@@ -5,6 +5,7 @@
 #include "profile/profile.h"
 #include "profile/signature.h"
 #include "util/map.h"
+#include "util/vector.h"
 
 /* What became of the blocks of one path. Unknown figures are 0. */
 struct path_facts {
@@ -25,10 +26,7 @@ struct wrapper_use {
     bool copies_text;
 };
 
-struct wrapper_uses {
-    struct wrapper_use *items; /* A vector. */
-    size_t count, capacity;
-};
+NAMED_VECTOR(wrapper_uses, struct wrapper_use);
 
 /* Set the first two fields, which may be NULL, and zero the rest. */
 struct wrappers {

@@ -212,6 +212,5 @@ bool series_is_brief_fork(const struct series *series)
 
 const struct frame *series_blamed_frame(const struct series *series, uint32_t site)
 {
-    const struct path *path = &series->paths.list.items[site];
-    return &series->paths.frames.items[path->frames[series->sites.items[site].blamed]];
+    return series_frame(series, site, series->sites.items[site].blamed);
 }

@@ -2,6 +2,7 @@
 
 #include "profile/runtimes/cpython.h"
 #include "util/text.h"
+#include "util/text_list.h"
 
 #define MIB 1048576.0
 
@@ -45,19 +46,12 @@ static const struct runtime runtimes[] = {
      .functions = {"*SysAllocator::Alloc", "tcmalloc::*"}},
 };
 
-static bool is_listed(const char *const *patterns, const char *text)
-{
-    for (size_t i = 0; i < RUNTIME_MOST_PATTERNS && patterns[i]; i++)
-        if (text_matches(patterns[i], text))
-            return true;
-    return false;
-}
 
 const struct runtime *runtime_of_frame(const struct frame *frame)
 {
     for (size_t i = 0; i < COUNT_OF(runtimes); i++)
-        if (is_listed(runtimes[i].modules, text_basename(frame->module ?: "")) ||
-            is_listed(runtimes[i].functions, frame->function))
+        if (TEXT_LIST_MATCHES(runtimes[i].modules, text_basename(frame->module ?: "")) ||
+            TEXT_LIST_MATCHES(runtimes[i].functions, frame->function))
             return &runtimes[i];
     return NULL;
 }

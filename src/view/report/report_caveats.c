@@ -20,20 +20,18 @@ static void add_filters(json_t *head, const struct filter *filter)
             report_data_printf(head, "filters", "--no-%s", switches[i].name);
 }
 
-static void add_rules(json_t *head, const char *flag, const char *const *patterns, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        report_data_printf(head, "rules", "--%s %s", flag, patterns[i]);
+static void add_rules(json_t *head, const char *flag, const struct text_list *patterns) { for (size_t i = 0; i < patterns->count; i++)
+        report_data_printf(head, "rules", "--%s %s", flag, patterns->items[i]);
 }
 
 void report_caveats_add(struct report_data *data)
 {
     const struct blame_rules *rules = data->options->blame_rules;
     add_filters(data->head, data->options->filter);
-    add_rules(data->head, "own", rules->origins.own.items, rules->origins.own.count);
-    add_rules(data->head, "library", rules->origins.library.items, rules->origins.library.count);
-    add_rules(data->head, "wrapper", rules->wrappers.items, rules->wrappers.count);
-    add_rules(data->head, "not-wrapper", rules->not_wrappers.items, rules->not_wrappers.count);
+    add_rules(data->head, "own", &rules->origins.own);
+    add_rules(data->head, "library", &rules->origins.library);
+    add_rules(data->head, "wrapper", &rules->wrappers);
+    add_rules(data->head, "not-wrapper", &rules->not_wrappers);
     const char *warning;
     for (size_t i = 0; (warning = error_warning(i)); i++)
         report_data_printf(data->head, "warnings", "Warning: %s.", warning);
