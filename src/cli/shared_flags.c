@@ -70,8 +70,6 @@ const struct flag load_flags[] = {
     {0},
 };
 
-
-
 const struct flag blame_flags[] = {
     {"own", 0, "PATTERN",
      "Treat the modules, source files or folders of this name or path as your own code. * stands "

@@ -43,18 +43,17 @@ static bool choose_reference(struct schedule *schedule, const struct monitor *mo
 static causal_line choose_line(struct schedule *schedule, const struct line_table *table)
 {
     size_t count = table->lines.count;
-    schedule->lines = memory_resize(schedule->lines, count + 1, sizeof(*schedule->lines));
-    while (schedule->line_count < count)
-        schedule->lines[schedule->line_count++] = (struct line_turns){0};
+    vector_extend(&schedule->lines, count - schedule->lines.count);
+    struct line_turns *lines = schedule->lines.items;
     double hottest = 0, total = 0;
     for (size_t i = 0; i < count; i++) {
-        struct line_turns *line = &schedule->lines[i];
+        struct line_turns *line = &lines[i];
         line->recent = FADING * line->recent + table->lines.items[i].count - line->counted;
         line->counted = table->lines.items[i].count;
         hottest = fmax(hottest, line->recent);
     }
     struct line_turns *chosen = NULL;
-    for (struct line_turns *line = schedule->lines; line < schedule->lines + count; line++) {
+    for (struct line_turns *line = lines; line < lines + count; line++) {
         if (line->counted < SCHEDULE_LEAST_SAMPLES || line->recent <= COLDEST * hottest)
             continue;
         double weight = sqrt(line->recent / hottest);
@@ -66,7 +65,7 @@ static causal_line choose_line(struct schedule *schedule, const struct line_tabl
     if (!chosen)
         return CAUSAL_NO_LINE;
     chosen->deficit -= total;
-    return (causal_line)(chosen - schedule->lines + 1);
+    return (causal_line)(chosen - lines + 1);
 }
 
 /* A line that runs without a break stops every other thread if it is made to cost nothing. */
@@ -88,7 +87,7 @@ static void plan_round(struct schedule *schedule, struct monitor *monitor)
     causal_line line = choose_line(schedule, &monitor->table);
     if (!line || !choose_reference(schedule, monitor))
         return;
-    struct line_turns *turns = &schedule->lines[line - 1];
+    struct line_turns *turns = &schedule->lines.items[line - 1];
     if (schedule->fixed_percent == SCHEDULE_ANY_SPEEDUP) {
         add_to_round(schedule, line, next_percent(turns));
         add_to_round(schedule, line, 0);
@@ -118,12 +117,12 @@ bool schedule_run_next(struct schedule *schedule, struct monitor *monitor,
             trial_run(monitor, experiment, schedule->reference, schedule->length, profile);
         if (outcome != TRIAL_STALLED)
             return outcome == TRIAL_DONE;
-        schedule->lines[experiment.line - 1].has_stalled |= experiment.percent == 100;
+        schedule->lines.items[experiment.line - 1].has_stalled |= experiment.percent == 100;
         schedule->left = 0;
     }
 }
 
 void schedule_free(struct schedule *schedule)
 {
-    free(schedule->lines);
+    vector_free(&schedule->lines);
 }

@@ -6,19 +6,20 @@
 
 enum { SCHEDULE_ANY_SPEEDUP = -1, SCHEDULE_LEAST_SAMPLES = 3 /* before a line is tried */ };
 
+struct line_turns {
+    double counted; /* Its samples up to the last round. */
+    double recent;  /* The same, with older ones fading. */
+    double deficit; /* The rounds that it is due. */
+    unsigned trials;
+    bool has_stalled;
+};
+
 /* Set the first two fields and zero the rest. */
 struct schedule {
     int fixed_percent;
     uint64_t length; /* The least length of an experiment. */
 
-    struct line_turns {
-        double counted; /* Its samples up to the last round. */
-        double recent;  /* The same, with older ones fading. */
-        double deficit; /* The rounds that it is due. */
-        unsigned trials;
-        bool has_stalled;
-    } * lines;
-    size_t line_count;
+    VECTOR(struct line_turns) lines;
     uint64_t visits[CAUSAL_MAX_POINTS], visits_read_at;
     struct reference_point reference;
     union causal_experiment round[3];

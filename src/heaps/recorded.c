@@ -101,9 +101,8 @@ static __attribute__((noinline)) void visit_gap(struct recorded_heap *heap, uint
     struct span rest = {heap->done, end}, part;
     while (span_set_next_outside(&heap->allocators, &rest, &part))
         pymalloc_walk(&heap->pools, heap->guide->python.pool_size, part, heap->visitor);
-    size_t index = SPANS_FIRST_ABOVE(&heap->allocators, end);
-    bool is_inside = index < heap->allocators.count && heap->allocators.items[index].start <= end;
-    heap->plain = is_inside ? heap->allocators.items[index] : (struct span){0, 0};
+    const struct span *around = SPANS_FIND(&heap->allocators, end);
+    heap->plain = around ? *around : (struct span){0, 0};
 }
 
 static inline void visit_block(struct recorded_heap *heap, uintptr_t start, size_t words)

@@ -37,7 +37,7 @@ struct job {
     const void *(*copy_view)(struct target *target, uintptr_t address, size_t size);
 };
 
-static void breathe(void *context)
+static void yield(void *context)
 {
     struct job *job = context;
     struct scan *scan = &job->scan;
@@ -336,7 +336,7 @@ static struct error *run(struct job *job, const char *operand,
     TRY(check(job));
     if (options->guide)
         target_read(target, options->guide, &job->guide, offsetof(struct guide, moves));
-    target->breathe = breathe;
+    target->yield = yield;
     target->owner = job;
     vector_append(&job->program.search.folders, options->binary_folders, options->folder_count);
     progress_begin("Reading symbols and types");

@@ -105,16 +105,6 @@ static struct error *open_core(struct subject *subject, const char *path)
     return NULL;
 }
 
-/* The process may be close to its limit. Should memory run out, the tool is the one to go. */
-static void offer_to_oom_killer(void)
-{
-    FILE *file = fopen("/proc/self/oom_score_adj", "we");
-    if (!file)
-        return;
-    fputs("1000", file);
-    fclose(file);
-}
-
 static struct error *open_process(struct subject *subject, pid_t pid)
 {
     struct process process;
@@ -126,7 +116,7 @@ static struct error *open_process(struct subject *subject, pid_t pid)
                          "this as root");
     if (failure)
         return error_new("cannot open its memory: %s", strerror(failure));
-    offer_to_oom_killer();
+    process_offer_to_oom_killer();
     running_start(&subject->running, &subject->files, &subject->scratch);
     subject->target = &subject->running.procfs.target;
     subject->command = intern(process.name);

@@ -51,7 +51,7 @@ static uint64_t count_oom_kills(void)
 /* The other end of a pipe must see it close when the program closes it. */
 static void let_go_of_descriptors(void)
 {
-    struct process_threads files = {0};
+    struct process_ids files = {0};
     process_list_numbers("/proc/self/fd", &files);
     for (size_t i = 0; i < files.count; i++)
         if (files.items[i] > STDERR_FILENO && fcntl(files.items[i], F_GETFD) == 0)

@@ -5,7 +5,7 @@
 /* Only new pids are read, so an update costs little more than a listing of /proc. */
 static void list_new_processes(struct family *family, struct process_list *fresh)
 {
-    struct process_threads pids = {0};
+    struct process_ids pids = {0};
     if (!process_list_numbers("/proc", &pids))
         return;
     struct map present = {0};

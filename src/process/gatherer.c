@@ -118,12 +118,7 @@ static _Noreturn void become_gatherer(pid_t wrapper, void (*gather)(void *), voi
         _exit(0);
     prctl(PR_SET_NAME, "heapsamp-gather");
     child_disown();
-    /* If memory runs out, the kernel is to end this process and not the program. */
-    int file = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    if (file >= 0) {
-        dprintf(file, "1000");
-        close(file);
-    }
+    process_offer_to_oom_killer();
     gather(context);
     shared->is_done = true;
     exit(0);

@@ -94,7 +94,7 @@ static bool must_stop(const struct outside_scan *request)
     return __atomic_load_n(&request->must_stop, __ATOMIC_RELAXED);
 }
 
-static void breathe(void *context)
+static void yield(void *context)
 {
     struct running *running = context;
     uint64_t hurry_at = running->request->hurry_at;
@@ -183,7 +183,7 @@ enum scan_failure outside_scan_run(struct outside_scan *request)
         job->page_size = (size_t)getpagesize();
         job->cause = request->cause;
         job->has_waiter = request->cause == SCAN_AT_EXIT;
-        job->breathe = breathe;
+        job->yield = yield;
         job->owner = running;
         job->open_heap = request->namer.open_heap;
         job->heap_context = request->namer.context;

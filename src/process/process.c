@@ -68,7 +68,7 @@ uint64_t process_status_number(pid_t pid, const char *key, int base)
     return number;
 }
 
-bool process_list_numbers(const char *path, struct process_threads *numbers)
+bool process_list_numbers(const char *path, struct process_ids *numbers)
 {
     DIR *folder = opendir(path);
     if (!folder)
@@ -80,7 +80,7 @@ bool process_list_numbers(const char *path, struct process_threads *numbers)
     return true;
 }
 
-void process_list_threads(pid_t pid, struct process_threads *threads)
+void process_list_threads(pid_t pid, struct process_ids *threads)
 {
     process_list_numbers(intern_format("/proc/%d/task", pid), threads);
 }
@@ -199,7 +199,7 @@ const char *process_describe_ending(int wait_status)
 
 void process_list_children(pid_t parent, struct process_list *children)
 {
-    struct process_threads pids = {0};
+    struct process_ids pids = {0};
     process_list_numbers("/proc", &pids);
     for (size_t i = 0; i < pids.count; i++) {
         struct process process;
@@ -243,4 +243,13 @@ uint64_t process_clock(clockid_t clock)
     struct timespec now;
     clock_gettime(clock, &now);
     return now.tv_sec * NANOSECONDS_PER_SECOND + now.tv_nsec;
+}
+
+void process_offer_to_oom_killer(void)
+{
+    FILE *file = fopen("/proc/self/oom_score_adj", "we");
+    if (!file)
+        return;
+    fputs("1000", file);
+    fclose(file);
 }

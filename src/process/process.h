@@ -55,11 +55,11 @@ char *process_file(pid_t pid, const char *name, size_t *size);
 uint64_t process_status_number(pid_t pid, const char *key, int base);
 
 /* Ids of threads, processes or descriptors. The caller frees them. */
-NAMED_VECTOR(process_threads, pid_t);
-void process_list_threads(pid_t pid, struct process_threads *threads);
+NAMED_VECTOR(process_ids, pid_t);
+void process_list_threads(pid_t pid, struct process_ids *threads);
 
 /* The names in a folder, such as /proc, that are numbers. False if it cannot be read. */
-bool process_list_numbers(const char *path, struct process_threads *numbers);
+bool process_list_numbers(const char *path, struct process_ids *numbers);
 
 /* The value that a variable had when the process started, interned; NULL if unset or unreadable. */
 const char *process_variable(pid_t pid, const char *name);
@@ -77,3 +77,6 @@ static inline uint64_t process_now(void)
 {
     return process_clock(CLOCK_MONOTONIC);
 }
+
+/* If memory runs out, the kernel is then to end the caller, and not the program that it watches. */
+void process_offer_to_oom_killer(void);

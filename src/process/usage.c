@@ -94,7 +94,7 @@ void usage_of_time(pid_t pid, const char *status, struct record_activity *activi
     if (queued)
         activity->queued = strtoull(queued, NULL, 10);
     activity->peak_rss = proc_text_status_number(status, "VmHWM:") * 1024;
-    struct process_threads threads = {0};
+    struct process_ids threads = {0};
     process_list_threads(pid, &threads);
     for (size_t i = 0; i < threads.count && i < MOST_THREADS; i++) {
         char name[40];

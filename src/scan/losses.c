@@ -28,7 +28,7 @@ static void grow_tree(struct scan *scan, uint32_t top, uint64_t *is_placed)
             bits_add(is_placed, edges.id);
             scan->parents[edges.id] = id;
         }
-        scan_breathe(scan, id);
+        scan_yield(scan, id);
     }
 }
 

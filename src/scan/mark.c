@@ -69,7 +69,7 @@ void mark_drain(struct scan *scan, void (*visit)(void *context, uint32_t id), vo
             follow_edges(scan, id);
             if (visit)
                 visit(context, id);
-            scan_breathe(scan, step);
+            scan_yield(scan, step);
         }
     }
 }

@@ -70,8 +70,8 @@ static inline bool scan_is_marked(const struct scan *scan, uint32_t id)
 }
 
 /* Lets the target's owner pause a long loop that reads nothing. */
-static inline void scan_breathe(const struct scan *scan, uint32_t step)
+static inline void scan_yield(const struct scan *scan, uint32_t step)
 {
-    if (step % (1 << 14) == 0 && scan->target->breathe)
-        scan->target->breathe(scan->target->owner);
+    if (step % (1 << 14) == 0 && scan->target->yield)
+        scan->target->yield(scan->target->owner);
 }

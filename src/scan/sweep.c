@@ -232,8 +232,7 @@ static void visit_other(void *context, struct span other)
     struct sweep *sweep = context;
     root_areas *areas = &sweep->scan->roots.areas;
     read_blocks(sweep);
-    for (size_t i = SPANS_FIRST_ABOVE(areas, other.start);
-         i < areas->count && areas->items[i].span.start < other.end; i++) {
+    FOR_EACH_OVERLAP (i, areas, other) {
         sweep->area = &areas->items[i];
         read_span(sweep, span_overlap(other, areas->items[i].span));
     }

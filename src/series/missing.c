@@ -60,7 +60,7 @@ static struct map strangers;
 
 void missing_note_strangers(void)
 {
-    struct process_threads pids = {0};
+    struct process_ids pids = {0};
     process_list_numbers("/proc", &pids);
     for (size_t i = 0; i < pids.count; i++)
         *map_at(&strangers, pids.items[i]) = STRANGER;
@@ -73,7 +73,7 @@ void missing_search(struct missing *missing, missing_test *is_expected, missing_
     if (process_now() < missing->due)
         return;
     uint64_t cost = process_clock(CLOCK_THREAD_CPUTIME_ID);
-    struct process_threads pids = {0};
+    struct process_ids pids = {0};
     if (!process_list_numbers("/proc", &pids))
         return;
     struct map places = {0};

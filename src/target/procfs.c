@@ -254,8 +254,8 @@ static uintptr_t skip_unused(struct procfs *procfs, uintptr_t page, uintptr_t la
     struct target *target = &procfs->target;
     if (page % PROCFS_PAGE_ENTRIES || last - page < LEAST_SKIPPED)
         return page;
-    if (target->breathe)
-        target->breathe(target->owner);
+    if (target->yield)
+        target->yield(target->owner);
     struct {
         uint64_t start, end, categories;
     } found = {0, 0, 0};

@@ -56,7 +56,7 @@ struct target {
 
     /* Called between reads, so that the owner can pause the work, or end it by setting `is_gone`.
      * May be NULL. */
-    void (*breathe)(void *owner);
+    void (*yield)(void *owner);
     void *owner;
 
     /* The bytes at `address`, if the caller's own memory has `size` of them; or NULL. May be NULL.
@@ -73,8 +73,5 @@ static inline bool target_read(struct target *target, uintptr_t address, void *b
 static inline const struct target_mapping *target_mapping_at(const struct target *target,
                                                              uintptr_t address)
 {
-    size_t index = SPANS_FIRST_ABOVE(&target->mappings, address);
-    bool is_mapped =
-        index < target->mappings.count && target->mappings.items[index].span.start <= address;
-    return is_mapped ? &target->mappings.items[index] : NULL;
+    return SPANS_FIND(&target->mappings, address);
 }

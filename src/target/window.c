@@ -11,8 +11,8 @@ bool window_move(struct window *window, struct span *rest)
     window_forget(window);
     window->words = window->words ?: scratch_get(target->scratch, WINDOW_SIZE);
     while (window->words && !span_is_empty(*rest)) {
-        if (target->breathe)
-            target->breathe(target->owner);
+        if (target->yield)
+            target->yield(target->owner);
         if (target->is_gone)
             break;
         struct span wanted = *rest;

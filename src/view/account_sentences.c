@@ -7,9 +7,7 @@
 #include "util/readable.h"
 #include "util/text.h"
 
-
 enum { NAME_COLUMNS = 60 };
-
 
 static const char *name_of_keeper(const struct series *series, const struct account *account)
 {
@@ -91,7 +89,8 @@ static const char *of_terms(const struct series *series, const struct account *a
     const char *list = "";
     for (size_t i = 0; i < TERM_COUNT; i++)
         if (fabs(account->terms[i]) > ACCOUNT_LEAST_TERM * fabs(account->bytes))
-            list = intern_format("%s%s %s %s", list, *list ? "," : ":", readable_size(account->terms[i]),
+            list = intern_format("%s%s %s %s", list, *list ? "," : ":",
+                                 readable_size(account->terms[i]),
                                  sentence_of_term(series, account, i));
     const struct memory_record *memory = &account->point->memory;
     return intern_format(
@@ -183,7 +182,8 @@ const char *sentence_memory(const struct series *series, const struct leaks *lea
         return NULL;
     const char *text = of_terms(series, account), *advice = advice_of(series, account);
     for (size_t i = 0; i < account->maker_count; i++)
-        text = intern_format("%s\n%s was mapped by %s.", text, readable_size(account->makers[i].bytes),
-                             sentence_of_maker(series, &account->makers[i]));
+        text =
+            intern_format("%s\n%s was mapped by %s.", text, readable_size(account->makers[i].bytes),
+                          sentence_of_maker(series, &account->makers[i]));
     return advice ? intern_format("%s\n%s", text, advice) : text;
 }

@@ -151,7 +151,6 @@ static struct balance balance_at(const struct series *series, const struct serie
     return balance;
 }
 
-
 struct candidate {
     struct maker maker;
     double largest;
@@ -184,8 +183,8 @@ static void find_makers(const struct series *series, const bool *is_judged, stru
                 ? mapped.resident + (total - resident) * (mapped.bytes - mapped.resident) / room
                 : mapped.resident * total / fmax(1, resident);
         size_t at = 0;
-        while (at < found.count &&
-               series_frame(series, found.items[at].maker.site, 0)->module != series_frame(series, i, 0)->module)
+        while (at < found.count && series_frame(series, found.items[at].maker.site, 0)->module !=
+                                       series_frame(series, i, 0)->module)
             at++;
         if (at == found.count)
             vector_push(&found, {.maker.site = i});
@@ -206,7 +205,8 @@ static const struct runtime *find_runtime(const struct series *series,
                                           const struct account *account)
 {
     if (account->maker_count) {
-        const struct runtime *maker = runtime_of_frame(series_frame(series, account->makers->site, 0));
+        const struct runtime *maker =
+            runtime_of_frame(series_frame(series, account->makers->site, 0));
         return maker && maker->scripts && series->last.scripts ? maker->beside_objects : maker;
     }
     if (series->last.sampling.records_mmap || series->last.sampling.records_aside ||

@@ -31,7 +31,6 @@ struct blame {
     struct map allocators; /* By name: stand-ins for malloc, and their counterparts. */
 };
 
-
 static struct traits traits_of(const struct blame *blame, const struct frame *frame)
 {
     const struct blame_rules *rules = blame->rules;
@@ -43,7 +42,8 @@ static struct traits traits_of(const struct blame *blame, const struct frame *fr
             name_hints_of(frame->function),
             runtime_role_of(frame),
             text_list_matches(rules->wrappers.items, rules->wrappers.count, frame->function),
-            text_list_matches(rules->not_wrappers.items, rules->not_wrappers.count, frame->function),
+            text_list_matches(rules->not_wrappers.items, rules->not_wrappers.count,
+                              frame->function),
             origin_is_claimed(frame, &rules->origins),
         };
         traits.origin = traits.is_not_wrapper ? ORIGIN_OWN : traits.origin;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/leak/leaks.h"
+#include "util/vector.h"
 
 struct worker_group {
     VECTOR(size_t) runs; /* Worst first. That one has every leak that the others have. */
@@ -10,11 +11,8 @@ struct worker_group {
     size_t alike_with_news;
 };
 
-struct worker_groups {
-    struct worker_group *items; /* A vector. Those that name a leak come first, and otherwise the
-                                   order is leaks_order_runs'. */
-    size_t count, capacity;
-};
+/* Those that name a leak come first, and otherwise the order is leaks_order_runs'. */
+NAMED_VECTOR(worker_groups, struct worker_group);
 
 /* What like workers have in common of their titles. Interned. */
 const char *workers_role(const char *title);

@@ -126,7 +126,7 @@ static void close_sample(struct reader *reader, int64_t count)
     profile->timed &= reader->has_header;
     if (reader->has_header) {
         sample->time = header->time;
-        sample->thread = intern_bytes(header->command.at, cursor_size(header->command));
+        sample->thread = intern_cursor(header->command);
         profile->snapshot.pid = profile->snapshot.pid ?: header->pid;
         profile->period = profile->period ?: period_of(header->probe);
     }

@@ -303,7 +303,7 @@ struct error *attachment_start(struct attachment *attachment, const char *const 
 
 static void visit_untimed(struct attachment *attachment)
 {
-    struct process_threads *untimed = &attachment->untimed;
+    struct process_ids *untimed = &attachment->untimed;
     struct job *job = job_new(attachment, ATTACH_TIME_THREAD);
     while (untimed->count && job->untimed_count < MOST_THREADS_AT_ONCE)
         job->untimed[job->untimed_count++] = untimed->items[--untimed->count];
@@ -328,7 +328,7 @@ static bool is_libcs(pid_t id)
 
 void attachment_time_threads(struct attachment *attachment)
 {
-    struct process_threads all = {0};
+    struct process_ids all = {0};
     process_list_threads(attachment->process.pid, &all);
     for (size_t i = 0; i < all.count; i++)
         if (is_libcs(all.items[i]))

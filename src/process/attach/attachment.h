@@ -16,7 +16,7 @@ struct attachment {
 
     /* Private. */
     struct image image;
-    struct process_threads untimed;
+    struct process_ids untimed;
     uint64_t timing_due, timing_gap;
 };
 

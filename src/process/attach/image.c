@@ -224,7 +224,7 @@ void image_find_shim(struct image *image)
 /* `*base` is the address of the loader's ELF header, or if there is no loader, the program's. */
 static struct error *read_auxiliary_vector(struct image *image, uint64_t *base, bool *has_loader)
 {
-    struct process_threads threads = {0};
+    struct process_ids threads = {0};
     process_list_threads(image->pid, &threads);
     Elf64_auxv_t *vector = NULL;
     size_t size = 0;
@@ -260,7 +260,7 @@ bool image_is_current(const struct image *image)
 
 bool image_follow(struct image *image)
 {
-    struct process_threads threads = {0};
+    struct process_ids threads = {0};
     bool is_current = image_is_current(image);
     if (!is_current)
         process_list_threads(image->pid, &threads);

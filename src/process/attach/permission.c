@@ -76,7 +76,7 @@ static struct error *explain_denial(const struct process *process)
 
 struct error *permission_check(const struct process *process)
 {
-    struct process_threads threads = {0};
+    struct process_ids threads = {0};
     process_list_threads(process->pid, &threads);
     struct error *error = NULL;
     for (size_t i = 0; i < threads.count && !error; i++) {

@@ -55,7 +55,7 @@ struct error *sandbox_survey(pid_t pid, bool is_trusted, struct sandbox *sandbox
     const uint64_t own_count = count_filters(getpid());
     *sandbox =
         (struct sandbox){.is_readable = !own_count && permission_has_capability(CAP_SYS_ADMIN)};
-    struct process_threads threads = {0};
+    struct process_ids threads = {0};
     process_list_threads(pid, &threads);
     bool is_strict = false;
     for (size_t i = 0; i < threads.count; i++) {

@@ -4,6 +4,7 @@
 
 #include "common/attach_request.h"
 #include "process/attach/borrow.h"
+#include "util/vector.h"
 
 /* libheapsamp.so, laid out as in memory. */
 struct shim_image {
@@ -11,10 +12,7 @@ struct shim_image {
     size_t stored_size, size; /* The rest is zeros. */
     size_t writable;          /* Where its data begins. */
     size_t entry;
-    struct shim_pointers {
-        size_t *items; /* A vector: places that hold an offset from the start. */
-        size_t count, capacity;
-    } pointers;
+    VECTOR(size_t) pointers;               /* Places that hold an offset from the start. */
     size_t indirect[ATTACH_MOST_INDIRECT]; /* As in struct attach_request, but from the start. */
 };
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/proc_text.h"
+#include "process/attach/timeout.h"
 #include "util/intern.h"
 #include "util/map.h"
 
@@ -14,10 +15,6 @@
 #define RUNNING_DELAY (30 * MILLISECOND)
 #define ADDRESSEE_DELAY (200 * MILLISECOND)
 #define TRANSFER_DELAY (2000 * MILLISECOND)
-
-#ifndef SYS_epoll_pwait2
-#define SYS_epoll_pwait2 441
-#endif
 
 enum { PASS_MICROSECONDS = 1000, CALL_WORDS = 7 /* The number and the arguments. */ };
 
@@ -170,7 +167,7 @@ static bool is_worth_a_stop(const struct progress *progress, pid_t id, enum acti
 
 static struct error *try_threads(struct progress *progress, enum activity worst)
 {
-    struct process_threads threads = {0};
+    struct process_ids threads = {0};
     process_list_threads(progress->search->image->pid, &threads);
     struct error *error = NULL;
     /* The last first, since the main thread is the likeliest to have work waiting. */

@@ -8,10 +8,6 @@
 #include "common/proc_text.h"
 #include "common/units.h"
 
-#ifndef SYS_epoll_pwait2
-#define SYS_epoll_pwait2 441
-#endif
-
 enum { STAT_PROCESSOR = 39, RED_ZONE = 128, CLOCK_TOLERANCE = 1000 /* One part in so many. */ };
 
 static const char *sched_value(const char *text, const char *key)

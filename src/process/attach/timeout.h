@@ -2,9 +2,15 @@
  * had waited. The scheduler's record of when the thread last ran still tells. */
 #pragma once
 
+#include <sys/syscall.h>
 #include <sys/user.h>
 
 #include "process/attach/image.h"
+
+/* Older headers lack it. */
+#ifndef SYS_epoll_pwait2
+#define SYS_epoll_pwait2 441
+#endif
 
 /* What the scheduler knows of a thread. */
 struct timeout_sleep {

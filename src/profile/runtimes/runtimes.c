@@ -46,7 +46,6 @@ static const struct runtime runtimes[] = {
      .functions = {"*SysAllocator::Alloc", "tcmalloc::*"}},
 };
 
-
 const struct runtime *runtime_of_frame(const struct frame *frame)
 {
     for (size_t i = 0; i < COUNT_OF(runtimes); i++)

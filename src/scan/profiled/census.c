@@ -128,7 +128,7 @@ void census_read(struct census *census)
         census->tags[cursor.id] = read_tag(pages, leaf, cursor.span, guide->python.minor);
         if (census->tags[cursor.id].id && !is_usable(census, cursor.id, cursor.span.start))
             census->tags[cursor.id].id = 0;
-        scan_breathe(scan, cursor.id);
+        scan_yield(scan, cursor.id);
     }
 }
 

@@ -118,7 +118,7 @@ enum scan_failure profiled_scan_run(struct profiled_scan *job)
 {
     struct target *target = &job->procfs.target;
     procfs_start(&job->procfs, job->files, job->scratch, job->page_size);
-    target->breathe = job->breathe;
+    target->yield = job->yield;
     target->owner = job->owner;
     enum scan_failure failure = read_guide(job);
     if (failure)

@@ -21,7 +21,7 @@ struct profiled_scan {
     struct heap *(*open_heap)(void *context, struct profiled_scan *job);
     void *heap_context;
     /* As the target's. It may set `procfs.target.is_gone` or `scan.must_hurry`. */
-    void (*breathe)(void *owner);
+    void (*yield)(void *owner);
     void *owner;
 
     struct guide guide;

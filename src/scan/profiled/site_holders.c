@@ -165,7 +165,7 @@ void site_holders_find_owners(struct summary *summary)
     scan->window.is_scattered = true;
     struct ancestry to_owner = {scan, has_no_site, .context = summary};
     for (uint32_t id = 1; shapes && id <= scan->blocks.count; id++) {
-        scan_breathe(scan, id);
+        scan_yield(scan, id);
         const uint32_t own =
             losses_is_lost(scan, id) && scan->parents[id] ? site_of_lost(summary, id) : 0;
         if (!own)

@@ -207,7 +207,7 @@ void summary_make(struct summary *summary, const struct scan_result *head)
                            sizeof(struct guide_range), add_region, summary);
     for (uint32_t id = 1; id <= scan->blocks.count; id++) {
         census_count(summary->census, id, summary_fate(summary, id));
-        scan_breathe(scan, id);
+        scan_yield(scan, id);
     }
     census_choose_rows(summary->census);
     if (!list_sites(summary, *head))
@@ -226,7 +226,7 @@ void summary_make(struct summary *summary, const struct scan_result *head)
         if (sample && knows_resident)
             measure_pages(scan, summary_site(summary, sample->site), sample, bytes, cursor.span,
                           (struct span){below, cursor.span.start});
-        scan_breathe(scan, cursor.id);
+        scan_yield(scan, cursor.id);
     }
     count_call_sites(summary);
     /* What is lost stays lost, so the rest of the old blocks were reachable at the last scan. */

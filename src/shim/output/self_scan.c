@@ -38,7 +38,7 @@ static bool has_contexts(void)
     return getcontext && makecontext && swapcontext;
 }
 
-static void breathe(void *unused)
+static void yield(void *unused)
 {
     (void)unused;
     lock_show_progress(&lock_dump);
@@ -73,7 +73,7 @@ void self_scan_begin(enum scan_cause new_cause, bool follows_signal,
     job->follows_signal = follows_signal;
     job->has_waiter = true;
     job->previous = previous;
-    job->breathe = breathe;
+    job->yield = yield;
     skip.failure = SCAN_UNREADABLE;
     work->stack_top = stack + STACK_SIZE;
     if (!has_contexts())

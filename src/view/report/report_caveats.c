@@ -20,7 +20,9 @@ static void add_filters(json_t *head, const struct filter *filter)
             report_data_printf(head, "filters", "--no-%s", switches[i].name);
 }
 
-static void add_rules(json_t *head, const char *flag, const struct text_list *patterns) { for (size_t i = 0; i < patterns->count; i++)
+static void add_rules(json_t *head, const char *flag, const struct text_list *patterns)
+{
+    for (size_t i = 0; i < patterns->count; i++)
         report_data_printf(head, "rules", "--%s %s", flag, patterns->items[i]);
 }
 
