@@ -18,7 +18,7 @@
 #define LIVE_NAME_FORMAT LIVE_NAME_START "%d-%016lx" LIVE_NAME_END /* pid, run */
 #define LIVE_MAGIC 0x6576696c706d6173UL
 
-enum { LIVE_VERSION = 8, LIVE_RECENT_SAMPLES = 4096, LIVE_ALIGNMENT = 16 };
+enum { LIVE_VERSION = 9, LIVE_RECENT_SAMPLES = 4096, LIVE_ALIGNMENT = 16 };
 
 struct live_sample {
     uint64_t time, bytes;

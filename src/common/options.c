@@ -54,6 +54,8 @@ const struct option_spec options_table[OPTION_COUNT] = {
                               "auto", "time between scans while the program runs"},
     [OPTION_CONTENTS] = {"HEAP_PROFILE_CONTENTS", "contents", OPTION_IS_BOOLEAN, "false",
                          "keep a few bytes that lost blocks have in common"},
+    [OPTION_REFERENCES] = {"HEAP_PROFILE_REFERENCES", "references", OPTION_IS_SIZE, "0",
+                           "watch the reference counts of blocks of this size"},
     [OPTION_ACCOUNT] = {"HEAP_PROFILE_ACCOUNT", "account", OPTION_IS_BOOLEAN, "false",
                         "record who maps anonymous memory, outside the totals"},
     [OPTION_PYTHON] = {"HEAP_PROFILE_PYTHON", "python", OPTION_IS_BOOLEAN, "true",

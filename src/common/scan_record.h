@@ -66,7 +66,8 @@ struct scan_site {
     uint8_t is_counted;          /* some of its figures come from tags */
     struct scan_basis {
         uint64_t freed, left, tops;
-    } basis[2]; /* for the leads of its held blocks, and of its lost ones */
+    } basis[2];          /* for the leads of its held blocks, and of its lost ones */
+    uint64_t count_size; /* of a lost block that may have a reference count; or 0 */
     uint64_t scanned_bytes, lost_objects, lost_bytes, lost_objects_variance;
     uint64_t probably_objects, probably_bytes, withdrawn_bytes;
     uint64_t indirect_bytes, late_bytes, resident_bytes, pinned_bytes, root_address, depth;

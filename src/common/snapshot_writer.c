@@ -291,7 +291,8 @@ static void write_stack(struct emitter *out, const struct snapshot_source *sourc
 
 static void write_leads(struct emitter *out, const struct snapshot_source *source, uint32_t site)
 {
-    static const char *const LEADS[EVENT_KINDS] = {"owner_freed", "overwritten", "others_freed"};
+    static const char *const LEADS[EVENT_KINDS] = {"owner_freed", "overwritten", "others_freed",
+                                                   "count_raised"};
     static const char *const CONTENTS[SCAN_CONTENT_KINDS] = {"text", "pointed_text", "number"};
     const struct scan_result *scan = source->scan;
     for (const struct scan_lead *lead = scan_record_leads(scan);
@@ -334,6 +335,7 @@ static void write_reach(struct emitter *out, const struct snapshot_source *sourc
             emit_format(out, " %s_basis=%lu:%lu:%lu", is_lost ? "lost" : "held",
                         site->basis[is_lost].freed, site->basis[is_lost].left,
                         site->basis[is_lost].tops);
+    write_list(out, "count_size", &site->count_size, 1);
     write_list(out, "probably", &site->probably_bytes, 1);
     write_list(out, "probably_objects", &site->probably_objects, 1);
     emit_text(out, site->hides_pointers ? " hides_pointers=1" : "");

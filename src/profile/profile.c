@@ -10,7 +10,8 @@
 const char *const profile_kind_names[KIND_COUNT] = {"malloc", "mmap", "pool", "thread"};
 const char *const profile_root_names[ROOT_COUNT] = {"", "global", "thread_local", "stack",
                                                     "mapping"};
-const char *const lead_kind_names[LEAD_KINDS] = {"owner_freed", "overwritten", "others_freed"};
+const char *const lead_kind_names[LEAD_KINDS] = {"owner_freed", "overwritten", "others_freed",
+                                                 "count_raised"};
 const char *const content_kind_names[CONTENT_KINDS] = {"text", "pointed_text", "number"};
 const char *const profile_cut_names[CUT_COUNT] = {"none", "depth", "table", "unwind", "unsampled"};
 

@@ -66,9 +66,21 @@ struct block_type {
     bool is_guess;
 };
 
-enum lead_kind { LEAD_OWNER_FREED, LEAD_OVERWRITTEN, LEAD_OTHERS_FREED, LEAD_KINDS };
+enum lead_kind {
+    LEAD_OWNER_FREED,
+    LEAD_OVERWRITTEN,
+    LEAD_OTHERS_FREED,
+    LEAD_COUNT_RAISED,
+    LEAD_KINDS
+};
 enum content_kind { CONTENT_TEXT, CONTENT_POINTED_TEXT, CONTENT_NUMBER, CONTENT_KINDS };
 extern const char *const lead_kind_names[LEAD_KINDS], *const content_kind_names[CONTENT_KINDS];
+
+/* Whether its stack is that of a call of free. */
+static inline bool lead_is_of_free(enum lead_kind kind)
+{
+    return kind == LEAD_OWNER_FREED || kind == LEAD_OTHERS_FREED;
+}
 
 struct lead_stack {
     const uint32_t *locations; /* Leaf first. */
@@ -123,5 +135,6 @@ struct reach {
     int64_t sampled_lost_bytes; /* What those alone make of its lost bytes. */
     struct lead *leads;
     struct lead_basis basis[2]; /* By a lead's `is_lost`. */
+    int64_t count_size;         /* Of a lost block that may have a reference count; or 0. */
     const struct content *contents;
 };

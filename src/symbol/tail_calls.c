@@ -206,7 +206,7 @@ void tail_calls_restore(struct profile *profile, tail_calls_opener *open, void *
             profile_set_stack(profile, sample, restorer.stack.items, restorer.stack.count);
         for (struct lead *lead = profile_leads_of(sample); lead; lead = lead->next)
             if (restore(&restorer, lead->stack.locations, lead->stack.depth,
-                        lead->kind != LEAD_OVERWRITTEN))
+                        lead_is_of_free(lead->kind)))
                 lead->stack =
                     (struct lead_stack){arena_copy(&profile->arena, restorer.stack.items,
                                                    restorer.stack.count * sizeof(uint32_t)),

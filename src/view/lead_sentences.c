@@ -31,10 +31,23 @@ const char *sentence_of_lead(const struct finding_lead *found)
                             ?: lead->offset == LEADS_SEVERAL_OFFSETS
                                ? block
                                : intern_format("offset %" PRId64 " of %s", lead->offset, block);
+    if (lead->kind == LEAD_COUNT_RAISED)
+        return intern_format(
+            "%s of these had their count %s raised, and not lowered by the same call, in",
+            percent(found),
+            lead->field ? intern_format("in %s", lead->field)
+                        : intern_format("at offset %" PRId64, lead->offset));
     return intern_format(lead->kind == LEAD_OWNER_FREED
                              ? "%s of these were still pointed to by %s when that was freed in"
                              : "%s of these were in %s until it was overwritten with a block from",
                          percent(found), field);
+}
+
+const char *sentence_of_second_run(const struct leads *leads)
+{
+    return intern_format("If these have a reference count, run again with --references %" PRId64
+                         " to see who took one.",
+                         leads->count_size);
 }
 
 static const char *escaped(const char *text)

@@ -58,6 +58,7 @@ def test_a_forgotten_member_leads_to_the_destructor_that_ends_in_a_tail_call(tmp
     said, (leak,) = run(tmp_path, "forget_a_member")
     assert (leak["blame"], leak["lost_bytes"]) == ("annotate", 10000 * 70)
     assert places(leak) == [("owner_freed", "order.note", "close_order")]
+    assert leak["references_size"] is None
     assert leak["leads"][0]["share"] > 0.5 and "forgets the note" in leak["leads"][0]["source"]
     for text in said, heapsamp("leaks", tmp_path).stdout:
         assert re.search(r"order\.note when that was freed in\n +close_order .*\n +free\(order\);", text)
@@ -74,6 +75,11 @@ def test_an_overwritten_member_leads_to_the_setter(tmp_path):
     assert (leak["blame"], leak["lost_bytes"]) == ("open_order", 10000 * 50)
     assert places(leak) == [
         ("overwritten", "order.customer", "rename_customer"), ("others_freed", None, "close_order")]
+
+
+def test_resizing_an_owner_does_not_thin_out_its_overwrites(tmp_path):
+    _, (leak,) = run(tmp_path, "overwrite_in_a_grown_array", *NO_SAMPLES)
+    assert leak["leads"][0]["kind"] == "overwritten" and leak["leads"][0]["share"] > 0.7
 
 
 def test_what_the_freed_blocks_share_with_the_lost_is_no_lead(tmp_path):
@@ -103,6 +109,20 @@ def test_leads_pass_over_wrappers_of_malloc_and_free_but_not_a_destructor(tmp_pa
     assert {leak["blame"]: [(kind, function) for kind, _, function in places(leak)] for leak in leaks} == {
         "use_wrappers": [("owner_freed", "order_free")],
         "annotate": [("overwritten", "rename_through_a_wrapper")]}
+
+
+@pytest.mark.parametrize("case", ["count_alone", "count_among_threads"])
+def test_the_second_run_that_is_offered_leads_to_the_unmatched_reference(tmp_path, case):
+    said, (leak,) = run(tmp_path, case)
+    assert leak["references_size"] == 80 and "--references 80" in said
+    said, (leak,) = run(tmp_path, case, "--references", 80)
+    if "cannot set a watchpoint" in said:
+        pytest.skip("watchpoints are not allowed here")
+    assert "exited with status 0" in said and "--references" not in said
+    assert leak["lost_bytes"] == 400 * 80
+    (lead,) = [lead for lead in leak["leads"] if lead["kind"] == "count_raised"]
+    assert [frame["function"] for frame in lead["stack"][:2]] == ["picture_ref", "preview"]
+    assert (lead["offset"], lead["share"]) == (8, 1) and "fetch_add" in lead["source"]
 
 
 def test_contents_are_kept_only_on_request_and_are_escaped(tmp_path):

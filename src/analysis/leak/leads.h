@@ -13,6 +13,7 @@ struct leads {
     } items[LEADS_MOST];
     size_t count;
 
+    int64_t count_size; /* For a second run with --references, if that may tell more; or 0. */
     const struct content *contents; /* Of the site that has lost most. */
 };
 

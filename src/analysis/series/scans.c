@@ -42,10 +42,12 @@ static void add_leads(struct series *series, const struct profile *profile,
     struct series_leads *const leads[] = {&held->leads, &lost->leads};
     for (size_t i = 0; i < COUNT_OF(leads); i++) {
         leads[i]->all_blocks += (double)reach->basis[i].freed + (double)reach->basis[i].left;
+        leads[i]->left_blocks += (double)reach->basis[i].left;
         leads[i]->top_blocks += (double)reach->basis[i].tops;
     }
     for (const struct lead *lead = reach->leads; lead; lead = lead->next)
         add_lead(series, profile, lead, leads[lead->is_lost]);
+    lost->count_size = lost->count_size ?: reach->count_size;
     const struct content **end = &lost->contents;
     for (const struct content *content = *end ? NULL : reach->contents; content;
          content = content->next) {

@@ -51,6 +51,7 @@ struct series_lead {
 
 struct series_leads {
     struct series_lead *first;
+    double left_blocks;
     double all_blocks, top_blocks; /* With those freed; without those that lost ones point to. */
 };
 
@@ -65,6 +66,7 @@ struct series_lost {
     double
         sampled_bytes; /* `bytes` as the samples alone estimate it, and so as the curves have it. */
     struct series_leads leads;
+    int64_t count_size; /* See struct reach. */
     const struct content *contents;
 };
 

@@ -12,6 +12,7 @@ enum { MOST_GROUP_NUMBERS = 192 };
 static const struct field reach_fields[] = {
     {"reach", "scanned", FIELD_COUNT, offsetof(struct reach, scanned_bytes)},
     {"reach", "indirect", FIELD_COUNT, offsetof(struct reach, indirect_bytes)},
+    {"reach", "count_size", FIELD_COUNT, offsetof(struct reach, count_size)},
     {"reach", "late", FIELD_COUNT, offsetof(struct reach, late_bytes)},
     {"reach", "resident", FIELD_COUNT, offsetof(struct reach, resident_bytes)},
     {"reach", "pinned", FIELD_COUNT, offsetof(struct reach, pinned_bytes)},

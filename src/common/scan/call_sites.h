@@ -10,6 +10,7 @@ enum {
     /* A block's tag is 0, a call site's id, or CALL_SITE_LIMIT plus a stamp's id. */
     CALL_SITE_LIMIT = 40 << 10,
     CALL_TAG_LIMIT = 1 << 16,
+    CALL_EVENT_RISES = 6,
 };
 
 /* The innermost frames of a stack, leaf first and without the shim's own. */
@@ -23,23 +24,27 @@ struct call_stack {
 struct tagged_site {
     uint64_t key;
     struct call_stack stack;
-    uint64_t size;     /* that the first of them was asked to have */
-    uint64_t freed;    /* as the examined frees estimate it */
-    uint64_t examined; /* frees */
-    uint64_t followed; /* from their allocation on, to see pointers overwritten */
-    uint64_t reviewed; /* when the share of frees to examine was last chosen */
-    uint16_t freed_at; /* the call site of the latest examined free */
-    bool resizes;      /* it has been seen to be a realloc */
+    uint64_t size;       /* that the first of them was asked to have */
+    uint64_t freed;      /* as the examined frees estimate it */
+    uint64_t examined;   /* frees */
+    uint64_t followed;   /* from their allocation on, to see pointers overwritten */
+    uint64_t reviewed;   /* when the share of frees to examine was last chosen */
+    uint16_t freed_at;   /* the call site of the latest examined free */
+    bool resizes;        /* it has been seen to be a realloc */
+    bool is_watched;     /* for references; see shim/recording/references.h */
+    uint16_t count_word; /* which 32 bits of its blocks may be their count, from 1; or 0 */
 };
 
 enum call_event_kind {
     EVENT_OWNER_FREED,
     EVENT_OVERWRITTEN,
     EVENT_OTHERS_FREED,
-    EVENT_KINDS,  /* the rest give no lead */
-    EVENT_STORED, /* a new block's address was stored in the owner */
-    EVENT_REUSED, /* the owner had the address already, so its pointer was dangling */
-    EVENT_MARKED, /* a stamp that only has the block's free examined */
+    EVENT_COUNT_RAISED,
+    EVENT_KINDS,    /* the rest give no lead */
+    EVENT_STORED,   /* a new block's address was stored in the owner */
+    EVENT_REUSED,   /* the owner had the address already, so its pointer was dangling */
+    EVENT_MARKED,   /* a stamp that only has the block's free examined */
+    EVENT_RELEASED, /* like EVENT_COUNT_RAISED, but the block was freed while it was watched */
 };
 
 /* Something that happened to blocks of one call site. A stamp is one that they outlived: it
@@ -49,8 +54,9 @@ struct call_event {
     uint16_t kind, site;
     uint16_t place;         /* the call site of the free, or of the block that took the pointer */
     uint16_t owner, offset; /* the call site of the block that held the pointer, and where in it */
-    uint64_t seen, weight;  /* how many blocks, and how many they stand for */
-    uint64_t outlived;      /* of those seen, how many were freed after all */
+    uint16_t count, rises[CALL_EVENT_RISES]; /* a watched word's last value; where it rose, or 0 */
+    uint64_t seen, weight;                   /* how many blocks, and how many they stand for */
+    uint64_t outlived;                       /* of those seen, how many were freed after all */
 };
 
 /* Whether blocks of the two are most likely of one type, as the neighbours in a list are. */

@@ -50,7 +50,7 @@ struct search {
     const struct census *census;
     uint8_t (*suspect_of)[FATE_LOST + 1]; /* by call site: an index, plus 1 */
     struct best *best;
-    SCRATCH_ARRAY(struct call_event) pointers; /* to suspects: seen being stored, or dangling */
+    SCRATCH_ARRAY(struct call_event) pointers; /* to suspects: stored, dangling or released */
 };
 
 /* The elements of one array are one lead. */
@@ -99,8 +99,8 @@ static bool is_dangling(const struct search *search, const struct call_event *st
     int64_t balance = 0;
     for (size_t i = 0; i < search->pointers.count; i++) {
         const struct call_event *seen = &search->pointers.items[i];
-        if (seen->site == stamp->site && seen->owner == stamp->owner &&
-            seen->offset == stamp->offset)
+        if (seen->kind != EVENT_RELEASED && seen->site == stamp->site &&
+            seen->owner == stamp->owner && seen->offset == stamp->offset)
             balance += seen->kind == EVENT_REUSED ? (int64_t)seen->seen : -(int64_t)seen->seen;
     }
     return balance > 0 && !search->census->sites.items[stamp->site - 1].resizes;
@@ -118,6 +118,58 @@ static uint64_t weigh(const struct census *census, const struct call_event *stam
     return owners > owner->followed && owner->followed ? found * owners / owner->followed : found;
 }
 
+static bool has_risen_at(const struct call_event *event, unsigned place)
+{
+    bool has_risen = false;
+    for (unsigned i = 0; i < CALL_EVENT_RISES; i++)
+        has_risen |= event->rises[i] == place;
+    return has_risen;
+}
+
+/* Makes a lead of a place where the word of stamp `first` rose, unless an earlier stamp has done
+ * so, or more of the blocks for which it rose there were freed than are left. */
+static void add_rise(const struct search *search, uint64_t (*found)[FATES], size_t first,
+                     enum fate fate, unsigned place)
+{
+    const struct census *census = search->census;
+    struct call_event lead = census->stamps.items[first];
+    uint64_t watched = 0, freed = 0;
+    lead.place = (uint16_t)place;
+    lead.seen = 0;
+    for (size_t i = 0; i < census->stamps.count; i++) {
+        const struct call_event *stamp = &census->stamps.items[i];
+        if (stamp->kind != lead.kind || stamp->site != lead.site || stamp->offset != lead.offset ||
+            !found[i][fate])
+            continue;
+        watched += found[i][fate];
+        if (!has_risen_at(stamp, place))
+            continue;
+        if (i < first)
+            return;
+        lead.seen += found[i][fate];
+        freed += stamp->outlived;
+    }
+    for (size_t i = 0; i < search->pointers.count; i++) {
+        const struct call_event *note = &search->pointers.items[i];
+        if (note->site == lead.site && note->offset == lead.offset && has_risen_at(note, place))
+            freed += note->seen;
+    }
+    if (lead.seen <= freed || !is_known(census, &lead))
+        return;
+    lead.weight = census->strata[lead.site][fate].all.objects * lead.seen / watched;
+    keep_if_weighty(search->best[search->suspect_of[lead.site][fate] - 1].stamps, &lead);
+}
+
+/* A count that has changed since its watch ended has rises and falls that nobody saw. */
+static bool is_current(const struct scan *scan, uint32_t block, const struct call_event *stamp)
+{
+    uint32_t count;
+    return stamp->kind != EVENT_COUNT_RAISED ||
+           (target_read(scan->target, block_index_span(&scan->blocks, block).start + stamp->offset,
+                        &count, sizeof count) &&
+            count == stamp->count);
+}
+
 /* A stamp tells nothing if most of its blocks were freed after all, or are held while others are
  * lost. Nor does it if it comes from a neighbour in the container that still holds them. */
 static void add_stamps(const struct summary *summary, const struct search *search)
@@ -126,14 +178,20 @@ static void add_stamps(const struct summary *summary, const struct search *searc
     const struct scan *scan = summary->samples->scan;
     uint64_t(*found)[FATES] =
         scratch_get(scan->target->scratch, (census->stamps.count + 1) * sizeof *found);
-    for (uint32_t id = 1; found && id <= scan->blocks.count; id++)
-        if (census->tags[id].id > CALL_SITE_LIMIT)
-            found[census->tags[id].id - CALL_SITE_LIMIT - 1][summary_fate(summary, id)]++;
+    for (uint32_t id = 1; found && id <= scan->blocks.count; id++) {
+        const int stamp = census->tags[id].id - CALL_SITE_LIMIT - 1;
+        if (stamp >= 0 && is_current(scan, id, &census->stamps.items[stamp]))
+            found[stamp][summary_fate(summary, id)]++;
+    }
     for (size_t i = 0; found && i < census->stamps.count; i++) {
         struct call_event stamp = census->stamps.items[i];
         const enum fate fate = found[i][FATE_LOST] > found[i][FATE_HELD] ? FATE_LOST : FATE_HELD;
         if (stamp.kind >= EVENT_KINDS || !is_known(census, &stamp) || !stamp.owner ||
-            found[i][fate] <= stamp.outlived || !search->suspect_of[stamp.site][fate] ||
+            !found[i][fate] || !search->suspect_of[stamp.site][fate])
+            continue;
+        for (unsigned rise = 0; rise < CALL_EVENT_RISES && stamp.rises[rise]; rise++)
+            add_rise(search, found, i, fate, stamp.rises[rise]);
+        if (stamp.kind == EVENT_COUNT_RAISED || found[i][fate] <= stamp.outlived ||
             is_dangling(search, &stamp))
             continue;
         if (fate == FATE_HELD && call_sites_are_alike(&census->sites.items[stamp.site - 1],
@@ -142,6 +200,43 @@ static void add_stamps(const struct summary *summary, const struct search *searc
         stamp.weight = weigh(census, &stamp, found[i][fate]);
         stamp.seen = found[i][fate];
         keep_if_weighty(search->best[search->suspect_of[stamp.site][fate] - 1].stamps, &stamp);
+    }
+}
+
+/* A block that is lost for a reference or two has that count in it. So a second run is worth
+ * offering if the first few of a suspect's blocks have so small a number at one place. */
+static void look_for_counts(struct summary *summary, const struct search *search,
+                            const struct suspects *suspects)
+{
+    enum { MOST_BLOCKS = 8, MOST_WORDS = 128, LARGEST = 2 };
+    const struct census *census = search->census;
+    const struct scan *scan = summary->samples->scan;
+    struct look {
+        unsigned __int128 places;
+        uint64_t blocks, size;
+    } *looks = scratch_get(scan->target->scratch, suspects->count * sizeof *looks);
+    for (uint32_t id = 1; looks && suspects->items->fate == FATE_LOST && id <= scan->blocks.count;
+         id++) {
+        const unsigned site = census_call_site(census, id),
+                       index = search->suspect_of[site][FATE_LOST];
+        if (!index || looks[index - 1].blocks == MOST_BLOCKS ||
+            summary_fate(summary, id) != FATE_LOST)
+            continue;
+        struct look *look = &looks[index - 1];
+        uint32_t words[MOST_WORDS] = {0};
+        look->size = census_size(census, id);
+        target_read(scan->target, block_index_span(&scan->blocks, id).start, words,
+                    look->size < sizeof words ? look->size & -sizeof *words : sizeof words);
+        unsigned __int128 places = 0;
+        for (unsigned i = 0; i < MOST_WORDS; i++)
+            places |= (unsigned __int128)(words[i] && words[i] <= LARGEST) << i;
+        look->places = look->blocks++ ? look->places & places : places;
+    }
+    for (unsigned i = 0; looks && i < suspects->count; i++) {
+        const uint32_t site = suspects->items[i].call_site;
+        if (looks[i].places && looks[i].blocks == MOST_BLOCKS &&
+            !census->sites.items[site - 1].is_watched)
+            summary_site(summary, census->strata[site][FATE_LOST].site)->count_size = looks[i].size;
     }
 }
 
@@ -184,6 +279,7 @@ void site_leads_find(struct summary *summary, const struct suspects *suspects)
     recorded_read_pool(&scan->window, &summary->samples->guide->frees, sizeof(struct call_event),
                        add_note, &search);
     add_stamps(summary, &search);
+    look_for_counts(summary, &search, suspects);
     for (unsigned i = 0; i < suspects->count; i++) {
         const struct suspect *suspect = &suspects->items[i];
         const struct stratum *stratum = &census->strata[suspect->call_site][suspect->fate];

@@ -32,6 +32,7 @@ static uint32_t first_free, timers_used; /* a hint, and a bound */
 
 static handler *libcs_handler;
 static cpu_timer_sampler *sampler;
+static cpu_timer_listener *listener;
 static int sample_signal;
 static bool is_on;
 static uint64_t period, tick;
@@ -144,7 +145,8 @@ static void pass_on(int number, siginfo_t *info, ucontext_t *context)
 
 static void on_signal(int number, siginfo_t *info, void *context)
 {
-    if (info->si_code != SI_TIMER) {
+    const bool is_from_file = info->si_code == POLL_IN && listener;
+    if (info->si_code != SI_TIMER && !is_from_file) {
         pass_on(number, info, context);
         return;
     }
@@ -154,9 +156,13 @@ static void on_signal(int number, siginfo_t *info, void *context)
     int saved = errno;
     bool was_busy = thread_enter(), was_hurried = thread_self.may_not_wait;
     thread_self.may_not_wait = true;
-    const uint64_t spent = sampler(context, was_busy);
-    if (period > tick && __atomic_load_n(&is_on, __ATOMIC_RELAXED))
-        arm(info->si_timerid, next_gap(spent), period);
+    if (is_from_file) {
+        listener(context, was_busy);
+    } else {
+        const uint64_t spent = sampler(context, was_busy);
+        if (period > tick && __atomic_load_n(&is_on, __ATOMIC_RELAXED))
+            arm(info->si_timerid, next_gap(spent), period);
+    }
     thread_self.may_not_wait = was_hurried;
     thread_leave(was_busy);
     errno = saved;
@@ -170,6 +176,13 @@ static bool claim_signal(void)
         return present == on_signal;
     __atomic_store_n(&libcs_handler, is_function(present) ? present : NULL, __ATOMIC_RELEASE);
     return os_handle_signal(sample_signal, on_signal, OS_DEFERRABLE_SIGNALS);
+}
+
+bool cpu_timer_listen(cpu_timer_listener *new_listener)
+{
+    listener = new_listener;
+    sample_signal = CPU_TIMER_SETUID_SIGNAL;
+    return OS_MAY_CALL(SYS_rt_sigreturn, 0) && claim_signal();
 }
 
 void cpu_timer_reclaim_signal(void)

@@ -30,6 +30,10 @@ struct cpu_timer;
 int cpu_timer_start(int thread, struct cpu_timer **timer);
 void cpu_timer_stop(struct cpu_timer **timer);
 
+/* Takes the shim's signal, and has `listener` called as a sampler is whenever a file sends it. */
+typedef void cpu_timer_listener(const ucontext_t *context, bool was_busy);
+bool cpu_timer_listen(cpu_timer_listener *listener);
+
 /* Call it after a thread is created or cancelled, when glibc takes the signal for itself. */
 void cpu_timer_reclaim_signal(void);
 

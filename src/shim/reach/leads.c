@@ -2,8 +2,12 @@
 
 #include "shim/base/key_index.h"
 #include "shim/base/lock.h"
+#include "shim/base/seccomp.h"
 #include "shim/reach/call_sites.h"
 #include "shim/reach/starts.h"
+
+#include <string.h>
+#include <sys/uio.h>
 
 enum {
     MOST_WORDS = 128, /* that are searched for pointers */
@@ -25,9 +29,11 @@ static struct key_index stamp_index = {.has_unlocked_readers = true},
 static uint32_t count_event(struct key_index *index, const struct pool *pool,
                             const struct call_event *event)
 {
-    const uint64_t key =
-        key_mix(key_mix(event->kind + 1, event->offset),
+    uint64_t key =
+        key_mix(key_mix(event->kind + 1, (uint64_t)event->count << 16 | event->offset),
                 (uint64_t)event->site << 32 | (uint64_t)event->place << 16 | event->owner);
+    for (unsigned i = 0; i < CALL_EVENT_RISES && event->rises[i]; i++)
+        key = key_mix(key, event->rises[i]);
     uint32_t id = key_index_find(index, pool, key);
     if (!id && pool_count(pool) + 1 < pool->max_chunks << pool->chunk_shift) {
         const bool was_busy = thread_enter();
@@ -79,6 +85,29 @@ unsigned leads_latest_site_at(uintptr_t address)
     return leads_site_of(__atomic_load_n(&starts_small_tag(byte, address)->id, __ATOMIC_RELAXED));
 }
 
+bool leads_is_stamped(uintptr_t address, unsigned site)
+{
+    const struct block_tag *tag = starts_tag(address);
+    const struct call_event *stamp =
+        tag ? stamp_of(__atomic_load_n(&tag->id, __ATOMIC_RELAXED)) : NULL;
+    return stamp && stamp->site == site;
+}
+
+/* The block may have been freed past the hooks, or by another thread just now, and its page may be
+ * gone. An inherited filter might answer process_vm_readv by killing the process. */
+bool leads_copy(void *to, const void *from, size_t size)
+{
+    if (thread_is_programs_only()) {
+        const uintptr_t first = (uintptr_t)from & -8UL, last = ((uintptr_t)from + size - 1) & -8UL;
+        return os_is_readable(first) &&
+               (first / OS_SMALLEST_PAGE == last / OS_SMALLEST_PAGE || os_is_readable(last)) &&
+               memcpy(to, from, size);
+    }
+    const struct iovec target = {to, size}, source = {(void *)from, size};
+    return !seccomp_has_inherited_filter() &&
+           OS_CALL(SYS_process_vm_readv, thread_id(), &target, 1, &source, 1) == (long)size;
+}
+
 unsigned leads_outlive(unsigned tag)
 {
     struct call_event *stamp = stamp_of(tag);
@@ -93,9 +122,10 @@ void leads_stamp(uintptr_t address, struct call_event event)
     uint16_t old = tag ? __atomic_load_n(&tag->id, __ATOMIC_RELAXED) : 0;
     if (!(event.site = (uint16_t)leads_site_of(old)))
         return;
-    /* A neighbour that leaves a list tells less than whatever has stamped the block before. */
-    if (old != event.site &&
-        (event.kind == EVENT_MARKED ||
+    /* A neighbour that leaves a list tells less than whatever has stamped the block before, and
+     * nothing tells more than its count. */
+    if (old != event.site && event.kind != EVENT_COUNT_RAISED &&
+        (event.kind == EVENT_MARKED || stamp_of(old)->kind == EVENT_COUNT_RAISED ||
          call_sites_are_alike(call_sites_at(event.site), call_sites_at(event.owner))))
         return;
     const uint32_t id = count_event(&stamp_index, &stamps, &event);

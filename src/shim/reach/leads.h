@@ -33,6 +33,12 @@ unsigned leads_site_at(uintptr_t address);
 /* The same, or else that of the last small block there, since tags stay behind. */
 unsigned leads_latest_site_at(uintptr_t address);
 
+/* Whether the block at `address` is of that call site, and has a stamp. */
+bool leads_is_stamped(uintptr_t address, unsigned site);
+
+/* Reads up to a page of a block that may have been freed meanwhile. */
+bool leads_copy(void *to, const void *from, size_t size);
+
 /* Call it when a block is freed or resized. Returns its call site. */
 unsigned leads_outlive(unsigned tag);
 

@@ -1,13 +1,11 @@
 #include "shim/reach/overwrites.h"
 
 #include "shim/base/os.h"
-#include "shim/base/seccomp.h"
 #include "shim/reach/call_sites.h"
 #include "shim/reach/leads.h"
 #include "shim/reach/starts.h"
 
 #include <string.h>
-#include <sys/uio.h>
 
 enum {
     MOST_WORDS = 32,
@@ -42,20 +40,9 @@ static struct {
     struct sight seen, parked[1 << PARKED_BITS];
 } state __attribute__((aligned(64)));
 
-/* The block may have been freed past the hooks, or by another thread just now, and its page may be
- * gone. An inherited filter might answer process_vm_readv by killing the process. */
 static bool copy_safely(const void *block)
 {
-    const size_t size = state.seen.count * sizeof *state.fresh;
-    if (thread_is_programs_only()) {
-        const uintptr_t first = (uintptr_t)block, last = first + size - sizeof first;
-        return os_is_readable(first) &&
-               (first / OS_SMALLEST_PAGE == last / OS_SMALLEST_PAGE || os_is_readable(last)) &&
-               memcpy(state.fresh, block, size);
-    }
-    struct iovec to = {state.fresh, size}, from = {(void *)block, size};
-    return !seccomp_has_inherited_filter() &&
-           OS_CALL(SYS_process_vm_readv, thread_id(), &to, 1, &from, 1) == (long)size;
+    return leads_copy(state.fresh, block, state.seen.count * sizeof *state.fresh);
 }
 
 static struct call_event event_at(enum call_event_kind kind, const struct sight *owner,
@@ -202,18 +189,31 @@ void overwrites_look(const void *new_block)
     __atomic_store_n(&state.is_in_use, false, __ATOMIC_RELEASE);
 }
 
-void overwrites_end(void)
+static void end(bool is_resized)
 {
     if (!thread_self.busy && thread_claim(&state.is_in_use)) {
         const void *block = __atomic_load_n(&overwrites_followed, __ATOMIC_RELAXED);
         if (block && state.step > 1 && copy_safely(block))
             compare(0);
+        /* Followed blocks stand for those that are freed or left, and this one is neither. */
+        if (block && is_resized)
+            __atomic_fetch_sub(&call_sites_at(state.seen.site)->followed, 1, __ATOMIC_RELAXED);
         follow(NULL);
         pause_for(SHORT_GAP);
         __atomic_store_n(&state.is_in_use, false, __ATOMIC_RELEASE);
     } else {
         follow(NULL);
     }
+}
+
+void overwrites_end(void)
+{
+    end(true);
+}
+
+void overwrites_end_at_free(void)
+{
+    end(false);
 }
 
 void overwrites_unpark(const void *block, size_t size, unsigned site)

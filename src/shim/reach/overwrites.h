@@ -25,8 +25,9 @@ static inline bool overwrites_follows(const void *block)
     return block == __atomic_load_n(&overwrites_followed, __ATOMIC_RELAXED);
 }
 
-/* Call it before that block is freed or resized. */
+/* Call the first before that block is resized, and the second before it is freed. */
 void overwrites_end(void);
+void overwrites_end_at_free(void);
 
 /* Call it before an examined block, of that call site, is freed. */
 void overwrites_unpark(const void *block, size_t size, unsigned site);

@@ -2,6 +2,7 @@
 
 #include "shim/recording/lifecycle.h"
 #include "shim/recording/recorder.h"
+#include "shim/recording/references.h"
 
 static RARE unsigned learn(struct call_origin origin, size_t size)
 {
@@ -17,6 +18,8 @@ void tracked_block_add_from(struct call_origin origin, struct sizer *sizer, void
     tracking_add(sizer, block, size, kept, call_tree_find(origin) ?: learn(origin, size));
     if (UNLIKELY(overwrites_is_due()) && lifecycle_mode() & LIFECYCLE_MALLOC)
         overwrites_look(block);
+    if (UNLIKELY(references_are_watched()) && lifecycle_mode() & LIFECYCLE_MALLOC)
+        references_add(block, size);
     if (UNLIKELY(thread_self.ignores_blocks))
         recorder_ignore(block);
 }
@@ -27,7 +30,9 @@ __attribute__((noinline)) void tracked_block_examine(struct call_origin origin, 
     if (!(lifecycle_mode() & LIFECYCLE_MALLOC))
         return;
     if (overwrites_follows(block))
-        overwrites_end();
+        overwrites_end_at_free();
+    if (references_are_watched())
+        references_remove(block);
     /* A stamped or followed block comes here in any phase, but must not count the more for that. */
     const unsigned site = leads_outlive(tag);
     const size_t size = tracking_usable_size(sizer, block);

@@ -163,6 +163,7 @@ static json_t *site_of(struct row row, struct frame_list *frames)
         {"pinned_bytes", whole_if(!isnan(finding->resident_share), finding->pinned_bytes)},
         {"members", members_of(series, finding)},
         {"leads", leads_json(series, &leads)},
+        {"references_size", whole_if(leads.count_size, (double)leads.count_size)},
         {"contents", json_of_contents(leads.contents)},
         {"bytes_per_second", real_if(is_timed, finding->growth.rate)},
         {"bytes_per_second_low", real_if(is_timed, finding->growth.rate_interval.low)},

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/blame/origin.h"
 #include "util/intern.h"
 #include "view/finding_sentences.h"
 #include "view/lead_sentences.h"
@@ -54,15 +55,18 @@ static json_t *leads_json(struct report_data *data, const struct series *series,
                           const struct finding *finding)
 {
     const struct leads leads = leads_of(series, finding);
-    if (!leads.count && !leads.contents)
+    if (!leads.count && !leads.contents && !leads.count_size)
         return json_null();
     json_t *places = json_array(), *contents = json_array();
     for (size_t i = 0; i < leads.count; i++) {
         const struct series_lead *lead = &leads.items[i].lead;
         json_t *frames = json_array();
-        for (size_t level = 0; level < lead->depth; level++)
-            json_array_append_new(
-                frames, report_data_frame(data, &series->paths.frames.items[lead->frames[level]]));
+        for (size_t level = 0; level < lead->depth; level++) {
+            const struct frame *frame = &series->paths.frames.items[lead->frames[level]];
+            json_array_append_new(frames, report_data_frame(data, frame));
+            if (origin_is_main(frame))
+                break;
+        }
         json_array_append_new(places,
                               json_pack("{so so}", "sentence",
                                         report_data_string(data, sentence_of_lead(&leads.items[i])),
@@ -70,7 +74,8 @@ static json_t *leads_json(struct report_data *data, const struct series *series,
     }
     for (const struct content *content = leads.contents; content; content = content->next)
         json_array_append_new(contents, report_data_string(data, sentence_of_content(content)));
-    return json_pack("{so so}", "places", places, "contents", contents);
+    return json_pack("{so so ss?}", "places", places, "contents", contents, "secondRun",
+                     leads.count_size ? sentence_of_second_run(&leads) : NULL);
 }
 
 static void add_finding(struct report_data *data, json_t *table, const struct series *series,

@@ -204,6 +204,8 @@ static void print_leads(const struct printer *printer, const struct finding *fin
         free((void *)lines);
     }
     vector_free(&frames);
+    if (leads.count_size)
+        print_prose(&printer->terminal, INDENT, sentence_of_second_run(&leads));
     if (leads.contents)
         print_prose(&printer->terminal, INDENT, "Of the lost blocks that were compared:");
     for (const struct content *content = leads.contents; content; content = content->next)

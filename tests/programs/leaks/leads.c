@@ -3,6 +3,7 @@
 #include <alloca.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -62,6 +63,28 @@ static void overwrite_a_member(void)
         if (i % 2)
             rename_customer(order);
         close_order(order);
+    }
+}
+
+KEEP static void add_cell(char ***cells, int count)
+{
+    char *cell = malloc(30);
+    *cells = realloc(*cells, (count + 1) * sizeof **cells);
+    (*cells)[count] = cell;
+}
+
+static void overwrite_in_a_grown_array(void)
+{
+    static volatile int length = 4; /* or the loop would be unrolled into four call sites */
+    for (long i = 0; i < ROUNDS; i++) {
+        char **cells = NULL;
+        for (int cell = 0; cell < length; cell++)
+            add_cell(&cells, cell);
+        cells[0] = strdup("another");
+        USE(cells);
+        for (int cell = 0; cell < length; cell++)
+            free(cells[cell]);
+        free(cells);
     }
 }
 
@@ -225,6 +248,81 @@ static void use_wrappers(void)
     }
 }
 
+struct picture {
+    int kind, layers, references;
+    char pixels[68];
+};
+
+KEEP static void picture_ref(struct picture *picture)
+{
+    __atomic_fetch_add(&picture->references, 1, __ATOMIC_RELAXED);
+}
+
+KEEP static void picture_unref(struct picture *picture)
+{
+    if (!__atomic_sub_fetch(&picture->references, 1, __ATOMIC_ACQ_REL))
+        free(picture);
+}
+
+KEEP static void enqueue(struct picture *picture)
+{
+    picture_ref(picture);
+    USE(0);
+}
+
+KEEP static void show(struct picture *picture)
+{
+    picture_ref(picture);
+    picture_unref(picture);
+    USE(0);
+}
+
+KEEP static void preview(struct picture *picture, int fails)
+{
+    picture_ref(picture);
+    if (fails) {
+        picture->layers++; /* a length, which also sets the lost ones apart */
+        return;
+    }
+    picture_unref(picture);
+    USE(0);
+}
+
+static void *keep_a_reference(void *unused)
+{
+    for (long i = 0; i < ROUNDS / 10; i++) {
+        struct picture *picture = malloc(sizeof *picture);
+        *picture = (struct picture){1, 1, 1};
+        enqueue(picture); /* outlasts its call in every picture */
+        preview(picture, i % 5 == 0);
+        show(picture);
+        picture_unref(picture);
+        picture_unref(picture);
+    }
+    return unused;
+}
+
+static void count_alone(void)
+{
+    keep_a_reference(NULL);
+}
+
+/* The watchpoints' signal is also the one with which glibc makes all threads change their user. */
+static void count_among_threads(void)
+{
+    const int lowest_file = dup(0);
+    close(lowest_file);
+    pthread_t thread;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    pthread_create(&thread, NULL, keep_a_reference, NULL);
+    for (int i = 0; i < 100; i++)
+        if (setgid(getgid()) != 0 || dup(0) != lowest_file || close(lowest_file) != 0)
+            abort();
+    pthread_join(thread, NULL);
+}
+
 struct link {
     struct link *next;
 };
@@ -339,6 +437,9 @@ int main(int argc, char **argv)
                  {"leave_stale_slots", leave_stale_slots},
                  {"forget_a_resized_member", forget_a_resized_member},
                  {"use_wrappers", use_wrappers},
+                 {"count_alone", count_alone},
+                 {"count_among_threads", count_among_threads},
+                 {"overwrite_in_a_grown_array", overwrite_in_a_grown_array},
                  {"skip_a_free", skip_a_free},
                  {"reload_a_library", reload_a_library},
                  {"lose_rarely", lose_rarely}};

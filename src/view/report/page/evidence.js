@@ -197,11 +197,12 @@ const Evidence = (() => {
     ];
   }
 
-  const leads = ({places, contents}) =>
+  const leads = ({places, contents, secondRun}) =>
     html(
       "div.leads",
       {},
       places.length > 0 && [html("h3", {}, "Where the fix may belong"), places.map(lead)],
+      secondRun && html("p.lead", {}, secondRun),
       contents.length > 0 && [
         html("h3", {}, "Of the lost blocks that were compared"),
         contents.map((text) => html("p.lead", {}, html("code", {}, Data.strings[text]))),
