@@ -62,33 +62,35 @@ void emit_hex(struct emitter *out, uint64_t value, int min_digits)
     emit_bytes(out, first, (size_t)(end - first));
 }
 
-/* Eight hex digits at once, in the order of memory. */
-static uint64_t hex_word(uint32_t value)
+typedef uint64_t two_words __attribute__((vector_size(16)));
+typedef int8_t sixteen_bytes __attribute__((vector_size(16)));
+
+/* All sixteen hex digits at once, in the order of memory on a little-endian machine. */
+static sixteen_bytes hex_digits(uint64_t value)
 {
-    const uint64_t ones = 0x0101010101010101UL;
-    uint64_t digits = ((uint64_t)value << 16 | value) & 0x0000ffff0000ffffUL;
-    digits = (digits << 8 | digits) & 0x00ff00ff00ff00ffUL;
-    digits = (digits << 4 | digits) & 15 * ones;
-    uint64_t letters = (digits + 6 * ones) >> 4 & ones;
-    return htobe64(digits + '0' * ones + letters * ('a' - '9' - 1));
+    const uint64_t bytes = htobe64(value);
+    two_words spread = {(uint32_t)bytes, bytes >> 32};
+    spread = (spread << 16 | spread) & 0x0000ffff0000ffffUL;
+    spread = (spread << 8 | spread) & 0x00ff00ff00ff00ffUL;
+    const sixteen_bytes digits =
+        (sixteen_bytes)((spread << 8 | spread >> 4) & 0x0f0f0f0f0f0f0f0fUL);
+    return digits + '0' + ((digits > 9) & ('a' - '9' - 1));
 }
 
 void emit_address(struct emitter *out, uint64_t address)
 {
     static const char start[] = {' ', '0', 'x'};
     int zeros = __builtin_clzl(address | 1) / 4;
-    uint64_t aligned = address << 4 * zeros;
-    const uint64_t digits[] = {hex_word((uint32_t)(aligned >> 32)), hex_word((uint32_t)aligned)};
+    const sixteen_bytes digits = hex_digits(address << 4 * zeros);
     size_t count = sizeof digits - (size_t)zeros;
     if (out->capacity - out->used < sizeof start + sizeof digits) {
         emit_bytes(out, start, sizeof start);
-        emit_bytes(out, (const char *)digits, count);
+        emit_bytes(out, (const char *)&digits, count);
         return;
     }
     char *text = out->buffer + out->used;
     memcpy(text, start, sizeof start);
-    memcpy(text + sizeof start, &digits[0], sizeof digits[0]);
-    memcpy(text + sizeof start + sizeof digits[0], &digits[1], sizeof digits[1]);
+    memcpy(text + sizeof start, &digits, sizeof digits);
     out->used += sizeof start + count;
 }
 

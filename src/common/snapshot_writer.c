@@ -24,14 +24,16 @@ static inline void write_number(struct emitter *out, const char *before, unsigne
 static void write_escaped(struct emitter *out, const char *key, const char *text)
 {
     write_key(out, key);
-    for (size_t i = 0; text[i] && i < LONGEST_VALUE; i++) {
-        unsigned char byte = (unsigned char)text[i];
-        if (byte > ' ' && byte < 0x7f && byte != '%') {
-            emit_bytes(out, &text[i], 1);
-        } else {
-            char escape[] = {'%', "0123456789ABCDEF"[byte >> 4], "0123456789ABCDEF"[byte & 15]};
-            emit_bytes(out, escape, sizeof escape);
-        }
+    for (const char *end = text + strnlen(text, LONGEST_VALUE);; text++) {
+        const char *plain = text;
+        while (text < end && (unsigned char)(*text - '!') <= '~' - '!' && *text != '%')
+            text++;
+        emit_bytes(out, plain, (size_t)(text - plain));
+        if (text == end)
+            return;
+        unsigned char byte = (unsigned char)*text;
+        char escape[] = {'%', "0123456789ABCDEF"[byte >> 4], "0123456789ABCDEF"[byte & 15]};
+        emit_bytes(out, escape, sizeof escape);
     }
 }
 

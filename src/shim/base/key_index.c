@@ -13,7 +13,7 @@ static void insert(struct key_index *index, const struct pool *pool, uint32_t id
 }
 
 /* Leaves the index at most half full. */
-static bool rebuild(struct key_index *index, const struct pool *pool)
+static __attribute__((noinline)) bool rebuild(struct key_index *index, const struct pool *pool)
 {
     size_t size = FIRST_SIZE;
     while (size < 2 * ((size_t)*pool->count + 1))

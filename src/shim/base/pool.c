@@ -1,6 +1,7 @@
 #include "shim/base/pool.h"
 
 #include "shim/base/os.h"
+#include "shim/base/tuning.h"
 
 /* A pool that has grown this far is likely to fill its next chunk too. */
 enum { LAZY_CHUNKS = 2 };
@@ -12,16 +13,20 @@ static size_t chunk_size(const struct pool *pool)
     return (size_t)pool->item_size << pool->chunk_shift;
 }
 
+static RARE void map_chunk(const struct pool *pool, uint32_t chunk)
+{
+    pool->chunks[chunk] = (chunk < LAZY_CHUNKS ? os_map : os_map_resident)(chunk_size(pool));
+    if (chunk && pool->chunks[chunk] && pool_growth_watcher)
+        pool_growth_watcher();
+}
+
 void *pool_prepare(const struct pool *pool)
 {
     uint32_t id = *pool->count + 1, chunk = id >> pool->chunk_shift;
     if (chunk >= pool->max_chunks)
         return NULL;
-    if (!pool->chunks[chunk]) {
-        pool->chunks[chunk] = (chunk < LAZY_CHUNKS ? os_map : os_map_resident)(chunk_size(pool));
-        if (chunk && pool->chunks[chunk] && pool_growth_watcher)
-            pool_growth_watcher();
-    }
+    if (!pool->chunks[chunk])
+        map_chunk(pool, chunk);
     return pool->chunks[chunk] ? pool_at(pool, id) : NULL;
 }
 

@@ -7,3 +7,6 @@
 /* For a function on that path: all that it calls is inlined, unless RARE. */
 #define INLINING __attribute__((flatten))
 #define RARE __attribute__((noinline, cold))
+
+/* For a definition that link-time optimisation is to inline into its callers in other files. */
+#define INLINED inline __attribute__((always_inline))

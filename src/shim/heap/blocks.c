@@ -1,6 +1,7 @@
 #include "shim/heap/blocks.h"
 
 #include "shim/base/os.h"
+#include "shim/base/tuning.h"
 
 #include <string.h>
 
@@ -100,7 +101,7 @@ static inline void fit_buckets(struct shard *shard, uint32_t count)
         reindex(shard, count);
 }
 
-bool blocks_reserve(uintptr_t address)
+INLINED bool blocks_reserve(uintptr_t address)
 {
     struct shard *shard = shard_of(address);
     fit_buckets(shard, shard->count + 1);
@@ -126,7 +127,7 @@ static inline void link_sample(struct shard *shard, struct sample *sample, uint3
     set_filter(sample->address, true);
 }
 
-void blocks_put(const struct sample *sample)
+INLINED void blocks_put(const struct sample *sample)
 {
     struct shard *shard = shard_of(sample->address);
     uint32_t id = first_unused;

@@ -66,6 +66,12 @@ static inline bool blocks_may_be_sampled(const void *block)
            1;
 }
 
+/* blocks_may_be_sampled, for the fast paths, where the answer is nearly always no. */
+static inline bool blocks_is_likely_sampled(const void *block)
+{
+    return __builtin_expect(blocks_is_near_sample(block), 0) && blocks_may_be_sampled(block);
+}
+
 /* Makes room for one call of blocks_put with that address, or returns false. */
 bool blocks_reserve(uintptr_t address);
 void blocks_put(const struct sample *sample); /* which must not be there under that kind */

@@ -1,6 +1,7 @@
 #include "shim/heap/counters.h"
 
 #include "shim/base/lock.h"
+#include "shim/base/tuning.h"
 #include "shim/heap/measured.h"
 #include "shim/heap/sites.h"
 #include "shim/loader/modules.h"
@@ -43,7 +44,7 @@ static uint64_t objects_variance(const struct sample_weight *weight)
 }
 
 /* A new peak costs nothing: a site saves its share only when it first changes afterwards. */
-static struct record_site *open_site(uint32_t id)
+static INLINED struct record_site *open_site(uint32_t id)
 {
     INVARIANT(lock_is_mine(&lock_tables) && id && id <= sites_count());
     struct record_site *site = sites_edit(id);
@@ -65,7 +66,7 @@ static void add(struct record_counts *counts, uint64_t objects, uint64_t bytes)
     counts->live_bytes += bytes;
 }
 
-void counters_add(const struct sample *sample)
+INLINED void counters_add(const struct sample *sample)
 {
     struct record_totals *totals = &counters_totals;
     const struct sample_weight *weight = &sample->weight;
@@ -114,8 +115,8 @@ static unsigned lifetime_bucket(uint64_t birth, uint64_t now)
     return bucket;
 }
 
-static struct record_site *take_off(uint32_t id, uint64_t objects, uint64_t bytes, uint64_t birth,
-                                    uint64_t now)
+static INLINED struct record_site *take_off(uint32_t id, uint64_t objects, uint64_t bytes,
+                                            uint64_t birth, uint64_t now)
 {
     struct record_site *site = open_site(id);
     INVARIANT(site->counts.live_objects >= objects && site->counts.live_bytes >= bytes);
@@ -130,7 +131,7 @@ static struct record_site *take_off(uint32_t id, uint64_t objects, uint64_t byte
     return site;
 }
 
-void counters_remove(const struct sample *sample, uint64_t now)
+INLINED void counters_remove(const struct sample *sample, uint64_t now)
 {
     const struct sample_weight *weight = &sample->weight;
     struct record_site *site =

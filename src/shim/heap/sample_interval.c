@@ -1,8 +1,12 @@
 #include "shim/heap/sample_interval.h"
 
 enum {
-    EXACT_SAMPLES = 6000, /* so many are taken whatever they cost */
-    SHORTEST_SHIFT = 4,   /* a shorter interval would save nothing over being exact */
+    /* So many samples are taken whatever the clock says, so that a small program is exact. A new
+     * frame uses up several, for its unwind rule and its place in every snapshot. */
+    EXACT_SAMPLES = 6000,
+    SAMPLES_PER_NEW_FRAME = 4,
+
+    SHORTEST_SHIFT = 4, /* a shorter interval would save nothing over being exact */
     LONGEST_SHIFT = 19,
 
     /* Once the interval is this long, sizes that hold few of the bytes get an eighth of it. */
@@ -59,6 +63,13 @@ static void choose(uint64_t interval, uint64_t fine_interval)
                      __ATOMIC_RELAXED);
     __atomic_store_n(&sample_interval.fine_interval,
                      fine_interval < ceiling ? fine_interval : ceiling, __ATOMIC_RELAXED);
+    /* A search must see a slow leak soon after a busy start. Otherwise checkpoints are to cost no
+     * more than the countdown's own stops. */
+    uint64_t checkpoint = sample_interval.is_searching ? 0 : sample_interval.fine_interval;
+    checkpoint = checkpoint > SAMPLE_INTERVAL_LEAST_CHECKPOINT ? checkpoint
+                                                               : SAMPLE_INTERVAL_LEAST_CHECKPOINT;
+    __atomic_store_n(&sample_interval.checkpoint,
+                     sample_interval.is_automatic ? checkpoint : UINT64_MAX, __ATOMIC_RELAXED);
 }
 
 void sample_interval_set_ceiling(uint64_t longest)
@@ -95,7 +106,8 @@ uint64_t sample_interval_for(size_t size)
 /* Counts are kept times SCALE, so that fading does not round a few of them away. */
 enum { SCALE = 256 };
 
-bool sample_interval_note_sample(const struct sample_weight *weight, uint64_t cost, uint64_t now)
+bool sample_interval_note_sample(const struct sample_weight *weight, uint32_t new_frames,
+                                 uint64_t cost, uint64_t now)
 {
     int shift = shift_of(weight->bytes - weight->excess);
     demand.objects[shift] += (uint64_t)weight->objects * SCALE;
@@ -106,8 +118,11 @@ bool sample_interval_note_sample(const struct sample_weight *weight, uint64_t co
     demand.cost += cost * SCALE;
     if (sample_interval.has_python && exact_samples_left > PYTHON_EXACT_SAMPLES)
         exact_samples_left = PYTHON_EXACT_SAMPLES;
-    if (exact_samples_left)
-        return --exact_samples_left == 0 || sample_interval_is_review_due(now);
+    if (exact_samples_left) {
+        const uint64_t used = 1 + (uint64_t)new_frames * SAMPLES_PER_NEW_FRAME;
+        exact_samples_left -= used < exact_samples_left ? used : exact_samples_left;
+        return !exact_samples_left || sample_interval_is_review_due(now);
+    }
     cost_since_review += cost;
     return cost_since_review >= REVIEW_COST || sample_interval_is_review_due(now);
 }

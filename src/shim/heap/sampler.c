@@ -1,6 +1,8 @@
 /* Fractions here are fixed-point, with 32 bits after the point. */
 #include "shim/heap/sampler.h"
 
+#include "shim/base/tuning.h"
+
 #define ONE (1UL << 32)
 #define LN_2 2977044472UL
 
@@ -14,7 +16,7 @@ static uint64_t scramble(uint64_t bits)
     return bits ^ bits >> 31;
 }
 
-static uint64_t next_random(void)
+static INLINED uint64_t next_random(void)
 {
     if (!thread_self.random)
         thread_self.random = scramble(__atomic_load_n(&run_seed, __ATOMIC_RELAXED) +
@@ -45,10 +47,15 @@ static uint64_t negative_log(uint64_t bits)
     return (uint64_t)(zeros + 1) * LN_2 - 2 * times(z, series);
 }
 
-static void draw_gap(uint64_t interval)
+static __attribute__((noinline)) uint64_t random_gap(uint64_t interval)
+{
+    return times(negative_log(next_random()), interval);
+}
+
+static INLINED void draw_gap(uint64_t interval)
 {
     thread_self.interval = interval;
-    thread_self.bytes_in_reserve = interval > 1 ? times(negative_log(next_random()), interval) : 0;
+    thread_self.bytes_in_reserve = interval > 1 ? random_gap(interval) : 0;
 }
 
 static void disarm(void)
@@ -57,7 +64,7 @@ static void disarm(void)
     thread_self.bytes_until_slow_path = 0;
 }
 
-uint64_t sampler_decide(size_t size, uint64_t interval)
+INLINED uint64_t sampler_decide(size_t size, uint64_t interval)
 {
     disarm();
     if (!thread_self.interval)
@@ -71,15 +78,14 @@ uint64_t sampler_decide(size_t size, uint64_t interval)
     return drawn_under;
 }
 
-void sampler_arm(uint64_t interval, bool has_checkpoints)
+INLINED void sampler_arm(uint64_t interval, uint64_t checkpoint)
 {
     disarm();
     /* Gaps have no memory, so one may be dropped for a new one at any point. */
     if (thread_self.interval != interval)
         draw_gap(interval);
-    uint64_t part = thread_self.bytes_in_reserve;
-    if (has_checkpoints && part > SAMPLER_CHECKPOINT)
-        part = SAMPLER_CHECKPOINT;
+    uint64_t part =
+        thread_self.bytes_in_reserve < checkpoint ? thread_self.bytes_in_reserve : checkpoint;
     thread_self.bytes_in_reserve -= part;
     thread_self.bytes_until_slow_path = part;
 }
@@ -113,11 +119,15 @@ uint64_t sampler_thin(size_t size, uint64_t drawn_under, uint64_t wanted)
 {
     if (wanted <= drawn_under || size >= 24 * wanted)
         return drawn_under;
+    /* The chance to stay is at most (drawn_under + size + 1) / wanted, which settles most cases. */
+    const uint64_t random = next_random() >> 32;
+    if (times(random, wanted) > drawn_under + size + 1)
+        return 0;
     uint64_t had = drawn_under == 1 ? ONE : inverse_probability(size + 1, drawn_under);
-    return times(next_random() >> 32, inverse_probability(size + 1, wanted)) < had ? wanted : 0;
+    return times(random, inverse_probability(size + 1, wanted)) < had ? wanted : 0;
 }
 
-struct sample_weight sampler_weigh(size_t size, size_t sampled_size, uint64_t interval)
+INLINED struct sample_weight sampler_weigh(size_t size, size_t sampled_size, uint64_t interval)
 {
     if (interval == 1)
         return (struct sample_weight){size, 1, 0};

@@ -5,9 +5,6 @@
 #include "shim/base/thread.h"
 #include "shim/heap/blocks.h"
 
-/* Under `auto` a thread stops by at least this often, to learn of a shorter interval. */
-enum { SAMPLER_CHECKPOINT = 16 << 10 };
-
 /* The whole cost of an unsampled allocation: subtracts size + 1, so that empty blocks are sampled
  * too, and returns true if the countdown covered it. Otherwise call sampler_undo. */
 static inline __attribute__((always_inline)) bool sampler_skip(size_t size)
@@ -41,8 +38,8 @@ uint64_t sampler_decide(size_t size, uint64_t interval);
  * sample under `wanted` if that is longer. Returns the interval that then holds, or 0. */
 uint64_t sampler_thin(size_t size, uint64_t drawn_under, uint64_t wanted);
 
-/* Opens the fast path until the next sample, or checkpoint if `has_checkpoints`. */
-void sampler_arm(uint64_t interval, bool has_checkpoints);
+/* Opens the fast path until the next sample, but for `checkpoint` bytes at most. */
+void sampler_arm(uint64_t interval, uint64_t checkpoint);
 
 /* For a block of `size` that was sampled as one of `sampled_size`. */
 struct sample_weight sampler_weigh(size_t size, size_t sampled_size, uint64_t interval);

@@ -1,6 +1,7 @@
 #include "shim/heap/sites.h"
 
 #include "shim/base/lock.h"
+#include "shim/base/tuning.h"
 #include "shim/stack/stacks.h"
 
 #include <string.h>
@@ -22,6 +23,13 @@ POOL_DEFINE(sites, struct site, 8, 1U << 23);
 POOL_DEFINE(copies, struct record_site, 8, 1U << 23);
 static struct key_index site_index;
 
+/* `check` is the key XOR the id, so that one which a fork left half written matches nothing. */
+enum { ALIAS_BITS = 12 };
+static struct alias {
+    uint64_t check;
+    uint32_t id;
+} aliases[1 << ALIAS_BITS];
+
 static uint32_t freeze_number;
 static uint32_t frozen_first, frozen_count; /* the sites that the snapshot has yet to read */
 
@@ -39,8 +47,7 @@ static bool is_filled(uint64_t budget, unsigned hundredths)
 
 static uint64_t key_of(const struct unwind_stack *stack, enum record_kind kind, uint16_t thread)
 {
-    uint64_t frames = stack->count ? stack->frames[stack->count - 1].key : UNWIND_ROOT_KEY;
-    return key_mix(frames, (uint64_t)thread << 16 | (uint64_t)kind << 8 | stack->cut);
+    return key_mix(unwind_key(stack), (uint64_t)thread << 16 | (uint64_t)kind << 8 | stack->cut);
 }
 
 static uint32_t find_or_add(const struct unwind_stack *stack, enum record_kind kind,
@@ -78,8 +85,9 @@ static struct unwind_stack shorten(const struct unwind_stack *stack, unsigned wa
     return (struct unwind_stack){frames, count, RECORD_CUT_TABLE};
 }
 
-uint32_t sites_find(const struct unwind_stack *stack, enum record_kind kind, uint16_t thread,
-                    uint64_t budget)
+static __attribute__((noinline)) uint32_t add_or_shorten(const struct unwind_stack *stack,
+                                                         enum record_kind kind, uint16_t thread,
+                                                         uint64_t budget)
 {
     uint32_t id = find_or_add(stack, kind, thread, budget, WHOLE_STACK_FILL);
     for (size_t i = 0; !id && i < sizeof FALLBACKS / sizeof *FALLBACKS; i++) {
@@ -87,6 +95,24 @@ uint32_t sites_find(const struct unwind_stack *stack, enum record_kind kind, uin
         id = find_or_add(&shorter, kind, 0, budget, FALLBACKS[i].fill);
     }
     return id;
+}
+
+INLINED uint32_t sites_find(const struct unwind_stack *stack, enum record_kind kind,
+                            uint16_t thread, uint64_t budget)
+{
+    return key_index_find(&site_index, &sites, key_of(stack, kind, thread))
+               ?: add_or_shorten(stack, kind, thread, budget);
+}
+
+uint32_t sites_recall(uint64_t key)
+{
+    const struct alias *alias = &aliases[key >> (64 - ALIAS_BITS)];
+    return (alias->check ^ alias->id) == key ? alias->id : 0;
+}
+
+void sites_remember(uint64_t key, uint32_t id)
+{
+    aliases[key >> (64 - ALIAS_BITS)] = (struct alias){key ^ id, id};
 }
 
 bool sites_are_crowded(uint64_t budget)
@@ -104,18 +130,22 @@ const struct record_site *sites_at(uint32_t id)
     return &site_at(id)->record;
 }
 
-struct record_site *sites_edit(uint32_t id)
+static RARE void keep_frozen_copy(struct site *site)
+{
+    struct record_site *copy = pool_prepare(&copies);
+    /* With no memory for the copy, the snapshot shows this site a moment late. */
+    if (copy) {
+        *copy = site->record;
+        site->copy = pool_commit(&copies);
+        site->copied_in = freeze_number;
+    }
+}
+
+INLINED struct record_site *sites_edit(uint32_t id)
 {
     struct site *site = site_at(id);
-    if (id - frozen_first < frozen_count && site->copied_in != freeze_number) {
-        struct record_site *copy = pool_prepare(&copies);
-        /* With no memory for the copy, the snapshot shows this site a moment late. */
-        if (copy) {
-            *copy = site->record;
-            site->copy = pool_commit(&copies);
-            site->copied_in = freeze_number;
-        }
-    }
+    if (id - frozen_first < frozen_count && site->copied_in != freeze_number)
+        keep_frozen_copy(site);
     return &site->record;
 }
 
@@ -169,6 +199,7 @@ void sites_repair(void)
 
 void sites_release(void)
 {
+    memset(aliases, 0, sizeof aliases);
     key_index_release(&site_index, &sites);
     stacks_release();
 }

@@ -8,6 +8,11 @@
 uint32_t sites_find(const struct unwind_stack *stack, enum record_kind kind, uint16_t thread,
                     uint64_t budget);
 
+/* A cache of sites under keys of the caller's, for stacks that are costly to put together.
+ * sites_recall returns 0 for a key that it does not know. */
+uint32_t sites_recall(uint64_t key);
+void sites_remember(uint64_t key, uint32_t id);
+
 /* Whether frames that tell little should be left out, to keep room for new stacks. */
 bool sites_are_crowded(uint64_t budget);
 

@@ -80,7 +80,7 @@ struct heapsamp_region *heapsamp_region_begin(size_t interval)
     /* A sample's birth tells whether it is the region's, so none may fall near the start. */
     while (os_now() && run_elapsed(os_now()) < region->measured.start + CLOCK_ERROR)
         continue;
-    sampler_arm(sample_interval_fine(), sample_interval_is_automatic());
+    sampler_arm(sample_interval_fine(), sample_interval_checkpoint());
     return region;
 }
 

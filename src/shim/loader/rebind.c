@@ -65,21 +65,40 @@ static uint8_t start_of(const char *name)
     return (uint8_t)(name[0] ? name[0] * 31 + name[1] : 0);
 }
 
+static const struct rebinding *find_rebinding(const struct import_search *search, const char *name)
+{
+    for (size_t i = 0; search->has_start[start_of(name)] && i < search->count; i++)
+        if (search->table[i].target && strcmp(search->table[i].name, name) == 0)
+            return &search->table[i];
+    return NULL;
+}
+
 static void rebind_import(const struct elf_object *object, const char *name, void **slot,
                           void *context)
 {
     const struct import_search *search = context;
+    const struct rebinding *entry = find_rebinding(search, name);
     (void)object;
-    if (!search->has_start[start_of(name)])
-        return;
-    for (const struct rebinding *entry = search->table; entry < search->table + search->count;
-         entry++) {
-        if (entry->target && strcmp(entry->name, name) == 0 && *slot != entry->target &&
-            rebind_unprotect(search->object, slot, slot)) {
-            *slot = entry->target;
-            protect(search->object, slot, slot, 0);
-        }
+    if (entry && *slot != entry->target && rebind_unprotect(search->object, slot, slot)) {
+        *slot = entry->target;
+        protect(search->object, slot, slot, 0);
     }
+}
+
+/* A library's symbols that it does not define come before those of its GNU hash table, and are far
+ * fewer than its relocations. A program's may be in the table. */
+static bool may_import(const struct import_search *search)
+{
+    const struct elf_object *object = search->object;
+    if (!object->gnu_hash || !object->symbols || !object->name[0])
+        return true;
+    for (size_t i = 0; i < search->count; i++)
+        if (elf_object_symbol(object, search->table[i].name))
+            return true;
+    for (uint32_t i = 1; i < object->gnu_hash[1]; i++)
+        if (find_rebinding(search, object->strings + object->symbols[i].st_name))
+            return true;
+    return false;
 }
 
 void rebind_imports(struct elf_object *object, const struct rebinding *table, size_t count)
@@ -87,7 +106,7 @@ void rebind_imports(struct elf_object *object, const struct rebinding *table, si
     struct import_search search = {object, table, .count = count};
     for (size_t i = 0; i < count; i++)
         search.has_start[start_of(table[i].name)] = true;
-    if (count)
+    if (count && may_import(&search))
         elf_object_imports(object, rebind_import, &search);
 }
 

@@ -2,6 +2,7 @@
 
 #include "shim/base/os.h"
 #include "shim/base/run.h"
+#include "shim/base/tuning.h"
 
 /* The totals at which each byte trigger fires. */
 static uint64_t allocated_mark, freed_mark, inuse_mark;
@@ -48,7 +49,7 @@ void triggers_start(const struct record_counts *counts, uint64_t now)
     __atomic_store_n(&timer_due, timer_gap ? now + timer_gap : UINT64_MAX, __ATOMIC_RELAXED);
 }
 
-enum record_trigger triggers_check(const struct record_counts *counts)
+INLINED enum record_trigger triggers_check(const struct record_counts *counts)
 {
     enum record_trigger trigger;
     if (counts->allocated_bytes >= allocated_mark)

@@ -8,6 +8,7 @@ enum { RAW_DOMAIN = 0 };
 struct python_allocator domains_real[DOMAINS];
 static const struct python_allocator *wrappers;
 static bool is_wrapped[DOMAINS];
+static void *settled[DOMAINS]; /* each domain's malloc, as domains_wrap left it */
 
 /* From 3.12 on, Python's functions for its allocators take a lock. If a thread held that at a fork,
  * the child would hang. So they serve only to find the table that they guard, in _PyRuntime. Older
@@ -20,12 +21,18 @@ void domains_connect(const struct python_allocator all[DOMAINS])
     wrappers = all;
 }
 
-static struct python_allocator allocator_of(int domain)
+static void read_allocator(int domain, struct python_allocator *allocator)
 {
     if (table)
-        return table[domain];
+        *allocator = table[domain];
+    else
+        interpreter.get_allocator(domain, allocator);
+}
+
+static struct python_allocator allocator_of(int domain)
+{
     struct python_allocator allocator;
-    interpreter.get_allocator(domain, &allocator);
+    read_allocator(domain, &allocator);
     return allocator;
 }
 
@@ -74,12 +81,20 @@ void domains_wrap(void)
     if (!has_searched)
         table = find_table();
     has_searched = true;
-    for (enum domain domain = 0; wrappers && domain < DOMAINS; domain++)
+    for (enum domain domain = 0; wrappers && domain < DOMAINS; domain++) {
+        /* Every sample asks, and nearly always nothing has changed. */
+        struct python_allocator present;
+        read_allocator(RAW_DOMAIN + 1 + (int)domain, &present);
+        if (present.malloc == settled[domain])
+            continue;
         wrap(domain);
+        settled[domain] = allocator_of(RAW_DOMAIN + 1 + (int)domain).malloc;
+    }
 }
 
 void domains_unwrap(void)
 {
+    memset(settled, 0, sizeof settled);
     for (int domain = 0; domain < DOMAINS; domain++) {
         if (is_wrapped[domain] &&
             allocator_of(RAW_DOMAIN + 1 + domain).malloc == wrappers[domain].malloc) {
@@ -91,6 +106,7 @@ void domains_unwrap(void)
 
 void domains_forget(void)
 {
+    memset(settled, 0, sizeof settled);
     table = NULL;
     has_searched = false;
     for (int domain = 0; domain < DOMAINS; domain++)

@@ -191,3 +191,16 @@ INLINING uint32_t frames_take(struct frames *frames)
     frames->has_gaps |= !id;
     return id;
 }
+
+INLINING uint64_t frames_hash(uint64_t key, unsigned most_named, unsigned most)
+{
+    struct frames frames;
+    if (!frames_open(&frames, MEMORY_DIRECT, NULL))
+        return key;
+    for (; frames.frame && most_named && most; most--) {
+        const uint32_t id = frames_take(&frames);
+        most_named -= id != 0;
+        key = key_mix(key, id);
+    }
+    return key;
+}

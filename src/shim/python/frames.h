@@ -22,3 +22,7 @@ unsigned frames_next_group(struct frames *frames, uintptr_t *anchor);
  * own tracebacks leave out or that cannot be read. It is also 0 if the frame cannot be stored,
  * which sets `has_gaps`. */
 uint32_t frames_take(struct frames *frames);
+
+/* Mixes the ids of the calling thread's frames into `key`: `most` of them, or until `most_named`
+ * have not been 0. */
+uint64_t frames_hash(uint64_t key, unsigned most_named, unsigned most);

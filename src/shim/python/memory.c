@@ -21,7 +21,9 @@ static struct copies {
 
 void memory_open(struct memory *memory, enum memory_care care)
 {
-    *memory = (struct memory){.care = care};
+    memory->care = care;
+    if (care == MEMORY_PROBED)
+        memset(memory->readable, 0, sizeof memory->readable);
     if (care == MEMORY_COPIED && (copies || (copies = os_reserve(sizeof *copies, -1))))
         memset(copies->starts, 0, sizeof copies->starts);
 }
@@ -55,8 +57,8 @@ static const void *copy_cached(uintptr_t start, size_t size)
     return copies->starts[line] && offset + size <= LINE ? copies->lines[line] + offset : NULL;
 }
 
-const void *memory_read_carefully(struct memory *memory, uintptr_t start, size_t size,
-                                  enum memory_use use)
+__attribute__((noinline)) const void *memory_read_carefully(struct memory *memory, uintptr_t start,
+                                                            size_t size, enum memory_use use)
 {
     if (memory->care == MEMORY_PROBED)
         return probe(memory, start, size) ? (const void *)start : NULL;

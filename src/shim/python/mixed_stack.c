@@ -4,6 +4,8 @@
 #include "shim/python/frames.h"
 #include "shim/python/interpreter.h"
 
+enum { MOST_STEPS = 8 * OPTIONS_MAX_DEPTH };
+
 /* Both stacks are taken from the leaf. Of the native one, the first `left` frames remain. */
 struct merge {
     const struct unwind_stack *native;
@@ -52,7 +54,6 @@ static unsigned find_host(const struct merge *merge, uintptr_t anchor)
 static bool open_merge(struct merge *merge, const struct unwind_stack *native,
                        enum memory_care care, struct sleeper *sleeper)
 {
-    enum { MOST_STEPS = 8 * OPTIONS_MAX_DEPTH };
     *merge = (struct merge){native, native->count, .host = native->count + 1, .steps = MOST_STEPS};
     return mixed_stack_has_interpreter(native) && frames_open(&merge->python, care, sleeper);
 }
@@ -123,6 +124,12 @@ static void drop_interpreter(struct unwind_stack *stack)
         kept += is_kept;
     }
     stack->count = innermost ? kept : stack->count;
+}
+
+uint64_t mixed_stack_key(const struct unwind_stack *native, unsigned depth)
+{
+    const uint64_t key = key_mix(unwind_key(native), native->cut);
+    return mixed_stack_has_interpreter(native) ? frames_hash(key, depth + 1, MOST_STEPS) : key;
 }
 
 const struct unwind_stack *mixed_stack_of(const struct unwind_stack *native, unsigned depth,

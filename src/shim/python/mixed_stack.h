@@ -7,6 +7,9 @@
 /* Whether the interpreter is on the stack, or may be on the part that is missing. */
 bool mixed_stack_has_interpreter(const struct unwind_stack *native);
 
+/* A hash of all that mixed_stack_of would put together, at a fraction of its cost. */
+uint64_t mixed_stack_key(const struct unwind_stack *native, unsigned depth);
+
 /* Returns `native` if there are no Python frames, and else a stack with up to `depth` of them. It
  * needs the table lock, and the result lasts as long.
  *

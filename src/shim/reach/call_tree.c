@@ -146,7 +146,7 @@ static inline __attribute__((always_inline)) unsigned descend(struct call_origin
     }
 }
 
-unsigned call_tree_find(struct call_origin origin)
+INLINED unsigned call_tree_find(struct call_origin origin)
 {
     struct branch branch;
     return descend(origin, &branch);

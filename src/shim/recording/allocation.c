@@ -16,7 +16,7 @@ struct allocation allocation_begin(size_t size)
     uint64_t interval = sampler_decide(size, sample_interval_fine());
     /* `auto` budgets a sample for each block that is longer than the interval, and a checkpoint
      * brings every large one here. Passing over a few of them would save little and blur much. */
-    if (size >= SAMPLER_CHECKPOINT && size >= sample_interval_current() &&
+    if (size >= SAMPLE_INTERVAL_LEAST_CHECKPOINT && size >= sample_interval_current() &&
         sample_interval_is_automatic())
         interval = 1;
     else if (interval && interval < sample_interval_current())
@@ -55,7 +55,8 @@ void allocation_end(const struct allocation *allocation, const void *block, enum
     bool awaits_python = __atomic_load_n(&python_is_starting, __ATOMIC_RELAXED);
     if (awaits_python)
         python_poll();
-    sampler_arm(sample_interval_fine(), sample_interval_is_automatic() || awaits_python);
+    sampler_arm(sample_interval_fine(),
+                awaits_python ? SAMPLE_INTERVAL_LEAST_CHECKPOINT : sample_interval_checkpoint());
 }
 
 void allocation_release(const void *block, enum record_kind kind)

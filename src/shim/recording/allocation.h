@@ -40,7 +40,7 @@ struct allocation allocation_begin(size_t size);
 void allocation_end(const struct allocation *allocation, const void *block, enum record_kind kind,
                     const void *origin);
 
-/* Call it when blocks_is_near_sample has said yes, and before the real free. */
+/* Call it when blocks_is_likely_sampled has said yes, and before the real free. */
 void allocation_release(const void *block, enum record_kind kind);
 
 /* The same before a realloc. Returns whether to call recorder_settle afterwards. */
@@ -94,7 +94,7 @@ bool allocation_detach(const void *block, struct detached_sample *out);
     }                                                                                              \
     linkage void name parameters                                                                   \
     {                                                                                              \
-        if (__builtin_expect(blocks_is_near_sample(block), 0) && blocks_may_be_sampled(block))     \
+        if (blocks_is_likely_sampled(block))                                                       \
             name##_slowly arguments;                                                               \
         else                                                                                       \
             real arguments;                                                                        \
@@ -119,8 +119,8 @@ bool allocation_detach(const void *block, struct detached_sample *out);
     }                                                                                              \
     linkage void *name parameters                                                                  \
     {                                                                                              \
-        return sampler_skip(size) && !blocks_may_be_sampled(block) ? real arguments                \
-                                                                   : name##_slowly arguments;      \
+        return sampler_skip(size) && !blocks_is_likely_sampled(block) ? real arguments             \
+                                                                      : name##_slowly arguments;   \
     }
 
 /* Defines `name`, of which only the `result` tells whether it has `made` a block, and of what

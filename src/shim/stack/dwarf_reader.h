@@ -19,10 +19,12 @@ static inline bool dwarf_reader_more(const struct dwarf_reader *reader)
 /* Moves past `size` bytes, and returns a reader of them. */
 static inline struct dwarf_reader dwarf_reader_take(struct dwarf_reader *reader, uint64_t size)
 {
-    if (!reader->at || size > (uint64_t)(reader->end - reader->at))
-        reader->failed = true;
     const uint8_t *start = reader->at;
-    reader->at += reader->failed ? 0 : size;
+    if (__builtin_expect(size > (uint64_t)(reader->end - start), 0)) {
+        *reader = (struct dwarf_reader){reader->end, reader->end, true};
+        return *reader;
+    }
+    reader->at += size;
     return (struct dwarf_reader){start, reader->at, reader->failed};
 }
 
@@ -30,7 +32,7 @@ static inline uint64_t dwarf_reader_unsigned(struct dwarf_reader *reader, unsign
 {
     uint64_t value = 0;
     struct dwarf_reader bytes = dwarf_reader_take(reader, size);
-    if (!bytes.failed)
+    if (bytes.at != bytes.end)
         memcpy(&value, bytes.at, size);
     return le64toh(value);
 }
@@ -43,13 +45,12 @@ static inline int64_t dwarf_reader_signed(struct dwarf_reader *reader, unsigned 
 
 static inline uint64_t dwarf_reader_leb(struct dwarf_reader *reader, bool is_signed)
 {
-    uint64_t value = 0, byte;
-    unsigned shift = 0;
-    do {
+    uint64_t byte = dwarf_reader_unsigned(reader, 1), value = byte & 0x7f;
+    unsigned shift = 7;
+    for (; __builtin_expect(byte & 0x80, 0); shift += 7) {
         byte = dwarf_reader_unsigned(reader, 1);
         value |= shift < 64 ? (byte & 0x7f) << shift : 0;
-        shift += 7;
-    } while (byte & 0x80);
+    }
     return is_signed && byte & 0x40 && shift < 64 ? value | ~0UL << shift : value;
 }
 

@@ -37,6 +37,11 @@ static inline bool unwind_may_be_code(uintptr_t address)
     return (intptr_t)address >= 4096;
 }
 
+static inline uint64_t unwind_key(const struct unwind_stack *stack)
+{
+    return stack->count ? stack->frames[stack->count - 1].key : UNWIND_ROOT_KEY;
+}
+
 static inline uint64_t unwind_extend_key(uint64_t key, const struct unwind_frame *frame)
 {
     return key_mix(key, frame->pc ^ (uint64_t)frame->rule.module << 50);

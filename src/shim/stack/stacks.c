@@ -1,5 +1,7 @@
 #include "shim/stack/stacks.h"
 
+#include "shim/base/tuning.h"
+
 struct node {
     uint64_t key; /* of the frames from the root to here */
     struct record_node record;
@@ -8,7 +10,7 @@ struct node {
 POOL_DEFINE(nodes, struct node, 12, 1U << 26);
 static struct key_index node_index;
 
-bool stacks_add(const struct unwind_frame *frames, unsigned count, uint32_t *leaf)
+INLINING bool stacks_add(const struct unwind_frame *frames, unsigned count, uint32_t *leaf)
 {
     /* A new stack differs from an old one mostly near the leaf, so search from there. */
     unsigned known = count;

@@ -1,6 +1,7 @@
 #include "shim/stack/unwind.h"
 
 #include "shim/base/thread.h"
+#include "shim/base/tuning.h"
 #include "shim/stack/libunwind.h"
 #include "shim/stack/walker.h"
 
@@ -56,7 +57,7 @@ static inline __attribute__((always_inline)) struct workspace *borrow(void)
     return NULL;
 }
 
-const struct unwind_stack *unwind_begin(const void *origin)
+INLINED const struct unwind_stack *unwind_begin(const void *origin)
 {
     struct workspace *workspace = borrow();
     if (!workspace)
@@ -81,7 +82,7 @@ const struct unwind_stack *unwind_begin_interrupted(const ucontext_t *context)
     return workspace ? &workspace->stack : NULL;
 }
 
-void unwind_end(const struct unwind_stack *stack)
+INLINED void unwind_end(const struct unwind_stack *stack)
 {
     __atomic_store_n(((const struct workspace *)stack)->in_use, false, __ATOMIC_RELEASE);
 }

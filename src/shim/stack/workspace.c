@@ -19,8 +19,8 @@ struct workspace *workspace_create(unsigned depth)
     return workspace;
 }
 
-void workspace_assemble(struct workspace *workspace, unsigned kept, unsigned found,
-                        enum record_cut cut)
+INLINED void workspace_assemble(struct workspace *workspace, unsigned kept, unsigned found,
+                                enum record_cut cut)
 {
     struct unwind_frame *frame = workspace->stack.frames + kept;
     uint64_t key = kept ? frame[-1].key : UNWIND_ROOT_KEY;

@@ -10,7 +10,7 @@ static const uint64_t SECOND = 1000000000;
 static bool is_paced;
 
 /* As a hook does it. The weight is zero if the block is not sampled. */
-static struct sample_weight allocate(size_t size, uint64_t interval, bool has_checkpoints)
+static struct sample_weight allocate(size_t size, uint64_t interval, uint64_t checkpoint)
 {
     struct sample_weight weight = {0};
     if (sampler_skip(size))
@@ -21,7 +21,7 @@ static struct sample_weight allocate(size_t size, uint64_t interval, bool has_ch
         drawn_under = sampler_thin(size, drawn_under, sample_interval_for(size));
     if (drawn_under)
         weight = sampler_weigh(size, size, drawn_under);
-    sampler_arm(interval, has_checkpoints);
+    sampler_arm(interval, checkpoint);
     return weight;
 }
 
@@ -44,7 +44,7 @@ TEST(gaps_are_exponential)
     sampler_seed(2);
     for (int i = 0; i < DRAWS; i++) {
         thread_self.interval = 0;
-        sampler_arm(INTERVAL, false);
+        sampler_arm(INTERVAL, UINT64_MAX);
         counts[(int)(BINS * -expm1(-(double)thread_self.bytes_until_slow_path / INTERVAL))]++;
     }
     double chi_square = 0;
@@ -72,7 +72,7 @@ TEST(no_bias_when_the_interval_changes)
     enum { COUNT = 10000000 };
     sampler_seed(4);
     for (size_t i = 0; i < COUNT; i++) {
-        struct sample_weight weight = allocate(i % 500, interval, true);
+        struct sample_weight weight = allocate(i % 500, interval, SAMPLE_INTERVAL_LEAST_CHECKPOINT);
         truth += i % 500;
         bytes += weight.bytes;
         objects += weight.objects;
@@ -91,7 +91,7 @@ TEST(variance_estimates_are_unbiased)
     for (int trial = 0; trial < TRIALS; trial++) {
         double bytes = 0, objects = 0;
         for (size_t i = 0; i < BLOCKS; i++) {
-            struct sample_weight weight = allocate(300 + i * 10, 2048, false);
+            struct sample_weight weight = allocate(300 + i * 10, 2048, UINT64_MAX);
             bytes += (double)weight.bytes - (300.0 + i * 10);
             objects += weight.objects - 1.0;
             claimed[0] += (double)weight.bytes * weight.excess;
@@ -123,12 +123,13 @@ static void run_program(uint64_t duration, size_t size, uint64_t pause, bool kee
     for (uint64_t end = now + duration; now < end; now += pause) {
         bool is_slow = thread_self.bytes_until_slow_path <= size;
         is_paced = true;
-        struct sample_weight weight = allocate(size, sample_interval_fine(), true);
+        struct sample_weight weight =
+            allocate(size, sample_interval_fine(), sample_interval_checkpoint());
         is_paced = false;
         spent += weight.objects ? 2 * COST : 0;
         kept_samples += keeps_blocks && weight.objects;
         kept_bytes += keeps_blocks ? size : 0;
-        if (weight.objects ? sample_interval_note_sample(&weight, COST, now)
+        if (weight.objects ? sample_interval_note_sample(&weight, 0, COST, now)
                            : is_slow && sample_interval_is_review_due(now))
             sample_interval_review(now, share, kept_bytes, kept_samples * 52);
     }
@@ -177,6 +178,23 @@ TEST(auto_spreads_its_budget_over_bursts)
     }
     assert_in_range(sample_interval_current(), 8 << 10, 64 << 10);
     assert_in_range(spent, 4 * SECOND / 500, 4 * SECOND / 200);
+}
+
+static int count_exact_samples(uint32_t new_frames_each)
+{
+    begin_program();
+    int count = 0;
+    for (; sample_interval_current() == 1; count++)
+        if (sample_interval_note_sample(&(struct sample_weight){100, 1, 0}, new_frames_each, COST,
+                                        now += 100))
+            sample_interval_review(now, share, 0, 0);
+    return count;
+}
+
+TEST(auto_is_exact_for_longer_where_stacks_repeat)
+{
+    assert_int_equal(count_exact_samples(0), 6000);
+    assert_int_equal(count_exact_samples(1), 1200);
 }
 
 TEST(auto_calms_down_within_ten_seconds)
@@ -239,6 +257,7 @@ int main(void)
         cmocka_unit_test(auto_spreads_its_budget_over_bursts),
         cmocka_unit_test(thinning_gives_the_longer_intervals_probability),
         cmocka_unit_test(auto_samples_rare_sizes_more_finely),
+        cmocka_unit_test(auto_is_exact_for_longer_where_stacks_repeat),
         cmocka_unit_test(auto_calms_down_within_ten_seconds),
         cmocka_unit_test(auto_is_exact_for_a_few_large_blocks),
         cmocka_unit_test(auto_keeps_live_samples_within_their_share),
