@@ -21,6 +21,7 @@ PARTS: dict[str, Callable[[int], None]] = {
     "instructions": overhead.measure_instructions,
     "time": overhead.measure_time,
     "fine": overhead.measure_fine,
+    "run": overhead.measure_run,
     "threads": overhead.measure_threads,
     "start": overhead.measure_start,
     "python": python_cost.measure,

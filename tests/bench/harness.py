@@ -43,6 +43,7 @@ GLIBC = Setup("glibc")
 PLAIN_JEMALLOC = Setup("jemalloc unprofiled", {"LD_PRELOAD": JEMALLOC})
 PLAIN_TCMALLOC = Setup("tcmalloc unprofiled", {"LD_PRELOAD": TCMALLOC})
 HEAPTRACK = Setup("heaptrack", wrapper=["heaptrack", "-o", "trace"], baseline=GLIBC)
+LSAN = Setup("LeakSanitizer", {"LD_PRELOAD": "liblsan.so.0", "LSAN_OPTIONS": "exitcode=0"}, baseline=GLIBC)
 GPERFTOOLS = Setup("gperftools", {"LD_PRELOAD": TCMALLOC, "HEAPPROFILE": "heap"}, baseline=PLAIN_TCMALLOC)
 
 

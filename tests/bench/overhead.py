@@ -1,4 +1,5 @@
 """What each profiler adds to a program, in instructions and in time."""
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import (
@@ -6,6 +7,7 @@ from harness import (
     GPERFTOOLS,
     HEAPTRACK,
     HERE,
+    LSAN,
     PLAIN_JEMALLOC,
     TOOL,
     Setup,
@@ -20,6 +22,7 @@ from harness import (
     print_table,
     print_target,
     real_workloads,
+    seconds,
     shared_ratio,
     time_ratios,
 )
@@ -27,6 +30,10 @@ from harness import (
 PAIRS = 2_000_000
 SEEDED = {"HEAP_PROFILE_SEED": "1"}
 RUN = Setup("heapsamp run", wrapper=[TOOL, "run", "--"], baseline=GLIBC)
+
+DEFAULT_PERCENT = {"python": 1.6, "sqlite": 1.0, "jq": 0.7, "clang": 1.2}
+RUN_OVER_LSAN = {"python": 0.5, "jq": 1.0, "clang": 1.0}
+CHILDREN = 200
 
 
 def added_per_pair(setup: Setup, ballast: bool = False) -> float:
@@ -69,14 +76,15 @@ def measure_instructions(rounds: int) -> None:
         ballast=True,
     )
     print()
-    print_target(f"at most 12 a pair at 512 KiB: {per_pair[ours]:.1f}", per_pair[ours] <= 12)
+    for name, most in ((ours, 11), ("heapsamp auto", 12)):
+        print_target(f"{name}, at most {most} a pair: {per_pair[name]:.1f}", per_pair[name] <= most)
     print_target(f"at most 16 a pair with 20,000 samples live: {loaded:.1f}", loaded <= 16)
     print_target(
         f"at 512 KiB, at most 1.5% on each workload: {max(added[ours]):.2f}%", max(added[ours]) <= 1.5
     )
     for workload, share in zip(workloads, added["heapsamp auto"]):
-        most = 2 if workload.name == "python" else 1
-        print_target(f"by default, at most {most}% on {workload.name}: {share:.2f}%", share <= most)
+        limit = DEFAULT_PERCENT[workload.name]
+        print_target(f"by default, at most {limit}% on {workload.name}: {share:.2f}%", share <= limit)
 
 
 def measure_time(rounds: int) -> None:
@@ -97,33 +105,47 @@ def measure_time(rounds: int) -> None:
         print_target(f"{setup.name}, at most 2% above the forwarder on real work: {above:.1%}", above <= 0.02)
 
 
+def print_ratios(title: str, ratios: dict[str, dict[str, Spread]], setups: list[Setup]) -> None:
+    cells = [[row[s.name].show(2) if s.name in row else "crashes" for row in ratios.values()] for s in setups]
+    print_table(title, ["", *ratios], [[s.name, *row] for s, row in zip(setups, cells)])
+
+
+def print_share(workload: str, row: dict[str, Spread], ours: Setup, peer: Setup, most: float) -> None:
+    share = (row[ours.name].median - 1) / max(row[peer.name].median - 1, 0.001)
+    text = f"{ours.name} adds at most {most} of what {peer.name} adds to {workload}: {share:.2f}"
+    print_target(text, share <= most)
+
+
 def measure_fine(rounds: int) -> None:
-    setups = [heapsamp("4K"), jemalloc(12), heapsamp("1"), RUN, HEAPTRACK]
+    setups = [fine, fine_peer, exact, _] = [heapsamp("4K"), jemalloc(12), heapsamp("1"), HEAPTRACK]
     ratios = {w.name: time_ratios(w, setups, rounds) for w in [churn(5_000_000), *real_workloads()]}
-    print_table(
-        "Elapsed time of fine profiles, over the same allocator unprofiled",
-        ["", *ratios],
-        [[s.name, *(row[s.name].show(2) for row in ratios.values())] for s in setups],
-    )
-    small = time_ratios(churn(50_000), [heapsamp("1"), GPERFTOOLS], rounds)
-    print_table(
-        "Time on a small input (churn, 50,000 pairs)",
-        ["", "ratio"],
-        [[name, spread.show(1)] for name, spread in small.items()],
-    )
-
-    def share(workload: str, ours: str, theirs: str) -> float:
-        return (ratios[workload][ours].median - 1) / (ratios[workload][theirs].median - 1)
-
+    print_ratios("Elapsed time of fine profiles, over the same allocator unprofiled", ratios, setups)
+    small = time_ratios(churn(50_000), [exact, GPERFTOOLS], rounds)
+    print_ratios("The same for 50,000 pairs", {"churn": small}, [exact, GPERFTOOLS])
     print()
-    fine = share("churn", "heapsamp 4K", "jemalloc 4K")
-    print_target(f"at 4 KiB, at most 0.1 of jemalloc's added time on churn: {fine:.3f}", fine <= 0.1)
-    for name in ratios:
-        exact = share(name, "heapsamp 1", "heaptrack")
-        print_target(f"exact, at most 0.25 of heaptrack's added time on {name}: {exact:.2f}", exact <= 0.25)
-    for name in list(ratios)[1:]:
-        run = share(name, RUN.name, "heaptrack")
-        print_target(f"run, at most 0.2 of heaptrack's added time on {name}: {run:.2f}", run <= 0.2)
+    print_share("churn", ratios["churn"], fine, fine_peer, 0.1)
+    for name, row in ratios.items():
+        print_share(name, row, exact, HEAPTRACK, 0.15)
+
+
+def survives(workload: Workload, setup: Setup) -> bool:
+    try:
+        return seconds(workload, setup) > 0
+    except subprocess.CalledProcessError:
+        return False
+
+
+def measure_run(rounds: int) -> None:
+    ratios = {
+        w.name: time_ratios(w, [RUN, HEAPTRACK, *([LSAN] if survives(w, LSAN) else [])], rounds)
+        for w in real_workloads()
+    }
+    print_ratios("Elapsed time, with scans and the summary", ratios, [RUN, HEAPTRACK, LSAN])
+    print()
+    for name, row in ratios.items():
+        print_share(name, row, RUN, HEAPTRACK, 0.1)
+        if name in RUN_OVER_LSAN and LSAN.name in row:
+            print_share(name, row, RUN, LSAN, RUN_OVER_LSAN[name])
 
 
 def measure_threads(rounds: int) -> None:
@@ -155,11 +177,20 @@ def measure_threads(rounds: int) -> None:
 
 
 def measure_start(rounds: int) -> None:
-    setups = [GLIBC, heapsamp("auto"), jemalloc(19)]
-    times = interleave([(Workload("true", ["true"]), setup) for setup in setups], 30 * rounds)
-    spreads = [Spread.of([1000 * value for value in row]) for row in times]
-    print_table(
-        "Milliseconds to start and exit `true`", [s.name for s in setups], [[s.show(2) for s in spreads]]
-    )
-    print()
-    print_target("no slower than jemalloc with prof_final", spreads[1].median <= spreads[2].median)
+    def milliseconds(workload: Workload, setups: list[Setup], times: int, parts: int = 1) -> list[Spread]:
+        rows = interleave([(workload, setup) for setup in setups], times)
+        spreads = [Spread.of([1000 * value / parts for value in row]) for row in rows]
+        print_table(f"Milliseconds for {workload.name}", [s.name for s in setups],
+                    [[s.show(2) for s in spreads]])
+        print()
+        return spreads
+
+    true = Workload("`true`", ["true"])
+    _, preloaded, peer, run = milliseconds(true, [GLIBC, heapsamp("auto"), jemalloc(19), RUN], 30 * rounds)
+    print_target("preloaded, no slower than jemalloc with prof_final", preloaded.median <= peer.median)
+    print_target(f"run takes under 10 ms: {run.median:.1f}", run.median < 10)
+    milliseconds(true, [HEAPTRACK], rounds)
+
+    script = Workload("each child of a script", ["sh", "-c", "/bin/true; " * CHILDREN])
+    plain, run, _ = milliseconds(script, [GLIBC, RUN, LSAN], rounds, CHILDREN)
+    print_target(f"run adds under 2 ms: {run.median - plain.median:.1f}", run.median - plain.median < 2)

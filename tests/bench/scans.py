@@ -14,6 +14,7 @@ from typing import Callable, Iterator, Optional, Sequence
 from harness import (
     GLIBC,
     HERE,
+    LSAN,
     ROOT,
     TOOL,
     Setup,
@@ -33,7 +34,6 @@ from harness import (
 Scan = dict[str, str]
 
 REACH = Setup("heapsamp", heapsamp("auto", HEAP_PROFILE_REACH="1").env, baseline=GLIBC)
-LSAN = Setup("LeakSanitizer", {"LD_PRELOAD": "liblsan.so.0", "LSAN_OPTIONS": "exitcode=0"}, baseline=GLIBC)
 VALGRIND = Setup("valgrind", wrapper=["valgrind", "-q", "--leak-check=full", "--undef-value-errors=no"])
 SCANS = 100
 
