@@ -85,7 +85,7 @@ def test_the_tables_under_thread_sanitizer(tmp_path, interval, live):
         LD_PRELOAD=None,
         HEAPPROFILE=None,
         sample_interval=interval,
-        allocation_interval="8M",
+        allocation_interval="512M",
         live=live,
         live_dir=tmp_path,
         mmap=1,

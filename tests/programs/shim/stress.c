@@ -37,15 +37,15 @@ static void find_syscall(void)
 }
 __attribute__((section(".preinit_array"), used)) static void (*early)(void) = find_syscall;
 
-NOINLINE static void record(void *block, unsigned path, int depth)
+NOINLINE static void record(void *block, size_t size, unsigned path, int depth)
 {
     if (!depth) {
-        heapsamp_record_alloc(block, 8 + path % 1000);
+        heapsamp_record_alloc(block, size);
     } else if (path & 1) {
-        record(block, path >> 1, depth - 1);
+        record(block, size, path >> 1, depth - 1);
         keep(slots);
     } else {
-        record(block, path >> 1, depth - 1);
+        record(block, size, path >> 1, depth - 1);
         keep(space);
     }
 }
@@ -55,7 +55,9 @@ static void *work(void *number)
     unsigned seed = (unsigned)(size_t)number;
     for (int i = 0; i < ROUNDS; i++) {
         void *block = space[(size_t)number][i];
-        record(block, (unsigned)rand_r(&seed), 12);
+        /* The large blocks are recorded at any interval. */
+        const size_t size = i % 16 ? 8 + (size_t)rand_r(&seed) % 1000 : 512 << 10;
+        record(block, size, (unsigned)rand_r(&seed), 12);
         heapsamp_record_free(
             __atomic_exchange_n(&slots[rand_r(&seed) % SLOTS], block, __ATOMIC_ACQ_REL));
     }
