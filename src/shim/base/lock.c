@@ -11,7 +11,7 @@ struct lock lock_time_session = {.bit = 32, .patience = 10};
 
 __thread int32_t lock_deputy __attribute__((tls_model("initial-exec")));
 
-enum { SPINS = 400, WAITS_PER_SECOND = 100, WAITS_PER_LOOK = 5 };
+enum { LEAST_BACKOFF = 128, MOST_BACKOFF = 1024, WAITS_PER_SECOND = 100, WAITS_PER_LOOK = 5 };
 
 static void relax(void)
 {
@@ -42,11 +42,14 @@ bool lock_wait(struct lock *lock)
 {
     if (thread_self.may_not_wait)
         return false;
-    for (int i = 0; i < SPINS; i++) {
+    /* Taking the lock at its first free moment would move the tables between the processors' caches
+     * at every sample. */
+    for (int spins = LEAST_BACKOFF; spins <= MOST_BACKOFF; spins *= 2) {
+        for (int i = 0; i < spins; i++)
+            relax();
         if (__atomic_load_n(&lock->state, __ATOMIC_RELAXED) == LOCK_FREE &&
             thread_claim(&lock->state))
             return true;
-        relax();
     }
     /* Waits are counted, not timed, so that stopping the whole process uses up only one. */
     int idle_waits = 0;
