@@ -292,7 +292,7 @@ static void *keep_a_reference(void *unused)
 {
     for (long i = 0; i < ROUNDS / 10; i++) {
         struct picture *picture = malloc(sizeof *picture);
-        *picture = (struct picture){1, 1, 1};
+        *picture = (struct picture){.kind = 1, .layers = 1, .references = 1};
         enqueue(picture); /* outlasts its call in every picture */
         preview(picture, i % 5 == 0);
         show(picture);
