@@ -38,13 +38,18 @@ static struct reading read_oversized(struct walk *walk, struct span block, struc
     return (struct reading){type, .is_guess = true};
 }
 
-/* An object at the start of a much larger block may be only the first in an arena. */
+/* An object at the start of a larger block may be a record's first member, or the first in an
+ * arena. */
 static struct reading read_class(struct walk *walk, struct span block, struct type *type)
 {
     enum { LARGEST_USUAL_OBJECT = 2048 };
-    const bool fits = heap_view_fits(walk->view, type->size, span_size(block));
-    return (struct reading){type, .is_guess = !fits && span_size(block) > LARGEST_USUAL_OBJECT,
-                            .is_exact = fits};
+    const uint64_t size = span_size(block);
+    if (!type->size)
+        return (struct reading){type, .is_guess = size > LARGEST_USUAL_OBJECT};
+    if (heap_view_fits(walk->view, type->size, size))
+        return (struct reading){type, .is_exact = true};
+    return (struct reading){guess_container(&walk->guesser, type, 0, size) ?: type,
+                            .is_guess = true};
 }
 
 /* A T** may lead to an array, or to the link at the start of one T, as in <sys/queue.h>. Returns T

@@ -121,6 +121,11 @@ def test_containers_are_named_from_a_local(compiler):
     assert_is_broker(inspect_running(build(BROKER, compiler=compiler)))
 
 
+def test_a_first_members_class_does_not_name_the_block():
+    types = {row["name"]: row["guess"] for row in inspect_running(build(BROKER, "-DLEASED"))["types"]}
+    assert "mq::Clock" not in types and types["mq::Lease"] is True
+
+
 def test_rusts_containers_are_named():
     answer = inspect_running(build("inspect/server.rs"))
     holders = blocks_by("path", answer["holders"])

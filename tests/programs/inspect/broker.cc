@@ -60,12 +60,25 @@ struct Draft {
     virtual ~Draft() = default;
 };
 
+struct Clock {
+    virtual ~Clock() = default;
+};
+
+// Begins with a virtual table that is not its own.
+struct Lease {
+    Clock clock;
+    long terms[20] = {};
+};
+
 struct Broker {
     std::vector<Worker> workers = std::vector<Worker>(4);
     std::map<int, Topic> topics;
     std::unordered_map<long, long> offsets;
     std::list<long> log;
     std::vector<Draft *> drafts;
+#ifdef LEASED
+    void *lease = new Lease;
+#endif
 };
 } // namespace mq
 
