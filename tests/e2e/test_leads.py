@@ -44,6 +44,12 @@ def test_held_bytes_are_exact_by_line(tmp_path):
     assert "469 KiB live" in heapsamp("leaks", tmp_path, "--limit", 0).stdout
 
 
+def test_the_summarys_totals_agree_with_the_exact_loss(tmp_path):
+    said, _ = run(tmp_path, "forget_a_member", "--sample-interval", "64K")
+    totals = re.search(r"Peak (\d+) KiB, .* live at the end (\d+) KiB", said)
+    assert "684 KiB lost" in said and 684 == int(totals[2]) <= int(totals[1])
+
+
 def test_reloading_a_library_does_not_use_up_the_call_sites(tmp_path):
     _, (leak,) = run(tmp_path, "reload_a_library", *NO_SAMPLES)
     assert (leak["blame"], leak["lost_bytes"]) == ("largely", 100 * 5001)

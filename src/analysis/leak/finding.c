@@ -118,6 +118,15 @@ void finding_scale(struct finding *finding, double factor)
     growth->rate_interval.high *= factor;
 }
 
+/* The error is in the blocks that stayed, which may be a small part of a peak. */
+void finding_recount_peak(struct finding *finding, double sampled, double counted)
+{
+    if (sampled <= 0)
+        return;
+    finding->peak_error = (counted - sampled) * fmin(1, finding->peak_bytes / sampled);
+    finding->peak_bytes += finding->peak_error;
+}
+
 bool finding_is_urgent(const struct finding *finding)
 {
     return finding->verdict == VERDICT_LEAK && !finding->is_dropped_at_exit && !finding->is_minor;

@@ -74,6 +74,7 @@ struct finding {
     double top_bytes;                /* The most in any snapshot. */
     double usual_age;                /* Of its live blocks; 0 if unknown. */
     double allocated_bytes, allocated_objects, short_lived_objects, peak_bytes;
+    double peak_error; /* What a scan's count has added to the samples' `peak_bytes`. */
     bool frees, is_resized, is_torn_down;
     bool is_coarse; /* More samples, rather than more time, would tell more. */
 
@@ -124,6 +125,9 @@ const struct chain_link *finding_container(const struct holder *holder);
 
 /* Multiplies its live bytes and its growth. */
 void finding_scale(struct finding *finding, double factor);
+
+/* Corrects the peak, given the samples' and a scan's figures for the bytes that stayed. */
+void finding_recount_peak(struct finding *finding, double sampled, double counted);
 
 /* A leak that is neither minor nor dropped at exit. */
 bool finding_is_urgent(const struct finding *finding);

@@ -167,6 +167,7 @@ static void add_finding(const struct builder *builder, struct finding finding,
         finding.suppression = suppression->written;
         finding.suppression_source = suppression->source;
     }
+    builder->leaks->peak_bytes += finding.peak_error;
     vector_push(&builder->leaks->findings, finding);
 }
 
@@ -199,9 +200,7 @@ static struct finding with_counted_bytes(const struct timeline *timeline, struct
     history_free(&history);
     if (!finding.is_counted)
         return finding;
-    /* The error is in the blocks that stayed, which may be a small part of a peak. */
-    finding.peak_bytes +=
-        (counted - finding.live_bytes) * fmin(1, finding.peak_bytes / finding.live_bytes);
+    finding_recount_peak(&finding, finding.live_bytes, counted);
     finding_scale(&finding, counted / finding.live_bytes);
     return finding;
 }
@@ -228,7 +227,7 @@ static void add_line(const struct builder *builder, const struct entry *entries,
     if (lost.sites.count) {
         finding_free(&held);
         held = evidence_of(timeline, sites, count, PART_HELD);
-        held.peak_bytes = fmax(0, held.peak_bytes - lost.peak_bytes);
+        held.peak_bytes = fmax(0, held.peak_bytes - (lost.peak_bytes - lost.peak_error));
         lost.pinned_bytes = 0;
     } else if (count > 1 && !finding_rises(&held) && held.observed != BASIS_UNJOINED &&
                (leaking = find_hidden_leak(timeline, &held, entries, sites))) {
@@ -338,6 +337,8 @@ void leaks_analyze(const struct series *series, struct leaks_options options, st
     *leaks = (struct leaks){.point = builder.timeline.end,
                             .program = program_kind_of(series),
                             .only_lost = options.only_lost,
+                            .peak_bytes = (double)series->last.peak.bytes,
+                            .last_live_bytes = (double)series_last_point(series)->live_bytes,
                             .unplaced_bytes = builder.lost.error,
                             .sample_weight = timeline_sample_weight(&builder.timeline)};
     bool shows_growth = series->points.count > 1 || series->last.birth_width;
@@ -351,6 +352,10 @@ void leaks_analyze(const struct series *series, struct leaks_options options, st
             end++;
         add_line(&builder, entries + first, end - first);
     }
+    for (size_t i = 0; i < series->sites.count; i++)
+        leaks->last_live_bytes +=
+            series->sites.items[i].lost.bytes - series->sites.items[i].lost.sampled_bytes;
+    leaks->peak_bytes = fmax(leaks->peak_bytes, leaks->last_live_bytes);
     /* Folding needs the findings in order, and changes the sizes that the decision rests on. */
     decide_all(series, leaks);
     leaks->findings.count =

@@ -17,6 +17,7 @@ struct leaks {
     enum program_kind program;
     bool only_lost;
     struct account account;
+    double peak_bytes, last_live_bytes; /* The last snapshot's, corrected by what a scan counted. */
 
     /* These leave out what is suppressed. */
     size_t counts[VERDICT_COUNT];

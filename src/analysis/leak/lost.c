@@ -84,9 +84,10 @@ struct finding lost_finding(const struct timeline *timeline, bool is_job, struct
     const double curve_scale = lost.sampled_bytes ? scale * lost.bytes / lost.sampled_bytes : 1;
     /* The curve may go on after the scan. */
     finding.live_bytes = fmax(0, finding.live_bytes - lost.inherited_bytes - lost.sampled_bytes);
+    finding.peak_bytes = fmin(finding.peak_bytes, finding.live_bytes + lost.sampled_bytes);
+    finding_recount_peak(&finding, lost.sampled_bytes, scale * lost.bytes);
     finding_scale(&finding, curve_scale);
     finding.growth.bytes = finding.live_bytes += scale * lost.bytes;
-    finding.peak_bytes = fmin(finding.peak_bytes, finding.live_bytes);
     finding.lost_bytes = scale * lost.bytes;
     /* The scan's count is exact, and a line's may be an estimate. */
     finding.lost_objects =

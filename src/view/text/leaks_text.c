@@ -395,7 +395,7 @@ void leaks_text_print(const struct series *series, const struct leaks *leaks,
     if (is_peak_news(&printer))
         print_holders(
             &printer,
-            intern_format("The peak of %s", readable_bytes((double)series->last.peak.bytes).text));
+            intern_format("The peak of %s", readable_bytes(leaks->peak_bytes).text));
     size_t shown[VERDICT_COUNT] = {0};
     for (size_t i = 0; i < leaks->findings.count && !leaks->findings.items[i].suppression; i++) {
         const struct finding *finding = &leaks->findings.items[i];

@@ -111,6 +111,7 @@ struct judged {
 static void print_judged(const struct judged *judged, const struct worker_group *group)
 {
     const struct series *series = &judged->series.items[*group->runs.items];
+    const struct leaks *leaks = &judged->leaks.items[*group->runs.items];
     struct terminal terminal = terminal_of(stderr);
     const struct series_point *last = series_last_point(series);
     fputc('\n', stderr);
@@ -123,13 +124,13 @@ static void print_judged(const struct judged *judged, const struct worker_group 
                     series->last.sampling.is_attached;
     fprintf(stderr, "%s %s, total allocated %s, live %s%s%s.\n",
             series->last.sampling.is_attached ? "Since attaching: peak" : "Peak",
-            readable_bytes(series->last.peak.bytes).text,
+            readable_bytes(leaks->peak_bytes).text,
             readable_bytes(last->allocated_bytes).text, is_final ? "at the end " : "",
-            readable_bytes(last->live_bytes).text,
+            readable_bytes(leaks->last_live_bytes).text,
             is_final ? ""
                      : intern_format(", all as of %s: there is no later snapshot",
                                      readable_seconds(last->elapsed).text));
-    leaks_text_summary(series, &judged->leaks.items[*group->runs.items], stderr);
+    leaks_text_summary(series, leaks, stderr);
 }
 
 /* A prefix would take in the children too, so the files are named. */
