@@ -11,7 +11,7 @@ struct lock lock_time_session = {.bit = 32, .patience = 10};
 
 __thread int32_t lock_deputy __attribute__((tls_model("initial-exec")));
 
-enum { LEAST_BACKOFF = 128, MOST_BACKOFF = 1024, WAITS_PER_SECOND = 100, WAITS_PER_LOOK = 5 };
+enum { LEAST_BACKOFF = 16, MOST_BACKOFF = 1024, WAITS_PER_SECOND = 100, WAITS_PER_LOOK = 5 };
 
 static void relax(void)
 {
