@@ -63,9 +63,9 @@ static void choose(uint64_t interval, uint64_t fine_interval)
                      __ATOMIC_RELAXED);
     __atomic_store_n(&sample_interval.fine_interval,
                      fine_interval < ceiling ? fine_interval : ceiling, __ATOMIC_RELAXED);
-    /* A search must see a slow leak soon after a busy start. Otherwise checkpoints are to cost no
-     * more than the countdown's own stops. */
-    uint64_t checkpoint = sample_interval.is_searching ? 0 : sample_interval.fine_interval;
+    /* A search must see a slow leak soon after a busy start. Otherwise some seconds' delay is
+     * worth having fewer checkpoints. */
+    uint64_t checkpoint = sample_interval.is_searching ? 0 : sample_interval.fine_interval / 2;
     checkpoint = checkpoint > SAMPLE_INTERVAL_LEAST_CHECKPOINT ? checkpoint
                                                                : SAMPLE_INTERVAL_LEAST_CHECKPOINT;
     __atomic_store_n(&sample_interval.checkpoint,
