@@ -46,9 +46,10 @@ $(BUILD)/libheapsamp.so: $(BUILD)/shim/core.o $(SHIM_ATTACH_OBJECTS)
 # Its parts, without the hooks, for unit tests under ASan and UBSan.
 SHIM_UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/shim/*.c))
 SHIM_UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/unit/%.o,$(wildcard src/common/*.c) \
-	$(addprefix src/shim/,base/os.c base/pool.c base/ranges.c base/thread.c heap/blocks.c heap/regions.c \
-	heap/sample_interval.c heap/sampler.c python/line_table.c))
-SHIM_SANITIZE := -O2 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+	$(addprefix src/shim/,base/key_index.c base/lock.c base/os.c base/pool.c base/ranges.c base/run.c base/thread.c \
+	heap/blocks.c heap/counters.c heap/measured.c heap/regions.c heap/sample_interval.c heap/sampler.c \
+	heap/sites.c python/line_table.c stack/stacks.c))
+SHIM_SANITIZE := -O2 -g -fsanitize=address,undefined -fno-sanitize-recover=all -ffunction-sections -Wl,--gc-sections
 
 $(BUILD)/unit/%.o: %.c
 	@mkdir -p $(@D)

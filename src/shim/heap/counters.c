@@ -1,20 +1,25 @@
 #include "shim/heap/counters.h"
 
 #include "shim/base/lock.h"
+#include "shim/base/ranges.h"
 #include "shim/base/tuning.h"
 #include "shim/heap/measured.h"
 #include "shim/heap/sites.h"
 #include "shim/loader/modules.h"
 #include "shim/loader/rebind.h"
 
+#include <string.h>
+
 enum { NARROWEST_BIRTH_SHIFT = 20, SHORTEST_LIFETIME = 10000 };
 
 struct record_totals counters_totals;
 static uint64_t drops[3];
+static uint32_t opened_site; /* the only one that a fork can leave half changed */
 
 void counters_reset(void)
 {
     counters_totals = (struct record_totals){.peak_epoch = 1, .birth_shift = NARROWEST_BIRTH_SHIFT};
+    opened_site = 0;
     for (int i = 0; i < 3; i++)
         __atomic_store_n(&drops[i], 0, __ATOMIC_RELAXED);
 }
@@ -47,6 +52,8 @@ static uint64_t objects_variance(const struct sample_weight *weight)
 static INLINED struct record_site *open_site(uint32_t id)
 {
     INVARIANT(lock_is_mine(&lock_tables) && id && id <= sites_count());
+    opened_site = id;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
     struct record_site *site = sites_edit(id);
     if (site->peak_epoch != counters_totals.peak_epoch) {
         site->peak_bytes = site->counts.live_bytes;
@@ -172,8 +179,40 @@ void counters_copy_totals(struct record_totals *out)
     out->dropped_hooks = rebind_failures;
 }
 
+static void count_live(struct record_site *site, const struct sample_weight *weight, uint64_t birth)
+{
+    site->counts.live_objects += weight->objects;
+    site->counts.live_bytes += weight->bytes;
+    site->live_objects_variance += objects_variance(weight);
+    site->live_bytes_variance += bytes_variance(weight);
+    site->births[birth >> site->birth_shift] += weight->bytes;
+}
+
+/* Later frees are taken off these figures, so they must be those of the tables exactly. */
+static void recount_live(uint32_t id)
+{
+    struct record_site *site = sites_edit(id);
+    site->counts.live_objects = site->counts.live_bytes = site->live_objects_variance = 0;
+    site->live_bytes_variance = 0;
+    site->birth_shift = counters_totals.birth_shift;
+    memset(site->births, 0, sizeof site->births);
+    for (uint32_t i = 1; i <= blocks_last_id(); i++) {
+        const struct sample *sample = blocks_sample_at(i);
+        if (sample->address && sample->kind != BLOCKS_WATCH && sample->site == id)
+            count_live(site, &sample->weight, sample->birth);
+    }
+    for (uint32_t i = 1; i <= pool_count(regions_pool()); i++) {
+        const struct range *range = pool_at(regions_pool(), i);
+        if (range->end && range->tag == id)
+            count_live(site, &(struct sample_weight){range->end - range->start, 1, 0},
+                       range->value);
+    }
+}
+
 void counters_repair(void)
 {
+    if (opened_site)
+        recount_live(opened_site);
     struct record_counts sums = {0};
     for (uint32_t id = 1; id <= sites_count(); id++) {
         const struct record_counts *counts = &sites_at(id)->counts;

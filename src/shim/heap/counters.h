@@ -23,5 +23,6 @@ void counters_count_drop(enum counters_drop what);
 /* The totals, with the drops. */
 void counters_copy_totals(struct record_totals *out);
 
-/* Sums the totals anew, after a fork interrupted a change. */
+/* After a fork interrupted a change: counts that site and the totals anew. Repair the tables of
+ * blocks and regions first. */
 void counters_repair(void);

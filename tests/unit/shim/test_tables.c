@@ -1,8 +1,9 @@
 /* The tables, against plain arrays. */
 #include "unit.h"
 
-#include "shim/heap/blocks.h"
-#include "shim/heap/regions.h"
+#include "shim/base/lock.h"
+#include "shim/heap/counters.h"
+#include "shim/heap/sites.h"
 
 #include <stdlib.h>
 
@@ -78,9 +79,37 @@ TEST(regions_match_a_model)
     assert_int_equal(counted_bytes, before);
 }
 
+TEST(a_site_that_a_fork_left_half_changed_is_counted_anew)
+{
+    regions_clear();
+    counters_reset();
+    assert_true(lock_acquire(&lock_tables));
+    const uint32_t id = sites_find(&(struct unwind_stack){0}, RECORD_MALLOC, 0, 1 << 20);
+    const struct sample kept = {(uintptr_t)address_of(0), {300, 3, 200}, 5 << 20, .site = id};
+    assert_true(blocks_reserve(kept.address) && regions_reserve());
+    counters_add(&kept);
+    blocks_put(&kept);
+    counters_add(&(struct sample){.weight = {4096, 1, 0}, .site = id});
+    regions_add(&(struct region){4096, 8192, 0, id});
+
+    /* This one never reaches the table, and is late enough to widen the buckets of births. */
+    counters_add(&(struct sample){.weight = {70, 2, 35}, .birth = 1 << 30, .site = id});
+    sites_edit(id)->births[5] += 300;
+    counters_repair();
+
+    const struct record_site *site = sites_at(id);
+    assert_int_equal(counters_totals.counts.live_bytes, 4396);
+    counters_remove(&kept, 1 << 30);
+    assert_int_equal(site->counts.live_objects, 1);
+    assert_true(site->live_bytes_variance == 0 && site->live_objects_variance == 0);
+    assert_memory_equal(site->births, (uint64_t[RECORD_BIRTH_BUCKETS]){4096}, sizeof site->births);
+    lock_release(&lock_tables);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(live_samples_match_a_model),
-                                       cmocka_unit_test(regions_match_a_model)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(live_samples_match_a_model), cmocka_unit_test(regions_match_a_model),
+        cmocka_unit_test(a_site_that_a_fork_left_half_changed_is_counted_anew)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
