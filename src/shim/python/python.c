@@ -143,8 +143,10 @@ bool python_is_ending(void)
 
 bool python_is_arena(uintptr_t caller, size_t size)
 {
-    return interpreter_is_loaded() && domains_are_wrapped() && size % SMALLEST_ARENA == 0 &&
-           interpreter_has_code_at(caller);
+    /* The first arena may come before the poll that wraps the allocators. */
+    return interpreter_is_loaded() &&
+           (domains_are_wrapped() || __atomic_load_n(&python_is_starting, __ATOMIC_RELAXED)) &&
+           size % SMALLEST_ARENA == 0 && interpreter_has_code_at(caller);
 }
 
 /* Finalization unmaps the frames of threads that still run without the GIL. A walk that began
