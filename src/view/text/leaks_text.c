@@ -393,9 +393,8 @@ void leaks_text_print(const struct series *series, const struct leaks *leaks,
     print_headline(&printer);
     print_prose(&printer.terminal, 0, sentence_ending(series) ?: "");
     if (is_peak_news(&printer))
-        print_holders(
-            &printer,
-            intern_format("The peak of %s", readable_bytes(leaks->peak_bytes).text));
+        print_holders(&printer,
+                      intern_format("The peak of %s", readable_bytes(leaks->peak_bytes).text));
     size_t shown[VERDICT_COUNT] = {0};
     for (size_t i = 0; i < leaks->findings.count && !leaks->findings.items[i].suppression; i++) {
         const struct finding *finding = &leaks->findings.items[i];

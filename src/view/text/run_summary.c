@@ -124,9 +124,8 @@ static void print_judged(const struct judged *judged, const struct worker_group 
                     series->last.sampling.is_attached;
     fprintf(stderr, "%s %s, total allocated %s, live %s%s%s.\n",
             series->last.sampling.is_attached ? "Since attaching: peak" : "Peak",
-            readable_bytes(leaks->peak_bytes).text,
-            readable_bytes(last->allocated_bytes).text, is_final ? "at the end " : "",
-            readable_bytes(leaks->last_live_bytes).text,
+            readable_bytes(leaks->peak_bytes).text, readable_bytes(last->allocated_bytes).text,
+            is_final ? "at the end " : "", readable_bytes(leaks->last_live_bytes).text,
             is_final ? ""
                      : intern_format(", all as of %s: there is no later snapshot",
                                      readable_seconds(last->elapsed).text));
