@@ -69,8 +69,8 @@ static const char *explain_failure(const struct ranking *ranking, struct limit_c
                              limit_text, sentence_of_missing(&ranking->after->snapshot));
     case LIMIT_IN_NOISE:
         return intern_format(
-            "cannot tell whether %s is within the limit of %s, which lies within the sampling "
-            "noise: it is %s (%s); to sharpen that, record %s HEAP_PROFILE_SAMPLE_INTERVAL=%lld",
+            "cannot tell whether %s is within the limit of %s: it is %s (%s), so the limit lies "
+            "within the sampling noise; record %s HEAP_PROFILE_SAMPLE_INTERVAL=%lld",
             subject, limit_text, total, ranking_view_interval(ranking, &ranking->total),
             ranking->before && !ranking->same_run ? "both runs with" : "with",
             (long long)check.finer_interval);

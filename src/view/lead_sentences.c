@@ -3,17 +3,25 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "analysis/interval.h"
 #include "util/intern.h"
 #include "util/readable.h"
 
-/* A share that rests on few blocks, each standing for many, is rough. */
+/* A share that rests on few blocks, each standing for many, is given as its 95% interval. */
 enum { ENOUGH_SEEN = 100 };
 
 static const char *percent(const struct finding_lead *found)
 {
-    if (found->lead.kind != LEAD_OTHERS_FREED && found->lead.seen < found->lead.blocks &&
-        found->lead.seen < ENOUGH_SEEN)
-        return intern_format("About %.0f%%", 10 * round(10 * found->share));
+    const double seen = (double)found->lead.seen, blocks = (double)found->lead.blocks;
+    if (found->lead.kind != LEAD_OTHERS_FREED && seen < blocks && seen < ENOUGH_SEEN) {
+        const double step = found->share * (1 - seen / blocks) / seen;
+        const struct interval share =
+            interval_of((struct estimate){found->share, found->share * step, step, true});
+        const double low = 10 * floor(10 * share.low), high = 10 * ceil(10 * share.high);
+        return low <= 0      ? "Some"
+               : high >= 100 ? intern_format("At least %.0f%%", low)
+                             : intern_format("%.0f%% to %.0f%%", low, high);
+    }
     /* Some of the line's blocks were not freed, or there would be no finding. */
     const double most = found->lead.kind == LEAD_OTHERS_FREED ? 99 : 100;
     return intern_format("%.0f%%", fmin(most, round(100 * found->share)));

@@ -122,6 +122,10 @@ const char *sentence_headline(const struct series *series, const struct leaks *l
                              readable_size(leaks->doubtful_bytes));
     if (leaks->only_lost && !series->last.scan.cause)
         return "Cannot tell what is lost: there was no scan.";
+    /* A job's growth is no leak, so only a scan could have shown one. */
+    if (leaks->program == PROGRAM_JOB && !series->last.scan.cause &&
+        series_ending(series, NULL) >= ENDING_KILLED)
+        return "Cannot tell whether it leaks: it died before any scan for lost blocks.";
     return of_all_clear(series, leaks);
 }
 
@@ -297,11 +301,15 @@ const char *sentence_of_gate(const struct series *series, const struct leaks *le
                    series->last.drops.samples ? "" : accept);
     case GATE_UNSEEN:
         return add(start, "%s of growth is unseen%s", readable_size(gate.bytes), accept);
+    case GATE_CRASHED:
+        return add(start, "it crashed, so there was no scan at exit");
     case GATE_NO_SCAN:
         return add(start, "%s",
                    series->last.scan.skipped.reason
                        ? add("the scan for lost blocks was skipped:", "%s%s",
                              series->last.scan.skipped.reason, accept)
+                   : series_ending(series, NULL) >= ENDING_KILLED
+                       ? "it died before any scan for lost blocks"
                        : "there was no scan for lost blocks; use heapsamp run, or set "
                          "HEAP_PROFILE_REACH=1");
     case GATE_NO_TREND:

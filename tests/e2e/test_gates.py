@@ -73,6 +73,14 @@ def test_only_lost_needs_a_scan(tmp_path):
     assert "skipped: no memory" in heapsamp("leaks", tmp_path).stdout
 
 
+def test_a_crash_is_no_all_clear(tmp_path):
+    heapsamp("run", "-q", "--", "sh", "-c", "ulimit -c 0; kill -SEGV $$", cwd=tmp_path, status=-11)
+    assert "Cannot tell whether it leaks: it died" in heapsamp("leaks", tmp_path).stdout
+    for flags in (), ("--only", "lost"):
+        assert "it crashed" in failure("leaks", tmp_path, *flags, "--fail-above", "1G")
+    heapsamp("leaks", tmp_path, "--fail-above", "1G", "--allow-blind")
+
+
 def test_lost_blocks_that_no_sample_fell_on_count(tmp_path):
     write_run(tmp_path, lambda second: MB, interval=1 << 19,
               records=lambda second: ["scan cause=periodic elapsed=1 lost_blocks=100 lost_bytes=102400"])

@@ -50,6 +50,18 @@ def test_the_summarys_totals_agree_with_the_exact_loss(tmp_path):
     assert "684 KiB lost" in said and 684 == int(totals[2]) <= int(totals[1])
 
 
+def test_a_peak_that_few_samples_inflate_says_so(tmp_path):
+    for interval, is_rough in ("4K", True), (1, False):
+        said = heapsamp("run", "--sample-interval", interval, "--", build("leaks/leads.c", "-O2"),
+                        "lose_nothing", cwd=tmp_path).stderr
+        assert ("may be far too high" in said) == is_rough, said
+
+
+def test_a_share_that_rests_on_few_samples_is_given_as_bounds(tmp_path):
+    said, _ = run(tmp_path, "overwrite_rarely")
+    assert re.search(r"Lead: (At least \d0%|Some) of these were in order.customer until", said), said
+
+
 def test_reloading_a_library_does_not_use_up_the_call_sites(tmp_path):
     _, (leak,) = run(tmp_path, "reload_a_library", *NO_SAMPLES)
     assert (leak["blame"], leak["lost_bytes"]) == ("largely", 100 * 5001)

@@ -69,6 +69,7 @@ def test_the_examples_of_gates(brief_service, tmp_path):
     assert "open_session" in shell(on_leaks, tmp_path, status=1)
     assert "baseline.pb.gz" in shell(on_growth, tmp_path, HEAP_PROFILE_SAMPLE_INTERVAL="1")
     shell(on_leaks.replace("./job", "true"), tmp_path)
+    shell("set +e\n" + on_leaks.replace("./job", "false"), tmp_path, status=1)
 
 
 def test_the_examples_of_running_processes(tmp_path):

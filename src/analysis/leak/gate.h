@@ -11,6 +11,7 @@ enum gate_outcome {
     GATE_DOUBTFUL,   /* growth that may go on, or is lost at no known site, would pass the limit */
     GATE_NO_TREND,
     GATE_NO_SCAN,
+    GATE_CRASHED,
     GATE_UNSEEN, /* growth that it cannot see into would pass the limit */
     GATE_DROPS,
     /* It can: */
@@ -23,6 +24,7 @@ struct gate {
     struct interval interval; /* Around that, for GATE_IN_NOISE. */
 };
 
-/* `allows_blind` accepts a skipped scan, unseen growth and an allocator that is not hooked. */
+/* `allows_blind` accepts a crash, a skipped scan, unseen growth and an allocator that is not
+ * hooked. */
 struct gate gate_check(const struct series *series, const struct leaks *leaks, double limit,
                        bool allows_blind);

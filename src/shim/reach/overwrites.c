@@ -11,7 +11,7 @@ enum {
     MOST_WORDS = 32,
     LAST_STEP = 1024, /* twice the most allocations between two looks */
     /* A look takes about a microsecond. So many are free, and then one in each period. */
-    FREE_LOOKS = 3000,
+    FREE_LOOKS = 8000,
     LOOK_PERIOD = 200000,
     SHORT_GAP = 64,
     LONG_GAP = 4096,

@@ -91,7 +91,7 @@ static void print_summary(const struct page *page)
         fprintf(page->stream, "Lost      %snot known: %s%s\n", terminal->yellow,
                 text_printable(inspection->why_unjudged), terminal->reset);
     else if (!inspection->lost.blocks)
-        fputs(inspection->unjudged.blocks || !inspection->is_still ? "Lost      none for certain\n"
+        fputs(inspection->unjudged.blocks || !inspection->is_still ? "Lost      none proved\n"
                                                                    : "Lost      none found\n",
               page->stream);
     else

@@ -108,6 +108,17 @@ struct judged {
     VECTOR(struct leaks) leaks;
 };
 
+/* The peak is the highest of many estimates, so their noise raises it. */
+static bool is_peak_inflated(const struct series *series, const struct leaks *leaks)
+{
+    const double MOST_NOISE = 0.15;
+    double variance = 0;
+    for (size_t i = 0; i < series->sites.count; i++)
+        variance += series->sites.items[i].peak_variance;
+    return sqrt(variance) > MOST_NOISE * leaks->peak_bytes &&
+           leaks->last_live_bytes < leaks->peak_bytes / 2;
+}
+
 static void print_judged(const struct judged *judged, const struct worker_group *group)
 {
     const struct series *series = &judged->series.items[*group->runs.items];
@@ -129,6 +140,10 @@ static void print_judged(const struct judged *judged, const struct worker_group 
             is_final ? ""
                      : intern_format(", all as of %s: there is no later snapshot",
                                      readable_seconds(last->elapsed).text));
+    if (is_peak_inflated(series, leaks))
+        fputs("That peak rests on few samples, and may be far too high. --sample-interval 1 makes "
+              "it exact.\n",
+              stderr);
     leaks_text_summary(series, leaks, stderr);
 }
 

@@ -56,6 +56,22 @@ static void forget_a_member(void)
     }
 }
 
+static void lose_nothing(void)
+{
+    for (long i = 0; i < ROUNDS; i++)
+        close_order(open_order(i));
+}
+
+static void overwrite_rarely(void)
+{
+    for (long i = 0; i < ROUNDS; i++) {
+        struct order *order = open_order(i);
+        if (i % 50 == 0)
+            rename_customer(order);
+        close_order(order);
+    }
+}
+
 static void overwrite_a_member(void)
 {
     for (long i = 0; i < ROUNDS; i++) {
@@ -428,6 +444,8 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } CASES[] = {{"forget_a_member", forget_a_member},
+                 {"lose_nothing", lose_nothing},
+                 {"overwrite_rarely", overwrite_rarely},
                  {"overwrite_a_member", overwrite_a_member},
                  {"forget_the_elements", forget_the_elements},
                  {"lose_a_list", lose_a_list},
