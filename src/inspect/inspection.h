@@ -49,6 +49,9 @@ struct inspected_holder {
     struct amount amount;
     struct inspected_part parts[INSPECTED_PARTS];
     size_t part_count;
+    /* Another root that leads into a structure of this one's, and the blocks of that here. */
+    const char *sharer;
+    uint64_t shared_blocks;
 };
 
 enum memory_term {

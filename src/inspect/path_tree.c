@@ -46,6 +46,15 @@ uint32_t path_tree_root_of(const struct path_tree *tree, uint32_t node)
     return node;
 }
 
+void path_tree_meet(struct path_tree *tree, uint32_t from, uint32_t to)
+{
+    struct path_node *nodes = tree->nodes.items;
+    if (from != to && nodes[from].type == nodes[to].type &&
+        nodes[from].blocks > nodes[nodes[to].sharer].blocks && nodes[from].fate == PATH_HELD &&
+        path_tree_root_of(tree, from) != path_tree_root_of(tree, to))
+        nodes[to].sharer = from;
+}
+
 static uint32_t make_child(struct path_tree *tree, uint32_t parent, const char *label,
                            const struct type *type, bool is_guess)
 {

@@ -21,6 +21,7 @@ struct path_node {
     uint64_t blocks, bytes;
     uint64_t objects;  /* An array counts its elements. */
     uintptr_t example; /* One of its blocks. */
+    uint32_t sharer;   /* The largest node of its type under another root that points into it. */
 };
 
 /* Zeroed, it is empty. */
@@ -39,6 +40,10 @@ uint32_t path_tree_child(struct path_tree *tree, uint32_t parent, const char *la
 uint32_t path_tree_holder(struct path_tree *tree, enum scan_root kind, const char *name,
                           const char *place);
 uint32_t path_tree_root_of(const struct path_tree *tree, uint32_t node);
+
+/* Notes that a block of `from` points to one that is already put down to `to`. Where two roots
+ * lead into one list or tree, their walks meet like that. */
+void path_tree_meet(struct path_tree *tree, uint32_t from, uint32_t to);
 
 /* The way to a node as a programmer would write it; and the same without a last "[]". Interned. */
 const char *path_tree_path(struct path_tree *tree, uint32_t node);

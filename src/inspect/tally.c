@@ -152,6 +152,12 @@ static void add_to_holder(struct tally *tally, size_t index)
     struct inspected_holder *holder = &tally->inspection->holders.items[*known - 1];
     add_amount(&holder->amount, &tally->nodes[index]);
     add_part(holder, tally->facts[index].path, &tally->nodes[index]);
+    const struct path_node *node = &tally->nodes[index];
+    if (tally->nodes[node->sharer].blocks >= LEAST_FAN_OUT &&
+        node->blocks > holder->shared_blocks) {
+        holder->sharer = tally->nodes[path_tree_root_of(&tally->view->paths, node->sharer)].label;
+        holder->shared_blocks = node->blocks;
+    }
 }
 
 static uint32_t location_named(struct profile *profile, const char *name)
@@ -216,6 +222,11 @@ void tally_paths(struct heap_view *view, const struct inspection_options *option
             add_to_holder(&tally, i);
         if (options->wants_profile)
             add_sample(&tally, i);
+    }
+    for (size_t i = 0; i < inspection->holders.count; i++) {
+        struct inspected_holder *holder = &inspection->holders.items[i];
+        if (holder->shared_blocks * LEAST_FAN_OUT < holder->amount.blocks)
+            holder->sharer = NULL;
     }
     if (options->wants_contents)
         add_contents(&tally);

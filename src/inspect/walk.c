@@ -72,6 +72,8 @@ static void follow(struct walk *walk, struct walk_edge edge, enum walk_rank rank
     const uint32_t id = heap_view_find(walk->view, edge.address, &block);
     if (!id)
         return;
+    if (bits_has(walk->is_done, id))
+        path_tree_meet(&walk->view->paths, edge.node, walk->view->nodes[id]);
     struct reading reading = {0};
     if (rank <= WALK_TYPED) {
         if (!bits_has(walk->is_done, id))

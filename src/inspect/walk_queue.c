@@ -38,8 +38,12 @@ void walk_queue_word(struct walk *walk, uintptr_t word, const struct slot *slot,
 {
     struct span block;
     const uint32_t id = heap_view_find(walk->view, word, &block);
-    if (!id || bits_has(walk->is_done, id))
+    if (!id)
         return;
+    if (bits_has(walk->is_done, id)) {
+        path_tree_meet(&walk->view->paths, node, walk->view->nodes[id]);
+        return;
+    }
     const uintptr_t address = graph_untag(word);
     const bool is_link = address == block.end - 8 && address != block.start &&
                          walk->view->scan->heap->has_chunk_pointers;

@@ -211,6 +211,13 @@ def test_a_stripped_program_still_has_classes_and_shapes():
     assert types["72-byte tree node"] >= 299
 
 
+@pytest.mark.parametrize("flags", [(), ("-g0",)])
+def test_a_list_that_two_variables_lead_into_is_shared(flags):
+    holders = inspect_running(build("inspect/two_ends.c", *flags))["holders"]
+    assert {row["path"]: row["shared_with"] for row in holders if row["blocks"] > 100} == {
+        "first": "last", "last": "first", "alone": None}
+
+
 def test_a_damaged_heap_has_no_losses():
     answer = inspect_running(build(DEPOT), "damaged")
     assert answer["lost"]["blocks"] is None and "damaged" in answer["lost"]["unjudged_because"]

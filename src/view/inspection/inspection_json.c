@@ -55,6 +55,7 @@ static json_t *json_of_holder(const struct inspected_holder *holder)
                                          json_of_text(holder->place)),
                                holder->amount);
     json_object_set_new(item, "parts", parts);
+    json_object_set_new(item, "shared_with", json_of_text(holder->sharer));
     return item;
 }
 

@@ -116,9 +116,11 @@ static void print_holders(const struct page *page)
             break;
         if (!i)
             print_heading(page, "Held by");
+        const char *name =
+            holder->place ? intern_format("%s  (%s)", holder->path, holder->place) : holder->path;
         print_row(page, holder->amount, "",
-                  holder->place ? intern_format("%s  (%s)", holder->path, holder->place)
-                                : holder->path);
+                  holder->sharer ? intern_format("%s, shared with %s", name, holder->sharer)
+                                 : name);
         for (size_t at = 0; at < holder->part_count && at < SHOWN_PARTS &&
                             share_of(page, holder->amount) >= LEAST_SHARE_WITH_PARTS;
              at++) {
