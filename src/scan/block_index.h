@@ -77,16 +77,17 @@ static inline uint32_t block_index_find(const struct block_index *index, uintptr
     return index->huge.count ? block_index_find_huge(index, address, block) : 0;
 }
 
-/* In a large heap, finding a block mostly waits for memory. This asks for it ahead of time. */
-static inline void block_index_prefetch(const struct block_index *index, uintptr_t address)
+/* In a large heap, finding a block mostly waits for memory. This asks for it ahead of time.
+ * Unless it is inlined early, GCC takes it to have no effect and drops the call. */
+static inline __attribute__((always_inline)) void
+block_index_prefetch(const struct block_index *index, uintptr_t address)
 {
     const struct block_index_page *page = block_index_page_at(index, address);
     if (!page)
         return;
-    const uint64_t count = page[1].first - page->first;
-    __builtin_prefetch(&index->cells.items[page->first + count / 2]);
-    __builtin_prefetch(
-        &index->cells.items[page->first + count * (address % BLOCK_TABLE_PAGE) / BLOCK_TABLE_PAGE]);
+    enum { CELLS_PER_LINE = 16 };
+    for (uint32_t id = page->first; id < page[1].first + CELLS_PER_LINE - 1; id += CELLS_PER_LINE)
+        __builtin_prefetch(index->cells.items + id);
 }
 
 /* Slower than the others. */
