@@ -1,7 +1,7 @@
 /* Writes the records of a snapshot that come from a scan. */
 #pragma once
 
-#include "common/snapshot_writer.h"
+#include "common/snapshot_source.h"
 
 /* The snapshot's id for the scan's module at `index`: an existing one, or one beyond them. */
 uint32_t snapshot_scan_module_id(const struct snapshot_source *source, uint32_t index);
