@@ -30,7 +30,7 @@ static const struct flag flags[] = {
      .parse = gating_set_limit},
     {"allow-blind", 0, NULL,
      "Let --fail-above pass in spite of unseen growth, a process that was not profiled, an "
-     "allocator that is not hooked, or a skipped scan.",
+     "allocator that is not hooked, a crash, or a skipped scan.",
      .on = &allows_blind},
     {"suppressions", 0, "FILE",
      "Leave out stacks that match a leak:PATTERN line, as in LeakSanitizer. May be repeated.",

@@ -46,11 +46,18 @@ uint32_t path_tree_root_of(const struct path_tree *tree, uint32_t node)
     return node;
 }
 
+/* One that is a list or a tree, rather than the elements of some container. */
+static bool is_linked(const struct path_node *node)
+{
+    return node->links > node->blocks / 2;
+}
+
 void path_tree_meet(struct path_tree *tree, uint32_t from, uint32_t to)
 {
     struct path_node *nodes = tree->nodes.items;
-    if (from != to && nodes[from].type == nodes[to].type &&
-        nodes[from].blocks > nodes[nodes[to].sharer].blocks && nodes[from].fate == PATH_HELD &&
+    if (from != to && nodes[from].type == nodes[to].type && is_linked(&nodes[from]) &&
+        is_linked(&nodes[to]) && nodes[from].blocks > nodes[nodes[to].sharer].blocks &&
+        nodes[from].fate == PATH_HELD &&
         path_tree_root_of(tree, from) != path_tree_root_of(tree, to))
         nodes[to].sharer = from;
 }

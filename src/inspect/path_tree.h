@@ -21,6 +21,7 @@ struct path_node {
     uint64_t blocks, bytes;
     uint64_t objects;  /* An array counts its elements. */
     uintptr_t example; /* One of its blocks. */
+    uint64_t links;    /* Its blocks that were reached from another of its own. */
     uint32_t sharer;   /* The largest node of its type under another root that points into it. */
 };
 

@@ -105,6 +105,7 @@ uint32_t walk_claim(struct walk *walk, uint32_t id, struct span block, uint32_t 
     const uint32_t index = path_tree_child(paths, parent, label, type, is_guess);
     struct path_node *node = &paths->nodes.items[index];
     node->blocks++;
+    node->links += index == parent;
     node->bytes += span_size(block);
     node->objects += objects;
     node->example = block.start;

@@ -27,17 +27,20 @@ static const char *of_lost(const struct series *series, const struct finding *fi
                            ? "exit"
                            : moment(series, series->last.scan.elapsed);
     enum shape shape = finding->growth.shape;
+    /* A curve of few samples also looks level when no later loss was sampled. */
+    const bool has_stopped =
+        shape == SHAPE_LEVELLED &&
+        finding->lost_bytes >= growth_least_seen((double)series_last_point(series)->interval);
     const char *rest = finding->pooled_bytes
                            ? intern_format(" A library still holds %s that was made with it.",
                                            readable_size(finding->pooled_bytes))
                            : "";
-    return intern_format(
-        "Lost: nothing pointed to %s at %s%s.%s", what, when,
-        shape == SHAPE_GROWING ? ", and it kept growing"
-        : shape == SHAPE_LEVELLED
-            ? intern_format(", all from before %s", moment(series, finding->growth.settled))
-            : "",
-        rest);
+    return intern_format("Lost: nothing pointed to %s at %s%s.%s", what, when,
+                         shape == SHAPE_GROWING ? ", and it kept growing"
+                         : has_stopped          ? intern_format(", nearly all from before %s",
+                                                                moment(series, finding->growth.settled))
+                                                : "",
+                         rest);
 }
 
 static const char *of_growing(const struct series *series, const struct finding *finding)

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from support import build
-from tool import heapsamp, heapsamp_json
+from tool import heapsamp, heapsamp_json, row, write_snapshot
 
 STEPS = 4000
 
@@ -177,3 +177,25 @@ def test_memory_that_was_never_touched_says_so(tmp_path):
     assert used["resident_bytes"] == approx(16 << 20, rel=0.01) and reserved["resident_bytes"] < 5 << 20
     assert re.search(r"256 MiB live \(.* in RAM\)", heapsamp("leaks", tmp_path).stdout)
     assert "IN RAM" in heapsamp("top", sorted(tmp_path.glob("heap.*.heap"))[-1]).stdout
+
+
+@pytest.mark.parametrize("interval, is_sure", [(1, True), (1 << 16, False)])
+def test_a_loss_is_said_to_have_stopped_only_if_samples_could_show_more(tmp_path, interval, is_sure):
+    for second in range(1, 21):
+        count = 800 * min(second, 5)
+        size = 64 * count
+        lost = row([0x11], (count, size)) + f"# reach scanned={size} lost={count},{size},0,0\n"
+        work = row([0x21], (0, 0), (second * 10**5, second * 10**7))
+        write_snapshot(tmp_path / f"heap.{second:04}.heap", [lost, work], elapsed=second, interval=interval,
+                       records=[f"scan cause=periodic elapsed={second} blocks={count} bytes={size} "
+                                f"lost_blocks={count} lost_bytes={size} sampled_lost_bytes={size}"])
+    text = heapsamp("leaks", tmp_path).stdout
+    assert "Lost: nothing" in text and ("all from before" in text) == is_sure, text
+
+
+def test_a_site_of_several_rows_has_the_type_of_the_largest(tmp_path):
+    rows = [row([0x11], (1, size), id=number) + f"# reach scanned={size} lost=1,{size},0,0 type={name}\n"
+            for number, size, name in [(1, 900000, "bytes"), (2, 512, "list")]]
+    write_snapshot(tmp_path / "heap.0001.heap", rows,
+                   records=["scan cause=exit elapsed=1 bytes=900512 lost_blocks=2 lost_bytes=900512"])
+    assert [site["type"] for site in heapsamp_json("leaks", tmp_path)["sites"]] == ["bytes"]

@@ -78,7 +78,7 @@ def test_a_crash_is_no_all_clear(tmp_path):
     assert "Cannot tell whether it leaks: it died" in heapsamp("leaks", tmp_path).stdout
     for flags in (), ("--only", "lost"):
         assert "it crashed" in failure("leaks", tmp_path, *flags, "--fail-above", "1G")
-    heapsamp("leaks", tmp_path, "--fail-above", "1G", "--allow-blind")
+        heapsamp("leaks", tmp_path, *flags, "--fail-above", "1G", "--allow-blind")
 
 
 def test_lost_blocks_that_no_sample_fell_on_count(tmp_path):

@@ -218,6 +218,16 @@ def test_a_list_that_two_variables_lead_into_is_shared(flags):
         "first": "last", "last": "first", "alone": None}
 
 
+def test_containers_whose_elements_have_one_type_are_not_shared():
+    script = ("import collections, os, sys\n"
+              "THUMBS = {f'img{i}': os.urandom(5000) for i in range(2000)}\n"
+              "LOG = list(THUMBS)[:50] + [os.urandom(5000) for i in range(200)]\n"
+              "print('ready', flush=True); sys.stdin.read()")
+    holders = inspect_running("/usr/bin/python3", "-c", script)["holders"]
+    assert {row["path"]: row["shared_with"] for row in holders if "__main__" in row["path"]
+            and row["blocks"] > 100} == {"__main__.THUMBS": None, "__main__.LOG": None}
+
+
 def test_a_damaged_heap_has_no_losses():
     answer = inspect_running(build(DEPOT), "damaged")
     assert answer["lost"]["blocks"] is None and "damaged" in answer["lost"]["unjudged_because"]

@@ -56,7 +56,9 @@ struct gate gate_check(const struct series *series, const struct leaks *leaks, d
     if (series_ending(series, NULL) == ENDING_CRASHED && !series_is_brief_fork(series) &&
         !allows_blind)
         return (struct gate){GATE_CRASHED, .bytes = counted};
-    if (lacks_scan(series, leaks) && (!allows_blind || !series->last.scan.skipped.reason))
+    const bool missed_scan =
+        series->last.scan.skipped.reason || series_ending(series, NULL) >= ENDING_KILLED;
+    if (lacks_scan(series, leaks) && !(allows_blind && missed_scan))
         return (struct gate){GATE_NO_SCAN, .bytes = counted};
 
     /* A heap that is below the limit as a whole needs no verdicts. */
