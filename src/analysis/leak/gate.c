@@ -53,11 +53,10 @@ struct gate gate_check(const struct series *series, const struct leaks *leaks, d
         counted + unseen + leaks->doubtful_bytes + leaks->probable_bytes + leaks->unplaced_bytes;
     if (possible > limit)
         return (struct gate){GATE_DOUBTFUL, .bytes = possible};
-    if (series_ending(series, NULL) == ENDING_CRASHED && !series_is_brief_fork(series) &&
-        !allows_blind)
+    const enum ending ending = series_ending(series, NULL);
+    if (ending == ENDING_CRASHED && !series_is_brief_fork(series) && !allows_blind)
         return (struct gate){GATE_CRASHED, .bytes = counted};
-    const bool missed_scan =
-        series->last.scan.skipped.reason || series_ending(series, NULL) >= ENDING_KILLED;
+    const bool missed_scan = series->last.scan.skipped.reason || ending >= ENDING_KILLED;
     if (lacks_scan(series, leaks) && !(allows_blind && missed_scan))
         return (struct gate){GATE_NO_SCAN, .bytes = counted};
 

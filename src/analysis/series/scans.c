@@ -134,21 +134,20 @@ void scans_add(struct series *series, const struct profile *profile, const uint3
     struct series_held *held = memory_zeroed(series->sites.count, sizeof(*held));
     for (size_t i = 0; i < series->sites.count; i++)
         sites[i].lost = (struct series_lost){.earlier_bytes = sites[i].lost.bytes};
-    struct map typed_bytes = {0};
+    /* A site of several rows gets the type of the largest. */
+    int64_t *typed_bytes = memory_zeroed(series->sites.count, sizeof(*typed_bytes));
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
-        if (!sample->site || !sample->site->reach)
+        const struct reach *reach = sample->site ? sample->site->reach : NULL;
+        if (!reach)
             continue;
         add_reach(series, profile, sample, &site_of_id, &sites[site_of[i]].lost, &held[site_of[i]]);
-        /* Several rows are one site if they differ only in an interpreter's frames. */
-        const struct reach *reach = sample->site->reach;
-        uint64_t *most = map_at(&typed_bytes, site_of[i] + 1);
-        if (reach->type.name && (uint64_t)reach->scanned_bytes >= *most) {
-            *most = reach->scanned_bytes;
+        if (reach->type.name && reach->scanned_bytes >= typed_bytes[site_of[i]]) {
+            typed_bytes[site_of[i]] = reach->scanned_bytes;
             sites[site_of[i]].type = reach->type;
         }
     }
-    map_free(&typed_bytes);
+    free(typed_bytes);
     /* By the exit, the program may have freed or dropped what a site held all run. */
     bool is_at_exit = scan->cause == intern("exit");
     for (size_t i = 0; i < series->sites.count; i++) {
